@@ -1,0 +1,35 @@
+// Compiles the source into dist/, with the two bundles and the JSON Schemas that the package ships.
+import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
+import { build } from 'esbuild';
+import { execa } from 'execa';
+import { z } from 'zod';
+
+process.chdir(`${import.meta.dirname}/..`);
+await rm('dist', { recursive: true, force: true });
+// Types are `npm run typecheck`'s job, which keeps an install from git quick.
+await execa({ preferLocal: true, stdio: 'inherit' })`tsc --noCheck`;
+await Promise.all(['dist/bundles', 'dist/schemas'].map((folder) => mkdir(folder)));
+
+await build({
+  entryPoints: ['agentctl/main.ts'],
+  outfile: 'dist/bundles/agentctl.cjs',
+  bundle: true,
+  platform: 'node',
+  target: 'node20',
+  logLevel: 'warning',
+});
+
+// Bundling when a worker starts would cost it seconds.
+const workflowsPath = `${process.cwd()}/dist/workflows/index.js`;
+const { code } = await bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger('WARN') });
+await writeFile('dist/bundles/workflows.js', code);
+
+const { requestSchema } = await import('../dist/contract/request.js');
+const { resultSchema } = await import('../dist/contract/result.js');
+for (const [name, schema] of Object.entries({ request: requestSchema, result: resultSchema })) {
+  const json = { title: `Slipway ${name}`, ...z.toJSONSchema(schema, { io: 'input' }) };
+  await writeFile(`dist/schemas/${name}.json`, `${JSON.stringify(json, undefined, 2)}\n`);
+}
+
+await execa`chmod +x dist/cli/main.js`;

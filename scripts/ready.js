@@ -1,0 +1,15 @@
+// Installs and builds whatever a fresh or changed checkout lacks. It runs before anything is installed.
+import { execFileSync } from 'node:child_process';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+
+process.chdir(join(import.meta.dirname, '..'));
+const changedAt = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const npm = (...args) => execFileSync('npm', args, { stdio: ['ignore', process.stderr, 'inherit'] });
+
+if (changedAt('package-lock.json') > changedAt('node_modules/.package-lock.json')) npm('ci', '--ignore-scripts');
+
+const folders = [...JSON.parse(readFileSync('tsconfig.json', 'utf8')).include, 'scripts'];
+const sources = folders.flatMap((folder) => readdirSync(folder, { recursive: true }).map((file) => join(folder, file)));
+const builtAt = changedAt('dist/schemas/result.json');
+if ([...sources, 'package-lock.json'].some((path) => changedAt(path) > builtAt)) npm('run', '--silent', 'build');
