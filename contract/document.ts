@@ -1,0 +1,36 @@
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { isScalar, parseDocument, visit } from 'yaml';
+import { messageOf } from './failure.ts';
+import { LIMITS } from './request.ts';
+
+/**
+ * Reads a YAML or JSON file as a person saved it. Every scalar comes back as typed, so that `branch: 1.10` is not
+ * 1.1; the schema then decides which are numbers. Throws what `refuse` makes of a problem.
+ */
+export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Error): unknown {
+  if (bytes.length > LIMITS.fileBytes) throw refuse(`is over the limit of ${LIMITS.fileBytes} bytes.`);
+  const text = legacyHookDecode(bytes, 'utf-8');
+  if (/[\0\uFFFD]/.test(text)) throw refuse('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
+
+  const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true });
+  const [error] = [...document.errors, ...document.warnings];
+  // The lines after the first quote the file, which may hold a secret.
+  if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
+
+  visit(document, {
+    Pair(_, { key, value }) {
+      // To YAML, `pr: #3527` is an empty value and a comment. Taken so, it would launch the base in silence.
+      if (!isScalar(key) || key.value !== 'pr' || !isScalar(value) || value.value !== null) return;
+      value.value = /^\d+\b/.exec(value.comment ?? '')?.[0] ?? null;
+    },
+    Scalar(place, scalar) {
+      const isWord = typeof scalar.value === 'number' || typeof scalar.value === 'boolean';
+      if (isWord || (scalar.value === null && place !== 'value')) scalar.value = scalar.source;
+    },
+  });
+  try {
+    return document.toJS();
+  } catch (aliasError) {
+    throw refuse(`is not valid YAML: ${messageOf(aliasError)}.`);
+  }
+}

@@ -1,0 +1,118 @@
+import type { Failure, Result } from './result.ts';
+
+export const FAILURE_CODES = [
+  'INVALID_REQUEST',
+  'INVALID_CONFIG',
+  'LAUNCH_EXISTS',
+  'LAUNCH_NOT_FOUND',
+  'LAUNCH_RUNNING',
+  'PROVISION_FAILED',
+  'CLONE_FAILED',
+  'AUTH_FAILED',
+  'EMPTY_REPOSITORY',
+  'BASE_NOT_FOUND',
+  'REF_NOT_FOUND',
+  'HEAD_MISMATCH',
+  'BRANCH_CONFLICT',
+  'CHECKOUT_FAILED',
+  'SUBMODULE_FAILED',
+  'LFS_FAILED',
+  'WORKSPACE_CONFLICT',
+  'SELECTION_CHANGED',
+  'SETUP_FAILED',
+  'SETUP_TIMEOUT',
+  'AGENT_START_FAILED',
+  'AGENT_FAILED',
+  'AGENT_TIMEOUT',
+  'SNAPSHOT_FAILED',
+  'CLEANUP_FAILED',
+  'PROCESS_LOST',
+  'HOST_LOST',
+  'RECORD_UNREADABLE',
+  'STOPPED',
+  'TEMPORAL_UNAVAILABLE',
+  'NO_WORKER',
+  'WORKER_FAILED',
+  'GATEWAY_UNAVAILABLE',
+  'REPLAY_FAILED',
+  'INTERNAL_ERROR',
+] as const;
+
+export type FailureCode = (typeof FAILURE_CODES)[number];
+
+/** A run that ends with one of these changed nothing: the launch is still what its earlier runs made it. */
+export function isRefusal(code: FailureCode | undefined): boolean {
+  return (
+    code === 'INVALID_REQUEST' ||
+    code === 'LAUNCH_EXISTS' ||
+    code === 'LAUNCH_NOT_FOUND' ||
+    code === 'SELECTION_CHANGED'
+  );
+}
+
+type Particulars = Omit<Failure, 'code' | 'message'> & { result?: Result };
+
+/** The one error that Slipway throws on purpose: what was asked and found (`message`), and what to do (`hint`). */
+export class LaunchFailure extends Error {
+  override readonly name = 'LaunchFailure';
+  readonly code: FailureCode;
+  /** The step that failed. Absent when the failure came before any step. */
+  readonly step: Failure['step'];
+  /** The request's field that is at fault, for `INVALID_REQUEST`. */
+  readonly field: string | undefined;
+  readonly hint: string | undefined;
+  /** The last lines that the failed command printed. */
+  readonly output: string | undefined;
+  /** The whole result, where a launch had begun. */
+  readonly result: Result | undefined;
+
+  constructor(code: FailureCode, message: string, { step, field, hint, output, result }: Particulars = {}) {
+    super(message);
+    this.code = code;
+    this.step = step;
+    this.field = field;
+    this.hint = hint;
+    this.output = output === '' ? undefined : output;
+    this.result = result;
+  }
+
+  static from({ code, message, ...particulars }: Failure, result?: Result): LaunchFailure {
+    return new LaunchFailure(code, message, { ...particulars, result });
+  }
+
+  toJSON(): Failure {
+    const { code, step, field, message, hint, output } = this;
+    return { code, step, field, message, hint, output };
+  }
+}
+
+/** Any thrown value as a failure. What Slipway did not throw itself gets the code `otherwise`. */
+export function toFailure(error: unknown, otherwise: FailureCode = 'INTERNAL_ERROR'): Failure {
+  return error instanceof LaunchFailure ? error.toJSON() : { code: otherwise, message: messageOf(error) };
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function invalidRequest(field: string, problem: string, hint?: string): LaunchFailure {
+  return new LaunchFailure('INVALID_REQUEST', `${field}: ${problem}`, { field, hint });
+}
+
+export function launchExists(id: string): LaunchFailure {
+  return new LaunchFailure('LAUNCH_EXISTS', `A launch named ${id} exists already, with another request.`, {
+    hint: `Choose another id. \`slipway resume ${id}\` runs that launch again, and \`slipway rm ${id}\` frees its id.`,
+  });
+}
+
+export function launchNotFound(id: string): LaunchFailure {
+  return new LaunchFailure('LAUNCH_NOT_FOUND', `There is no launch named ${id}.`, {
+    hint: '`slipway list` shows the launches.',
+  });
+}
+
+export function launchRunning(id: string): LaunchFailure {
+  return new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} is still running.`, {
+    hint: `Wait for it with \`slipway wait ${id}\`, or end it with \`slipway stop ${id}\`.`,
+  });
+}

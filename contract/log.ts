@@ -1,0 +1,13 @@
+import type { ScriptName } from './placeholders.ts';
+
+export type ProcessName = ScriptName | 'agent';
+
+/** A piece of what a script or the agent printed. A launch's log is one of these per line, as JSON. */
+export interface LogEntry {
+  source: ProcessName;
+  stream: 'stdout' | 'stderr';
+  text: string;
+}
+
+/** The gateway's header that says at which byte of the log its answer begins. */
+export const OFFSET_HEADER = 'slipway-offset';

@@ -1,0 +1,59 @@
+const MASK = '***';
+
+export interface Masker {
+  /** The text that is safe to pass on. An ending that could begin a secret is held back for the next piece. */
+  push(text: string): string;
+  flush(): string;
+}
+
+/** Masks secrets in a stream, also where one is split between pieces. */
+export function createMasker(secrets: readonly string[]): Masker {
+  let held = '';
+  return {
+    push(text) {
+      const all = held + text;
+      let cut = Math.min(all.length, ...secrets.map((secret) => startOfUnfinished(all, secret)));
+      for (const [start, end] of spansOf(all, secrets)) if (start < cut && cut < end) cut = start;
+      held = all.slice(cut);
+      return mask(all.slice(0, cut), secrets);
+    },
+    flush() {
+      const rest = mask(held, secrets);
+      held = '';
+      return rest;
+    },
+  };
+}
+
+export function mask(text: string, secrets: readonly string[]): string {
+  let masked = '';
+  let from = 0;
+  for (const [start, end] of spansOf(text, secrets)) {
+    masked += text.slice(from, start) + MASK;
+    from = end;
+  }
+  return masked + text.slice(from);
+}
+
+/** Where secrets stand, in order. Those that overlap are one span, so that no part of either shows. */
+function spansOf(text: string, secrets: readonly string[]): [number, number][] {
+  const found: [number, number][] = [];
+  for (const secret of secrets.filter(Boolean)) {
+    for (let at = text.indexOf(secret); at >= 0; at = text.indexOf(secret, at + 1))
+      found.push([at, at + secret.length]);
+  }
+  const spans: [number, number][] = [];
+  for (const [start, end] of found.sort(([a], [b]) => a - b)) {
+    const last = spans.at(-1);
+    if (last && start < last[1]) last[1] = Math.max(last[1], end);
+    else spans.push([start, end]);
+  }
+  return spans;
+}
+
+function startOfUnfinished(text: string, secret: string): number {
+  for (let at = Math.max(0, text.length - secret.length + 1); at < text.length; at++) {
+    if (text[at] === secret[0] && secret.startsWith(text.slice(at))) return at;
+  }
+  return text.length;
+}

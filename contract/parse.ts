@@ -1,0 +1,107 @@
+import { z } from 'zod';
+import { spellingHint } from './spelling.ts';
+import { shorten } from './text.ts';
+
+export interface Problem {
+  field: string;
+  problem: string;
+  hint?: string;
+}
+
+const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };
+
+const KINDS: Record<string, string> = {
+  string: 'text',
+  boolean: 'true or false',
+  number: 'a number',
+  int: 'a whole number',
+  array: 'a list',
+  object: 'a mapping of names to values',
+  record: 'a mapping of names to values',
+};
+
+/** Reads what a person wrote against a schema, and throws the first problem as `refuse` words it. */
+export function parse<T>(schema: z.ZodType<T>, input: unknown, refuse: (problem: Problem) => Error): T {
+  const parsed = schema.safeParse(conform(schema, input) ?? {}, { error: wording });
+  if (parsed.success) return parsed.data;
+  // A misspelt field also leaves the real one missing, and the misspelling is the cause.
+  const { issues } = parsed.error;
+  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
+  throw issue ? refuse(explain(schema, issue)) : parsed.error;
+}
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function isBlank(value: unknown): boolean {
+  return value === undefined || value === null || (typeof value === 'string' && value.trim() === '');
+}
+
+/** Files and flags hold only text, so each scalar becomes the kind that its field has. An empty field is absent. */
+function conform(schema: z.core.$ZodType, value: unknown): unknown {
+  const wanted = unwrap(schema);
+  if (wanted instanceof z.ZodObject && isMapping(value)) {
+    const fields = Object.entries(value).map(([key, field]) => {
+      const fieldSchema = fieldOf(wanted, key);
+      if (!fieldSchema) return [key, field] as const;
+      return [key, isBlank(field) ? undefined : conform(fieldSchema, field)] as const;
+    });
+    return Object.fromEntries(fields.filter(([, field]) => field !== undefined));
+  }
+  if (wanted instanceof z.ZodRecord && isMapping(value)) {
+    const entries = Object.entries(value).filter(([, entry]) => entry !== undefined);
+    return Object.fromEntries(entries.map(([key, entry]) => [key, conform(wanted.valueType, entry ?? '')]));
+  }
+  if (wanted instanceof z.ZodArray && Array.isArray(value)) return value.map((item) => conform(wanted.element, item));
+  if (wanted instanceof z.ZodString && (typeof value === 'number' || typeof value === 'boolean')) return String(value);
+  if (typeof value !== 'string') return value;
+  if (wanted instanceof z.ZodBoolean) return BOOLEANS[value.trim().toLowerCase()] ?? value;
+  if (wanted instanceof z.ZodNumber && /^\s*-?\d+\s*$/.test(value)) return Number(value);
+  return value;
+}
+
+function unwrap(schema: z.core.$ZodType): z.core.$ZodType {
+  const isWrapper =
+    schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault;
+  return isWrapper ? unwrap(schema.unwrap()) : schema;
+}
+
+function fieldOf(schema: z.core.$ZodType | undefined, key: PropertyKey): z.core.$ZodType | undefined {
+  const shape = shapeOf(schema);
+  return Object.hasOwn(shape, key) ? shape[String(key)] : undefined;
+}
+
+function shapeOf(schema: z.core.$ZodType | undefined): Record<string, z.core.$ZodType> {
+  const inner = schema && unwrap(schema);
+  return inner instanceof z.ZodObject ? inner.shape : {};
+}
+
+function wording(issue: z.core.$ZodRawIssue): string | undefined {
+  switch (issue.code) {
+    case 'invalid_type':
+      return issue.input === undefined ? 'is required.' : `must be ${KINDS[issue.expected] ?? issue.expected}.`;
+    case 'invalid_value': {
+      const known = issue.values.map(String);
+      const hint = typeof issue.input === 'string' ? spellingHint(issue.input, known) : '';
+      return `must be one of ${known.join(', ')}. ${hint.startsWith('Did') ? hint : ''}`.trim();
+    }
+    case 'too_big': {
+      const unit = { string: ' characters', array: ' entries' }[issue.origin] ?? '';
+      return `is over the limit of ${issue.maximum}${unit}.`;
+    }
+    default:
+      return undefined;
+  }
+}
+
+function explain(schema: z.ZodType, issue: z.core.$ZodIssue): Problem {
+  const name = (path: PropertyKey[]) => path.map((key) => shorten(String(key), 60)).join('.');
+  if (issue.code === 'unrecognized_keys') {
+    const [key = ''] = issue.keys;
+    const known = Object.keys(shapeOf(issue.path.reduce<z.core.$ZodType | undefined>(fieldOf, schema)));
+    return { field: name([...issue.path, key]), problem: 'is not a field.', hint: spellingHint(key, known) };
+  }
+  const cause = issue.code === 'invalid_key' ? issue.issues[0] : undefined;
+  return { field: name(issue.path), problem: (cause ?? issue).message };
+}

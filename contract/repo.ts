@@ -1,0 +1,74 @@
+const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
+const SCP_FORM = /^(?:(?<user>[^/]+)@)?(?<host>\[[^\]/]+\]|[^/:]+):(?<path>.+)$/s;
+const DEFAULT_PORTS: Record<string, string> = { http: ':80', https: ':443', ssh: ':22', git: ':9418', file: '' };
+const TOKEN = /^(?:gh[pousr]_|github_pat_|glpat-)|^\w{32,}$/;
+const PULL_PAGE = /^(https?:\/\/[^/]+\/[^/]+\/.+?)\/(pulls?|(?:-\/)?merge_requests)\/(\d+)(?:[/?#].*)?$/;
+
+interface Address {
+  scheme: string;
+  user: string;
+  host: string;
+  path: string;
+}
+
+function parseAddress(repo: string): Address | undefined {
+  if (repo.startsWith('/')) return { scheme: 'file', user: '', host: '', path: repo };
+  const parts = (URL_FORM.exec(repo) ?? SCP_FORM.exec(repo))?.groups;
+  if (!parts) return undefined;
+  const { scheme = 'ssh', user = '', host = '', path = '' } = parts;
+  return { scheme: scheme.toLowerCase(), user, host: host.toLowerCase(), path };
+}
+
+/** Why this cannot be a launch's repository. The answer never repeats a credential. */
+export function repoProblem(repo: string): string | undefined {
+  const address = parseAddress(repo);
+  if (address && (address.user.includes(':') || TOKEN.test(address.user))) {
+    return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a git credential helper instead.";
+  }
+  if (/\p{Cc}/u.test(repo)) return 'holds a control character.';
+  if (!address) return 'is neither a git URL nor an absolute path. Write it as https://host/owner/name or /path/to/it.';
+  if ([address.user, address.host].some((part) => part.startsWith('-'))) return 'starts with "-", like an option.';
+  if (address.path.startsWith(':') || !Object.hasOwn(DEFAULT_PORTS, address.scheme)) {
+    return 'uses a transport other than https, http, ssh, git and file.';
+  }
+  if (address.scheme !== 'file' && (address.host === '' || /^\/*$/.test(address.path))) {
+    return 'lacks a host or a path. Write it as https://host/owner/name.';
+  }
+  return undefined;
+}
+
+export function isRelativePath(repo: string): boolean {
+  return parseAddress(repo) === undefined;
+}
+
+/** The folder that `repo` names on the worker's host, if it names one. */
+export function localPath(repo: string): string | undefined {
+  const address = parseAddress(repo);
+  if (address?.scheme !== 'file') return undefined;
+  return repo.startsWith('/') ? repo : address.path.replace(/(?:%[\da-f]{2})+/gi, decodeURIComponent);
+}
+
+/** The same for every spelling of one repository: either transport, with or without a user, `.git` or a last slash. */
+export function repoIdentity(repo: string): string {
+  const address = parseAddress(repo);
+  if (!address) return repo;
+  const port = DEFAULT_PORTS[address.scheme] ?? '';
+  const host = port !== '' && address.host.endsWith(port) ? address.host.slice(0, -port.length) : address.host;
+  return `${host}/${address.path.replace(/^\/+/, '').replace(/\/*(?:\.git)?\/*$/, '')}`;
+}
+
+export function repoName(repo: string): string {
+  return repoIdentity(repo).split('/').at(-1) ?? '';
+}
+
+/** The repository and number in the web address of a pull request (GitHub, Gitea) or a merge request (GitLab). */
+export function parsePullPage(address: string): { repo: string; pr: number; forge?: 'gitlab' } | undefined {
+  const [, repo, kind, number] = PULL_PAGE.exec(address) ?? [];
+  if (repo === undefined) return undefined;
+  return { repo, pr: Number(number), ...(kind?.endsWith('merge_requests') && { forge: 'gitlab' }) };
+}
+
+/** An address from git's configuration, fit to be shown: its user may be a token. */
+export function withoutUser(address: string): string {
+  return address.replace(/(?<=:\/\/)[^/\s]*@/g, '');
+}

@@ -1,0 +1,120 @@
+import { z } from 'zod';
+import { DURATION } from './duration.ts';
+import { branchNameProblem, branchOfBase } from './refs.ts';
+import { repoProblem } from './repo.ts';
+import { quoted } from './text.ts';
+
+export const LIMITS = { requestBytes: 256 * 1024, fileBytes: 1024 * 1024, text: 64 * 1024, name: 200, entries: 200 };
+
+/** Refines a string with a function that says what is wrong with it. */
+function checked(schema: z.ZodString, problemOf: (value: string) => string | undefined) {
+  return schema.superRefine((value, context) => {
+    const message = problemOf(value);
+    if (message !== undefined) context.addIssue({ code: 'custom', message });
+  });
+}
+
+function branchName(convert = (name: string) => name) {
+  return checked(z.string().max(LIMITS.name), (name) => {
+    const problem = branchNameProblem(convert(name));
+    return problem && `${quoted(name)} is not a branch name: ${problem}.`;
+  });
+}
+
+function dictionary(key: z.ZodString, value: z.ZodString) {
+  const isSmall = (entries: object) => Object.keys(entries).length <= LIMITS.entries;
+  return z.record(key, value).refine(isSmall, `has more than ${LIMITS.entries} entries.`);
+}
+
+const text = z
+  .string()
+  .max(LIMITS.text)
+  .regex(/^[^\0]*$/, 'holds a NUL character.');
+
+export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');
+
+export const idSchema = z
+  .string()
+  .max(100)
+  .regex(
+    /^(?!.*\.\.)(?!.*\.(?:lock)?$)[A-Za-z\d][\w.-]*$/,
+    'must be letters, digits, ".", "_" and "-", start with a letter or digit, and be usable as a branch name.',
+  );
+
+const variableName = z
+  .string()
+  .max(LIMITS.name)
+  .regex(/^[A-Za-z_]\w*$/, 'is not a variable name: use letters, digits and "_".')
+  .regex(/^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|VALUE_.*)$)/, 'is set by Slipway.');
+
+export const requestSchema = z.strictObject({
+  id: idSchema.optional().describe('Names the launch. Generated when absent.'),
+  repo: checked(z.string().max(2000), repoProblem).describe("A git URL, or an absolute path on the worker's host."),
+  base: branchName(branchOfBase)
+    .optional()
+    .describe('The branch to compare with, and to start from when nothing is selected.'),
+  defaultBranch: branchName(branchOfBase)
+    .optional()
+    .describe("Used when `base` is empty. Without either, the base is the remote's HEAD."),
+  pr: z
+    .int('must be the number of a pull request, such as 3527.')
+    .positive('must be 1 or more.')
+    .optional()
+    .describe('Selects a pull request.'),
+  forge: z
+    .enum(['github', 'gitlab'])
+    .optional()
+    .describe('Where `pr` is looked for. Default: refs/pull/N/head, then refs/merge-requests/N/head.'),
+  branch: branchName().optional().describe('Selects a branch of origin. With `pr`, names the local branch.'),
+  expectSha: z
+    .string()
+    .regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.')
+    .optional()
+    .describe('The commit that the caller saw. Any other fails the launch.'),
+  submodules: z.boolean().optional().describe('Check out submodules, recursively. Default: true.'),
+  lfs: z.boolean().optional().describe('Fetch Git LFS files. Default: true.'),
+  prepare: text.optional().describe('A shell script that replaces the built-in clone.'),
+  setup: text.optional().describe('A shell script that runs on the verified commit, before the agent.'),
+  cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
+  executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs. Default: local.'),
+  agent: z
+    .strictObject({
+      command: z
+        .array(text)
+        .max(1000)
+        .refine(([program]) => Boolean(program), 'must start with the program to run.'),
+    })
+    .describe('The agent: a program and its arguments, run without a shell.'),
+  env: dictionary(variableName, text).optional().describe('Plain variables. They are visible in workflow history.'),
+  credentials: z.enum(['inherit']).optional().describe("Git uses the worker's own credentials."),
+  keep: z
+    .enum(['worked', 'always', 'never'])
+    .optional()
+    .describe('When the workspace stays. Default: worked, which is if an agent started in it.'),
+  timeouts: z
+    .strictObject({
+      ref: durationSchema.optional().describe('How long to wait for the selected ref to exist and match. Default: 0s.'),
+      setup: durationSchema.optional().describe('The deadline of each script. Default: 30m.'),
+      agent: durationSchema.optional().describe('The deadline of the agent. Default: none.'),
+    })
+    .optional(),
+  labels: dictionary(z.string().min(1).max(LIMITS.name), z.string().max(1000))
+    .optional()
+    .describe("The caller's own notes. They come back in the result, and change nothing."),
+});
+
+/** What to launch. Only `repo` and `agent` are required. */
+export type LaunchRequest = z.infer<typeof requestSchema>;
+
+export const changesSchema = requestSchema.partial();
+
+/** What a resume changes. The rest comes from the launch's record. */
+export type RequestChanges = z.infer<typeof changesSchema>;
+
+export function withDefaults(request: LaunchRequest) {
+  const { submodules = true, lfs = true, executor = 'local', keep = 'worked', credentials = 'inherit' } = request;
+  const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
+  return { ...request, submodules, lfs, executor, keep, credentials, env, labels, timeouts: { ref, setup, agent } };
+}
+
+export type FullRequest = ReturnType<typeof withDefaults>;

@@ -1,0 +1,51 @@
+import { z } from 'zod';
+import { FAILURE_CODES } from './failure.ts';
+import { STEP_NAMES } from './steps.ts';
+
+export const failureSchema = z.object({
+  code: z.enum(FAILURE_CODES),
+  step: z.enum(STEP_NAMES).optional(),
+  field: z.string().optional().describe("The request's field that is at fault."),
+  message: z.string().describe('What was asked, and what was found.'),
+  hint: z.string().optional().describe('What to do next.'),
+  output: z.string().optional().describe('The last lines that the failed command printed.'),
+});
+
+export const baseSchema = z.object({
+  ref: z.string().describe('What to compare with in the workspace, such as origin/main.'),
+  branch: z.string(),
+  commit: z.string(),
+});
+
+export const resultSchema = z.object({
+  id: z.string(),
+  run: z.int().optional().describe('1 for the launch, and one more for each resume.'),
+  repo: z.string().optional(),
+  pr: z.int().optional(),
+  labels: z.record(z.string(), z.string()),
+  state: z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']),
+  host: z.string().optional(),
+  hostId: z.string().optional().describe("Names the host's own task queue."),
+  executor: z.string().optional(),
+  workspace: z.string().optional().describe("The workspace's path on the executor."),
+  workspaceRemoved: z.boolean().optional(),
+  branch: z.string().optional(),
+  head: z.string().optional().describe('The verified commit that the work started from.'),
+  base: baseSchema.optional(),
+  agent: z.object({ exitCode: z.int().optional(), signal: z.string().optional() }).optional(),
+  failure: failureSchema.optional(),
+  warnings: z.array(z.string()),
+  steps: z.array(z.object({ name: z.enum(STEP_NAMES), ms: z.number(), failed: z.literal(true).optional() })),
+  ui: z.string().optional().describe("The launch's page in the Temporal UI."),
+});
+
+export const findingsSchema = resultSchema.omit({ id: true, steps: true }).partial();
+
+export type Failure = z.infer<typeof failureSchema>;
+export type Base = z.infer<typeof baseSchema>;
+
+/** A launch as far as it has come. What is not known yet is absent. */
+export type Result = z.infer<typeof resultSchema>;
+
+/** What one step adds to the result. */
+export type Findings = z.infer<typeof findingsSchema>;

@@ -1,0 +1,48 @@
+import { LaunchFailure } from './failure.ts';
+import { isMapping } from './parse.ts';
+import { parseRequest } from './parse-request.ts';
+import { branchOfBase } from './refs.ts';
+import { repoIdentity } from './repo.ts';
+import { withDefaults, type LaunchRequest, type RequestChanges } from './request.ts';
+import type { Base } from './result.ts';
+import { quoted } from './text.ts';
+
+/** `over` on top of `under`. The mappings that have entries of their own are merged, and the rest replaced. */
+export function overlay(under: Record<string, unknown>, over: Record<string, unknown>): Record<string, unknown> {
+  const merged = { ...under, ...over };
+  for (const field of ['env', 'labels', 'timeouts']) {
+    if (isMapping(under[field]) && isMapping(over[field])) merged[field] = { ...under[field], ...over[field] };
+  }
+  return merged;
+}
+
+/** The request of a resume. What the workspace was made from cannot change. */
+export function resumedRequest(
+  recorded: LaunchRequest,
+  changes: RequestChanges,
+  checkout?: { branch?: string; head: string; base: Base },
+): LaunchRequest {
+  const keep = (field: keyof RequestChanges, was: string | number | undefined, isSame?: (asked: string) => boolean) => {
+    const asked = changes[field];
+    if (typeof asked !== 'string' && typeof asked !== 'number') return;
+    if (asked === was || isSame?.(String(asked))) return;
+    const had = was === undefined ? `no ${field}` : `${field} ${quoted(String(was))}`;
+    throw new LaunchFailure(
+      'SELECTION_CHANGED',
+      `The launch has ${had}; the resume asks for ${quoted(String(asked))}.`,
+      {
+        field,
+        hint: `Leave ${field} out to go on in the same workspace, or start a new launch.`,
+      },
+    );
+  };
+  keep('repo', recorded.repo, (repo) => repoIdentity(repo) === repoIdentity(recorded.repo));
+  keep('pr', recorded.pr);
+  keep('branch', recorded.branch, (branch) => branch === checkout?.branch);
+  keep('executor', withDefaults(recorded).executor);
+  if (checkout) {
+    keep('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
+    keep('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
+  }
+  return parseRequest({ ...overlay(recorded, changes), branch: recorded.branch });
+}

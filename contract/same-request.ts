@@ -1,0 +1,17 @@
+import { milliseconds } from './duration.ts';
+import { isMapping } from './parse.ts';
+import { repoIdentity } from './repo.ts';
+import { withDefaults, type LaunchRequest } from './request.ts';
+
+/** Whether two requests ask for the same launch, however they are spelled and ordered. */
+export function isSameRequest(one: LaunchRequest, other: LaunchRequest): boolean {
+  return canonical(one) === canonical(other);
+}
+
+function canonical(request: LaunchRequest): string {
+  const full = withDefaults(request);
+  const timeouts = Object.values(full.timeouts).map((timeout) => timeout && milliseconds(timeout));
+  return JSON.stringify({ ...full, id: undefined, repo: repoIdentity(full.repo), timeouts }, (_, value: unknown) =>
+    isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
+  );
+}

@@ -1,0 +1,12 @@
+import { closest, distance } from 'fastest-levenshtein';
+
+/** "Did you mean …?" for a near miss of a known name, else the list of them. */
+export function spellingHint(typed: string, known: readonly string[]): string {
+  const plain = (name: string) => name.toLowerCase().replace(/[-_ ]/g, '');
+  const wanted = plain(typed.slice(0, 100));
+  const candidates = known.map(plain);
+  const nearest = candidates.find((name) => name.length > 3 && wanted.startsWith(name)) ?? closest(wanted, candidates);
+  const isNear =
+    wanted.startsWith(nearest) || distance(wanted, nearest) <= Math.max(1, Math.min(2, nearest.length / 3));
+  return isNear ? `Did you mean "${known[candidates.indexOf(nearest)] ?? ''}"?` : `Known: ${known.join(', ')}.`;
+}

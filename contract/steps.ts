@@ -1,0 +1,84 @@
+import type { Failure, Findings, Result } from './result.ts';
+
+export const STEP_NAMES = [
+  'pickHost',
+  'provision',
+  'clone',
+  'fetchRef',
+  'verifyHead',
+  'runSetup',
+  'startAgent',
+  'awaitAgent',
+  'snapshot',
+  'failLaunch',
+] as const;
+
+export type StepName = (typeof STEP_NAMES)[number];
+
+export const DEFAULT_TASK_QUEUE = 'slipway';
+
+/** The failure type of a step whose worker is shutting down. The step is scheduled anew. */
+export const WORKER_SHUTDOWN = 'WorkerShutdown';
+
+/** What a workflow was started with. It is unchecked until a worker has read it. */
+export interface Order {
+  kind: 'launch' | 'resume';
+  request: unknown;
+  /** The host that has the launch already, where the caller knows it. */
+  hostId?: string;
+}
+
+/** The step's place in its run. A second dispatch has the same, and so finds the first one's work. */
+export interface Call {
+  place: number;
+}
+
+/** What an activity answers with. */
+export interface Report {
+  ms: number;
+  found: Findings;
+}
+
+/** The first detail of an activity's failure. */
+export interface FailedReport extends Report {
+  failure: Failure;
+}
+
+export interface Timing {
+  /** A step that is silent for this long has lost its worker. */
+  heartbeatMs: number;
+  /** A host that takes no step for this long is lost. */
+  hostLostMs: number;
+}
+
+/** Which of the optional steps a run needs. */
+export interface Plan {
+  checkout: boolean;
+  setup: boolean;
+}
+
+export type Ending = { state: 'completed' | 'stopped' } | { state: 'failed'; failure: Failure };
+
+export function hostQueue(taskQueue: string, hostId: string): string {
+  return `${taskQueue}@${hostId}`;
+}
+
+export function emptyResult(id: string): Result {
+  return { id, state: 'preparing', labels: {}, warnings: [], steps: [] };
+}
+
+/** The result after one more step. The workflow, the host's record and the SDK all build theirs with this. */
+export function advance(
+  result: Result,
+  name: StepName,
+  { ms, found, failure }: Report & { failure?: Failure },
+): Result {
+  const { warnings, steps, ...known } = result;
+  const { warnings: added = [], ...news } = found;
+  const step = { name, ms, ...(failure && { failed: true as const }) };
+  return { ...known, ...news, warnings: [...warnings, ...added], steps: [...steps, step] };
+}
+
+export function hasEnded({ state }: Result): boolean {
+  return state !== 'preparing' && state !== 'running';
+}
