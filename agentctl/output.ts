@@ -1,0 +1,109 @@
+import { execFileSync } from 'node:child_process';
+import { appendFileSync, constants, openSync, readSync, rmSync } from 'node:fs';
+import { Socket } from 'node:net';
+import { join } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
+import type { LogEntry, ProcessName } from '../contract/log.ts';
+import { createMasker } from '../contract/mask.ts';
+import { lastLines, OUTPUT_CHARACTERS } from '../contract/text.ts';
+import type { ProcessSpec } from './protocol.ts';
+
+const STREAMS = ['stdout', 'stderr'] as const;
+const CHUNK_BYTES = 64 * 1024;
+/** More than a pipe holds, so that a drain ends even while a background child goes on printing. */
+const MOST_DRAINED_CHUNKS = 32;
+
+export interface Output {
+  /** The child's standard output and error, to be closed here once it has them. */
+  descriptors: number[];
+  /** Logs all that has been printed so far, and returns its last lines. */
+  drain(): string;
+  /** What is printed from now on is this source's. */
+  passTo(source: ProcessName): void;
+  /** Settles when no process holds the output open any more. */
+  closed: Promise<unknown>;
+}
+
+/** Masks and logs what a process prints. */
+export function captureOutput(folder: string, { name, log, secrets }: ProcessSpec): Output {
+  const append = logWriter(log);
+  let source = name;
+  let tail = '';
+  const record = (stream: LogEntry['stream'], text: string) => {
+    if (text === '') return;
+    tail = (tail + text).slice(-OUTPUT_CHARACTERS);
+    append({ source, stream, text });
+  };
+
+  // Node's own "pipes" are sockets, on which `echo > /dev/stderr` fails.
+  const pathOf = (stream: string) => join(folder, `${name}.${stream}`);
+  execFileSync('mkfifo', ['-m', '600', ...STREAMS.map(pathOf)], {
+    env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` },
+  });
+  const pipes = STREAMS.map((stream) =>
+    openPipe(pathOf(stream), secrets, (text) => {
+      record(stream, text);
+    }),
+  );
+
+  const drain = () => {
+    for (const pipe of pipes) pipe.drain();
+    return lastLines(tail);
+  };
+  return {
+    descriptors: pipes.map(({ writer }) => writer),
+    drain,
+    passTo(next) {
+      drain();
+      source = next;
+      tail = '';
+    },
+    closed: Promise.all(pipes.map(({ closed }) => closed)),
+  };
+}
+
+function openPipe(path: string, secrets: string[], emit: (text: string) => void) {
+  const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const writer = openSync(path, constants.O_WRONLY);
+  rmSync(path);
+  const decoder = new StringDecoder();
+  const masker = createMasker(secrets);
+  const accept = (bytes: Buffer) => {
+    emit(masker.push(decoder.write(bytes)));
+  };
+  const socket = new Socket({ fd: reader, writable: false }).on('data', accept).on('error', () => socket.destroy());
+
+  const drain = () => {
+    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    for (let chunks = 0; chunks < MOST_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
+      const count = readNow(reader, buffer);
+      if (count === 0) break;
+      accept(buffer.subarray(0, count));
+    }
+    emit(masker.flush());
+  };
+  return { writer, drain, closed: new Promise((resolve) => socket.on('close', resolve)).then(drain) };
+}
+
+function readNow(descriptor: number, buffer: Buffer): number {
+  try {
+    return readSync(descriptor, buffer);
+  } catch {
+    // EAGAIN: the pipe is empty, and someone still holds it open.
+    return 0;
+  }
+}
+
+/** Appends to a log. A write that was cut short, here or by an earlier process, must not take the next entry with it. */
+function logWriter(log: string): (entry: LogEntry) => void {
+  let mayBeTorn = true;
+  return (entry) => {
+    try {
+      appendFileSync(log, `${mayBeTorn ? '\n' : ''}${JSON.stringify(entry)}\n`, { mode: 0o600 });
+      mayBeTorn = false;
+    } catch {
+      // A full disk costs these lines, but not the process that printed them.
+      mayBeTorn = true;
+    }
+  };
+}

@@ -1,0 +1,59 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { liveProcesses, type LiveProcess, type ProcessIdentity } from './process-table.ts';
+
+export interface Family {
+  /** A `NAME=value` that every member inherits. It finds daemons, which have left their group. */
+  marker?: string;
+  /** Leaders of process groups. They find the members that have cleared their environment. */
+  leaders?: ProcessIdentity[];
+}
+
+const POLL_MS = 10;
+const KILL_WAIT_MS = 5000;
+
+/** Sends TERM to a family of processes, and KILL after `graceMs`. Returns the ids of any that outlived both. */
+export async function endProcesses(family: Family, graceMs: number): Promise<number[]> {
+  const seen = new Set<string>();
+  const told = new Set<string>();
+  const killAt = performance.now() + graceMs;
+  for (let pause = POLL_MS; ; pause = Math.min(pause * 2, 100)) {
+    const members = findMembers(family, seen);
+    if (members.length === 0 || performance.now() > killAt + KILL_WAIT_MS) return members.map(({ pid }) => pid);
+    const isFirstLook = seen.size === 0;
+    for (const member of members) {
+      // What a process starts after its TERM is its way of cleaning up, and is left to finish.
+      const isDue = isFirstLook || !members.some(({ pid }) => pid === member.parent);
+      if (performance.now() >= killAt) signal(member.pid, 'SIGKILL');
+      else if (isDue && !told.has(keyOf(member))) signal(member.pid, 'SIGTERM');
+      if (isDue) told.add(keyOf(member));
+      seen.add(keyOf(member));
+    }
+    await sleep(pause);
+  }
+}
+
+/** `known` are members of an earlier look, which stay members when the parent that linked them has gone. */
+export function findMembers({ marker, leaders = [] }: Family, known = new Set<string>()): LiveProcess[] {
+  const table = liveProcesses().filter(({ pid }) => pid !== process.pid);
+  // Once another process has a leader's id, the group of that number is a stranger's.
+  const ours = leaders.filter((leader) => !table.some((it) => it.pid === leader.pid && it.started !== leader.started));
+  const isInGroup = (it: LiveProcess) =>
+    ours.some((leader) => it.group === leader.pid && it.boot === leader.boot && it.started >= leader.started);
+  const members = new Set(
+    table.filter((it) => known.has(keyOf(it)) || isInGroup(it) || (marker !== undefined && it.has(marker))),
+  );
+  for (const member of members) for (const it of table) if (it.parent === member.pid) members.add(it);
+  return [...members];
+}
+
+function keyOf({ pid, started }: ProcessIdentity): string {
+  return `${pid}@${started}`;
+}
+
+function signal(pid: number, name: NodeJS.Signals): void {
+  try {
+    process.kill(pid, name);
+  } catch {
+    // It has ended, or is not ours to end: the next look tells which.
+  }
+}

@@ -1,0 +1,94 @@
+import { constants } from 'node:fs';
+import * as fs from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { execa } from 'execa';
+import { endProcesses } from './end-processes.ts';
+import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
+import type { Environment } from './home.ts';
+import type { Command, Machine, Ran } from './machine.ts';
+import { identify } from './process-table.ts';
+import { reachAgentctl } from './reach-agentctl.ts';
+
+const GRACE_MS = 2000;
+
+/** The machine that this process runs on. `sockets` is the folder for agentctl's sockets. */
+export function localMachine(env: Environment, sockets?: string): Machine {
+  return {
+    env,
+    run,
+    async kindOf(path) {
+      const stats = await ifPresent(fs.lstat(path));
+      if (!stats) return undefined;
+      if (stats.isSymbolicLink()) return 'link';
+      if (stats.isDirectory()) return 'folder';
+      return stats.isFile() ? 'file' : 'other';
+    },
+    list: (folder) => ifPresent(fs.readdir(folder)),
+    read: readText,
+    async write(path, text) {
+      await makeFolder(dirname(path));
+      await fs.writeFile(path, text);
+    },
+    async makeFolder(path) {
+      await fs.mkdir(path, { recursive: true });
+    },
+    copy: (from, to) =>
+      fs.cp(from, to, { recursive: true, preserveTimestamps: true, mode: constants.COPYFILE_FICLONE }),
+    move: fs.rename,
+    remove,
+    reachAgentctl: (folder, agentctlEnv) => reachAgentctl(folder, agentctlEnv, sockets),
+  };
+}
+
+async function run({ argv, cwd, env, input, encoding = 'utf8', signal, stallMs, onStderr }: Command): Promise<Ran> {
+  signal?.throwIfAborted();
+  const [program, ...args] = argv;
+  const child = execa(program, args, {
+    cwd,
+    env,
+    extendEnv: false,
+    ...(input === undefined ? { stdin: 'ignore' } : { input: Buffer.from(input, encoding) }),
+    encoding: 'buffer',
+    maxBuffer: 2 ** 29,
+    stripFinalNewline: false,
+    reject: false,
+    // Without a terminal nothing can prompt, and a Ctrl-C that is meant for the worker does not fail the command.
+    detached: true,
+  });
+
+  let ending: Promise<unknown> | undefined;
+  const end = () => {
+    const leader = child.exitCode === null && child.pid !== undefined ? identify(child.pid) : undefined;
+    ending ??= endProcesses({ leaders: leader ? [leader] : [] }, GRACE_MS);
+  };
+  const stall = stallMs === undefined ? undefined : setTimeout(end, stallMs);
+  child.stderr.on('data', (chunk: Uint8Array) => {
+    stall?.refresh();
+    onStderr?.(Buffer.from(chunk).toString());
+  });
+  signal?.addEventListener('abort', end);
+  const ran = await child;
+  clearTimeout(stall);
+  signal?.removeEventListener('abort', end);
+  await ending;
+  signal?.throwIfAborted();
+
+  const decode = (bytes: Uint8Array | undefined, as: BufferEncoding) => Buffer.from(bytes ?? []).toString(as);
+  if (ran.exitCode === undefined && ran.signal === undefined) {
+    return { status: 'missing', stdout: '', stderr: ran.originalMessage ?? '' };
+  }
+  const status = ending ? 'stalled' : (ran.exitCode ?? 'killed');
+  return { status, stdout: decode(ran.stdout, encoding), stderr: decode(ran.stderr, 'utf8') };
+}
+
+async function remove(path: string): Promise<void> {
+  const options = { recursive: true, force: true };
+  try {
+    await fs.rm(path, options);
+  } catch (error) {
+    // Some tools, such as Go, make their folders read-only.
+    if (errorCode(error) !== 'EACCES') throw error;
+    await execa('chmod', ['-R', 'u+rwX', path], { reject: false });
+    await fs.rm(path, options);
+  }
+}

@@ -1,0 +1,44 @@
+import type { Duplex } from 'node:stream';
+import type { Environment } from './home.ts';
+
+export interface Command {
+  argv: readonly [string, ...string[]];
+  cwd?: string;
+  /** The whole environment: nothing is inherited. */
+  env: Environment;
+  input?: string;
+  /** `latin1` carries any bytes through unchanged, as file names need. Default: `utf8`. */
+  encoding?: 'utf8' | 'latin1';
+  /** Ends the command and its children. `run` then rejects with the signal's reason. */
+  signal?: AbortSignal;
+  /** Ends the command once it has printed nothing for this long. */
+  stallMs?: number;
+  onStderr?: (text: string) => void;
+}
+
+export interface Ran {
+  /** `missing`: it could not be started. */
+  status: number | 'missing' | 'stalled' | 'killed';
+  stdout: string;
+  stderr: string;
+}
+
+/** The place where a workspace is. Checkout and scripts reach it through this alone, whatever the executor. */
+export interface Machine {
+  /** What a process started there has, before Slipway takes anything away. */
+  readonly env: Environment;
+  run(command: Command): Promise<Ran>;
+  /** What is at a path, without following a link. */
+  kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
+  list(folder: string): Promise<string[] | undefined>;
+  read(path: string): Promise<string | undefined>;
+  /** Makes the folders above it too. */
+  write(path: string, text: string): Promise<void>;
+  makeFolder(path: string): Promise<void>;
+  /** Copies a file or a folder with its times, by reflink where the file system can. Never a hard link. */
+  copy(from: string, to: string): Promise<void>;
+  move(from: string, to: string): Promise<void>;
+  remove(path: string): Promise<void>;
+  /** A stream to the agentctl that keeps its state in `folder`, which is started if it is not running. */
+  reachAgentctl(folder: string, env: Environment): Promise<Duplex>;
+}

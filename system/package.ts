@@ -1,0 +1,10 @@
+import { createRequire } from 'node:module';
+
+/** The path of one of this package's built files, by its name under `imports` in package.json. */
+export function builtFile(name: '#agentctl' | '#workflows' | '#cli'): string {
+  return createRequire(import.meta.url).resolve(name);
+}
+
+export function packageVersion(): string {
+  return (createRequire(import.meta.url)('#package') as { version: string }).version;
+}
