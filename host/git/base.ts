@@ -1,0 +1,38 @@
+import { LaunchFailure } from '../../contract/failure.ts';
+import { branchOfBase } from '../../contract/refs.ts';
+import { spellingHint } from '../../contract/spelling.ts';
+import { quoted, shorten } from '../../contract/text.ts';
+import type { Run } from '../runs/run.ts';
+
+/** The base's branch name: the recorded one, the request's, or else whatever the remote's HEAD is called. */
+export async function findBase({ request, record, git }: Run): Promise<string> {
+  if (record.checkout) return record.checkout.base.branch;
+  const given = request.base ?? request.defaultBranch;
+  if (given !== undefined) return branchOfBase(given);
+
+  const { repo } = request;
+  const listing = await git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']);
+  const [, branch] = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing) ?? [];
+  if (branch !== undefined) return branch;
+  if ((await git.outside.reach(repo, ['ls-remote', '--heads', '--', repo])) === '') throw emptyRepository(repo);
+  throw new LaunchFailure(
+    'BASE_NOT_FOUND',
+    `No base was given, and the HEAD of ${repo} is not on a branch that exists.`,
+    {
+      hint: 'Name the branch to compare with, as `base` or with --base.',
+    },
+  );
+}
+
+export function emptyRepository(repo: string): LaunchFailure {
+  return new LaunchFailure('EMPTY_REPOSITORY', `${repo} is empty: it has no branch with a commit.`, {
+    hint: 'Push a first commit to it.',
+  });
+}
+
+export function baseNotFound(repo: string, base: string, branches: string[] = []): LaunchFailure {
+  const known = branches.length > 0 ? shorten(spellingHint(base, branches), 300) : '';
+  return new LaunchFailure('BASE_NOT_FOUND', `The base ${quoted(base)} is not a branch of ${repo}.`, {
+    hint: `The base must be a branch, not a tag or a commit. ${known}`.trim(),
+  });
+}

@@ -1,0 +1,58 @@
+import { join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import { quoted } from '../../contract/text.ts';
+import type { Checkout } from '../records/record.ts';
+import { markWorkspace, type Run } from '../runs/run.ts';
+import { readRefs } from './git.ts';
+
+/** An address that names a transport which does not exist, so that a push fails without reaching any host. */
+export const READ_ONLY_URL = 'pull-request-is-read-only::';
+
+/** Puts the workspace on the local branch at `head`. A branch that is in the way stays as it is. */
+export async function checkOut(run: Run, { branch, head }: Checkout, isRedone: boolean): Promise<void> {
+  const { request, workspace } = run;
+  const repository = run.git.checkout(workspace);
+  const ref = `refs/heads/${branch}`;
+  // The built-in clone makes no local branch.
+  const branches =
+    request.prepare === undefined && !isRedone ? new Map<string, string>() : await readRefs(repository, ['refs/heads']);
+  for (const [other, commit] of branches) {
+    const isInTheWay =
+      other === ref ? commit !== head : `${other}/`.startsWith(`${ref}/`) || ref.startsWith(`${other}/`);
+    if (!isInTheWay) continue;
+    await markWorkspace(run, { state: 'contested' });
+    throw branchConflict(other.slice('refs/heads/'.length), commit, { branch, head }, workspace);
+  }
+
+  // Files that an interrupted checkout had written would otherwise count as someone's work.
+  const isUnfinished = isRedone && (await repository.ask(['symbolic-ref', 'HEAD'])) !== ref;
+  const target = branches.has(ref) ? ['--no-guess', branch] : ['--no-track', '--create', branch, head];
+  await repository.run(['switch', '--quiet', ...(isUnfinished ? ['--force'] : []), ...target], {
+    env: { GIT_LFS_SKIP_SMUDGE: '1' },
+  });
+
+  const set = (key: string, value: string) => repository.run(['config', '--replace-all', key, value]);
+  if (request.pr !== undefined) await set('remote.origin.pushurl', READ_ONLY_URL);
+  else if (request.branch !== undefined) {
+    await set(`branch.${branch}.remote`, 'origin');
+    await set(`branch.${branch}.merge`, ref);
+  }
+}
+
+export function branchConflict(other: string, commit: string, wanted: Omit<Checkout, 'base'>, where: string) {
+  const message = `The branch ${quoted(wanted.branch)} is to be at ${wanted.head}, but the local branch ${quoted(other)} is in its way, at ${commit}.`;
+  return new LaunchFailure('BRANCH_CONFLICT', message, {
+    hint: `That branch stays as it is, in ${where}. Use another name for one of them.`,
+  });
+}
+
+/** Removes the locks that git left when it was killed. Only for a repository in which nothing else can be running. */
+export async function clearLocks({ machine }: Run, folder: string): Promise<void> {
+  const visit = async (path: string): Promise<void> => {
+    for (const name of (await machine.list(path)) ?? []) {
+      if (name.endsWith('.lock')) await machine.remove(join(path, name));
+      else if (name !== 'objects') await visit(join(path, name));
+    }
+  };
+  await visit(folder);
+}

@@ -1,0 +1,20 @@
+import { resolve } from 'node:path';
+import type { Checkout } from '../records/record.ts';
+import type { Run } from '../runs/run.ts';
+import type { Repository } from './git.ts';
+import { FETCH } from './selection.ts';
+
+const STRIDES = ['--deepen=50', '--deepen=500', '--unshallow'];
+
+/** Fetches as much more of a shallow clone's history as it takes for `base...HEAD` to mean what it does on the forge. */
+export async function deepen(run: Run, repository: Repository, { head, base }: Checkout): Promise<void> {
+  const shallowFile = resolve(run.workspace, await repository.run(['rev-parse', '--git-path', 'shallow']));
+  for (const stride of STRIDES) {
+    const cuts = (await run.machine.read(shallowFile))?.split('\n').filter(Boolean);
+    if (!cuts) return;
+    // A merge base that is found too early can be the wrong one. It is right once neither side runs into a cut.
+    const apart = new Set((await repository.run(['rev-list', `${base.commit}...${head}`])).split('\n'));
+    if (!cuts.some((commit) => apart.has(commit))) return;
+    await repository.reach(run.request.repo, [...FETCH, stride, 'origin', base.commit, head]);
+  }
+}

@@ -1,0 +1,64 @@
+import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
+import { mask } from '../../contract/mask.ts';
+import { withoutUser } from '../../contract/repo.ts';
+import { lastLines, shorten } from '../../contract/text.ts';
+import type { Ran } from '../../system/machine.ts';
+
+const REFUSED =
+  /Authentication failed|could not read (?:Username|Password)|Permission denied \(|returned error: 40[13]|Access denied|Host key verification failed|credentials for .* not found|Authorization error/i;
+const UNREACHABLE =
+  /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
+const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
+const DAMAGED =
+  /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
+const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
+
+/** A git command that failed. */
+export class GitFailure extends LaunchFailure {
+  /** Whether the fault seems to lie in the local repository, and not at the remote. */
+  isDamage = false;
+}
+
+export interface GitContext {
+  /** What was asked, such as "git fetch from https://…". */
+  what: string;
+  failsAs: FailureCode;
+  isRemote: boolean;
+  secrets: string[];
+}
+
+/** Sorts a failed git command into a kind that says what to do. */
+export function gitFailure({ status, stderr }: Ran, { what, failsAs, isRemote, secrets }: GitContext): GitFailure {
+  const lines = withoutUser(mask(stderr, secrets))
+    .split(/[\r\n]+/)
+    .filter((line) => line.trim() !== '' && !PROGRESS.test(line));
+  const output = lastLines(lines.join('\n'));
+  if (status === 'missing') {
+    return new GitFailure(failsAs, `git could not be started: ${output}`, {
+      hint: "Install git 2.39 or later on the worker's PATH. `slipway up --restart` gives the embedded worker yours.",
+    });
+  }
+  if (status === 'stalled') {
+    const hint = "Check the remote and the network. `timing.gitStall` in the worker's configuration sets the limit.";
+    return new GitFailure(failsAs, `${what} made no progress for too long, and was ended.`, { hint, output });
+  }
+
+  const reason = lines.find((line) => /^(?:fatal|error): /.test(line)) ?? lines.at(-1) ?? `it ended with ${status}`;
+  const message = `${what} failed: ${shorten(reason.replace(/^(?:fatal|error): /, ''), 400)}`;
+  if (isRemote && REFUSED.test(output)) {
+    const hint =
+      "Check the address, and that the worker's user can fetch from it without a prompt: through a credential helper, or SSH with a known host key.";
+    return new GitFailure('AUTH_FAILED', message, { hint, output });
+  }
+  const failure = new GitFailure(failsAs, message, { hint: hintFor(output, isRemote), output });
+  failure.isDamage = status === 'killed' || DAMAGED.test(output);
+  return failure;
+}
+
+function hintFor(output: string, isRemote: boolean): string {
+  if (output.includes('No space left')) return 'Free some disk space on the host.';
+  if (isRemote && UNREACHABLE.test(output))
+    return "Check the address, and the worker's network, proxy and certificates.";
+  if (isRemote && NO_REPOSITORY.test(output)) return "Check the address, and that the worker's credential may read it.";
+  return "Git's output names the cause.";
+}

@@ -1,0 +1,126 @@
+import { join } from 'node:path';
+import type { FailureCode } from '../../contract/failure.ts';
+import type { Environment } from '../../system/home.ts';
+import type { Command, Machine } from '../../system/machine.ts';
+import { secretsIn, select } from '../environment.ts';
+import { gitFailure } from './failure.ts';
+import { configArguments, gitEnvironment, identityEnvironment, WORKER_MARKER } from './settings.ts';
+
+export interface GitOptions {
+  /** The code of a failure that has no more exact one. */
+  failsAs: FailureCode;
+  signal?: AbortSignal;
+  marker?: string;
+  /** How long a remote may be silent. */
+  stallMs?: number;
+  onProgress?: (text: string) => void;
+}
+
+export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
+  env?: Environment;
+  config?: Record<string, string>;
+  failsAs?: FailureCode;
+}
+
+/** Git in one place. Each call answers with the standard output, less its last line break. */
+export interface Repository {
+  /** Runs with no global or system configuration. */
+  run(args: string[], options?: CallOptions): Promise<string>;
+  /** As `run`, for a question that git answers "no" to by failing. */
+  ask(args: string[], options?: CallOptions): Promise<string | undefined>;
+  /** Runs with the host's configuration, which has its ways of reaching `remote`. */
+  reach(remote: string, args: string[], options?: CallOptions): Promise<string>;
+}
+
+export interface Place {
+  gitDir?: string;
+  workTree?: string;
+}
+
+export type Git = ReturnType<typeof createGit>;
+
+/** The one way to run git: with argument arrays, without hooks, and without a prompt. */
+export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, onProgress }: GitOptions) {
+  function at({ gitDir, workTree }: Place): Repository {
+    // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
+    const location = [
+      ...(gitDir === undefined ? [] : [`--git-dir=${gitDir}`]),
+      ...(workTree === undefined
+        ? []
+        : ['-C', workTree, `--work-tree=${workTree}`, '-c', `safe.directory=${workTree}`]),
+    ];
+
+    async function call(args: string[], options: CallOptions = {}, remote?: string, mayFail = false) {
+      const isRemote = remote !== undefined;
+      const ran = await machine.run({
+        argv: ['git', ...location, ...configArguments(options.config ?? {}), ...args],
+        cwd: '/',
+        env: {
+          ...gitEnvironment(machine.env, isRemote),
+          ...identityEnvironment(),
+          [WORKER_MARKER]: marker,
+          ...options.env,
+        },
+        input: options.input,
+        encoding: options.encoding,
+        signal,
+        ...(isRemote && { stallMs, onStderr: reportProgress }),
+      });
+      if (ran.status === 0) return ran.stdout.replace(/\n$/, '');
+      if (mayFail && typeof ran.status === 'number') return undefined;
+      const what = `git ${args[0] ?? ''}${isRemote ? ` of ${remote}` : ''}`;
+      throw gitFailure(ran, { what, failsAs: options.failsAs ?? failsAs, isRemote, secrets: secretsIn(machine.env) });
+    }
+
+    return {
+      run: async (args, options) => (await call(args, options)) ?? '',
+      ask: (args, options) => call(args, options, undefined, true),
+      reach: async (remote, args, options) => (await call(args, options, remote)) ?? '',
+    };
+  }
+
+  function reportProgress(text: string): void {
+    const latest = text.match(/[A-Z][\w ]+: +\d+%[ -~]*(?=[\r\n])/g)?.at(-1);
+    if (latest !== undefined) onProgress?.(latest.trim().slice(0, 100));
+  }
+
+  return {
+    at,
+    /** For commands that need no repository, or that make one. */
+    outside: at({}),
+    bare: (gitDir: string) => at({ gitDir }),
+    checkout: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
+    /** The person that the host's git commits as, in a repository or outside any. */
+    async user(cwd = '/') {
+      const named = select(machine.env, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
+      const { stdout } = await machine.run({
+        argv: ['git', '-c', 'user.useConfigOnly=true', '-c', `safe.directory=${cwd}`, 'var', 'GIT_AUTHOR_IDENT'],
+        cwd,
+        env: { ...gitEnvironment(machine.env, true), ...named },
+        signal,
+      });
+      const [, name, email] = /^(.*) <(.*)> /.exec(stdout) ?? [];
+      return name === undefined || email === undefined ? undefined : { name, email };
+    },
+  };
+}
+
+/** The items of output that git separated with NUL, under `-z`. */
+export function splitZ(output: string): string[] {
+  return output.split('\0').filter(Boolean);
+}
+
+/** The object of each ref that matches a pattern, by the ref's full name. */
+export async function readRefs(repository: Repository, patterns: string[]): Promise<Map<string, string>> {
+  const lines = await repository.run(['for-each-ref', '--format=%(refname) %(objectname)', ...patterns]);
+  return new Map(lines === '' ? [] : lines.split('\n').map((line) => line.split(' ') as [string, string]));
+}
+
+export async function hasCommit(repository: Repository, commit: string): Promise<boolean> {
+  return (await repository.ask(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;
+}
+
+/** `git init`'s option for a repository that is to hold this object. */
+export function objectFormatOf(object: string): string {
+  return `--object-format=${object.length === 64 ? 'sha256' : 'sha1'}`;
+}

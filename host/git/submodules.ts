@@ -1,0 +1,112 @@
+import { dirname, join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import { quoted } from '../../contract/text.ts';
+import type { Run } from '../runs/run.ts';
+import { GitFailure } from './failure.ts';
+import { hasCommit, objectFormatOf, splitZ, type Repository } from './git.ts';
+import { branchSource, FETCH, fetchArguments } from './selection.ts';
+
+interface Submodule {
+  name: string;
+  path: string;
+  commit: string;
+}
+
+const failsAs = 'SUBMODULE_FAILED';
+const DEEPEST = 20;
+
+/** The address comes from the repository, not from a person: git then refuses local paths and unusual transports. */
+const FROM_A_REPOSITORY = { failsAs, env: { GIT_PROTOCOL_FROM_USER: '0' } } as const;
+
+/**
+ * Checks out the submodules of `folder`, and theirs, and returns their folders. `git submodule update` fetches and
+ * checks out in one go, which would let the host's filters and line endings into the files.
+ */
+export async function checkOutSubmodules(run: Run, folder: string, depth = 0): Promise<string[]> {
+  const parent = run.git.checkout(folder);
+  const submodules =
+    (await run.machine.kindOf(join(folder, '.gitmodules'))) === 'file' ? await listSubmodules(parent) : [];
+  if (submodules.length === 0) return [];
+  if (depth >= DEEPEST) throw failure(folder, `has submodules more than ${DEEPEST} levels deep.`);
+
+  const paths = submodules.map(({ path }) => `:(literal)${path}`);
+  await parent.run(['submodule', '--quiet', 'init', '--', ...paths], { failsAs });
+  const folders = [];
+  for (const submodule of submodules) {
+    const setting = (key: string) => parent.ask(['config', '--get', `submodule.${submodule.name}.${key}`]);
+    const url = await setting('url');
+    if (url === undefined) throw failure(submodule.path, 'has no address in .gitmodules.');
+    if ((await setting('update')) === 'none') continue;
+    const path = await folderFor(run, folder, submodule);
+    await checkOutOne(run, path, url, submodule);
+    folders.push(path, ...(await checkOutSubmodules(run, path, depth + 1)));
+  }
+  if (depth === 0) await parent.run(['submodule', '--quiet', 'absorbgitdirs', '--', ...paths], { failsAs });
+  return folders;
+}
+
+async function listSubmodules(repository: Repository): Promise<Submodule[]> {
+  const declared = await repository.ask([
+    'config',
+    '-z',
+    '--file',
+    '.gitmodules',
+    '--get-regexp',
+    '^submodule\\..*\\.path$',
+  ]);
+  const names = new Map(
+    splitZ(declared ?? '').map((entry) => {
+      const [, name = '', path = ''] = /^submodule\.(.*)\.path\n([^]*)$/.exec(entry) ?? [];
+      return [path, name];
+    }),
+  );
+  return splitZ(await repository.run(['ls-files', '-z', '--stage'], { failsAs })).flatMap((entry) => {
+    const [, commit, path = ''] = /^160000 (\w+) 0\t([^]*)$/.exec(entry) ?? [];
+    const name = names.get(path);
+    return commit === undefined || name === undefined ? [] : [{ name, path, commit }];
+  });
+}
+
+/** Where case is ignored, a link can stand in for a submodule's folder, and lead out of the workspace. */
+async function folderFor({ machine }: Run, parent: string, { path }: Submodule): Promise<string> {
+  for (let part = path; part !== '.'; part = dirname(part)) {
+    if ((await machine.kindOf(join(parent, part))) === 'link') throw failure(path, 'lies behind a symbolic link.');
+  }
+  return join(parent, path);
+}
+
+async function checkOutOne({ git, machine }: Run, folder: string, url: string, { path, commit }: Submodule) {
+  const repository = git.checkout(folder);
+  if (
+    !(await machine.kindOf(join(folder, '.git', 'config'))) &&
+    (await machine.kindOf(join(folder, '.git'))) !== 'file'
+  ) {
+    await git.outside.run(['init', '--quiet', '--template=', objectFormatOf(commit), folder], { failsAs });
+  }
+  await repository.run(['config', '--replace-all', 'remote.origin.url', url], { failsAs });
+  await repository.run(['config', '--replace-all', 'remote.origin.fetch', '+refs/heads/*:refs/remotes/origin/*'], {
+    failsAs,
+  });
+
+  const what = `the submodule ${quoted(path)}`;
+  try {
+    if (!(await hasCommit(repository, commit))) {
+      await repository.reach(what, fetchArguments('origin', [branchSource('')]), FROM_A_REPOSITORY);
+    }
+    if (!(await hasCommit(repository, commit)))
+      await repository.reach(what, [...FETCH, 'origin', commit], FROM_A_REPOSITORY);
+  } catch (error) {
+    if (!(error instanceof GitFailure)) throw error;
+    throw LaunchFailure.from({ ...error.toJSON(), hint: `${error.hint ?? ''} ${HINT}` });
+  }
+  await repository.run(['switch', '--quiet', '--force', '--detach', commit], {
+    failsAs,
+    env: { GIT_LFS_SKIP_SMUDGE: '1' },
+  });
+}
+
+const HINT = '--no-submodules (submodules: false) launches without submodules.';
+
+function failure(path: string, problem: string): LaunchFailure {
+  return new LaunchFailure(failsAs, `The submodule ${quoted(path)} ${problem}`, { hint: HINT });
+}

@@ -1,0 +1,20 @@
+import { LaunchFailure } from '../../contract/failure.ts';
+import { quoted } from '../../contract/text.ts';
+import { allOf } from '../../system/promises.ts';
+import type { Checkout } from '../records/record.ts';
+import type { Repository } from './git.ts';
+
+/** Proves that the workspace is on the branch and at the commit. It only reads. */
+export async function proveHead(repository: Repository, { branch, head }: Checkout): Promise<void> {
+  const [commit, ref] = await allOf([
+    repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD']),
+    repository.ask(['symbolic-ref', '--quiet', 'HEAD']),
+  ]);
+  if (commit === head && ref === `refs/heads/${branch}`) return;
+
+  const where = ref === undefined ? 'on no branch' : `on ${quoted(ref.replace(/^refs\/heads\//, ''))}`;
+  const message = `The workspace should be at ${head} on ${quoted(branch)}, but is at ${commit ?? 'no commit'} ${where}.`;
+  throw new LaunchFailure('HEAD_MISMATCH', message, {
+    hint: 'A script has moved HEAD. Scripts may change files, but must not commit, reset or switch branches.',
+  });
+}

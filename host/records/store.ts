@@ -1,0 +1,76 @@
+import { readdir } from 'node:fs/promises';
+import { z } from 'zod';
+import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
+import { isMapping } from '../../contract/parse.ts';
+import { ifPresent, readText, writeDurably } from '../../system/files.ts';
+import type { Home } from '../../system/home.ts';
+import { createTurns } from '../../system/turns.ts';
+import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
+
+export type Records = ReturnType<typeof openRecords>;
+
+/** One file per launch, replaced whole at each change, so that a bad one harms no other launch. */
+export function openRecords(home: Home) {
+  const turns = createTurns();
+  const openRuns = new Map<string, RunRecord>();
+
+  async function read(id: string): Promise<LaunchRecord | undefined> {
+    try {
+      const text = await readText(home.record(id));
+      return text === undefined ? undefined : decode(text);
+    } catch (error) {
+      throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
+        hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${id} --force\` discards them.`,
+      });
+    }
+  }
+
+  /** Writes what `next` makes of the record, with no other change between the read and the write. */
+  function replace(id: string, next: (record: LaunchRecord | undefined) => LaunchRecord): Promise<LaunchRecord> {
+    return turns(id, async () => {
+      const record = next(await read(id));
+      await writeDurably(home.record(id), `${JSON.stringify(record, undefined, 2)}\n`);
+      note(id, record);
+      return record;
+    });
+  }
+
+  function note(id: string, record: LaunchRecord | undefined): void {
+    if (record && !lastRun(record).end) openRuns.set(id, lastRun(record));
+    else openRuns.delete(id);
+  }
+
+  return {
+    read,
+    async require(id: string): Promise<LaunchRecord> {
+      const record = await read(id);
+      if (!record) throw launchNotFound(id);
+      return record;
+    },
+    replace,
+    update: (id: string, change: (record: LaunchRecord) => void) =>
+      replace(id, (record) => {
+        if (!record) throw launchNotFound(id);
+        change(record);
+        return record;
+      }),
+    /** The runs that have not ended, by launch. One that an earlier worker left is here once `survey` has read it. */
+    openRuns: openRuns as ReadonlyMap<string, RunRecord>,
+    survey: (id: string) =>
+      turns(id, async () => {
+        openRuns.delete(id);
+        note(id, await read(id));
+      }),
+    ids: async () => (await ifPresent(readdir(home.launches))) ?? [],
+  };
+}
+
+function decode(text: string): LaunchRecord {
+  const value: unknown = JSON.parse(text);
+  if (isMapping(value) && typeof value.version === 'number' && value.version > RECORD_VERSION) {
+    throw new Error(`a newer Slipway wrote it, in format ${value.version}.`);
+  }
+  const parsed = recordSchema.safeParse(value);
+  if (!parsed.success) throw new Error(z.prettifyError(parsed.error).split('\n', 2).join(' '));
+  return parsed.data;
+}

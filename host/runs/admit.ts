@@ -1,0 +1,45 @@
+import { launchExists, launchNotFound } from '../../contract/failure.ts';
+import type { Result } from '../../contract/result.ts';
+import { resumedRequest } from '../../contract/resume.ts';
+import { isSameRequest } from '../../contract/same-request.ts';
+import type { Order } from '../../contract/steps.ts';
+import type { Host } from '../host.ts';
+import { logSize } from '../records/log.ts';
+import { findRun, lastRun, RECORD_VERSION, resultOf } from '../records/record.ts';
+import { closeAbandonedRun } from './close.ts';
+import { checkOrder } from './order.ts';
+import type { RunKey } from './run.ts';
+
+/**
+ * Enters a run in its launch's record, once, or refuses it and changes nothing. A launch that this host has had before
+ * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
+ */
+export async function admit(host: Host, { id, runId }: RunKey, unchecked: Order): Promise<Result | undefined> {
+  const order = checkOrder(id, unchecked);
+  const known = await host.records.read(id);
+  if (findRun(known, runId)) return undefined;
+
+  let request;
+  if (order.kind === 'resume') {
+    if (!known) throw launchNotFound(id);
+    request = resumedRequest(lastRun(known).request, order.request, known.checkout);
+  } else {
+    // Where the file system ignores case, two ids can lead to one record.
+    if (known && (known.id !== id || !isSameRequest(known.runs[0].request, order.request))) throw launchExists(id);
+    request = order.request;
+  }
+  if (known) {
+    // Temporal has one open run per id, and that is this one.
+    await closeAbandonedRun(host, id, lastRun(known));
+    const earlier = await host.records.require(id);
+    if (order.kind === 'launch') return resultOf(earlier, lastRun(earlier));
+  }
+
+  const logOffset = await logSize(host, id);
+  const run = { id: runId, temporal: host.temporal, request, logOffset, steps: {} };
+  await host.records.replace(id, (record) => {
+    if (record && !findRun(record, runId)) record.runs.push(run);
+    return record ?? { version: RECORD_VERSION, id, runs: [run] };
+  });
+  return undefined;
+}

@@ -1,0 +1,65 @@
+import type { Exit } from '../../agentctl/protocol.ts';
+import { toFailure, type FailureCode } from '../../contract/failure.ts';
+import { advance, type Ending, type Report } from '../../contract/steps.ts';
+import type { Host } from '../host.ts';
+import { resultOf, type RunRecord } from '../records/record.ts';
+import { releaseWorkspace } from '../workspace/release.ts';
+import { runClosed, stepsOf } from './perform.ts';
+import { markWorkspace, openRun, runFolder, runIn, type Run, type RunKey } from './run.ts';
+import { stopProcesses } from './stop.ts';
+
+/**
+ * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, and the workspace is
+ * released. A second call joins the first, or returns what that found.
+ */
+export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Report> {
+  const { id, runId } = key;
+  const startedAt = Date.now();
+  return host.jobs.join(`close ${runId}`, async (signal) => {
+    // A record that cannot be written, or read, must not leave an agent running: that error comes later.
+    await host.records.update(id, (record) => (runIn(record, runId).isClosed = true)).catch(() => undefined);
+    await host.jobs.abort(stepsOf(runId), runClosed());
+    const { exits, survivors } = await stopProcesses(host, runFolder(host, key), signal);
+
+    const record = await host.records.update(id, (latest) => (runIn(latest, runId).isClosed = true));
+    const run = openRun(host, record, runId, { signal, failsAs: 'CLEANUP_FAILED' });
+    if (run.own.end) return { ms: Date.now() - startedAt, found: run.own.end.found };
+    if (survivors.length > 0) run.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+
+    await windUp(run, ending, exits.agent);
+    const report = { ms: Date.now() - startedAt, found: run.findings };
+    const result = advance(
+      resultOf(run.record, run.own),
+      ending.state === 'completed' ? 'snapshot' : 'failLaunch',
+      report,
+    );
+    await run.update((_, own) => (own.end = { at: Date.now(), found: report.found, result }));
+    return report;
+  });
+}
+
+/** For a launch whose workflow has closed. One that was terminated, or gave the host up, never said so. */
+export async function closeAbandonedRun(host: Host, id: string, run: RunRecord): Promise<void> {
+  if (run.end) return;
+  const failure = Object.values(run.steps).find(({ outcome }) => outcome?.failure)?.outcome?.failure;
+  await closeRun(host, { id, runId: run.id }, failure ? { state: 'failed', failure } : { state: 'stopped' });
+}
+
+async function windUp(run: Run, ending: Ending, agent: Exit | undefined): Promise<void> {
+  run.found(ending);
+  if (agent?.kind === 'exited') run.found({ agent: { exitCode: agent.exitCode, signal: agent.signal } });
+  if (agent && agent.kind !== 'unstartable') await markWorkspace(run, { worked: true });
+  await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
+}
+
+/** Trouble on the way out fails a run that had gone well, but never hides why another one ended. */
+async function attempt(run: Run, failsAs: FailureCode, work: (run: Run) => Promise<void>): Promise<void> {
+  try {
+    await work(run);
+  } catch (error) {
+    run.signal.throwIfAborted();
+    const failure = toFailure(error, failsAs);
+    if (run.findings.state === 'completed') run.found({ state: 'failed', failure: { ...failure, step: 'snapshot' } });
+    else run.warn(`${failure.code}: ${failure.message} The workspace stays.`);
+  }
+}

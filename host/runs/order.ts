@@ -1,0 +1,34 @@
+import { invalidRequest } from '../../contract/failure.ts';
+import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
+import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
+import type { Findings } from '../../contract/result.ts';
+import { spellingHint } from '../../contract/spelling.ts';
+import type { Order } from '../../contract/steps.ts';
+import { quoted } from '../../contract/text.ts';
+
+export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
+
+const EXECUTORS = ['local'];
+
+/** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
+export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
+  const order: CheckedOrder =
+    kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
+  const { id: given = parseId(id), executor = 'local' } = order.request;
+  if (given !== id) {
+    throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
+  }
+  if (!EXECUTORS.includes(executor)) {
+    throw invalidRequest(
+      'executor',
+      `${quoted(executor)} is not known to this worker.`,
+      spellingHint(executor, EXECUTORS),
+    );
+  }
+  return order;
+}
+
+/** The part of the result that repeats the request. */
+export function echo({ repo, pr, labels = {}, executor = 'local' }: RequestChanges): Findings {
+  return { repo, pr, labels, executor };
+}

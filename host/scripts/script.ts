@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import type { ScriptName } from '../../contract/placeholders.ts';
+import { repoName } from '../../contract/repo.ts';
+import { selectionOf } from '../git/selection.ts';
+import { startProcess, type Process } from '../runs/processes.ts';
+import type { Run } from '../runs/run.ts';
+import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
+
+/** Saves a script with its placeholders resolved, outside the workspace. Returns its path, and what runs it. */
+export async function saveScript(run: Run, name: ScriptName, setupLine?: string) {
+  const script = run.request[name] ?? '';
+  const path = join(run.folder, `${name}.sh`);
+  // A shell reads its script as it goes, so a second dispatch must not write it again.
+  if (!(await run.machine.kindOf(path))) {
+    await run.machine.write(`${path}.new`, `${resolveScript(name, script, setupLine)}\n`);
+    await run.machine.move(`${path}.new`, path);
+  }
+  return { path, interpreter: interpreterOf(script) };
+}
+
+export async function startScript(
+  run: Run,
+  name: ScriptName,
+  extra: Pick<Process, 'env'> & { setupLine?: string } = {},
+) {
+  const { path, interpreter = ['/bin/sh', '-e'] } = await saveScript(run, name, extra.setupLine);
+  await startProcess(run, {
+    name,
+    argv: [...interpreter, path],
+    env: { ...valueVariables(valuesOf(run)), ...extra.env },
+    timeout: run.request.timeouts.setup,
+    hasGate: extra.setupLine !== undefined,
+  });
+}
+
+function valuesOf({ id, request, workspace, record, own }: Run): Values {
+  const base = own.base ?? record.checkout?.base.branch ?? '';
+  return {
+    'repository.branch': base,
+    'repository.clone_url': request.repo,
+    'repository.name': repoName(request.repo),
+    'repository.path': workspace,
+    'workspace.path': workspace,
+    'worktree.path': workspace,
+    'worktree.branch': record.checkout?.branch ?? selectionOf(id, request).branch,
+    'worktree.base_branch': request.base ?? request.defaultBranch ?? base,
+  };
+}
