@@ -1,0 +1,34 @@
+import type { Host } from '../host/host.ts';
+import { stepActivity } from './activity.ts';
+import { awaitAgent } from './await-agent.ts';
+import { clone } from './clone.ts';
+import { failLaunch } from './fail-launch.ts';
+import { fetchRef } from './fetch-ref.ts';
+import { pickHost } from './pick-host.ts';
+import { provision } from './provision.ts';
+import { runSetup } from './run-setup.ts';
+import { snapshot } from './snapshot.ts';
+import { startAgent } from './start-agent.ts';
+import { verifyHead } from './verify-head.ts';
+
+export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof hostActivities>;
+
+/** On the task queue that all workers share. */
+export function sharedActivities(host: Host) {
+  return { pickHost: pickHost(host) };
+}
+
+/** On the host's own task queue. */
+export function hostActivities(host: Host) {
+  return {
+    provision: provision(host),
+    clone: stepActivity(host, clone),
+    fetchRef: stepActivity(host, fetchRef),
+    verifyHead: stepActivity(host, verifyHead),
+    runSetup: stepActivity(host, runSetup),
+    startAgent: stepActivity(host, startAgent),
+    awaitAgent: stepActivity(host, awaitAgent),
+    snapshot: snapshot(host),
+    failLaunch: failLaunch(host),
+  };
+}

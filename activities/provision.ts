@@ -1,0 +1,40 @@
+import type { Result } from '../contract/result.ts';
+import type { Call, Order, Plan, Report } from '../contract/steps.ts';
+import type { Host } from '../host/host.ts';
+import { findRun } from '../host/records/record.ts';
+import { admit } from '../host/runs/admit.ts';
+import { echo } from '../host/runs/order.ts';
+import { perform, type Step } from '../host/runs/perform.ts';
+import { hasGate } from '../host/scripts/prepare.ts';
+import { claimWorkspace } from '../host/workspace/claim.ts';
+import { attend, reportOf } from './activity.ts';
+
+/** Either the steps that the run needs, or the result of the same launch, which this host has run before. */
+export type Provision = Report & ({ plan: Plan; existing?: never } | { existing: Result });
+
+const step: Step = {
+  name: 'provision',
+  failsAs: 'PROVISION_FAILED',
+  async work(run) {
+    const { host, request, record } = run;
+    run.found({ ...echo(request), run: record.runs.length, host: host.name, hostId: host.id });
+    const { isFresh } = await claimWorkspace(run);
+    const plan = { checkout: isFresh, setup: request.setup !== undefined || hasGate(run, isFresh) };
+    await run.update((_, own) => (own.plan = plan));
+    host.supervisors.warmUp(run.machine, run.folder);
+    run.found({ workspace: run.workspace, ...(!isFresh && record.checkout) });
+  },
+};
+
+/** Enters the run in the host's records, and gives it a workspace: an empty one, or the one that it had. */
+export const provision =
+  (host: Host) =>
+  ({ place, order }: Call & { order: Order }): Promise<Provision> =>
+    attend(host, step.failsAs, async (caller) => {
+      const existing = await admit(host, caller, order);
+      if (existing) return { ms: 0, found: {}, existing };
+      const report = reportOf(await perform(host, step, { ...caller, place }));
+      const plan = findRun(await host.records.read(caller.id), caller.runId)?.plan;
+      if (!plan) throw new Error('The record has no plan for this run.');
+      return { ...report, plan };
+    });

@@ -1,0 +1,22 @@
+import { pipeline } from 'node:stream/promises';
+import { invalidRequest } from '../../contract/failure.ts';
+import { OFFSET_HEADER } from '../../contract/log.ts';
+import type { Host } from '../../host/host.ts';
+import { readLog } from '../../host/records/log.ts';
+import type { Exchange } from './server.ts';
+
+export async function sendLog(host: Host, { id, query, response, signal }: Exchange): Promise<void> {
+  const number = (name: string) => {
+    const value = query.get(name);
+    if (value !== null && !/^\d{1,15}$/.test(value)) throw invalidRequest(name, 'must be a whole number.');
+    return value === null ? undefined : Number(value);
+  };
+  const run = number('run');
+  const { runs } = await host.records.require(id);
+  const first = runs[(run ?? 1) - 1];
+  if (!first) throw invalidRequest('run', `must be from 1 to ${runs.length}.`);
+
+  const offset = number('offset') ?? first.logOffset;
+  response.writeHead(200, { 'content-type': 'application/x-ndjson', [OFFSET_HEADER]: offset }).flushHeaders();
+  await pipeline(readLog(host, id, { offset, run, follow: query.get('follow') === 'true', signal }), response);
+}

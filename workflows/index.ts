@@ -1,0 +1,2 @@
+// The workflows that a Slipway worker serves.
+export { launch, resume } from './launch.ts';

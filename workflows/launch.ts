@@ -1,0 +1,39 @@
+import type { Result } from '../contract/result.ts';
+import type { Order } from '../contract/steps.ts';
+import { beginRun } from './run.ts';
+
+/** Starts an agent on an exact commit. The argument is the request, and the workflow's id is the launch's. */
+export function launch(request: unknown): Promise<Result> {
+  return runSteps({ kind: 'launch', request });
+}
+
+/** Runs a finished launch again, in its workspace. The argument holds the fields that are to change. */
+export function resume(changes?: unknown, hostId?: string): Promise<Result> {
+  return runSteps({ kind: 'resume', request: changes, hostId });
+}
+
+async function runSteps(order: Order): Promise<Result> {
+  // No step is ever retried. One whose worker went away is reattached instead: see dispatch.ts.
+  const run = beginRun(order, { retry: { maximumAttempts: 1 } });
+  try {
+    await run.pickHost();
+    const provision = await run.provision();
+    if (provision.existing) return await run.endAs(provision.existing);
+    const { plan } = provision;
+
+    if (plan.checkout) {
+      await run.step('clone');
+      await run.step('fetchRef');
+      await run.step('verifyHead');
+    }
+    if (plan.setup) {
+      await run.step('runSetup');
+      if (plan.checkout) await run.step('verifyHead');
+    }
+    await run.step('startAgent');
+    await run.step('awaitAgent');
+    return await run.snapshot();
+  } catch (error) {
+    return await run.failLaunch(error);
+  }
+}

@@ -1,0 +1,107 @@
+import {
+  allHandlersFinished,
+  ApplicationFailure,
+  CancellationScope,
+  condition,
+  defineQuery,
+  defineUpdate,
+  isCancellation,
+  setCurrentDetails,
+  setHandler,
+  workflowInfo,
+  type ActivityOptions,
+} from '@temporalio/workflow';
+import type { Activities } from '../activities/index.ts';
+import { isRefusal } from '../contract/failure.ts';
+import type { Result } from '../contract/result.ts';
+import { advance, emptyResult, type Call, type Ending, type Order, type StepName } from '../contract/steps.ts';
+import { dispatch, type Answer, type Destination } from './dispatch.ts';
+import { failedReport, failureOf, workflowFailure } from './failure.ts';
+import { details, stepSummary } from './story.ts';
+
+type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
+
+/** Keeps the result of one run as its steps report, and ends the workflow with it. */
+export function beginRun(order: Order, options: ActivityOptions) {
+  let result = emptyResult(workflowInfo().workflowId);
+  let destination: Destination | undefined;
+  let branch: string | undefined;
+  let current: StepName = 'pickHost';
+  let place = 0;
+
+  // For clients in other languages. The SDK reads history instead, which needs no worker.
+  setHandler(defineQuery<Result>('status'), () => result);
+  setHandler(defineUpdate<Result>('started'), async () => {
+    await CancellationScope.nonCancellable(() => condition(() => result.state !== 'preparing'));
+    return result;
+  });
+
+  function show(next: Result): void {
+    result = next;
+    setCurrentDetails(details(result, branch));
+  }
+
+  async function step<Name extends StepName>(name: Name, argument: Parameters<Activities[Name]>[0], story = result) {
+    current = name;
+    try {
+      const answer: Answer<StepName> = await dispatch(
+        name,
+        argument,
+        { ...options, summary: stepSummary(name, story, branch) },
+        destination,
+      );
+      show(advance(result, name, answer));
+      return answer as Answer<Name>;
+    } catch (error) {
+      const report = failedReport(error);
+      if (report) show(advance(result, name, report));
+      throw error;
+    }
+  }
+
+  const next = (): Call => ({ place: ++place });
+
+  async function end(final: Result): Promise<Result> {
+    show(final);
+    await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
+    if (final.failure) throw workflowFailure(final.failure, final);
+    return final;
+  }
+
+  return {
+    /** It is not cancelled, so that even a launch that is stopped at once has a host and a record to resume from. */
+    async pickHost() {
+      const pick = await CancellationScope.nonCancellable(() => step('pickHost', order));
+      destination = { hostId: pick.found.hostId ?? '', ...pick.timing };
+      branch = pick.branch;
+    },
+    provision: () => step('provision', { ...next(), order }),
+    step: (name: PlainStep) => step(name, next()),
+
+    /** The agent has finished, so there is nothing left for a cancel to stop. */
+    async snapshot(): Promise<Result> {
+      await CancellationScope.nonCancellable(() => step('snapshot', undefined));
+      return end(result);
+    },
+
+    /** The one failure path, for a stop too. What goes wrong on it becomes a warning, and never hides the cause. */
+    async failLaunch(error: unknown): Promise<Result> {
+      // `end` has spoken already: the error is the workflow's own failure.
+      if (error instanceof ApplicationFailure) throw error;
+      const failure = isCancellation(error) ? undefined : { ...failureOf(error, result.host), step: current };
+      const ending: Ending = failure ? { state: 'failed', failure } : { state: 'stopped' };
+      if (destination && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
+        const argument = { ending, order: result.run === undefined ? order : undefined };
+        await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
+          (trouble: unknown) =>
+            result.warnings.push(`The clean-up did not finish: ${failureOf(trouble, result.host).message}`),
+        );
+      }
+      await end({ ...result, failure: undefined, ...ending });
+      throw error;
+    },
+
+    /** Ends as the earlier run of the same launch did. */
+    endAs: end,
+  };
+}

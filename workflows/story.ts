@@ -1,0 +1,44 @@
+import type { Result } from '../contract/result.ts';
+import type { StepName } from '../contract/steps.ts';
+import { launchSummary } from '../contract/summary.ts';
+import { markdownCode } from '../contract/text.ts';
+
+/** The one line that an activity shows in the Temporal UI. `branch` is the request's. */
+export function stepSummary(name: StepName, result: Result, branch: string | undefined): string {
+  const { pr, repo, host = '', failure } = result;
+  const selection =
+    pr !== undefined ? `pull request #${pr}` : branch === undefined ? 'the base' : `branch ${markdownCode(branch, 40)}`;
+  const summaries: Record<StepName, () => string> = {
+    pickHost: () => 'Check the request, and pick a host',
+    provision: () => `Give it a workspace on ${markdownCode(host, 40)}`,
+    clone: () => `Clone ${launchSummary({ repo })}`,
+    fetchRef: () => `Fetch ${selection}, and check it out`,
+    verifyHead: () =>
+      result.head === undefined
+        ? 'Prove that HEAD is what was fetched'
+        : `Prove that HEAD is still ${result.head.slice(0, 12)}`,
+    runSetup: () => 'Run the setup script',
+    startAgent: () => `Start the agent on ${result.head?.slice(0, 12) ?? ''}`,
+    awaitAgent: () => 'Wait for the agent to end',
+    snapshot: () => "Record the agent's work",
+    failLaunch: () => (failure ? `Clean up after ${failure.code}` : 'Stop the launch, and clean up'),
+  };
+  return summaries[name]();
+}
+
+/** The launch at a glance, as Markdown for the Temporal UI. */
+export function details(result: Result, branch: string | undefined): string {
+  const { repo, pr, state, head, base, host, workspace, failure, warnings } = result;
+  const line = (label: string, value: string | undefined) => (value ? [`- ${label}: ${markdownCode(value, 600)}`] : []);
+  return [
+    `**${failure?.code ?? state}** ${repo === undefined ? '' : launchSummary({ repo, pr, branch })}\n`,
+    ...line('Failure', failure?.message),
+    ...line('Hint', failure?.hint),
+    ...line('Commit', head),
+    ...line('Branch', result.branch),
+    ...line('Base', base?.ref),
+    ...line('Host', host),
+    ...line('Workspace', workspace),
+    ...warnings.slice(0, 5).flatMap((warning) => line('Warning', warning)),
+  ].join('\n');
+}
