@@ -1,0 +1,122 @@
+import { access, constants } from 'node:fs/promises';
+import { text } from 'node:stream/consumers';
+import { execa } from 'execa';
+import { askGateway } from '../../client/gateway.ts';
+import { guarded, openSession, type Session } from '../../client/session.ts';
+import { usesEmbeddedStack } from '../../client/target.ts';
+import { requireWorker } from '../../client/workers.ts';
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import { makeFolder } from '../../system/files.ts';
+import { findHome, type Environment, type Home } from '../../system/home.ts';
+import { ifRunning, readServerState, readWorkerState } from '../../system/services.ts';
+import { loadConfig } from '../../worker/config.ts';
+import type { Context } from '../context.ts';
+import { table } from '../format.ts';
+import { findTemporalCli } from '../stack/temporal-cli.ts';
+
+interface Check {
+  name: string;
+  /** A warning is something that only some launches need. */
+  status: 'ok' | 'warning' | 'failed';
+  detail: string;
+  hint?: string;
+}
+
+const MARKS = { ok: '✓', warning: '!', failed: '✗' };
+
+/** Looks, and starts nothing. */
+export default async function doctor({ env, output }: Context): Promise<void> {
+  const home = findHome(env);
+  const checks = [
+    await check('git', () => checkGit(env)),
+    await check(
+      'git-lfs',
+      () => version(env, 'lfs', 'Install git-lfs, for repositories that have LFS files.'),
+      'warning',
+    ),
+    await check('data', () => checkHome(home)),
+    await check('configuration', () => loadConfig(home).then(() => home.config)),
+    ...(await checkTemporal(env, home)),
+  ];
+  const rows = checks.flatMap(({ name, status, detail, hint }) => [
+    [MARKS[status], name, detail],
+    ...(hint ? [['', '', hint]] : []),
+  ]);
+  const ok = checks.every(({ status }) => status !== 'failed');
+  output.report({ ok, checks }, table(rows).join('\n'));
+  if (!ok) process.exitCode = 1;
+}
+
+async function check(name: string, look: () => Promise<string>, otherwise: Check['status'] = 'failed'): Promise<Check> {
+  try {
+    return { name, status: 'ok', detail: await guarded(look) };
+  } catch (error) {
+    const { message, hint } = toFailure(error);
+    return { name, status: otherwise, detail: message, hint };
+  }
+}
+
+async function version(env: Environment, command: '' | 'lfs', hint: string): Promise<string> {
+  const { failed, stdout } = await execa('git', [command, 'version'].filter(Boolean), {
+    env,
+    extendEnv: false,
+    reject: false,
+  });
+  if (failed) throw new LaunchFailure('INVALID_CONFIG', 'It is not on PATH.', { hint });
+  return stdout;
+}
+
+async function checkGit(env: Environment): Promise<string> {
+  const hint = 'Install git 2.39 or later.';
+  const found = await version(env, '', hint);
+  const [major = 0, minor = 0] = found.match(/\d+/g)?.map(Number) ?? [];
+  if (major * 1000 + minor < 2039) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
+  return found;
+}
+
+async function checkHome({ root }: Home): Promise<string> {
+  try {
+    await makeFolder(root);
+    await access(root, constants.W_OK);
+    return root;
+  } catch {
+    throw new LaunchFailure('INVALID_CONFIG', `${root} cannot be written to.`, {
+      hint: 'Set SLIPWAY_HOME to a folder of yours.',
+    });
+  }
+}
+
+async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
+  const isUp = async () => ifRunning(await readServerState(home)) && ifRunning(await readWorkerState(home))?.isEmbedded;
+  if (usesEmbeddedStack(env) && !(await isUp())) {
+    const look = async () => {
+      const cli = await findTemporalCli(home, env);
+      return `The embedded stack is down, and starts on first use${cli === undefined ? ', after installing the Temporal CLI' : ` with ${cli}`}.`;
+    };
+    return [await check('Temporal', look)];
+  }
+
+  const sessions: Session[] = [];
+  const server = await check('Temporal', async () => {
+    const session = await openSession({ env });
+    sessions.push(session);
+    const { namespace } = session.client.options;
+    await session.client.workflowService.describeNamespace({ namespace });
+    return `It answers, and has the namespace ${namespace}.`;
+  });
+  const [session] = sessions;
+  try {
+    if (!session || server.status !== 'ok') return [server];
+    return [
+      server,
+      await check('worker', () => requireWorker(session).then(() => `One polls the task queue ${session.taskQueue}.`)),
+      await check(
+        'gateway',
+        async () => text(await askGateway(session, '/host')).then(() => 'It answers, and takes the token.'),
+        'warning',
+      ),
+    ];
+  } finally {
+    await session?.close();
+  }
+}

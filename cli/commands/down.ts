@@ -1,0 +1,11 @@
+import { findHome } from '../../system/home.ts';
+import type { Context } from '../context.ts';
+import { stopStack } from '../stack/stack.ts';
+
+export default async function down({ env, output }: Context): Promise<void> {
+  const stopped = await stopStack(findHome(env));
+  output.report(
+    { stopped },
+    stopped ? 'Stopped the embedded stack. Running agents go on.' : 'The embedded stack is not running.',
+  );
+}

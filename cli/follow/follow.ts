@@ -1,0 +1,73 @@
+import type { Launch, Result } from '../../client/index.ts';
+import { hasEnded } from '../../contract/steps.ts';
+import type { Context } from '../context.ts';
+import { describeFailure } from '../format.ts';
+import { exitStatus } from '../output.ts';
+import { withStaleWorkerHint } from '../stale-worker.ts';
+import { showLog } from './log.ts';
+import { showSteps } from './steps.ts';
+
+/** Starts a run and shows it, until it ends or only until its agent runs. Ctrl-C stops it. */
+export async function follow(
+  context: Context,
+  start: () => Promise<Launch>,
+  until: 'ended' | 'running',
+): Promise<void> {
+  const { output } = context;
+  const starting = start();
+  const restore = stopOnInterrupt(context, starting);
+  try {
+    const launch = await starting;
+    output.note(output.paint('bold', launch.id));
+    const { result: last, hasShownLog } = await show(context, launch, until);
+    const result = await withStaleWorkerHint(last, context.env);
+    tellEnd(context, result, hasShownLog);
+    output.report(result, until === 'running' && !result.failure ? result.id : undefined);
+    process.exitCode = exitStatus(result);
+  } finally {
+    restore();
+  }
+}
+
+async function show({ output }: Context, launch: Launch, until: 'ended' | 'running') {
+  const steps = showSteps(launch, output);
+  let log: ReturnType<typeof showLog> | undefined;
+  try {
+    for await (const progress of launch.watch()) {
+      const { result } = progress;
+      const isDone = hasEnded(result) || result.state === until;
+      if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output);
+      // The agent's last words come before the line that says it has ended, and the log is whole only at the very end.
+      const agentEnd = result.steps.findIndex(({ name }) => name === 'awaitAgent');
+      const steady = isDone || agentEnd < 0 ? result : { ...result, steps: result.steps.slice(0, agentEnd) };
+      await steps.show({ ...progress, result: steady }, async (name) => {
+        if (isDone && (name === 'awaitAgent' || name === 'failLaunch')) await log?.finish();
+      });
+      if (result.state === 'running') log?.release();
+      if (isDone) return { result, hasShownLog: (await log?.finish()) ?? false };
+    }
+    return { result: await launch.status(), hasShownLog: false };
+  } finally {
+    steps.close();
+  }
+}
+
+function tellEnd({ output }: Context, { id, state, failure, ui }: Result, hasShownLog: boolean): void {
+  const { paint } = output;
+  const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
+  if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));
+  output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
+}
+
+function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => void {
+  let isStopping = false;
+  const onInterrupt = () => {
+    if (isStopping) process.exit(130);
+    isStopping = true;
+    output.note('Stopping the launch. Ctrl-C again leaves without waiting for that.');
+    // Whatever goes wrong here also ends the wait for the run, which tells of it.
+    starting.then((launch) => launch.stop()).catch(() => undefined);
+  };
+  process.on('SIGINT', onInterrupt);
+  return () => process.off('SIGINT', onInterrupt);
+}

@@ -1,0 +1,71 @@
+import { styleText } from 'node:util';
+import type { Failure, Result } from '../contract/result.ts';
+import { printable } from '../contract/text.ts';
+
+export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
+
+export function paintFor(stream: NodeJS.WriteStream): Paint {
+  return stream.isTTY && stream.hasColors()
+    ? (style, text) => styleText(style, text, { validateStream: false })
+    : (_, text) => text;
+}
+
+export function describeFailure(
+  { code, step, message, hint, output }: Failure,
+  paint: Paint,
+  withOutput = true,
+): string {
+  const lines = (text: string | undefined) =>
+    text ? text.split(/\r?\n/).map((line) => printable(line.replaceAll('\t', '  '))) : [];
+  return [
+    `${paint('red', code)}${step ? ` in ${step}` : ''}: ${lines(message).join('\n  ')}`,
+    ...lines(withOutput ? output : undefined).map((line) => paint('dim', `  | ${line}`)),
+    ...lines(hint).map((line) => `  ${line}`),
+  ].join('\n');
+}
+
+export function describeWarning(warning: string, paint: Paint): string {
+  return `${paint('yellow', 'warning')}: ${printable(warning)}`;
+}
+
+export function describeResult(result: Result, paint: Paint): string {
+  const { id, state, repo, pr, branch, head, base, host, workspace, agent, labels, ui, failure, warnings } = result;
+  const rows = Object.entries({
+    repo: repo && (pr === undefined ? repo : `${repo} #${pr}`),
+    branch,
+    head,
+    base: base && `${base.ref} at ${base.commit.slice(0, 12)}`,
+    host,
+    workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
+    agent: agent && (agent.signal ? `ended by ${agent.signal}` : `exited with ${String(agent.exitCode)}`),
+    labels: Object.entries(labels)
+      .map((pair) => pair.join('='))
+      .join(' '),
+    ui,
+  });
+  return [
+    `${paint('bold', id)} ${state}`,
+    ...table(rows.flatMap(([name, value]) => (value ? [[`  ${name}`, value]] : []))),
+    ...warnings.map((warning) => describeWarning(warning, paint)),
+    ...(failure ? [describeFailure(failure, paint)] : []),
+  ].join('\n');
+}
+
+/** Lines up columns. No cell can break out of its row. */
+export function table(rows: string[][]): string[] {
+  const cells = rows.map((row) => row.map(printable));
+  const width = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));
+  const widths = (cells[0] ?? []).map((_, column) => width(column));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .join('  ')
+      .trimEnd(),
+  );
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  return `${Math.floor(ms / 60_000)} min ${Math.floor((ms % 60_000) / 1000)} s`;
+}

@@ -1,0 +1,62 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { packageVersion } from '../system/package.ts';
+import type { Context } from './context.ts';
+import { addRequestFlags } from './request-flags.ts';
+
+type Action = (context: Context, ...args: never[]) => Promise<void>;
+
+/** The commands and their flags. Each one's code is loaded when it runs, so that `--help` loads none. */
+export function createProgram(context: Context): Command {
+  const program = new Command('slipway')
+    .description('Launch a coding agent on exactly the commit that was asked for.')
+    .version(packageVersion())
+    .exitOverride()
+    .configureOutput({ outputError: () => undefined });
+
+  const add = (usage: string, description: string, load: () => Promise<{ default: Action }>) => {
+    const command = program.command(usage).description(description);
+    if (usage !== 'worker') command.option('--json', 'print one JSON value, and nothing else, on standard output');
+    return command.action(async (...args: unknown[]) => {
+      await (await load()).default(context, ...(args as never[]));
+    });
+  };
+
+  addRequestFlags(
+    add('run', "launch, show the steps and the agent's output, and wait", () => import('./commands/run.ts')),
+  );
+  addRequestFlags(add('launch', 'launch, and return once the agent runs', () => import('./commands/launch.ts')));
+  addRequestFlags(
+    add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')),
+  );
+  add('wait <ids...>', 'wait until launches have ended', () => import('./commands/wait.ts'));
+  add('status <id>', 'show a launch', () => import('./commands/status.ts'));
+  add('list', 'list the launches', () => import('./commands/list.ts')).option(
+    '--limit <count>',
+    'the most to list',
+    count,
+    50,
+  );
+  add('logs <id>', 'print what the scripts and the agent printed', () => import('./commands/logs.ts')).option(
+    '-f, --follow',
+    'go on until the launch has ended',
+  );
+  add('stop <ids...>', 'stop launches, with all that they started', () => import('./commands/stop.ts'));
+  add('history <id>', "print a launch's workflow history as JSON", () => import('./commands/history.ts'));
+  add('replay [files...]', 'replay histories against this build', () => import('./commands/replay.ts')).option(
+    '--query <query>',
+    "replay the server's histories that match this Temporal list query",
+  );
+  add('worker', 'run a worker in the foreground', () => import('./commands/worker.ts'));
+  add('up', 'start the embedded Temporal server, its UI and a worker', () => import('./commands/up.ts')).option(
+    '--restart',
+    'restart them, with this environment; running agents go on',
+  );
+  add('down', 'stop the embedded stack; running agents go on', () => import('./commands/down.ts'));
+  add('doctor', 'check the set-up, and say how to mend it', () => import('./commands/doctor.ts'));
+  return program;
+}
+
+function count(value: string): number {
+  if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError('It must be 1 or more.');
+  return Number(value);
+}

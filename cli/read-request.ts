@@ -1,0 +1,95 @@
+import { createReadStream, existsSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { dirname, join, resolve } from 'node:path';
+import { readDocument } from '../contract/document.ts';
+import { invalidRequest, messageOf } from '../contract/failure.ts';
+import { isBlank, isMapping } from '../contract/parse.ts';
+import { parseChanges, parseRequest } from '../contract/parse-request.ts';
+import { isRelativePath } from '../contract/repo.ts';
+import { LIMITS, type LaunchRequest, type RequestChanges } from '../contract/request.ts';
+import { overlay } from '../contract/resume.ts';
+import { quoted } from '../contract/text.ts';
+import type { Context } from './context.ts';
+import type { RequestFlags } from './request-flags.ts';
+
+export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
+  const given = await gather(context, flags);
+  return parseRequest(isBlank(given.repo) ? { ...given, repo: enclosingRepository() } : given);
+}
+
+export async function readChanges(context: Context, flags: RequestFlags): Promise<RequestChanges> {
+  return parseChanges(await gather(context, flags));
+}
+
+/** The top of the checkout that the current folder is in. */
+export function enclosingRepository(): string | undefined {
+  for (let folder = process.cwd(); ; folder = dirname(folder)) {
+    if (existsSync(join(folder, '.git'))) return folder;
+    if (folder === dirname(folder)) return undefined;
+  }
+}
+
+/** The file's fields, with the flags on top. */
+async function gather({ command }: Context, flags: RequestFlags): Promise<Record<string, unknown>> {
+  const { file, env, label, refTimeout, setupTimeout, timeout, agent, prompt, secret, output, ...same } = flags;
+  delete same.json;
+  for (const field of ['repo', 'pr', 'branch', 'expectSha'] as const) {
+    // As from an unset variable. Taken as absent, it would launch on something else.
+    if (flags[field] !== undefined && isBlank(flags[field]))
+      throw invalidRequest(field, 'is empty.', 'Give it a value, or leave the flag out.');
+  }
+  const fromFlags = defined({
+    ...same,
+    agent: defined({ command: command.length > 0 ? command : undefined, name: agent, prompt }),
+    env: pairs('env', env),
+    labels: pairs('labels', label),
+    timeouts: defined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
+    secrets: secret,
+    outputs: output,
+  });
+  const request = overlay(file === undefined ? {} : await readFile(file), fromFlags ?? {});
+  return typeof request.repo === 'string' ? { ...request, repo: absolute(request.repo.trim()) } : request;
+}
+
+async function readFile(file: string): Promise<Record<string, unknown>> {
+  const refuse = (problem: string) => invalidRequest('file', `${file === '-' ? 'standard input' : file} ${problem}`);
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      if ((size += chunk.length) > LIMITS.fileBytes) break;
+    }
+  } catch (error) {
+    throw refuse(`cannot be read: ${messageOf(error)}`);
+  }
+  const document = readDocument(Buffer.concat(chunks), refuse) ?? {};
+  if (!isMapping(document)) throw refuse('must hold a mapping of fields, such as `repo: …`.');
+  return document;
+}
+
+function absolute(repo: string): string {
+  if (repo === '' || !isRelativePath(repo)) return repo;
+  const path = resolve(repo.replace(/^~(?=\/|$)/, homedir()));
+  if (existsSync(path) || existsSync(`${path}.git`)) return path;
+  const address = /^[^/.]+\.[^/]+\//.test(repo) ? `https://${repo}` : 'https://host/owner/name';
+  throw invalidRequest(
+    'repo',
+    `${quoted(repo)} is not a git URL, and there is no such folder.`,
+    `A URL looks like ${address}.`,
+  );
+}
+
+function pairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
+  const entries = given?.map((pair) => {
+    const at = pair.indexOf('=');
+    if (at <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);
+    return [pair.slice(0, at), pair.slice(at + 1)] as const;
+  });
+  return entries && Object.fromEntries(entries);
+}
+
+function defined(fields: Record<string, unknown>): Record<string, unknown> | undefined {
+  const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}

@@ -1,0 +1,75 @@
+import type { Command } from 'commander';
+
+export interface RequestFlags {
+  file?: string;
+  id?: string;
+  repo?: string;
+  pr?: string;
+  branch?: string;
+  base?: string;
+  expectSha?: string;
+  submodules?: boolean;
+  lfs?: boolean;
+  prepare?: string;
+  setup?: string;
+  cleanup?: string;
+  executor?: string;
+  credentials?: string;
+  keep?: string;
+  env?: string[];
+  label?: string[];
+  refTimeout?: string;
+  setupTimeout?: string;
+  timeout?: string;
+  agent?: string;
+  prompt?: string;
+  secret?: string[];
+  include?: string[];
+  output?: string[];
+  json?: boolean;
+}
+
+/** Known, so that the request's own check can say that this version lacks them. */
+const RESERVED = [
+  '--agent <name>',
+  '--prompt <text>',
+  '--trusted',
+  '--dirty',
+  '--detach',
+  '--group <name>',
+  '--owner <name>',
+];
+const RESERVED_LISTS = ['--secret <name>', '--include <pattern>', '--output <path>'];
+
+export function addRequestFlags(command: Command): void {
+  command
+    .usage(`${command.usage()} [-- command...]`)
+    .option('-f, --file <file>', 'a request as YAML or JSON, or - for standard input; flags override it')
+    .option('--id <id>', 'name the launch')
+    .option('--repo <repo>', "a git URL, a path, or a pull request's web address (default: this repository)")
+    .option('--pr <number>', 'select a pull request')
+    .option('--branch <name>', 'select a branch of origin; with --pr, name the local branch')
+    .option('--base <branch>', "the branch to compare with (default: the remote's HEAD)")
+    .option('--expect-sha <commit>', 'fail on any other commit')
+    .option('--submodules', 'check out submodules (the default)')
+    .option('--no-submodules', 'leave submodules out')
+    .option('--lfs', 'fetch Git LFS files (the default)')
+    .option('--no-lfs', 'leave Git LFS files as pointers')
+    .option('--prepare <script>', 'a shell script that replaces the built-in clone')
+    .option('--setup <script>', 'a shell script to run before the agent')
+    .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
+    .option('--executor <name>', 'where to run (default: local)')
+    .option('--credentials <mode>', "inherit: git uses the worker's own")
+    .option('--keep <when>', 'when the workspace stays: worked (the default), always or never')
+    .option('--env <name=value>', 'set a variable; it is visible in history', collect)
+    .option('--label <name=value>', 'add a note of your own', collect)
+    .option('--ref-timeout <duration>', 'wait this long for the ref to exist and match (default: 0s)')
+    .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
+    .option('--timeout <duration>', "the agent's deadline (default: none)");
+  for (const flags of RESERVED) command.addOption(command.createOption(flags).hideHelp());
+  for (const flags of RESERVED_LISTS) command.addOption(command.createOption(flags).argParser(collect).hideHelp());
+}
+
+function collect(value: string, earlier: string[] | undefined): string[] {
+  return [...(earlier ?? []), value];
+}

@@ -1,0 +1,78 @@
+import { usesEmbeddedStack } from '../../client/target.ts';
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { Failure } from '../../contract/result.ts';
+import { lastLines } from '../../contract/text.ts';
+import { readText } from '../../system/files.ts';
+import type { Environment, Home } from '../../system/home.ts';
+import { withLock } from '../../system/lock.ts';
+import { builtFile } from '../../system/package.ts';
+import { ifRunning, readServerState, readWorkerState, type WorkerState } from '../../system/services.ts';
+import { startDaemon, stopDaemon } from './daemon.ts';
+import { ensureServer, stopServer } from './server.ts';
+
+interface StartOptions {
+  restart?: boolean;
+  notify: (notice: string) => void;
+}
+
+/** Starts whatever part of the embedded stack is not running. Commands that race to do so take turns. */
+export async function startStack(home: Home, env: Environment, { restart, notify }: StartOptions) {
+  if (!usesEmbeddedStack(env)) {
+    throw new LaunchFailure(
+      'INVALID_REQUEST',
+      'A Temporal address is set, so no command would use the embedded stack.',
+      {
+        hint: 'Unset TEMPORAL_ADDRESS and TEMPORAL_PROFILE, or run `slipway worker` against that server.',
+      },
+    );
+  }
+  return withLock(home.lock('stack'), async () => {
+    if (restart) await stopBoth(home);
+    const before = await readServerState(home);
+    const server = await ensureServer(home, env, notify);
+    if (server.port !== before?.port) await stopWorker(home);
+    return { server, worker: (await embeddedWorker(home)) ?? (await startWorker(home, env)) };
+  });
+}
+
+/** Returns whether anything was running. */
+export function stopStack(home: Home): Promise<boolean> {
+  return withLock(home.lock('stack'), () => stopBoth(home));
+}
+
+async function stopBoth(home: Home): Promise<boolean> {
+  return [await stopWorker(home), await stopServer(home)].includes(true);
+}
+
+async function embeddedWorker(home: Home): Promise<WorkerState | undefined> {
+  const worker = ifRunning(await readWorkerState(home));
+  return worker?.isEmbedded ? worker : undefined;
+}
+
+async function stopWorker(home: Home): Promise<boolean> {
+  const worker = await embeddedWorker(home);
+  if (worker) await stopDaemon(worker.process);
+  return worker !== undefined;
+}
+
+async function startWorker(home: Home, env: Environment): Promise<WorkerState> {
+  const child = await startDaemon(
+    [process.execPath, builtFile('#cli'), 'worker'],
+    { ...env, SLIPWAY_HOME: home.root },
+    home.workerLog,
+    true,
+  );
+  const { failure } = await new Promise<{ failure?: Failure }>((resolve) => {
+    child.on('message', resolve).on('disconnect', () => {
+      resolve({});
+    });
+  });
+  if (child.connected) child.disconnect();
+  if (failure) throw LaunchFailure.from(failure);
+  const worker = await embeddedWorker(home);
+  if (worker) return worker;
+  throw new LaunchFailure('WORKER_FAILED', 'The embedded worker ended as it started.', {
+    hint: `Its log is ${home.workerLog}.`,
+    output: lastLines((await readText(home.workerLog)) ?? ''),
+  });
+}

@@ -1,0 +1,38 @@
+import { once } from 'node:events';
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { json } from 'node:stream/consumers';
+import { LaunchFailure, messageOf } from '../contract/failure.ts';
+import type { Failure } from '../contract/result.ts';
+import { readText } from '../system/files.ts';
+import { ifRunning, readWorkerState } from '../system/services.ts';
+import type { Session } from './session.ts';
+
+/** Asks the worker's gateway. Its address is looked up each time, since a restarted worker takes another port. */
+export async function askGateway(session: Session, path: string, signal = session.signal): Promise<IncomingMessage> {
+  const { gateway, home } = session;
+  const url = gateway.url ?? ifRunning(await readWorkerState(home))?.gateway;
+  if (url === undefined) throw gatewayUnavailable(`No worker is running in ${home.root}.`);
+  const token = gateway.token ?? (await readText(home.gatewayToken))?.trim() ?? '';
+
+  let response;
+  try {
+    const options = { headers: { authorization: `Bearer ${token}` }, agent: false, signal };
+    const request = (url.startsWith('https:') ? https : http).get(url.replace(/\/$/, '') + path, options);
+    // Once there is a response, errors reach its reader.
+    request.on('error', () => undefined);
+    [response] = (await once(request, 'response')) as [IncomingMessage];
+  } catch (error) {
+    signal.throwIfAborted();
+    throw gatewayUnavailable(`The worker's gateway at ${url} does not answer: ${messageOf(error)}.`);
+  }
+  if (response.statusCode === 200) return response;
+  const { failure } = ((await json(response).catch(() => undefined)) ?? {}) as { failure?: Failure };
+  throw failure ? LaunchFailure.from(failure) : gatewayUnavailable(`${url} is not a Slipway gateway.`);
+}
+
+export function gatewayUnavailable(message: string): LaunchFailure {
+  return new LaunchFailure('GATEWAY_UNAVAILABLE', message, {
+    hint: "Run this with the worker's SLIPWAY_HOME, or set SLIPWAY_GATEWAY_URL and SLIPWAY_GATEWAY_TOKEN.",
+  });
+}

@@ -1,0 +1,128 @@
+import { json } from 'node:stream/consumers';
+import { WorkflowNotFoundError } from '@temporalio/client';
+import { historyToJSON } from '@temporalio/common/proto-utils';
+import { LaunchFailure } from '../contract/failure.ts';
+import type { LogEntry } from '../contract/log.ts';
+import { parseChanges, parseId } from '../contract/parse-request.ts';
+import type { RequestChanges } from '../contract/request.ts';
+import type { Result } from '../contract/result.ts';
+import { hasEnded } from '../contract/steps.ts';
+import { requireLaunch } from './find.ts';
+import { askGateway } from './gateway.ts';
+import type { RunRef } from './history.ts';
+import { logEntries, type LogOptions } from './logs.ts';
+import { readRun, views, type Progress, type RunView } from './progress.ts';
+import { explained, guarded, type Session } from './session.ts';
+import { startResume } from './start.ts';
+import { readPending, requireTaken, requireWorker, unlessUnattended, type Pending } from './workers.ts';
+
+/** A handle on one launch. Every call rejects with a `LaunchFailure`. */
+export interface Launch {
+  readonly id: string;
+  /** The launch as it is now. */
+  status(): Promise<Result>;
+  /** Resolves once the agent runs, or has run. Rejects if the launch ends before that. */
+  started(): Promise<Result>;
+  /** Resolves however the launch ends: read `state`. It waits through restarts of the worker and of Temporal. */
+  result(): Promise<Result>;
+  /** The result so far and the step under way, at each change, until the launch has ended. */
+  watch(): AsyncIterable<Progress>;
+  pending(): Promise<Pending>;
+  /** What the scripts and the agent printed, as text. */
+  logs(options?: LogOptions): AsyncIterable<string>;
+  /** The same, with who printed each piece, and on which stream. */
+  logEntries(options?: LogOptions): AsyncIterable<LogEntry>;
+  /** Stops the launch, and resolves when it has ended. With no worker up, the stop is kept for one, and a warning says so. */
+  stop(): Promise<Result>;
+  /** Runs a finished launch again in its workspace, and resolves once the agent runs. */
+  resume(changes?: RequestChanges): Promise<Launch>;
+  /** As `resume`, but resolves as soon as Temporal has accepted it. */
+  startResume(changes?: RequestChanges): Promise<Launch>;
+  /** The workflow's history as JSON, for `slipway/testing` and `slipway replay`. */
+  history(): Promise<string>;
+}
+
+const STOP_PATIENCE_MS = 5000;
+
+/** `own` is the run that this handle started. Without one, it follows whichever is the launch's latest. */
+export function launchHandle(session: Session, id: string, own?: RunRef): Launch {
+  const current = async () => own ?? (await requireLaunch(session, id));
+  const taken = async () => {
+    if (own) await requireTaken(session, own);
+    return current();
+  };
+  const handleOf = ({ runId }: RunRef) => session.client.workflow.getHandle(id, runId);
+
+  const launch: Launch = {
+    id,
+    status: () => guarded(async () => withHostsWord(session, await requireLaunch(session, id))),
+    started: () => guarded(async () => awaitAgentStart(session, await taken())),
+    result: () => guarded(async () => withHostsWord(session, await readRun(session, await current(), true))),
+    async *watch() {
+      try {
+        for await (const { result, step } of views(session, await taken(), true)) yield { result, step };
+      } catch (error) {
+        throw explained(error);
+      }
+    },
+    pending: () => guarded(async () => readPending(session, await current())),
+    async *logs(options) {
+      for await (const { text } of launch.logEntries(options)) yield text;
+    },
+    async *logEntries(options = {}) {
+      try {
+        yield* logEntries(session, id, options);
+      } catch (error) {
+        throw explained(error);
+      }
+    },
+    stop: () =>
+      guarded(async () => {
+        const view = await requireLaunch(session, id);
+        if (hasEnded(view.result)) return withHostsWord(session, view);
+        await handleOf(view)
+          .cancel()
+          .catch((error: unknown) => {
+            if (!(error instanceof WorkflowNotFoundError)) throw error;
+          });
+        const ended = await unlessUnattended(session, view, STOP_PATIENCE_MS, (signal) =>
+          readRun(session, view, true, signal),
+        );
+        if (ended) return ended.result;
+        const warning = 'No worker is up. The stop is on record, and takes effect when one returns.';
+        return { ...view.result, warnings: [...view.result.warnings, warning] };
+      }),
+    async resume(changes) {
+      await (await launch.startResume(changes)).started();
+      return launch;
+    },
+    startResume: (changes = {}) =>
+      guarded(async () => {
+        const parsed = parseChanges(changes);
+        await requireWorker(session);
+        own = await startResume(session, parseId(id), parsed);
+        return launch;
+      }),
+    history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
+  };
+  return launch;
+}
+
+async function awaitAgentStart(session: Session, run: RunRef): Promise<Result> {
+  let last: Result | undefined;
+  for await ({ result: last } of views(session, run, true)) if (last.state === 'running' || last.agent) return last;
+  const stopped = { code: 'STOPPED', message: `The launch ${run.id} was stopped before its agent started.` } as const;
+  throw LaunchFailure.from(last?.failure ?? stopped, last);
+}
+
+/** A terminated workflow cannot tell how its launch was wound up. The host can, where its gateway is in reach. */
+async function withHostsWord(session: Session, { id, runId, result, wasCutOff }: RunView): Promise<Result> {
+  if (!wasCutOff) return result;
+  try {
+    const hosts = (await json(await askGateway(session, `/launches/${id}/result?runId=${runId}`))) as Result;
+    const warnings = [...new Set([...result.warnings, ...hosts.warnings])];
+    return { ...hosts, state: result.state, failure: undefined, steps: result.steps, ui: result.ui, warnings };
+  } catch {
+    return result;
+  }
+}

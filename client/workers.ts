@@ -1,0 +1,94 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { LaunchFailure } from '../contract/failure.ts';
+import { quoted } from '../contract/text.ts';
+import { eventPages, firstPayload, type RunRef } from './history.ts';
+import type { Session } from './session.ts';
+
+/** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
+const STALE_POLLER_MS = 90_000;
+const WORKER_WAIT_MS = 3000;
+const FIRST_TASK_WAIT_MS = 15_000;
+const SCHEDULED = 1;
+
+export const WORKER_HINT = 'Start one with `slipway worker`, against the same server, namespace and task queue.';
+
+/** What a run is doing right now, which its history does not hold. */
+export interface Pending {
+  /** The latest line of git's progress. */
+  progress?: string;
+  /** How long the next piece of work has waited for a worker to take it. */
+  unattendedMs: number;
+}
+
+export async function countWorkers({ client, taskQueue }: Session): Promise<number> {
+  const { pollers } = await client.workflowService.describeTaskQueue({
+    namespace: client.options.namespace,
+    taskQueue: { name: taskQueue },
+  });
+  return pollers.filter(({ lastAccessTime }) => ageOf(lastAccessTime) < STALE_POLLER_MS).length;
+}
+
+/** For calls that wait for an answer, which without a worker would never come. */
+export async function requireWorker(session: Session): Promise<void> {
+  const deadline = Date.now() + WORKER_WAIT_MS;
+  while ((await countWorkers(session)) === 0) {
+    if (Date.now() > deadline) throw noWorker(session, 'Nothing was started.');
+    await sleep(50);
+  }
+}
+
+function noWorker({ taskQueue }: Session, consequence: string): LaunchFailure {
+  return new LaunchFailure('NO_WORKER', `No worker is polling the task queue ${quoted(taskQueue)}. ${consequence}`, {
+    hint: WORKER_HINT,
+  });
+}
+
+export async function readPending(session: Session, { id, runId }: RunRef): Promise<Pending> {
+  const { raw } = await session.client.workflow.getHandle(id, runId).describe();
+  const activity = raw.pendingActivities?.at(-1);
+  const waiting = [raw.pendingWorkflowTask, activity].filter((task) => Number(task?.state) === SCHEDULED);
+  const progress = await firstPayload(session, activity?.heartbeatDetails);
+  return {
+    progress: typeof progress === 'string' ? progress : undefined,
+    unattendedMs: Math.max(0, ...waiting.map((task) => ageOf(task?.scheduledTime))),
+  };
+}
+
+/** Waits for `work`, but gives up with `undefined` once the run has waited `limitMs` for a worker. */
+export async function unlessUnattended<T>(
+  session: Session,
+  run: RunRef,
+  limitMs: number,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T | undefined> {
+  const done = new AbortController();
+  const { signal } = done;
+  const watch = async () => {
+    for (;;) {
+      await sleep(1000, undefined, { signal });
+      const pending = await readPending(session, run).catch(() => undefined);
+      if (pending && pending.unattendedMs >= limitMs) return undefined;
+    }
+  };
+  try {
+    return await Promise.race([work(signal), watch()]);
+  } finally {
+    done.abort();
+  }
+}
+
+/** Temporal lists a killed worker for a while, so only a run that nobody takes proves that there is none. */
+export async function requireTaken(session: Session, run: RunRef): Promise<void> {
+  const isTaken = await unlessUnattended(session, run, FIRST_TASK_WAIT_MS, async (signal) => {
+    for await (const events of eventPages(session, run, true, signal)) {
+      if (events.some((event) => event.workflowTaskStartedEventAttributes)) break;
+    }
+    return true;
+  });
+  if (!isTaken)
+    throw noWorker(session, `${run.id} is queued, and goes on when one returns; \`slipway stop ${run.id}\` drops it.`);
+}
+
+function ageOf(time: { seconds?: unknown } | null | undefined): number {
+  return time ? Date.now() - Number(time.seconds) * 1000 : 0;
+}
