@@ -30,6 +30,7 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
     stayFor(new Promise((resolve) => socket.on('close', resolve)));
     receive(socket, (message) => {
       const question = message as Question;
+      if (!Object.hasOwn(supervisor, question.method)) throw new Error('That is no question.');
       const answered = answer(supervisor, socket, question);
       // A stop is seen through, even if the worker that asked for it dies.
       if (question.method === 'stop') stayFor(answered);

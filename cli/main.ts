@@ -23,9 +23,9 @@ try {
 } catch (error) {
   if (!(error instanceof CommanderError)) output.fail(error);
   else if (error.exitCode !== 0) {
+    const isAgent = error.code === 'commander.excessArguments' && ['run', 'launch', 'resume'].includes(own[0] ?? '');
+    const hint = isAgent ? "The agent's command goes after `--`." : '`slipway --help` lists the commands and flags.';
     const message = error.code === 'commander.help' ? 'No command was given.' : error.message.replace(/^error: /, '');
-    output.fail(
-      new LaunchFailure('INVALID_REQUEST', message, { hint: '`slipway --help` lists the commands and flags.' }),
-    );
+    output.fail(new LaunchFailure('INVALID_REQUEST', message, { hint }));
   }
 }

@@ -10,6 +10,8 @@ export interface Problem {
 
 const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, false: false, no: false, off: false };
 
+const UNITS: Record<string, string> = { string: ' characters', array: ' entries' };
+
 const KINDS: Record<string, string> = {
   string: 'text',
   boolean: 'true or false',
@@ -87,7 +89,7 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
       return `must be one of ${known.join(', ')}. ${hint.startsWith('Did') ? hint : ''}`.trim();
     }
     case 'too_big': {
-      const unit = { string: ' characters', array: ' entries' }[issue.origin] ?? '';
+      const unit = UNITS[issue.origin] ?? '';
       return `is over the limit of ${issue.maximum}${unit}.`;
     }
     default:

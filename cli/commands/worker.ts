@@ -30,6 +30,7 @@ export default async function worker({ env, output }: Context): Promise<void> {
     started = await startWorker({ env });
   } catch (error) {
     process.send?.({ failure: toFailure(error) });
+    await Runtime.instance().shutdown();
     throw error;
   }
   const { host, taskQueue, gateway, done } = started;

@@ -5,6 +5,7 @@ import type { Run } from '../runs/run.ts';
 import { baseNotFound, emptyRepository, findBase } from './base.ts';
 import { objectFormatOf } from './git.ts';
 import { withMirror, type Mirror } from './mirror.ts';
+import { configSection } from './settings.ts';
 
 /** Makes the workspace a whole repository with origin's history, no local branch and no files. Returns the base. */
 export async function cloneFromMirror(run: Run): Promise<string> {
@@ -36,6 +37,8 @@ async function copyMirror({ machine, git, workspace, request }: Run, { path, ref
   const packedRefs = [...refs].map(
     ([ref, object]) => `${object} ${ref.replace(/^refs\/heads\//, 'refs/remotes/origin/')}\n`,
   );
+  const origin = configSection('remote', 'origin', { url: request.repo, fetch: '+refs/heads/*:refs/remotes/origin/*' });
+  const config = (await machine.read(inGitDir('config'))) ?? '';
   const shallow = await machine.read(join(path, 'shallow'));
   await allOf([
     // Copies, since through a hard link one workspace could change what the next one checks out.
@@ -44,6 +47,6 @@ async function copyMirror({ machine, git, workspace, request }: Run, { path, ref
     shallow !== undefined && machine.write(inGitDir('shallow'), shallow),
     machine.makeFolder(inGitDir('hooks')),
     machine.makeFolder(inGitDir('info')),
-    git.checkout(workspace).run(['remote', 'add', '--', 'origin', request.repo]),
+    machine.write(inGitDir('config'), config + origin),
   ]);
 }

@@ -9,7 +9,7 @@ const REFUSED =
 const UNREACHABLE =
   /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
-const DAMAGED =
+export const DAMAGED =
   /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
 const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
 

@@ -3,7 +3,7 @@ import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
 import { secretsIn, select } from '../environment.ts';
-import { gitFailure } from './failure.ts';
+import { DAMAGED, gitFailure } from './failure.ts';
 import { configArguments, gitEnvironment, identityEnvironment, WORKER_MARKER } from './settings.ts';
 
 export interface GitOptions {
@@ -20,6 +20,8 @@ export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
   env?: Environment;
   config?: Record<string, string>;
   failsAs?: FailureCode;
+  /** Fail when git complains of a damaged repository, even if it then carries on. */
+  refusesDamage?: boolean;
 }
 
 /** Git in one place. Each call answers with the standard output, less its last line break. */
@@ -66,7 +68,8 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
         signal,
         ...(isRemote && { stallMs, onStderr: reportProgress }),
       });
-      if (ran.status === 0) return ran.stdout.replace(/\n$/, '');
+      if (ran.status === 0 && !(options.refusesDamage && DAMAGED.test(ran.stderr)))
+        return ran.stdout.replace(/\n$/, '');
       if (mayFail && typeof ran.status === 'number') return undefined;
       const what = `git ${args[0] ?? ''}${isRemote ? ` of ${remote}` : ''}`;
       throw gitFailure(ran, { what, failsAs: options.failsAs ?? failsAs, isRemote, secrets: secretsIn(machine.env) });

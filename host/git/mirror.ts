@@ -43,13 +43,13 @@ async function refresh({ machine, git, request }: Run, path: string, isWarm: boo
     else {
       await machine.remove(path);
       await machine.makeFolder(dirname(path));
-      const flags = ['--bare', '--no-local', '--progress', '--template=', '--origin=origin'];
+      const flags = ['--bare', '--no-local', '--progress', '--template=', '--origin=slipway-mirror'];
       await git.outside.reach(repo, ['clone', ...flags, '--', repo, path]);
       isSound = true;
     }
     // The remote is asked every time, so a caller that it refuses gets nothing from the cache.
     const sources = [...(isWarm ? EVERY_BRANCH_AND_TAG : []), ...pulls];
-    if (sources.length > 0) await mirror.reach(repo, fetchArguments(repo, sources));
+    if (sources.length > 0) await mirror.reach(repo, fetchArguments(repo, sources), { refusesDamage: true });
     return await readRefs(mirror, ['refs/heads', 'refs/tags', ...pulls.map(({ local }) => local)]);
   } catch (error) {
     isSound &&= !isDamage(error);

@@ -61,3 +61,10 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
 export function identityEnvironment({ name, email } = { name: 'Slipway', email: 'slipway@localhost' }): Environment {
   return { GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_COMMITTER_NAME: name, GIT_COMMITTER_EMAIL: email };
 }
+
+/** A section of a git configuration file, with its values quoted. */
+export function configSection(name: string, subsection: string | undefined, values: Record<string, string>): string {
+  const quote = (text: string) => `"${text.replace(/["\\]/g, '\\$&')}"`;
+  const lines = Object.entries(values).map(([key, value]) => `\t${key} = ${quote(value)}\n`);
+  return `[${name}${subsection === undefined ? '' : ` ${quote(subsection)}`}]\n${lines.join('')}`;
+}

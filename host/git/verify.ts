@@ -1,17 +1,16 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
-import { allOf } from '../../system/promises.ts';
 import type { Checkout } from '../records/record.ts';
 import type { Repository } from './git.ts';
 
 /** Proves that the workspace is on the branch and at the commit. It only reads. */
 export async function proveHead(repository: Repository, { branch, head }: Checkout): Promise<void> {
-  const [commit, ref] = await allOf([
-    repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD']),
-    repository.ask(['symbolic-ref', '--quiet', 'HEAD']),
-  ]);
-  if (commit === head && ref === `refs/heads/${branch}`) return;
+  // The star says that HEAD is on this branch, so one process proves both.
+  const proof = await repository.ask(['for-each-ref', '--format=%(HEAD)%(objectname)', `refs/heads/${branch}`]);
+  if (proof === `*${head}`) return;
 
+  const commit = await repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD']);
+  const ref = await repository.ask(['symbolic-ref', '--quiet', 'HEAD']);
   const where = ref === undefined ? 'on no branch' : `on ${quoted(ref.replace(/^refs\/heads\//, ''))}`;
   const message = `The workspace should be at ${head} on ${quoted(branch)}, but is at ${commit ?? 'no commit'} ${where}.`;
   throw new LaunchFailure('HEAD_MISMATCH', message, {

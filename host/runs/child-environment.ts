@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { Environment } from '../../system/home.ts';
 import { allowListed, inherited, select } from '../environment.ts';
 import { READ_ONLY_URL } from '../git/checkout.ts';
+import { configSection } from '../git/settings.ts';
 import type { Run } from './run.ts';
 
 /** What leads git to the host's configuration, and so to its credential helpers. */
@@ -34,14 +35,13 @@ async function strangersEnvironment({ machine, scratch, git, request }: Run): Pr
   const config = join(home, '.gitconfig');
   if (!(await machine.kindOf(config))) {
     const user = await git.user();
-    const value = (text: string) => `"${text.replace(/["\\]/g, '\\$&')}"`;
-    const lines = [
+    const sections = [
       // An empty helper also drops those of the system's configuration.
-      '[credential]\n\thelper =',
-      `[url ${value(READ_ONLY_URL)}]\n\tpushInsteadOf = ${value(request.repo)}`,
-      ...(user ? [`[user]\n\tname = ${value(user.name)}\n\temail = ${value(user.email)}`] : []),
+      configSection('credential', undefined, { helper: '' }),
+      configSection('url', READ_ONLY_URL, { pushInsteadOf: request.repo }),
+      user ? configSection('user', undefined, user) : '',
     ];
-    await machine.write(config, `${lines.join('\n')}\n`);
+    await machine.write(config, sections.join(''));
   }
   return { ...allowListed(machine.env), HOME: home, GIT_TERMINAL_PROMPT: '0' };
 }

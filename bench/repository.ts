@@ -1,0 +1,31 @@
+import { createHash } from 'node:crypto';
+import { emptyRemote, gitWith } from '../test/support/git.ts';
+
+/** A repository with `main`, and pull request 1 on top of it. The same sizes give the same content. */
+export function generateRepository(path: string, files: number, commits: number): void {
+  const remote = emptyRemote(path);
+  const data = (text: string) => `data ${text.length}\n${text}\n`;
+  const line = (seed: string) => `export const v${createHash('sha1').update(seed).digest('hex')} = '${seed}';\n`;
+  // About 5 kB of source-like text, of which a change rewrites a few lines.
+  const file = (index: number, version: number) => {
+    const lines = Array.from({ length: 70 }, (_, at) =>
+      line(`${index}:${at}:${(at + version) % 14 === 0 ? version : 0}`),
+    );
+    return `M 644 inline src/${index % 40}/${index}.ts\n${data(lines.join(''))}`;
+  };
+  const commit = (ref: string, number: number, changes: string[], from = '') =>
+    `commit ${ref}\ncommitter Bench <bench@example.com> ${1_700_000_000 + number} +0000\n${data(`Change ${number}`)}${from}${changes.join('')}`;
+  const changes = (number: number) => [1, 2, 3, 4].map((step) => file((number * 37 + step * 211) % files, number));
+
+  const stream = [
+    commit(
+      'refs/heads/main',
+      0,
+      Array.from({ length: files }, (_, index) => file(index, 0)),
+    ),
+  ];
+  for (let number = 1; number < commits; number++) stream.push(commit('refs/heads/main', number, changes(number)));
+  stream.push(commit('refs/pull/1/head', commits, changes(commits), 'from refs/heads/main\n'));
+  gitWith(path, ['fast-import', '--quiet'], stream.join(''));
+  remote.git('repack', '-a', '-d', '-f', '-q');
+}

@@ -1,0 +1,33 @@
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { connect } from '../dist/client/index.js';
+import { startForge } from '../test/support/forge.ts';
+
+export type Rig = Awaited<ReturnType<typeof startRig>>;
+
+/** The embedded stack as a user has it, in a folder of its own, and a forge on loopback. */
+export async function startRig() {
+  const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
+  const env = { ...process.env, SLIPWAY_HOME: join(root, 'home'), TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
+  const cli = (...args: string[]) =>
+    execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });
+  const [slipway, forge] = [await connect({ env }), await startForge(root)];
+  const workerPid = (): number => JSON.parse(readFileSync(join(root, 'home/worker.json'), 'utf8')).process.pid;
+  return {
+    root,
+    cli,
+    slipway,
+    forge,
+    workerPid,
+    /** The worker's resident set, in MB. */
+    workerMemory: async () => (Number((await execa`ps -o rss= -p ${workerPid()}`).stdout) * 1024) / 1e6,
+    async close() {
+      await slipway.close();
+      forge.close();
+      await cli('down');
+      rmSync(root, { recursive: true, force: true });
+    },
+  };
+}

@@ -1,0 +1,68 @@
+import { readdirSync } from 'node:fs';
+import { afterAll, expect, test } from '@jest/globals';
+import type { ProcessSpec } from '../../agentctl/protocol.ts';
+import { createSupervisors } from '../../host/runs/supervisors.ts';
+import { localMachine } from '../../system/local-machine.ts';
+import { useSandbox } from '../support/sandbox.ts';
+import { linesOf, until } from '../support/wait.ts';
+
+const supervisors = createSupervisors();
+afterAll(() => supervisors.hangUpAll());
+const sandbox = useSandbox();
+
+function supervise(script: string) {
+  const [folder, log, sockets] = [sandbox.path(), sandbox.path(), sandbox.path()];
+  const machine = localMachine(sandbox.env, sockets);
+  const spec: ProcessSpec = {
+    name: 'agent',
+    argv: ['sh', '-c', script],
+    cwd: '/',
+    env: sandbox.env,
+    log,
+    secrets: [],
+    hasGate: false,
+    graceMs: 0,
+  };
+  const printed = () =>
+    linesOf(log)
+      .map((line) => JSON.parse(line).text)
+      .join('');
+  return {
+    supervisor: supervisors.of(machine, folder, new AbortController().signal),
+    machine,
+    spec,
+    folder,
+    sockets,
+    printed,
+  };
+}
+
+test('a process starts once, and a later agentctl still knows its exit', async () => {
+  const { supervisor, spec, folder, sockets, printed } = supervise('echo once; exit 4');
+  await Promise.all([supervisor.start(spec), supervisor.start(spec)]);
+  const exit = { kind: 'exited', exitCode: 4, timedOut: false, output: 'once' };
+  expect(await supervisor.awaitExit(spec)).toEqual(exit);
+
+  supervisors.hangUp(folder);
+  await until(() => readdirSync(sockets).length === 0);
+  expect([await supervisor.start(spec), printed()]).toEqual([exit, 'once\n']);
+});
+
+test('all that a process printed is in the log when its exit is told, with characters whole', async () => {
+  const { supervisor, spec, printed } = supervise('yes é🚀 | head -n 200000; sleep 600 &');
+  await supervisor.start(spec);
+  await supervisor.awaitExit(spec);
+  expect(printed() === 'é🚀\n'.repeat(200_000)).toBe(true);
+  expect((await supervisor.stop({ graceMs: 0 })).survivors).toEqual([]);
+});
+
+test('a caller that sends nonsense is hung up on, and the process is not disturbed', async () => {
+  const { supervisor, machine, spec, folder } = supervise('exec sleep 600');
+  await supervisor.start(spec);
+  for (const nonsense of ['{not json\n', 'null\n']) {
+    const stream = await machine.reachAgentctl(folder, {});
+    stream.resume().write(nonsense);
+    await until(() => stream.closed);
+  }
+  expect((await supervisor.stop({ graceMs: 5000 })).exits.agent).toMatchObject({ kind: 'exited', signal: 'SIGTERM' });
+});

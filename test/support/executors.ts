@@ -1,0 +1,22 @@
+import type { Remote } from './git.ts';
+import type { Sandbox } from './sandbox.ts';
+
+/** What the shared suites need to know of an executor. */
+export interface Subject {
+  executor: string;
+  /** The request's fields for a launch whose origin is `remote`. */
+  on(sandbox: Sandbox, remote: Remote): { repo: string; executor: string };
+  /** The branch that the workspace is on, where the selection's local branch would be `name`. */
+  branch(id: string, name: string): string;
+}
+
+const ALL: Subject[] = [
+  { executor: 'local', on: (_, remote) => ({ repo: remote.path, executor: 'local' }), branch: (_, name) => name },
+];
+
+export const LOCAL = ALL[0] as Subject;
+
+/** `npm test` runs the shared suites on `local`. TEST_EXECUTORS names others, with commas between them. */
+export const SUBJECTS = ALL.filter(({ executor }) =>
+  (process.env.TEST_EXECUTORS ?? 'local').split(',').includes(executor),
+);

@@ -1,0 +1,68 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+
+export interface Forge {
+  url: string;
+  /** The bytes that it has sent. */
+  sent: number;
+  /** The paths that it was asked for. */
+  asked: string[];
+  /** Set it to ask for basic authentication, as `user:password`. */
+  login?: string;
+  /** Set it to accept requests and never answer them. */
+  isHanging?: boolean;
+  close(): void;
+}
+
+/** Serves the repositories under `root` on loopback, through the real `git http-backend`. */
+export async function startForge(root: string): Promise<Forge> {
+  const server = createServer((request, response) => {
+    forge.asked.push(request.url ?? '');
+    if (forge.isHanging) return;
+    if (forge.login && request.headers.authorization !== `Basic ${btoa(forge.login)}`) {
+      response.writeHead(401, { 'www-authenticate': 'Basic realm="forge"' }).end();
+    } else backend(root, forge, request, response);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const forge: Forge = {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    sent: 0,
+    asked: [],
+    close: () => server.close().closeAllConnections(),
+  };
+  return forge;
+}
+
+function backend(root: string, forge: Forge, request: IncomingMessage, response: ServerResponse): void {
+  const { pathname, search } = new URL(request.url ?? '', forge.url);
+  const { headers, method } = request;
+  const env = {
+    PATH: process.env.PATH,
+    GIT_PROJECT_ROOT: root,
+    GIT_HTTP_EXPORT_ALL: '1',
+    GIT_PROTOCOL: headers['git-protocol'] as string,
+    PATH_INFO: decodeURIComponent(pathname),
+    QUERY_STRING: search.slice(1),
+    REQUEST_METHOD: method,
+    CONTENT_TYPE: headers['content-type'],
+    HTTP_CONTENT_ENCODING: headers['content-encoding'],
+  };
+  const child = spawn('git', ['http-backend'], { env, stdio: ['pipe', 'pipe', 'ignore'] });
+  request.pipe(child.stdin).on('error', () => undefined);
+  response.on('close', () => child.stdout.destroy());
+
+  let head = Buffer.alloc(0);
+  child.stdout.on('data', (chunk: Buffer) => {
+    forge.sent += chunk.length;
+    if (response.headersSent) return void response.write(chunk);
+    head = Buffer.concat([head, chunk]);
+    const end = head.indexOf('\r\n\r\n');
+    if (end < 0) return;
+    const fields = head.subarray(0, end).toString().split('\r\n');
+    const { Status = '200', ...rest } = Object.fromEntries(fields.map((field) => field.split(': ')));
+    response.writeHead(parseInt(Status), rest).write(head.subarray(end + 4));
+  });
+  child.stdout.on('end', () => response.end());
+}

@@ -1,0 +1,73 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+
+const ENV = {
+  PATH: process.env.PATH,
+  GIT_CONFIG_GLOBAL: '/dev/null',
+  GIT_CONFIG_NOSYSTEM: '1',
+  GIT_AUTHOR_NAME: 'Test',
+  GIT_AUTHOR_EMAIL: 'test@example.com',
+  GIT_COMMITTER_NAME: 'Test',
+  GIT_COMMITTER_EMAIL: 'test@example.com',
+};
+
+/** Plain git, which shares no code with the product's. */
+export function git(cwd: string | undefined, ...args: string[]): string {
+  return gitWith(cwd, args);
+}
+
+export function gitWith(cwd: string | undefined, args: string[], input?: string | Buffer): string {
+  if (cwd === undefined) throw new Error('There is no folder to run git in.');
+  const options = { cwd, env: ENV, input, encoding: 'utf8', stdio: 'pipe', maxBuffer: Infinity } as const;
+  return execFileSync('git', ['-c', 'safe.directory=*', ...args], options).replace(/\n$/, '');
+}
+
+export function writeFiles(folder: string, files: Record<string, string | Buffer>): void {
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+}
+
+export type Files = Record<string, string | { submodule: string }>;
+export type Remote = ReturnType<typeof emptyRemote>;
+
+export function emptyRemote(path: string, head = 'main', ...options: string[]) {
+  git('/', 'init', '--quiet', '--bare', '--template=', `--initial-branch=${head}`, ...options, path);
+  let count = 0;
+  return {
+    path,
+    git: (...args: string[]) => git(path, ...args),
+    /** Makes a commit, and forces `ref` to it. No other ref leads to it, just as with a fork's work. */
+    commit(ref: string, files: Files, ...parents: string[]): string {
+      const data = (text: string) => `data ${Buffer.byteLength(text)}\n${text}`;
+      const lines = [
+        `reset ${ref}`,
+        `commit ${ref}\nmark :1\ncommitter Test <test@example.com> ${1_700_000_000 + ++count} +0000`,
+        data(`Commit ${count} of ${path}`),
+        ...parents.map((parent, index) => `${index === 0 ? 'from' : 'merge'} ${parent}`),
+        ...Object.entries(files).map(([name, file]) =>
+          typeof file === 'string' ? `M 644 inline ${name}\n${data(file)}` : `M 160000 ${file.submodule} ${name}`,
+        ),
+        '\nget-mark :1\n',
+      ];
+      return gitWith(path, ['fast-import', '--quiet', '--force'], lines.join('\n'));
+    },
+  };
+}
+
+/** `main` has two commits. Pull request 7 comes from a fork, and branched off at the first. */
+export function sampleRemote(path: string) {
+  const remote = emptyRemote(path);
+  const root = remote.commit('refs/heads/main', {
+    'README.md': 'one\n',
+    'a.txt': 'a\n',
+    '.gitignore': '.env*\n*.log\n',
+  });
+  const main = remote.commit('refs/heads/main', { 'README.md': 'two\n' }, root);
+  const pr = remote.commit('refs/pull/7/head', { 'fork.txt': 'from a fork\n' }, root);
+  return { ...remote, root, main, pr };
+}
+
+export type SampleRemote = ReturnType<typeof sampleRemote>;

@@ -1,0 +1,17 @@
+// Starts the Temporal server that the test files share. Each has a task queue and a worker of its own on it.
+import { mkdtemp } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { ensureServer } from '../../dist/cli/stack/server.js';
+import { ensureTemporalCli } from '../../dist/cli/stack/temporal-cli.js';
+import { homeAt } from '../../dist/system/home.js';
+
+export default async function setUp() {
+  const cache = homeAt(join(import.meta.dirname, '../../node_modules/.cache/slipway'));
+  process.env.SLIPWAY_TEMPORAL_BIN = await ensureTemporalCli(cache, process.env, console.error);
+
+  const home = homeAt(await mkdtemp(join(tmpdir(), 'slipway-temporal-')));
+  const { port } = await ensureServer(home, process.env, console.error);
+  process.env.TEST_TEMPORAL_HOME = home.root;
+  process.env.TEST_TEMPORAL_ADDRESS = `127.0.0.1:${port}`;
+}

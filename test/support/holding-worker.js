@@ -1,0 +1,37 @@
+// A worker that stands still at chosen points, so that a test can kill it exactly there.
+// A launch's id names the point: <moment>-<step>-<anything>. Reaching it makes a file of that id in $HELD.
+import fs from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { startWorker } from 'slipway/worker';
+
+function hold(id, moment, step) {
+  if (!id.startsWith(`${moment}-${step}-`)) return undefined;
+  fs.writeFileSync(join(process.env.HELD, id), '');
+  return new Promise(() => undefined);
+}
+
+// "unrecorded": the step's effect is complete, and the record that says so is about to replace the old one.
+const { rename } = fs;
+fs.rename = (from, to, done) => {
+  const run = basename(to) === 'record.json' && JSON.parse(fs.readFileSync(from, 'utf8')).runs.at(-1);
+  const last = run && Object.values(run.steps).at(-1);
+  const step = run?.end ? run.end.result.steps.at(-1).name : last?.outcome && last.name;
+  if (!hold(basename(dirname(to)), 'unrecorded', step)) rename(from, to, done);
+};
+
+const interceptor = ({ info }) => ({
+  inbound: {
+    async execute(input, next) {
+      const [id] = info.workflowExecution.workflowId.split('/');
+      await hold(id, 'before', info.activityType);
+      try {
+        return await next(input);
+      } finally {
+        await hold(id, 'after', info.activityType);
+      }
+    },
+  },
+});
+
+await startWorker({ interceptors: { activity: [interceptor] } });
+process.send({});

@@ -1,0 +1,20 @@
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+export function which(name: string): string {
+  return execFileSync('sh', ['-c', `command -v ${name}`], { encoding: 'utf8' }).trim();
+}
+
+/** A folder for PATH that has these real programs, and no other. */
+export function onlyPrograms(folder: string, names: string[]): string {
+  mkdirSync(folder);
+  for (const name of names) symlinkSync(which(name), join(folder, name));
+  return folder;
+}
+
+export function writeProgram(folder: string, name: string, script: string): string {
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
+  return join(folder, name);
+}

@@ -1,0 +1,93 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { afterAll, beforeAll } from '@jest/globals';
+import { Client, Connection } from '@temporalio/client';
+import { connect, type LaunchRequest, type Slipway } from '../../client/index.ts';
+import type { ConfigInput } from '../../contract/config.ts';
+import type { Environment } from '../../system/home.ts';
+import { writeFiles } from './git.ts';
+import { CLI, useSandbox } from './sandbox.ts';
+import { collect } from './wait.ts';
+
+export type Site = ReturnType<typeof useSite>;
+export type Draft = Partial<LaunchRequest> & { repo: string };
+
+interface SiteOptions {
+  timing?: ConfigInput['timing'];
+  env?: Environment;
+  /** Default: true. */
+  hasWorker?: boolean;
+}
+
+export const sh = (script: string) => ({ command: ['sh', '-ec', script] });
+
+/** A sandbox with a real worker process, on a task queue of its own at the shared Temporal server. */
+export function useSite({ timing, env, hasWorker = true }: SiteOptions = {}) {
+  const taskQueue = `test-${randomUUID()}`;
+  const address = process.env.TEST_TEMPORAL_ADDRESS;
+  let worker: ChildProcess | undefined;
+  let slipway: Slipway;
+  let client: Client;
+
+  // Before the sandbox's own hook, which removes the folder.
+  afterAll(async () => {
+    await site.killWorker();
+    await slipway.close();
+    await client.connection.close();
+  });
+  const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...env });
+  writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify({ timing: { stopGrace: '500ms', ...timing } }) });
+  beforeAll(async () => {
+    client = new Client({ connection: await Connection.connect({ address }) });
+    slipway = await connect({ client, env: sandbox.env });
+    if (hasWorker) await site.startWorker();
+  });
+
+  const site = {
+    ...sandbox,
+    taskQueue,
+    get slipway() {
+      return slipway;
+    },
+    get client() {
+      return client;
+    },
+    /** An id that no other test has, on any task queue. */
+    id: (name = 'launch') => `${name}-${randomUUID().slice(0, 8)}`,
+    start: (draft: Draft) => slipway.start({ agent: { command: ['true'] }, ...draft }),
+    run: async (draft: Draft) => (await site.start(draft)).result(),
+    log: async (id: string) => (await collect(slipway.get(id).logs())).join(''),
+
+    async startWorker({ program = [CLI, 'worker'], env: more = {} }: { program?: string[]; env?: Environment } = {}) {
+      const child = spawn(process.execPath, program, {
+        env: { ...sandbox.env, ...more },
+        stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+      });
+      worker = child;
+      let printed = '';
+      child.stderr?.on('data', (chunk: Buffer) => (printed += chunk.toString()));
+      const [word] = await Promise.race([once(child, 'message'), once(child, 'exit')]);
+      if (typeof word !== 'object' || word?.failure)
+        throw new Error(`The worker did not start: ${JSON.stringify(word)} ${printed}`);
+      child.disconnect();
+      return child;
+    },
+    async killWorker(signal: NodeJS.Signals = 'SIGKILL') {
+      const child = worker;
+      worker = undefined;
+      if (child?.kill(signal)) await once(child, 'exit');
+    },
+
+    /** The activities of a launch's latest run, as the Temporal UI lists them. */
+    async activities(id: string) {
+      const events = (await client.workflow.getHandle(id).fetchHistory()).events ?? [];
+      return events.flatMap(({ activityTaskScheduledEventAttributes: scheduled, userMetadata }) => {
+        const summary = Buffer.from(userMetadata?.summary?.data ?? []).toString();
+        return scheduled ? [{ name: scheduled.activityType?.name, summary: JSON.parse(summary) as string }] : [];
+      });
+    },
+    activityNames: async (id: string) => (await site.activities(id)).map(({ name }) => name),
+  };
+  return site;
+}

@@ -1,0 +1,38 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { identify } from '../../system/process-table.ts';
+
+/** Waits until `look` gives something truthy, and returns that. */
+export async function until<T>(look: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {
+  const deadline = Date.now() + limitMs;
+  for (;;) {
+    const seen = await look();
+    if (seen) return seen;
+    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${look.toString()}`);
+    await sleep(25);
+  }
+}
+
+export function linesOf(path: string): string[] {
+  return existsSync(path) ? readFileSync(path, 'utf8').split('\n').filter(Boolean) : [];
+}
+
+/** The process id that a script has written to a file. */
+export async function pidIn(path: string): Promise<number> {
+  return Number(await until(() => linesOf(path)[0]));
+}
+
+export function isRunning(pid: number): boolean {
+  return identify(pid) !== undefined;
+}
+
+/** Shell code that waits for a file to exist. */
+export function awaitFile(path: string): string {
+  return `until [ -e '${path}' ]; do sleep 0.05; done`;
+}
+
+export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
+  const all = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
