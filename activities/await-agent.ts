@@ -1,5 +1,17 @@
 import { awaitAgentProcess } from '../host/agents/command.ts';
 import type { Step } from '../host/runs/perform.ts';
+import { prepareSnapshot } from '../host/snapshots/baseline.ts';
+import { allOf } from '../system/promises.ts';
 
 /** Waits for the agent's exit. agentctl holds its deadline, so no restart moves it. */
-export const awaitAgent: Step = { name: 'awaitAgent', failsAs: 'PROCESS_LOST', work: awaitAgentProcess };
+export const awaitAgent: Step = {
+  name: 'awaitAgent',
+  failsAs: 'PROCESS_LOST',
+  async work(run) {
+    const ended = new AbortController();
+    const exit = awaitAgentProcess(run).finally(() => {
+      ended.abort();
+    });
+    await allOf([exit, prepareSnapshot(run, ended.signal)]);
+  },
+};

@@ -4,7 +4,8 @@ import { awaitAgent } from './await-agent.ts';
 import { clone } from './clone.ts';
 import { failLaunch } from './fail-launch.ts';
 import { fetchRef } from './fetch-ref.ts';
-import { pickHost } from './pick-host.ts';
+import { operationActivities } from './operations.ts';
+import { findHost, pickHost } from './pick-host.ts';
 import { provision } from './provision.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
@@ -15,7 +16,7 @@ export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof
 
 /** On the task queue that all workers share. */
 export function sharedActivities(host: Host) {
-  return { pickHost: pickHost(host) };
+  return { pickHost: pickHost(host), findHost: findHost(host) };
 }
 
 /** On the host's own task queue. */
@@ -30,5 +31,6 @@ export function hostActivities(host: Host) {
     awaitAgent: stepActivity(host, awaitAgent),
     snapshot: snapshot(host),
     failLaunch: failLaunch(host),
+    ...operationActivities(host),
   };
 }

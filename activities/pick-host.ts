@@ -20,11 +20,17 @@ export const pickHost =
     attend(host, 'INVALID_REQUEST', ({ id }) => {
       const startedAt = Date.now();
       const { request } = checkOrder(id, order);
-      const { heartbeat, hostLost } = host.config.timing;
       return Promise.resolve({
         ms: Date.now() - startedAt,
         found: { ...echo(request), host: host.name, hostId: order.hostId ?? host.id },
-        timing: { heartbeatMs: milliseconds(heartbeat), hostLostMs: milliseconds(hostLost) },
+        timing: timingOf(host),
         branch: request.branch,
       });
     });
+
+/** For the short workflows, which have no request to check. */
+export const findHost = (host: Host) => () => Promise.resolve({ hostId: host.id, ...timingOf(host) });
+
+function timingOf({ config: { timing } }: Host): Timing {
+  return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost) };
+}

@@ -21,8 +21,9 @@ const step: Step = {
     const { isFresh } = await claimWorkspace(run);
     const plan = { checkout: isFresh, setup: request.setup !== undefined || hasGate(run, isFresh) };
     await run.update((_, own) => (own.plan = plan));
+    const { branch, head, base } = record.checkout ?? {};
     host.supervisors.warmUp(run.machine, run.folder);
-    run.found({ workspace: run.workspace, ...(!isFresh && record.checkout) });
+    run.found({ workspace: run.workspace, ...(!isFresh && { branch, head, base }) });
   },
 };
 

@@ -3,7 +3,7 @@ import type { Host } from '../host/host.ts';
 import { closeRun } from '../host/runs/close.ts';
 import { attend, reportOf } from './activity.ts';
 
-/** Closes a run whose agent has succeeded. */
+/** Closes a run whose agent has succeeded: stops what it left running, records its work, and releases the workspace. */
 export const snapshot = (host: Host) => (): Promise<Report> =>
   attend(host, 'SNAPSHOT_FAILED', async (caller) => {
     const { ms, found } = await closeRun(host, caller, { state: 'completed' });

@@ -12,7 +12,7 @@ export const verifyHead: Step = {
       await proveHead(run.git.checkout(run.workspace), checkout);
     } catch (error) {
       // A resume proves nothing, so it must not go on in this workspace.
-      if (!run.signal.aborted) await markWorkspace(run, { state: 'spoiled' });
+      if (!run.signal.aborted) await markWorkspace(run, { state: 'spoiled', hasScriptCommits: true });
       throw error;
     }
     run.found({ head: checkout.head });

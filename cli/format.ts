@@ -1,8 +1,10 @@
 import { styleText } from 'node:util';
-import type { Failure, Result } from '../contract/result.ts';
+import type { Failure, Result, Snapshot } from '../contract/result.ts';
 import { printable } from '../contract/text.ts';
 
 export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
+
+const FILE_COLOURS = { added: 'green', modified: 'yellow', deleted: 'red' } as const;
 
 export function paintFor(stream: NodeJS.WriteStream): Paint {
   return stream.isTTY && stream.hasColors()
@@ -29,7 +31,8 @@ export function describeWarning(warning: string, paint: Paint): string {
 }
 
 export function describeResult(result: Result, paint: Paint): string {
-  const { id, state, repo, pr, branch, head, base, host, workspace, agent, labels, ui, failure, warnings } = result;
+  const { id, state, repo, pr, branch, head, base, host, workspace, agent, snapshot, labels, ui, failure, warnings } =
+    result;
   const rows = Object.entries({
     repo: repo && (pr === undefined ? repo : `${repo} #${pr}`),
     branch,
@@ -38,6 +41,9 @@ export function describeResult(result: Result, paint: Paint): string {
     host,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
     agent: agent && (agent.signal ? `ended by ${agent.signal}` : `exited with ${String(agent.exitCode)}`),
+    snapshot:
+      snapshot &&
+      `${snapshot.commit.slice(0, 12)}, ${snapshot.fileCount} changed ${snapshot.fileCount === 1 ? 'file' : 'files'}`,
     labels: Object.entries(labels)
       .map((pair) => pair.join('='))
       .join(' '),
@@ -49,6 +55,14 @@ export function describeResult(result: Result, paint: Paint): string {
     ...warnings.map((warning) => describeWarning(warning, paint)),
     ...(failure ? [describeFailure(failure, paint)] : []),
   ].join('\n');
+}
+
+export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fileCount'>, paint: Paint): string[] {
+  const shown = files.slice(0, 20);
+  const lines = shown.map(
+    ({ path, status }) => `  ${paint(FILE_COLOURS[status], status.padEnd(8))}  ${printable(path)}`,
+  );
+  return fileCount > shown.length ? [...lines, `  and ${fileCount - shown.length} more`] : lines;
 }
 
 /** Lines up columns. No cell can break out of its row. */

@@ -53,10 +53,10 @@ export function createOutput(isJson: boolean) {
       hasStatusLine = true;
     },
     /** Passes on what someone else printed, as fast as the reader takes it. */
-    async relay(text: string, to: 'stdout' | 'stderr'): Promise<void> {
+    async relay(text: string | Uint8Array, to: 'stdout' | 'stderr'): Promise<void> {
       clearStatus();
       if (to === 'stdout') hasReported = true;
-      if (to === 'stderr' || stdout.isTTY) isMidLine = !text.endsWith('\n');
+      if (to === 'stderr' || stdout.isTTY) isMidLine = typeof text === 'string' && !text.endsWith('\n');
       if (!process[to].write(text)) await once(process[to], 'drain');
     },
     fail(error: unknown): void {

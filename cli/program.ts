@@ -41,6 +41,26 @@ export function createProgram(context: Context): Command {
     'go on until the launch has ended',
   );
   add('stop <ids...>', 'stop launches, with all that they started', () => import('./commands/stop.ts'));
+  add(
+    'diff <id>',
+    "show a launch's work against the commit that it started from",
+    () => import('./commands/diff.ts'),
+  ).option('--stat', 'only the files');
+  add('apply <id>', "take a launch's work into a checkout, as one commit", () => import('./commands/apply.ts'))
+    .option('--into <repo>', "the checkout (default: the launch's repo where that is one, else this one)")
+    .option('--onto <branch>', 'the branch (default: the current one)')
+    .option('-m, --message <text>', "the commit's message")
+    .option('--verify <command>', 'apply only if this passes, in a temporary checkout of the result')
+    .option('--uncommitted', 'merge into the working files, and make no commit');
+  add(
+    'rm <ids...>',
+    'remove launches with their workspaces, and free their ids',
+    () => import('./commands/rm.ts'),
+  ).option('--force', 'also where work was not applied');
+  add('gc', 'remove old launches that hold no work of their own', () => import('./commands/gc.ts'))
+    .option('--older-than <duration>', 'only those that ended this long ago (default: 7d)')
+    .option('--dry-run', 'only say what would be removed')
+    .option('--snapshots', 'also drop the old snapshots of removed launches');
   add('history <id>', "print a launch's workflow history as JSON", () => import('./commands/history.ts'));
   add('replay [files...]', 'replay histories against this build', () => import('./commands/replay.ts')).option(
     '--query <query>',

@@ -1,6 +1,6 @@
 import { createReadStream, existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { dirname, join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { readDocument } from '../contract/document.ts';
 import { invalidRequest, messageOf } from '../contract/failure.ts';
 import { isBlank, isMapping } from '../contract/parse.ts';
@@ -9,24 +9,17 @@ import { isRelativePath } from '../contract/repo.ts';
 import { LIMITS, type LaunchRequest, type RequestChanges } from '../contract/request.ts';
 import { overlay } from '../contract/resume.ts';
 import { quoted } from '../contract/text.ts';
+import { enclosingCheckout } from '../system/files.ts';
 import type { Context } from './context.ts';
 import type { RequestFlags } from './request-flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
   const given = await gather(context, flags);
-  return parseRequest(isBlank(given.repo) ? { ...given, repo: enclosingRepository() } : given);
+  return parseRequest(isBlank(given.repo) ? { ...given, repo: enclosingCheckout() } : given);
 }
 
 export async function readChanges(context: Context, flags: RequestFlags): Promise<RequestChanges> {
   return parseChanges(await gather(context, flags));
-}
-
-/** The top of the checkout that the current folder is in. */
-export function enclosingRepository(): string | undefined {
-  for (let folder = process.cwd(); ; folder = dirname(folder)) {
-    if (existsSync(join(folder, '.git'))) return folder;
-    if (folder === dirname(folder)) return undefined;
-  }
 }
 
 /** The file's fields, with the flags on top. */

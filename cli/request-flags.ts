@@ -25,21 +25,15 @@ export interface RequestFlags {
   prompt?: string;
   secret?: string[];
   include?: string[];
+  dirty?: boolean;
+  detach?: boolean;
+  trusted?: boolean;
   output?: string[];
   json?: boolean;
 }
 
 /** Known, so that the request's own check can say that this version lacks them. */
-const RESERVED = [
-  '--agent <name>',
-  '--prompt <text>',
-  '--trusted',
-  '--dirty',
-  '--detach',
-  '--group <name>',
-  '--owner <name>',
-];
-const RESERVED_LISTS = ['--secret <name>', '--include <pattern>', '--output <path>'];
+const RESERVED = ['--agent <name>', '--prompt <text>', '--group <name>', '--owner <name>'];
 
 export function addRequestFlags(command: Command): void {
   command
@@ -58,7 +52,12 @@ export function addRequestFlags(command: Command): void {
     .option('--prepare <script>', 'a shell script that replaces the built-in clone')
     .option('--setup <script>', 'a shell script to run before the agent')
     .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
-    .option('--executor <name>', 'where to run (default: local)')
+    .option('--executor <name>', 'where to run: local (the default) or worktree')
+    .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
+    .option('--dirty', 'worktree: start from the uncommitted work')
+    .option('--detach', 'worktree: make no branch')
+    .option('--trusted', 'vouch for this pull request, so that it gets the included files')
+    .option('--output <path>', "carry this file's text back in the result", collect)
     .option('--credentials <mode>', "inherit: git uses the worker's own")
     .option('--keep <when>', 'when the workspace stays: worked (the default), always or never')
     .option('--env <name=value>', 'set a variable; it is visible in history', collect)
@@ -67,7 +66,7 @@ export function addRequestFlags(command: Command): void {
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
     .option('--timeout <duration>', "the agent's deadline (default: none)");
   for (const flags of RESERVED) command.addOption(command.createOption(flags).hideHelp());
-  for (const flags of RESERVED_LISTS) command.addOption(command.createOption(flags).argParser(collect).hideHelp());
+  command.addOption(command.createOption('--secret <name>').argParser(collect).hideHelp());
 }
 
 function collect(value: string, earlier: string[] | undefined): string[] {

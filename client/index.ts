@@ -1,19 +1,23 @@
 // slipway: the SDK for orchestrators.
+import type { Collected, GcOptions } from '../contract/operations.ts';
 import { parseRequest } from '../contract/parse-request.ts';
 import type { LaunchRequest } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { launchHandle, type Launch } from './launch.ts';
 import { listLaunches, type ListOptions } from './list.ts';
+import { collectGarbage } from './operations.ts';
 import { guarded, openSession, type ConnectOptions, type Session } from './session.ts';
 import { startLaunch } from './start.ts';
 import { requireWorker } from './workers.ts';
 
 export { FAILURE_CODES, LaunchFailure, type FailureCode } from '../contract/failure.ts';
 export type { LogEntry } from '../contract/log.ts';
+export type { Applied, ApplyOptions, Collected, GcOptions, Removed, RemoveOptions } from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
 export type { LaunchRequest, RequestChanges } from '../contract/request.ts';
-export type { Failure, Result } from '../contract/result.ts';
+export type { Failure, Result, Snapshot } from '../contract/result.ts';
 export type { StepName } from '../contract/steps.ts';
+export type { DiffOptions } from './launch.ts';
 export type { LogOptions } from './logs.ts';
 export type { Progress } from './progress.ts';
 export type { Pending } from './workers.ts';
@@ -32,6 +36,8 @@ export interface Slipway {
   /** A handle on a launch. An unknown id shows at its first call, as `LAUNCH_NOT_FOUND`. */
   get(id: string): Launch;
   list(options?: ListOptions): Promise<Result[]>;
+  /** Removes a host's old launches, and leaves alone, with the reason, what runs or holds work of its own. */
+  gc(options?: GcOptions): Promise<Collected>;
   /** Ends this client's waits. Launches go on. */
   close(): Promise<void>;
 }
@@ -58,6 +64,7 @@ function slipwayOn(session: Session): Slipway {
     },
     get: (id) => launchHandle(session, id),
     list: (options = {}) => guarded(() => listLaunches(session, options)),
+    gc: (options = {}) => guarded(() => collectGarbage(session, options)),
     close: () => session.close(),
   };
 }

@@ -1,16 +1,18 @@
-import { json } from 'node:stream/consumers';
+import { json, text } from 'node:stream/consumers';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
-import { LaunchFailure } from '../contract/failure.ts';
+import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import type { LogEntry } from '../contract/log.ts';
+import type { Applied, ApplyOptions, Removed, RemoveOptions } from '../contract/operations.ts';
 import { parseChanges, parseId } from '../contract/parse-request.ts';
 import type { RequestChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { requireLaunch } from './find.ts';
-import { askGateway } from './gateway.ts';
+import { askGateway, gatewayUnavailable } from './gateway.ts';
 import type { RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
+import { applyLaunch, removeLaunch } from './operations.ts';
 import { readRun, views, type Progress, type RunView } from './progress.ts';
 import { explained, guarded, type Session } from './session.ts';
 import { startResume } from './start.ts';
@@ -38,8 +40,21 @@ export interface Launch {
   resume(changes?: RequestChanges): Promise<Launch>;
   /** As `resume`, but resolves as soon as Temporal has accepted it. */
   startResume(changes?: RequestChanges): Promise<Launch>;
+  /** The snapshot against `head`, or the live tree while the launch runs, as a patch that `git apply` takes. */
+  diff(options?: DiffOptions): Promise<string>;
+  /** The same, byte for byte and as it comes, for a large patch or files that are not UTF-8. */
+  diffBytes(options?: DiffOptions): AsyncIterable<Uint8Array>;
+  /** Takes the snapshot into a checkout on the worker's host. On any failure it changes nothing. */
+  apply(options?: ApplyOptions): Promise<Applied>;
+  /** Removes the workspace, the record and the log, and frees the id. Snapshots stay. */
+  rm(options?: RemoveOptions): Promise<Removed>;
   /** The workflow's history as JSON, for `slipway/testing` and `slipway replay`. */
   history(): Promise<string>;
+}
+
+export interface DiffOptions {
+  /** Only the files, with how much each changed. Default: false. */
+  stat?: boolean;
 }
 
 const STOP_PATIENCE_MS = 5000;
@@ -67,7 +82,7 @@ export function launchHandle(session: Session, id: string, own?: RunRef): Launch
     },
     pending: () => guarded(async () => readPending(session, await current())),
     async *logs(options) {
-      for await (const { text } of launch.logEntries(options)) yield text;
+      for await (const entry of launch.logEntries(options)) yield entry.text;
     },
     async *logEntries(options = {}) {
       try {
@@ -103,6 +118,17 @@ export function launchHandle(session: Session, id: string, own?: RunRef): Launch
         own = await startResume(session, parseId(id), parsed);
         return launch;
       }),
+    diff: (options) => text(launch.diffBytes(options)),
+    async *diffBytes({ stat = false } = {}) {
+      const response = await askGateway(session, `/launches/${parseId(id)}/diff?stat=${String(stat)}`);
+      try {
+        yield* response;
+      } catch (error) {
+        throw gatewayUnavailable(`The diff was cut off: ${messageOf(error)}.`);
+      }
+    },
+    apply: (options = {}) => guarded(() => applyLaunch(session, id, options)),
+    rm: (options = {}) => guarded(() => removeLaunch(session, id, options)),
     history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
   };
   return launch;

@@ -1,6 +1,6 @@
 import type { ScriptName } from './placeholders.ts';
 
-export type ProcessName = ScriptName | 'agent';
+export type ProcessName = ScriptName | 'agent' | 'verify';
 
 /** A piece of what a script or the agent printed. A launch's log is one of these per line, as JSON. */
 export interface LogEntry {

@@ -2,14 +2,14 @@ import { milliseconds } from './duration.ts';
 import { invalidRequest } from './failure.ts';
 import { isBlank, isMapping, parse, type Problem } from './parse.ts';
 import { findPlaceholders } from './placeholders.ts';
-import { parsePullPage } from './repo.ts';
+import { localPath, parsePullPage } from './repo.ts';
 import { changesSchema, idSchema, LIMITS, requestSchema, type LaunchRequest, type RequestChanges } from './request.ts';
 
 const SCRIPTS = ['prepare', 'setup', 'cleanup'] as const;
 const TRIMMED = ['id', 'repo', 'pr', 'base', 'defaultBranch', 'branch', 'expectSha', 'executor', 'keep'];
 
 /** Names that are kept for parts which this version lacks. They are refused, so that none is silently ignored. */
-const RESERVED = ['contribution', 'secrets', 'trusted', 'include', 'dirty', 'detach', 'outputs', 'group', 'owner'];
+const RESERVED = ['contribution', 'secrets', 'group', 'owner'];
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
@@ -21,6 +21,7 @@ const HINTS: Record<string, string> = {
 export function parseRequest(input: unknown): LaunchRequest {
   const request = parse(requestSchema, tidy(input), refuse);
   check(request);
+  checkExecutor(request);
   return request;
 }
 
@@ -34,7 +35,7 @@ export function parseId(id: unknown): string {
   return parse(idSchema, id, (problem) => refuse({ ...problem, field: 'id' }));
 }
 
-function refuse({ field, problem, hint }: Problem) {
+export function refuse({ field, problem, hint }: Problem) {
   return invalidRequest(field || 'request', problem, hint ?? HINTS[field]);
 }
 
@@ -91,5 +92,29 @@ function check(request: RequestChanges): void {
     if (timeout !== undefined && milliseconds(timeout) === 0) {
       throw invalidRequest(`timeouts.${name}`, 'must be more than zero.', 'Leave it out for the default.');
     }
+  }
+}
+
+function checkExecutor({ executor, repo, prepare, include = [], dirty, detach, pr, branch }: LaunchRequest): void {
+  if (executor !== 'worktree') {
+    const [field] = Object.entries({ include: include.length > 0, dirty, detach }).find(([, isSet]) => isSet) ?? [];
+    if (field !== undefined) throw invalidRequest(field, 'is for a worktree only.', 'Add --executor worktree.');
+    return;
+  }
+  if (localPath(repo) === undefined) {
+    throw invalidRequest(
+      'repo',
+      "must be the path of a checkout on the worker's host, for a worktree.",
+      'For a URL, use the local executor.',
+    );
+  }
+  if (prepare !== undefined)
+    throw invalidRequest('prepare', 'replaces the clone, and a worktree has none.', 'Use `setup`.');
+  if (dirty && (pr !== undefined || branch !== undefined)) {
+    throw invalidRequest(
+      'dirty',
+      'starts from the checkout, but a selection starts from origin.',
+      'Give only one of them.',
+    );
   }
 }

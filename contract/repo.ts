@@ -1,6 +1,9 @@
 const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
 const SCP_FORM = /^(?:(?<user>[^/]+)@)?(?<host>\[[^\]/]+\]|[^/:]+):(?<path>.+)$/s;
 const DEFAULT_PORTS: Record<string, string> = { http: ':80', https: ':443', ssh: ':22', git: ':9418', file: '' };
+/** Also one with a slash in it, which makes it look like a port and a path. */
+const PASSWORD =
+  /^(?:[\w+.-]+:\/\/[^/:@[]*:(?!\d+\/)|[\w+.-]+:\/\/[^/:]*:[^/]*(?=@)|[^/:@]+:(?!\/\/)[^/]*(?=@[^/]*:)).*@/s;
 const TOKEN = /^(?:gh[pousr]_|github_pat_|glpat-)|^\w{32,}$/;
 const PULL_PAGE = /^(https?:\/\/[^/]+\/[^/]+\/.+?)\/(pulls?|(?:-\/)?merge_requests)\/(\d+)(?:[/?#].*)?$/;
 
@@ -22,7 +25,7 @@ function parseAddress(repo: string): Address | undefined {
 /** Why this cannot be a launch's repository. The answer never repeats a credential. */
 export function repoProblem(repo: string): string | undefined {
   const address = parseAddress(repo);
-  if (address && (address.user.includes(':') || TOKEN.test(address.user))) {
+  if (PASSWORD.test(repo) || TOKEN.test(address?.user ?? '')) {
     return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a git credential helper instead.";
   }
   if (/\p{Cc}/u.test(repo)) return 'holds a control character.';

@@ -4,7 +4,17 @@ import { branchNameProblem, branchOfBase } from './refs.ts';
 import { repoProblem } from './repo.ts';
 import { quoted } from './text.ts';
 
-export const LIMITS = { requestBytes: 256 * 1024, fileBytes: 1024 * 1024, text: 64 * 1024, name: 200, entries: 200 };
+export const LIMITS = {
+  requestBytes: 256 * 1024,
+  fileBytes: 1024 * 1024,
+  text: 64 * 1024,
+  name: 200,
+  entries: 200,
+  outputs: 20,
+  outputBytes: 128 * 1024,
+  allOutputBytes: 192 * 1024,
+  listedFiles: 200,
+};
 
 /** Refines a string with a function that says what is wrong with it. */
 function checked(schema: z.ZodString, problemOf: (value: string) => string | undefined) {
@@ -14,7 +24,7 @@ function checked(schema: z.ZodString, problemOf: (value: string) => string | und
   });
 }
 
-function branchName(convert = (name: string) => name) {
+export function branchName(convert = (name: string) => name) {
   return checked(z.string().max(LIMITS.name), (name) => {
     const problem = branchNameProblem(convert(name));
     return problem && `${quoted(name)} is not a branch name: ${problem}.`;
@@ -26,7 +36,7 @@ function dictionary(key: z.ZodString, value: z.ZodString) {
   return z.record(key, value).refine(isSmall, `has more than ${LIMITS.entries} entries.`);
 }
 
-const text = z
+export const text = z
   .string()
   .max(LIMITS.text)
   .regex(/^[^\0]*$/, 'holds a NUL character.');
@@ -76,7 +86,7 @@ export const requestSchema = z.strictObject({
   prepare: text.optional().describe('A shell script that replaces the built-in clone.'),
   setup: text.optional().describe('A shell script that runs on the verified commit, before the agent.'),
   cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
-  executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs. Default: local.'),
+  executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs: local (the default) or worktree.'),
   agent: z
     .strictObject({
       command: z
@@ -87,6 +97,30 @@ export const requestSchema = z.strictObject({
     .describe('The agent: a program and its arguments, run without a shell.'),
   env: dictionary(variableName, text).optional().describe('Plain variables. They are visible in workflow history.'),
   credentials: z.enum(['inherit']).optional().describe("Git uses the worker's own credentials."),
+  trusted: z.boolean().optional().describe('The caller vouches for this pull request: it may have `include`.'),
+  include: z
+    .array(
+      z
+        .string()
+        .min(1)
+        .max(1000)
+        .regex(/^[^\0\n]*$/, 'must be one line.'),
+    )
+    .max(LIMITS.entries)
+    .optional()
+    .describe('For a worktree: patterns of ignored files to copy in. Default: .env and .env.local.'),
+  dirty: z.boolean().optional().describe("For a worktree: start from the checkout's uncommitted work."),
+  detach: z.boolean().optional().describe('For a worktree: make no branch.'),
+  outputs: z
+    .array(
+      z
+        .string()
+        .max(1000)
+        .regex(/^(?!\/)(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/, 'must be a path inside the workspace.'),
+    )
+    .max(LIMITS.outputs)
+    .optional()
+    .describe('Small files whose text the result carries back.'),
   keep: z
     .enum(['worked', 'always', 'never'])
     .optional()
@@ -114,7 +148,21 @@ export type RequestChanges = z.infer<typeof changesSchema>;
 export function withDefaults(request: LaunchRequest) {
   const { submodules = true, lfs = true, executor = 'local', keep = 'worked', credentials = 'inherit' } = request;
   const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
-  return { ...request, submodules, lfs, executor, keep, credentials, env, labels, timeouts: { ref, setup, agent } };
+  const { trusted = false, dirty = false, detach = false, outputs = [] } = request;
+  const flags = { trusted, dirty, detach };
+  return {
+    ...request,
+    ...flags,
+    outputs,
+    submodules,
+    lfs,
+    executor,
+    keep,
+    credentials,
+    env,
+    labels,
+    timeouts: { ref, setup, agent },
+  };
 }
 
 export type FullRequest = ReturnType<typeof withDefaults>;

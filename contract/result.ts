@@ -17,6 +17,20 @@ export const baseSchema = z.object({
   commit: z.string(),
 });
 
+export const snapshotSchema = z.object({
+  commit: z.string().describe('The whole working tree, with `head` as its only parent.'),
+  ref: z.string(),
+  repo: z.string().describe("A git repository on the worker's host that holds the commit."),
+  files: z
+    .array(z.object({ path: z.string(), status: z.enum(['added', 'modified', 'deleted']) }))
+    .describe('The first of the files that differ from `head`.'),
+  fileCount: z.int().describe('How many differ in all.'),
+  omitted: z
+    .array(z.string())
+    .optional()
+    .describe('Nested repositories and submodules whose work is not in the commit.'),
+});
+
 export const resultSchema = z.object({
   id: z.string(),
   run: z.int().optional().describe('1 for the launch, and one more for each resume.'),
@@ -33,7 +47,9 @@ export const resultSchema = z.object({
   head: z.string().optional().describe('The verified commit that the work started from.'),
   base: baseSchema.optional(),
   agent: z.object({ exitCode: z.int().optional(), signal: z.string().optional() }).optional(),
+  snapshot: snapshotSchema.optional(),
   failure: failureSchema.optional(),
+  outputs: z.record(z.string(), z.string()).optional(),
   warnings: z.array(z.string()),
   steps: z.array(z.object({ name: z.enum(STEP_NAMES), ms: z.number(), failed: z.literal(true).optional() })),
   ui: z.string().optional().describe("The launch's page in the Temporal UI."),
@@ -42,6 +58,7 @@ export const resultSchema = z.object({
 export const findingsSchema = resultSchema.omit({ id: true, steps: true }).partial();
 
 export type Failure = z.infer<typeof failureSchema>;
+export type Snapshot = z.infer<typeof snapshotSchema>;
 export type Base = z.infer<typeof baseSchema>;
 
 /** A launch as far as it has come. What is not known yet is absent. */

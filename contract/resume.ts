@@ -22,9 +22,13 @@ export function resumedRequest(
   changes: RequestChanges,
   checkout?: { branch?: string; head: string; base: Base },
 ): LaunchRequest {
-  const keep = (field: keyof RequestChanges, was: string | number | undefined, isSame?: (asked: string) => boolean) => {
+  const keep = (
+    field: keyof RequestChanges,
+    was: string | number | boolean | undefined,
+    isSame?: (asked: string) => boolean,
+  ) => {
     const asked = changes[field];
-    if (typeof asked !== 'string' && typeof asked !== 'number') return;
+    if (asked === undefined || typeof asked === 'object') return;
     if (asked === was || isSame?.(String(asked))) return;
     const had = was === undefined ? `no ${field}` : `${field} ${quoted(String(was))}`;
     throw new LaunchFailure(
@@ -41,6 +45,8 @@ export function resumedRequest(
   keep('branch', recorded.branch, (branch) => branch === checkout?.branch);
   keep('executor', withDefaults(recorded).executor);
   if (checkout) {
+    keep('dirty', recorded.dirty ?? false);
+    keep('detach', recorded.detach ?? false);
     keep('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
     keep('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
   }

@@ -6,7 +6,6 @@ export function spellingHint(typed: string, known: readonly string[]): string {
   const wanted = plain(typed.slice(0, 100));
   const candidates = known.map(plain);
   const nearest = candidates.find((name) => name.length > 3 && wanted.startsWith(name)) ?? closest(wanted, candidates);
-  const isNear =
-    wanted.startsWith(nearest) || distance(wanted, nearest) <= Math.max(1, Math.min(2, nearest.length / 3));
+  const isNear = wanted.startsWith(nearest) || distance(wanted, nearest) <= (nearest.length > 3 ? 2 : 1);
   return isNear ? `Did you mean "${known[candidates.indexOf(nearest)] ?? ''}"?` : `Known: ${known.join(', ')}.`;
 }

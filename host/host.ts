@@ -27,6 +27,8 @@ export interface Host {
   supervisors: Supervisors;
   /** Turns on a repository that launches share, by its path. */
   repositories: Turns;
+  /** Turns on a launch, by its id: a run is entered, or its work applied or removed, by one workflow at a time. */
+  claims: Turns;
 }
 
 export interface HostOptions extends Pick<Host, 'home' | 'config' | 'temporal' | 'marker'> {
@@ -44,6 +46,7 @@ export async function openHost({ env, ...options }: HostOptions): Promise<Host> 
     jobs: createJobs(),
     supervisors: createSupervisors(),
     repositories: createTurns(),
+    claims: createTurns(),
   };
 }
 

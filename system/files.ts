@@ -1,5 +1,6 @@
+import { existsSync } from 'node:fs';
 import { mkdir, readFile } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import writeFileAtomic from 'write-file-atomic';
 
 /** The `code` of a system error, such as `ENOENT`. */
@@ -29,4 +30,12 @@ export async function makeFolder(path: string): Promise<void> {
 export async function writeDurably(path: string, text: string): Promise<void> {
   await makeFolder(dirname(path));
   await writeFileAtomic(path, text, { mode: 0o600 });
+}
+
+/** The top of the checkout that the current folder is in. */
+export function enclosingCheckout(): string | undefined {
+  for (let folder = process.cwd(); ; folder = dirname(folder)) {
+    if (existsSync(join(folder, '.git'))) return folder;
+    if (folder === dirname(folder)) return undefined;
+  }
 }

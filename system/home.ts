@@ -34,6 +34,8 @@ export function homeAt(root: string) {
     record: (id: string) => join(launches, id, 'record.json'),
     log: (id: string) => join(launches, id, 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
+    snapshotStores: join(root, 'snapshots'),
+    snapshotStore: (repo: string) => join(root, 'snapshots', folderOf(repo)),
     mirror: (repo: string) => join(root, 'mirrors', folderOf(repo)),
   };
 }

@@ -1,6 +1,8 @@
-import { constants } from 'node:fs';
+import { constants, createReadStream } from 'node:fs';
 import * as fs from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { execa } from 'execa';
 import { endProcesses } from './end-processes.ts';
 import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
@@ -25,6 +27,9 @@ export function localMachine(env: Environment, sockets?: string): Machine {
     },
     list: (folder) => ifPresent(fs.readdir(folder)),
     read: readText,
+    readBytes: (path, most) => buffer(createReadStream(path, { end: most - 1 })),
+    realPath: (path) => ifPresent(fs.realpath(path)),
+    makeTemporaryFolder: () => fs.mkdtemp(join(tmpdir(), 'slipway-')),
     async write(path, text) {
       await makeFolder(dirname(path));
       await fs.writeFile(path, text);
@@ -33,7 +38,12 @@ export function localMachine(env: Environment, sockets?: string): Machine {
       await fs.mkdir(path, { recursive: true });
     },
     copy: (from, to) =>
-      fs.cp(from, to, { recursive: true, preserveTimestamps: true, mode: constants.COPYFILE_FICLONE }),
+      fs.cp(from, to, {
+        recursive: true,
+        preserveTimestamps: true,
+        verbatimSymlinks: true,
+        mode: constants.COPYFILE_FICLONE,
+      }),
     move: fs.rename,
     remove,
     reachAgentctl: (folder, agentctlEnv) => reachAgentctl(folder, agentctlEnv, sockets),

@@ -32,6 +32,12 @@ export interface Machine {
   kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
   list(folder: string): Promise<string[] | undefined>;
   read(path: string): Promise<string | undefined>;
+  /** The first `most` bytes of a file. */
+  readBytes(path: string, most: number): Promise<Uint8Array>;
+  /** The path with every link resolved, or undefined where it leads nowhere. */
+  realPath(path: string): Promise<string | undefined>;
+  /** Makes a new, empty folder that only this user can read. */
+  makeTemporaryFolder(): Promise<string>;
   /** Makes the folders above it too. */
   write(path: string, text: string): Promise<void>;
   makeFolder(path: string): Promise<void>;

@@ -1,7 +1,7 @@
 import type { Launch, Result } from '../../client/index.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context.ts';
-import { describeFailure } from '../format.ts';
+import { describeFailure, describeFiles, table } from '../format.ts';
 import { exitStatus } from '../output.ts';
 import { withStaleWorkerHint } from '../stale-worker.ts';
 import { showLog } from './log.ts';
@@ -52,11 +52,22 @@ async function show({ output }: Context, launch: Launch, until: 'ended' | 'runni
   }
 }
 
-function tellEnd({ output }: Context, { id, state, failure, ui }: Result, hasShownLog: boolean): void {
+function tellEnd({ output }: Context, { id, state, failure, snapshot, ui }: Result, hasShownLog: boolean): void {
   const { paint } = output;
   const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));
   output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
+  if (!snapshot) return;
+  if (snapshot.fileCount === 0) {
+    output.note('No file was changed.');
+    return;
+  }
+  const next = [
+    ['review', `slipway diff ${id}`],
+    ['take', `slipway apply ${id}`],
+    ['discard', `slipway rm ${id} --force`],
+  ];
+  output.note([...describeFiles(snapshot, paint), '', ...table(next).map((line) => `  ${line}`)].join('\n'));
 }
 
 function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => void {

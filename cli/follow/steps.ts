@@ -51,13 +51,14 @@ function columns(name: StepName, ms: number): string {
   return name.padEnd(10) + duration(ms).padStart(9);
 }
 
-function detailOf(name: StepName, { host, workspace, repo, branch, base, head }: Result): string | undefined {
+function detailOf(name: StepName, { host, workspace, repo, branch, base, head, snapshot }: Result): string | undefined {
   const details: Partial<Record<StepName, string>> = {
     pickHost: host,
     provision: workspace,
     clone: repo,
-    fetchRef: base && `${branch ?? ''} (base ${base.ref})`,
+    fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
+    snapshot: snapshot?.commit,
   };
   return details[name];
 }

@@ -24,7 +24,12 @@ export const TUNING = [
 ];
 
 /** Starts the embedded Temporal server, unless it runs. */
-export function ensureServer(home: Home, env: Environment, notify: (notice: string) => void): Promise<ServerState> {
+export function ensureServer(
+  home: Home,
+  env: Environment,
+  notify: (notice: string) => void,
+  usual: Ports = { port: 7233, uiPort: 8233 },
+): Promise<ServerState> {
   return withLock(home.lock('server'), async () => {
     const earlier = await readServerState(home);
     if (earlier?.isReady && isAlive(earlier.process)) return earlier;
@@ -33,7 +38,10 @@ export function ensureServer(home: Home, env: Environment, notify: (notice: stri
 
     const cli = await ensureTemporalCli(home, env, notify);
     // The ports of last time come first, so that a command which is waiting finds the server again.
-    const ports = { port: await freePort(earlier?.port, 7233), uiPort: await freePort(earlier?.uiPort, 8233) };
+    const ports = {
+      port: await freePort(earlier?.port, usual.port),
+      uiPort: await freePort(earlier?.uiPort, usual.uiPort),
+    };
     const server =
       (await start(cli, home, ports)) ?? (await start(cli, home, { port: await freePort(), uiPort: await freePort() }));
     if (server) return server;

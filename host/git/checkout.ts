@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
-import type { Checkout } from '../records/record.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
 import { readRefs } from './git.ts';
 
@@ -9,7 +8,7 @@ import { readRefs } from './git.ts';
 export const READ_ONLY_URL = 'pull-request-is-read-only::';
 
 /** Puts the workspace on the local branch at `head`. A branch that is in the way stays as it is. */
-export async function checkOut(run: Run, { branch, head }: Checkout, isRedone: boolean): Promise<void> {
+export async function checkOut(run: Run, branch: string, head: string, isRedone: boolean): Promise<void> {
   const { request, workspace } = run;
   const repository = run.git.checkout(workspace);
   const ref = `refs/heads/${branch}`;
@@ -39,7 +38,7 @@ export async function checkOut(run: Run, { branch, head }: Checkout, isRedone: b
   }
 }
 
-export function branchConflict(other: string, commit: string, wanted: Omit<Checkout, 'base'>, where: string) {
+function branchConflict(other: string, commit: string, wanted: { branch: string; head: string }, where: string) {
   const message = `The branch ${quoted(wanted.branch)} is to be at ${wanted.head}, but the local branch ${quoted(other)} is in its way, at ${commit}.`;
   return new LaunchFailure('BRANCH_CONFLICT', message, {
     hint: `That branch stays as it is, in ${where}. Use another name for one of them.`,

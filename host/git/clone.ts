@@ -4,6 +4,7 @@ import { allOf } from '../../system/promises.ts';
 import type { Run } from '../runs/run.ts';
 import { baseNotFound, emptyRepository, findBase } from './base.ts';
 import { objectFormatOf } from './git.ts';
+import { hasUncommittedWork } from './inspect.ts';
 import { withMirror, type Mirror } from './mirror.ts';
 import { configSection } from './settings.ts';
 
@@ -25,8 +26,7 @@ export async function cloneFromMirror(run: Run): Promise<string> {
 export async function warnOfUncommittedWork(run: Run): Promise<void> {
   const path = localPath(run.request.repo)?.replace(/\/\.git$/, '');
   if (path === undefined || !(await run.machine.kindOf(join(path, '.git')))) return;
-  const status = await run.git.checkout(path).ask(['status', '--porcelain', '--untracked-files=normal']);
-  if (status) run.warn(`${path} has uncommitted work, which this launch does not have.`);
+  if (await hasUncommittedWork(run, path)) run.warn(`${path} has uncommitted work, which this launch does not have.`);
 }
 
 async function copyMirror({ machine, git, workspace, request }: Run, { path, refs }: Mirror): Promise<void> {

@@ -1,14 +1,15 @@
-import { resolve } from 'node:path';
+import { join } from 'node:path';
 import type { Checkout } from '../records/record.ts';
 import type { Run } from '../runs/run.ts';
-import type { Repository } from './git.ts';
+import { gitFoldersOf } from './folders.ts';
 import { FETCH } from './selection.ts';
 
 const STRIDES = ['--deepen=50', '--deepen=500', '--unshallow'];
 
 /** Fetches as much more of a shallow clone's history as it takes for `base...HEAD` to mean what it does on the forge. */
-export async function deepen(run: Run, repository: Repository, { head, base }: Checkout): Promise<void> {
-  const shallowFile = resolve(run.workspace, await repository.run(['rev-parse', '--git-path', 'shallow']));
+export async function deepen(run: Run, path: string, { head, base }: Checkout): Promise<void> {
+  const repository = run.git.checkout(path);
+  const shallowFile = join((await gitFoldersOf(run.machine, path))?.common ?? path, 'shallow');
   for (const stride of STRIDES) {
     const cuts = (await run.machine.read(shallowFile))?.split('\n').filter(Boolean);
     if (!cuts) return;

@@ -3,7 +3,7 @@ import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
 import { secretsIn, select } from '../environment.ts';
-import { DAMAGED, gitFailure } from './failure.ts';
+import { gitFailure } from './failure.ts';
 import { configArguments, gitEnvironment, identityEnvironment, WORKER_MARKER } from './settings.ts';
 
 export interface GitOptions {
@@ -20,8 +20,8 @@ export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
   env?: Environment;
   config?: Record<string, string>;
   failsAs?: FailureCode;
-  /** Fail when git complains of a damaged repository, even if it then carries on. */
-  refusesDamage?: boolean;
+  /** A complaint that fails the call, even where git carries on after it. */
+  failsOn?: RegExp;
 }
 
 /** Git in one place. Each call answers with the standard output, less its last line break. */
@@ -30,6 +30,8 @@ export interface Repository {
   run(args: string[], options?: CallOptions): Promise<string>;
   /** As `run`, for a question that git answers "no" to by failing. */
   ask(args: string[], options?: CallOptions): Promise<string | undefined>;
+  /** As `run`, for a command that also has an answer when it exits with 1. */
+  attempt(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
   /** Runs with the host's configuration, which has its ways of reaching `remote`. */
   reach(remote: string, args: string[], options?: CallOptions): Promise<string>;
 }
@@ -37,13 +39,16 @@ export interface Repository {
 export interface Place {
   gitDir?: string;
   workTree?: string;
+  /** For every call, such as the index to use. */
+  env?: Environment;
+  config?: Record<string, string>;
 }
 
 export type Git = ReturnType<typeof createGit>;
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
 export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, onProgress }: GitOptions) {
-  function at({ gitDir, workTree }: Place): Repository {
+  function at({ gitDir, workTree, env, config }: Place): Repository {
     // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
     const location = [
       ...(gitDir === undefined ? [] : [`--git-dir=${gitDir}`]),
@@ -52,15 +57,21 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
         : ['-C', workTree, `--work-tree=${workTree}`, '-c', `safe.directory=${workTree}`]),
     ];
 
-    async function call(args: string[], options: CallOptions = {}, remote?: string, mayFail = false) {
+    async function call(
+      args: string[],
+      options: CallOptions = {},
+      remote?: string,
+      tolerates?: (status: number) => boolean,
+    ) {
       const isRemote = remote !== undefined;
       const ran = await machine.run({
-        argv: ['git', ...location, ...configArguments(options.config ?? {}), ...args],
+        argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
         env: {
           ...gitEnvironment(machine.env, isRemote),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
+          ...env,
           ...options.env,
         },
         input: options.input,
@@ -68,18 +79,31 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
         signal,
         ...(isRemote && { stallMs, onStderr: reportProgress }),
       });
-      if (ran.status === 0 && !(options.refusesDamage && DAMAGED.test(ran.stderr)))
-        return ran.stdout.replace(/\n$/, '');
-      if (mayFail && typeof ran.status === 'number') return undefined;
+      const isSuccess = ran.status === 0 && !options.failsOn?.test(ran.stderr);
+      if (isSuccess || (typeof ran.status === 'number' && tolerates?.(ran.status)))
+        return { isSuccess, output: ran.stdout.replace(/\n$/, '') };
       const what = `git ${args[0] ?? ''}${isRemote ? ` of ${remote}` : ''}`;
       throw gitFailure(ran, { what, failsAs: options.failsAs ?? failsAs, isRemote, secrets: secretsIn(machine.env) });
     }
 
     return {
-      run: async (args, options) => (await call(args, options)) ?? '',
-      ask: (args, options) => call(args, options, undefined, true),
-      reach: async (remote, args, options) => (await call(args, options, remote)) ?? '',
+      run: async (args, options) => (await call(args, options)).output,
+      async ask(args, options) {
+        const { isSuccess, output } = await call(args, options, undefined, () => true);
+        return isSuccess ? output : undefined;
+      },
+      attempt: (args, options) => call(args, options, undefined, (status) => status === 1),
+      reach: async (remote, args, options) => (await call(args, options, remote)).output,
     };
+  }
+
+  /** Git reads its own configuration better than any parser. Empty where it has no answer. */
+  async function askHost(cwd: string, args: string[]): Promise<string> {
+    const named = select(machine.env, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
+    const env = { ...gitEnvironment(machine.env, true), ...named };
+    return (
+      await machine.run({ argv: ['git', '-c', `safe.directory=${cwd}`, ...args], cwd, env, signal })
+    ).stdout.trim();
   }
 
   function reportProgress(text: string): void {
@@ -95,17 +119,25 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
     checkout: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
     /** The person that the host's git commits as, in a repository or outside any. */
     async user(cwd = '/') {
-      const named = select(machine.env, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
-      const { stdout } = await machine.run({
-        argv: ['git', '-c', 'user.useConfigOnly=true', '-c', `safe.directory=${cwd}`, 'var', 'GIT_AUTHOR_IDENT'],
-        cwd,
-        env: { ...gitEnvironment(machine.env, true), ...named },
-        signal,
-      });
-      const [, name, email] = /^(.*) <(.*)> /.exec(stdout) ?? [];
+      const [, name, email] =
+        /^(.*) <(.*)> /.exec(await askHost(cwd, ['-c', 'user.useConfigOnly=true', 'var', 'GIT_AUTHOR_IDENT'])) ?? [];
       return name === undefined || email === undefined ? undefined : { name, email };
     },
+    /** The file of patterns that this person ignores in a checkout of their own. */
+    async ignoreFile(cwd: string) {
+      const { XDG_CONFIG_HOME, HOME = '/' } = machine.env;
+      return (
+        (await askHost(cwd, ['config', '--path', 'core.excludesFile'])) ||
+        join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore')
+      );
+    },
   };
+}
+
+/** Git and the machine that it runs on. */
+export interface Tools {
+  git: Git;
+  machine: Machine;
 }
 
 /** The items of output that git separated with NUL, under `-z`. */

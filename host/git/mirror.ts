@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import type { Run } from '../runs/run.ts';
-import { GitFailure } from './failure.ts';
+import { DAMAGED, GitFailure } from './failure.ts';
 import { readRefs } from './git.ts';
 import { fetchArguments, pullSources } from './selection.ts';
 
@@ -49,7 +49,7 @@ async function refresh({ machine, git, request }: Run, path: string, isWarm: boo
     }
     // The remote is asked every time, so a caller that it refuses gets nothing from the cache.
     const sources = [...(isWarm ? EVERY_BRANCH_AND_TAG : []), ...pulls];
-    if (sources.length > 0) await mirror.reach(repo, fetchArguments(repo, sources), { refusesDamage: true });
+    if (sources.length > 0) await mirror.reach(repo, fetchArguments(repo, sources), { failsOn: DAMAGED });
     return await readRefs(mirror, ['refs/heads', 'refs/tags', ...pulls.map(({ local }) => local)]);
   } catch (error) {
     isSound &&= !isDamage(error);

@@ -6,34 +6,53 @@ import type { Base } from '../../contract/result.ts';
 import { shellWord } from '../../contract/text.ts';
 import type { Checkout } from '../records/record.ts';
 import type { Run } from '../runs/run.ts';
-import { baseNotFound } from './base.ts';
+import { fetchFromStore } from '../snapshots/restore.ts';
 import { GitFailure } from './failure.ts';
 import { hasCommit, readRefs, type Repository } from './git.ts';
 import { branchSource, FETCH, fetchArguments, selectionOf, type Selection } from './selection.ts';
 
 const POLL_MS = 1000;
 
+/** What one look found. `head` is absent where the selection is missing. */
+export type Sighting = Omit<Checkout, 'head'> & { head: string | undefined };
+
 /**
- * Asks origin for the base and the selection, and settles which commit the launch is to run on. A forge can send its
- * event before the ref has moved, so a missing or different ref is asked for again until `timeouts.ref` is over.
+ * Settles which commit the launch is to run on, in the repository at `path`, and records it. A forge can send its event
+ * before the ref has moved, so a missing or different ref is looked for again until `timeouts.ref` is over.
  */
-export async function resolveCheckout(run: Run, repository: Repository, startedAt: number): Promise<Checkout> {
+export async function settleCheckout(
+  run: Run,
+  path: string,
+  startedAt: number,
+  look: () => Promise<Sighting>,
+): Promise<Checkout> {
+  const checkout = await awaitCommit(run, path, startedAt, look);
+  await run.update((record) => (record.checkout = checkout));
+  run.found({ branch: checkout.branch, base: checkout.base });
+  return checkout;
+}
+
+async function awaitCommit(
+  run: Run,
+  path: string,
+  startedAt: number,
+  look: () => Promise<Sighting>,
+): Promise<Checkout> {
   const { request, record, signal } = run;
   const selection = selectionOf(run.id, request);
   const deadline = startedAt + milliseconds(request.timeouts.ref);
   for (;;) {
-    const { base, head } = await look(run, repository, selection);
-    if (record.checkout)
-      return { ...record.checkout, base, head: await fetchRecorded(run, repository, record.checkout.head) };
-    if (head?.startsWith(request.expectSha ?? '')) return { branch: selection.branch, head, base };
+    const { base, branch, head } = await look();
+    if (record.checkout) return { branch, base, head: await fetchRecorded(run, path, record.checkout.head, base) };
+    if (head?.startsWith(request.expectSha ?? '')) return { branch, base, head };
     if (Date.now() >= deadline)
       throw head === undefined ? await refNotFound(run, selection) : mismatch(run, selection, head);
     await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
   }
 }
 
-async function look({ request, own }: Run, repository: Repository, selection: Selection) {
-  const branch = own.base ?? '';
+/** Fetches the base and the selection, and says where each is now, and the selection's local branch. */
+export async function lookAtOrigin({ request }: Run, repository: Repository, branch: string, selection: Selection) {
   const baseSource = branchSource(branch);
   const sources = [baseSource, ...selection.sources];
   await repository.reach(request.repo, fetchArguments('origin', sources));
@@ -42,25 +61,27 @@ async function look({ request, own }: Run, repository: Repository, selection: Se
   const shortRef = `origin/${branch}`;
   const namesakes = [`refs/heads/${shortRef}`, `refs/tags/${shortRef}`];
   const refs = await readRefs(repository, [...sources.map(({ local }) => local), localBranch, ...namesakes]);
-  const commit = refs.get(baseSource.local);
-  if (commit === undefined) throw baseNotFound(request.repo, branch);
+  const commit = branch === 'HEAD' ? undefined : refs.get(baseSource.local);
   // Git would take `origin/main` for a tag or a local branch of that name first.
   const isShadowed = namesakes.some((ref) => refs.has(ref) || ref === localBranch);
-  const base: Base = { ref: isShadowed ? baseSource.local : shortRef, branch, commit };
-
-  const selected = selection.sources.map(({ local }) => refs.get(local)).find(Boolean);
-  return { base, head: selection.isChosen ? selected : (refs.get(localBranch) ?? selected ?? commit) };
+  return {
+    base: commit === undefined ? undefined : { ref: isShadowed ? baseSource.local : shortRef, branch, commit },
+    selected: selection.sources.map(({ local }) => refs.get(local)).find(Boolean),
+    local: refs.get(localBranch),
+  };
 }
 
 /** A launch that had a checkout stays on its commit, wherever the ref has gone since. */
-async function fetchRecorded({ request }: Run, repository: Repository, head: string): Promise<string> {
-  if (await hasCommit(repository, head)) return head;
+async function fetchRecorded(run: Run, path: string, head: string, base: Base): Promise<string> {
+  const { repo } = run.request;
+  const repository = run.git.checkout(path);
+  if ((await hasCommit(repository, head)) || (await fetchFromStore(run, path, head, base.commit))) return head;
   try {
-    await repository.reach(request.repo, [...FETCH, 'origin', head]);
+    await repository.reach(repo, [...FETCH, 'origin', head]);
     return head;
   } catch (error) {
     if (!(error instanceof GitFailure) || error.code === 'AUTH_FAILED') throw error;
-    throw new LaunchFailure('REF_NOT_FOUND', `The launch was on ${head}, which ${request.repo} no longer gives out.`, {
+    throw new LaunchFailure('REF_NOT_FOUND', `The launch was on ${head}, which ${repo} no longer gives out.`, {
       hint: 'Start a new launch on what the ref holds now.',
       output: error.output,
     });
@@ -70,13 +91,16 @@ async function fetchRecorded({ request }: Run, repository: Repository, head: str
 async function refNotFound({ request, git }: Run, { sources, description }: Selection): Promise<LaunchFailure> {
   const { repo, pr, timeouts } = request;
   const waited = milliseconds(timeouts.ref) > 0 ? ` within ${timeouts.ref}` : '';
-  const path = pr === undefined ? undefined : localPath(repo);
+  const path = pr === undefined || request.executor === 'worktree' ? undefined : localPath(repo);
   const forge = path === undefined ? undefined : await git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
   const hint = forge
     ? `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`
     : `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
+  const place = request.executor === 'worktree' ? `The origin of ${repo}` : repo;
   const refs = sources.map(({ remote }) => remote).join(' or ');
-  return new LaunchFailure('REF_NOT_FOUND', `${repo} has no ${description}: ${refs} was not found${waited}.`, { hint });
+  return new LaunchFailure('REF_NOT_FOUND', `${place} has no ${description}: ${refs} was not found${waited}.`, {
+    hint,
+  });
 }
 
 function mismatch({ request }: Run, { description }: Selection, head: string): LaunchFailure {

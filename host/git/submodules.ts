@@ -1,10 +1,12 @@
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
 import type { Run } from '../runs/run.ts';
 import { GitFailure } from './failure.ts';
+import { isBehindLink } from './folders.ts';
 import { hasCommit, objectFormatOf, splitZ, type Repository } from './git.ts';
 import { branchSource, FETCH, fetchArguments } from './selection.ts';
+import { listGitlinks } from './working-tree.ts';
 
 interface Submodule {
   name: string;
@@ -60,18 +62,15 @@ async function listSubmodules(repository: Repository): Promise<Submodule[]> {
       return [path, name];
     }),
   );
-  return splitZ(await repository.run(['ls-files', '-z', '--stage'], { failsAs })).flatMap((entry) => {
-    const [, commit, path = ''] = /^160000 (\w+) 0\t([^]*)$/.exec(entry) ?? [];
+  return (await listGitlinks(repository)).flatMap(({ path, commit }) => {
     const name = names.get(path);
-    return commit === undefined || name === undefined ? [] : [{ name, path, commit }];
+    return name === undefined ? [] : [{ name, path, commit }];
   });
 }
 
 /** Where case is ignored, a link can stand in for a submodule's folder, and lead out of the workspace. */
 async function folderFor({ machine }: Run, parent: string, { path }: Submodule): Promise<string> {
-  for (let part = path; part !== '.'; part = dirname(part)) {
-    if ((await machine.kindOf(join(parent, part))) === 'link') throw failure(path, 'lies behind a symbolic link.');
-  }
+  if (await isBehindLink(machine, parent, `${path}/.git`)) throw failure(path, 'lies behind a symbolic link.');
   return join(parent, path);
 }
 

@@ -4,15 +4,20 @@ import type { Checkout } from '../records/record.ts';
 import type { Repository } from './git.ts';
 
 /** Proves that the workspace is on the branch and at the commit. It only reads. */
-export async function proveHead(repository: Repository, { branch, head }: Checkout): Promise<void> {
+export async function proveHead(repository: Repository, checkout: Checkout): Promise<void> {
+  const { branch, tip: head = checkout.head } = checkout;
   // The star says that HEAD is on this branch, so one process proves both.
-  const proof = await repository.ask(['for-each-ref', '--format=%(HEAD)%(objectname)', `refs/heads/${branch}`]);
+  const proof =
+    branch && (await repository.ask(['for-each-ref', '--format=%(HEAD)%(objectname)', `refs/heads/${branch}`]));
   if (proof === `*${head}`) return;
 
   const commit = await repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD']);
   const ref = await repository.ask(['symbolic-ref', '--quiet', 'HEAD']);
-  const where = ref === undefined ? 'on no branch' : `on ${quoted(ref.replace(/^refs\/heads\//, ''))}`;
-  const message = `The workspace should be at ${head} on ${quoted(branch)}, but is at ${commit ?? 'no commit'} ${where}.`;
+  if (branch === undefined && ref === undefined && commit === head) return;
+
+  const on = (name: string | undefined) => (name === undefined ? 'on no branch' : `on ${quoted(name)}`);
+  const where = on(ref?.replace(/^refs\/heads\//, ''));
+  const message = `The workspace should be at ${head} ${on(branch)}, but is at ${commit ?? 'no commit'} ${where}.`;
   throw new LaunchFailure('HEAD_MISMATCH', message, {
     hint: 'A script has moved HEAD. Scripts may change files, but must not commit, reset or switch branches.',
   });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { requestSchema } from '../../contract/request.ts';
-import { baseSchema, failureSchema, findingsSchema, resultSchema } from '../../contract/result.ts';
+import { baseSchema, failureSchema, findingsSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
 import { advance, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
 
 export const RECORD_VERSION = 1;
@@ -25,6 +25,8 @@ const runSchema = z.object({
   ),
   /** Set first when a run is closed. From then on no step starts. */
   isClosed: z.boolean().optional(),
+  /** What closing had found when the snapshot was safe. */
+  saved: findingsSchema.optional(),
   /** Set last, when nothing is left to do for it. */
   end: z.object({ at: z.number(), found: findingsSchema, result: resultSchema }).optional(),
 });
@@ -33,14 +35,36 @@ const workspaceSchema = z.object({
   path: z.string(),
   /**
    * claimed: this launch's, with no checkout yet. ready: holds the checkout. spoiled: its HEAD failed the proof.
-   * contested: holds a branch that is not Slipway's to discard.
+   * contested: holds a branch that is not Slipway's to discard. removing: what is left of it may go.
    */
-  state: z.enum(['claimed', 'ready', 'spoiled', 'contested', 'removed']),
+  state: z.enum(['claimed', 'ready', 'spoiled', 'contested', 'removing', 'removed']),
   /** Whether an agent, or a person between two runs, may have worked in it. */
   worked: z.boolean(),
+  /** Ignored files that were copied in, which no snapshot takes. */
+  copied: z.array(z.string()).optional(),
+  /** An agent has worked in it since the last snapshot. */
+  isUnsaved: z.boolean().optional(),
+  /** A script may have moved the branch, which a worktree's does not go with its folder. */
+  hasScriptCommits: z.boolean().optional(),
 });
 
-const checkoutSchema = z.object({ branch: z.string(), head: z.string(), base: baseSchema });
+const checkoutSchema = z.object({
+  /** Absent for a detached worktree. */
+  branch: z.string().optional(),
+  head: z.string(),
+  base: baseSchema,
+  /** Where a worktree's branch stood when the worktree was made again, if not at `head`. */
+  tip: z.string().optional(),
+});
+
+const snapshotRecordSchema = snapshotSchema.extend({ tree: z.string() });
+
+const appliedSchema = z.object({
+  tree: z.string(),
+  into: z.string(),
+  /** Absent where it went into the working files. */
+  commit: z.string().optional(),
+});
 
 export const recordSchema = z.object({
   version: z.literal(RECORD_VERSION),
@@ -48,6 +72,9 @@ export const recordSchema = z.object({
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),
+  /** The latest snapshot, and the run that took it. */
+  snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
+  applied: z.array(appliedSchema).optional(),
   runs: z.tuple([runSchema], runSchema),
 });
 
@@ -56,6 +83,7 @@ export type LaunchRecord = z.infer<typeof recordSchema>;
 export type RunRecord = z.infer<typeof runSchema>;
 export type Outcome = z.infer<typeof outcomeSchema>;
 export type Workspace = z.infer<typeof workspaceSchema>;
+export type SnapshotRecord = z.infer<typeof snapshotRecordSchema>;
 export type Checkout = z.infer<typeof checkoutSchema>;
 
 export function lastRun({ runs }: LaunchRecord): RunRecord {

@@ -7,15 +7,19 @@ import type { Host } from '../host.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf } from '../records/record.ts';
 import { closeAbandonedRun } from './close.ts';
-import { checkOrder } from './order.ts';
+import { checkOrder, type CheckedOrder } from './order.ts';
 import type { RunKey } from './run.ts';
 
 /**
  * Enters a run in its launch's record, once, or refuses it and changes nothing. A launch that this host has had before
  * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
  */
-export async function admit(host: Host, { id, runId }: RunKey, unchecked: Order): Promise<Result | undefined> {
-  const order = checkOrder(id, unchecked);
+export function admit(host: Host, key: RunKey, order: Order): Promise<Result | undefined> {
+  const checked = checkOrder(key.id, order);
+  return host.claims(key.id, () => enter(host, key, checked));
+}
+
+async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Promise<Result | undefined> {
   const known = await host.records.read(id);
   if (findRun(known, runId)) return undefined;
 

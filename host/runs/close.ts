@@ -1,16 +1,19 @@
 import type { Exit } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
+import { snapshotSchema } from '../../contract/result.ts';
 import { advance, type Ending, type Report } from '../../contract/steps.ts';
 import type { Host } from '../host.ts';
 import { resultOf, type RunRecord } from '../records/record.ts';
+import { takeSnapshot } from '../snapshots/capture.ts';
+import { readOutputs } from '../snapshots/outputs.ts';
 import { releaseWorkspace } from '../workspace/release.ts';
 import { runClosed, stepsOf } from './perform.ts';
 import { markWorkspace, openRun, runFolder, runIn, type Run, type RunKey } from './run.ts';
 import { stopProcesses } from './stop.ts';
 
 /**
- * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, and the workspace is
- * released. A second call joins the first, or returns what that found.
+ * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, the agent's work is
+ * recorded, and the workspace is released. A second call joins the first, or returns what that found.
  */
 export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Report> {
   const { id, runId } = key;
@@ -48,8 +51,24 @@ export async function closeAbandonedRun(host: Host, id: string, run: RunRecord):
 async function windUp(run: Run, ending: Ending, agent: Exit | undefined): Promise<void> {
   run.found(ending);
   if (agent?.kind === 'exited') run.found({ agent: { exitCode: agent.exitCode, signal: agent.signal } });
-  if (agent && agent.kind !== 'unstartable') await markWorkspace(run, { worked: true });
+  if (agent && agent.kind !== 'unstartable') await attempt(run, 'SNAPSHOT_FAILED', saveWork);
   await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
+}
+
+async function saveWork(run: Run): Promise<void> {
+  const { runId } = run;
+  // A second dispatch must not record a workspace that the first had begun to remove.
+  if (run.record.snapshot?.runId !== runId) {
+    await markWorkspace(run, { worked: true, isUnsaved: true });
+    await readOutputs(run);
+    const taken = await takeSnapshot(run);
+    await run.update((record, own) => {
+      record.snapshot = { ...taken, runId };
+      if (record.workspace) delete record.workspace.isUnsaved;
+      own.saved = { ...run.findings, snapshot: snapshotSchema.parse(taken) };
+    });
+  }
+  run.found(run.own.saved ?? {});
 }
 
 /** Trouble on the way out fails a run that had gone well, but never hides why another one ended. */

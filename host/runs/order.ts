@@ -5,10 +5,9 @@ import type { Findings } from '../../contract/result.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import type { Order } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
+import { EXECUTORS } from '../executors/executor.ts';
 
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
-
-const EXECUTORS = ['local'];
 
 /** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
 export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
@@ -18,11 +17,11 @@ export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
   if (given !== id) {
     throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
   }
-  if (!EXECUTORS.includes(executor)) {
+  if (!Object.hasOwn(EXECUTORS, executor)) {
     throw invalidRequest(
       'executor',
       `${quoted(executor)} is not known to this worker.`,
-      spellingHint(executor, EXECUTORS),
+      spellingHint(executor, Object.keys(EXECUTORS)),
     );
   }
   return order;

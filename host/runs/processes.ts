@@ -10,6 +10,8 @@ export interface Process extends Pick<ProcessSpec, 'name' | 'argv'> {
   env?: ProcessSpec['env'];
   timeout: string | undefined;
   hasGate?: boolean;
+  /** Default: the workspace. */
+  cwd?: string;
 }
 
 /** How to speak of a process that went wrong. */
@@ -24,13 +26,16 @@ export const PATH_HINT =
   "A launch has the worker's PATH, not the caller's. `slipway up --restart` gives the embedded worker yours.";
 
 /** Starts a script or the agent under agentctl, unless this run has started it before. */
-export async function startProcess(run: Run, { name, argv, env, timeout, hasGate = false }: Process) {
+export async function startProcess(
+  run: Run,
+  { name, argv, env, timeout, hasGate = false, cwd = run.workspace }: Process,
+) {
   return run.supervisor.start({
     name,
     argv,
     hasGate,
-    cwd: run.workspace,
-    env: { ...(await childEnvironment(run)), ...env },
+    cwd,
+    env: { ...(await childEnvironment(run)), PWD: cwd, ...env },
     log: run.host.home.log(run.id),
     secrets: secretsIn(run.machine.env),
     timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { ScriptName } from '../../contract/placeholders.ts';
-import { repoName } from '../../contract/repo.ts';
+import { localPath, repoName } from '../../contract/repo.ts';
 import { selectionOf } from '../git/selection.ts';
 import { startProcess, type Process } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
@@ -34,15 +34,16 @@ export async function startScript(
 }
 
 function valuesOf({ id, request, workspace, record, own }: Run): Values {
+  const isWorktree = request.executor === 'worktree';
   const base = own.base ?? record.checkout?.base.branch ?? '';
   return {
     'repository.branch': base,
     'repository.clone_url': request.repo,
     'repository.name': repoName(request.repo),
-    'repository.path': workspace,
+    'repository.path': isWorktree ? (localPath(request.repo) ?? request.repo) : workspace,
     'workspace.path': workspace,
     'worktree.path': workspace,
-    'worktree.branch': record.checkout?.branch ?? selectionOf(id, request).branch,
+    'worktree.branch': record.checkout ? (record.checkout.branch ?? '') : selectionOf(id, request).branch,
     'worktree.base_branch': request.base ?? request.defaultBranch ?? base,
   };
 }

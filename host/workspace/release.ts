@@ -1,16 +1,40 @@
+import { messageOf } from '../../contract/failure.ts';
+import { executorOf } from '../executors/executor.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
 
 /** Removes the workspace at the end of a run, where `keep` allows it. A run that never got one removes none. */
 export async function releaseWorkspace(run: Run): Promise<void> {
-  const { workspace } = run.record;
-  if (!workspace || !run.own.plan || workspace.state === 'contested') return;
-  if (run.request.keep === 'always' || workspace.worked) return;
+  const { workspace, snapshot } = run.record;
+  const { keep } = run.request;
+  if (!workspace || !run.own.plan || workspace.state === 'contested' || keep === 'always') return;
+  const isSaved = snapshot?.runId === run.runId && !snapshot.omitted;
+  if (workspace.worked && !(keep === 'never' && isSaved)) return;
 
-  if (workspace.state !== 'removed') {
-    await runCleanup(run, `${run.runId}-cleanup`);
-    await run.machine.remove(run.workspace);
-    await markWorkspace(run, { state: 'removed' });
-  }
+  if (await removeWorkspace(run, `${run.runId}-cleanup`, false)) run.warn(branchKeptWarning(run));
   run.found({ workspaceRemoved: true });
+}
+
+/** Runs the cleanup script, and then removes the workspace. Returns whether its branch stays. */
+export async function removeWorkspace(run: Run, occasion: string, force: boolean): Promise<boolean> {
+  const state = run.record.workspace?.state;
+  if (state === undefined) return false;
+  if (state !== 'removing' && state !== 'removed') {
+    await runCleanup(run, occasion).catch((error: unknown) => {
+      run.signal.throwIfAborted();
+      if (!force) throw error;
+      run.warn(messageOf(error));
+    });
+    // Half a folder looks like work, so the verdict is written down first.
+    await markWorkspace(run, { state: 'removing' });
+  }
+  // What stands at the path of a removed workspace is someone else's.
+  if (state === 'removed' && (await run.machine.kindOf(run.workspace))) return false;
+  const isBranchKept = await executorOf(run).destroy(run, force);
+  await markWorkspace(run, { state: 'removed', hasScriptCommits: undefined });
+  return isBranchKept;
+}
+
+export function branchKeptWarning({ record }: Run): string {
+  return `The branch ${record.checkout?.branch ?? ''} stays: nothing else reaches its commits, or it is checked out.`;
 }

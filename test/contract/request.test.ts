@@ -50,7 +50,7 @@ agent: { command: [sleep, "1.0", "null"] }
     ['in UTF-16LE', utf16],
     ['in UTF-16BE', Buffer.from(utf16).swap16()],
     ['with comments and a document mark', `# A launch\n---\n${clean.replace('3527', '3527 # the fix')}`],
-    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts: { ref: }\ncleanup: ~\nsecrets: []\n`],
+    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts:\ncleanup: ~\nsecrets: []\n`],
     ['with no quotes', clean.replaceAll('"', '')],
     ['with the number in quotes', clean.replace('3527', '"3527"')],
     ['with a hash sign, in quotes', clean.replace('3527', '"#3527"')],

@@ -73,7 +73,20 @@ describe('the embedded stack', () => {
     const [starts, release] = [sandbox.path(), sandbox.path()];
     const setup = `echo start >>'${starts}'; ${awaitFile(release)}; exit 7`;
     const id = 'fails-unseen';
-    const run = sandbox.json(['run', '--id', id, '--repo', sandbox.remote().path, '--setup', setup, '--', 'true']);
+    const run = sandbox.spawnCli([
+      'run',
+      '--json',
+      '--id',
+      id,
+      '--repo',
+      sandbox.remote().path,
+      '--setup',
+      setup,
+      '--',
+      'true',
+    ]);
+    let told = '';
+    run.stderr?.on('data', (chunk: Buffer) => (told += chunk.toString()));
     await until(() => existsSync(starts));
     const { pids } = await up();
     await kill(pids.server);
@@ -81,11 +94,15 @@ describe('the embedded stack', () => {
     await until(() => readFileSync(sandbox.home.record(id), 'utf8').includes('SETUP_FAILED'));
     // Or it would go on trying to report the failure, and might succeed.
     await kill(pids.worker);
+    await until(() => told.includes('Temporal is away'));
 
     await up();
-    const { exitCode, value, stderr } = await run;
-    expect([exitCode, value.failure.code, linesOf(starts)]).toEqual([1, 'SETUP_FAILED', ['start']]);
-    expect(stderr).toContain('Temporal is away');
+    const { exitCode, stdout } = await run;
+    expect([exitCode, JSON.parse(String(stdout)).failure.code, linesOf(starts)]).toEqual([
+      1,
+      'SETUP_FAILED',
+      ['start'],
+    ]);
   });
 
   test('does not give a host up for the time that the server was down', async () => {

@@ -9,7 +9,11 @@ const P = '{{repository.name}}';
 function run(shell: string, script: string, value: string): string {
   const values = Object.fromEntries(VALUE_KEYS.map((key) => [key, value])) as Values;
   const env = { PATH: process.env.PATH, ...valueVariables(values) };
-  const { stdout, stderr } = spawnSync(shell, ['-c', resolveScript('setup', script)], { env, encoding: 'utf8' });
+  const { stdout, stderr } = spawnSync(shell, ['-c', resolveScript('setup', script)], {
+    env,
+    encoding: 'utf8',
+    stdio: ['ignore', 'pipe', 'pipe'],
+  });
   return stdout + stderr;
 }
 

@@ -100,7 +100,7 @@ describe("the worker's environment", () => {
   test("reaches a launch on a branch whole, less the worker's own secrets, and secrets are masked in what it prints", async () => {
     await site.startWorker({ env: secrets });
     const seen = site.path();
-    const agent = sh(`env >'${seen}'; printf 'token: canary-for'; sleep 0.1; echo ge-token; exit 1`);
+    const agent = sh(`env >'${seen}'; printf 'token: %.9s' "$GITHUB_TOKEN"; sleep 0.1; echo rge-token; exit 1`);
     const result = await site.run({ repo: site.remote().path, agent });
     const text = readFileSync(seen, 'utf8');
     for (const wanted of ['GITHUB_TOKEN=canary', 'SSH_AUTH_SOCK=/canary', 'ODDLY_NAMED=', `HOME=${HOME}`])

@@ -1,4 +1,4 @@
-import type { Remote } from './git.ts';
+import { git, type Remote } from './git.ts';
 import type { Sandbox } from './sandbox.ts';
 
 /** What the shared suites need to know of an executor. */
@@ -12,6 +12,15 @@ export interface Subject {
 
 const ALL: Subject[] = [
   { executor: 'local', on: (_, remote) => ({ repo: remote.path, executor: 'local' }), branch: (_, name) => name },
+  {
+    executor: 'worktree',
+    on(sandbox, remote) {
+      const repo = sandbox.path('checkout');
+      git('/', 'clone', '--quiet', '--no-local', remote.path, repo);
+      return { repo, executor: 'worktree' };
+    },
+    branch: (id) => `slipway/${id}`,
+  },
 ];
 
 export const LOCAL = ALL[0] as Subject;

@@ -11,7 +11,7 @@ export default async function setUp() {
   process.env.SLIPWAY_TEMPORAL_BIN = await ensureTemporalCli(cache, process.env, console.error);
 
   const home = homeAt(await mkdtemp(join(tmpdir(), 'slipway-temporal-')));
-  const { port } = await ensureServer(home, process.env, console.error);
+  const { port } = await ensureServer(home, process.env, console.error, { port: 0, uiPort: 0 });
   process.env.TEST_TEMPORAL_HOME = home.root;
   process.env.TEST_TEMPORAL_ADDRESS = `127.0.0.1:${port}`;
 }

@@ -2,9 +2,11 @@ import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { pipeline } from 'node:stream/promises';
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import { parseId } from '../../contract/parse-request.ts';
 import type { Host } from '../../host/host.ts';
+import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { runIn } from '../../host/runs/run.ts';
 import { sendLog } from './log.ts';
@@ -19,6 +21,10 @@ export interface Exchange {
 
 const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> = {
   log: sendLog,
+  diff: (host, { id, query, response, signal }) =>
+    withDiff(host, id, { stat: query.get('stat') === 'true', signal }, (diff) =>
+      pipeline(diff, response.writeHead(200, { 'content-type': 'text/x-diff' })),
+    ),
   async result(host, { id, query, response }) {
     const record = await host.records.require(id);
     sendJson(response, 200, resultOf(record, runIn(record, query.get('runId') ?? '')));

@@ -1,0 +1,30 @@
+import type { Applied, ApplyOptions } from '../../client/index.ts';
+import { printable } from '../../contract/text.ts';
+import type { Context } from '../context.ts';
+import { forEach } from '../each.ts';
+import { describeFiles, describeWarning, type Paint } from '../format.ts';
+
+export default function apply(
+  context: Context,
+  id: string,
+  { into, onto, message, verify, uncommitted }: ApplyOptions,
+): Promise<void> {
+  return forEach(context, [id], {
+    act: (launch) => launch.apply({ into, onto, message, verify, uncommitted }),
+    describe,
+  });
+}
+
+function describe(applied: Applied, paint: Paint): string {
+  const { id, into, branch, commit, fileCount, warnings } = applied;
+  const where = branch === undefined ? `the files of ${into}` : `${branch} in ${into}`;
+  const headline =
+    fileCount === 0
+      ? `There was nothing of ${id} left to apply to ${where}.`
+      : `Applied ${id} to ${where}${commit ? `, as ${commit.slice(0, 12)}` : ''}.`;
+  return [
+    printable(headline),
+    ...describeFiles(applied, paint),
+    ...warnings.map((warning) => describeWarning(warning, paint)),
+  ].join('\n');
+}

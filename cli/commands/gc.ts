@@ -1,0 +1,17 @@
+import type { GcOptions } from '../../client/index.ts';
+import { withSlipway, type Context } from '../context.ts';
+import { table } from '../format.ts';
+
+export default async function gc(context: Context, { olderThan, dryRun, snapshots }: GcOptions): Promise<void> {
+  const collected = await withSlipway(context, (slipway) => slipway.gc({ olderThan, dryRun, snapshots }));
+  const rows = [
+    ...collected.removed.map((id) => [dryRun ? 'would remove' : 'removed', id]),
+    ...collected.snapshots.map((ref) => [dryRun ? 'would drop' : 'dropped', ref]),
+    ...collected.kept.map(({ id, reason }) => ['kept', `${id}: ${reason}`]),
+  ];
+  const lines = rows.length > 0 ? table(rows) : ['There are no launches on this host.'];
+  context.output.report(
+    collected,
+    [...lines, ...(collected.hasMore ? ['There are more than one gc lists.'] : [])].join('\n'),
+  );
+}

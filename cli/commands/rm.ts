@@ -1,0 +1,16 @@
+import type { Removed } from '../../client/index.ts';
+import { printable } from '../../contract/text.ts';
+import type { Context } from '../context.ts';
+import { forEach } from '../each.ts';
+import { describeWarning, type Paint } from '../format.ts';
+
+export default function rm(context: Context, ids: string[], { force }: { force?: boolean }): Promise<void> {
+  return forEach(context, [...new Set(ids)], { act: (launch) => launch.rm({ force }), describe });
+}
+
+function describe({ id, snapshot, warnings }: Removed, paint: Paint): string {
+  const stays = snapshot ? ` Its snapshot stays, as ${snapshot.commit.slice(0, 12)} in ${snapshot.repo}.` : '';
+  return [printable(`Removed ${id}.${stays}`), ...warnings.map((warning) => describeWarning(warning, paint))].join(
+    '\n',
+  );
+}

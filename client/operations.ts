@@ -1,0 +1,68 @@
+import { randomUUID } from 'node:crypto';
+import { resolve } from 'node:path';
+import { LaunchFailure, launchNotFound, launchRunning, messageOf } from '../contract/failure.ts';
+import * as operations from '../contract/operations.ts';
+import { parseId } from '../contract/parse-request.ts';
+import type { Failure } from '../contract/result.ts';
+import { hasEnded } from '../contract/steps.ts';
+import { enclosingCheckout } from '../system/files.ts';
+import { findLaunch } from './find.ts';
+import { decodeFailure, eventPages, firstPayload, type RunRef } from './history.ts';
+import type { Session } from './session.ts';
+import { startUnder } from './start.ts';
+import { requireTaken, requireWorker } from './workers.ts';
+
+export async function applyLaunch(
+  session: Session,
+  id: string,
+  given: operations.ApplyOptions,
+): Promise<operations.Applied> {
+  const into = given.into ? resolve(given.into) : undefined;
+  const options = operations.parseApplyOptions({ current: enclosingCheckout(), ...given, into });
+  const { host } = await findEnded(session, id);
+  return operate(session, `${id}/apply/${randomUUID()}`, 'apply', [id, options, ...host]);
+}
+
+export async function removeLaunch(
+  session: Session,
+  id: string,
+  given: operations.RemoveOptions,
+): Promise<operations.Removed> {
+  const options = operations.parseRemoveOptions(given);
+  const { host, isKnown } = await findEnded(session, id);
+  const removed = await operate<operations.Removed>(session, id, 'remove', [options, ...host]);
+  if (!isKnown && !removed.removed) throw launchNotFound(id);
+  return { ...removed, removed: true };
+}
+
+export function collectGarbage(session: Session, given: operations.GcOptions): Promise<operations.Collected> {
+  return operate(session, `gc/${randomUUID()}`, 'gc', [operations.parseGcOptions(given)]);
+}
+
+/** Temporal may have forgotten a launch that a host still has, so an unknown one is no error yet. */
+async function findEnded(session: Session, id: string) {
+  const result = (await findLaunch(session, parseId(id)))?.result;
+  if (result && !hasEnded(result)) throw launchRunning(id);
+  return { isKnown: result !== undefined, host: result?.hostId === undefined ? [] : [result.hostId] };
+}
+
+/** Runs a short workflow to its end, through any outage. */
+async function operate<T>(session: Session, workflowId: string, type: string, args: unknown[]): Promise<T> {
+  await requireWorker(session);
+  const run = await startUnder(session, workflowId, type, { args });
+  if (!run) throw launchRunning(workflowId);
+  await requireTaken(session, run);
+  return (await awaitClose(session, run)) as T;
+}
+
+async function awaitClose(session: Session, run: RunRef): Promise<unknown> {
+  for await (const events of eventPages(session, run, true)) {
+    const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } =
+      events.at(-1) ?? {};
+    if (completed) return firstPayload(session, completed.result);
+    if (!failed) continue;
+    const error = (await decodeFailure(session, failed.failure)) as { details?: [{ failure?: Failure }?] } | undefined;
+    throw LaunchFailure.from(error?.details?.[0]?.failure ?? { code: 'INTERNAL_ERROR', message: messageOf(error) });
+  }
+  throw new LaunchFailure('STOPPED', `The workflow ${run.id} was cancelled or terminated.`);
+}

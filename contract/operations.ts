@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import { parse } from './parse.ts';
+import { refuse } from './parse-request.ts';
+import { branchName, durationSchema, text } from './request.ts';
+import type { Snapshot } from './result.ts';
+
+const path = text.regex(/^\//, "must be an absolute path on the worker's host.");
+
+const applySchema = z
+  .strictObject({
+    /** The checkout to apply to. Default: the launch's `repo` where that is a checkout, else `current`. */
+    into: path.optional(),
+    /** The checkout that the caller is in. The SDK fills it in. */
+    current: path.optional(),
+    /** The branch that gets the commit. Default: the checkout's current one. */
+    onto: branchName().optional(),
+    /** Default: one that names the launch. */
+    message: text.optional(),
+    /** A shell command that must pass first, in a temporary checkout of what is about to be applied. */
+    verify: text.optional(),
+    /** Merge into the working files, and make no commit. */
+    uncommitted: z.boolean().optional(),
+  })
+  .refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
+    path: ['uncommitted'],
+    message: 'makes no commit, so it takes neither `onto` nor `message`.',
+  });
+
+const removeSchema = z.strictObject({
+  /** Discard work that was not applied, a worktree's branch, and whatever a failing cleanup script would keep. */
+  force: z.boolean().optional(),
+});
+
+const gcSchema = z.strictObject({
+  /** Only launches that ended at least this long ago. Default: 7d. */
+  olderThan: durationSchema.optional(),
+  /** Say what would be removed, and remove nothing. */
+  dryRun: z.boolean().optional(),
+  /** Also drop the old snapshots of launches that have been removed. */
+  snapshots: z.boolean().optional(),
+});
+
+export type ApplyOptions = z.infer<typeof applySchema>;
+export type RemoveOptions = z.infer<typeof removeSchema>;
+export type GcOptions = z.infer<typeof gcSchema>;
+
+export const parseApplyOptions = (input: unknown) => parse(applySchema, input, refuse);
+export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, refuse);
+export const parseGcOptions = (input: unknown) => parse(gcSchema, input, refuse);
+
+export interface Applied {
+  id: string;
+  into: string;
+  /** Absent with `uncommitted`. */
+  branch?: string;
+  /** Absent with `uncommitted`, and where there was nothing left to apply. */
+  commit?: string;
+  files: Snapshot['files'];
+  fileCount: number;
+  warnings: string[];
+}
+
+export interface Removed {
+  id: string;
+  /** False where the host had no record of the launch. Its id is free either way. */
+  removed: boolean;
+  /** Whether a worktree's branch stays, because nothing else reaches its commits. */
+  branchKept: boolean;
+  branch?: string;
+  /** Its last snapshot, which stays. */
+  snapshot?: Pick<Snapshot, 'commit' | 'ref' | 'repo'>;
+  warnings: string[];
+}
+
+export interface Collected {
+  dryRun: boolean;
+  /** The ids of the launches that were removed. */
+  removed: string[];
+  kept: { id: string; reason: string }[];
+  /** The refs of the snapshots that were dropped. */
+  snapshots: string[];
+  /** Whether a list was cut short. Another gc goes on from there. */
+  hasMore: boolean;
+}

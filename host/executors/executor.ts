@@ -1,0 +1,30 @@
+import type { Attempt } from '../runs/perform.ts';
+import type { Run } from '../runs/run.ts';
+import { local } from './local.ts';
+import { worktree } from './worktree.ts';
+
+/** How a kind of workspace is made and unmade. Scripts, agents and snapshots are the same on all of them. */
+export interface Executor {
+  /** The path for a launch that has had no workspace, if nothing is in the way there. */
+  reserve(run: Run): Promise<string>;
+  /** Whether the workspace's folder is the checkout that the launch left. */
+  holdsCheckout(run: Run): Promise<boolean>;
+  /** Leaves the workspace an empty folder. */
+  empty(run: Run): Promise<void>;
+  /** Gives the launch a repository, and settles its base. */
+  clone(run: Run, attempt: Attempt): Promise<void>;
+  /** Settles the commit, records it, and checks it out. */
+  checkOut(run: Run, attempt: Attempt): Promise<void>;
+  /** Commits that would go with the workspace, in words. `isHeadTaken`: the work on HEAD was applied. */
+  objection(run: Run, isHeadTaken: boolean): Promise<string | undefined>;
+  /** Removes the workspace. Returns whether a branch of it stays behind. */
+  destroy(run: Run, force: boolean): Promise<boolean>;
+}
+
+export const EXECUTORS: Record<string, Executor> = { local, worktree };
+
+export function executorOf({ request }: Run): Executor {
+  const executor = EXECUTORS[request.executor];
+  if (!executor) throw new Error(`This worker has no executor ${request.executor}.`);
+  return executor;
+}

@@ -1,0 +1,24 @@
+import { join, resolve } from 'node:path';
+import type { Machine } from '../../system/machine.ts';
+
+/** A checkout's own git directory, and the one that it shares with its other worktrees. Undefined for a plain folder. */
+export async function gitFoldersOf(machine: Machine, checkout: string) {
+  const read = async (path: string) =>
+    (await machine.kindOf(path)) === 'file' ? (await machine.read(path))?.trim() : undefined;
+  const dotGit = join(checkout, '.git');
+  const link = await read(dotGit);
+  const own = link === undefined ? dotGit : resolve(checkout, link.replace(/^gitdir: /, ''));
+  if (!(await machine.kindOf(join(own, 'HEAD')))) return undefined;
+  return { own, common: resolve(own, (await read(join(own, 'commondir'))) ?? '.') };
+}
+
+export type GitFolders = NonNullable<Awaited<ReturnType<typeof gitFoldersOf>>>;
+
+/** Whether a folder between `root` and a path below it is a symbolic link. */
+export async function isBehindLink(machine: Machine, root: string, path: string): Promise<boolean> {
+  const parts = path.split('/');
+  for (let depth = 1; depth < parts.length; depth++) {
+    if ((await machine.kindOf(join(root, ...parts.slice(0, depth)))) === 'link') return true;
+  }
+  return false;
+}

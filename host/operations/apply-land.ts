@@ -1,0 +1,143 @@
+import { join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { Snapshot } from '../../contract/result.ts';
+import { firstFew, quoted } from '../../contract/text.ts';
+import { GitFailure } from '../git/failure.ts';
+import { gitFoldersOf } from '../git/folders.ts';
+import { readRefs, type Repository } from '../git/git.ts';
+import { lfsFilter } from '../git/lfs.ts';
+import { sendObjects } from '../git/objects.ts';
+import { reopenView } from '../git/view.ts';
+import type { Run } from '../runs/run.ts';
+import { storePath } from '../snapshots/store.ts';
+import { listAll, type UserRepository } from '../worktrees/repository.ts';
+import { applyFailed, type ApplyPlan } from './apply-plan.ts';
+
+export type Change = Required<Pick<ApplyPlan, 'from' | 'to'>> & Pick<ApplyPlan, 'branch'> & { gitDir: string };
+
+const UNFINISHED = ['MERGE_HEAD', 'CHERRY_PICK_HEAD', 'REVERT_HEAD', 'rebase-merge', 'rebase-apply'];
+
+/** The checkout whose files are to move, if there is one. Fails where something of the user's is in the way. */
+export async function findCheckout(run: Run, repo: UserRepository, { branch }: Change, files: Snapshot['files']) {
+  const { machine } = run;
+  const path = branch === undefined ? repo.path : await checkedOutAt(repo, branch);
+  if (path === undefined) return undefined;
+  // Git overwrites an ignored file without a word.
+  const inTheWay = [];
+  for (const file of files.filter(({ status }) => status === 'added')) {
+    const kind = await machine.kindOf(join(path, file.path));
+    const isGoing = (other: { path: string; status: string }) =>
+      other.status === 'deleted' && other.path.toLowerCase() === file.path.toLowerCase();
+    if (kind !== undefined && kind !== 'folder' && !files.some(isGoing)) inTheWay.push(file.path);
+  }
+  if (inTheWay.length > 0) throw workInTheWay(run, path, firstFew(inTheWay));
+  return path;
+}
+
+/** Moves the files and the branch. Done again after a crash, it goes on from where that left off. */
+export async function land(
+  run: Run,
+  repo: UserRepository,
+  change: Change,
+  checkout: string | undefined,
+): Promise<void> {
+  const { branch, from, to, gitDir } = change;
+  const scratch = run.git.bare(gitDir);
+  await copyLfsObjects(run, scratch, repo, change);
+  const lfs = {
+    ...(await lfsFilter(run.machine)),
+    'lfs.storage': join(repo.common, 'lfs'),
+    'lfs.skipdownloaderrors': 'true',
+  };
+  if (branch === undefined) {
+    await moveFiles(run, await reopenView(run, repo.path, gitDir), repo.path, [from, to], lfs);
+    return;
+  }
+
+  const ref = `refs/heads/${branch}`;
+  const tip = (await readRefs(repo.repository, [ref])).get(ref) ?? '';
+  if (tip !== from) {
+    if ((await repo.repository.ask(['merge-base', '--is-ancestor', to, tip])) !== undefined) return;
+    throw applyFailed(`The branch ${quoted(branch)} moved while the work was being checked.`, 'Apply it again.');
+  }
+  await sendObjects(scratch, repo.common, [to, `^${from}`]);
+  const move = async (trees: string[]) => {
+    if (checkout !== undefined) await moveFiles(run, run.git.checkout(checkout), checkout, trees, lfs);
+  };
+  await move([from, to]);
+  try {
+    await run.git.checkout(checkout ?? repo.path).run(['update-ref', '-m', `slipway apply: ${run.id}`, ref, to, from]);
+  } catch (error) {
+    await move([to, from]);
+    throw error;
+  }
+}
+
+async function checkedOutAt(repo: UserRepository, branch: string): Promise<string | undefined> {
+  let found;
+  for (const { path, branch: current, isMissing } of await repo.inTurn(() => listAll(repo))) {
+    const own = isMissing ? undefined : (await gitFoldersOf(repo.machine, path))?.own;
+    if (own === undefined) continue;
+    const [unfinished] = ((await repo.machine.list(own)) ?? []).filter((name) => UNFINISHED.includes(name));
+    // During a rebase HEAD is detached, and the branch is named here.
+    const rebased = unfinished && (await repo.machine.read(join(own, unfinished, 'head-name')))?.trim();
+    if (current !== branch && rebased !== `refs/heads/${branch}`) continue;
+    if (unfinished)
+      throw applyFailed(
+        `${path} is in the middle of a merge, rebase, revert or cherry-pick.`,
+        'Finish or abort that first.',
+      );
+    found = path;
+  }
+  return found;
+}
+
+/** As `git switch` does: all of the files, or none where one has changes of its own. */
+async function moveFiles(
+  run: Run,
+  repository: Repository,
+  path: string,
+  trees: string[],
+  config: Record<string, string>,
+) {
+  try {
+    await repository.attempt(['update-index', '-q', '--ignore-submodules', '--refresh'], { config });
+    await repository.run(['read-tree', '-m', '-u', ...trees], { config });
+  } catch (error) {
+    const name =
+      error instanceof GitFailure
+        ? /(?:Entry|file|Updating) '(.*)' (?:not uptodate|would)/.exec(error.output ?? '')?.[1]
+        : undefined;
+    throw name === undefined ? error : workInTheWay(run, path, name);
+  }
+}
+
+/** A snapshot holds pointers, and the store holds their files. */
+async function copyLfsObjects(
+  run: Run,
+  scratch: Repository,
+  repo: UserRepository,
+  { from, to }: Change,
+): Promise<void> {
+  const { machine } = run;
+  if (!(await machine.kindOf(join(storePath(run), 'lfs/objects')))) return;
+  const pointers = await scratch.run(['diff-tree', '-r', '--patch', '-G^oid sha256:', from, to]);
+  for (const [, oid = ''] of pointers.matchAll(/^\+oid sha256:([\da-f]{64})$/gm)) {
+    const [source, target] = [storePath(run), repo.common].map((gitDir) =>
+      join(gitDir, 'lfs/objects', oid.slice(0, 2), oid.slice(2, 4), oid),
+    ) as [string, string];
+    if (!(await machine.kindOf(source)) || (await machine.kindOf(target))) continue;
+    await machine.copy(source, `${target}.new`);
+    await machine.move(`${target}.new`, target);
+  }
+}
+
+function workInTheWay({ id }: Run, path: string, names: string): LaunchFailure {
+  return new LaunchFailure(
+    'APPLY_CONFLICT',
+    `${path} has uncommitted work in the way: ${names}. Nothing was changed.`,
+    {
+      hint: `Commit it or move it away, or merge into it with \`slipway apply ${id} --uncommitted\`. The launch's work stays in its snapshot.`,
+    },
+  );
+}

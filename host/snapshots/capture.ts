@@ -1,0 +1,87 @@
+import { join } from 'node:path';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { LIMITS } from '../../contract/request.ts';
+import type { Snapshot } from '../../contract/result.ts';
+import { firstFew } from '../../contract/text.ts';
+import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
+import { changedSubmodules } from '../git/inspect.ts';
+import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from '../git/working-tree.ts';
+import type { SnapshotRecord } from '../records/record.ts';
+import { checkoutOf, type Run } from '../runs/run.ts';
+import { readyBaseline, setupChanges, withIndex } from './baseline.ts';
+import { inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
+
+/** The workspace as it is now, as a tree in the store, and the folders whose work no tree can hold. It changes nothing there. */
+export async function captureTree(run: Run): Promise<{ tree: string; omitted: string[] }> {
+  if ((await run.machine.kindOf(run.workspace)) !== 'folder') throw new Error('the workspace is gone.');
+  const { index, submodules } = await readyBaseline(run);
+  const except = (run.record.workspace?.copied ?? []).map(toBytes);
+  const choose = async () => ({ except, also: await addedByAgent(run) });
+  const { tree, nested } = await withIndex(run, index, (repository) => writeWorkingTree(repository, choose()));
+  return { tree, omitted: [...nested, ...(await changedSubmodules(run, run.workspace, submodules))] };
+}
+
+/** Records the working tree as one commit on `head`, whatever the agent committed, staged or said. */
+export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
+  const { head } = checkoutOf(run);
+  const store = inStore(run);
+  try {
+    const { tree, omitted } = await captureTree(run);
+    const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}`;
+    const commit = await store.run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
+    await pin(run, ref, commit);
+    const files = await changedFiles(store, head, tree);
+    const bySetup = await setupChanges(run);
+    warn(
+      run,
+      omitted,
+      files.flatMap(({ path }) => (bySetup.has(path) ? [path] : [])),
+    );
+    const named = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
+    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree };
+  } catch (error) {
+    run.signal.throwIfAborted();
+    throw new LaunchFailure('SNAPSHOT_FAILED', `The work could not be recorded: ${messageOf(error)}`, {
+      hint: `It is still in ${run.workspace}. Mend the cause, and \`slipway resume ${run.id} -- true\` records it.`,
+      output: error instanceof LaunchFailure ? error.output : undefined,
+    });
+  }
+}
+
+/** Few enough for workflow history, however long the names are. */
+export function capFiles(files: Snapshot['files']): Pick<Snapshot, 'files' | 'fileCount'> {
+  let room = 32 * 1024;
+  return {
+    files: files.slice(0, LIMITS.listedFiles).filter(({ path }) => (room -= path.length) >= 0),
+    fileCount: files.length,
+  };
+}
+
+function warn(run: Run, omitted: string[], bySetup: string[]): void {
+  if (omitted.length > 0) {
+    run.warn(`The snapshot lacks the work in these repositories, so the workspace stays: ${firstFew(omitted)}.`);
+  }
+  if (bySetup.length > 0) run.warn(`Setup had changed these files before the agent started: ${firstFew(bySetup)}.`);
+}
+
+/** Files that the agent's index has beyond `head`. Git tracks those even where they are ignored. */
+async function addedByAgent(run: Run): Promise<string[]> {
+  const { machine, workspace } = run;
+  const folders = await gitFoldersOf(machine, workspace);
+  if (!folders || (await machine.kindOf(join(folders.own, 'index'))) !== 'file') return [];
+  const agents = inStore(run, { workTree: workspace, env: { GIT_INDEX_FILE: join(folders.own, 'index') } });
+  const added = await differences(agents, ['diff-index', '--cached', '--diff-filter=AU', checkoutOf(run).head]).catch(
+    () => {
+      run.signal.throwIfAborted();
+      run.warn("The workspace's index cannot be read, so the snapshot lacks any ignored file that was added by force.");
+      return [];
+    },
+  );
+  const present = [];
+  for (const { path } of added) {
+    const kind = await machine.kindOf(join(workspace, fromBytes(path))).catch(() => undefined);
+    if ((kind === 'file' || kind === 'link') && !(await isBehindLink(machine, workspace, fromBytes(path))))
+      present.push(path);
+  }
+  return present;
+}

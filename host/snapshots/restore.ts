@@ -1,0 +1,34 @@
+import { join } from 'node:path';
+import { gitFoldersOf } from '../git/folders.ts';
+import { hasCommit, type Repository } from '../git/git.ts';
+import { lfsFilter } from '../git/lfs.ts';
+import { sendObjects } from '../git/objects.ts';
+import type { Run } from '../runs/run.ts';
+import { inStore, storePath } from './store.ts';
+
+/** Copies a commit from the store into the checkout at `path`, if the store has it. `known` is a commit that both may have. */
+export async function fetchFromStore(run: Run, path: string, commit: string, known: string): Promise<boolean> {
+  const store = inStore(run);
+  const target = (await gitFoldersOf(run.machine, path))?.common;
+  if (target === undefined || !(await hasCommit(store, commit))) return false;
+  const shared = await hasCommit(store, known);
+  await sendObjects(store, target, [commit, ...(shared ? [`^${known}`] : [])], ['--missing=allow-any']);
+  return true;
+}
+
+/** Puts the last snapshot's files into a workspace that was made again. They are staged, so ignored ones stay tracked. */
+export async function restoreSnapshot(run: Run, repository: Repository): Promise<void> {
+  const { snapshot, checkout } = run.record;
+  if (!snapshot || !checkout) return;
+  if (!(await fetchFromStore(run, run.workspace, snapshot.commit, checkout.head))) {
+    throw new Error(`The snapshot ${snapshot.commit} is missing from ${snapshot.repo}.`);
+  }
+  const config = {
+    ...(await lfsFilter(run.machine)),
+    'lfs.storage': join(storePath(run), 'lfs'),
+    'core.sparseCheckout': 'false',
+  };
+  await repository.run(['read-tree', '--reset', '-u', snapshot.commit], {
+    config: { ...config, 'lfs.skipdownloaderrors': 'true' },
+  });
+}

@@ -1,0 +1,98 @@
+import { dirname, join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import { quoted } from '../../contract/text.ts';
+import { isBehindLink } from '../git/folders.ts';
+import { readRefs } from '../git/git.ts';
+import { sendObjects } from '../git/objects.ts';
+import { withView } from '../git/view.ts';
+import { writeWorkingTree } from '../git/working-tree.ts';
+import { branch as branchOf, dir, slug } from './names.ts';
+import { listAll, type UserRepository } from './repository.ts';
+
+/** Fails, and changes nothing, unless a new worktree can have this name. */
+export async function requireFreeName(repo: UserRepository, name: string, hasBranch: boolean): Promise<void> {
+  const path = dir(repo.path, name);
+  if ((await listAll(repo)).some((listed) => listed.path === path)) {
+    throw new LaunchFailure(
+      'WORKSPACE_CONFLICT',
+      `The slug ${quoted(slug(name))} is in use, by the worktree ${path}.`,
+      {
+        hint: 'Choose another name, or remove that worktree first.',
+      },
+    );
+  }
+  await requireNoLeftover(repo, name);
+
+  const ref = `refs/heads/${branchOf(name)}`;
+  const refs = hasBranch ? [...(await readRefs(repo.repository, ['refs/heads/slipway'])).keys()] : [];
+  const inTheWay = refs.find((other) => other === 'refs/heads/slipway' || `${other}/`.startsWith(`${ref}/`));
+  if (inTheWay !== undefined) {
+    const message = `${repo.path} has a branch ${quoted(inTheWay.slice('refs/heads/'.length))}, which is in the way of ${branchOf(name)}.`;
+    throw new LaunchFailure('BRANCH_CONFLICT', message, {
+      hint: 'It stays as it is. Choose another name, or rename that branch.',
+    });
+  }
+}
+
+/** Git would walk up from a plain folder, and whatever ran there would work on the user's own checkout. */
+export async function requireNoLeftover({ machine, path: root }: UserRepository, name: string): Promise<void> {
+  const path = dir(root, name);
+  const isLinked = await isBehindLink(machine, root, path.slice(root.length + 1));
+  if (!isLinked && !(await machine.kindOf(path))) return;
+  const problem = isLinked
+    ? 'lies behind a symbolic link'
+    : 'is a leftover folder, which git does not list as a worktree';
+  throw new LaunchFailure('WORKSPACE_CONFLICT', `${path} ${problem}.`, {
+    hint: 'Nothing in it was changed. Move it away, or choose another name.',
+  });
+}
+
+/** Makes the worktree's empty folder, which the user's `git status` does not show. */
+export async function reserveFolder({ machine }: UserRepository, path: string): Promise<void> {
+  await machine.write(join(dirname(path), '.gitignore'), '*\n');
+  await machine.makeFolder(path);
+}
+
+/** Adds a worktree with no files yet, on `branch` where that stands, and else at `commit`. Returns where its HEAD is. */
+export async function addWorktree(
+  repo: UserRepository,
+  path: string,
+  commit: string,
+  branch: string | undefined,
+): Promise<string> {
+  const { repository } = repo;
+  await reserveFolder(repo, path);
+  const ref = `refs/heads/${branch ?? ''}`;
+  const stands = branch === undefined ? undefined : (await readRefs(repository, [ref])).get(ref);
+  const create = branch === undefined ? ['--detach'] : ['--no-track', '-b', branch];
+  const target = branch !== undefined && stands !== undefined ? [path, branch] : [...create, path, commit];
+  // Git would carry the main worktree's sparse patterns over.
+  await repository.run(['worktree', 'add', '--quiet', '--no-checkout', ...target], {
+    config: { 'core.sparseCheckout': 'false' },
+  });
+  return stands ?? commit;
+}
+
+export async function checkOutFiles({ git }: UserRepository, path: string): Promise<void> {
+  const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' }, config: { 'core.sparseCheckout': 'false' } };
+  await git.checkout(path).run(['read-tree', '--reset', '-u', 'HEAD'], options);
+}
+
+/** A commit of the checkout's uncommitted work, on no branch. Its index, files and stashes stay as they are. */
+export function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
+  return withView(repo, repo.path, async ({ repository, head, gitDir }) => {
+    const { tree, nested } = await writeWorkingTree(repository);
+    const warnings = nested.map((path) => `The nested repository ${path} is not in the worktree.`);
+    if (tree === (await repository.run(['rev-parse', `${head}^{tree}`]))) return { commit: head, warnings };
+    const commit = await repository.run(['commit-tree', '-p', head, '-m', 'Uncommitted work', tree]);
+    await sendObjects(repository, repo.common, [commit, `^${head}`]);
+    const lfs = 'lfs/objects';
+    if (await repo.machine.kindOf(join(gitDir, lfs)))
+      await repo.machine.copy(join(gitDir, lfs), join(repo.common, lfs));
+    return { commit, warnings };
+  });
+}
+
+export function uncommittedWarning({ path }: UserRepository): string {
+  return `${path} has uncommitted work, which the worktree does not have. --dirty (dirty: true) starts from it.`;
+}

@@ -1,0 +1,70 @@
+import { LaunchFailure } from '../../contract/failure.ts';
+import { readRefs } from '../git/git.ts';
+import { listAll, type UserRepository } from './repository.ts';
+
+/** Whether some commit of `tip` is on no branch but `except`, no tag, no remote and none of `known`. */
+export async function hasOwnCommits(
+  { repository }: UserRepository,
+  tip: string,
+  except: string | undefined,
+  known: string[],
+) {
+  const others = [
+    ...(except === undefined ? [] : [`--exclude=${except}`]),
+    '--branches',
+    '--tags',
+    '--remotes',
+    '--glob=refs/slipway/*',
+  ];
+  return (
+    (await repository.run([
+      'rev-list',
+      '--max-count=1',
+      '--ignore-missing',
+      tip,
+      '--not',
+      ...others,
+      ...known,
+      '--',
+    ])) !== ''
+  );
+}
+
+/** Why a worktree must not go although its files are clean, if there is a reason. */
+export async function objectionTo(repo: UserRepository, path: string, known: string[]): Promise<string | undefined> {
+  const listed = (await listAll(repo)).find((worktree) => worktree.path === path);
+  if (listed?.lock !== undefined) return 'is locked';
+  if (!listed || listed.branch !== undefined || !(await hasOwnCommits(repo, listed.head, undefined, known)))
+    return undefined;
+  return `has commits on a detached HEAD (${listed.head.slice(0, 12)}) that no branch, tag or remote reaches`;
+}
+
+/** Removes one worktree's folder and git's note of it, and touches no other. */
+export async function dropWorktree(repo: UserRepository, path: string): Promise<void> {
+  await repo.machine.remove(path);
+  await repo.inTurn(async () => {
+    const isListed = (await listAll(repo)).some((worktree) => worktree.path === path);
+    if (isListed) await repo.repository.run(['worktree', 'remove', '--force', '--force', path]);
+  });
+}
+
+/** Deletes a worktree's branch, unless it has commits of its own or is checked out elsewhere. Returns whether it stays. */
+export function dropBranch(
+  repo: UserRepository,
+  branch: string,
+  { force, known }: { force: boolean; known: string[] },
+): Promise<boolean> {
+  return repo.inTurn(async () => {
+    const ref = `refs/heads/${branch}`;
+    const tip = (await readRefs(repo.repository, [ref])).get(ref);
+    if (tip === undefined) return false;
+    if ((await listAll(repo)).some((worktree) => worktree.branch === branch)) return true;
+    if (!force && (await hasOwnCommits(repo, tip, branch, known))) return true;
+    await repo.repository.run(['update-ref', '-d', ref, tip]);
+    return false;
+  });
+}
+
+export function unsavedWork(path: string, problem: string, hint: string): LaunchFailure {
+  return new LaunchFailure('UNSAVED_WORK', `${path} ${problem}.`, { hint });
+}

@@ -1,0 +1,83 @@
+import { basename, dirname, join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import { withLock } from '../../system/lock.ts';
+import { gitFoldersOf } from '../git/folders.ts';
+import type { Repository, Tools } from '../git/git.ts';
+import { worktreesFolder } from './names.ts';
+
+/** A person's own checkout. */
+export interface UserRepository extends Tools {
+  /** With links resolved, as git lists it. */
+  path: string;
+  /** The git directory that its worktrees share. */
+  common: string;
+  repository: Repository;
+  /** Git trips over a worktree that is half added, and over two writers of one ref: so those take turns, across processes. */
+  inTurn<T>(work: () => Promise<T>): Promise<T>;
+}
+
+export interface Listed {
+  path: string;
+  head: string;
+  /** Absent on a detached HEAD. */
+  branch?: string;
+  /** Whether its folder was deleted. */
+  isMissing: boolean;
+  /** Why it is locked, if it is. */
+  lock?: string;
+}
+
+export async function openRepository({ git, machine }: Tools, given: string): Promise<UserRepository> {
+  const path = await machine.realPath(given);
+  const folders = path === undefined ? undefined : await gitFoldersOf(machine, path);
+  if (path === undefined || !folders) {
+    const problem = path === undefined ? 'does not exist' : 'is not the top of a git checkout';
+    throw new LaunchFailure('NOT_A_REPOSITORY', `${given} ${problem}.`, { hint: 'Give the folder that holds .git.' });
+  }
+  const { common } = folders;
+  return {
+    git,
+    machine,
+    path,
+    common,
+    repository: git.checkout(path),
+    inTurn: (work) => withLock(join(common, 'slipway-lock'), work),
+  };
+}
+
+export async function headOf({ repository, path }: UserRepository): Promise<string> {
+  const head = await repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
+  if (head !== undefined) return head;
+  throw new LaunchFailure('EMPTY_REPOSITORY', `${path} has no commit on its current branch.`, {
+    hint: 'Make a first commit.',
+  });
+}
+
+export async function currentBranch({ repository }: Pick<UserRepository, 'repository'>): Promise<string | undefined> {
+  return (await repository.ask(['symbolic-ref', '--quiet', 'HEAD']))?.replace(/^refs\/heads\//, '');
+}
+
+/** Every worktree that git knows, the main one first. */
+export async function listAll({ repository, machine }: UserRepository): Promise<Listed[]> {
+  const entries = (await repository.run(['worktree', 'list', '--porcelain', '-z'])).split('\0\0').filter(Boolean);
+  return Promise.all(
+    entries.map(async (entry) => {
+      const field = (name: string) => new RegExp(`(?:^|\0)${name}(?: |(?=\0|$))([^\0]*)`).exec(entry)?.[1];
+      const path = field('worktree') ?? '';
+      const isMissing = (await machine.kindOf(join(path, '.git'))) === undefined;
+      return {
+        path,
+        head: field('HEAD') ?? '',
+        branch: field('branch')?.replace(/^refs\/heads\//, ''),
+        isMissing,
+        lock: field('locked'),
+      };
+    }),
+  );
+}
+
+/** Slipway's own worktrees. */
+export async function listOwn(repo: UserRepository): Promise<(Listed & { slug: string })[]> {
+  const own = (await listAll(repo)).filter(({ path }) => dirname(path) === worktreesFolder(repo.path));
+  return own.map((listed) => ({ slug: basename(listed.path), ...listed }));
+}

@@ -1,0 +1,49 @@
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import { onPullRequest } from '../examples/orchestrator.ts';
+import { ROOT } from './support/sandbox.ts';
+import { sh, useSite } from './support/site.ts';
+import { isRunning, pidIn, until } from './support/wait.ts';
+
+const site = useSite();
+
+test('the orchestrator makes one launch of an event, however often it is delivered', async () => {
+  const remote = site.remote();
+  const pull_request = { number: 7, base: { ref: 'main' }, head: { sha: remote.pr } };
+  const event = { action: 'opened', repository: { id: 1, clone_url: remote.path }, pull_request };
+  const result = await (await onPullRequest(site.slipway, event))?.result();
+  expect(result).toMatchObject({ state: 'completed', head: remote.pr });
+  expect(await site.log(result?.id ?? '')).toContain('fork.txt');
+  expect(await (await onPullRequest(site.slipway, event))?.result()).toEqual(result);
+  expect(await onPullRequest(site.slipway, { ...event, action: 'labeled' })).toBeUndefined();
+});
+
+test("the parent workflow gets its children's results, and they are cancelled, not terminated, with it", async () => {
+  const logger = new DefaultLogger('ERROR');
+  Runtime.install({ logger });
+  const workflowBundle = await bundleWorkflowCode({ workflowsPath: join(ROOT, 'examples/parent-workflow.ts'), logger });
+  const connection = await NativeConnection.connect({ address: site.env.TEMPORAL_ADDRESS });
+  const taskQueue = site.id('orchestrator');
+  const start = (prs: number[], command: string[]) =>
+    site.client.workflow.start('checkPullRequests', {
+      taskQueue,
+      workflowId: site.id('batch'),
+      args: [{ repo: site.remote().path, prs, command, taskQueue: site.taskQueue }],
+    });
+
+  const worker = await Worker.create({ connection, taskQueue, workflowBundle });
+  await worker.runUntil(async () => {
+    expect(await (await start([7, 8], ['true'])).result()).toEqual(['completed', 'REF_NOT_FOUND']);
+
+    const pid = site.path();
+    const parent = await start([7], sh(`echo $$ >'${pid}'; exec sleep 600`).command);
+    const agent = await pidIn(pid);
+    const id = (await parent.describe()).raw.pendingChildren?.[0]?.workflowId ?? '';
+    await parent.terminate();
+    await until(() => !isRunning(agent));
+    await site.slipway.get(id).result();
+    expect((await site.client.workflow.getHandle(id).describe()).status.name).toBe('CANCELLED');
+  });
+  await connection.close();
+});

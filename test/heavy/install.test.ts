@@ -1,0 +1,95 @@
+import { cpSync, existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { execa } from 'execa';
+import { git, writeFiles } from '../support/git.ts';
+import { ROOT, useSandbox } from '../support/sandbox.ts';
+
+const SLOW = 400_000;
+afterAll(() => sandbox.cli(['down']));
+const sandbox = useSandbox();
+const source = sandbox.path('slipway');
+
+// npm needs the machine's own settings. Nothing else of this test run may show through.
+const machine = Object.entries(process.env).filter(([name]) => !/^(?:npm_|TEMPORAL_|SLIPWAY_|NODE_OPTIONS)/.test(name));
+const PATH = process.env.PATH?.split(':')
+  .filter((folder) => !folder.includes('node_modules'))
+  .join(':');
+const env = { ...Object.fromEntries(machine), ...sandbox.env, HOME: process.env.HOME, PATH };
+const run = (cwd: string, program: string, ...args: string[]) => execa(program, args, { cwd, env, extendEnv: false });
+
+beforeAll(() => {
+  const files = git(ROOT, 'ls-files', '--cached', '--others', '--exclude-standard').split('\n');
+  for (const file of files.filter((name) => existsSync(join(ROOT, name)))) cpSync(join(ROOT, file), join(source, file));
+  for (const args of [['init'], ['add', '.'], ['commit', '--message', 'The working tree']]) git(source, ...args);
+});
+
+test(
+  "in a fresh clone, the README's command installs, builds, starts the stack and launches",
+  async () => {
+    const { stdout, stderr } = await run(source, 'npm', 'run', 'demo');
+    expect([stdout, stderr]).toEqual([
+      expect.stringContaining('+Hello, world'),
+      expect.stringMatching(/greeter-pr1-\w+ completed/),
+    ]);
+    await run(source, 'npm', 'run', '-s', 'slipway', '--', 'down');
+  },
+  SLOW,
+);
+
+test(
+  "the command works when it is installed from npm pack's file",
+  async () => {
+    const [prefix, remote] = [sandbox.path(), sandbox.remote()];
+    const file = (await run(source, 'npm', 'pack', '--silent')).stdout.split('\n').at(-1) ?? '';
+    await run(sandbox.root, 'npm', 'install', '--global', '--prefix', prefix, join(source, file));
+    const slipway = (...args: string[]) => run(sandbox.root, join(prefix, 'bin/slipway'), ...args);
+    expect((await slipway('run', '--repo', remote.path, '--pr', '7', '--', 'git', 'rev-parse', 'HEAD')).stdout).toBe(
+      remote.pr,
+    );
+    await slipway('down');
+  },
+  SLOW,
+);
+
+test(
+  'the SDK, its types and every export work when it is installed from a git URL',
+  async () => {
+    const [project, remote] = [sandbox.path(), sandbox.remote()];
+    const program = `
+    import { connect, type Result } from 'slipway';
+    import { assertReplays } from 'slipway/testing';
+    import { startWorker } from 'slipway/worker';
+    import { startLaunch } from 'slipway/workflows';
+    import { slug } from 'slipway/worktrees';
+    import { createRequire } from 'node:module';
+
+    const slipway = await connect();
+    const launch = await slipway.launch({ repo: '${remote.path}', pr: 7, agent: { command: ['true'] } });
+    const result: Result = await launch.result();
+    await slipway.close();
+    const { required } = createRequire(import.meta.url)('slipway/schemas/request.json');
+    console.log(result.head, required.join(), [assertReplays, startWorker, startLaunch, slug].map((it) => typeof it).join());
+
+    // @ts-expect-error The types are real: a request needs an agent.
+    export const bad = () => slipway.launch({ repo: '' });`;
+    writeFiles(project, { 'package.json': '{ "type": "module" }', 'main.ts': program });
+    await run(project, 'npm', 'install', `git+file://${source}`);
+    await run(
+      project,
+      join(ROOT, 'node_modules/.bin/tsc'),
+      '--strict',
+      '--skipLibCheck',
+      '--module',
+      'nodenext',
+      '--types',
+      'node',
+      'main.ts',
+    );
+    expect((await run(project, 'node', 'main.js')).stdout).toBe(
+      `${remote.pr} repo,agent function,function,function,function`,
+    );
+    expect((await run(project, 'npx', '--no', 'slipway', 'down')).stdout).toContain('Stopped');
+  },
+  SLOW,
+);

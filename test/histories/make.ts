@@ -1,0 +1,90 @@
+// npm run histories: runs real launches, and saves their histories in this folder for the replay tests.
+import { writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { writeFiles } from '../support/git.ts';
+import { sh, useSite, type Draft } from '../support/site.ts';
+import { awaitFile, until } from '../support/wait.ts';
+
+const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' } });
+
+/** Takes this machine's name and paths out, also from the payloads. */
+function anonymous(json: string): unknown {
+  const clean = (text: string) =>
+    text
+      .replaceAll(site.root, '/srv')
+      .replace(/(?<=["`…])[^"`…]*slipway-\w{6}\//g, '/srv/')
+      .replaceAll(site.taskQueue, 'slipway')
+      .replace(new RegExp(`\\b${hostname()}\\b`, 'g'), 'host');
+  return JSON.parse(json, (key, value: unknown) => {
+    if (key === 'stackTrace') return undefined;
+    if (typeof value !== 'string') return value;
+    return key === 'data' ? Buffer.from(clean(Buffer.from(value, 'base64').toString())).toString('base64') : clean(value);
+  });
+}
+
+async function save(name: string, id: string): Promise<void> {
+  const { events } = anonymous(await site.slipway.get(id).history()) as { events: unknown[] };
+  const lines = events.map((event) => JSON.stringify(event));
+  writeFileSync(join(import.meta.dirname, `${name}.json`), `{"events":[\n${lines.join(',\n')}\n]}\n`);
+}
+
+const onPr = (id: string): Draft => ({ id, repo: site.remote().path, pr: 7 });
+
+test.each<[string, Partial<Draft>]>([
+  ['pickHost', { executor: 'nowhere' }],
+  ['provision', {}],
+  ['clone', { base: 'missing' }],
+  ['fetchRef', { pr: 8 }],
+  ['verifyHead', { setup: 'git switch --quiet --detach' }],
+  ['runSetup', { setup: 'false' }],
+  ['startAgent', { agent: { command: ['no-such-program'] } }],
+  ['awaitAgent', { agent: { command: ['false'] } }],
+  ['snapshot', { keep: 'never', cleanup: 'false' }],
+])('a launch that fails in %s', async (step, more) => {
+  const id = `failed-${step}`;
+  if (step === 'provision') writeFiles(site.home.workspace(id), { taken: '' });
+  expect((await site.run({ ...onPr(id), ...more })).failure?.step).toBe(step);
+  await save(id, id);
+});
+
+test('a success, the same launch started again, and its resume', async () => {
+  const request = { ...onPr('completed'), setup: 'true', agent: sh('echo work >work.txt') };
+  expect((await site.run(request)).state).toBe('completed');
+  await save('completed', 'completed');
+  await site.client.workflow.execute('launch', { taskQueue: site.taskQueue, workflowId: 'completed', args: [request] });
+  await save('duplicate', 'completed');
+  expect((await (await site.slipway.get('completed').resume()).result()).run).toBe(2);
+  await save('resumed', 'completed');
+});
+
+test('a stop', async () => {
+  const launch = await site.start({ ...onPr('stopped'), agent: sh('exec sleep 600') });
+  await launch.started();
+  expect((await launch.stop()).state).toBe('stopped');
+  await save('stopped', 'stopped');
+});
+
+test("a worker's restart and its crash, and a host that is lost", async () => {
+  const release = site.path();
+  const isWaiting = async (id: string) => (await site.client.workflow.getHandle(id).describe()).raw.pendingActivities?.some(
+    (activity) => activity.activityType?.name === 'awaitAgent' && activity.lastStartedTime,
+  );
+  const launch = await site.start({ ...onPr('restarted'), agent: sh(awaitFile(release)) });
+  for (const signal of ['SIGTERM', 'SIGKILL'] as const) {
+    await until(() => isWaiting(launch.id));
+    await site.killWorker(signal);
+    await site.startWorker();
+  }
+  writeFileSync(release, '');
+  expect((await launch.result()).state).toBe('completed');
+  await save('restarted', 'restarted');
+
+  const lost = await site.start({ ...onPr('host-lost'), agent: sh('exec sleep 600') });
+  await lost.started();
+  await site.killWorker();
+  await site.startWorker({ env: { SLIPWAY_HOME: site.path() } });
+  expect((await lost.result()).failure?.code).toBe('HOST_LOST');
+  await save('host-lost', 'host-lost');
+});
