@@ -1,9 +1,11 @@
 import { spawn, type StdioOptions } from 'node:child_process';
-import { closeSync } from 'node:fs';
-import type { Duplex } from 'node:stream';
+import { closeSync, openSync } from 'node:fs';
+import { join } from 'node:path';
 import { errorCode } from '../system/files.ts';
+import { MARK_DESCRIPTOR } from '../system/process-table.ts';
+import { makeGate } from './gate.ts';
 import { captureOutput } from './output.ts';
-import { GATE_FD, type Exit, type ProcessSpec } from './protocol.ts';
+import { type Exit, type ProcessSpec } from './protocol.ts';
 
 export interface Child {
   /** Undefined when the program could not be started. */
@@ -16,19 +18,24 @@ export interface Child {
   silent: Promise<unknown>;
 }
 
+/** A file that every child inherits open. */
+export function markFile(folder: string): string {
+  return join(folder, 'mark');
+}
+
 /** Starts a script or the agent as the leader of a group of its own. `onDeadline` is to end it. */
 export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => void): Child {
   const output = captureOutput(folder, spec);
-  const stdio: StdioOptions = ['ignore', ...output.descriptors];
-  if (spec.hasGate) stdio.push(...Array<'ignore'>(GATE_FD - stdio.length).fill('ignore'), 'pipe');
+  const gate = spec.hasGate ? makeGate(folder) : undefined;
+  const mark = openSync(markFile(folder), 'a');
+  const unused = Array<'ignore'>(MARK_DESCRIPTOR - 3).fill('ignore');
+  const stdio: StdioOptions = ['ignore', ...output.descriptors, ...unused, mark];
   const [program = '', ...args] = spec.argv;
   let child;
   try {
     child = spawn(program, args, { cwd: spec.cwd, env: spec.env, detached: true, stdio });
   } finally {
-    output.descriptors.forEach((descriptor) => {
-      closeSync(descriptor);
-    });
+    for (const descriptor of [...output.descriptors, mark]) closeSync(descriptor);
   }
 
   let timedOut = false;
@@ -37,10 +44,6 @@ export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => 
     onDeadline();
   });
   deadline.set(spec.timeoutMs);
-
-  let gate = (child.stdio as unknown[])[GATE_FD] as Duplex | undefined;
-  // A script that has died cannot be written to, and its exit says so.
-  gate?.on('error', () => undefined);
 
   const exited = new Promise<Exit>((resolve) => {
     child.on('error', (error) => {
@@ -53,21 +56,22 @@ export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => 
   });
   return {
     pid: child.pid,
-    gated: new Promise((resolve) =>
-      gate?.once('data', () => {
+    gated: new Promise((resolve) => {
+      void gate?.reached.then(() => {
         deadline.set(undefined);
         resolve({ kind: 'gated' });
-      }),
-    ),
+      });
+    }),
     openGate(line, timeoutMs) {
-      if (!gate || child.exitCode !== null || child.signalCode !== null) return;
+      // What was printed before the gate is logged first, as the prepare script's.
+      output.drain();
+      if (!gate?.open(line)) return;
       output.passTo('setup');
       deadline.set(timeoutMs);
-      gate.end(`${line}\n`);
-      gate = undefined;
     },
     exited: exited.finally(() => {
       deadline.set(undefined);
+      gate?.close();
     }),
     silent: output.closed,
   };

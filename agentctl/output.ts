@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 import { appendFileSync, constants, openSync, readSync, rmSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
@@ -6,6 +5,7 @@ import { StringDecoder } from 'node:string_decoder';
 import type { LogEntry, ProcessName } from '../contract/log.ts';
 import { createMasker } from '../contract/mask.ts';
 import { lastLines, OUTPUT_CHARACTERS } from '../contract/text.ts';
+import { makeFifos } from './fifo.ts';
 import type { ProcessSpec } from './protocol.ts';
 
 const STREAMS = ['stdout', 'stderr'] as const;
@@ -35,11 +35,8 @@ export function captureOutput(folder: string, { name, log, secrets }: ProcessSpe
     append({ source, stream, text });
   };
 
-  // Node's own "pipes" are sockets, on which `echo > /dev/stderr` fails.
   const pathOf = (stream: string) => join(folder, `${name}.${stream}`);
-  execFileSync('mkfifo', ['-m', '600', ...STREAMS.map(pathOf)], {
-    env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` },
-  });
+  makeFifos(STREAMS.map(pathOf));
   const pipes = STREAMS.map((stream) =>
     openPipe(pathOf(stream), secrets, (text) => {
       record(stream, text);
@@ -54,7 +51,6 @@ export function captureOutput(folder: string, { name, log, secrets }: ProcessSpe
     descriptors: pipes.map(({ writer }) => writer),
     drain,
     passTo(next) {
-      drain();
       source = next;
       tail = '';
     },

@@ -2,8 +2,10 @@ import { createInterface } from 'node:readline';
 import type { Duplex } from 'node:stream';
 import type { ProcessName } from '../contract/log.ts';
 
-/** The descriptor on which a `prepare` script says that it has reached its gate, and waits for a line. */
-export const GATE_FD = 9;
+/** A prepare script writes a line to one named pipe when it has reached its gate, and then reads from the other. */
+export function gatePipes(folder: string) {
+  return { reached: `${folder}/gate.reached`, opened: `${folder}/gate.opened` };
+}
 
 /** The variable that marks every process of one agentctl, however it detaches. */
 export const MARKER = 'SLIPWAY_RUN';

@@ -1,9 +1,10 @@
+import { realpathSync } from 'node:fs';
 import type { ProcessName } from '../contract/log.ts';
 import { endProcesses } from '../system/end-processes.ts';
 import { errorCode } from '../system/files.ts';
 import { shortHash } from '../system/home.ts';
 import { identify } from '../system/process-table.ts';
-import { startChild, type Child } from './child.ts';
+import { markFile, startChild, type Child } from './child.ts';
 import { claimsIn } from './claims.ts';
 import { MARKER, type Exit, type ProcessSpec, type Supervisor } from './protocol.ts';
 
@@ -12,7 +13,9 @@ export function createSupervisor(folder: string, stayFor: (work: Promise<unknown
   const claims = claimsIn(folder);
   const children = new Map<ProcessName, Child>();
   const mark = shortHash(folder);
-  const endAll = (graceMs: number) => endProcesses({ marker: `${MARKER}=${mark}`, leaders: claims.leaders() }, graceMs);
+  const file = markFile(realpathSync(folder));
+  const endAll = (graceMs: number) =>
+    endProcesses({ marker: `${MARKER}=${mark}`, file, leaders: claims.leaders() }, graceMs);
   const exitOf = async (name: ProcessName) => (await children.get(name)?.exited) ?? claims.exitOf(name);
 
   function begin(spec: ProcessSpec): void {

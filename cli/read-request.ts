@@ -1,6 +1,6 @@
 import { createReadStream, existsSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { readDocument } from '../contract/document.ts';
 import { invalidRequest, messageOf } from '../contract/failure.ts';
 import { isBlank, isMapping } from '../contract/parse.ts';
@@ -64,7 +64,9 @@ async function readFile(file: string): Promise<Record<string, unknown>> {
 function absolute(repo: string): string {
   if (repo === '' || !isRelativePath(repo)) return repo;
   const path = resolve(repo.replace(/^~(?=\/|$)/, homedir()));
-  if (existsSync(path) || existsSync(`${path}.git`)) return path;
+  // As for git, a folder inside a checkout stands for it.
+  if (existsSync(path)) return existsSync(join(path, 'HEAD')) ? path : (enclosingCheckout(path) ?? path);
+  if (existsSync(`${path}.git`)) return `${path}.git`;
   const address = /^[^/.]+\.[^/]+\//.test(repo) ? `https://${repo}` : 'https://host/owner/name';
   throw invalidRequest(
     'repo',

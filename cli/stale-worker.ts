@@ -4,7 +4,7 @@ import { firstFew } from '../contract/text.ts';
 import { findHome, type Environment } from '../system/home.ts';
 import { readWorkerState } from '../system/services.ts';
 
-const KEY = /_(?:KEY|TOKEN)$|^SSH_AUTH_SOCK$|^https?_proxy$/i;
+const TRANSPORT = /^(?:SSH_AUTH_SOCK|GIT_SSH.*|GIT_SSL_.*|(?:GH|GITHUB|GITLAB)_.*TOKEN|https?_proxy)$/i;
 const ENVIRONMENT_FAILURES = [
   'CLONE_FAILED',
   'AUTH_FAILED',
@@ -24,19 +24,18 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   if (!failure || !worker || !worker.isEmbedded || env.TEMPORAL_ADDRESS) return result;
 
   const workerFolders = worker.path.split(delimiter);
-  const isProgramMissing = /not (?:found|installed)|ENOENT/.test(
-    `${failure.message} ${failure.hint ?? ''} ${failure.output ?? ''}`,
+  const isProgramMissing = /program was not found|status 127|not installed|git could not be started/.test(
+    failure.message,
   );
   const folders = isProgramMissing ? (env.PATH ?? '').split(delimiter).filter((it) => !workerFolders.includes(it)) : [];
-  const said = `${failure.message} ${failure.output ?? ''}`;
   // A pull request's code gets no key from any worker, but its clone does.
-  const isGit = failure.step === 'clone' || failure.step === 'fetchRef';
-  const keys = Object.keys(env).filter(
-    (name) =>
-      !worker.variables.includes(name) &&
-      (isGit || result.pr === undefined) &&
-      (KEY.test(name) || (name.length > 3 && said.includes(name))),
-  );
+  const isNeeded = (name: string) =>
+    failure.step === 'clone' || failure.step === 'fetchRef'
+      ? TRANSPORT.test(name)
+      : result.pr === undefined &&
+        name.length > 3 &&
+        new RegExp(`\\b${name.replace(/\W/g, '.')}\\b`).test(failure.output ?? '');
+  const keys = Object.keys(env).filter((name) => !worker.variables.includes(name) && isNeeded(name));
 
   const lacks = [
     ...(folders.length > 0 ? [`${firstFew(folders, 3)} on its PATH`] : []),

@@ -15,12 +15,14 @@ import { logEntries, type LogOptions } from './logs.ts';
 import { applyLaunch, removeLaunch } from './operations.ts';
 import { readRun, views, type Progress, type RunView } from './progress.ts';
 import { explained, guarded, type Session } from './session.ts';
-import { startResume } from './start.ts';
+import { startResume, type Started } from './start.ts';
 import { readPending, requireTaken, requireWorker, unlessUnattended, type Pending } from './workers.ts';
 
 /** A handle on one launch. Every call rejects with a `LaunchFailure`. */
 export interface Launch {
   readonly id: string;
+  /** Whether this handle started a run. False for a second delivery of the same request, and from `get`. */
+  readonly isNew: boolean;
   /** The launch as it is now. */
   status(): Promise<Result>;
   /** Resolves once the agent runs, or has run. Rejects if the launch ends before that. */
@@ -60,7 +62,7 @@ export interface DiffOptions {
 const STOP_PATIENCE_MS = 5000;
 
 /** `own` is the run that this handle started. Without one, it follows whichever is the launch's latest. */
-export function launchHandle(session: Session, id: string, own?: RunRef): Launch {
+export function launchHandle(session: Session, id: string, own?: Started): Launch {
   const current = async () => own ?? (await requireLaunch(session, id));
   const taken = async () => {
     if (own) await requireTaken(session, own);
@@ -70,6 +72,9 @@ export function launchHandle(session: Session, id: string, own?: RunRef): Launch
 
   const launch: Launch = {
     id,
+    get isNew() {
+      return own?.isNew ?? false;
+    },
     status: () => guarded(async () => withHostsWord(session, await requireLaunch(session, id))),
     started: () => guarded(async () => awaitAgentStart(session, await taken())),
     result: () => guarded(async () => withHostsWord(session, await readRun(session, await current(), true))),

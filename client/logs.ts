@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { parseId } from '../contract/parse-request.ts';
 import { OFFSET_HEADER, type LogEntry } from '../contract/log.ts';
-import { readWorkerState } from '../system/services.ts';
+import { hasEnded } from '../contract/steps.ts';
+import { readText } from '../system/files.ts';
 import { findLaunch } from './find.ts';
 import { askGateway, gatewayUnavailable } from './gateway.ts';
 import { views } from './progress.ts';
@@ -27,11 +28,13 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
   if (!(await hasReachedHost(session, id, follow, signal))) return;
 
   let offset: number | undefined;
+  let isAway = false;
   for (;;) {
     try {
       const query = Object.entries({ follow, run, offset }).filter(([, value]) => value !== undefined);
       const path = `/launches/${parseId(id)}/log?${query.map((pair) => pair.join('=')).join('&')}`;
       const response = await askGateway(session, path, signal);
+      isAway = false;
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
         offset += line.length + 1;
@@ -42,12 +45,20 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
       signal.throwIfAborted();
       const failure =
         error instanceof LaunchFailure ? error : gatewayUnavailable(`The log was cut off: ${messageOf(error)}.`);
-      // A gateway that has answered before, or a worker that has run here, is expected back.
-      const isExpected = offset !== undefined || (!session.gateway.url && (await readWorkerState(session.home)));
-      if (!follow || !isExpected || failure.code !== 'GATEWAY_UNAVAILABLE') throw failure;
+      if (!follow || failure.code !== 'GATEWAY_UNAVAILABLE') throw failure;
+      // A gateway that has answered before is expected back, and so is the worker here of a launch that goes on.
+      if (offset === undefined && !isAway && !(await isExpectedBack(session, id))) throw failure;
+      if (!isAway) session.notify('The worker is away. The output goes on when it returns.');
+      isAway = true;
     }
     await sleep(PAUSE_MS, undefined, { signal });
   }
+}
+
+async function isExpectedBack(session: Session, id: string): Promise<boolean> {
+  const result = (await findLaunch(session, id))?.result;
+  const isHere = !session.gateway.url && (await readText(session.home.hostId))?.trim() === result?.hostId;
+  return result !== undefined && isHere && !hasEnded(result);
 }
 
 /** A run has no log until its host has entered it. One that Temporal has forgotten may still have one. */

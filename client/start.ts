@@ -11,8 +11,10 @@ import { findLaunch, latestExecution, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
+export type Started = RunRef & { isNew: boolean };
+
 /** Starts a launch, or returns the run that this id and request have already. An event delivered twice is no retry. */
-export async function startLaunch(session: Session, given: LaunchRequest): Promise<RunRef> {
+export async function startLaunch(session: Session, given: LaunchRequest): Promise<Started> {
   const request = { id: generateId(given), ...given };
   const { id } = request;
   const options = { args: [request], staticSummary: launchSummary(request) };
@@ -24,7 +26,7 @@ export async function startLaunch(session: Session, given: LaunchRequest): Promi
   return found;
 }
 
-export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<RunRef> {
+export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<Started> {
   // Temporal may have forgotten a launch that its host still has.
   const last = (await latestExecution(session, id)) && (await requireLaunch(session, id));
   if (last && !hasEnded(last.result)) throw launchRunning(id);
@@ -41,10 +43,10 @@ export async function startUnder(
   id: string,
   type: string,
   options: Partial<WorkflowStartOptions>,
-): Promise<RunRef | undefined> {
+): Promise<Started | undefined> {
   try {
     const handle = await client.workflow.start(type, { args: [], ...options, taskQueue, workflowId: id });
-    return { id, runId: handle.firstExecutionRunId };
+    return { id, runId: handle.firstExecutionRunId, isNew: true };
   } catch (error) {
     if (error instanceof WorkflowExecutionAlreadyStartedError) return undefined;
     throw error;
@@ -52,12 +54,12 @@ export async function startUnder(
 }
 
 /** Undefined where the id is free: it was removed, or all that was started under it was refused. */
-async function findSame(session: Session, request: LaunchRequest & { id: string }): Promise<RunRef | undefined> {
+async function findSame(session: Session, request: LaunchRequest & { id: string }): Promise<Started | undefined> {
   const original = await findLaunch(session, request.id, ['launch']);
   if (!original || isRefusal(original.result.failure?.code)) return undefined;
   if (!isSameRequest(parseRequest(original.argument), request)) throw launchExists(request.id);
   const { id, runId } = await requireLaunch(session, request.id);
-  return { id, runId };
+  return { id, runId, isNew: false };
 }
 
 function generateId({ repo, pr }: LaunchRequest): string {

@@ -1,7 +1,13 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import stripJsonComments from 'strip-json-comments';
 import { isScalar, parseDocument, visit } from 'yaml';
 import { messageOf } from './failure.ts';
 import { LIMITS } from './request.ts';
+
+const NAMES: unknown[] = ['branch', 'base', 'defaultBranch', 'expectSha'];
+
+/** YAML reads JSON, but not the comments that editors allow in it. */
+const COMMENTED_JSON = /^\s*(?:\{\s*"|\{?\s*\/[/*])/;
 
 /**
  * Reads a YAML or JSON file as a person saved it. Every scalar comes back as typed, so that `branch: 1.10` is not
@@ -12,7 +18,9 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
   const text = legacyHookDecode(bytes, 'utf-8');
   if (/[\0\uFFFD]/.test(text)) throw refuse('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
 
-  const document = parseDocument(text.replace(/\r\n?/g, '\n'), { merge: true });
+  const document = parseDocument((COMMENTED_JSON.test(text) ? stripJsonComments(text) : text).replace(/\r\n?/g, '\n'), {
+    merge: true,
+  });
   const [error] = [...document.errors, ...document.warnings];
   // The lines after the first quote the file, which may hold a secret.
   if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
@@ -20,8 +28,14 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
   visit(document, {
     Pair(_, { key, value }) {
       // To YAML, `pr: #3527` is an empty value and a comment. Taken so, it would launch the base in silence.
-      if (!isScalar(key) || key.value !== 'pr' || !isScalar(value) || value.value !== null) return;
-      value.value = /^\d+\b/.exec(value.comment ?? '')?.[0] ?? null;
+      if (!isScalar(key) || !isScalar(value) || value.value !== null) return;
+      const comment = value.comment ?? '';
+      if (key.value === 'pr') value.value = /^\d+\b|(?<=^\s+)\d+(?=\s*$)/.exec(comment)?.[0] ?? null;
+      else if (NAMES.includes(key.value) && /^\S/.test(comment)) {
+        throw refuse(
+          `has a "#" at the start of ${String(key.value)}, which YAML reads as a comment. Put the value in quotes.`,
+        );
+      }
     },
     Scalar(place, scalar) {
       const isWord = typeof scalar.value === 'number' || typeof scalar.value === 'boolean';

@@ -23,7 +23,7 @@ const applySchema = z
   })
   .refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
     path: ['uncommitted'],
-    message: 'makes no commit, so it takes neither `onto` nor `message`.',
+    error: 'makes no commit, so it takes neither `onto` nor `message`.',
   });
 
 const removeSchema = z.strictObject({

@@ -1,9 +1,6 @@
 const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
 const SCP_FORM = /^(?:(?<user>[^/]+)@)?(?<host>\[[^\]/]+\]|[^/:]+):(?<path>.+)$/s;
 const DEFAULT_PORTS: Record<string, string> = { http: ':80', https: ':443', ssh: ':22', git: ':9418', file: '' };
-/** Also one with a slash in it, which makes it look like a port and a path. */
-const PASSWORD =
-  /^(?:[\w+.-]+:\/\/[^/:@[]*:(?!\d+\/)|[\w+.-]+:\/\/[^/:]*:[^/]*(?=@)|[^/:@]+:(?!\/\/)[^/]*(?=@[^/]*:)).*@/s;
 const TOKEN = /^(?:gh[pousr]_|github_pat_|glpat-)|^\w{32,}$/;
 const PULL_PAGE = /^(https?:\/\/[^/]+\/[^/]+\/.+?)\/(pulls?|(?:-\/)?merge_requests)\/(\d+)(?:[/?#].*)?$/;
 
@@ -25,7 +22,7 @@ function parseAddress(repo: string): Address | undefined {
 /** Why this cannot be a launch's repository. The answer never repeats a credential. */
 export function repoProblem(repo: string): string | undefined {
   const address = parseAddress(repo);
-  if (PASSWORD.test(repo) || TOKEN.test(address?.user ?? '')) {
+  if (address && holdsCredential(address)) {
     return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a git credential helper instead.";
   }
   if (/\p{Cc}/u.test(repo)) return 'holds a control character.';
@@ -38,6 +35,13 @@ export function repoProblem(repo: string): string | undefined {
     return 'lacks a host or a path. Write it as https://host/owner/name.';
   }
   return undefined;
+}
+
+function holdsCredential({ scheme, user, host, path }: Address): boolean {
+  if (/:|%3a/i.test(user) || TOKEN.test(user)) return true;
+  // A password with a slash in it looks like a port, and one with no scheme before it like a path.
+  if (/:(?!\d*$)/.test(host.replace(/^\[.*\]/, ''))) return true;
+  return scheme === 'ssh' ? /^[^/]*@/.test(path) : scheme !== 'file' && path.includes('?');
 }
 
 export function isRelativePath(repo: string): boolean {
@@ -55,13 +59,16 @@ export function localPath(repo: string): string | undefined {
 export function repoIdentity(repo: string): string {
   const address = parseAddress(repo);
   if (!address) return repo;
+  // On disk, `app` and `app.git` are often a checkout and its remote.
+  if (address.scheme === 'file') return address.path.replace(/(?:\/+\.git)?\/*$/, '');
+  const isInHome = address.scheme === 'ssh' && !address.path.startsWith('/') && !['', 'git'].includes(address.user);
   const port = DEFAULT_PORTS[address.scheme] ?? '';
   const host = port !== '' && address.host.endsWith(port) ? address.host.slice(0, -port.length) : address.host;
-  return `${host}/${address.path.replace(/^\/+/, '').replace(/\/*(?:\.git)?\/*$/, '')}`;
+  return `${isInHome ? `${address.user}@` : ''}${host}/${address.path.replace(/^\/+/, '').replace(/\/*(?:\.git)?\/*$/, '')}`;
 }
 
 export function repoName(repo: string): string {
-  return repoIdentity(repo).split('/').at(-1) ?? '';
+  return repoIdentity(repo).replace(/^.*\/|\.git$/gs, '');
 }
 
 /** The repository and number in the web address of a pull request (GitHub, Gitea) or a merge request (GitLab). */

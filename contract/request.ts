@@ -39,6 +39,10 @@ function dictionary(key: z.ZodString, value: z.ZodString) {
 export const text = z
   .string()
   .max(LIMITS.text)
+  .refine(
+    (value) => new TextEncoder().encode(value).length <= LIMITS.text,
+    `is over the limit of ${LIMITS.text} bytes.`,
+  )
   .regex(/^[^\0]*$/, 'holds a NUL character.');
 
 export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');

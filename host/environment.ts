@@ -17,9 +17,21 @@ const OTHER_REPOSITORY =
 const SECRET_NAME = /TOKEN|SECRET|PASSWORD|PASSWD|_PAT$|_KEY$|APIKEY|KEY_DATA$/i;
 const URL_PASSWORD = /^(?:[\w+.-]+:\/\/)?[^/:@\s]*:([^/@\s]+)@/;
 const SHORTEST_SECRET = 8;
+/** Such as "postgres": masking it would garble ordinary output, and give it away. */
+const PLAIN_WORD = /^[a-z]{1,11}$/;
 
 export function allowListed(env: Environment): Environment {
-  return select(env, (name, value) => ALLOWED.some((allowed) => allowed.test(name)) && !URL_PASSWORD.test(value));
+  return select(env, (name, value) => isAllowed(name) && !URL_PASSWORD.test(value));
+}
+
+/** The names that the allow-list has, but whose values hold a password. */
+export function withheld(env: Environment): string[] {
+  const allowed = allowListed(env);
+  return Object.keys(select(env, (name) => isAllowed(name) && !(name in allowed)));
+}
+
+function isAllowed(name: string): boolean {
+  return ALLOWED.some((allowed) => allowed.test(name));
 }
 
 /** The worker's environment, less what is the worker's alone. */
@@ -31,7 +43,7 @@ export function inherited(env: Environment): Environment {
 export function secretsIn(env: Environment): string[] {
   return Object.entries(env)
     .map(([name, value = '']) => (SECRET_NAME.test(name) ? value : (URL_PASSWORD.exec(value)?.[1] ?? '')))
-    .filter((secret) => secret.length >= SHORTEST_SECRET);
+    .filter((secret) => secret.length >= SHORTEST_SECRET && !PLAIN_WORD.test(secret));
 }
 
 export function select(env: Environment, isKept: (name: string, value: string) => boolean): Environment {

@@ -4,6 +4,8 @@ import { liveProcesses, type LiveProcess, type ProcessIdentity } from './process
 export interface Family {
   /** A `NAME=value` that every member inherits. It finds daemons, which have left their group. */
   marker?: string;
+  /** A file that every member inherits open. It finds daemons that have written a title over their environment. */
+  file?: string;
   /** Leaders of process groups. They find the members that have cleared their environment. */
   leaders?: ProcessIdentity[];
 }
@@ -33,15 +35,15 @@ export async function endProcesses(family: Family, graceMs: number): Promise<num
 }
 
 /** `known` are members of an earlier look, which stay members when the parent that linked them has gone. */
-export function findMembers({ marker, leaders = [] }: Family, known = new Set<string>()): LiveProcess[] {
+export function findMembers({ marker, file, leaders = [] }: Family, known = new Set<string>()): LiveProcess[] {
   const table = liveProcesses().filter(({ pid }) => pid !== process.pid);
   // Once another process has a leader's id, the group of that number is a stranger's.
   const ours = leaders.filter((leader) => !table.some((it) => it.pid === leader.pid && it.started !== leader.started));
   const isInGroup = (it: LiveProcess) =>
     ours.some((leader) => it.group === leader.pid && it.boot === leader.boot && it.started >= leader.started);
-  const members = new Set(
-    table.filter((it) => known.has(keyOf(it)) || isInGroup(it) || (marker !== undefined && it.has(marker))),
-  );
+  const isMarked = (it: LiveProcess) =>
+    (marker !== undefined && it.has(marker)) || (file !== undefined && it.holds(file));
+  const members = new Set(table.filter((it) => known.has(keyOf(it)) || isInGroup(it) || isMarked(it)));
   for (const member of members) for (const it of table) if (it.parent === member.pid) members.add(it);
   return [...members];
 }

@@ -32,9 +32,9 @@ export async function writeDurably(path: string, text: string): Promise<void> {
   await writeFileAtomic(path, text, { mode: 0o600 });
 }
 
-/** The top of the checkout that the current folder is in. */
-export function enclosingCheckout(): string | undefined {
-  for (let folder = process.cwd(); ; folder = dirname(folder)) {
+/** The top of the checkout that a folder is in. */
+export function enclosingCheckout(start = process.cwd()): string | undefined {
+  for (let folder = start; ; folder = dirname(folder)) {
     if (existsSync(join(folder, '.git'))) return folder;
     if (folder === dirname(folder)) return undefined;
   }

@@ -3,6 +3,8 @@ import * as fs from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
+import { StringDecoder } from 'node:string_decoder';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { endProcesses } from './end-processes.ts';
 import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
@@ -12,6 +14,8 @@ import { identify } from './process-table.ts';
 import { reachAgentctl } from './reach-agentctl.ts';
 
 const GRACE_MS = 2000;
+const LINGER_MS = 300;
+const STDERR_KEPT = 256 * 1024;
 
 /** The machine that this process runs on. `sockets` is the folder for agentctl's sockets. */
 export function localMachine(env: Environment, sockets?: string): Machine {
@@ -50,7 +54,7 @@ export function localMachine(env: Environment, sockets?: string): Machine {
   };
 }
 
-async function run({ argv, cwd, env, input, encoding = 'utf8', signal, stallMs, onStderr }: Command): Promise<Ran> {
+async function run({ argv, cwd, env, input, encoding = 'utf8', signal, stallMs, onOutput }: Command): Promise<Ran> {
   signal?.throwIfAborted();
   const [program, ...args] = argv;
   const child = execa(program, args, {
@@ -59,6 +63,7 @@ async function run({ argv, cwd, env, input, encoding = 'utf8', signal, stallMs, 
     extendEnv: false,
     ...(input === undefined ? { stdin: 'ignore' } : { input: Buffer.from(input, encoding) }),
     encoding: 'buffer',
+    buffer: { stderr: false },
     maxBuffer: 2 ** 29,
     stripFinalNewline: false,
     reject: false,
@@ -72,23 +77,31 @@ async function run({ argv, cwd, env, input, encoding = 'utf8', signal, stallMs, 
     ending ??= endProcesses({ leaders: leader ? [leader] : [] }, GRACE_MS);
   };
   const stall = stallMs === undefined ? undefined : setTimeout(end, stallMs);
-  child.stderr.on('data', (chunk: Uint8Array) => {
-    stall?.refresh();
-    onStderr?.(Buffer.from(chunk).toString());
-  });
+  let stderr = '';
+  const decoder = new StringDecoder();
+  child.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + decoder.write(chunk)).slice(-STDERR_KEPT)));
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on('data', (chunk: Uint8Array) => {
+      stall?.refresh();
+      onOutput?.(Buffer.from(chunk).toString());
+    });
+  }
+  // A tunnel or a credential helper can leave a child behind that holds this open for good.
+  child.on('exit', () => setTimeout(() => setImmediate(() => child.stderr.destroy()), LINGER_MS).unref());
   signal?.addEventListener('abort', end);
   const ran = await child;
   clearTimeout(stall);
   signal?.removeEventListener('abort', end);
   await ending;
+  // A service manager signals every process at once. The worker's own signal must not come too late to count.
+  if (ran.signal !== undefined && !ending) await sleep(LINGER_MS);
   signal?.throwIfAborted();
 
-  const decode = (bytes: Uint8Array | undefined, as: BufferEncoding) => Buffer.from(bytes ?? []).toString(as);
   if (ran.exitCode === undefined && ran.signal === undefined) {
     return { status: 'missing', stdout: '', stderr: ran.originalMessage ?? '' };
   }
   const status = ending ? 'stalled' : (ran.exitCode ?? 'killed');
-  return { status, stdout: decode(ran.stdout, encoding), stderr: decode(ran.stderr, 'utf8') };
+  return { status, stdout: Buffer.from(ran.stdout).toString(encoding), stderr };
 }
 
 async function remove(path: string): Promise<void> {

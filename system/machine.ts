@@ -13,7 +13,7 @@ export interface Command {
   signal?: AbortSignal;
   /** Ends the command once it has printed nothing for this long. */
   stallMs?: number;
-  onStderr?: (text: string) => void;
+  onOutput?: (text: string) => void;
 }
 
 export interface Ran {

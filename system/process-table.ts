@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
 /** Process ids are reused, so a process is known by its id together with when it started. */
 export interface ProcessIdentity {
@@ -13,7 +13,12 @@ export interface LiveProcess extends ProcessIdentity {
   group: number;
   /** Whether the process was started with this `NAME=value` in its environment. */
   has(variable: string): boolean;
+  /** Whether it has this file open as `MARK_DESCRIPTOR`. Only Linux can tell. */
+  holds(path: string): boolean;
 }
+
+/** Above the descriptors that shell scripts can name. */
+export const MARK_DESCRIPTOR = 61;
 
 /** The live processes of this machine, or the one with `pid`. Zombies are not live. */
 export function liveProcesses(pid?: number): LiveProcess[] {
@@ -45,13 +50,20 @@ function readProc(only?: number): LiveProcess[] {
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     if (stat === '' || fields[0] === 'Z' || fields[0] === 'X') return [];
     const has = (variable: string) => readProcFile(pid, 'environ').split('\0').includes(variable);
-    return [{ pid, boot, started: Number(fields[19]), parent: Number(fields[1]), group: Number(fields[2]), has }];
+    const holds = (path: string) => readProcFile(pid, `fd/${MARK_DESCRIPTOR}`, readlinkSync) === path;
+    return [
+      { pid, boot, started: Number(fields[19]), parent: Number(fields[1]), group: Number(fields[2]), has, holds },
+    ];
   });
 }
 
-function readProcFile(pid: number, name: string): string {
+function readProcFile(
+  pid: number,
+  name: string,
+  read: (path: string, encoding: 'utf8') => string = readFileSync,
+): string {
   try {
-    return readFileSync(`/proc/${pid}/${name}`, 'utf8');
+    return read(`/proc/${pid}/${name}`, 'utf8');
   } catch {
     // It has just ended, or belongs to another user.
     return '';
@@ -70,6 +82,8 @@ export function askPs(only?: number): LiveProcess[] {
     if (state.startsWith('Z') || (only !== undefined && Number(pid) !== only)) return [];
     const started = Date.parse(`${words.slice(0, 5).join(' ')} UTC`);
     const has = (variable: string) => words.includes(variable);
-    return [{ pid: Number(pid), boot: '', started, parent: Number(parent), group: Number(group), has }];
+    return [
+      { pid: Number(pid), boot: '', started, parent: Number(parent), group: Number(group), has, holds: () => false },
+    ];
   });
 }

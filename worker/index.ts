@@ -96,7 +96,13 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
     sweeping.abort();
     return Promise.all([closeHost(host), swept]);
   });
-  return { host: host.name, taskQueue, gateway: gateway.url, ...pollers.run() };
+  const { running, stop: stopPolling } = pollers.run();
+  const stop = () => {
+    // First, so that a git which the same signal has ended is not recorded as a step's failure.
+    void host.jobs.abandonAll();
+    stopPolling();
+  };
+  return { host: host.name, taskQueue, gateway: gateway.url, running, stop };
 }
 
 async function dial({ connection, namespace }: WorkerOptions, env: Environment, home: Home) {

@@ -5,6 +5,8 @@ import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
 import { closeAbandonedRun } from '../host/runs/close.ts';
+import { runFolder, runsFolder } from '../host/runs/run.ts';
+import { stopProcesses } from '../host/runs/stop.ts';
 
 const EVERY_MS = 1000;
 
@@ -16,8 +18,13 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
   const { records } = host;
   const busy = new Set<string>();
   const survey = (id: string) =>
-    records.survey(id).catch((error: unknown) => {
+    records.survey(id).catch(async (error: unknown) => {
       logger.warn(messageOf(error), { launch: id });
+      // With no record to go by, the folders of its runs still lead to their processes.
+      for (const runId of (await host.machine.list(runsFolder(host, id))) ?? []) {
+        const isOver = await hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
+        if (isOver) await stopProcesses(host, runFolder(host, { id, runId }), signal).catch(() => undefined);
+      }
     });
 
   async function look(id: string, run: RunRecord): Promise<void> {
@@ -26,7 +33,7 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
     await closeAbandonedRun(host, id, run).finally(() => survey(id));
   }
 
-  async function hasClosed(id: string, run: RunRecord): Promise<boolean> {
+  async function hasClosed(id: string, run: Pick<RunRecord, 'id' | 'temporal'>): Promise<boolean> {
     try {
       return (await client.workflow.getHandle(id, run.id).describe()).status.name !== 'RUNNING';
     } catch (error) {

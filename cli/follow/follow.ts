@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Result } from '../../client/index.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context.ts';
@@ -18,7 +19,10 @@ export async function follow(
   const restore = stopOnInterrupt(context, starting);
   try {
     const launch = await starting;
-    output.note(output.paint('bold', launch.id));
+    const again = launch.isNew
+      ? ''
+      : ` exists already, and is not run again: this is that launch. \`slipway resume ${launch.id}\` runs it again.`;
+    output.note(output.paint('bold', launch.id) + again);
     const { result: last, hasShownLog } = await show(context, launch, until);
     const result = await withStaleWorkerHint(last, context.env);
     tellEnd(context, result, hasShownLog);
@@ -72,13 +76,27 @@ function tellEnd({ output }: Context, { id, state, failure, snapshot, ui }: Resu
 
 function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => void {
   let isStopping = false;
+  let isOver = false;
+  const stop = async (launch: Launch) => {
+    for (let isFirst = true; !isOver; isFirst = false) {
+      if (await launch.stop().then(Boolean, () => false)) return;
+      if (isFirst)
+        output.note(
+          `The stop is not on record yet, and is sent again. If you leave, run \`slipway stop ${launch.id}\`.`,
+        );
+      await sleep(500, undefined, { ref: false });
+    }
+  };
   const onInterrupt = () => {
     if (isStopping) process.exit(130);
     isStopping = true;
     output.note('Stopping the launch. Ctrl-C again leaves without waiting for that.');
-    // Whatever goes wrong here also ends the wait for the run, which tells of it.
-    starting.then((launch) => launch.stop()).catch(() => undefined);
+    // A launch that did not start is told of by the wait for it.
+    starting.then(stop).catch(() => undefined);
   };
   process.on('SIGINT', onInterrupt);
-  return () => process.off('SIGINT', onInterrupt);
+  return () => {
+    isOver = true;
+    process.off('SIGINT', onInterrupt);
+  };
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { baseNotFound, findBase } from '../git/base.ts';
 import { checkOut, clearLocks } from '../git/checkout.ts';
 import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
-import { deepen } from '../git/deepen.ts';
+import { deepen, fetchMissingFiles } from '../git/deepen.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, settleCheckout } from '../git/resolve.ts';
 import { selectionOf } from '../git/selection.ts';
@@ -24,7 +24,14 @@ export const local: Executor = {
   holdsCheckout: async ({ git, workspace }) =>
     (await git.checkout(workspace).ask(['rev-parse', '--git-dir'])) !== undefined,
 
-  async empty({ machine, workspace }) {
+  async empty(run) {
+    const { machine, workspace, record, own } = run;
+    // An earlier run left this for someone to look at, and they may have added to it.
+    if (!own.plan && record.runs.length > 1 && (await machine.list(workspace))?.length) {
+      const aside = join(run.scratch, `workspace-before-run-${record.runs.length}`);
+      await machine.move(workspace, aside);
+      run.warn(`The unfinished workspace of the last run was moved to ${aside}.`);
+    }
     await machine.remove(workspace);
     await machine.makeFolder(workspace);
   },
@@ -87,7 +94,10 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
       head: selection.isChosen ? selected : (standing ?? selected ?? base.commit),
     };
   });
-  if (request.prepare !== undefined) await deepen(run, workspace, checkout);
+  if (request.prepare !== undefined) {
+    await deepen(run, workspace, checkout);
+    await fetchMissingFiles(run, workspace, checkout.head);
+  }
   await checkOut(run, selection.branch, checkout.head, isRedone);
   await fillWorkspace(run, { ownsConfig: true });
 }

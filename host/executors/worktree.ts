@@ -3,7 +3,7 @@ import { branchOfBase } from '../../contract/refs.ts';
 import { localPath } from '../../contract/repo.ts';
 import type { Base } from '../../contract/result.ts';
 import { baseNotFound } from '../git/base.ts';
-import { deepen } from '../git/deepen.ts';
+import { deepen, fetchMissingFiles } from '../git/deepen.ts';
 import { readRefs } from '../git/git.ts';
 import { hasUncommittedWork } from '../git/inspect.ts';
 import { lookAtOrigin, settleCheckout, type Sighting } from '../git/resolve.ts';
@@ -67,6 +67,7 @@ export const worktree: Executor = {
     const checkout = await settleCheckout(run, repo.path, startedAt, () => repo.inTurn(() => look(run, repo)));
     const tip = await repo.inTurn(async () => {
       if (selectionOf(run.id, run.request).isChosen) await deepen(run, repo.path, checkout);
+      await fetchMissingFiles(run, repo.path, checkout.head);
       return addWorktree(repo, workspace, checkout.head, checkout.branch);
     });
     await run.update((record) => (record.checkout = { ...checkout, tip: tip === checkout.head ? undefined : tip }));
@@ -114,9 +115,11 @@ function known({ record }: Run): string[] {
 /** Commits that setup made where no agent has worked would pass for work, and a resume would go on from them. */
 async function undoScripts({ record }: Run, repo: UserRepository): Promise<void> {
   const { checkout, workspace } = record;
-  if (checkout?.branch === undefined || workspace?.hasScriptCommits !== true) return;
+  if (checkout?.branch === undefined || workspace?.scriptTip === undefined) return;
   const ref = `refs/heads/${checkout.branch}`;
-  await repo.inTurn(() => repo.repository.run(['update-ref', ref, checkout.tip ?? checkout.head]));
+  // Only if the branch still stands where the script left it.
+  const update = ['update-ref', ref, checkout.tip ?? checkout.head, workspace.scriptTip];
+  await repo.inTurn(() => repo.repository.ask(update));
 }
 
 /** A selection and its base come from origin. Without one the launch starts from the checkout, and needs no origin. */

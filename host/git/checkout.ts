@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
-import { markWorkspace, type Run } from '../runs/run.ts';
+import { isRemade, markWorkspace, type Run } from '../runs/run.ts';
 import { readRefs } from './git.ts';
 
 /** An address that names a transport which does not exist, so that a push fails without reaching any host. */
@@ -13,22 +13,18 @@ export async function checkOut(run: Run, branch: string, head: string, isRedone:
   const repository = run.git.checkout(workspace);
   const ref = `refs/heads/${branch}`;
   // The built-in clone makes no local branch.
-  const branches =
-    request.prepare === undefined && !isRedone ? new Map<string, string>() : await readRefs(repository, ['refs/heads']);
-  for (const [other, commit] of branches) {
-    const isInTheWay =
-      other === ref ? commit !== head : `${other}/`.startsWith(`${ref}/`) || ref.startsWith(`${other}/`);
-    if (!isInTheWay) continue;
-    await markWorkspace(run, { state: 'contested' });
-    throw branchConflict(other.slice('refs/heads/'.length), commit, { branch, head }, workspace);
+  const standing = request.prepare === undefined && !isRedone ? undefined : await requireNoConflict(run, branch, head);
+  if (request.prepare !== undefined && run.own.preparedEdits === undefined) {
+    const edits = (await repository.ask(['stash', 'create'])) ?? '';
+    await run.update((_, own) => (own.preparedEdits = edits));
   }
 
+  const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
+  const target = standing === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
   // Files that an interrupted checkout had written would otherwise count as someone's work.
-  const isUnfinished = isRedone && (await repository.ask(['symbolic-ref', 'HEAD'])) !== ref;
-  const target = branches.has(ref) ? ['--no-guess', branch] : ['--no-track', '--create', branch, head];
-  await repository.run(['switch', '--quiet', ...(isUnfinished ? ['--force'] : []), ...target], {
-    env: { GIT_LFS_SKIP_SMUDGE: '1' },
-  });
+  await repository.run(['switch', '--quiet', ...(isRedone ? ['--force'] : []), ...target], options);
+  if (isRedone && run.own.preparedEdits)
+    await repository.run(['stash', 'apply', '--quiet', run.own.preparedEdits], options);
 
   const set = (key: string, value: string) => repository.run(['config', '--replace-all', key, value]);
   if (request.pr !== undefined) await set('remote.origin.pushurl', READ_ONLY_URL);
@@ -36,6 +32,22 @@ export async function checkOut(run: Run, branch: string, head: string, isRedone:
     await set(`branch.${branch}.remote`, 'origin');
     await set(`branch.${branch}.merge`, ref);
   }
+}
+
+/** Returns where the local branch stands, if there is one. */
+async function requireNoConflict(run: Run, branch: string, head: string): Promise<string | undefined> {
+  const [ref, upstream] = [`refs/heads/${branch}`, `refs/remotes/origin/${branch}`];
+  const refs = await readRefs(run.git.checkout(run.workspace), ['refs/heads', upstream]);
+  // A resume stays on its commit, though a fresh clone has the branch where origin has it now. That is nobody's work.
+  const isFreshCopy = isRemade(run) && refs.get(ref) === refs.get(upstream);
+  for (const [other, commit] of refs) {
+    const isInTheWay =
+      other === ref ? commit !== head && !isFreshCopy : other.startsWith(`${ref}/`) || ref.startsWith(`${other}/`);
+    if (!isInTheWay) continue;
+    await markWorkspace(run, { state: 'contested' });
+    throw branchConflict(other.slice('refs/heads/'.length), commit, { branch, head }, run.workspace);
+  }
+  return refs.get(ref);
 }
 
 function branchConflict(other: string, commit: string, wanted: { branch: string; head: string }, where: string) {

@@ -19,3 +19,18 @@ export async function deepen(run: Run, path: string, { head, base }: Checkout): 
     await repository.reach(run.request.repo, [...FETCH, stride, 'origin', base.commit, head]);
   }
 }
+
+/** A partial clone would fetch `head`'s files as it checks them out, in a git that has no way to the remote. */
+export async function fetchMissingFiles(run: Run, path: string, head: string): Promise<void> {
+  const repository = run.git.checkout(path);
+  if ((await repository.ask(['config', '--type=bool', 'remote.origin.promisor'])) !== 'true') return;
+  // A treeless clone needs a round for the trees, and one for the files in them.
+  for (let round = 0; round < 2; round++) {
+    const missing = (await repository.run(['rev-list', '--objects', '--no-walk', '--missing=print', head])).match(
+      /(?<=^\?)\w+/gm,
+    );
+    if (!missing) return;
+    const options = { input: `${missing.join('\n')}\n`, config: { 'fetch.negotiationAlgorithm': 'noop' } };
+    await repository.reach(run.request.repo, [...FETCH, '--filter=blob:none', '--stdin', 'origin'], options);
+  }
+}

@@ -77,7 +77,7 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
         input: options.input,
         encoding: options.encoding,
         signal,
-        ...(isRemote && { stallMs, onStderr: reportProgress }),
+        ...(isRemote && { stallMs, onOutput: reportProgress }),
       });
       const isSuccess = ran.status === 0 && !options.failsOn?.test(ran.stderr);
       if (isSuccess || (typeof ran.status === 'number' && tolerates?.(ran.status)))

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { branchOfBase } from '../../contract/refs.ts';
+import { spellingHint } from '../../contract/spelling.ts';
 import { localPath, withoutUser } from '../../contract/repo.ts';
 import type { Base } from '../../contract/result.ts';
 import { shellWord } from '../../contract/text.ts';
@@ -46,7 +48,7 @@ async function awaitCommit(
     if (record.checkout) return { branch, base, head: await fetchRecorded(run, path, record.checkout.head, base) };
     if (head?.startsWith(request.expectSha ?? '')) return { branch, base, head };
     if (Date.now() >= deadline)
-      throw head === undefined ? await refNotFound(run, selection) : mismatch(run, selection, head);
+      throw head === undefined ? await refNotFound(run, path, selection) : mismatch(run, selection, head);
     await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
   }
 }
@@ -88,14 +90,25 @@ async function fetchRecorded(run: Run, path: string, head: string, base: Base): 
   }
 }
 
-async function refNotFound({ request, git }: Run, { sources, description }: Selection): Promise<LaunchFailure> {
+async function refNotFound(
+  { request, git }: Run,
+  where: string,
+  { sources, description }: Selection,
+): Promise<LaunchFailure> {
   const { repo, pr, timeouts } = request;
   const waited = milliseconds(timeouts.ref) > 0 ? ` within ${timeouts.ref}` : '';
   const path = pr === undefined || request.executor === 'worktree' ? undefined : localPath(repo);
   const forge = path === undefined ? undefined : await git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
-  const hint = forge
-    ? `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`
-    : `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
+  const names =
+    pr === undefined
+      ? await git.checkout(where).run(['for-each-ref', '--format=%(refname:lstrip=3)', 'refs/remotes/origin'])
+      : '';
+  const spelling = names && spellingHint(branchOfBase(request.branch ?? ''), names.split('\n'));
+  const hint = spelling.startsWith('Did')
+    ? spelling
+    : forge
+      ? `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`
+      : `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
   const place = request.executor === 'worktree' ? `The origin of ${repo}` : repo;
   const refs = sources.map(({ remote }) => remote).join(' or ');
   return new LaunchFailure('REF_NOT_FOUND', `${place} has no ${description}: ${refs} was not found${waited}.`, {
@@ -103,7 +116,8 @@ async function refNotFound({ request, git }: Run, { sources, description }: Sele
   });
 }
 
-function mismatch({ request }: Run, { description }: Selection, head: string): LaunchFailure {
+function mismatch({ request }: Run, selection: Selection, head: string): LaunchFailure {
+  const description = selection.isChosen ? selection.description : 'the base';
   return new LaunchFailure('HEAD_MISMATCH', `Expected ${request.expectSha ?? ''}, but ${description} is at ${head}.`, {
     hint: 'It may have been pushed to since: launch the new commit. If the ref lags behind its event, set timeouts.ref.',
   });

@@ -1,10 +1,13 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
-import type { Checkout } from '../records/record.ts';
-import type { Repository } from './git.ts';
+import { checkoutOf, type Run } from '../runs/run.ts';
+
+const SCRIPT_HINT = 'A script has moved HEAD. Scripts may change files, but must not commit, reset or switch branches.';
 
 /** Proves that the workspace is on the branch and at the commit. It only reads. */
-export async function proveHead(repository: Repository, checkout: Checkout): Promise<void> {
+export async function proveHead(run: Run, hint = SCRIPT_HINT): Promise<void> {
+  const repository = run.git.checkout(run.workspace);
+  const checkout = checkoutOf(run);
   const { branch, tip: head = checkout.head } = checkout;
   // The star says that HEAD is on this branch, so one process proves both.
   const proof =
@@ -18,7 +21,5 @@ export async function proveHead(repository: Repository, checkout: Checkout): Pro
   const on = (name: string | undefined) => (name === undefined ? 'on no branch' : `on ${quoted(name)}`);
   const where = on(ref?.replace(/^refs\/heads\//, ''));
   const message = `The workspace should be at ${head} ${on(branch)}, but is at ${commit ?? 'no commit'} ${where}.`;
-  throw new LaunchFailure('HEAD_MISMATCH', message, {
-    hint: 'A script has moved HEAD. Scripts may change files, but must not commit, reset or switch branches.',
-  });
+  throw new LaunchFailure('HEAD_MISMATCH', message, { hint });
 }

@@ -18,6 +18,8 @@ const runSchema = z.object({
   plan: z.object({ checkout: z.boolean(), setup: z.boolean() }).optional(),
   /** Settled by `clone`: the base's branch name. */
   base: z.string().optional(),
+  /** What a prepare script changed in tracked files, as a stash commit, which a crash in the checkout must not lose. */
+  preparedEdits: z.string().optional(),
   /** By their place in the run. A step without an outcome was cut short, or is still going on. */
   steps: z.record(
     z.string(),
@@ -34,7 +36,7 @@ const runSchema = z.object({
 const workspaceSchema = z.object({
   path: z.string(),
   /**
-   * claimed: this launch's, with no checkout yet. ready: holds the checkout. spoiled: its HEAD failed the proof.
+   * claimed: this launch's, with no checkout yet. ready: holds the checkout. spoiled: a script moved its HEAD.
    * contested: holds a branch that is not Slipway's to discard. removing: what is left of it may go.
    */
   state: z.enum(['claimed', 'ready', 'spoiled', 'contested', 'removing', 'removed']),
@@ -44,8 +46,8 @@ const workspaceSchema = z.object({
   copied: z.array(z.string()).optional(),
   /** An agent has worked in it since the last snapshot. */
   isUnsaved: z.boolean().optional(),
-  /** A script may have moved the branch, which a worktree's does not go with its folder. */
-  hasScriptCommits: z.boolean().optional(),
+  /** Where a script had moved HEAD to, when the workspace was found spoiled. */
+  scriptTip: z.string().optional(),
 });
 
 const checkoutSchema = z.object({

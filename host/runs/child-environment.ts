@@ -1,14 +1,21 @@
 import { join } from 'node:path';
 import type { Environment } from '../../system/home.ts';
-import { allowListed, inherited, select } from '../environment.ts';
+import { allowListed, inherited, select, withheld } from '../environment.ts';
 import { READ_ONLY_URL } from '../git/checkout.ts';
 import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { configSection } from '../git/settings.ts';
 import type { Run } from './run.ts';
 
-/** What leads git to the host's configuration, and so to its credential helpers. */
-const HOST_GIT_CONFIG = ['HOME', 'XDG_CONFIG_HOME', 'GIT_CONFIG_GLOBAL'];
+/** What leads git to the host's configuration, and so to its credential helpers and its way of calling ssh. */
+const HOST_GIT_CONFIG = [
+  'HOME',
+  'XDG_CONFIG_HOME',
+  'GIT_CONFIG_GLOBAL',
+  'GIT_SSH',
+  'GIT_SSH_COMMAND',
+  'GIT_SSH_VARIANT',
+];
 
 /** The environment of a launch's scripts and its agent. A pull request is a stranger's code, and gets no credential. */
 export async function childEnvironment(run: Run): Promise<Environment> {
@@ -35,7 +42,11 @@ async function strangersEnvironment(run: Run): Promise<Environment> {
   const { machine, scratch, request } = run;
   const home = join(scratch, 'home');
   const config = join(home, '.gitconfig');
-  if (!(await machine.kindOf(config))) await machine.write(config, await strangersGitConfig(run));
+  if (!(await machine.kindOf(config))) {
+    await machine.write(config, await strangersGitConfig(run));
+    for (const name of withheld(machine.env))
+      run.warn(`${name} holds a password, so a pull request's scripts and agent do not get it.`);
+  }
   // A worktree has the user's repository's own settings, which only these outrank.
   const noHelper = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'credential.helper', GIT_CONFIG_VALUE_0: '' };
   return {

@@ -6,7 +6,9 @@ import type { Host } from '../host.ts';
 import { resultOf, type RunRecord } from '../records/record.ts';
 import { takeSnapshot } from '../snapshots/capture.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
+import { noteMovedHead } from '../workspace/claim.ts';
 import { releaseWorkspace } from '../workspace/release.ts';
+import { echo } from './order.ts';
 import { runClosed, stepsOf } from './perform.ts';
 import { markWorkspace, openRun, runFolder, runIn, type Run, type RunKey } from './run.ts';
 import { stopProcesses } from './stop.ts';
@@ -49,9 +51,17 @@ export async function closeAbandonedRun(host: Host, id: string, run: RunRecord):
 }
 
 async function windUp(run: Run, ending: Ending, agent: Exit | undefined): Promise<void> {
+  const { request, record, own } = run;
+  // A run that was stopped before `provision` has said nothing of itself yet.
+  if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1 });
   run.found(ending);
   if (agent?.kind === 'exited') run.found({ agent: { exitCode: agent.exitCode, signal: agent.signal } });
-  if (agent && agent.kind !== 'unstartable') await attempt(run, 'SNAPSHOT_FAILED', saveWork);
+  // Either witness is enough: a step can be cut short after the start, and agentctl's files can be lost.
+  const isRecorded = Object.values(run.own.steps).some(
+    ({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure,
+  );
+  if (isRecorded || (agent && agent.kind !== 'unstartable')) await attempt(run, 'SNAPSHOT_FAILED', saveWork);
+  else await attempt(run, 'CLEANUP_FAILED', noteMovedHead);
   await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
 }
 

@@ -89,7 +89,11 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
 
 /** Follows from the ids alone, so that a run can be stopped even when its record cannot be read. */
 export function runFolder(host: Host, { id, runId }: RunKey): string {
-  return join(host.home.launch(id), 'runs', runId);
+  return join(runsFolder(host, id), runId);
+}
+
+export function runsFolder(host: Host, id: string): string {
+  return join(host.home.launch(id), 'runs');
 }
 
 export function runIn(record: LaunchRecord, runId: string): RunRecord {
@@ -109,4 +113,9 @@ export function markWorkspace(run: Run, change: Partial<Workspace>): Promise<voi
   return run.update((record) => {
     record.workspace = { path: run.workspace, state: 'claimed', worked: false, ...record.workspace, ...change };
   });
+}
+
+/** Whether an earlier run of this launch had a verified checkout. */
+export function isRemade({ record }: Run): boolean {
+  return record.runs.slice(0, -1).some(({ end }) => end?.result.head !== undefined);
 }

@@ -1,4 +1,5 @@
-import { GATE_FD } from '../../agentctl/protocol.ts';
+import { join } from 'node:path';
+import { gatePipes } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { embedsSetup } from '../../contract/placeholders.ts';
 import { repoIdentity, withoutUser } from '../../contract/repo.ts';
@@ -60,17 +61,26 @@ async function gateLine(run: Run): Promise<string> {
     const value = after[name];
     return value === undefined ? `unset ${name}` : `export ${name}=${shellWord(value)}`;
   });
+  const { reached, opened } = gatePipes(run.folder);
   const { path, interpreter } = await saveScript(run, 'setup');
   const setup = interpreter ? [...interpreter, path].map(shellWord).join(' ') : `set -e; . ${shellWord(path)}`;
   return [
-    `echo >&${GATE_FD}`,
-    `read -r SLIPWAY_HEAD <&${GATE_FD} && read -r SLIPWAY_BASE <&${GATE_FD} || exit 1`,
-    `exec ${GATE_FD}>&-`,
+    `echo >${shellWord(reached)}`,
+    `read -r SLIPWAY_HEAD SLIPWAY_BASE <${shellWord(opened)} || exit 1`,
     'export SLIPWAY_HEAD SLIPWAY_BASE',
     ...restore,
-    // Followed by `||`, the subshell would ignore its `set -e`.
-    `( ${setup} ); slipway_status=$?; [ "$slipway_status" -eq 0 ] || exit "$slipway_status"`,
+    // Followed by `||`, the subshell would ignore its `set -e`; and under the script's own, nothing would follow it.
+    'slipway_flags=$-; set +e',
+    `( ${setup} ); slipway_status=$?`,
+    'case $slipway_flags in *e*) set -e; esac',
+    `echo "$slipway_status" >${shellWord(setupStatusFile(run))}`,
+    '[ "$slipway_status" -eq 0 ] || exit "$slipway_status"',
   ].join('; ');
+}
+
+/** In a pipeline or a subshell the gate's `exit` does not end the script, so the setup's status is kept here too. */
+export function setupStatusFile({ folder }: Run): string {
+  return join(folder, 'setup.status');
 }
 
 function failure(problem: string, hint: string): LaunchFailure {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { ScriptName } from '../../contract/placeholders.ts';
+import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
 import { localPath, repoName } from '../../contract/repo.ts';
 import { selectionOf } from '../git/selection.ts';
 import { startProcess, type Process } from '../runs/processes.ts';
@@ -23,7 +23,7 @@ export async function startScript(
   name: ScriptName,
   extra: Pick<Process, 'env'> & { setupLine?: string } = {},
 ) {
-  const { path, interpreter = ['/bin/sh', '-e'] } = await saveScript(run, name, extra.setupLine);
+  const { path, interpreter = [...shellOf(run, name), '-e'] } = await saveScript(run, name, extra.setupLine);
   await startProcess(run, {
     name,
     argv: [...interpreter, path],
@@ -31,6 +31,15 @@ export async function startScript(
     timeout: run.request.timeouts.setup,
     hasGate: extra.setupLine !== undefined,
   });
+}
+
+/** A setup script that was written to run inside a prepare script keeps that one's shell on a resume. */
+function shellOf({ request: { prepare } }: Run, name: ScriptName): string[] {
+  return (
+    (name === 'setup' && prepare !== undefined && embedsSetup(prepare) ? interpreterOf(prepare) : undefined) ?? [
+      '/bin/sh',
+    ]
+  );
 }
 
 function valuesOf({ id, request, workspace, record, own }: Run): Values {

@@ -1,7 +1,7 @@
 import { milliseconds } from '../../contract/duration.ts';
 import { expectSuccess } from '../runs/processes.ts';
 import { checkoutOf, type Run } from '../runs/run.ts';
-import { hasGate } from './prepare.ts';
+import { hasGate, setupStatusFile } from './prepare.ts';
 import { startScript } from './script.ts';
 
 const WORDING = {
@@ -13,14 +13,19 @@ const WORDING = {
 
 /** Runs the setup script to its end: by itself, or as the rest of the prepare script that waits at its gate. */
 export async function runSetupScript(run: Run): Promise<void> {
-  const name = hasGate(run) ? 'prepare' : 'setup';
-  if (name === 'prepare') {
-    const { head, base } = checkoutOf(run);
-    await run.supervisor.openGate({
-      name,
-      line: `${head}\n${base.ref}`,
-      timeoutMs: milliseconds(run.request.timeouts.setup),
-    });
-  } else await startScript(run, name);
-  expectSuccess(run, await run.supervisor.awaitExit({ name }), WORDING);
+  if (!hasGate(run)) {
+    await startScript(run, 'setup');
+    expectSuccess(run, await run.supervisor.awaitExit({ name: 'setup' }), WORDING);
+    return;
+  }
+  const { head, base } = checkoutOf(run);
+  await run.supervisor.openGate({
+    name: 'prepare',
+    line: `${head} ${base.ref}`,
+    timeoutMs: milliseconds(run.request.timeouts.setup),
+  });
+  const exit = await run.supervisor.awaitExit({ name: 'prepare' });
+  expectSuccess(run, exit, WORDING);
+  const exitCode = Number((await run.machine.read(setupStatusFile(run))) ?? 1);
+  if (exit.kind === 'exited') expectSuccess(run, { ...exit, exitCode }, WORDING);
 }

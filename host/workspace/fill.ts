@@ -1,6 +1,6 @@
 import { checkOutLfs } from '../git/lfs.ts';
 import { checkOutSubmodules } from '../git/submodules.ts';
-import type { Run } from '../runs/run.ts';
+import { isRemade, type Run } from '../runs/run.ts';
 import { saveBaseline } from '../snapshots/baseline.ts';
 import { restoreSnapshot } from '../snapshots/restore.ts';
 
@@ -22,7 +22,7 @@ export async function fillWorkspace(run: Run, { ownsConfig, inTurn = (work) => w
   await saveBaseline(run);
   await restoreSnapshot(run, run.git.checkout(workspace));
 
-  if (record.runs.slice(0, -1).some(({ end }) => end?.result.head !== undefined)) {
+  if (isRemade(run)) {
     const restored = record.snapshot ? `, and its snapshot ${record.snapshot.commit.slice(0, 12)} was restored` : '';
     const at = record.checkout?.tip ?? record.checkout?.head ?? '';
     run.warn(`The workspace was made again at ${at.slice(0, 12)}${restored}.`);

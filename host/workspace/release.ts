@@ -31,7 +31,7 @@ export async function removeWorkspace(run: Run, occasion: string, force: boolean
   // What stands at the path of a removed workspace is someone else's.
   if (state === 'removed' && (await run.machine.kindOf(run.workspace))) return false;
   const isBranchKept = await executorOf(run).destroy(run, force);
-  await markWorkspace(run, { state: 'removed', hasScriptCommits: undefined });
+  await markWorkspace(run, { state: 'removed', scriptTip: undefined });
   return isBranchKept;
 }
 

@@ -4,7 +4,7 @@ import { execa } from 'execa';
 import { connect, LaunchFailure } from '../../client/index.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
-import { awaitFile, linesOf } from '../support/wait.ts';
+import { awaitFile, collect, linesOf } from '../support/wait.ts';
 
 const site = useSite();
 const agent = { command: ['true'] };
@@ -72,6 +72,11 @@ describe('an id that is started again', () => {
     expect([(await site.run(request)).run, linesOf(starts).length]).toEqual([2, 1]);
   });
 
+  test('says that it is not new', async () => {
+    const request = { id: site.id(), repo: site.remote().path };
+    expect([(await site.start(request)).isNew, (await site.start(request)).isNew]).toEqual([true, false]);
+  });
+
   test('is never a retry of a failed launch', async () => {
     const remote = site.remote();
     const request = { id: site.id(), repo: remote.path, pr: 8, agent };
@@ -93,6 +98,17 @@ describe('an id that is started again', () => {
     expect((await site.run({ ...request, executor: 'nowhere' })).failure?.code).toBe('INVALID_REQUEST');
     expect((await site.run(request)).state).toBe('completed');
   });
+});
+
+test('following a log fails at once where waiting cannot help', async () => {
+  const { id } = await site.run({ repo: site.remote().path });
+  for (const [env, code] of [
+    [{ SLIPWAY_GATEWAY_TOKEN: 'wrong' }, 'AUTH_FAILED'],
+    [{ SLIPWAY_HOME: site.path() }, 'GATEWAY_UNAVAILABLE'],
+  ] as const) {
+    const slipway = await connect({ client: site.client, env: { ...site.env, ...env } });
+    await expect(collect(slipway.get(id).logs({ follow: true }))).rejects.toMatchObject({ code });
+  }
 });
 
 test('an id is never part of a query unchecked', async () => {

@@ -60,6 +60,8 @@ agent: { command: [sleep, "1.0", "null"] }
     ['with "no" for false', clean.replace('false', 'No')],
     ['with a last slash', clean.replace('/app', '/app/')],
     ["with the pull request's web address", clean.replace('/app\npr: 3527', '/app/pull/3527/files#diff')],
+    ['with a space after the hash sign', clean.replace('3527', '# 3527')],
+    ['as JSON with comments', `// A launch\n${JSON.stringify(wanted).replace('{', '{ /* the fix */')}`],
     ['as JSON with tabs', JSON.stringify(wanted, undefined, '\t')],
     ['as JSON with CRLF in a script', JSON.stringify({ ...wanted, setup: 'echo größe\r\nnpm ci\r\n' })],
   ])('%s gives the same request', (_, file) => {
@@ -68,6 +70,7 @@ agent: { command: [sleep, "1.0", "null"] }
 
   test.each<[string, string | Buffer, RegExp]>([
     ['a field twice', `${clean}pr: 1\n`, /unique at line 11/],
+    ['a branch that YAML takes for a comment', clean.replace('"1.10"', '#12-fix'), /Put the value in quotes/],
     ['bad syntax', 'repo: [a\n', /not valid YAML/],
     ['a merge request sign, which YAML takes for a tag', clean.replace('3527', '!3527'), /not valid YAML.*!3527/],
     ['a legacy encoding', Buffer.from(clean, 'latin1'), /Save it as UTF-8/],
@@ -114,6 +117,12 @@ describe('a request', () => {
     [{ timeouts: { setup: '0s' } }, 'timeouts.setup', 'more than zero'],
     [{ setup: 'x'.repeat(70_000) }, 'setup', 'over the limit of 65536'],
     [{ agent: { command: Array(10).fill('x'.repeat(60_000)) } }, 'request', 'over the limit of 262144'],
+    [{ agent: { command: ['語'.repeat(50_000)] } }, 'agent.command.0', '65536 bytes'],
+    [{ dirty: true }, 'dirty', '--executor worktree'],
+    [{ executor: 'worktree' }, 'repo', 'path of a checkout'],
+    [{ executor: 'worktree', repo: '/r', prepare: 'true' }, 'prepare', 'worktree has none'],
+    [{ executor: 'worktree', repo: '/r', dirty: true, pr: 1 }, 'dirty', 'only one'],
+    [{ outputs: ['a/../../b'] }, 'outputs.0', 'inside the workspace'],
     [{ secrets: ['NPM_TOKEN'] }, 'secrets', 'not supported'],
     [{ credentials: 'managed' }, 'credentials', 'not supported'],
     [{ agent: { name: 'claude', prompt: 'Fix it' } }, 'agent.name', 'not supported'],
@@ -126,6 +135,9 @@ describe('a request', () => {
     'https://ghp_hunter2@forge.example/a',
     'me:hunter2@forge.example:a',
     'https://me:hunter2/x@forge.example/a',
+    'me:hunter2@forge.example/a',
+    'https://forge.example/a.git?private_token=hunter2',
+    'https://me%3Ahunter2@forge.example/a',
   ])('with a credential in %s is refused without repeating it', (repo) => {
     expect(refusalOf({ repo })).toEqual({
       code: 'INVALID_REQUEST',
@@ -207,6 +219,18 @@ test('every spelling of a repository has one identity, and another port is anoth
     new Set(['forge.example/acme/app']),
   );
   expect(repoIdentity('https://forge.example:8443/acme/app')).toBe('forge.example:8443/acme/app');
+});
+
+test('folders that differ by .git, and the homes of two users, are different repositories', () => {
+  const repos = ['/srv/app', '/srv/app/.git', 'file:///srv/app/', '/srv/app.git', 'one@host:app', 'two@host:app'];
+  expect(repos.map(repoIdentity)).toEqual([
+    '/srv/app',
+    '/srv/app',
+    '/srv/app',
+    '/srv/app.git',
+    'one@host/app',
+    'two@host/app',
+  ]);
 });
 
 test('durations add up', () => {

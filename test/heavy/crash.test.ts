@@ -68,7 +68,7 @@ async function crash(
   await site.startWorker();
 
   for (const { launch, remote, starts, isFailing, scripts } of launches) {
-    const { id, state, failure, head, workspace, warnings } = await launch.result();
+    const { id, state, failure, head, workspace, warnings, snapshot } = await launch.result();
     const wanted = isFailing ? { state: 'failed', code: 'AGENT_FAILED' } : { state: 'completed', code: undefined };
     const seen = { id, state, code: failure?.code, head, starts: linesOf(starts), warnings };
     expect(seen).toEqual({ id, ...wanted, head: remote.pr, starts: scripts, warnings: [] });
@@ -76,6 +76,7 @@ async function crash(
       remote.pr,
       '?? work.txt',
     ]);
+    expect(snapshot?.files).toEqual([{ path: 'work.txt', status: 'added' }]);
     const step = id.split('-')[1];
     expect(await site.activities(id)).toContainEqual({ name: step, summary: expect.stringContaining('(reattached)') });
   }
@@ -104,7 +105,7 @@ describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
     // A checkout that has its lock, and half of one file.
     const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
     const script = `case "$*" in
-      *${checkingOut}*' switch '*) ${halfway}; ${hang(checkingOut)} ;;
+      *${checkingOut}*' switch '* | *${checkingOut}*' read-tree --reset -u '*) ${halfway}; ${hang(checkingOut)} ;;
       *${verifying}*'%(HEAD)'*) ${hang(verifying)} ;;
     esac; exec '${which('git')}' "$@"`;
     writeProgram(bin, 'git', script);
@@ -144,6 +145,53 @@ describe('a worker that is killed', () => {
     await crash(cases, held, { env: { PATH: `${bin}:${site.env.PATH ?? ''}` } }, () => writeFileSync(release, ''));
   });
 
+  test.each(['SIGKILL', 'SIGTERM'] as const)(
+    "by %s, with its git, in a checkout keeps the prepare script's edits, on any branch",
+    async (signal) => {
+      const [remote, bin, held] = [site.remote(), site.path(), site.path()];
+      remote.git('branch', 'master', remote.pr);
+      writeProgram(
+        bin,
+        'git',
+        `case "$*" in *' switch '*) printf half >"$3/fork.txt"; echo $$ >>'${held}'; exec sleep 600; esac; exec '${which('git')}' "$@"`,
+      );
+      await site.startWorker({ env: { PATH: `${bin}:${site.env.PATH ?? ''}` } });
+      const draft = { repo: remote.path, branch: 'master', agent: sh('cat fork.txt a.txt') };
+      const launches = [
+        await site.start(draft),
+        await site.start({ ...draft, prepare: `${PREPARE.replace('\n', '; echo patched >a.txt\n')}` }),
+      ];
+      await until(() => linesOf(held).length === 2);
+      for (const pid of linesOf(held)) process.kill(Number(pid), signal);
+      await site.killWorker(signal);
+      await site.startWorker();
+      for (const launch of launches) expect((await launch.result()).failure).toBeUndefined();
+      expect(await Promise.all(launches.map(({ id }) => site.log(id)))).toEqual([
+        'from a fork\na\n',
+        'from a fork\npatched\n',
+      ]);
+    },
+  );
+
+  test('in a resume, or in the cleanup script, starts neither anything twice nor leaves the workspace', async () => {
+    await site.startWorker();
+    const [repo, starts, release] = [site.remote().path, site.path(), site.path()];
+    const wait = (name: string) => `echo ${name} >>'${starts}'; ${awaitFile(release)}`;
+    const resumed = await site.slipway.get((await site.run({ repo })).id).startResume({ setup: wait('setup') });
+    const cleaning = await site.start({ repo, keep: 'never', cleanup: wait('cleanup'), agent: sh('touch work') });
+    await until(() => linesOf(starts).length === 2);
+    await site.killWorker();
+    writeFileSync(release, '');
+    await site.startWorker();
+    expect(await resumed.result()).toMatchObject({ state: 'completed', run: 2 });
+    expect(await cleaning.result()).toMatchObject({
+      state: 'completed',
+      workspaceRemoved: true,
+      snapshot: { fileCount: 1 },
+    });
+    expect(linesOf(starts).sort()).toEqual(['cleanup', 'setup']);
+  });
+
   test('while it writes to the mirror leaves one that is not trusted', async () => {
     const [remote, bin, held] = [site.remote(), site.path(), site.path()];
     await site.startWorker();
@@ -164,27 +212,31 @@ describe('a worker that is killed', () => {
     expect(readdirSync(mirror)).not.toContain('half');
   });
 
-  test("moves no deadline: the agent's ends it with no worker up, and the wait for a ref does not start over", async () => {
+  test('moves no deadline: those of the agent and of setup end them with no worker up, and the wait for a ref is over', async () => {
     await site.startWorker();
-    const [pid, repo] = [site.path(), site.remote().path];
-    const waiting = await site.start({ repo, pr: 8, timeouts: { ref: '3s' } });
-    const launch = await site.start({
-      repo,
-      agent: sh(`echo $$ >'${pid}'; exec sleep 600`),
-      timeouts: { agent: '3s' },
-    });
-    const agent = await pidIn(pid);
-    const fetchStep = () => JSON.parse(linesOf(site.home.record(waiting.id)).join('')).runs[0].steps[3];
-    const { startedAt } = await until(() => existsSync(site.home.record(waiting.id)) && fetchStep());
+    const [pids, remote] = [site.path(), site.remote()];
+    const [repo, hang] = [remote.path, `echo $$ >>'${pids}'; exec sleep 600`];
+    const waiting = await site.start({ repo, pr: 8, timeouts: { ref: '8s' } });
+    await until(() => linesOf(site.home.record(waiting.id)).join().includes('fetchRef'));
+    const launches = [
+      await site.start({ repo, agent: sh(hang), timeouts: { agent: '8s' } }),
+      await site.start({ repo, setup: hang, timeouts: { setup: '8s' } }),
+    ];
+    await until(() => linesOf(pids).length === 2);
     await site.killWorker();
-    await until(() => !isRunning(agent));
+    await until(() => !linesOf(pids).map(Number).some(isRunning));
 
-    await site.startWorker();
-    expect([(await launch.result()).failure?.code, (await waiting.result()).failure?.code]).toEqual([
-      'AGENT_TIMEOUT',
-      'REF_NOT_FOUND',
-    ]);
-    expect(fetchStep().startedAt).toBe(startedAt);
+    // The ref comes right after the next worker's first look, which would be in time if the wait had started over.
+    const bin = site.path();
+    const publish = `'${which('git')}' -C '${repo}' update-ref refs/pull/8/head ${remote.pr}`;
+    writeProgram(
+      bin,
+      'git',
+      `'${which('git')}' "$@"; status=$?; case "$*" in *' fetch '*pull/8*) ${publish}; esac; exit $status`,
+    );
+    await site.startWorker({ env: { PATH: `${bin}:${site.env.PATH ?? ''}` } });
+    const results = await Promise.all([...launches, waiting].map((launch) => launch.result()));
+    expect(results.map(({ failure }) => failure?.code)).toEqual(['AGENT_TIMEOUT', 'SETUP_TIMEOUT', 'REF_NOT_FOUND']);
   });
 
   test('is not the only one that can be: a killed agentctl is PROCESS_LOST, and never a second start', async () => {

@@ -1,7 +1,8 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { SUBJECTS } from '../support/executors.ts';
+import { git } from '../support/git.ts';
 import { addLfsFile, lfsPointer } from '../support/lfs.ts';
 import { sh, useSite } from '../support/site.ts';
 
@@ -15,6 +16,27 @@ describe.each(SUBJECTS)('LFS files on $executor', (subject) => {
     addLfsFile(remote, 'large\n');
     const result = await site.run({ ...subject.on(site, remote), agent });
     expect([result.failure, await site.log(result.id)]).toEqual([undefined, 'large\n']);
+  });
+
+  test('stay LFS files in a snapshot, in a workspace that is made again from it, and where it is applied', async () => {
+    const [remote, into] = [site.remote(), site.path()];
+    addLfsFile(remote, 'large\n');
+    git('/', 'clone', '--quiet', remote.path, into);
+    const launch = await site.start({
+      ...subject.on(site, remote),
+      keep: 'never',
+      agent: sh('touch big.bin; echo larger >new.bin'),
+    });
+    const { snapshot } = await launch.result();
+    expect(snapshot?.files).toEqual([{ path: 'new.bin', status: 'added' }]);
+    expect(`${git(snapshot?.repo, 'show', `${snapshot?.commit}:new.bin`)}\n`).toBe(lfsPointer('larger\n').text);
+
+    await (await launch.resume({ agent: sh('cat big.bin new.bin') })).result();
+    await launch.apply({ into });
+    expect([await site.log(launch.id), readFileSync(join(into, 'new.bin'), 'utf8')]).toEqual([
+      'large\nlarger\n',
+      'larger\n',
+    ]);
   });
 
   test('stay pointers when the request says so', async () => {

@@ -105,6 +105,25 @@ describe('the embedded stack', () => {
     ]);
   });
 
+  test('keeps a Ctrl-C that comes while the server is away', async () => {
+    const pid = sandbox.path();
+    const run = sandbox.spawnCli([
+      'run',
+      '--repo',
+      sandbox.remote().path,
+      '--',
+      ...sh(`echo $$ >'${pid}'; exec sleep 600`).command,
+    ]);
+    let told = '';
+    run.stderr?.on('data', (chunk: Buffer) => (told += chunk.toString()));
+    const agent = await pidIn(pid);
+    await sandbox.cli(['down']);
+    run.kill('SIGINT');
+    await until(() => told.includes('not on record yet'));
+    await up();
+    expect([(await run).exitCode, isRunning(agent)]).toEqual([130, false]);
+  });
+
   test('does not give a host up for the time that the server was down', async () => {
     const release = sandbox.path();
     const slipway = await connect({ env: sandbox.env });
@@ -133,7 +152,7 @@ describe('the embedded stack', () => {
 
   test('says so when its worker lacks a PATH entry or a key that the caller has', async () => {
     const bin = sandbox.path();
-    writeProgram(bin, 'my-agent', 'test -n "$MODEL_API_KEY"');
+    writeProgram(bin, 'my-agent', ': "${MODEL_API_KEY:?}"');
     const args = ['run', '--repo', sandbox.remote().path, '--', 'my-agent'];
     const env = { PATH: `${bin}:${sandbox.env.PATH ?? ''}` };
     expect((await sandbox.json(args, { env })).value.failure.hint).toMatch(

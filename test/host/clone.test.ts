@@ -36,6 +36,12 @@ describe('the base', () => {
     expect((await site.run({ repo: site.remote().path, base: 'man' })).failure?.hint).toContain('Did you mean "main"?');
   });
 
+  test('and so does a selected branch', async () => {
+    expect((await site.run({ repo: site.remote().path, branch: 'refs/heads/main' })).failure?.hint).toBe(
+      'Did you mean "main"?',
+    );
+  });
+
   test('is named in full where a local branch would shadow it', async () => {
     const remote = site.remote();
     const result = await site.run({
@@ -193,6 +199,8 @@ describe('a remote', () => {
   test('that is a checkout gets a warning for its uncommitted work, and a hint for a pull request', async () => {
     const [remote, checkout] = [site.remote(), site.path()];
     git('/', 'clone', remote.path, checkout);
+    expect((await site.run({ repo: checkout })).warnings).toEqual([]);
+    writeFiles('/', { [`${site.env.HOME}/.config/git/ignore`]: '.DS_Store\n', [`${checkout}/.DS_Store`]: '' });
     expect((await site.run({ repo: checkout })).warnings).toEqual([]);
     writeFiles(checkout, { 'draft.txt': '' });
     expect((await site.run({ repo: checkout })).warnings).toEqual([

@@ -88,6 +88,51 @@ describe('a prepare script', () => {
     expect(failure).toMatchObject({ code: 'SETUP_FAILED', step: 'runSetup', output: 'first' });
   });
 
+  test('cannot hide a failed setup script in a pipeline, nor break its gate with a descriptor of its own', async () => {
+    const prepare = `exec 9>/dev/null\n{ ${CLONE}\n{{repository.setup_script}}\n} 2>&1 | cat`;
+    const { failure } = await site.run({ repo: site.remote().path, prepare, setup: 'exit 7' });
+    expect(failure).toMatchObject({ code: 'SETUP_FAILED', message: 'The setup script exited with status 7.' });
+  });
+
+  test.each(['blob:none', 'tree:0'])('may make a partial clone, with %s', async (filter) => {
+    const remote = site.remote();
+    remote.git('config', 'uploadpack.allowFilter', 'true');
+    const prepare = `git clone --quiet --filter=${filter} {{repository.clone_url}} .`;
+    const result = await site.run({
+      repo: `file://${remote.path}`,
+      pr: 7,
+      prepare,
+      agent: sh('cat fork.txt README.md; touch new'),
+    });
+    expect([result.failure, result.snapshot?.fileCount, await site.log(result.id)]).toEqual([
+      undefined,
+      1,
+      'from a fork\none\n',
+    ]);
+  });
+
+  test('is resumed at the recorded commit after its branch has moved, and lends the setup script its shell', async () => {
+    const remote = site.remote();
+    const prepare = `#!/usr/bin/env bash\n${STYLES['shallow clone']}`;
+    const launch = await site.start({ repo: `file://${remote.path}`, branch: 'main', prepare, setup: 'false' });
+    await launch.result();
+    remote.commit('refs/heads/main', { moved: '' }, remote.main);
+    for (const run of [2, 3]) {
+      expect(await (await launch.resume({ setup: '[[ ! -e moved ]]' })).result()).toMatchObject({
+        run,
+        state: 'completed',
+        head: remote.main,
+      });
+    }
+  });
+
+  test('that failed leaves its folder to be set aside by a resume, not wiped', async () => {
+    const launch = await site.start({ repo: site.remote().path, keep: 'always', prepare: 'touch mine; false' });
+    await launch.result();
+    const { state, warnings } = await (await launch.resume({ prepare: CLONE })).result();
+    expect([state, existsSync(`${/moved to (.*)\.$/.exec(warnings.join())?.[1]}/mine`)]).toEqual(['completed', true]);
+  });
+
   test('without the placeholder runs to its end, and then the selection is checked out and set up', async () => {
     const remote = site.remote();
     const result = await site.run({

@@ -61,6 +61,19 @@ describe("the worker's git settings", () => {
   });
 });
 
+describe("the worker's ssh", () => {
+  test('may leave a child behind that holds its output', async () => {
+    const ssh = writeProgram(
+      site.path(),
+      'ssh',
+      'sleep 600 </dev/null >/dev/null & for last; do :; done; exec sh -c "$last"',
+    );
+    await site.startWorker({ env: { GIT_SSH_COMMAND: ssh } });
+    const remote = site.remote();
+    expect((await site.run({ repo: `git@forge.invalid:${remote.path}`, pr: 7 })).head).toBe(remote.pr);
+  });
+});
+
 describe("the worker's environment", () => {
   const secrets = {
     GITHUB_TOKEN: 'canary-forge-token',

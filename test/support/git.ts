@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 
 const ENV = {
@@ -71,3 +71,29 @@ export function sampleRemote(path: string) {
 }
 
 export type SampleRemote = ReturnType<typeof sampleRemote>;
+
+/** Gives a checkout of the sample remote a stash, and staged, dirty, untracked and ignored files. */
+export function busyCheckout(path: string): string {
+  writeFiles(path, { 'a.txt': 'stashed\n' });
+  git(path, 'stash');
+  writeFiles(path, {
+    'staged.txt': 'staged\n',
+    'README.md': 'dirty\n',
+    'untracked.txt': 'untracked\n',
+    '.env': 'KEY=1\n',
+  });
+  git(path, 'add', 'staged.txt');
+  return path;
+}
+
+/** All of a checkout that its owner would notice a change in. */
+export function stateOf(path: string) {
+  const ask = (...args: string[]) => git(path, '--no-optional-locks', ...args);
+  return {
+    index: readFileSync(ask('rev-parse', '--path-format=absolute', '--git-path', 'index')).toString('base64'),
+    head: ask('log', '-1', '--format=%H', 'HEAD') + ask('rev-parse', '--symbolic-full-name', 'HEAD'),
+    status: ask('status', '--porcelain'),
+    diff: ask('diff-files', '--patch'),
+    stashes: ask('stash', 'list'),
+  };
+}

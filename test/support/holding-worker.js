@@ -1,6 +1,7 @@
 // A worker that stands still at chosen points, so that a test can kill it exactly there.
 // A launch's id names the point: <moment>-<step>-<anything>. Reaching it makes a file of that id in $HELD.
 import fs from 'node:fs';
+import { syncBuiltinESMExports } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { startWorker } from 'slipway/worker';
 
@@ -18,6 +19,15 @@ fs.rename = (from, to, done) => {
   const step = run?.end ? run.end.result.steps.at(-1).name : last?.outcome && last.name;
   if (!hold(basename(dirname(to)), 'unrecorded', step)) rename(from, to, done);
 };
+
+// Half of the workspace $HOLD_REMOVAL_OF is removed.
+const { rm } = fs.promises;
+fs.promises.rm = async (path, options) => {
+  if (path !== process.env.HOLD_REMOVAL_OF) return rm(path, options);
+  await rm(join(path, 'README.md'));
+  return hold('half-removal-', 'half', 'removal');
+};
+syncBuiltinESMExports();
 
 const interceptor = ({ info }) => ({
   inbound: {

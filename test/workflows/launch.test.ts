@@ -110,7 +110,7 @@ describe('the Temporal UI', () => {
     const { id } = await site.run({ repo: site.remote().path, branch });
     const handle = site.client.workflow.getHandle(id);
     const span = '`` <b>`x`</b>_y_ ``';
-    expect(await (await handle.describe()).staticSummary()).toMatch(new RegExp(`^\`.*origin\` branch ${span}$`));
+    expect(await (await handle.describe()).staticSummary()).toMatch(new RegExp(`^\`.*origin.git\` branch ${span}$`));
     expect((await site.activities(id)).slice(-2)).toEqual([
       { name: 'fetchRef', summary: `Fetch branch ${span}, and check it out` },
       { name: 'failLaunch', summary: 'Clean up after REF_NOT_FOUND' },

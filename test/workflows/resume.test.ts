@@ -59,17 +59,18 @@ describe.each(SUBJECTS)('a resume on $executor', (subject) => {
     expect([workspaceRemoved, result.state, await site.log(id)]).toEqual([true, 'completed', `${remote.pr}\n`]);
   });
 
-  test('does not go on in a workspace whose HEAD failed the proof', async () => {
-    const remote = site.remote();
-    const { id } = await site.run({
-      ...subject.on(site, remote),
-      pr: 7,
-      keep: 'always',
-      setup: 'git reset -q --hard HEAD~',
-    });
-    await resume(id, { setup: 'true', agent: sh('git rev-parse HEAD') });
-    expect(await site.log(id)).toBe(`${remote.pr}\n`);
-  });
+  test.each(['git commit -qm Moved --allow-empty', 'git commit -qm Moved --allow-empty; false'])(
+    'neither goes on in nor wipes a workspace whose setup did `%s`',
+    async (setup) => {
+      const remote = site.remote();
+      const { id, workspace = '' } = await site.run({ ...subject.on(site, remote), pr: 7, keep: 'always', setup });
+      expect((await resume(id, { setup: 'true' })).failure).toMatchObject({ code: 'HEAD_MISMATCH', step: 'provision' });
+      expect(git(workspace, 'log', '-1', '--format=%s')).toBe('Moved');
+      rmSync(workspace, { recursive: true });
+      await resume(id, { agent: sh('git rev-parse HEAD') });
+      expect(await site.log(id)).toBe(`${remote.pr}\n`);
+    },
+  );
 
   test('that fails in setup keeps the workspace in which an agent has worked', async () => {
     const { id, workspace = '' } = await site.run({ ...subject.on(site, site.remote()), agent: sh('touch work') });
@@ -150,6 +151,12 @@ describe('a resume', () => {
     await expect(site.slipway.get(id).resume()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
     await expect(site.slipway.get(id).status()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
     expect((await site.run({ id, repo: site.remote().path })).state).toBe('completed');
+  });
+
+  test("that is stopped at once leaves the launch's log in reach", async () => {
+    const { id } = await site.run({ repo: site.remote().path, agent: sh('echo first') });
+    await (await site.slipway.get(id).startResume({ agent: sh('exec sleep 600') })).stop();
+    expect([(await site.slipway.get(id).status()).run, await site.log(id)]).toEqual([2, 'first\n']);
   });
 
   test('can be started by any Temporal client, with no argument', async () => {

@@ -85,6 +85,16 @@ describe('a stop', () => {
     forge.close();
   });
 
+  (process.platform === 'linux' ? test : test.skip)(
+    'finds a daemon that has written a title over its environment',
+    async () => {
+      const pid = site.path();
+      const setup = `perl -e 'use POSIX; fork and exit; setsid; $0 = "x" x 9999; open F, ">${pid}"; print F $$; close F; sleep 600' >/dev/null 2>&1`;
+      await site.run({ repo: site.remote().path, setup, agent: sh(`until [ -s '${pid}' ]; do sleep 0.05; done`) });
+      expect(isRunning(await pidIn(pid))).toBe(false);
+    },
+  );
+
   test('of a finished launch reports it, and of an unknown one says so', async () => {
     const result = await site.run({ repo: site.remote().path });
     expect(await site.slipway.get(result.id).stop()).toEqual(result);
@@ -117,6 +127,8 @@ describe('a stop', () => {
       warnings: [expect.stringContaining('No worker is up')],
     });
     expect(pids.map(isRunning)).toEqual([true, true]);
+    // Not even its record is needed for that.
+    writeFileSync(site.home.record(terminated?.id ?? ''), '');
 
     await site.startWorker();
     expect([(await stopped?.result())?.state, (await early.result()).state, linesOf(ran)]).toEqual([

@@ -36,7 +36,7 @@ export async function startGateway(host: Host, token: string) {
   const server = createServer((request, response) => {
     serve(host, token, request, response).catch((error: unknown) => {
       const failure = toFailure(error);
-      const status = { GATEWAY_UNAVAILABLE: 401, LAUNCH_NOT_FOUND: 404, INVALID_REQUEST: 400 }[failure.code as string];
+      const status = { AUTH_FAILED: 401, LAUNCH_NOT_FOUND: 404, INVALID_REQUEST: 400 }[failure.code as string];
       // A stream that just ended would be taken for the whole of it.
       if (response.headersSent) response.destroy();
       else sendJson(response, status ?? 500, { failure });
@@ -62,7 +62,7 @@ export async function startGateway(host: Host, token: string) {
 async function serve(host: Host, token: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const digest = (text: string) => createHash('sha256').update(text).digest();
   if (!timingSafeEqual(digest(request.headers.authorization ?? ''), digest(`Bearer ${token}`))) {
-    throw new LaunchFailure('GATEWAY_UNAVAILABLE', "The worker's gateway refused the token.", {
+    throw new LaunchFailure('AUTH_FAILED', "The worker's gateway refused the token.", {
       hint: "Set SLIPWAY_GATEWAY_TOKEN to the worker's, or to the file gateway-token in its SLIPWAY_HOME.",
     });
   }
