@@ -5,8 +5,9 @@ import { durability } from './durability.ts';
 import { launch } from './launch.ts';
 import type { Figure } from './measure.ts';
 import { startRig } from './rig.ts';
+import { snapshot } from './snapshot.ts';
 
-const BENCHMARKS = { launch, durability };
+const BENCHMARKS = { launch, durability, snapshot };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const figures: Figure[] = [];

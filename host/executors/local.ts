@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { baseNotFound, findBase } from '../git/base.ts';
 import { checkOut, clearLocks } from '../git/checkout.ts';
 import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
-import { deepen, fetchMissingFiles } from '../git/deepen.ts';
+import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, settleCheckout } from '../git/resolve.ts';
 import { selectionOf } from '../git/selection.ts';

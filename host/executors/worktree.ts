@@ -3,7 +3,7 @@ import { branchOfBase } from '../../contract/refs.ts';
 import { localPath } from '../../contract/repo.ts';
 import type { Base } from '../../contract/result.ts';
 import { baseNotFound } from '../git/base.ts';
-import { deepen, fetchMissingFiles } from '../git/deepen.ts';
+import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { readRefs } from '../git/git.ts';
 import { hasUncommittedWork } from '../git/inspect.ts';
 import { lookAtOrigin, settleCheckout, type Sighting } from '../git/resolve.ts';

@@ -7,6 +7,7 @@ import { objectFormatOf } from './git.ts';
 import { hasUncommittedWork } from './inspect.ts';
 import { withMirror, type Mirror } from './mirror.ts';
 import { configSection } from './settings.ts';
+import { addCuts, readCuts } from './shallow.ts';
 
 /** Makes the workspace a whole repository with origin's history, no local branch and no files. Returns the base. */
 export async function cloneFromMirror(run: Run): Promise<string> {
@@ -39,12 +40,12 @@ async function copyMirror({ machine, git, workspace, request }: Run, { path, ref
   );
   const origin = configSection('remote', 'origin', { url: request.repo, fetch: '+refs/heads/*:refs/remotes/origin/*' });
   const config = (await machine.read(inGitDir('config'))) ?? '';
-  const shallow = await machine.read(join(path, 'shallow'));
+  const cuts = await readCuts(machine, path);
   await allOf([
     // Copies, since through a hard link one workspace could change what the next one checks out.
     machine.copy(join(path, 'objects'), inGitDir('objects')),
     machine.write(inGitDir('packed-refs'), packedRefs.join('')),
-    shallow !== undefined && machine.write(inGitDir('shallow'), shallow),
+    addCuts(machine, inGitDir(''), cuts),
     machine.makeFolder(inGitDir('hooks')),
     machine.makeFolder(inGitDir('info')),
     machine.write(inGitDir('config'), config + origin),

@@ -7,13 +7,20 @@ import { splitZ } from './git.ts';
 
 const failsAs = 'LFS_FAILED';
 
+/** Git uses only the process, but git-lfs takes itself for not installed without `clean`. */
+const FILTER = {
+  'filter.lfs.process': 'git-lfs filter-process',
+  'filter.lfs.clean': 'git-lfs clean -- %f',
+  'filter.lfs.required': 'true',
+};
+
 /** The one filter that Slipway runs, as configuration. Empty on a machine without git-lfs. */
 export async function lfsFilter(machine: Machine): Promise<Record<string, string>> {
   const folders = (machine.env.PATH ?? '').split(delimiter).filter((folder) => folder.startsWith('/'));
   const found = await Promise.all(
     folders.map((folder) => machine.kindOf(join(folder, 'git-lfs')).catch(() => undefined)),
   );
-  return found.some(Boolean) ? { 'filter.lfs.process': 'git-lfs filter-process', 'filter.lfs.required': 'true' } : {};
+  return found.some(Boolean) ? FILTER : {};
 }
 
 /** Replaces the LFS pointers in a checkout with their files. `ownsConfig`: its configuration is Slipway's to write. */

@@ -5,19 +5,14 @@ import type { Repository } from './git.ts';
  * Writes what `revisions` reach, in `from`, as one pack into the repository `to`. Unlike a fetch it starts no git in
  * the repository that lends the objects, so it neither runs that one's programs nor minds who owns it.
  */
-export async function sendObjects(
-  from: Repository,
-  to: string,
-  revisions: string[],
-  flags: string[] = [],
-): Promise<void> {
+export async function sendObjects(from: Repository, to: string, revisions: string[]): Promise<void> {
   const args = [
     'pack-objects',
     '--quiet',
     '--revs',
     '--non-empty',
     '--delta-base-offset',
-    ...flags,
+
     join(to, 'objects/pack/pack'),
   ];
   await from.run(args, { input: `${revisions.join('\n')}\n` });

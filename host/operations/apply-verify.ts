@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { objectFormatOf } from '../git/git.ts';
+import { addCuts, readCuts } from '../git/shallow.ts';
 import { runBeside } from '../runs/beside.ts';
 import { startProcess } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
@@ -33,8 +34,7 @@ export async function verify(
     await machine.remove(cwd);
     await git.outside.run(['init', '--quiet', '--template=', objectFormatOf(to), cwd]);
     await machine.write(join(cwd, '.git/objects/info/alternates'), `${join(gitDir, 'objects')}\n`);
-    const shallow = await machine.read(join(repo.common, 'shallow'));
-    if (shallow !== undefined) await machine.write(join(cwd, '.git/shallow'), shallow);
+    await addCuts(machine, join(cwd, '.git'), await readCuts(machine, repo.common));
     await git.checkout(cwd).run(['switch', '--quiet', '--detach', to]);
     await machine.write(ready, '');
   }

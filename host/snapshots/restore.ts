@@ -3,6 +3,7 @@ import { gitFoldersOf } from '../git/folders.ts';
 import { hasCommit, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { sendObjects } from '../git/objects.ts';
+import { addCuts, readCuts } from '../git/shallow.ts';
 import type { Run } from '../runs/run.ts';
 import { inStore, storePath } from './store.ts';
 
@@ -12,7 +13,15 @@ export async function fetchFromStore(run: Run, path: string, commit: string, kno
   const target = (await gitFoldersOf(run.machine, path))?.common;
   if (target === undefined || !(await hasCommit(store, commit))) return false;
   const shared = await hasCommit(store, known);
-  await sendObjects(store, target, [commit, ...(shared ? [`^${known}`] : [])], ['--missing=allow-any']);
+  await sendObjects(store, target, [commit, ...(shared ? [`^${known}`] : [])]);
+
+  // Where the store's history ends and the checkout has no more of it either, git must be told so.
+  const repository = run.git.checkout(path);
+  for (const cut of await readCuts(run.machine, storePath(run))) {
+    const isBroken =
+      (await hasCommit(repository, cut)) && (await repository.ask(['rev-list', '--max-count=2', cut])) === undefined;
+    if (isBroken) await addCuts(run.machine, target, [cut]);
+  }
   return true;
 }
 

@@ -1,8 +1,10 @@
 import { dirname, join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
+import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { objectFormatOf, readRefs, type Place } from '../git/git.ts';
 import { alsoReading, sendObjects } from '../git/objects.ts';
+import { addCuts, readCuts } from '../git/shallow.ts';
 import { checkoutOf, type Run } from '../runs/run.ts';
 
 /** A workspace is removed on the strength of its snapshot, so that must survive a power cut. */
@@ -42,51 +44,38 @@ export async function ensureStore(run: Run): Promise<void> {
 
 /** Puts the launch's `head`, with its history, into the store. Only what the store lacks is copied. */
 export async function keepHead(run: Run): Promise<void> {
-  const { machine, host, request, signal } = run;
   const { head } = checkoutOf(run);
-  const path = storePath(run);
   await ensureStore(run);
   const keep = async () => {
-    const store = inStore(run);
-    const kept = new Set((await readRefs(store, [HEAD_REFS])).values());
-    if (!kept.has(head)) {
-      // The source and the mirror stand in for a workspace whose .git the agent has damaged.
-      const checkouts = await Promise.all(
-        [run.workspace, localPath(request.repo) ?? run.workspace].map((it) => gitFoldersOf(machine, it)),
-      );
-      const lenders = [...checkouts.flatMap((folders) => folders?.common ?? []), host.home.mirror(request.repo)];
-      const cuts = await shallowCommits(run, lenders[0]);
-      const revisions = [
-        ...cuts.map((commit) => `--shallow ${commit}`),
-        head,
-        ...[...kept].map((commit) => `^${commit}`),
-      ];
-      // A prepare script may have made a partial clone, which lacks the files of older commits.
-      const flags = request.prepare === undefined ? [] : ['--missing=allow-any'];
-      await sendObjects(inStore(run, { env: alsoReading(lenders) }), path, revisions, flags);
-      await noteCuts(run, cuts);
-    }
+    const kept = new Set((await readRefs(inStore(run), [HEAD_REFS])).values());
+    if (!kept.has(head)) await copyHistory(run, head, [...kept]);
     await pin(run, `${HEAD_REFS}/${run.id}/${head}`, head);
   };
-  await host.repositories(path, keep, signal);
+  await run.host.repositories(storePath(run), keep, run.signal);
+}
+
+async function copyHistory(run: Run, head: string, kept: string[]): Promise<void> {
+  const { machine, host, request, workspace } = run;
+  // The source and the mirror stand in for a workspace whose .git the agent has damaged.
+  const checkouts = await Promise.all(
+    [workspace, localPath(request.repo) ?? workspace].map((it) => gitFoldersOf(machine, it)),
+  );
+  const mirror = await machine.realPath(host.home.mirror(request.repo));
+  const lenders = [...checkouts.map((folders) => folders?.common), mirror].filter((lender) => lender !== undefined);
+  const send = async (cuts: string[]) => {
+    const revisions = [...cuts.map((commit) => `--shallow ${commit}`), head, ...kept.map((commit) => `^${commit}`)];
+    await sendObjects(inStore(run, { env: alsoReading(lenders) }), storePath(run), revisions);
+    await addCuts(machine, storePath(run), cuts);
+  };
+  await send(await readCuts(machine, lenders[0])).catch((error: unknown) => {
+    // A partial clone lacks the files of older commits, and a snapshot needs none of them.
+    if (error instanceof GitFailure) return send([head]);
+    throw error;
+  });
 }
 
 /** Each ref has one writer, so a lock that is found was left by a git that was killed. */
 export async function pin(run: Run, ref: string, commit: string): Promise<void> {
   await run.machine.remove(join(storePath(run), `${ref}.lock`));
   await inStore(run).run(['update-ref', ref, commit]);
-}
-
-async function shallowCommits({ machine }: Run, gitDir: string | undefined): Promise<string[]> {
-  const text = gitDir === undefined ? undefined : await machine.read(join(gitDir, 'shallow'));
-  return text?.match(/^[\da-f]{40,64}$/gm) ?? [];
-}
-
-/** Where a shallow clone's history ends, the store's does too. */
-async function noteCuts(run: Run, cuts: string[]): Promise<void> {
-  if (cuts.length === 0) return;
-  const path = join(storePath(run), 'shallow');
-  const all = new Set([...(await shallowCommits(run, storePath(run))), ...cuts]);
-  await run.machine.write(`${path}.new`, [...all].map((commit) => `${commit}\n`).join(''));
-  await run.machine.move(`${path}.new`, path);
 }

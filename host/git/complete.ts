@@ -1,18 +1,18 @@
-import { join } from 'node:path';
 import type { Checkout } from '../records/record.ts';
 import type { Run } from '../runs/run.ts';
 import { gitFoldersOf } from './folders.ts';
 import { FETCH } from './selection.ts';
+import { readCuts } from './shallow.ts';
 
 const STRIDES = ['--deepen=50', '--deepen=500', '--unshallow'];
 
 /** Fetches as much more of a shallow clone's history as it takes for `base...HEAD` to mean what it does on the forge. */
 export async function deepen(run: Run, path: string, { head, base }: Checkout): Promise<void> {
   const repository = run.git.checkout(path);
-  const shallowFile = join((await gitFoldersOf(run.machine, path))?.common ?? path, 'shallow');
+  const gitDir = (await gitFoldersOf(run.machine, path))?.common;
   for (const stride of STRIDES) {
-    const cuts = (await run.machine.read(shallowFile))?.split('\n').filter(Boolean);
-    if (!cuts) return;
+    const cuts = await readCuts(run.machine, gitDir);
+    if (cuts.length === 0) return;
     // A merge base that is found too early can be the wrong one. It is right once neither side runs into a cut.
     const apart = new Set((await repository.run(['rev-list', `${base.commit}...${head}`])).split('\n'));
     if (!cuts.some((commit) => apart.has(commit))) return;
