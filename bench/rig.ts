@@ -21,8 +21,13 @@ export async function startRig() {
     slipway,
     forge,
     workerPid,
-    /** The worker's resident set, in MB. */
-    workerMemory: async () => (Number((await execa`ps -o rss= -p ${workerPid()}`).stdout) * 1024) / 1e6,
+    /** The proportional set size of the worker and its command runner together, in MB. Linux only. */
+    async workerMemory() {
+      const runner = (await execa`pgrep -P ${workerPid()} -f runner-process`).stdout;
+      const sizeOf = (pid: string | number) =>
+        Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]);
+      return ((sizeOf(workerPid()) + sizeOf(runner)) * 1024) / 1e6;
+    },
     async close() {
       await slipway.close();
       forge.close();

@@ -24,6 +24,11 @@ export function allowListed(env: Environment): Environment {
   return select(env, (name, value) => isAllowed(name) && !URL_PASSWORD.test(value));
 }
 
+/** A child can read what agentctl started with. It reaches no network, and extra certificates double Node's start-up. */
+export function agentctlEnvironment(env: Environment): Environment {
+  return select(allowListed(env), (name) => name !== 'NODE_EXTRA_CA_CERTS');
+}
+
 /** The names that the allow-list has, but whose values hold a password. */
 export function withheld(env: Environment): string[] {
   const allowed = allowListed(env);

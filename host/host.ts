@@ -5,6 +5,7 @@ import { readText, writeDurably } from '../system/files.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
+import { startRunner, type Runner } from '../system/runner.ts';
 import { createTurns, type Turns } from '../system/turns.ts';
 import { openRecords, type Records } from './records/store.ts';
 import { createJobs, type Jobs } from './runs/jobs.ts';
@@ -22,6 +23,7 @@ export interface Host {
   /** Set in every git process of this worker. */
   marker: string;
   machine: Machine;
+  runner: Runner;
   records: Records;
   jobs: Jobs;
   supervisors: Supervisors;
@@ -37,11 +39,13 @@ export interface HostOptions extends Pick<Host, 'home' | 'config' | 'temporal' |
 
 export async function openHost({ env, ...options }: HostOptions): Promise<Host> {
   const { home } = options;
+  const runner = startRunner();
   return {
     ...options,
     id: await keptRandom(home.hostId, 6),
     name: hostname(),
-    machine: localMachine(env, home.sockets),
+    machine: { ...localMachine({ ...env }, home.sockets), run: runner.run },
+    runner,
     records: openRecords(home),
     jobs: createJobs(),
     supervisors: createSupervisors(),
@@ -54,6 +58,7 @@ export async function openHost({ env, ...options }: HostOptions): Promise<Host> 
 export async function closeHost(host: Host): Promise<void> {
   await host.jobs.abandonAll();
   host.supervisors.hangUpAll();
+  host.runner.close();
 }
 
 /** A random value that is made once and then read from its file. */

@@ -23,7 +23,9 @@ await build({
 // Bundling when a worker starts would cost it seconds.
 const workflowsPath = `${process.cwd()}/dist/workflows/index.js`;
 const { code } = await bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger('WARN') });
-await writeFile('dist/bundles/workflows.js', code);
+// The SDK insists on a source map, and keeps it parsed in memory. No failure of a launch carries a stack trace.
+const noMap = btoa(JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' }));
+await writeFile('dist/bundles/workflows.js', code.replace(/(?<=sourceMappingURL=data:\S+;base64,)\S+\s*$/, noMap));
 
 const { requestSchema } = await import('../dist/contract/request.js');
 const { resultSchema } = await import('../dist/contract/result.js');

@@ -73,6 +73,7 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   if (!options.connection) atEnd(() => connection.close());
   const marker = randomUUID();
   const host = await openHost({ home, config, env, marker, temporal: `${server}/${namespace}` });
+  atEnd(() => closeHost(host));
   const gateway = await startGateway(host, env.SLIPWAY_GATEWAY_TOKEN || (await keptRandom(home.gatewayToken, 32)));
   atEnd(() => {
     gateway.close();
@@ -94,7 +95,7 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const swept = sweep(host, new Client({ connection, namespace }), Runtime.instance().logger, sweeping.signal);
   atEnd(() => {
     sweeping.abort();
-    return Promise.all([closeHost(host), swept]);
+    return swept;
   });
   const { running, stop: stopPolling } = pollers.run();
   const stop = () => {

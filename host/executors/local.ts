@@ -4,7 +4,7 @@ import { checkOut, clearLocks } from '../git/checkout.ts';
 import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
 import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { distrustMirror } from '../git/mirror.ts';
-import { lookAtOrigin, settleCheckout } from '../git/resolve.ts';
+import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
 import { selectionOf } from '../git/selection.ts';
 import type { Attempt } from '../runs/perform.ts';
 import type { Run } from '../runs/run.ts';
@@ -12,6 +12,9 @@ import { runPrepare } from '../scripts/prepare.ts';
 import { workspaceConflict } from '../workspace/conflict.ts';
 import { fillWorkspace } from '../workspace/fill.ts';
 import type { Executor } from './executor.ts';
+
+/** After a long clone or an outage, what origin said at the start of it is old news. */
+const CURRENT_MS = 5000;
 
 /** A clone of its own, in a folder under the worker's home. */
 export const local: Executor = {
@@ -85,19 +88,31 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
   if (isRedone) await clearLocks(run, join(workspace, '.git'));
 
   const selection = selectionOf(run.id, request);
-  const checkout = await settleCheckout(run, workspace, startedAt, async () => {
-    const { base, selected, local: standing } = await lookAtOrigin(run, repository, own.base ?? '', selection);
-    if (!base) throw baseNotFound(request.repo, own.base ?? '');
+  const name = own.base ?? '';
+  const sight = ({ base, selected, local: standing }: Awaited<ReturnType<typeof readFetched>>) => {
+    if (!base) throw baseNotFound(request.repo, name);
     return {
       base,
       branch: selection.branch,
       head: selection.isChosen ? selected : (standing ?? selected ?? base.commit),
     };
-  });
+  };
+  // The built-in clone has just asked origin for the selection. Only an answer that will not do is asked for again.
+  const isCurrent = request.prepare === undefined && !isRedone && Date.now() - cloneStartedAt(run) < CURRENT_MS;
+  const cloned = isCurrent ? sight(await readFetched(repository, name, selection)) : undefined;
+  const checkout = await settleCheckout(run, workspace, startedAt, async () =>
+    cloned?.head?.startsWith(request.expectSha ?? '')
+      ? cloned
+      : sight(await lookAtOrigin(run, repository, name, selection)),
+  );
   if (request.prepare !== undefined) {
     await deepen(run, workspace, checkout);
     await fetchMissingFiles(run, workspace, checkout.head);
   }
   await checkOut(run, selection.branch, checkout.head, isRedone);
   await fillWorkspace(run, { ownsConfig: true });
+}
+
+function cloneStartedAt({ own }: Run): number {
+  return Object.values(own.steps).find(({ name }) => name === 'clone')?.startedAt ?? 0;
 }

@@ -55,10 +55,14 @@ async function awaitCommit(
 
 /** Fetches the base and the selection, and says where each is now, and the selection's local branch. */
 export async function lookAtOrigin({ request }: Run, repository: Repository, branch: string, selection: Selection) {
+  await repository.reach(request.repo, fetchArguments('origin', [branchSource(branch), ...selection.sources]));
+  return readFetched(repository, branch, selection);
+}
+
+/** The same, as the last fetch left them. */
+export async function readFetched(repository: Repository, branch: string, selection: Selection) {
   const baseSource = branchSource(branch);
   const sources = [baseSource, ...selection.sources];
-  await repository.reach(request.repo, fetchArguments('origin', sources));
-
   const localBranch = `refs/heads/${selection.branch}`;
   const shortRef = `origin/${branch}`;
   const namesakes = [`refs/heads/${shortRef}`, `refs/tags/${shortRef}`];

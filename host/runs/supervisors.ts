@@ -3,7 +3,7 @@ import { receive, send, type Answer, type Supervisor } from '../../agentctl/prot
 import { LaunchFailure } from '../../contract/failure.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Machine } from '../../system/machine.ts';
-import { allowListed } from '../environment.ts';
+import { agentctlEnvironment } from '../environment.ts';
 
 export type Supervisors = ReturnType<typeof createSupervisors>;
 
@@ -19,7 +19,7 @@ export function createSupervisors() {
     const known = links.get(folder);
     if (known) return known;
     const forget = () => links.get(folder) === link && links.delete(folder);
-    const link = machine.reachAgentctl(folder, allowListed(machine.env)).then((stream) => {
+    const link = machine.reachAgentctl(folder, agentctlEnvironment(machine.env)).then((stream) => {
       stream.on('close', forget);
       return { stream, ask: converse(stream) };
     });

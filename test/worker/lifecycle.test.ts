@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
+import { execa } from 'execa';
 import { liveProcesses } from '../../system/process-table.ts';
 import { writeFiles } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -26,6 +27,14 @@ describe('a worker', () => {
     writeFileSync(release, '');
     expect((await launch.result()).state).toBe('completed');
     await until(() => !isRunning(agentctl));
+  });
+
+  test('starts its command runner again when that has died', async () => {
+    const worker = JSON.parse(readFileSync(site.home.workerState, 'utf8')).process.pid;
+    const runner = Number((await execa`pgrep -P ${worker} -f runner-process`).stdout);
+    process.kill(runner, 'SIGKILL');
+    await until(() => !isRunning(runner));
+    expect((await site.run({ repo: site.remote().path })).state).toBe('completed');
   });
 
   test('has its home to itself', async () => {

@@ -1,0 +1,32 @@
+// The other end of runner.ts. It ends with the process that started it.
+import { messageOf } from '../contract/failure.ts';
+import type { Ran } from './machine.ts';
+import { runCommand } from './run-command.ts';
+import type { FromRunner, ToRunner } from './runner.ts';
+
+function serve(): void {
+  const running = new Map<number, AbortController>();
+  const send = (message: FromRunner) => process.connected && process.send?.(message);
+
+  process.on('message', (message: ToRunner) => {
+    const { id, command } = message;
+    if (!command) {
+      running.get(id)?.abort();
+      return;
+    }
+    const controller = new AbortController();
+    running.set(id, controller);
+    const onOutput = message.isHeard ? (output: string) => send({ id, output }) : undefined;
+    void runCommand({ ...command, signal: controller.signal, onOutput })
+      .catch((error: unknown): Ran => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
+      .then((ran) => {
+        running.delete(id);
+        send({ id, ran });
+      });
+  });
+  process.on('disconnect', () => process.exit());
+  // A service manager signals every process at once. The worker decides what becomes of the commands.
+  process.on('SIGTERM', () => undefined);
+}
+
+serve();
