@@ -1,3 +1,20 @@
+/** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
+const LONG = [
+  'cli/commands',
+  'host/apply',
+  'host/clone',
+  'host/gc',
+  'host/prepare',
+  'host/surroundings',
+  'host/worktree-executor',
+  'worker/lifecycle',
+  'workflows/resume',
+  'workflows/stop',
+].map((name) => `test/${name}.test.ts`);
+
+/** It keeps both cores busy, so it runs by itself. */
+const INSTALL = 'test/heavy/install.test.ts';
+
 const project = (displayName, testMatch, more = {}) => ({
   displayName,
   testMatch,
@@ -10,12 +27,17 @@ const project = (displayName, testMatch, more = {}) => ({
 export default {
   globalSetup: './test/support/global-setup.js',
   globalTeardown: './test/support/global-teardown.js',
-  testTimeout: 90_000,
+  testTimeout: 150_000,
   // Most of a test's time is spent waiting for other processes.
   maxWorkers: 3,
   projects: [
-    project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], { testPathIgnorePatterns: ['/test/heavy/'] }),
-    project('heavy', ['<rootDir>/test/heavy/*.test.ts']),
+    project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], { testPathIgnorePatterns: ['/test/heavy/', ...LONG] }),
+    project(
+      'heavy',
+      ['test/heavy/*.test.ts', ...LONG].map((path) => `<rootDir>/${path}`),
+      { testPathIgnorePatterns: [INSTALL] },
+    ),
+    project('install', [`<rootDir>/${INSTALL}`]),
     project('histories', ['<rootDir>/test/histories/make.ts']),
   ],
 };

@@ -42,6 +42,7 @@ export const resultSchema = z.object({
   hostId: z.string().optional().describe("Names the host's own task queue."),
   executor: z.string().optional(),
   workspace: z.string().optional().describe("The workspace's path on the executor."),
+  dirty: z.boolean().optional().describe('Whether `head` is a private commit of uncommitted work.'),
   workspaceRemoved: z.boolean().optional(),
   branch: z.string().optional(),
   head: z.string().optional().describe('The verified commit that the work started from.'),

@@ -48,7 +48,7 @@ export async function dispatch<Name extends keyof Activities>(
         ...options,
         ...placement,
         summary: options.summary + note,
-        scheduleToStartTimeout: Math.ceil(hostLostMs * (isLastCall ? 0.1 : 0.9)),
+        scheduleToStartTimeout: Math.ceil(hostLostMs / 2),
         // A cancel only ends the wait. What runs is stopped by failLaunch, which need not wait for a heartbeat.
         cancellationType: ActivityCancellationType.TRY_CANCEL,
       });

@@ -9,6 +9,10 @@ export default function apply(
   id: string,
   { into, onto, message, verify, uncommitted }: ApplyOptions,
 ): Promise<void> {
+  process.once('SIGINT', () => {
+    context.output.note('An apply that has begun is not stopped by this: the worker sees it through.');
+    process.exit(130);
+  });
   return forEach(context, [id], {
     act: (launch) => launch.apply({ into, onto, message, verify, uncommitted }),
     describe,

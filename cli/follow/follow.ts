@@ -56,7 +56,7 @@ async function show({ output }: Context, launch: Launch, until: 'ended' | 'runni
   }
 }
 
-function tellEnd({ output }: Context, { id, state, failure, snapshot, ui }: Result, hasShownLog: boolean): void {
+function tellEnd({ output }: Context, { id, state, failure, snapshot, dirty, ui }: Result, hasShownLog: boolean): void {
   const { paint } = output;
   const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));
@@ -68,7 +68,7 @@ function tellEnd({ output }: Context, { id, state, failure, snapshot, ui }: Resu
   }
   const next = [
     ['review', `slipway diff ${id}`],
-    ['take', `slipway apply ${id}`],
+    ['take', `slipway apply ${id}${dirty ? ' --uncommitted' : ''}`],
     ['discard', `slipway rm ${id} --force`],
   ];
   output.note([...describeFiles(snapshot, paint), '', ...table(next).map((line) => `  ${line}`)].join('\n'));

@@ -3,7 +3,7 @@ import { toFailure } from '../../contract/failure.ts';
 import type { Output } from '../output.ts';
 
 /** How long the end of a run waits for a gateway that has gone quiet. */
-const PATIENCE_MS = 3000;
+const PATIENCE_MS = 10_000;
 
 /** Shows one run's output beside its steps. The agent's standard output is this command's; all else is its telling. */
 export function showLog(launch: Launch, run: number, output: Output) {

@@ -44,6 +44,8 @@ export interface Place {
   config?: Record<string, string>;
 }
 
+type Habits = Record<string, string> & { 'core.excludesFile': string };
+
 export type Git = ReturnType<typeof createGit>;
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
@@ -123,13 +125,20 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
         /^(.*) <(.*)> /.exec(await askHost(cwd, ['-c', 'user.useConfigOnly=true', 'var', 'GIT_AUTHOR_IDENT'])) ?? [];
       return name === undefined || email === undefined ? undefined : { name, email };
     },
-    /** The file of patterns that this person ignores in a checkout of their own. */
-    async ignoreFile(cwd: string) {
+    /** The settings by which this person's git decides what is ignored, and what counts as a change, in a checkout. */
+    async habits(cwd: string): Promise<Habits> {
       const { XDG_CONFIG_HOME, HOME = '/' } = machine.env;
-      return (
-        (await askHost(cwd, ['config', '--path', 'core.excludesFile'])) ||
-        join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore')
+      const listing = await askHost(cwd, [
+        'config',
+        '-z',
+        '--path',
+        '--get-regexp',
+        '^core\\.(excludesfile|autocrlf|eol|filemode|symlinks)$',
+      ]);
+      const { 'core.excludesfile': ignored, ...rest } = Object.fromEntries(
+        splitZ(listing).map((entry) => entry.split('\n') as [string, string]),
       );
+      return { ...rest, 'core.excludesFile': ignored || join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore') };
     },
   };
 }

@@ -38,7 +38,7 @@ export function hasChanges(tools: Tools, checkout: string): Promise<boolean> {
 
 /** For a person's own checkout, whose filters may run. That is quicker, as nothing has to be hashed. */
 export async function hasUncommittedWork({ git }: Tools, checkout: string): Promise<boolean> {
-  const config = { 'core.excludesFile': await git.ignoreFile(checkout) };
+  const config = await git.habits(checkout);
   return Boolean(await git.checkout(checkout).ask(['status', '--porcelain', '--untracked-files=normal'], { config }));
 }
 

@@ -42,7 +42,7 @@ export async function makeView(tools: Tools, checkout: string, gitDir: string, l
 }
 
 export async function reopenView({ git, machine }: Tools, checkout: string, gitDir: string): Promise<Repository> {
-  const config = { ...(await lfsFilter(machine)), 'core.excludesFile': await git.ignoreFile(checkout) };
+  const config = { ...(await lfsFilter(machine)), ...(await git.habits(checkout)) };
   return git.at({ gitDir, workTree: checkout, config });
 }
 

@@ -12,7 +12,7 @@ export interface Difference {
 export interface Choice {
   /** Ignored files that are to be in the tree all the same. */
   also?: string[];
-  /** Untracked files that are to stay out of it. */
+  /** Paths that are to stay as the index has them, or out of the tree if it lacks them. */
   except?: string[];
 }
 
@@ -51,7 +51,7 @@ export async function writeWorkingTree(repository: Repository, choosing: Choice 
   const others = gone.length > 0 ? await listOthers() : firstOthers;
 
   const left = new Set(except);
-  const changed = changes.filter((change) => !isGone(change)).map(({ path }) => path);
+  const changed = changes.filter((change) => !isGone(change) && !left.has(change.path)).map(({ path }) => path);
   const added = others.filter((path) => !path.endsWith('/') && !left.has(path));
   await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...also])]);
   const nested = others.filter((path) => path.endsWith('/')).map((path) => fromBytes(path.slice(0, -1)));

@@ -2,7 +2,9 @@ import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew, quoted } from '../../contract/text.ts';
+import type { Machine } from '../../system/machine.ts';
 import { GitFailure } from '../git/failure.ts';
+import { filteredAmong } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { readRefs, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
@@ -21,17 +23,35 @@ const UNFINISHED = ['MERGE_HEAD', 'CHERRY_PICK_HEAD', 'REVERT_HEAD', 'rebase-mer
 export async function findCheckout(run: Run, repo: UserRepository, { branch }: Change, files: Snapshot['files']) {
   const { machine } = run;
   const path = branch === undefined ? repo.path : await checkedOutAt(repo, branch);
-  if (path === undefined) return undefined;
-  // Git overwrites an ignored file without a word.
-  const inTheWay = [];
-  for (const file of files.filter(({ status }) => status === 'added')) {
-    const kind = await machine.kindOf(join(path, file.path));
-    const isGoing = (other: { path: string; status: string }) =>
-      other.status === 'deleted' && other.path.toLowerCase() === file.path.toLowerCase();
-    if (kind !== undefined && kind !== 'folder' && !files.some(isGoing)) inTheWay.push(file.path);
+  const filtered = await filteredAmong(run.git.checkout(path ?? repo.path), () =>
+    files.flatMap((file) => (file.status === 'deleted' ? [] : [file.path])),
+  );
+  if (filtered.length > 0) {
+    const problem = `A filter of the checkout manages ${firstFew(filtered)}, and a snapshot holds files as they are on disk.`;
+    throw applyFailed(problem, `Copy the work by hand, from ${run.workspace}.`);
   }
-  if (inTheWay.length > 0) throw workInTheWay(run, path, firstFew(inTheWay));
+  const inTheWay = path === undefined ? [] : await obstacles(machine, path, files);
+  if (inTheWay.length > 0) throw workInTheWay(run, path ?? repo.path, firstFew(inTheWay));
   return path;
+}
+
+/** What stands where the change adds a file, and is not going itself. Git would overwrite what is ignored without a word. */
+async function obstacles(machine: Machine, root: string, files: Snapshot['files']): Promise<string[]> {
+  const going = new Set(files.flatMap(({ path, status }) => (status === 'deleted' ? [path.toLowerCase()] : [])));
+  const found = new Set<string>();
+  const visit = async (path: string, below: string[]): Promise<void> => {
+    const kind = await machine.kindOf(join(root, path));
+    if (kind === undefined || found.size > 10) return;
+    if (kind !== 'folder') {
+      if (!going.has(path.toLowerCase())) found.add(path);
+      return;
+    }
+    const [next, ...rest] = below;
+    const names = next === undefined ? ((await machine.list(join(root, path))) ?? []) : [next];
+    for (const name of names) await visit(join(path, name), rest);
+  };
+  for (const { path, status } of files) if (status === 'added') await visit('.', path.split('/'));
+  return [...found];
 }
 
 /** Moves the files and the branch. Done again after a crash, it goes on from where that left off. */
@@ -62,7 +82,11 @@ export async function land(
   }
   await sendObjects(scratch, repo.common, [to, `^${from}`]);
   const move = async (trees: string[]) => {
-    if (checkout !== undefined) await moveFiles(run, run.git.checkout(checkout), checkout, trees, lfs);
+    if (checkout !== undefined)
+      await moveFiles(run, run.git.checkout(checkout), checkout, trees, {
+        ...lfs,
+        ...(await run.git.habits(checkout)),
+      });
   };
   await move([from, to]);
   try {

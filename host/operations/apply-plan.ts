@@ -62,15 +62,29 @@ export async function planApply(
     return scratch.run(['commit-tree', '-p', parent, tree], { input, env: identityEnvironment(user) });
   };
 
+  // What an earlier apply brought is not merged again, or a later run could never take it back.
+  const baseFor = async (ours: string, branch?: string) => {
+    for (const { commit, tree } of earlier) {
+      if (branch && commit && (await repo.repository.ask(['merge-base', '--is-ancestor', commit, ours])) !== undefined)
+        return tree;
+      const again = await mergeTrees(scratch, head, ours, tree);
+      if (!again.conflicts && again.tree === (await scratch.run(['rev-parse', `${ours}^{tree}`]))) return tree;
+    }
+    return head;
+  };
+
   if (options.uncommitted) {
     const view = await makeView(run, repo.path, gitDir, [snapshot.repo]);
     const { tree: from } = await writeWorkingTree(view.repository);
-    // An earlier run's work may still be in the files, or have been thrown away since.
-    const before = earlier.find(({ tree }) => tree !== snapshot.tree)?.tree;
+    // Where the earlier work has been edited since, only a conflict shows that it is still there.
+    const before = earlier
+      .filter(({ tree }) => tree !== snapshot.tree)
+      .slice(0, 1)
+      .map(({ tree }) => tree);
     const tree = await merge(
       run,
       scratch,
-      [head, ...(before ? [before] : [])],
+      [await baseFor(from), ...before],
       from,
       snapshot,
       `the files of ${repo.path}`,
@@ -86,12 +100,15 @@ export async function planApply(
       `Set user.name and user.email with \`git config\`, in ${repo.path} or for the worker's user.`,
     );
   await borrowObjects(run, gitDir, [repo.common, snapshot.repo], head);
-  // What an earlier apply brought onto this branch is not merged a second time.
-  let base = head;
-  for (const { commit, tree } of earlier.toReversed()) {
-    if (commit && (await repo.repository.ask(['merge-base', '--is-ancestor', commit, tip])) !== undefined) base = tree;
-  }
-  const tree = await merge(run, scratch, [base], tip, snapshot, `the branch ${quoted(branch)}`);
+  const tree = await merge(
+    run,
+    scratch,
+    [await baseFor(tip, branch)],
+    tip,
+    snapshot,
+    `the branch ${quoted(branch)}`,
+    run.request.dirty,
+  );
   return { branch, from: tip, to: await commitOf(tree, tip, tip, user) };
 }
 
@@ -116,6 +133,7 @@ async function merge(
   ours: string,
   snapshot: SnapshotRecord,
   what: string,
+  isOnDirty = false,
 ) {
   let conflicts: string[] = [];
   for (const base of bases) {
@@ -127,7 +145,9 @@ async function merge(
     'APPLY_CONFLICT',
     `The work conflicts with ${what}, in ${firstFew(conflicts)}. Nothing was changed.`,
     {
-      hint: `\`slipway diff ${id}\` shows it. To resolve it by hand: git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`,
+      hint: isOnDirty
+        ? `It started from uncommitted work: \`slipway apply ${id} --uncommitted\` merges it into that.`
+        : `\`slipway diff ${id}\` shows it. To resolve it by hand: git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`,
     },
   );
 }

@@ -17,7 +17,7 @@ const DEFAULT_AGE = '7d';
 /** Sorts this host's launches into those that can go and those that stay. It removes nothing. */
 export async function planGc(
   host: Host,
-  { olderThan = DEFAULT_AGE, dryRun = false }: GcOptions,
+  { olderThan = DEFAULT_AGE, dryRun = false, snapshots = false }: GcOptions,
   signal: AbortSignal,
 ): Promise<Collected> {
   const plan: Collected = { dryRun, removed: [], kept: [], snapshots: [], hasMore: false };
@@ -28,7 +28,11 @@ export async function planGc(
     if (!end) return 'It is running.';
     if (Date.now() - end.at < milliseconds(olderThan)) return `It ended less than ${olderThan} ago.`;
     const problem = await objectionToRemoval(openEndedRun(host, record, signal, 'CLEANUP_FAILED'));
-    return problem && `Its workspace ${problem}.`;
+    if (problem !== undefined) return `Its workspace ${problem}.`;
+    const { snapshot, applied = [], workspace } = record;
+    const isTaken = !snapshot?.fileCount || applied.some(({ tree }) => tree === snapshot.tree);
+    const isOnlyCopy = !isTaken && !(await host.machine.kindOf(workspace?.path ?? ''));
+    return isOnlyCopy && !snapshots ? 'Its snapshot was not applied, and is all that is left of its work.' : undefined;
   };
   for (const id of (await host.records.ids()).sort()) {
     const reason = await reasonToKeep(id).catch(messageOf);

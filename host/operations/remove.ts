@@ -28,7 +28,7 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
       await closeAbandonedRun(host, id, lastRun(known));
       const run = openEndedRun(host, await records.require(id), signal, 'CLEANUP_FAILED');
       const problem = force ? undefined : await objectionToRemoval(run);
-      if (problem !== undefined) throw unsavedWork(run.workspace, problem, howToGoOn(run));
+      if (problem !== undefined) throw unsavedWork(run.workspace, problem, await howToGoOn(run));
 
       const { snapshot, checkout } = run.record;
       removed.branchKept = await removeWorkspace(run, operationId, force);
@@ -70,8 +70,13 @@ export async function objectionToRemoval(run: Run): Promise<string | undefined> 
   }
 }
 
-function howToGoOn({ id, record }: Run): string {
+async function howToGoOn(run: Run): Promise<string> {
+  const { id, record } = run;
   const discard = `\`slipway rm ${id} --force\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
+  const live = await captureTree(run).catch(() => undefined);
+  if (live?.tree !== record.snapshot.tree) {
+    return `It has changed since its snapshot. \`slipway resume ${id} -- true\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
+  }
   return `\`slipway diff ${id}\` shows the snapshot, and \`slipway apply ${id}\` takes it. ${discard}, and keeps the snapshot.`;
 }

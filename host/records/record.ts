@@ -46,6 +46,8 @@ const workspaceSchema = z.object({
   copied: z.array(z.string()).optional(),
   /** An agent has worked in it since the last snapshot. */
   isUnsaved: z.boolean().optional(),
+  /** Whether a worktree's branch stayed when the worktree was removed. */
+  isBranchKept: z.boolean().optional(),
   /** Where a script had moved HEAD to, when the workspace was found spoiled. */
   scriptTip: z.string().optional(),
 });
@@ -59,7 +61,11 @@ const checkoutSchema = z.object({
   tip: z.string().optional(),
 });
 
-const snapshotRecordSchema = snapshotSchema.extend({ tree: z.string() });
+const snapshotRecordSchema = snapshotSchema.extend({
+  tree: z.string(),
+  /** Where a worktree's HEAD stood. */
+  tip: z.string().optional(),
+});
 
 const appliedSchema = z.object({
   tree: z.string(),

@@ -28,6 +28,6 @@ export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
 }
 
 /** The part of the result that repeats the request. */
-export function echo({ repo, pr, labels = {}, executor = 'local' }: RequestChanges): Findings {
-  return { repo, pr, labels, executor };
+export function echo({ repo, pr, labels = {}, executor = 'local', dirty }: RequestChanges): Findings {
+  return { repo, pr, labels, executor, dirty };
 }

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { filteredAmong, rawHashes } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { splitZ, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
@@ -14,7 +15,10 @@ const SAME_SECOND_MS = 1100;
  * A baseline is what a snapshot starts from: an index of `head` that Slipway owns. The agent's own index could hide
  * edits, or be locked; an empty one would have every file read again.
  */
-function baselineFile({ scratch }: Run, name: 'checked-out' | 'index' | 'submodules' | 'setup-changes') {
+function baselineFile(
+  { scratch }: Run,
+  name: 'checked-out' | 'index' | 'submodules' | 'setup-changes' | 'filtered' | 'ignored',
+) {
   return join(scratch, 'baseline', name);
 }
 
@@ -24,6 +28,32 @@ export async function saveBaseline(run: Run): Promise<void> {
   await machine.remove(join(run.scratch, 'baseline'));
   const index = join((await gitFoldersOf(machine, run.workspace))?.own ?? '', 'index');
   if (await machine.kindOf(index)) await machine.copy(index, baselineFile(run, 'checked-out'));
+  if (run.request.executor !== 'worktree' && run.request.prepare === undefined) return;
+
+  // This repository's configuration is not Slipway's, and its filters have written some files.
+  const repository = run.git.checkout(run.workspace);
+  const filtered = await filteredAmong(repository, async () => splitZ(await repository.run(['ls-files', '-z'])));
+  await machine.write(
+    baselineFile(run, 'filtered'),
+    JSON.stringify(await rawHashes(repository, await regularFiles(run, filtered))),
+  );
+  if (run.request.executor !== 'worktree') return;
+  const ignored = await machine.read((await run.git.habits(run.workspace))['core.excludesFile']);
+  if (ignored !== undefined) await machine.write(baselineFile(run, 'ignored'), ignored);
+}
+
+/** The files that a filter wrote at checkout, and that nobody has changed. Read without it, they would look changed. */
+export async function untouchedFiltered(run: Run): Promise<string[]> {
+  const before = new Map(
+    JSON.parse((await run.machine.read(baselineFile(run, 'filtered'))) ?? '[]') as [string, string][],
+  );
+  const now = await rawHashes(inStore(run, { workTree: run.workspace }), await regularFiles(run, [...before.keys()]));
+  return now.flatMap(([path, hash]) => (before.get(path) === hash ? [path] : []));
+}
+
+async function regularFiles({ machine, workspace }: Run, paths: string[]): Promise<string[]> {
+  const kinds = await Promise.all(paths.map((path) => machine.kindOf(join(workspace, path))));
+  return paths.filter((_, index) => kinds[index] === 'file');
 }
 
 /** Git on the workspace's files, with the store as its repository and a private copy of `index`. */
@@ -35,17 +65,17 @@ export async function withIndex<T>(
   const { machine, workspace } = run;
   const copy = join(run.scratch, 'baseline', `copy-${crypto.randomUUID()}`);
   const exclude = join((await gitFoldersOf(machine, workspace))?.common ?? '/', 'info/exclude');
-  const config = {
-    ...(await lfsFilter(machine)),
-    ...((await machine.kindOf(exclude)) === 'file' && { 'core.excludesFile': exclude }),
-  };
+  const excludes = [baselineFile(run, 'ignored'), exclude].map(async (file) =>
+    (await machine.kindOf(file)) === 'file' ? machine.read(file) : '',
+  );
+  const config = { ...(await lfsFilter(machine)), 'core.excludesFile': `${copy}.ignored` };
   try {
+    await machine.write(`${copy}.ignored`, (await Promise.all(excludes)).join('\n'));
     // The copy keeps the time, by which git knows which files to read again.
     if (await machine.kindOf(index)) await machine.copy(index, copy);
-    else await machine.makeFolder(join(run.scratch, 'baseline'));
     return await use(inStore(run, { workTree: workspace, env: { GIT_INDEX_FILE: copy }, config }), copy);
   } finally {
-    await machine.remove(copy);
+    await Promise.all([copy, `${copy}.ignored`].map((file) => machine.remove(file)));
   }
 }
 

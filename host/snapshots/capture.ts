@@ -3,22 +3,25 @@ import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
+import { allOf } from '../../system/promises.ts';
 import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
 import { changedSubmodules } from '../git/inspect.ts';
 import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from '../git/working-tree.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import { checkoutOf, type Run } from '../runs/run.ts';
-import { readyBaseline, setupChanges, withIndex } from './baseline.ts';
+import { readyBaseline, setupChanges, untouchedFiltered, withIndex } from './baseline.ts';
 import { inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
 
 /** The workspace as it is now, as a tree in the store, and the folders whose work no tree can hold. It changes nothing there. */
 export async function captureTree(run: Run): Promise<{ tree: string; omitted: string[] }> {
   if ((await run.machine.kindOf(run.workspace)) !== 'folder') throw new Error('the workspace is gone.');
   const { index, submodules } = await readyBaseline(run);
-  const except = (run.record.workspace?.copied ?? []).map(toBytes);
+  // A pointer to a commit that only the workspace has would be of no use to anyone.
+  const changed = await changedSubmodules(run, run.workspace, submodules);
+  const except = [...(run.record.workspace?.copied ?? []), ...changed, ...(await untouchedFiltered(run))].map(toBytes);
   const choose = async () => ({ except, also: await addedByAgent(run) });
   const { tree, nested } = await withIndex(run, index, (repository) => writeWorkingTree(repository, choose()));
-  return { tree, omitted: [...nested, ...(await changedSubmodules(run, run.workspace, submodules))] };
+  return { tree, omitted: [...nested, ...changed] };
 }
 
 /** Records the working tree as one commit on `head`, whatever the agent committed, staged or said. */
@@ -28,9 +31,14 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
   try {
     const { tree, omitted } = await captureTree(run);
     const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}`;
-    const commit = await store.run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
-    await pin(run, ref, commit);
-    const files = await changedFiles(store, head, tree);
+    const record = async () => {
+      const made = await store.run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
+      await pin(run, ref, made);
+      return made;
+    };
+    const standing =
+      run.request.executor === 'worktree' ? run.git.checkout(run.workspace).ask(['rev-parse', 'HEAD']) : undefined;
+    const [commit, files, tip] = await allOf([record(), changedFiles(store, head, tree), standing]);
     const bySetup = await setupChanges(run);
     warn(
       run,
@@ -38,7 +46,7 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
       files.flatMap(({ path }) => (bySetup.has(path) ? [path] : [])),
     );
     const named = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
-    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree };
+    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree, tip };
   } catch (error) {
     run.signal.throwIfAborted();
     throw new LaunchFailure('SNAPSHOT_FAILED', `The work could not be recorded: ${messageOf(error)}`, {

@@ -2,8 +2,10 @@ import { join } from 'node:path';
 import { gitFoldersOf } from '../git/folders.ts';
 import { hasCommit, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
+import { mergeTrees } from '../git/merge.ts';
 import { sendObjects } from '../git/objects.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
+import type { SnapshotRecord } from '../records/record.ts';
 import type { Run } from '../runs/run.ts';
 import { inStore, storePath } from './store.ts';
 
@@ -37,7 +39,19 @@ export async function restoreSnapshot(run: Run, repository: Repository): Promise
     'lfs.storage': join(storePath(run), 'lfs'),
     'core.sparseCheckout': 'false',
   };
-  await repository.run(['read-tree', '--reset', '-u', snapshot.commit], {
+  await repository.run(['read-tree', '--reset', '-u', await treeToRestore(run, repository, snapshot)], {
     config: { ...config, 'lfs.skipdownloaderrors': 'true' },
   });
+}
+
+/** Someone may have committed to a worktree's branch since the snapshot, which must not be taken back. */
+async function treeToRestore(run: Run, repository: Repository, { commit, tip: then }: SnapshotRecord): Promise<string> {
+  const now = run.record.checkout?.tip;
+  if (now === undefined || then === undefined || now === then || !(await hasCommit(repository, then))) return commit;
+  const merged = await mergeTrees(repository, then, now, commit);
+  if (!merged.conflicts) return merged.tree;
+  run.warn(
+    "The snapshot conflicts with later commits on the branch. The files are the snapshot's, and those commits stay in its history.",
+  );
+  return commit;
 }

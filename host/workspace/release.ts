@@ -28,10 +28,11 @@ export async function removeWorkspace(run: Run, occasion: string, force: boolean
     // Half a folder looks like work, so the verdict is written down first.
     await markWorkspace(run, { state: 'removing' });
   }
-  // What stands at the path of a removed workspace is someone else's.
-  if (state === 'removed' && (await run.machine.kindOf(run.workspace))) return false;
+  // What stands at the path of a removed workspace is someone else's, and so is a branch that it did not leave.
+  const hasLeftBranch = run.record.workspace?.isBranchKept === true;
+  if (state === 'removed' && (!hasLeftBranch || (await run.machine.kindOf(run.workspace)))) return hasLeftBranch;
   const isBranchKept = await executorOf(run).destroy(run, force);
-  await markWorkspace(run, { state: 'removed', scriptTip: undefined });
+  await markWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
   return isBranchKept;
 }
 

@@ -63,7 +63,7 @@ async function findIncludes(
   // With "./", a name that starts with a colon is not read as a pathspec.
   const options = {
     input: matching.map((file) => `./${file}\0`).join(''),
-    config: { 'core.excludesFile': await git.ignoreFile(path) },
+    config: await git.habits(path),
   };
   const { output } = await repository.attempt(['check-ignore', '-z', '--stdin'], options);
   return splitZ(output).map((file) => file.slice(2));

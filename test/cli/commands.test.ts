@@ -27,7 +27,7 @@ describe('run', () => {
     const { exitCode, stdout, stderr } = await site.cli(['run', ...args]);
     expect([exitCode, stdout]).toEqual([0, remote.pr]);
     expect(stderr).toMatch(
-      /✓ fetchRef +[\d.]+ m?s {2}pr-7 \(base origin\/main\)\n[^]*✓ startAgent.*\naside\n✓ awaitAgent/,
+      /✓ fetchRef +[\d.]+ m?s {2}pr-7 \(base origin\/main\)\n[^]*✓ startAgent[^]*\naside\n✓ awaitAgent/,
     );
     expect(stderr).toContain('preparing\n');
     expect(stderr).not.toContain('\x1b');

@@ -165,6 +165,41 @@ describe('apply', () => {
     expect([git(into, 'show', 'fixes:x'), stateOf(into)]).toEqual(['2', before]);
   });
 
+  test('never overwrites an ignored file inside or above a path that it adds', async () => {
+    const repo = checkout();
+    commit(repo, { 'cfg/c': '' });
+    const { launch } = await finished(
+      repo,
+      'mv cfg config; ln -s config cfg; mkdir cache.log; touch cache.log/k; git add -f cache.log',
+    );
+    writeFiles(repo, { 'cfg/.env': 'mine', 'cache.log': 'mine' });
+    await expect(launch.apply()).rejects.toMatchObject({
+      code: 'APPLY_CONFLICT',
+      message: expect.stringContaining('cache.log, cfg/.env'),
+    });
+    git(repo, 'clean', '-fX');
+    expect((await launch.apply()).fileCount).toBe(4);
+  });
+
+  test.each([{ uncommitted: true }, {}])(
+    'with %j takes back what a resume took back, even after an amend',
+    async (options) => {
+      const repo = checkout();
+      const { launch, workspace = '' } = await finished(repo, 'touch new; echo b >a.txt');
+      await launch.apply(options);
+      if (!options.uncommitted) git(repo, 'commit', '--amend', '--message', 'Better');
+      writeFiles(workspace, { 'by-hand': '' });
+      await expect(launch.rm()).rejects.toMatchObject({ hint: expect.stringContaining('changed since its snapshot') });
+      await (await launch.resume({ agent: sh('rm new; echo a >a.txt') })).result();
+      await launch.apply(options);
+      expect([existsSync(join(repo, 'new')), existsSync(join(repo, 'by-hand')), linesOf(join(repo, 'a.txt'))]).toEqual([
+        false,
+        true,
+        ['a'],
+      ]);
+    },
+  );
+
   test('does not put the work into a repository that the caller merely stands in', async () => {
     const { launch } = await finished(site.remote().path, 'touch new');
     await expect(launch.apply({ current: checkout() })).rejects.toMatchObject({

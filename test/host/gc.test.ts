@@ -31,13 +31,14 @@ test('gc removes what is old and holds no work, says why the rest stays, and dro
   expect(dry.value).toEqual({ dryRun: true, removed: [clean.id, gone.id], kept, snapshots: refs, hasMore: false });
   expect([existsSync(clean.workspace ?? ''), snapshots().length]).toEqual([true, 3]);
 
+  const onlyCopy = { id: gone.id, reason: expect.stringContaining('all that is left') };
   expect(await site.slipway.gc({ olderThan: '0s' })).toMatchObject({
-    removed: [clean.id, gone.id],
-    kept,
+    removed: [clean.id],
+    kept: [kept[0], onlyCopy, kept[1]],
     snapshots: [],
   });
   expect([existsSync(clean.workspace ?? '/'), snapshots().length]).toEqual([false, 3]);
-  expect((await site.slipway.list()).map(({ id }) => id).sort()).toEqual([dirty.id, running.id]);
+  expect((await site.slipway.list()).map(({ id }) => id).sort()).toEqual([dirty.id, gone.id, running.id]);
 
   expect((await site.slipway.gc({ olderThan: '1h', snapshots: true })).snapshots).toEqual([]);
   expect((await site.slipway.gc({ olderThan: '0s', snapshots: true })).snapshots).toEqual(refs);

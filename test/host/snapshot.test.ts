@@ -196,6 +196,6 @@ describe('a snapshot', () => {
       repo: remote.path,
       agent: sh('echo b >edited/a.txt; git -C moved commit -qm More --allow-empty'),
     });
-    expect([result.snapshot?.omitted, changes(result)]).toEqual([['edited', 'moved'], ['modified moved']]);
+    expect([result.snapshot?.omitted, changes(result)]).toEqual([['edited', 'moved'], []]);
   });
 });

@@ -84,12 +84,45 @@ test("a pull request gets no ignored file unless it is trusted, and none of the 
 test('a deleted worktree is made again on its branch where that stands, with its uncommitted work', async () => {
   const repo = checkout();
   const first = await run({ repo, agent: sh('touch made; git add made; git commit -qm Made; touch loose') });
+  writeFiles(first.workspace ?? '', { hand: '' });
+  git(first.workspace, 'add', 'hand');
+  git(first.workspace, 'commit', '--message', 'Hand');
   rmSync(first.workspace ?? '', { recursive: true });
   const second = await (
     await site.slipway.get(first.id).resume({ agent: sh('git log -1 --format=%s; ls loose') })
   ).result();
-  expect([await site.log(first.id), second.head]).toEqual(['Made\nloose\n', first.head]);
-  expect(second.snapshot?.files.map(({ path }) => path)).toEqual(['loose', 'made']);
+  expect([await site.log(first.id), second.head]).toEqual(['Hand\nloose\n', first.head]);
+  expect(second.snapshot?.files.map(({ path }) => path)).toEqual(['hand', 'loose', 'made']);
+});
+
+test("the checkout's own filter and ignore file are respected: untouched and ignored files stay out, and no plain text is applied", async () => {
+  const [repo, ignore] = [checkout(), site.path()];
+  for (const key of ['clean', 'smudge']) git(repo, 'config', `filter.rot.${key}`, 'tr a-z n-za-m');
+  git(repo, 'config', 'core.excludesFile', ignore);
+  writeFiles('/', {
+    [ignore]: '*.secret\n',
+    [`${repo}/.gitattributes`]: 'vault filter=rot\n',
+    [`${repo}/vault`]: 'password\n',
+  });
+  git(repo, 'add', '.');
+  git(repo, 'commit', '--message', 'Vault');
+  const launch = await site.start({ repo, executor: 'worktree', agent: sh('touch vault k.secret new') });
+  expect((await launch.result()).snapshot?.files).toEqual([{ path: 'new', status: 'added' }]);
+  await (await launch.resume({ agent: sh('echo more >>vault') })).result();
+  await expect(launch.apply()).rejects.toMatchObject({
+    code: 'APPLY_FAILED',
+    message: expect.stringContaining('manages vault'),
+  });
+});
+
+test("a forced removal of one launch leaves another's branch of the same name", async () => {
+  const [repo, id] = [checkout(), site.id('fix')];
+  await run({ id: id.replace('-', '_'), repo, keep: 'never' });
+  await run({ id, repo, keep: 'never', agent: sh('git commit -qm Mine --allow-empty') });
+  await site.slipway.get(id.replace('-', '_')).rm({ force: true });
+  expect(git(repo, 'branch')).toContain(id);
+  await site.slipway.get(id).rm({ force: true });
+  expect(git(repo, 'branch')).toBe('* main');
 });
 
 test('a launch that fails before its agent leaves no worktree and no branch', async () => {

@@ -68,6 +68,15 @@ describe('create', () => {
     expect((await worktrees.list(repo)).map(({ slug }) => slug)).toEqual(['one', 'two']);
   });
 
+  test("finds no uncommitted work where the checkout's own settings find none", async () => {
+    const repo = checkout();
+    git(repo, 'config', 'core.autocrlf', 'true');
+    git(repo, 'config', 'core.fileMode', 'false');
+    writeFiles(repo, { 'a.txt': 'a\r\n' });
+    chmodSync(join(repo, 'README.md'), 0o755);
+    expect((await worktrees.create(repo, 'a', { dirty: true })).head).toBe(git(repo, 'rev-parse', 'HEAD'));
+  });
+
   test('starts from a base, and many at once do not trip over each other', async () => {
     const repo = checkout();
     const made = await Promise.all(

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { identify } from '../../system/process-table.ts';
 
 /** Waits until `look` gives something truthy, and returns that. */
-export async function until<T>(look: () => T | Promise<T>, limitMs = 60_000): Promise<NonNullable<T>> {
+export async function until<T>(look: () => T | Promise<T>, limitMs = 100_000): Promise<NonNullable<T>> {
   const deadline = Date.now() + limitMs;
   for (;;) {
     const seen = await look();
