@@ -84,6 +84,6 @@ async function detailOf(session: Session, failure: Parameters<typeof decodeFailu
 }
 
 function uiPage({ ui, client }: Session, { id, runId }: RunRef): string | undefined {
-  const path = ['namespaces', client.options.namespace, 'workflows', id, runId, 'history'].map(encodeURIComponent);
+  const path = ['namespaces', client.options.namespace, 'workflows', id, runId, 'timeline'].map(encodeURIComponent);
   return ui && `${ui.replace(/\/$/, '')}/${path.join('/')}`;
 }

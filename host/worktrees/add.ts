@@ -49,7 +49,9 @@ export async function requireNoLeftover({ machine, path: root }: UserRepository,
 
 /** Makes the worktree's empty folder, which the user's `git status` does not show. */
 export async function reserveFolder({ machine }: UserRepository, path: string): Promise<void> {
-  await machine.write(join(dirname(path), '.gitignore'), '*\n');
+  const ignore = join(dirname(path), '.gitignore');
+  // Written again, it would be empty for a moment, in which the other worktrees show.
+  if (!(await machine.read(ignore))) await machine.write(ignore, '*\n');
   await machine.makeFolder(path);
 }
 

@@ -104,9 +104,10 @@ describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
     const hang = (id = '') => `echo $$ >'${held}/${id}'; exec sleep 600`;
     // A checkout that has its lock, and half of one file.
     const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
-    const script = `case "$*" in
-      *${checkingOut}*' switch '* | *${checkingOut}*' read-tree --reset -u '*) ${halfway}; ${hang(checkingOut)} ;;
-      *${verifying}*'%(HEAD)'*) ${hang(verifying)} ;;
+    // A worktree has its id in lower case.
+    const script = `case "$(echo "$*" | tr A-Z a-z)" in
+      *${checkingOut?.toLowerCase()}*' switch '* | *${checkingOut?.toLowerCase()}*' read-tree --reset -u '*) ${halfway}; ${hang(checkingOut)} ;;
+      *${verifying?.toLowerCase()}*'%(head)'*) ${hang(verifying)} ;;
     esac; exec '${which('git')}' "$@"`;
     writeProgram(bin, 'git', script);
 
