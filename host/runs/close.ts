@@ -2,6 +2,7 @@ import type { Exit } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
 import { snapshotSchema } from '../../contract/result.ts';
 import { advance, type Ending, type Report } from '../../contract/steps.ts';
+import { allOf } from '../../system/promises.ts';
 import type { Host } from '../host.ts';
 import { resultOf, type RunRecord } from '../records/record.ts';
 import { takeSnapshot } from '../snapshots/capture.ts';
@@ -22,11 +23,12 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
   const startedAt = Date.now();
   return host.jobs.join(`close ${runId}`, async (signal) => {
     // A record that cannot be written, or read, must not leave an agent running: that error comes later.
-    await host.records.update(id, (record) => (runIn(record, runId).isClosed = true)).catch(() => undefined);
+    const markClosed = () => host.records.update(id, (record) => (runIn(record, runId).isClosed = true));
+    const isMarked = await markClosed().then(Boolean, () => false);
     await host.jobs.abort(stepsOf(runId), runClosed());
     const { exits, survivors } = await stopProcesses(host, runFolder(host, key), signal);
 
-    const record = await host.records.update(id, (latest) => (runIn(latest, runId).isClosed = true));
+    const record = await (isMarked ? host.records.require(id) : markClosed());
     const run = openRun(host, record, runId, { signal, failsAs: 'CLEANUP_FAILED' });
     if (run.own.end) return { ms: Date.now() - startedAt, found: run.own.end.found };
     if (survivors.length > 0) run.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
@@ -60,18 +62,22 @@ async function windUp(run: Run, ending: Ending, agent: Exit | undefined): Promis
   const isRecorded = Object.values(run.own.steps).some(
     ({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure,
   );
-  if (isRecorded || (agent && agent.kind !== 'unstartable')) await attempt(run, 'SNAPSHOT_FAILED', saveWork);
+  const hasWorked = isRecorded || (agent !== undefined && agent.kind !== 'unstartable');
+  if (hasWorked) await attempt(run, 'SNAPSHOT_FAILED', saveWork);
   else await attempt(run, 'CLEANUP_FAILED', noteMovedHead);
-  await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
+  // On a full disk the record may not even say that there is work.
+  if (!hasWorked || run.own.saved) await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
 }
 
 async function saveWork(run: Run): Promise<void> {
   const { runId } = run;
   // A second dispatch must not record a workspace that the first had begun to remove.
   if (run.record.snapshot?.runId !== runId) {
-    await markWorkspace(run, { worked: true, isUnsaved: true });
-    await readOutputs(run);
-    const taken = await takeSnapshot(run);
+    const [taken] = await allOf([
+      takeSnapshot(run),
+      markWorkspace(run, { worked: true, isUnsaved: true }),
+      readOutputs(run),
+    ]);
     await run.update((record, own) => {
       record.snapshot = { ...taken, runId };
       if (record.workspace) delete record.workspace.isUnsaved;

@@ -3,7 +3,8 @@ import { writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { writeFiles } from '../support/git.ts';
+import { historyToJSON } from '@temporalio/common/proto-utils';
+import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
 
@@ -25,7 +26,7 @@ function anonymous(json: string): unknown {
 }
 
 async function save(name: string, id: string): Promise<void> {
-  const { events } = anonymous(await site.slipway.get(id).history()) as { events: unknown[] };
+  const { events } = anonymous(historyToJSON(await site.client.workflow.getHandle(id).fetchHistory())) as { events: unknown[] };
   const lines = events.map((event) => JSON.stringify(event));
   writeFileSync(join(import.meta.dirname, `${name}.json`), `{"events":[\n${lines.join(',\n')}\n]}\n`);
 }
@@ -57,6 +58,18 @@ test('a success, the same launch started again, and its resume', async () => {
   await save('duplicate', 'completed');
   expect((await (await site.slipway.get('completed').resume()).result()).run).toBe(2);
   await save('resumed', 'completed');
+});
+
+test('an apply, a refused removal, and a gc with its removal', async () => {
+  const [draft, into] = [onPr('taken'), site.path()];
+  git('/', 'clone', draft.repo, into);
+  await site.run({ ...draft, agent: sh('touch work') });
+  const execute = (type: string, workflowId: string, ...args: unknown[]) => site.client.workflow.execute(type, { taskQueue: site.taskQueue, workflowId, args });
+  await expect(execute('remove', 'taken')).rejects.toMatchObject({ cause: { type: 'UNSAVED_WORK' } });
+  await save('remove-refused', 'taken');
+  await execute('apply', 'apply', 'taken', { into });
+  expect((await execute('gc', 'gc', { olderThan: '0s', snapshots: true })).removed).toContain('taken');
+  for (const [name, id] of Object.entries({ apply: 'apply', gc: 'gc', removed: 'taken' })) await save(name, id);
 });
 
 test('a stop', async () => {
