@@ -1,10 +1,12 @@
 /** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
 const LONG = [
   'cli/commands',
+  'credentials/own-branch',
   'host/apply',
   'host/clone',
   'host/gc',
   'host/prepare',
+  'host/push',
   'host/surroundings',
   'host/worktree-executor',
   'worker/lifecycle',

@@ -1,8 +1,9 @@
-import { parseApplyOptions, parseGcOptions, parseRemoveOptions } from '../contract/operations.ts';
+import { parseApplyOptions, parseGcOptions, parsePushOptions, parseRemoveOptions } from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Host } from '../host/host.ts';
 import { applyLaunch } from '../host/operations/apply.ts';
 import { dropSnapshots, planGc } from '../host/operations/gc.ts';
+import { pushLaunch } from '../host/operations/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
 import { attend } from './activity.ts';
 
@@ -12,6 +13,11 @@ export function operationActivities(host: Host) {
     applySnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
       attend(host, 'APPLY_FAILED', ({ runId }) =>
         applyLaunch(host, { id: parseId(id), operationId: runId }, parseApplyOptions(options)),
+      ),
+
+    pushSnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
+      attend(host, 'PUSH_FAILED', ({ runId }) =>
+        pushLaunch(host, { id: parseId(id), operationId: runId }, parsePushOptions(options)),
       ),
 
     removeLaunch: (options: unknown) =>

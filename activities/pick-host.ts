@@ -19,12 +19,12 @@ export const pickHost =
   (order: Order): Promise<HostPick> =>
     attend(host, 'INVALID_REQUEST', ({ id }) => {
       const startedAt = Date.now();
-      const { request } = checkOrder(id, order);
+      const { request } = checkOrder(host, id, order);
       return Promise.resolve({
         ms: Date.now() - startedAt,
         found: { ...echo(request), host: host.name, hostId: order.hostId ?? host.id },
         timing: timingOf(host),
-        branch: request.branch,
+        branch: request.branch ?? request.contribution?.headBranch,
       });
     });
 

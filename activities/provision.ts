@@ -1,5 +1,7 @@
 import type { Result } from '../contract/result.ts';
 import type { Call, Order, Plan, Report } from '../contract/steps.ts';
+import { settlePolicy } from '../host/credentials/policy.ts';
+import { executorOf } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
 import { findRun } from '../host/records/record.ts';
 import { admit } from '../host/runs/admit.ts';
@@ -18,6 +20,7 @@ const step: Step = {
   async work(run) {
     const { host, request, record } = run;
     run.found({ ...echo(request), run: record.runs.length, host: host.name, hostId: host.id });
+    await settlePolicy(run, await executorOf(run).origin(run));
     const { isFresh } = await claimWorkspace(run);
     const plan = { checkout: isFresh, setup: request.setup !== undefined || hasGate(run, isFresh) };
     await run.update((_, own) => (own.plan = plan));

@@ -1,11 +1,8 @@
-import { spawn, type StdioOptions } from 'node:child_process';
-import { closeSync, openSync } from 'node:fs';
-import { join } from 'node:path';
 import { errorCode } from '../system/files.ts';
-import { MARK_DESCRIPTOR } from '../system/process-table.ts';
 import { makeGate } from './gate.ts';
 import { captureOutput } from './output.ts';
 import { type Exit, type ProcessSpec } from './protocol.ts';
+import { spawnLeader } from './spawn.ts';
 
 export interface Child {
   /** Undefined when the program could not be started. */
@@ -18,25 +15,11 @@ export interface Child {
   silent: Promise<unknown>;
 }
 
-/** A file that every child inherits open. */
-export function markFile(folder: string): string {
-  return join(folder, 'mark');
-}
-
 /** Starts a script or the agent as the leader of a group of its own. `onDeadline` is to end it. */
 export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => void): Child {
   const output = captureOutput(folder, spec);
   const gate = spec.hasGate ? makeGate(folder) : undefined;
-  const mark = openSync(markFile(folder), 'a');
-  const unused = Array<'ignore'>(MARK_DESCRIPTOR - 3).fill('ignore');
-  const stdio: StdioOptions = ['ignore', ...output.descriptors, ...unused, mark];
-  const [program = '', ...args] = spec.argv;
-  let child;
-  try {
-    child = spawn(program, args, { cwd: spec.cwd, env: spec.env, detached: true, stdio });
-  } finally {
-    for (const descriptor of [...output.descriptors, mark]) closeSync(descriptor);
-  }
+  const child = spawnLeader(folder, spec, ['ignore', ...output.descriptors]);
 
   let timedOut = false;
   const deadline = createDeadline(() => {

@@ -1,20 +1,29 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { messageOf } from '../contract/failure.ts';
+import { ghSettings } from './credentials/gh.ts';
+import { gitCredential } from './credentials/git-helper.ts';
+import { HELPER_PREFIX } from './protocol.ts';
 import { serve } from './serve.ts';
 
-const STDOUT = 1;
+const [STDOUT, STDERR] = [1, 2];
+const [command, ...args] = process.argv.slice(2);
 
-async function main([command, folder, socket]: string[]): Promise<void> {
-  if (command !== 'supervise' || folder === undefined || socket === undefined) {
-    throw new Error('usage: agentctl supervise FOLDER SOCKET');
-  }
-  await serve(folder, socket);
-  // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.
-  closeSync(STDOUT);
-  openSync('/dev/null', 'w');
+async function main(): Promise<void> {
+  const [first, second] = args;
+  if (command === 'git-credential') writeSync(STDOUT, await gitCredential(first, process.stdin.setEncoding('utf8')));
+  else if (command === 'gh-settings') writeSync(STDOUT, await ghSettings(args));
+  else if (command === 'supervise' && first !== undefined && second !== undefined) {
+    await serve(first, second);
+    // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.
+    closeSync(STDOUT);
+    openSync('/dev/null', 'w');
+  } else throw new Error('usage: agentctl git-credential ACTION | gh-settings ARG… | supervise FOLDER SOCKET');
 }
 
-main(process.argv.slice(2)).catch((error: unknown) => {
-  writeSync(STDOUT, messageOf(error));
+main().catch((error: unknown) => {
+  if (command === 'supervise') writeSync(STDOUT, messageOf(error));
+  else writeSync(STDERR, `${HELPER_PREFIX}${messageOf(error)}\n`);
+  // After a helper that only fails, git would go on to another.
+  if (command === 'git-credential' && args[0] === 'get') writeSync(STDOUT, 'quit=1\n');
   process.exit(1);
 });

@@ -1,17 +1,13 @@
-import { appendFileSync, constants, openSync, readSync, rmSync } from 'node:fs';
-import { Socket } from 'node:net';
+import { appendFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
 import type { LogEntry, ProcessName } from '../contract/log.ts';
 import { createMasker } from '../contract/mask.ts';
 import { lastLines, OUTPUT_CHARACTERS } from '../contract/text.ts';
-import { makeFifos } from './fifo.ts';
+import { makeFifos, openPipe } from './fifo.ts';
 import type { ProcessSpec } from './protocol.ts';
 
 const STREAMS = ['stdout', 'stderr'] as const;
-const CHUNK_BYTES = 64 * 1024;
-/** More than a pipe holds, so that a drain ends even while a background child goes on printing. */
-const MOST_DRAINED_CHUNKS = 32;
 
 export interface Output {
   /** The child's standard output and error, to be closed here once it has them. */
@@ -38,7 +34,7 @@ export function captureOutput(folder: string, { name, log, secrets }: ProcessSpe
   const pathOf = (stream: string) => join(folder, `${name}.${stream}`);
   makeFifos(STREAMS.map(pathOf));
   const pipes = STREAMS.map((stream) =>
-    openPipe(pathOf(stream), secrets, (text) => {
+    openTextPipe(pathOf(stream), secrets, (text) => {
       record(stream, text);
     }),
   );
@@ -58,36 +54,17 @@ export function captureOutput(folder: string, { name, log, secrets }: ProcessSpe
   };
 }
 
-function openPipe(path: string, secrets: string[], emit: (text: string) => void) {
-  const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  const writer = openSync(path, constants.O_WRONLY);
-  rmSync(path);
+function openTextPipe(path: string, secrets: readonly string[], emit: (text: string) => void) {
   const decoder = new StringDecoder();
   const masker = createMasker(secrets);
-  const accept = (bytes: Buffer) => {
+  const pipe = openPipe(path, (bytes) => {
     emit(masker.push(decoder.write(bytes)));
-  };
-  const socket = new Socket({ fd: reader, writable: false }).on('data', accept).on('error', () => socket.destroy());
-
+  });
   const drain = () => {
-    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-    for (let chunks = 0; chunks < MOST_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
-      const count = readNow(reader, buffer);
-      if (count === 0) break;
-      accept(buffer.subarray(0, count));
-    }
+    pipe.drain();
     emit(masker.flush());
   };
-  return { writer, drain, closed: new Promise((resolve) => socket.on('close', resolve)).then(drain) };
-}
-
-function readNow(descriptor: number, buffer: Buffer): number {
-  try {
-    return readSync(descriptor, buffer);
-  } catch {
-    // EAGAIN: the pipe is empty, and someone still holds it open.
-    return 0;
-  }
+  return { writer: pipe.writer, drain, closed: pipe.closed.then(drain) };
 }
 
 /** Appends to a log. A write that was cut short, here or by an earlier process, must not take the next entry with it. */

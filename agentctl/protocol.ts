@@ -1,5 +1,4 @@
-import { createInterface } from 'node:readline';
-import type { Duplex } from 'node:stream';
+import type { Size } from '../contract/frames.ts';
 import type { ProcessName } from '../contract/log.ts';
 
 /** A prepare script writes a line to one named pipe when it has reached its gate, and then reads from the other. */
@@ -39,34 +38,66 @@ export interface Supervisor {
   /** Sends a line through the gate. What follows is logged as setup, with a deadline of its own. */
   openGate(call: { name: ProcessName; line: string; timeoutMs: number }): Promise<null>;
   awaitExit(call: { name: ProcessName }): Promise<Exit>;
+  /** Installs the helper and the shims. A helper waits up to `waitMs` for a worker that is away. */
+  equip(call: { waitMs: number }): Promise<Kit>;
   /** Ends every process, and answers with the exits of those that were started. */
   stop(call: { graceMs: number }): Promise<{ exits: Partial<Record<ProcessName, Exit>>; survivors: number[] }>;
 }
 
-export interface Question {
-  id: number;
-  method: keyof Supervisor;
-  argument: unknown;
+/** What a worker answers for agentctl. It knows the launch by the stream, and takes nothing else on trust. */
+export interface Broker {
+  credential(want: Want): Promise<Credential | Refusal>;
 }
 
-export type Answer = { id: number; value: unknown } | { id: number; error: string };
-
-/** Messages are lines of JSON. */
-export function send(stream: Duplex, message: Question | Answer): void {
-  stream.write(`${JSON.stringify(message)}\n`);
+/** `url` is absent where `gh` asks. `rejected` is a token that the forge has just refused. */
+export interface Want {
+  url?: string;
+  rejected?: string;
 }
 
-/** A line that is no message ends the stream, and so does an error: the stream's `close` tells of both. */
-export function receive(stream: Duplex, handle: (message: unknown) => void): void {
-  const hangUp = () => stream.destroy();
-  stream.on('error', hangUp);
-  createInterface({ input: stream })
-    .on('error', hangUp)
-    .on('line', (line) => {
-      try {
-        handle(JSON.parse(line));
-      } catch {
-        hangUp();
-      }
-    });
+export interface Credential {
+  host: string;
+  username: string;
+  token: string;
+}
+
+export interface Refusal {
+  refusal: string;
+}
+
+/** What a helper's messages begin with, among git's. */
+export const HELPER_PREFIX = 'slipway: ';
+
+/** The paths of what agentctl installs for managed credentials. None of it holds a secret. */
+export interface Kit {
+  /** Runs agentctl, whatever the PATH. */
+  agentctl: string;
+  /** agentctl's socket. */
+  lease: string;
+  /** Holds `agentctl` and `gh`. */
+  shims: string;
+  /** For BASH_ENV, and for an interactive bash. */
+  bashEnv: string;
+  bashrc: string;
+  /** An empty folder for gh's settings. */
+  ghConfig: string;
+}
+
+/** Shell code that puts the shim folder first on PATH, and takes it out of any other place there. */
+export const REPAIR_PATH =
+  'if [ -n "${SLIPWAY_SHIMS-}" ]; then slipway_path=:${PATH-}:; ' +
+  'while case $slipway_path in *:"$SLIPWAY_SHIMS":*) true;; *) false;; esac; do ' +
+  'slipway_path=${slipway_path%%:"$SLIPWAY_SHIMS":*}:${slipway_path#*:"$SLIPWAY_SHIMS":}; done; ' +
+  '[ "$slipway_path" != :: ] || slipway_path=:; export PATH="$SLIPWAY_SHIMS${slipway_path%:}"; unset slipway_path; fi';
+
+/** The first message on a stream that is to carry one command's input and output, as in contract/frames.ts. */
+export interface Opening {
+  open: CommandSpec;
+}
+
+export interface CommandSpec extends Pick<ProcessSpec, 'argv' | 'cwd' | 'env' | 'graceMs'> {
+  /** With a size, it gets a terminal. */
+  size?: Size;
+  /** This agentctl has no other work, so all that the command started ends with it. */
+  isAlone: boolean;
 }

@@ -1,9 +1,11 @@
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import { connect, createServer, type Socket } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../contract/failure.ts';
-import { receive, send, type Question, type Supervisor } from './protocol.ts';
+import { converse } from '../system/conversation.ts';
+import { receive } from '../system/messages.ts';
+import { createRelay } from './credentials/relay.ts';
+import type { Opening, Want } from './protocol.ts';
 import { createSupervisor } from './supervisor.ts';
 
 const FIRST_CALLER_MS = 10_000;
@@ -25,27 +27,29 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
       process.exit();
     });
   };
-  const supervisor = createSupervisor(folder, stayFor);
+  const secrets: string[] = [];
+  const relay = createRelay(secrets);
+  const { open, ...supervisor } = createSupervisor({ folder, socketPath, secrets, relay, stayFor });
   const server = createServer((socket) => {
     stayFor(new Promise((resolve) => socket.on('close', resolve)));
+    const conversation = converse(socket, {
+      ...supervisor,
+      credential: (want: Want) => relay.credential(want),
+      /** The worker says that it is one. */
+      attend() {
+        relay.attach(conversation.ask);
+      },
+    });
+    // A stream that carries a command takes no more questions: they would be its caller's.
+    let command: ((message: object) => void) | undefined;
     receive(socket, (message) => {
-      const question = message as Question;
-      if (!Object.hasOwn(supervisor, question.method)) throw new Error('That is no question.');
-      const answered = answer(supervisor, socket, question);
-      // A stop is seen through, even if the worker that asked for it dies.
-      if (question.method === 'stop') stayFor(answered);
+      if (command) command(message);
+      else if ('open' in message) command = open(message as Opening, socket);
+      else conversation.hear(message);
     });
   });
   await once(server.listen(socketPath), 'listening');
   stayFor(Promise.race([once(server, 'connection'), sleep(FIRST_CALLER_MS)]));
-}
-
-async function answer(supervisor: Supervisor, socket: Socket, { id, method, argument }: Question): Promise<void> {
-  try {
-    send(socket, { id, value: await supervisor[method](argument as never) });
-  } catch (error) {
-    send(socket, { id, error: messageOf(error) });
-  }
 }
 
 async function isListening(path: string): Promise<boolean> {

@@ -1,29 +1,56 @@
 import { realpathSync } from 'node:fs';
+import type { Socket } from 'node:net';
 import type { ProcessName } from '../contract/log.ts';
 import { endProcesses } from '../system/end-processes.ts';
 import { errorCode } from '../system/files.ts';
 import { shortHash } from '../system/home.ts';
 import { identify } from '../system/process-table.ts';
-import { markFile, startChild, type Child } from './child.ts';
+import { startChild, type Child } from './child.ts';
 import { claimsIn } from './claims.ts';
-import { MARKER, type Exit, type ProcessSpec, type Supervisor } from './protocol.ts';
+import { reply } from './commands/caller.ts';
+import { notStarted, openCommand, type OpenCommand } from './commands/open.ts';
+import { installKit } from './credentials/kit.ts';
+import type { Relay } from './credentials/relay.ts';
+import { MARKER, type Exit, type Opening, type ProcessSpec, type Supervisor } from './protocol.ts';
+import { markFile } from './spawn.ts';
 
-/** Owns the processes of one run. `stayFor` keeps agentctl alive until a promise has settled. */
-export function createSupervisor(folder: string, stayFor: (work: Promise<unknown>) => void): Supervisor {
+interface Surroundings {
+  folder: string;
+  socketPath: string;
+  /** What is masked in every log. It grows. */
+  secrets: string[];
+  relay: Relay;
+  /** Keeps agentctl alive until a promise has settled. */
+  stayFor: (work: Promise<unknown>) => void;
+}
+
+/** Starts a command for the caller on a socket, and returns what hears that caller's input. */
+type Open = (opening: Opening, socket: Socket) => (message: object) => void;
+
+/** Owns the processes of one run. */
+export function createSupervisor(surroundings: Surroundings): Supervisor & { open: Open } {
+  const { folder, socketPath, secrets, relay, stayFor } = surroundings;
   const claims = claimsIn(folder);
   const children = new Map<ProcessName, Child>();
+  const commands = new Set<OpenCommand>();
   const mark = shortHash(folder);
   const file = markFile(realpathSync(folder));
-  const endAll = (graceMs: number) =>
-    endProcesses({ marker: `${MARKER}=${mark}`, file, leaders: claims.leaders() }, graceMs);
+  const marked = (env: ProcessSpec['env']) => ({ ...env, [MARKER]: mark });
+  const endAll = (graceMs: number) => {
+    for (const command of commands) command.hangUp();
+    const leaders = [...claims.leaders(), ...[...commands].flatMap(({ leader }) => leader ?? [])];
+    const ending = endProcesses({ marker: `${MARKER}=${mark}`, file, leaders }, graceMs);
+    // It is seen through, even if the worker that asked for it dies.
+    stayFor(ending);
+    return ending;
+  };
   const exitOf = async (name: ProcessName) => (await children.get(name)?.exited) ?? claims.exitOf(name);
 
   function begin(spec: ProcessSpec): void {
     const { name } = spec;
     try {
-      const child = startChild(folder, { ...spec, env: { ...spec.env, [MARKER]: mark } }, () => {
-        stayFor(endAll(spec.graceMs));
-      });
+      secrets.push(...spec.secrets.filter((secret) => !secrets.includes(secret)));
+      const child = startChild(folder, { ...spec, secrets, env: marked(spec.env) }, () => void endAll(spec.graceMs));
       const leader = child.pid === undefined ? undefined : identify(child.pid);
       if (leader) claims.noteLeader(name, leader);
       const exited = child.exited.then((exit) => {
@@ -51,6 +78,26 @@ export function createSupervisor(folder: string, stayFor: (work: Promise<unknown
       return Promise.resolve(null);
     },
     awaitExit: ({ name }) => exitOf(name),
+    equip({ waitMs }) {
+      relay.setPatience(waitMs);
+      return Promise.resolve(installKit(folder, socketPath));
+    },
+    open({ open: spec }, socket) {
+      try {
+        const command = openCommand(folder, { ...spec, env: marked(spec.env) }, socket);
+        commands.add(command);
+        const forget = () => {
+          if (spec.isAlone) void endAll(spec.graceMs);
+          commands.delete(command);
+        };
+        stayFor(command.over.then(forget));
+        return command.hear;
+      } catch (error) {
+        reply(socket, notStarted(error));
+        socket.end();
+        return () => undefined;
+      }
+    },
     async stop({ graceMs }) {
       const survivors = await endAll(graceMs);
       const exits: Partial<Record<ProcessName, Exit>> = {};

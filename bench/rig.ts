@@ -4,12 +4,16 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { connect } from '../dist/client/index.js';
 import { startForge } from '../test/support/forge.ts';
+import { writeFiles } from '../test/support/git.ts';
+import { startGithub } from '../test/support/github.ts';
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** The embedded stack as a user has it, in a folder of its own, and a forge on loopback. */
 export async function startRig() {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
+  const github = await startGithub(join(root, 'github'));
+  writeFiles(root, { 'home/config.yaml': JSON.stringify({ credentials: [{ host: github.host, app: github.app }] }) });
   const env = { ...process.env, SLIPWAY_HOME: join(root, 'home'), TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
   const cli = (...args: string[]) =>
     execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });
@@ -20,6 +24,7 @@ export async function startRig() {
     cli,
     slipway,
     forge,
+    github,
     workerPid,
     /** The proportional set size of the worker and its command runner together, in MB. Linux only. */
     async workerMemory() {
@@ -31,6 +36,7 @@ export async function startRig() {
     async close() {
       await slipway.close();
       forge.close();
+      github.close();
       await cli('down');
       rmSync(root, { recursive: true, force: true });
     },

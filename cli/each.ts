@@ -33,3 +33,10 @@ export async function forEach<T>(context: Context, ids: string[], action: Action
   output.report(ids.length > 1 ? values : values[0], answers.flatMap(({ text }) => text).join('\n'));
   process.exitCode = answers.find(({ status }) => status !== 0)?.status ?? 0;
 }
+
+export function leaveOnInterrupt({ output }: Context, operation: string): void {
+  process.once('SIGINT', () => {
+    output.note(`${operation} that has begun is not stopped by this: the worker sees it through.`);
+    process.exit(130);
+  });
+}

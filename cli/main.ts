@@ -24,7 +24,11 @@ try {
   if (!(error instanceof CommanderError)) output.fail(error);
   else if (error.exitCode !== 0) {
     const isAgent = error.code === 'commander.excessArguments' && ['run', 'launch', 'resume'].includes(own[0] ?? '');
-    const hint = isAgent ? "The agent's command goes after `--`." : '`slipway --help` lists the commands and flags.';
+    const isCommand = error.code === 'commander.excessArguments' && ['exec', 'shell'].includes(own[0] ?? '');
+    const hint =
+      isAgent || isCommand
+        ? `The ${isAgent ? "agent's " : ''}command goes after \`--\`.`
+        : '`slipway --help` lists the commands and flags.';
     const message = error.code === 'commander.help' ? 'No command was given.' : error.message.replace(/^error: /, '');
     output.fail(new LaunchFailure('INVALID_REQUEST', message, { hint }));
   }

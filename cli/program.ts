@@ -1,9 +1,12 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { packageVersion } from '../system/package.ts';
 import type { Context } from './context.ts';
-import { addRequestFlags } from './request-flags.ts';
+import { addRequestFlags, collect } from './request-flags.ts';
 
 type Action = (context: Context, ...args: never[]) => Promise<void>;
+
+/** Their standard output is someone else's. */
+const WITHOUT_JSON = ['worker', 'exec', 'shell'];
 
 /** The commands and their flags. Each one's code is loaded when it runs, so that `--help` loads none. */
 export function createProgram(context: Context): Command {
@@ -15,7 +18,8 @@ export function createProgram(context: Context): Command {
 
   const add = (usage: string, description: string, load: () => Promise<{ default: Action }>) => {
     const command = program.command(usage).description(description);
-    if (usage !== 'worker') command.option('--json', 'print one JSON value, and nothing else, on standard output');
+    if (!WITHOUT_JSON.includes(command.name()))
+      command.option('--json', 'print one JSON value, and nothing else, on standard output');
     return command.action(async (...args: unknown[]) => {
       await (await load()).default(context, ...(args as never[]));
     });
@@ -52,6 +56,22 @@ export function createProgram(context: Context): Command {
     .option('-m, --message <text>', "the commit's message")
     .option('--verify <command>', 'apply only if this passes, in a temporary checkout of the result')
     .option('--uncommitted', 'merge into the working files, and make no commit');
+  add('push <id>', "push a launch's work to its branch, as one commit", () => import('./commands/push.ts'))
+    .option('-m, --message <text>', "the commit's message")
+    .option('--verify <command>', 'push only if this passes, in a temporary checkout of the result')
+    .option('--open-pr', 'also open the GitHub pull request, or find it, and print its address')
+    .option('--title <text>', "a new pull request's title (default: the message's first line)")
+    .option('--body-file <file>', "a file with a new pull request's text, or - for standard input");
+  add('exec <id>', "run a command in a launch's workspace, with its environment", () => import('./commands/exec.ts'))
+    .usage('[options] <id> -- command...')
+    .option('--env <name=value>', "set a variable, over the launch's", collect);
+  add(
+    'shell <id>',
+    "open a terminal in a launch's workspace, with its environment",
+    () => import('./commands/shell.ts'),
+  )
+    .usage('[options] <id> [-- command...]')
+    .option('--env <name=value>', "set a variable, over the launch's", collect);
   add(
     'rm <ids...>',
     'remove launches with their workspaces, and free their ids',

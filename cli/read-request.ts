@@ -1,16 +1,16 @@
-import { createReadStream, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { readDocument } from '../contract/document.ts';
-import { invalidRequest, messageOf } from '../contract/failure.ts';
-import { isBlank, isMapping } from '../contract/parse.ts';
+import { invalidRequest } from '../contract/failure.ts';
+import { isBlank } from '../contract/parse.ts';
 import { parseChanges, parseRequest } from '../contract/parse-request.ts';
 import { isRelativePath } from '../contract/repo.ts';
-import { LIMITS, type LaunchRequest, type RequestChanges } from '../contract/request.ts';
+import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { overlay } from '../contract/resume.ts';
 import { quoted } from '../contract/text.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import type { Context } from './context.ts';
+import { readRequestFile } from './read-file.ts';
 import type { RequestFlags } from './request-flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
@@ -40,25 +40,8 @@ async function gather({ command }: Context, flags: RequestFlags): Promise<Record
     secrets: secret,
     outputs: output,
   });
-  const request = overlay(file === undefined ? {} : await readFile(file), fromFlags ?? {});
+  const request = overlay(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
   return typeof request.repo === 'string' ? { ...request, repo: absolute(request.repo.trim()) } : request;
-}
-
-async function readFile(file: string): Promise<Record<string, unknown>> {
-  const refuse = (problem: string) => invalidRequest('file', `${file === '-' ? 'standard input' : file} ${problem}`);
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
-      if ((size += chunk.length) > LIMITS.fileBytes) break;
-    }
-  } catch (error) {
-    throw refuse(`cannot be read: ${messageOf(error)}`);
-  }
-  const document = readDocument(Buffer.concat(chunks), refuse) ?? {};
-  if (!isMapping(document)) throw refuse('must hold a mapping of fields, such as `repo: …`.');
-  return document;
 }
 
 function absolute(repo: string): string {
@@ -75,7 +58,7 @@ function absolute(repo: string): string {
   );
 }
 
-function pairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
+export function pairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
   const entries = given?.map((pair) => {
     const at = pair.indexOf('=');
     if (at <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);

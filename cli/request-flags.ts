@@ -15,6 +15,7 @@ export interface RequestFlags {
   cleanup?: string;
   executor?: string;
   credentials?: string;
+  owner?: string;
   keep?: string;
   env?: string[];
   label?: string[];
@@ -33,7 +34,7 @@ export interface RequestFlags {
 }
 
 /** Known, so that the request's own check can say that this version lacks them. */
-const RESERVED = ['--agent <name>', '--prompt <text>', '--group <name>', '--owner <name>'];
+const RESERVED = ['--agent <name>', '--prompt <text>', '--group <name>'];
 
 export function addRequestFlags(command: Command): void {
   command
@@ -56,9 +57,11 @@ export function addRequestFlags(command: Command): void {
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: make no branch')
-    .option('--trusted', 'vouch for this pull request, so that it gets the included files')
+    .option('--trusted', 'vouch for this pull request, so that it may have secrets and included files')
     .option('--output <path>', "carry this file's text back in the result", collect)
-    .option('--credentials <mode>', "inherit: git uses the worker's own")
+    .option('--credentials <mode>', 'managed (the default where the worker has a source for the host) or inherit')
+    .option('--secret <name>', "pass on this variable of the worker's, if its configuration allows it", collect)
+    .option('--owner <name>', 'whose gateway token may open its terminals')
     .option('--keep <when>', 'when the workspace stays: worked (the default), always or never')
     .option('--env <name=value>', 'set a variable; it is visible in history', collect)
     .option('--label <name=value>', 'add a note of your own', collect)
@@ -66,9 +69,8 @@ export function addRequestFlags(command: Command): void {
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
     .option('--timeout <duration>', "the agent's deadline (default: none)");
   for (const flags of RESERVED) command.addOption(command.createOption(flags).hideHelp());
-  command.addOption(command.createOption('--secret <name>').argParser(collect).hideHelp());
 }
 
-function collect(value: string, earlier: string[] | undefined): string[] {
+export function collect(value: string, earlier: string[] | undefined): string[] {
   return [...(earlier ?? []), value];
 }

@@ -29,12 +29,12 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   );
   const folders = isProgramMissing ? (env.PATH ?? '').split(delimiter).filter((it) => !workerFolders.includes(it)) : [];
   // A pull request's code gets no key from any worker, but its clone does.
+  const isNamedIn = (text: string, name: string) => name.length > 3 && text.split(/\W/).includes(name);
   const isNeeded = (name: string) =>
-    failure.step === 'clone' || failure.step === 'fetchRef'
-      ? TRANSPORT.test(name)
-      : result.pr === undefined &&
-        name.length > 3 &&
-        new RegExp(`\\b${name.replace(/\W/g, '.')}\\b`).test(failure.output ?? '');
+    isNamedIn(failure.message, name) ||
+    (failure.step === 'clone' || failure.step === 'fetchRef'
+      ? result.credentials !== 'managed' && TRANSPORT.test(name)
+      : result.pr === undefined && isNamedIn(failure.output ?? '', name));
   const keys = Object.keys(env).filter((name) => !worker.variables.includes(name) && isNeeded(name));
 
   const lacks = [

@@ -11,12 +11,23 @@ import { startLaunch } from './start.ts';
 import { requireWorker } from './workers.ts';
 
 export { FAILURE_CODES, LaunchFailure, type FailureCode } from '../contract/failure.ts';
+export type { CommandExit, Size } from '../contract/frames.ts';
 export type { LogEntry } from '../contract/log.ts';
-export type { Applied, ApplyOptions, Collected, GcOptions, Removed, RemoveOptions } from '../contract/operations.ts';
+export type {
+  Applied,
+  ApplyOptions,
+  Collected,
+  GcOptions,
+  Pushed,
+  PushOptions,
+  Removed,
+  RemoveOptions,
+} from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
 export type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 export type { Failure, Result, Snapshot } from '../contract/result.ts';
 export type { StepName } from '../contract/steps.ts';
+export type { ExecOptions, Executed, Spawned, SpawnOptions } from './commands.ts';
 export type { DiffOptions } from './launch.ts';
 export type { LogOptions } from './logs.ts';
 export type { Progress } from './progress.ts';

@@ -3,16 +3,17 @@ import { WorkflowNotFoundError } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import type { LogEntry } from '../contract/log.ts';
-import type { Applied, ApplyOptions, Removed, RemoveOptions } from '../contract/operations.ts';
+import type { Applied, ApplyOptions, Pushed, PushOptions, Removed, RemoveOptions } from '../contract/operations.ts';
 import { parseChanges, parseId } from '../contract/parse-request.ts';
 import type { RequestChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
+import { execIn, spawnIn, type ExecOptions, type Executed, type Spawned, type SpawnOptions } from './commands.ts';
 import { requireLaunch } from './find.ts';
 import { askGateway, gatewayUnavailable } from './gateway.ts';
 import type { RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
-import { applyLaunch, removeLaunch } from './operations.ts';
+import { applyLaunch, pushLaunch, removeLaunch } from './operations.ts';
 import { readRun, views, type Progress, type RunView } from './progress.ts';
 import { explained, guarded, type Session } from './session.ts';
 import { startResume, type Started } from './start.ts';
@@ -48,6 +49,14 @@ export interface Launch {
   diffBytes(options?: DiffOptions): AsyncIterable<Uint8Array>;
   /** Takes the snapshot into a checkout on the worker's host. On any failure it changes nothing. */
   apply(options?: ApplyOptions): Promise<Applied>;
+  /** Commits what has changed since the last push onto the tip of the launch's branch, or its contribution's. Never forced. */
+  push(options?: PushOptions): Promise<Pushed>;
+  /** Runs a command in the workspace, with the launch's environment. It resolves whatever the exit status is. */
+  exec(command: string[], options?: ExecOptions): Promise<Executed>;
+  /** As `exec`, with streams. It resolves once the command has started. */
+  spawn(options: SpawnOptions): Promise<Spawned>;
+  /** As `spawn`, on a terminal. Default: the user's shell, at 80 by 24. */
+  shell(options?: SpawnOptions): Promise<Spawned>;
   /** Removes the workspace, the record and the log, and frees the id. Snapshots stay. */
   rm(options?: RemoveOptions): Promise<Removed>;
   /** The workflow's history as JSON, for `slipway/testing` and `slipway replay`. */
@@ -68,6 +77,12 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
     if (own) await requireTaken(session, own);
     return current();
   };
+  // The gateway does not know a launch until its host has entered it.
+  const onHost = () =>
+    guarded(async () => {
+      if (own) for await (const { result } of views(session, own, true)) if (result.run !== undefined) break;
+      return id;
+    });
   const handleOf = ({ runId }: RunRef) => session.client.workflow.getHandle(id, runId);
 
   const launch: Launch = {
@@ -133,6 +148,10 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
       }
     },
     apply: (options = {}) => guarded(() => applyLaunch(session, id, options)),
+    push: (options = {}) => guarded(() => pushLaunch(session, id, options)),
+    exec: async (command, options = {}) => execIn(session, await onHost(), command, options),
+    spawn: async (options) => spawnIn(session, await onHost(), options),
+    shell: (options) => launch.spawn({ ...options, size: options?.size ?? { columns: 80, rows: 24 } }),
     rm: (options = {}) => guarded(() => removeLaunch(session, id, options)),
     history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
   };

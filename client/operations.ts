@@ -23,6 +23,16 @@ export async function applyLaunch(
   return operate(session, `${id}/apply/${randomUUID()}`, 'apply', [id, options, ...host]);
 }
 
+export async function pushLaunch(
+  session: Session,
+  id: string,
+  given: operations.PushOptions,
+): Promise<operations.Pushed> {
+  const options = operations.parsePushOptions(given);
+  const { host } = await findEnded(session, id);
+  return operate(session, `${id}/push/${randomUUID()}`, 'push', [id, options, ...host]);
+}
+
 export async function removeLaunch(
   session: Session,
   id: string,

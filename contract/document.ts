@@ -14,13 +14,8 @@ const COMMENTED_JSON = /^\s*(?:\{\s*"|\{?\s*\/[/*])/;
  * 1.1; the schema then decides which are numbers. Throws what `refuse` makes of a problem.
  */
 export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Error): unknown {
-  if (bytes.length > LIMITS.fileBytes) throw refuse(`is over the limit of ${LIMITS.fileBytes} bytes.`);
-  const text = legacyHookDecode(bytes, 'utf-8');
-  if (/[\0\uFFFD]/.test(text)) throw refuse('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
-
-  const document = parseDocument((COMMENTED_JSON.test(text) ? stripJsonComments(text) : text).replace(/\r\n?/g, '\n'), {
-    merge: true,
-  });
+  const text = decodeText(bytes, refuse);
+  const document = parseDocument(COMMENTED_JSON.test(text) ? stripJsonComments(text) : text, { merge: true });
   const [error] = [...document.errors, ...document.warnings];
   // The lines after the first quote the file, which may hold a secret.
   if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
@@ -47,4 +42,12 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
   } catch (aliasError) {
     throw refuse(`is not valid YAML: ${messageOf(aliasError)}.`);
   }
+}
+
+/** The text of a file as a person saved it, with Unix line endings. */
+export function decodeText(bytes: Uint8Array, refuse: (problem: string) => Error): string {
+  if (bytes.length > LIMITS.fileBytes) throw refuse(`is over the limit of ${LIMITS.fileBytes} bytes.`);
+  const text = legacyHookDecode(bytes, 'utf-8');
+  if (/[\0\uFFFD]/.test(text)) throw refuse('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
+  return text.replace(/\r\n?/g, '\n');
 }

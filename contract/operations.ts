@@ -26,6 +26,23 @@ const applySchema = z
     error: 'makes no commit, so it takes neither `onto` nor `message`.',
   });
 
+const pushSchema = z
+  .strictObject({
+    /** Default: `title`, or one that names the launch. */
+    message: text.optional(),
+    /** A shell command that must pass first, in a temporary checkout of what is about to be pushed. */
+    verify: text.optional(),
+    /** Also find the branch's open GitHub pull request, or open one. */
+    openPr: z.boolean().optional(),
+    /** For a new pull request. Default: the message's first line. */
+    title: z.string().max(256).optional(),
+    body: text.optional(),
+  })
+  .refine(({ openPr, title, body }) => openPr === true || (title ?? body) === undefined, {
+    path: ['openPr'],
+    error: 'is needed for a title or a body: add --open-pr.',
+  });
+
 const removeSchema = z.strictObject({
   /** Discard work that was not applied, a worktree's branch, and whatever a failing cleanup script would keep. */
   force: z.boolean().optional(),
@@ -41,10 +58,12 @@ const gcSchema = z.strictObject({
 });
 
 export type ApplyOptions = z.infer<typeof applySchema>;
+export type PushOptions = z.infer<typeof pushSchema>;
 export type RemoveOptions = z.infer<typeof removeSchema>;
 export type GcOptions = z.infer<typeof gcSchema>;
 
 export const parseApplyOptions = (input: unknown) => parse(applySchema, input, refuse);
+export const parsePushOptions = (input: unknown) => parse(pushSchema, input, refuse);
 export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, refuse);
 export const parseGcOptions = (input: unknown) => parse(gcSchema, input, refuse);
 
@@ -57,6 +76,19 @@ export interface Applied {
   commit?: string;
   files: Snapshot['files'];
   fileCount: number;
+  warnings: string[];
+}
+
+export interface Pushed {
+  id: string;
+  remote: string;
+  branch: string;
+  /** Absent where there was nothing left to push. */
+  commit?: string;
+  files: Snapshot['files'];
+  fileCount: number;
+  /** With `openPr`. */
+  pullRequest?: { number: number; url: string; isNew: boolean };
   warnings: string[];
 }
 

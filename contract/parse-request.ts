@@ -3,13 +3,21 @@ import { invalidRequest } from './failure.ts';
 import { isBlank, isMapping, parse, type Problem } from './parse.ts';
 import { findPlaceholders } from './placeholders.ts';
 import { localPath, parsePullPage } from './repo.ts';
-import { changesSchema, idSchema, LIMITS, requestSchema, type LaunchRequest, type RequestChanges } from './request.ts';
+import {
+  changesSchema,
+  idSchema,
+  isPullRequest,
+  LIMITS,
+  requestSchema,
+  type LaunchRequest,
+  type RequestChanges,
+} from './request.ts';
 
 const SCRIPTS = ['prepare', 'setup', 'cleanup'] as const;
-const TRIMMED = ['id', 'repo', 'pr', 'base', 'defaultBranch', 'branch', 'expectSha', 'executor', 'keep'];
+const TRIMMED = ['id', 'repo', 'pr', 'base', 'defaultBranch', 'branch', 'expectSha', 'executor', 'keep', 'owner'];
 
 /** Names that are kept for parts which this version lacks. They are refused, so that none is silently ignored. */
-const RESERVED = ['contribution', 'secrets', 'group', 'owner'];
+const RESERVED = ['group'];
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
@@ -21,6 +29,7 @@ const HINTS: Record<string, string> = {
 export function parseRequest(input: unknown): LaunchRequest {
   const request = parse(requestSchema, tidy(input), refuse);
   check(request);
+  checkPullRequest(request);
   checkExecutor(request);
   return request;
 }
@@ -48,15 +57,18 @@ function tidy(input: unknown): unknown {
     throw invalidRequest('request', `is ${bytes} bytes, over the limit of ${LIMITS.requestBytes}.`, hint);
   }
   const request = withoutReserved(input);
+  const source = isMapping(request.contribution) ? (request.contribution = { ...request.contribution }) : {};
   const edit = (field: string, change: (value: string) => string) => {
-    if (typeof request[field] === 'string') request[field] = change(request[field]);
+    for (const fields of [request, source])
+      if (typeof fields[field] === 'string') fields[field] = change(fields[field]);
   };
   // Not trim(): git accepts a name that ends in a no-break space.
-  for (const field of TRIMMED) edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
+  for (const field of [...TRIMMED, 'sourceUrl', 'headBranch', 'headSha'])
+    edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
   for (const field of SCRIPTS) edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
   edit('pr', (pr) => pr.replace(/^[#!](?=\d)/, ''));
-  edit('expectSha', (sha) => sha.toLowerCase());
-  edit('repo', (repo) => repo.replace(/(?<=[^/])\/+$/, ''));
+  for (const field of ['expectSha', 'headSha']) edit(field, (sha) => sha.toLowerCase());
+  for (const field of ['repo', 'sourceUrl']) edit(field, (repo) => repo.replace(/(?<=[^/])\/+$/, ''));
 
   const page = typeof request.repo === 'string' ? parsePullPage(request.repo) : undefined;
   if (page && !isBlank(request.pr) && Number(request.pr) !== page.pr) {
@@ -71,15 +83,13 @@ function tidy(input: unknown): unknown {
 
 function withoutReserved(input: Record<string, unknown>): Record<string, unknown> {
   const isEmpty = (value: unknown) => isBlank(value) || (Array.isArray(value) && value.length === 0);
-  const { agent, credentials } = input;
+  const { agent } = input;
   const unsupported =
     RESERVED.find((field) => !isEmpty(input[field])) ??
-    (isMapping(agent) && !isBlank(agent.name ?? agent.prompt) ? 'agent.name' : undefined) ??
-    (credentials === 'managed' ? 'credentials' : undefined);
+    (isMapping(agent) && !isBlank(agent.name ?? agent.prompt) ? 'agent.name' : undefined);
   if (unsupported !== undefined) {
-    const hint = { 'agent.name': HINTS.agent, credentials: 'Use "inherit".' }[unsupported] ?? 'Leave it out.';
-    const what = unsupported === 'credentials' ? '"managed" is' : 'is';
-    throw invalidRequest(unsupported, `${what} not supported by this version of Slipway.`, hint);
+    const hint = { 'agent.name': HINTS.agent }[unsupported] ?? 'Leave it out.';
+    throw invalidRequest(unsupported, 'is not supported by this version of Slipway.', hint);
   }
   return Object.fromEntries(Object.entries(input).filter(([field]) => !RESERVED.includes(field)));
 }
@@ -95,7 +105,20 @@ function check(request: RequestChanges): void {
   }
 }
 
-function checkExecutor({ executor, repo, prepare, include = [], dirty, detach, pr, branch }: LaunchRequest): void {
+function checkPullRequest(request: LaunchRequest): void {
+  const { secrets = [], trusted, contribution, expectSha = '' } = request;
+  if (isPullRequest(request) && secrets.length > 0 && !trusted) {
+    const hint = 'Leave them out, or vouch for its code with --trusted (trusted: true).';
+    throw invalidRequest('secrets', "are not given to a pull request, which is a stranger's code.", hint);
+  }
+  const { headSha = '' } = contribution ?? {};
+  if (!headSha.startsWith(expectSha) && !expectSha.startsWith(headSha)) {
+    throw invalidRequest('expectSha', `differs from contribution.headSha, ${headSha}.`, 'Leave it out.');
+  }
+}
+
+function checkExecutor(request: LaunchRequest): void {
+  const { executor, repo, prepare, include = [], dirty, detach, branch } = request;
   if (executor !== 'worktree') {
     const [field] = Object.entries({ include: include.length > 0, dirty, detach }).find(([, isSet]) => isSet) ?? [];
     if (field !== undefined) throw invalidRequest(field, 'is for a worktree only.', 'Add --executor worktree.');
@@ -110,7 +133,7 @@ function checkExecutor({ executor, repo, prepare, include = [], dirty, detach, p
   }
   if (prepare !== undefined)
     throw invalidRequest('prepare', 'replaces the clone, and a worktree has none.', 'Use `setup`.');
-  if (dirty && (pr !== undefined || branch !== undefined)) {
+  if (dirty && (isPullRequest(request) || branch !== undefined)) {
     throw invalidRequest(
       'dirty',
       'starts from the checkout, but a selection starts from origin.',

@@ -70,6 +70,9 @@ function unwrap(schema: z.core.$ZodType): z.core.$ZodType {
 }
 
 function fieldOf(schema: z.core.$ZodType | undefined, key: PropertyKey): z.core.$ZodType | undefined {
+  const inner = schema && unwrap(schema);
+  if (inner instanceof z.ZodArray) return inner.element;
+  if (inner instanceof z.ZodRecord) return inner.valueType;
   const shape = shapeOf(schema);
   return Object.hasOwn(shape, key) ? shape[String(key)] : undefined;
 }

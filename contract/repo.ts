@@ -11,7 +11,7 @@ interface Address {
   path: string;
 }
 
-function parseAddress(repo: string): Address | undefined {
+export function parseAddress(repo: string): Address | undefined {
   if (repo.startsWith('/')) return { scheme: 'file', user: '', host: '', path: repo };
   const parts = (URL_FORM.exec(repo) ?? SCP_FORM.exec(repo))?.groups;
   if (!parts) return undefined;
@@ -23,7 +23,7 @@ function parseAddress(repo: string): Address | undefined {
 export function repoProblem(repo: string): string | undefined {
   const address = parseAddress(repo);
   if (address && holdsCredential(address)) {
-    return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a git credential helper instead.";
+    return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a source under `credentials` or a git credential helper instead.";
   }
   if (/\p{Cc}/u.test(repo)) return 'holds a control character.';
   if (!address) return 'is neither a git URL nor an absolute path. Write it as https://host/owner/name or /path/to/it.';

@@ -55,15 +55,28 @@ export const idSchema = z
     'must be letters, digits, ".", "_" and "-", start with a letter or digit, and be usable as a branch name.',
   );
 
-const variableName = z
+export const variableName = z
   .string()
   .max(LIMITS.name)
   .regex(/^[A-Za-z_]\w*$/, 'is not a variable name: use letters, digits and "_".')
-  .regex(/^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|VALUE_.*)$)/, 'is set by Slipway.');
+  .regex(
+    /^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|AGENTCTL|LEASE|SHIMS|BASH_ENV|VALUE_.*)$)/,
+    'is set by Slipway.',
+  );
+
+export const variablesSchema = dictionary(variableName, text);
+
+export const commandSchema = z
+  .array(text)
+  .max(1000)
+  .refine(([program]) => Boolean(program), 'must start with the program to run.');
+
+const repository = checked(z.string().max(2000), repoProblem);
+const commitId = z.string().regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.');
 
 export const requestSchema = z.strictObject({
   id: idSchema.optional().describe('Names the launch. Generated when absent.'),
-  repo: checked(z.string().max(2000), repoProblem).describe("A git URL, or an absolute path on the worker's host."),
+  repo: repository.describe("A git URL, or an absolute path on the worker's host."),
   base: branchName(branchOfBase)
     .optional()
     .describe('The branch to compare with, and to start from when nothing is selected.'),
@@ -80,11 +93,11 @@ export const requestSchema = z.strictObject({
     .optional()
     .describe('Where `pr` is looked for. Default: refs/pull/N/head, then refs/merge-requests/N/head.'),
   branch: branchName().optional().describe('Selects a branch of origin. With `pr`, names the local branch.'),
-  expectSha: z
-    .string()
-    .regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.')
+  expectSha: commitId.optional().describe('The commit that the caller saw. Any other fails the launch.'),
+  contribution: z
+    .strictObject({ sourceUrl: repository, headBranch: branchName(), headSha: commitId })
     .optional()
-    .describe('The commit that the caller saw. Any other fails the launch.'),
+    .describe('Selects a pull request that may be pushed to, by its source repository, branch and commit.'),
   submodules: z.boolean().optional().describe('Check out submodules, recursively. Default: true.'),
   lfs: z.boolean().optional().describe('Fetch Git LFS files. Default: true.'),
   prepare: text.optional().describe('A shell script that replaces the built-in clone.'),
@@ -93,15 +106,23 @@ export const requestSchema = z.strictObject({
   executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs: local (the default) or worktree.'),
   agent: z
     .strictObject({
-      command: z
-        .array(text)
-        .max(1000)
-        .refine(([program]) => Boolean(program), 'must start with the program to run.'),
+      command: commandSchema,
     })
     .describe('The agent: a program and its arguments, run without a shell.'),
-  env: dictionary(variableName, text).optional().describe('Plain variables. They are visible in workflow history.'),
-  credentials: z.enum(['inherit']).optional().describe("Git uses the worker's own credentials."),
-  trusted: z.boolean().optional().describe('The caller vouches for this pull request: it may have `include`.'),
+  env: variablesSchema.optional().describe('Plain variables. They are visible in workflow history.'),
+  secrets: z
+    .array(variableName)
+    .max(LIMITS.entries)
+    .optional()
+    .describe('Names of variables that the worker resolves, from those that its configuration allows.'),
+  credentials: z
+    .enum(['managed', 'inherit'])
+    .optional()
+    .describe("Default: managed where the worker has a source for the repository's host."),
+  trusted: z
+    .boolean()
+    .optional()
+    .describe('The caller vouches for this pull request: it may have `secrets` and `include`.'),
   include: z
     .array(
       z
@@ -136,6 +157,11 @@ export const requestSchema = z.strictObject({
       agent: durationSchema.optional().describe('The deadline of the agent. Default: none.'),
     })
     .optional(),
+  owner: z
+    .string()
+    .max(LIMITS.name)
+    .optional()
+    .describe('Whose gateway token may open its terminals and read its log.'),
   labels: dictionary(z.string().min(1).max(LIMITS.name), z.string().max(1000))
     .optional()
     .describe("The caller's own notes. They come back in the result, and change nothing."),
@@ -150,9 +176,9 @@ export const changesSchema = requestSchema.partial();
 export type RequestChanges = z.infer<typeof changesSchema>;
 
 export function withDefaults(request: LaunchRequest) {
-  const { submodules = true, lfs = true, executor = 'local', keep = 'worked', credentials = 'inherit' } = request;
+  const { submodules = true, lfs = true, executor = 'local', keep = 'worked' } = request;
   const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
-  const { trusted = false, dirty = false, detach = false, outputs = [] } = request;
+  const { trusted = false, dirty = false, detach = false, outputs = [], secrets = [] } = request;
   const flags = { trusted, dirty, detach };
   return {
     ...request,
@@ -162,11 +188,16 @@ export function withDefaults(request: LaunchRequest) {
     lfs,
     executor,
     keep,
-    credentials,
+    secrets,
     env,
     labels,
     timeouts: { ref, setup, agent },
   };
+}
+
+/** A pull request is a stranger's code, whichever field selects it. */
+export function isPullRequest({ pr, contribution }: RequestChanges): boolean {
+  return pr !== undefined || contribution !== undefined;
 }
 
 export type FullRequest = ReturnType<typeof withDefaults>;

@@ -41,6 +41,8 @@ export const resultSchema = z.object({
   host: z.string().optional(),
   hostId: z.string().optional().describe("Names the host's own task queue."),
   executor: z.string().optional(),
+  credentials: z.enum(['managed', 'inherit']).optional(),
+  owner: z.string().optional(),
   workspace: z.string().optional().describe("The workspace's path on the executor."),
   dirty: z.boolean().optional().describe('Whether `head` is a private commit of uncommitted work.'),
   workspaceRemoved: z.boolean().optional(),

@@ -31,17 +31,17 @@ export function resumedRequest(
     if (asked === undefined || typeof asked === 'object') return;
     if (asked === was || isSame?.(String(asked))) return;
     const had = was === undefined ? `no ${field}` : `${field} ${quoted(String(was))}`;
-    throw new LaunchFailure(
-      'SELECTION_CHANGED',
-      `The launch has ${had}; the resume asks for ${quoted(String(asked))}.`,
-      {
-        field,
-        hint: `Leave ${field} out to go on in the same workspace, or start a new launch.`,
-      },
-    );
+    throw selectionChanged(field, `The launch has ${had}; the resume asks for ${quoted(String(asked))}.`);
   };
   keep('repo', recorded.repo, (repo) => repoIdentity(repo) === repoIdentity(recorded.repo));
   keep('pr', recorded.pr);
+  const source = ({ contribution }: RequestChanges) =>
+    contribution && `${repoIdentity(contribution.sourceUrl)} ${contribution.headBranch}`;
+  const { contribution } = changes;
+  const isOtherCommit = contribution && checkout && !checkout.head.startsWith(contribution.headSha);
+  if (contribution && (source(changes) !== source(recorded) || isOtherCommit)) {
+    throw selectionChanged('contribution', 'The resume asks for another contribution than the launch has.');
+  }
   keep('branch', recorded.branch, (branch) => branch === checkout?.branch);
   keep('executor', withDefaults(recorded).executor);
   if (checkout) {
@@ -51,4 +51,9 @@ export function resumedRequest(
     keep('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
   }
   return parseRequest({ ...overlay(recorded, changes), branch: recorded.branch });
+}
+
+function selectionChanged(field: string, message: string): LaunchFailure {
+  const hint = `Leave ${field} out to go on in the same workspace, or start a new launch.`;
+  return new LaunchFailure('SELECTION_CHANGED', message, { field, hint });
 }

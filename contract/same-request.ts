@@ -11,7 +11,18 @@ export function isSameRequest(one: LaunchRequest, other: LaunchRequest): boolean
 function canonical(request: LaunchRequest): string {
   const full = withDefaults(request);
   const timeouts = Object.values(full.timeouts).map((timeout) => timeout && milliseconds(timeout));
-  return JSON.stringify({ ...full, id: undefined, repo: repoIdentity(full.repo), timeouts }, (_, value: unknown) =>
+  const contribution = full.contribution && {
+    ...full.contribution,
+    sourceUrl: repoIdentity(full.contribution.sourceUrl),
+  };
+  const plain = {
+    id: undefined,
+    repo: repoIdentity(full.repo),
+    timeouts,
+    contribution,
+    secrets: full.secrets.toSorted(),
+  };
+  return JSON.stringify({ ...full, ...plain }, (_, value: unknown) =>
     isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
   );
 }

@@ -1,4 +1,5 @@
 import type { Environment } from '../system/home.ts';
+import { withoutManagedBlock } from './credentials/git-config.ts';
 
 /** All that a stranger's code gets of the worker's environment: where programs are, and how to reach the network. */
 const ALLOWED = [
@@ -8,7 +9,11 @@ const ALLOWED = [
   /^(?:JAVA_HOME|GOROOT|RUSTUP_HOME|NVM_DIR|PYENV_ROOT|RBENV_ROOT|VOLTA_HOME|ASDF_DATA_DIR|DOTNET_ROOT|SDKROOT)$/,
 ];
 
-const WORKER_ONLY = /^(?:TEMPORAL_.*|SLIPWAY_GATEWAY_TOKEN)$/;
+const WORKER_ONLY = /^(?:TEMPORAL_.*|SLIPWAY_(?:GATEWAY_TOKEN|AGENTCTL|LEASE))$/;
+
+/** The ways in which git and the forges' tools log in as the worker's user. */
+const FORGE_LOGIN =
+  /^(?:(?:GH|GITHUB|GL|GLAB|GITLAB|GITEA|FORGEJO|BITBUCKET|GIT)_(?:\w+_)?(?:TOKEN|PAT|PASSWORD)|CI_JOB_TOKEN|AZURE_DEVOPS_EXT_PAT|SYSTEM_ACCESSTOKEN|SSH_AUTH_SOCK|SSH_AGENT_PID|SSH_ASKPASS|VSCODE_GIT_.*)$/;
 
 /** Set where the worker was started from a git hook or alias. They would turn a child's git to another repository. */
 const OTHER_REPOSITORY =
@@ -41,7 +46,11 @@ function isAllowed(name: string): boolean {
 
 /** The worker's environment, less what is the worker's alone. */
 export function inherited(env: Environment): Environment {
-  return select(env, (name) => !WORKER_ONLY.test(name) && !OTHER_REPOSITORY.test(name));
+  return withoutManagedBlock(select(env, (name) => !WORKER_ONLY.test(name) && !OTHER_REPOSITORY.test(name)));
+}
+
+export function withoutForgeLogins(env: Environment): Environment {
+  return select(env, (name) => !FORGE_LOGIN.test(name));
 }
 
 /** The values in an environment that look like secrets, to be masked wherever they are printed. */

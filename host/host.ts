@@ -1,12 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Config } from '../contract/config.ts';
+import { variablesIn, type Config } from '../contract/config.ts';
 import { readText, writeDurably } from '../system/files.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner, type Runner } from '../system/runner.ts';
 import { createTurns, type Turns } from '../system/turns.ts';
+import { brokerFor } from './credentials/broker.ts';
+import { openSources, type Grant, type Sources } from './credentials/sources.ts';
+import { secretsIn, select } from './environment.ts';
 import { openRecords, type Records } from './records/store.ts';
 import { createJobs, type Jobs } from './runs/jobs.ts';
 import { createSupervisors, type Supervisors } from './runs/supervisors.ts';
@@ -22,7 +25,14 @@ export interface Host {
   temporal: string;
   /** Set in every git process of this worker. */
   marker: string;
+  /** The worker's whole environment. The machine's lacks the variables that the configuration names. */
+  env: Environment;
   machine: Machine;
+  sources: Sources;
+  /** What a push may have while it lasts, by the folder of its agentctl. */
+  loans: Map<string, Grant[]>;
+  /** The values that are masked wherever they are printed. */
+  secrets(): string[];
   runner: Runner;
   records: Records;
   jobs: Jobs;
@@ -33,25 +43,41 @@ export interface Host {
   claims: Turns;
 }
 
-export interface HostOptions extends Pick<Host, 'home' | 'config' | 'temporal' | 'marker'> {
-  env: Environment;
-}
+/** A shorter value would garble ordinary output. */
+const SHORTEST_MASKED = 4;
 
-export async function openHost({ env, ...options }: HostOptions): Promise<Host> {
-  const { home } = options;
+export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal' | 'marker' | 'env'>): Promise<Host> {
+  const { home, config } = options;
+  const env = { ...options.env };
+  const named = variablesIn(config);
+  const id = await keptRandom(home.hostId, 6);
   const runner = startRunner();
-  return {
+  const machine = {
+    ...localMachine(
+      select(env, (name) => !named.includes(name)),
+      home.sockets,
+    ),
+    run: runner.run,
+  };
+  const sources = openSources(config, machine, env);
+  const fixed = [...secretsIn(env), ...named.map((name) => env[name]?.trim() ?? '')];
+  const host: Host = {
     ...options,
-    id: await keptRandom(home.hostId, 6),
+    id,
     name: hostname(),
-    machine: { ...localMachine({ ...env }, home.sockets), run: runner.run },
+    env,
+    machine,
+    sources,
+    loans: new Map(),
+    secrets: () => [...new Set([...fixed, ...sources.seen()])].filter(({ length }) => length >= SHORTEST_MASKED),
     runner,
     records: openRecords(home),
     jobs: createJobs(),
-    supervisors: createSupervisors(),
+    supervisors: createSupervisors((folder) => brokerFor(host, folder)),
     repositories: createTurns(),
     claims: createTurns(),
   };
+  return host;
 }
 
 /** Abandons the work in hand without recording an outcome, and leaves scripts and agents running. */

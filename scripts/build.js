@@ -15,6 +15,7 @@ await build({
   entryPoints: ['agentctl/main.ts'],
   outfile: 'dist/bundles/agentctl.cjs',
   bundle: true,
+  external: ['@lydell/node-pty'],
   platform: 'node',
   target: 'node20',
   logLevel: 'warning',

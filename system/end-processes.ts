@@ -52,7 +52,8 @@ function keyOf({ pid, started }: ProcessIdentity): string {
   return `${pid}@${started}`;
 }
 
-function signal(pid: number, name: NodeJS.Signals): void {
+/** A negative id is a group's. */
+export function signal(pid: number, name: NodeJS.Signals): void {
   try {
     process.kill(pid, name);
   } catch {

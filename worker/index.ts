@@ -4,6 +4,7 @@ import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime } from '@temporalio/worker';
 import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
+import { checkCredentials } from '../host/credentials/check.ts';
 import { closeHost, keptRandom, openHost } from '../host/host.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { identifySelf } from '../system/process-table.ts';
@@ -67,6 +68,7 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const { env = process.env, taskQueue = taskQueueOf(env) } = options;
   const home = findHome(env);
   const config = options.config ? parseConfig(options.config, 'config') : await loadConfig(home);
+  const owners = await checkCredentials(config, env, options.config ? 'config' : home.config);
   atEnd(await takeHome(home));
 
   const { connection, namespace, server } = await dial(options, env, home);
@@ -74,7 +76,9 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const marker = randomUUID();
   const host = await openHost({ home, config, env, marker, temporal: `${server}/${namespace}` });
   atEnd(() => closeHost(host));
-  const gateway = await startGateway(host, env.SLIPWAY_GATEWAY_TOKEN || (await keptRandom(home.gatewayToken, 32)));
+  const main = env.SLIPWAY_GATEWAY_TOKEN || (await keptRandom(home.gatewayToken, 32));
+  for (const token of [main, ...owners.values()]) host.sources.remember(token);
+  const gateway = await startGateway(host, { main, owners });
   atEnd(() => {
     gateway.close();
   });

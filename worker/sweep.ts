@@ -48,6 +48,9 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
     const watched = host.jobs.watchedRuns();
     for (const [id, run] of records.openRuns) {
       if (busy.has(id) || watched.has(run.id)) continue;
+      // A helper may be waiting for this worker, and must not wait for Temporal too.
+      if (run.credentials === 'managed' && !run.isClosed)
+        host.supervisors.warmUp(host.machine, runFolder(host, { id, runId: run.id }));
       busy.add(id);
       void look(id, run)
         .catch((error: unknown) => {

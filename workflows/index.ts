@@ -1,3 +1,3 @@
 // The workflows that a Slipway worker serves.
 export { launch, resume } from './launch.ts';
-export { apply, gc, remove } from './operations.ts';
+export { apply, gc, push, remove } from './operations.ts';

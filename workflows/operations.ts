@@ -1,6 +1,6 @@
 import { ChildWorkflowFailure, executeChild, isCancellation, rootCause } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import type { Applied, Collected, Removed } from '../contract/operations.ts';
+import type { Applied, Collected, Pushed, Removed } from '../contract/operations.ts';
 import { dispatch, type Answer } from './dispatch.ts';
 import { failureOf, workflowFailure } from './failure.ts';
 
@@ -10,6 +10,12 @@ const ONE_ATTEMPT = { retry: { maximumAttempts: 1 } };
 export async function apply(id: unknown, options?: unknown, hostId?: string): Promise<Applied> {
   const { step } = await onHost(hostId);
   return step('applySnapshot', { id, options }, 'Merge the snapshot, check it, and apply it');
+}
+
+/** Pushes the snapshot of the launch `id` to its branch. */
+export async function push(id: unknown, options?: unknown, hostId?: string): Promise<Pushed> {
+  const { step } = await onHost(hostId);
+  return step('pushSnapshot', { id, options }, "Merge the snapshot onto the remote's tip, check it, and push it");
 }
 
 /** Removes a launch's workspace, record and log. It runs under the launch's id, which is free once it has completed. */

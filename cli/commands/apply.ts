@@ -1,7 +1,7 @@
 import type { Applied, ApplyOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
 import type { Context } from '../context.ts';
-import { forEach } from '../each.ts';
+import { forEach, leaveOnInterrupt } from '../each.ts';
 import { describeFiles, describeWarning, type Paint } from '../format.ts';
 
 export default function apply(
@@ -9,10 +9,7 @@ export default function apply(
   id: string,
   { into, onto, message, verify, uncommitted }: ApplyOptions,
 ): Promise<void> {
-  process.once('SIGINT', () => {
-    context.output.note('An apply that has begun is not stopped by this: the worker sees it through.');
-    process.exit(130);
-  });
+  leaveOnInterrupt(context, 'An apply');
   return forEach(context, [id], {
     act: (launch) => launch.apply({ into, onto, message, verify, uncommitted }),
     describe,

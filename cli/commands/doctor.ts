@@ -9,7 +9,7 @@ import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
 import { ifRunning, readServerState, readWorkerState } from '../../system/services.ts';
-import { loadConfig } from '../../worker/config.ts';
+import { probesOf } from '../../worker/probes.ts';
 import type { Context } from '../context.ts';
 import { table } from '../format.ts';
 import { findTemporalCli } from '../stack/temporal-cli.ts';
@@ -35,7 +35,7 @@ export default async function doctor({ env, output }: Context): Promise<void> {
       'warning',
     ),
     await check('data', () => checkHome(home)),
-    await check('configuration', () => loadConfig(home).then(() => home.config)),
+    ...(await checkConfiguration(home, env)),
     ...(await checkTemporal(env, home)),
   ];
   const rows = checks.flatMap(({ name, status, detail, hint }) => [
@@ -54,6 +54,14 @@ async function check(name: string, look: () => Promise<string>, otherwise: Check
     const { message, hint } = toFailure(error);
     return { name, status: otherwise, detail: message, hint };
   }
+}
+
+async function checkConfiguration(home: Home, env: Environment): Promise<Check[]> {
+  const checks = [];
+  for await (const { name, look, isNeeded } of probesOf(home, env)) {
+    checks.push(await check(name, look, isNeeded ? 'failed' : 'warning'));
+  }
+  return checks;
 }
 
 async function version(env: Environment, command: '' | 'lfs', hint: string): Promise<string> {

@@ -5,6 +5,8 @@ import { worktree } from './worktree.ts';
 
 /** How a kind of workspace is made and unmade. Scripts, agents and snapshots are the same on all of them. */
 export interface Executor {
+  /** The address of the launch's remote, if it has one. */
+  origin(run: Run): Promise<string | undefined>;
   /** The path for a launch that has had no workspace, if nothing is in the way there. */
   reserve(run: Run): Promise<string>;
   /** Whether the workspace's folder is the checkout that the launch left. */

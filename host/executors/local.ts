@@ -5,7 +5,7 @@ import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
 import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
-import { selectionOf } from '../git/selection.ts';
+import { expectedSha, selectionOf } from '../git/selection.ts';
 import type { Attempt } from '../runs/perform.ts';
 import type { Run } from '../runs/run.ts';
 import { runPrepare } from '../scripts/prepare.ts';
@@ -18,6 +18,8 @@ const CURRENT_MS = 5000;
 
 /** A clone of its own, in a folder under the worker's home. */
 export const local: Executor = {
+  origin: ({ request }) => Promise.resolve(request.repo),
+
   async reserve({ host, machine, id }) {
     const path = host.home.workspace(id);
     if (await machine.kindOf(path)) throw workspaceConflict(path, 'exists, and this launch did not make it');
@@ -98,10 +100,11 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
     };
   };
   // The built-in clone has just asked origin for the selection. Only an answer that will not do is asked for again.
-  const isCurrent = request.prepare === undefined && !isRedone && Date.now() - cloneStartedAt(run) < CURRENT_MS;
+  const isCurrent =
+    request.prepare === undefined && !selection.from && !isRedone && Date.now() - cloneStartedAt(run) < CURRENT_MS;
   const cloned = isCurrent ? sight(await readFetched(repository, name, selection)) : undefined;
   const checkout = await settleCheckout(run, workspace, startedAt, async () =>
-    cloned?.head?.startsWith(request.expectSha ?? '')
+    cloned?.head?.startsWith(expectedSha(request))
       ? cloned
       : sight(await lookAtOrigin(run, repository, name, selection)),
   );

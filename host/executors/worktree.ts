@@ -1,6 +1,9 @@
+import { resolve } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { onForge } from '../../contract/forge.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { localPath } from '../../contract/repo.ts';
+import { isRelativePath, localPath, withoutUser } from '../../contract/repo.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import type { Base } from '../../contract/result.ts';
 import { baseNotFound } from '../git/base.ts';
 import { deepen, fetchMissingFiles } from '../git/complete.ts';
@@ -26,6 +29,14 @@ import type { Executor } from './executor.ts';
 
 /** A linked worktree of a checkout that is already on the worker's host. */
 export const worktree: Executor = {
+  async origin(run) {
+    if (run.record.origin !== undefined) return run.record.origin;
+    const repo = await open(run);
+    const url = await repo.repository.ask(['config', '--get', 'remote.origin.url']);
+    // The user of a web address may be a token.
+    return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
+  },
+
   async reserve(run) {
     const repo = await open(run);
     await headOf(repo);
@@ -160,8 +171,8 @@ async function look(run: Run, repo: UserRepository): Promise<Sighting> {
 }
 
 async function include(run: Run, repo: UserRepository): Promise<void> {
-  const { pr, trusted, include: patterns } = run.request;
-  if (pr !== undefined && !trusted) {
+  const { trusted, include: patterns } = run.request;
+  if (isPullRequest(run.request) && !trusted) {
     if (patterns?.length)
       run.warn('Nothing was copied in: a pull request gets no ignored files unless it is `trusted`.');
     return;

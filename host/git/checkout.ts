@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { isRemade, markWorkspace, type Run } from '../runs/run.ts';
 import { readRefs } from './git.ts';
@@ -27,7 +28,7 @@ export async function checkOut(run: Run, branch: string, head: string, isRedone:
     await repository.run(['stash', 'apply', '--quiet', run.own.preparedEdits], options);
 
   const set = (key: string, value: string) => repository.run(['config', '--replace-all', key, value]);
-  if (request.pr !== undefined) await set('remote.origin.pushurl', READ_ONLY_URL);
+  if (isPullRequest(request)) await set('remote.origin.pushurl', READ_ONLY_URL);
   else if (request.branch !== undefined) {
     await set(`branch.${branch}.remote`, 'origin');
     await set(`branch.${branch}.merge`, ref);

@@ -16,7 +16,9 @@ export async function deepen(run: Run, path: string, { head, base }: Checkout): 
     // A merge base that is found too early can be the wrong one. It is right once neither side runs into a cut.
     const apart = new Set((await repository.run(['rev-list', `${base.commit}...${head}`])).split('\n'));
     if (!cuts.some((commit) => apart.has(commit))) return;
-    await repository.reach(run.request.repo, [...FETCH, stride, 'origin', base.commit, head]);
+    // A contribution's own commits came whole from its source, and origin may lack them.
+    const tips = [base.commit, ...(run.request.contribution ? [] : [head])];
+    await repository.reach(run.request.repo, [...FETCH, stride, 'origin', ...tips]);
   }
 }
 

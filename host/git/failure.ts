@@ -1,8 +1,10 @@
+import { HELPER_PREFIX } from '../../agentctl/protocol.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
 import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';
 import type { Ran } from '../../system/machine.ts';
+import { SOURCE_HINT } from '../credentials/sources.ts';
 
 const REFUSED =
   /Authentication failed|could not read (?:Username|Password)|Permission denied \(|returned error: 40[13]|Access denied|Host key verification failed|credentials for .* not found|Authorization error/i;
@@ -11,6 +13,8 @@ const UNREACHABLE =
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
 export const DAMAGED =
   /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
+/** This line would quote the helper's configuration. */
+const TOLD_TO_QUIT = /credential helper .* told us to quit/;
 const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
 
 /** A git command that failed. */
@@ -25,13 +29,18 @@ export interface GitContext {
   failsAs: FailureCode;
   isRemote: boolean;
   secrets: string[];
+  /** Where managed tokens come from, in words. */
+  source?: string;
 }
 
 /** Sorts a failed git command into a kind that says what to do. */
-export function gitFailure({ status, stderr }: Ran, { what, failsAs, isRemote, secrets }: GitContext): GitFailure {
+export function gitFailure(
+  { status, stderr }: Ran,
+  { what, failsAs, isRemote, secrets, source }: GitContext,
+): GitFailure {
   const lines = withoutUser(mask(stderr, secrets))
     .split(/[\r\n]+/)
-    .filter((line) => line.trim() !== '' && !PROGRESS.test(line));
+    .filter((line) => line.trim() !== '' && !PROGRESS.test(line) && !TOLD_TO_QUIT.test(line));
   const output = lastLines(lines.join('\n'));
   if (status === 'missing') {
     return new GitFailure(failsAs, `git could not be started: ${output}`, {
@@ -45,6 +54,17 @@ export function gitFailure({ status, stderr }: Ran, { what, failsAs, isRemote, s
 
   const reason = lines.find((line) => /^(?:fatal|error): /.test(line)) ?? lines.at(-1) ?? `it ended with ${status}`;
   const message = `${what} failed: ${shorten(reason.replace(/^(?:fatal|error): /, ''), 400)}`;
+  const refusal = source === undefined ? undefined : helpersRefusal(output);
+  if (refusal !== undefined)
+    return new GitFailure('AUTH_FAILED', `${what} failed: ${refusal}`, { hint: SOURCE_HINT, output });
+  // A forge answers "not found" to a token that may not see the repository.
+  if (source !== undefined && (REFUSED.test(output) || /repository '.*' not found/.test(output))) {
+    const hint = 'Check the address, and that the token has the right to this on that repository.';
+    return new GitFailure('AUTH_FAILED', `${message.replace(/\.?$/, '.')} Tokens come from ${source}.`, {
+      hint,
+      output,
+    });
+  }
   if (isRemote && REFUSED.test(output)) {
     const hint =
       "Check the address, and that the worker's user can fetch from it without a prompt: through a credential helper, or SSH with a known host key.";
@@ -53,6 +73,14 @@ export function gitFailure({ status, stderr }: Ran, { what, failsAs, isRemote, s
   const failure = new GitFailure(failsAs, message, { hint: hintFor(output, isRemote), output });
   failure.isDamage = status === 'killed' || DAMAGED.test(output);
   return failure;
+}
+
+/** Why the managed helper gave git nothing, where some output tells of that. */
+export function helpersRefusal(output: string): string | undefined {
+  return output
+    .split('\n')
+    .find((line) => line.startsWith(HELPER_PREFIX))
+    ?.slice(HELPER_PREFIX.length);
 }
 
 function hintFor(output: string, isRemote: boolean): string {

@@ -1,4 +1,5 @@
 import { splitZ, type Repository } from './git.ts';
+import { gitQuoted } from './settings.ts';
 
 /** The filters other than LFS that a repository's own configuration has, such as git-crypt. */
 async function otherFilters(repository: Repository): Promise<string[]> {
@@ -30,7 +31,7 @@ export async function filteredAmong(
 /** The id of each file's bytes as they are on disk. */
 export async function rawHashes(repository: Repository, paths: string[]): Promise<[path: string, hash: string][]> {
   if (paths.length === 0) return [];
-  const input = paths.map((path) => `"${path.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"\n`).join('');
+  const input = paths.map((path) => `${gitQuoted(path)}\n`).join('');
   const hashes = (await repository.run(['hash-object', '--no-filters', '--stdin-paths'], { input })).split('\n');
   return paths.map((path, index) => [path, hashes[index] ?? '']);
 }

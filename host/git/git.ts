@@ -1,7 +1,9 @@
 import { join } from 'node:path';
+import type { Kit } from '../../agentctl/protocol.ts';
 import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
+import { withHelper } from '../credentials/managed.ts';
 import { secretsIn, select } from '../environment.ts';
 import { gitFailure } from './failure.ts';
 import { configArguments, gitEnvironment, identityEnvironment, WORKER_MARKER } from './settings.ts';
@@ -14,6 +16,10 @@ export interface GitOptions {
   /** How long a remote may be silent. */
   stallMs?: number;
   onProgress?: (text: string) => void;
+  /** Where credentials are managed: the helper that takes the place of the host's, and its source in words. */
+  managed?: () => Promise<{ kit: Kit; source: string } | undefined>;
+  /** What is masked in a failure. Default: the secrets in the machine's environment. */
+  secrets?: () => string[];
 }
 
 export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
@@ -49,7 +55,9 @@ type Habits = Record<string, string> & { 'core.excludesFile': string };
 export type Git = ReturnType<typeof createGit>;
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
-export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, onProgress }: GitOptions) {
+export function createGit(machine: Machine, settings: GitOptions) {
+  const { failsAs, signal, marker, stallMs, onProgress, secrets = () => secretsIn(machine.env) } = settings;
+
   function at({ gitDir, workTree, env, config }: Place): Repository {
     // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
     const location = [
@@ -66,11 +74,13 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
       tolerates?: (status: number) => boolean,
     ) {
       const isRemote = remote !== undefined;
+      const managed = isRemote ? await settings.managed?.() : undefined;
+      const surroundings = gitEnvironment(machine.env, isRemote);
       const ran = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
         env: {
-          ...gitEnvironment(machine.env, isRemote),
+          ...(managed ? withHelper(surroundings, managed.kit) : surroundings),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
           ...env,
@@ -84,8 +94,14 @@ export function createGit(machine: Machine, { failsAs, signal, marker, stallMs, 
       const isSuccess = ran.status === 0 && !options.failsOn?.test(ran.stderr);
       if (isSuccess || (typeof ran.status === 'number' && tolerates?.(ran.status)))
         return { isSuccess, output: ran.stdout.replace(/\n$/, '') };
-      const what = `git ${args[0] ?? ''}${isRemote ? ` of ${remote}` : ''}`;
-      throw gitFailure(ran, { what, failsAs: options.failsAs ?? failsAs, isRemote, secrets: secretsIn(machine.env) });
+      const what = `git ${args[0] ?? ''}${isRemote ? ` ${args.includes('push') ? 'to' : 'of'} ${remote}` : ''}`;
+      throw gitFailure(ran, {
+        what,
+        failsAs: options.failsAs ?? failsAs,
+        isRemote,
+        secrets: secrets(),
+        source: managed?.source,
+      });
     }
 
     return {

@@ -1,9 +1,10 @@
 import { delimiter, join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Run } from '../runs/run.ts';
-import { splitZ } from './git.ts';
+import { splitZ, type Repository } from './git.ts';
 
 const failsAs = 'LFS_FAILED';
 
@@ -23,8 +24,27 @@ export async function lfsFilter(machine: Machine): Promise<Record<string, string
   return found.some(Boolean) ? FILTER : {};
 }
 
+/** An address as git-lfs takes it in place of a remote's name. */
+export function lfsRemote(url: string): string {
+  return url.startsWith('/') ? pathToFileURL(url).href : url;
+}
+
+/** The ids of the LFS files that one commit or tree has, and another lacks. */
+export async function newLfsObjects(repository: Repository, from: string, to: string): Promise<string[]> {
+  const pointers = await repository.run(['diff-tree', '-r', '--patch', '-G^oid sha256:', from, to]);
+  return [...new Set(pointers.match(/(?<=^\+oid sha256:)[\da-f]{64}$/gm))];
+}
+
+export function lfsObjectPath(gitDir: string, oid: string): string {
+  return join(gitDir, 'lfs/objects', oid.slice(0, 2), oid.slice(2, 4), oid);
+}
+
 /** Replaces the LFS pointers in a checkout with their files. `ownsConfig`: its configuration is Slipway's to write. */
-export async function checkOutLfs({ git, machine, request }: Run, folder: string, ownsConfig: boolean): Promise<void> {
+export async function checkOutLfs(
+  { git, machine, request, workspace }: Run,
+  folder: string,
+  ownsConfig: boolean,
+): Promise<void> {
   const repository = git.checkout(folder);
   const files = splitZ(await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']));
   if (files.length === 0) return;
@@ -48,6 +68,8 @@ export async function checkOutLfs({ git, machine, request }: Run, folder: string
   if (ownsConfig) await repository.run(['lfs', 'install', '--local', '--skip-repo'], { failsAs });
   // Without an origin, git-lfs is content when it has every object already.
   const hasOrigin = (await repository.ask(['config', '--get', 'remote.origin.url'])) !== undefined;
-  await repository.reach(request.repo, ['lfs', 'fetch', ...(hasOrigin ? ['origin', 'HEAD'] : [])], options);
+  const source = folder === workspace ? request.contribution?.sourceUrl : undefined;
+  const from = source === undefined ? hasOrigin && 'origin' : lfsRemote(source);
+  await repository.reach(source ?? request.repo, ['lfs', 'fetch', ...(from ? [from, 'HEAD'] : [])], options);
   await repository.run(['lfs', 'checkout'], options);
 }

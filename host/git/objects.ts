@@ -1,5 +1,7 @@
 import { join } from 'node:path';
+import type { Machine } from '../../system/machine.ts';
 import type { Repository } from './git.ts';
+import { gitQuoted } from './settings.ts';
 
 /**
  * Writes what `revisions` reach, in `from`, as one pack into the repository `to`. Unlike a fetch it starts no git in
@@ -12,7 +14,6 @@ export async function sendObjects(from: Repository, to: string, revisions: strin
     '--revs',
     '--non-empty',
     '--delta-base-offset',
-
     join(to, 'objects/pack/pack'),
   ];
   await from.run(args, { input: `${revisions.join('\n')}\n` });
@@ -20,6 +21,12 @@ export async function sendObjects(from: Repository, to: string, revisions: strin
 
 /** The variable by which git also reads these repositories' objects. */
 export function alsoReading(gitDirs: string[]) {
-  const quote = (path: string) => `"${path.replace(/["\\]/g, '\\$&')}"`;
-  return { GIT_ALTERNATE_OBJECT_DIRECTORIES: gitDirs.map((gitDir) => quote(join(gitDir, 'objects'))).join(':') };
+  const folders = gitDirs.map((gitDir) => gitQuoted(join(gitDir, 'objects')));
+  return { GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(':') };
+}
+
+/** Has a repository read these others' objects, for good. */
+export function readFrom(machine: Machine, gitDir: string, lenders: string[]): Promise<void> {
+  const lines = lenders.map((lender) => `${gitQuoted(join(lender, 'objects'))}\n`);
+  return machine.write(join(gitDir, 'objects/info/alternates'), lines.join(''));
 }

@@ -11,7 +11,7 @@ import type { Run } from '../runs/run.ts';
 import { fetchFromStore } from '../snapshots/restore.ts';
 import { GitFailure } from './failure.ts';
 import { hasCommit, readRefs, type Repository } from './git.ts';
-import { branchSource, FETCH, fetchArguments, selectionOf, type Selection } from './selection.ts';
+import { branchSource, expectedSha, FETCH, fetchArguments, selectionOf, type Selection } from './selection.ts';
 
 const POLL_MS = 1000;
 
@@ -46,7 +46,7 @@ async function awaitCommit(
   for (;;) {
     const { base, branch, head } = await look();
     if (record.checkout) return { branch, base, head: await fetchRecorded(run, path, record.checkout.head, base) };
-    if (head?.startsWith(request.expectSha ?? '')) return { branch, base, head };
+    if (head?.startsWith(expectedSha(request))) return { branch, base, head };
     if (Date.now() >= deadline)
       throw head === undefined ? await refNotFound(run, path, selection) : mismatch(run, selection, head);
     await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
@@ -55,7 +55,9 @@ async function awaitCommit(
 
 /** Fetches the base and the selection, and says where each is now, and the selection's local branch. */
 export async function lookAtOrigin({ request }: Run, repository: Repository, branch: string, selection: Selection) {
-  await repository.reach(request.repo, fetchArguments('origin', [branchSource(branch), ...selection.sources]));
+  const { from, sources } = selection;
+  await repository.reach(request.repo, fetchArguments('origin', [branchSource(branch), ...(from ? [] : sources)]));
+  if (from) await repository.reach(from, fetchArguments(from, sources));
   return readFetched(repository, branch, selection);
 }
 
@@ -79,11 +81,12 @@ export async function readFetched(repository: Repository, branch: string, select
 
 /** A launch that had a checkout stays on its commit, wherever the ref has gone since. */
 async function fetchRecorded(run: Run, path: string, head: string, base: Base): Promise<string> {
-  const { repo } = run.request;
+  const source = run.request.contribution?.sourceUrl;
+  const repo = source ?? run.request.repo;
   const repository = run.git.checkout(path);
   if ((await hasCommit(repository, head)) || (await fetchFromStore(run, path, head, base.commit))) return head;
   try {
-    await repository.reach(repo, [...FETCH, 'origin', head]);
+    await repository.reach(repo, [...FETCH, '--', source ?? 'origin', head]);
     return head;
   } catch (error) {
     if (!(error instanceof GitFailure) || error.code === 'AUTH_FAILED') throw error;
@@ -97,10 +100,15 @@ async function fetchRecorded(run: Run, path: string, head: string, base: Base): 
 async function refNotFound(
   { request, git }: Run,
   where: string,
-  { sources, description }: Selection,
+  { sources, description, from }: Selection,
 ): Promise<LaunchFailure> {
   const { repo, pr, timeouts } = request;
   const waited = milliseconds(timeouts.ref) > 0 ? ` within ${timeouts.ref}` : '';
+  if (from) {
+    return new LaunchFailure('REF_NOT_FOUND', `${from} has no ${description}${waited}.`, {
+      hint: "Check the contribution's sourceUrl and headBranch. Its author may have deleted the branch.",
+    });
+  }
   const path = pr === undefined || request.executor === 'worktree' ? undefined : localPath(repo);
   const forge = path === undefined ? undefined : await git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
   const names =
@@ -122,7 +130,7 @@ async function refNotFound(
 
 function mismatch({ request }: Run, selection: Selection, head: string): LaunchFailure {
   const description = selection.isChosen ? selection.description : 'the base';
-  return new LaunchFailure('HEAD_MISMATCH', `Expected ${request.expectSha ?? ''}, but ${description} is at ${head}.`, {
+  return new LaunchFailure('HEAD_MISMATCH', `Expected ${expectedSha(request)}, but ${description} is at ${head}.`, {
     hint: 'It may have been pushed to since: launch the new commit. If the ref lags behind its event, set timeouts.ref.',
   });
 }

@@ -1,5 +1,7 @@
+import { repoIdentity } from '../../contract/repo.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
+import { shortHash } from '../../system/home.ts';
 
 /** A ref of origin, and the name under which it is kept here. */
 export interface Source {
@@ -12,6 +14,8 @@ export interface Selection {
   branch: string;
   /** Where its commit may be, in order of preference. */
   sources: Source[];
+  /** The repository that has those refs, where it is not origin. */
+  from?: string;
   /** Whether the caller chose it. If not, a missing source is no failure. */
   isChosen: boolean;
   description: string;
@@ -20,11 +24,24 @@ export interface Selection {
 /** A fetch that shows its progress, and touches no ref but those that it names. */
 export const FETCH = ['fetch', '--progress', '--no-tags', '--no-write-fetch-head'];
 
-type Selecting = Pick<LaunchRequest, 'pr' | 'branch' | 'forge'>;
+type Selecting = Pick<LaunchRequest, 'pr' | 'branch' | 'forge' | 'contribution' | 'expectSha'>;
 
 /** What a launch checks out. Only the typed fields decide it. */
 export function selectionOf(id: string, request: Selecting): Selection {
-  const { pr, branch } = request;
+  const { pr, branch, contribution } = request;
+  if (contribution) {
+    const { sourceUrl, headBranch } = contribution;
+    const remote = `refs/heads/${headBranch}`;
+    return {
+      branch: branch ?? headBranch,
+      sources: [
+        { remote, local: `refs/slipway/contributions/${shortHash(`${repoIdentity(sourceUrl)} ${remote}`)}/head` },
+      ],
+      from: sourceUrl,
+      isChosen: true,
+      description: `branch ${quoted(headBranch)}`,
+    };
+  }
   if (pr !== undefined) {
     return {
       branch: branch ?? `pr-${pr}`,
@@ -42,12 +59,17 @@ export function selectionOf(id: string, request: Selecting): Selection {
   };
 }
 
+/** What the selection's commit must start with. */
+export function expectedSha({ expectSha = '', contribution }: Selecting): string {
+  return contribution && contribution.headSha.length > expectSha.length ? contribution.headSha : expectSha;
+}
+
 export function branchSource(branch: string): Source {
   return { remote: `refs/heads/${branch}`, local: `refs/remotes/origin/${branch}` };
 }
 
-export function pullSources({ pr, forge }: Selecting): Source[] {
-  if (pr === undefined) return [];
+export function pullSources({ pr, forge, contribution }: Selecting): Source[] {
+  if (pr === undefined || contribution) return [];
   const kinds = { github: ['pull'], gitlab: ['merge-requests'], any: ['pull', 'merge-requests'] }[forge ?? 'any'];
   return kinds.map((kind) => ({ remote: `refs/${kind}/${pr}/head`, local: `refs/slipway/${kind}/${pr}/head` }));
 }

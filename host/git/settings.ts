@@ -66,7 +66,11 @@ export function identityEnvironment({ name, email } = { name: 'Slipway', email: 
 
 /** A section of a git configuration file, with its values quoted. */
 export function configSection(name: string, subsection: string | undefined, values: Record<string, string>): string {
-  const quote = (text: string) => `"${text.replace(/["\\]/g, '\\$&')}"`;
-  const lines = Object.entries(values).map(([key, value]) => `\t${key} = ${quote(value)}\n`);
-  return `[${name}${subsection === undefined ? '' : ` ${quote(subsection)}`}]\n${lines.join('')}`;
+  const lines = Object.entries(values).map(([key, value]) => `\t${key} = ${gitQuoted(value)}\n`);
+  return `[${name}${subsection === undefined ? '' : ` ${gitQuoted(subsection)}`}]\n${lines.join('')}`;
+}
+
+/** A value or a path as git reads it in double quotes. */
+export function gitQuoted(text: string): string {
+  return `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
 }

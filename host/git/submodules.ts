@@ -1,10 +1,15 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { onForge, urlOf, webAddressOf } from '../../contract/forge.ts';
+import { repoIdentity } from '../../contract/repo.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
+import { isManaged } from '../credentials/policy.ts';
 import type { Run } from '../runs/run.ts';
 import { GitFailure } from './failure.ts';
 import { isBehindLink } from './folders.ts';
 import { hasCommit, objectFormatOf, splitZ, type Repository } from './git.ts';
+import { listedSubmodules } from './listed-submodules.ts';
 import { branchSource, FETCH, fetchArguments } from './selection.ts';
 import { listGitlinks } from './working-tree.ts';
 
@@ -74,7 +79,8 @@ async function folderFor({ machine }: Run, parent: string, { path }: Submodule):
   return join(parent, path);
 }
 
-async function checkOutOne({ git, machine }: Run, folder: string, url: string, { path, commit }: Submodule) {
+async function checkOutOne(run: Run, folder: string, url: string, { path, commit }: Submodule) {
+  const { git, machine } = run;
   const repository = git.checkout(folder);
   if (
     !(await machine.kindOf(join(folder, '.git', 'config'))) &&
@@ -88,12 +94,12 @@ async function checkOutOne({ git, machine }: Run, folder: string, url: string, {
   });
 
   const what = `the submodule ${quoted(path)}`;
+  const options = { ...FROM_A_REPOSITORY, config: await waysTo(run, url) };
   try {
     if (!(await hasCommit(repository, commit))) {
-      await repository.reach(what, fetchArguments('origin', [branchSource('')]), FROM_A_REPOSITORY);
+      await repository.reach(what, fetchArguments('origin', [branchSource('')]), options);
     }
-    if (!(await hasCommit(repository, commit)))
-      await repository.reach(what, [...FETCH, 'origin', commit], FROM_A_REPOSITORY);
+    if (!(await hasCommit(repository, commit))) await repository.reach(what, [...FETCH, 'origin', commit], options);
   } catch (error) {
     if (!(error instanceof GitFailure)) throw error;
     throw LaunchFailure.from({ ...error.toJSON(), hint: `${error.hint ?? ''} ${HINT}` });
@@ -102,6 +108,19 @@ async function checkOutOne({ git, machine }: Run, folder: string, url: string, {
     failsAs,
     env: { GIT_LFS_SKIP_SMUDGE: '1' },
   });
+}
+
+/** A pull request can name any address as a submodule, and so have someone else's private code put in its workspace. */
+async function waysTo(run: Run, url: string): Promise<Record<string, string>> {
+  const { request, record } = run;
+  const web = webAddressOf(url);
+  // Over HTTPS the broker decides.
+  if (isManaged(run) && web && web.host === onForge(record.origin ?? '')?.host) {
+    return onForge(url) ? {} : { [`url.${urlOf(web)}.git.insteadOf`]: url };
+  }
+  if (!isPullRequest(request) || request.trusted) return {};
+  const isListed = (await listedSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url));
+  return isListed ? {} : { 'credential.helper': '', 'protocol.ssh.allow': 'never' };
 }
 
 const HINT = '--no-submodules (submodules: false) launches without submodules.';

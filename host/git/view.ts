@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { gitFoldersOf } from './folders.ts';
 import { objectFormatOf, splitZ, type Repository, type Tools } from './git.ts';
 import { lfsFilter } from './lfs.ts';
+import { readFrom } from './objects.ts';
 
 /** A checkout, seen through a git directory of Slipway's own. */
 export interface View {
@@ -14,10 +15,7 @@ export interface View {
 /** Makes an empty git directory that reads other repositories' objects, and writes only its own. */
 export async function borrowObjects({ git, machine }: Tools, gitDir: string, lenders: string[], anyObject: string) {
   await git.outside.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(anyObject), gitDir]);
-  await machine.write(
-    join(gitDir, 'objects/info/alternates'),
-    lenders.map((lender) => `${join(lender, 'objects')}\n`).join(''),
-  );
+  await readFrom(machine, gitDir, lenders);
 }
 
 /**

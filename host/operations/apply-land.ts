@@ -7,7 +7,7 @@ import { GitFailure } from '../git/failure.ts';
 import { filteredAmong } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { readRefs, type Repository } from '../git/git.ts';
-import { lfsFilter } from '../git/lfs.ts';
+import { lfsFilter, lfsObjectPath, newLfsObjects } from '../git/lfs.ts';
 import { sendObjects } from '../git/objects.ts';
 import { reopenView } from '../git/view.ts';
 import type { Run } from '../runs/run.ts';
@@ -145,11 +145,8 @@ async function copyLfsObjects(
 ): Promise<void> {
   const { machine } = run;
   if (!(await machine.kindOf(join(storePath(run), 'lfs/objects')))) return;
-  const pointers = await scratch.run(['diff-tree', '-r', '--patch', '-G^oid sha256:', from, to]);
-  for (const [, oid = ''] of pointers.matchAll(/^\+oid sha256:([\da-f]{64})$/gm)) {
-    const [source, target] = [storePath(run), repo.common].map((gitDir) =>
-      join(gitDir, 'lfs/objects', oid.slice(0, 2), oid.slice(2, 4), oid),
-    ) as [string, string];
+  for (const oid of await newLfsObjects(scratch, from, to)) {
+    const [source, target] = [lfsObjectPath(storePath(run), oid), lfsObjectPath(repo.common, oid)];
     if (!(await machine.kindOf(source)) || (await machine.kindOf(target))) continue;
     await machine.copy(source, `${target}.new`);
     await machine.move(`${target}.new`, target);

@@ -1,35 +1,18 @@
-import { join } from 'node:path';
-import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { Applied, ApplyOptions } from '../../contract/operations.ts';
-import type { Failure } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
-import { readText, writeDurably } from '../../system/files.ts';
 import { changedFiles } from '../git/working-tree.ts';
 import type { Host } from '../host.ts';
 import type { Run } from '../runs/run.ts';
 import { capFiles } from '../snapshots/capture.ts';
 import { findCheckout, land } from './apply-land.ts';
 import { findTarget, planApply, type ApplyPlan } from './apply-plan.ts';
-import { verify } from './apply-verify.ts';
-import { claimLaunch, noSnapshot, openEndedRun, type Operation } from './claim.ts';
+import { noSnapshot, type Operation } from './claim.ts';
+import { gitDirIn, once, performOperation } from './stages.ts';
+import { verify } from './verify.ts';
 
 /** Takes a launch's snapshot into a checkout: as one commit, or into its files. On any failure it changes nothing. */
 export function applyLaunch(host: Host, operation: Operation, options: ApplyOptions): Promise<Applied> {
-  return claimLaunch(host, operation, async (signal) => {
-    const run = openEndedRun(host, await host.records.require(operation.id), signal, 'APPLY_FAILED');
-    const folder = join(run.scratch, 'operations', operation.operationId);
-    const outcome = await once<{ applied: Applied } | { failure: Failure }>(folder, 'outcome', async () => {
-      try {
-        return { applied: await apply(run, options, operation, folder) };
-      } catch (error) {
-        signal.throwIfAborted();
-        return { failure: toFailure(error, 'APPLY_FAILED') };
-      }
-    });
-    await Promise.all(['git', 'verify'].map((name) => run.machine.remove(join(folder, name))));
-    if ('failure' in outcome) throw LaunchFailure.from(outcome.failure);
-    return outcome.applied;
-  });
+  return performOperation(host, operation, 'APPLY_FAILED', (run, folder) => apply(run, options, operation, folder));
 }
 
 async function apply(run: Run, options: ApplyOptions, { operationId }: Operation, folder: string): Promise<Applied> {
@@ -37,7 +20,7 @@ async function apply(run: Run, options: ApplyOptions, { operationId }: Operation
   const { snapshot } = record;
   if (!snapshot || record.workspace?.isUnsaved) throw noSnapshot(record);
   const repo = await findTarget(run, options);
-  const gitDir = join(folder, 'git');
+  const gitDir = gitDirIn(folder);
 
   const inTurn = async () => {
     const { branch, from, to } = await once<ApplyPlan>(folder, 'plan', async () => {
@@ -48,7 +31,14 @@ async function apply(run: Run, options: ApplyOptions, { operationId }: Operation
     if (to !== undefined) {
       const change = { branch, from, to, gitDir };
       if (options.verify !== undefined)
-        await verify(run, repo, change, { command: options.verify, folder, operationId });
+        await verify(run, {
+          command: options.verify,
+          commit: to,
+          historyOf: repo.common,
+          folder,
+          operationId,
+          verb: 'applied',
+        });
       // Once files have begun to move, they would look like something in the way.
       const { checkout } = await once(folder, 'checkout', async () => ({
         checkout: await findCheckout(run, repo, change, files),
@@ -63,14 +53,4 @@ async function apply(run: Run, options: ApplyOptions, { operationId }: Operation
     return { id, into: repo.path, branch, commit: branch === undefined ? undefined : to, ...capFiles(files), warnings };
   };
   return host.repositories(`apply ${repo.common}`, inTurn, signal);
-}
-
-/** Does a stage once: a second dispatch, after a crash, reads what the first found. */
-async function once<T>(folder: string, stage: string, work: () => Promise<T>): Promise<T> {
-  const path = join(folder, `${stage}.json`);
-  const saved = await readText(path);
-  if (saved !== undefined) return JSON.parse(saved) as T;
-  const value = await work();
-  await writeDurably(path, JSON.stringify(value));
-  return value;
 }

@@ -5,7 +5,7 @@ import { executorOf } from '../executors/executor.ts';
 import { findUncommitted } from '../git/inspect.ts';
 import { withView } from '../git/view.ts';
 import type { Host } from '../host.ts';
-import { lastRun } from '../records/record.ts';
+import { lastRun, takenTrees } from '../records/record.ts';
 import { closeAbandonedRun } from '../runs/close.ts';
 import type { Run } from '../runs/run.ts';
 import { captureTree } from '../snapshots/capture.ts';
@@ -47,7 +47,8 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
 
 /** What would be lost with the workspace, in words. Undefined where nothing would. */
 export async function objectionToRemoval(run: Run): Promise<string | undefined> {
-  const { workspace, applied = [] } = run.record;
+  const { workspace } = run.record;
+  const taken = takenTrees(run.record);
   if (!workspace || workspace.state === 'claimed' || workspace.state === 'removing' || workspace.state === 'removed')
     return undefined;
   const executor = executorOf(run);
@@ -56,14 +57,14 @@ export async function objectionToRemoval(run: Run): Promise<string | undefined> 
   if (workspace.state === 'contested') return 'holds the branch of a conflict';
 
   try {
-    const live = applied.length > 0 ? await captureTree(run) : undefined;
-    const isTaken = applied.some(({ tree }) => tree === live?.tree);
+    const live = taken.length > 0 ? await captureTree(run) : undefined;
+    const isTaken = taken.includes(live?.tree ?? '');
     const { tree, nested } =
       live && isTaken
         ? { tree: undefined, nested: live.omitted }
         : await withView(run, run.workspace, (view) => findUncommitted(run, run.workspace, view));
     if (nested.length > 0) return `holds work in repositories of its own, which no snapshot has: ${firstFew(nested)}`;
-    return tree === undefined ? await executor.objection(run, isTaken) : 'has changes that were not applied';
+    return tree === undefined ? await executor.objection(run, isTaken) : 'has changes that were not applied or pushed';
   } catch (error) {
     run.signal.throwIfAborted();
     return `may hold work, and cannot be read (${messageOf(error)})`;

@@ -16,6 +16,7 @@ const runSchema = z.object({
   logOffset: z.int(),
   /** Settled by `provision`: whether the run makes a checkout or goes on in an earlier run's, and has a setup. */
   plan: z.object({ checkout: z.boolean(), setup: z.boolean() }).optional(),
+  credentials: z.enum(['managed', 'inherit']).optional(),
   /** Settled by `clone`: the base's branch name. */
   base: z.string().optional(),
   /** What a prepare script changed in tracked files, as a stash commit, which a crash in the checkout must not lose. */
@@ -65,6 +66,8 @@ const snapshotRecordSchema = snapshotSchema.extend({
   tree: z.string(),
   /** Where a worktree's HEAD stood. */
   tip: z.string().optional(),
+  /** The latest commit of origin's branch that the agent had pushed or pulled. */
+  published: z.string().optional(),
 });
 
 const appliedSchema = z.object({
@@ -77,12 +80,16 @@ const appliedSchema = z.object({
 export const recordSchema = z.object({
   version: z.literal(RECORD_VERSION),
   id: z.string(),
+  /** Origin's address, as of the first run: a worktree's is in a configuration that the agent can change. */
+  origin: z.string().optional(),
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),
   /** The latest snapshot, and the run that took it. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   applied: z.array(appliedSchema).optional(),
+  /** Each snapshot's tree that was pushed, with the commit at which that left the remote's branch. */
+  pushed: z.array(z.object({ tree: z.string(), commit: z.string() })).optional(),
   runs: z.tuple([runSchema], runSchema),
 });
 
@@ -100,6 +107,11 @@ export function lastRun({ runs }: LaunchRecord): RunRecord {
 
 export function findRun(record: LaunchRecord | undefined, runId: string): RunRecord | undefined {
   return record?.runs.find(({ id }) => id === runId);
+}
+
+/** The trees of the snapshots that were applied or pushed. */
+export function takenTrees({ applied = [], pushed = [] }: LaunchRecord): string[] {
+  return [...applied, ...pushed].map(({ tree }) => tree);
 }
 
 export function resultOf({ id }: LaunchRecord, run: RunRecord) {

@@ -15,7 +15,7 @@ import type { RunKey } from './run.ts';
  * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
  */
 export function admit(host: Host, key: RunKey, order: Order): Promise<Result | undefined> {
-  const checked = checkOrder(key.id, order);
+  const checked = checkOrder(host, key.id, order);
   return host.claims(key.id, () => enter(host, key, checked));
 }
 

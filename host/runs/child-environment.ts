@@ -1,45 +1,54 @@
 import { join } from 'node:path';
+import { isPullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
-import { allowListed, inherited, select, withheld } from '../environment.ts';
+import { NO_HELPER, withGitConfig } from '../credentials/git-config.ts';
+import { withHelper, withShims } from '../credentials/managed.ts';
+import { isManaged, secretsOf } from '../credentials/policy.ts';
+import { allowListed, inherited, select, withheld, withoutForgeLogins } from '../environment.ts';
 import { READ_ONLY_URL } from '../git/checkout.ts';
 import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { configSection } from '../git/settings.ts';
 import type { Run } from './run.ts';
 
-/** What leads git to the host's configuration, and so to its credential helpers and its way of calling ssh. */
-const HOST_GIT_CONFIG = [
-  'HOME',
-  'XDG_CONFIG_HOME',
-  'GIT_CONFIG_GLOBAL',
-  'GIT_SSH',
-  'GIT_SSH_COMMAND',
-  'GIT_SSH_VARIANT',
-];
+/** What leads git to the host's configuration, and so to its proxy, its certificates and its credential helpers. */
+const HOST_GIT_CONFIG = ['HOME', 'XDG_CONFIG_HOME', 'GIT_CONFIG_GLOBAL'];
+const HOST_SSH = ['GIT_SSH', 'GIT_SSH_COMMAND', 'GIT_SSH_VARIANT'];
 
-/** The environment of a launch's scripts and its agent. A pull request is a stranger's code, and gets no credential. */
+/** The environment of every child of a launch: its scripts, its agent, its commands and its terminals. */
 export async function childEnvironment(run: Run): Promise<Environment> {
   const { request, machine, record } = run;
-  const start = request.pr === undefined ? inherited(machine.env) : await strangersEnvironment(run);
-  return {
-    ...start,
+  const own = {
     ...request.env,
+    ...secretsOf(run),
     SLIPWAY_ID: run.id,
     SLIPWAY_WORKSPACE: run.workspace,
     SLIPWAY_HEAD: record.checkout?.head,
     SLIPWAY_BASE: record.checkout?.base.ref,
   };
+  if (isPullRequest(request)) {
+    const env = { ...(await strangersEnvironment(run)), ...own };
+    // A worktree has the user's repository's own settings, which only these outrank.
+    return request.executor === 'worktree' ? withGitConfig(env, [NO_HELPER]) : env;
+  }
+  if (!isManaged(run)) return { ...inherited(machine.env), ...own };
+  const kit = await run.kit();
+  return withShims(withHelper({ ...withoutForgeLogins(inherited(machine.env)), ...own }, kit), kit);
 }
 
-/** What a `prepare` script has on top of that until its gate, so that it can clone. */
-export function cloningEnvironment({ request, machine }: Run): Environment {
-  if (request.pr === undefined) return {};
-  return select(machine.env, (name) => HOST_GIT_CONFIG.includes(name) && !(name in request.env));
+/** What a `prepare` script has instead until its gate, so that it can clone. A child can read all of it later. */
+export async function cloningEnvironment(run: Run): Promise<Environment> {
+  const { request, machine } = run;
+  const env = await childEnvironment(run);
+  if (!isPullRequest(request)) return env;
+  const names = isManaged(run) ? HOST_GIT_CONFIG : [...HOST_GIT_CONFIG, ...HOST_SSH];
+  const cloning = { ...env, ...select(machine.env, (name) => names.includes(name) && !(name in request.env)) };
+  return isManaged(run) ? withHelper(cloning, await run.kit()) : cloning;
 }
 
 /** Tools look in HOME for their logins, so a pull request gets one of its own. */
 async function strangersEnvironment(run: Run): Promise<Environment> {
-  const { machine, scratch, request } = run;
+  const { machine, scratch } = run;
   const home = join(scratch, 'home');
   const config = join(home, '.gitconfig');
   if (!(await machine.kindOf(config))) {
@@ -47,14 +56,7 @@ async function strangersEnvironment(run: Run): Promise<Environment> {
     for (const name of withheld(machine.env))
       run.warn(`${name} holds a password, so a pull request's scripts and agent do not get it.`);
   }
-  // A worktree has the user's repository's own settings, which only these outrank.
-  const noHelper = { GIT_CONFIG_COUNT: '1', GIT_CONFIG_KEY_0: 'credential.helper', GIT_CONFIG_VALUE_0: '' };
-  return {
-    ...allowListed(machine.env),
-    HOME: home,
-    GIT_TERMINAL_PROMPT: '0',
-    ...(request.executor === 'worktree' && noHelper),
-  };
+  return { ...allowListed(machine.env), HOME: home, GIT_TERMINAL_PROMPT: '0' };
 }
 
 async function strangersGitConfig({ machine, git, request, workspace }: Run): Promise<string> {

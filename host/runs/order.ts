@@ -5,12 +5,14 @@ import type { Findings } from '../../contract/result.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import type { Order } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
+import { requireAllowedSecrets } from '../credentials/policy.ts';
 import { EXECUTORS } from '../executors/executor.ts';
+import type { Host } from '../host.ts';
 
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
 
 /** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
-export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
+export function checkOrder(host: Host, id: string, { kind, request }: Order): CheckedOrder {
   const order: CheckedOrder =
     kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
   const { id: given = parseId(id), executor = 'local' } = order.request;
@@ -24,10 +26,11 @@ export function checkOrder(id: string, { kind, request }: Order): CheckedOrder {
       spellingHint(executor, Object.keys(EXECUTORS)),
     );
   }
+  requireAllowedSecrets(host, order.request);
   return order;
 }
 
 /** The part of the result that repeats the request. */
-export function echo({ repo, pr, labels = {}, executor = 'local', dirty }: RequestChanges): Findings {
-  return { repo, pr, labels, executor, dirty };
+export function echo({ repo, pr, labels = {}, executor = 'local', dirty, owner }: RequestChanges): Findings {
+  return { repo, pr, labels, executor, dirty, owner };
 }

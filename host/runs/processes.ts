@@ -1,7 +1,7 @@
 import type { Exit, ProcessSpec } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
-import { secretsIn } from '../environment.ts';
+import { withPathRepair } from '../credentials/managed.ts';
 import { childEnvironment } from './child-environment.ts';
 import type { Run } from './run.ts';
 
@@ -30,14 +30,15 @@ export async function startProcess(
   run: Run,
   { name, argv, env, timeout, hasGate = false, cwd = run.workspace }: Process,
 ) {
+  const whole = { ...(await childEnvironment(run)), PWD: cwd, ...env };
   return run.supervisor.start({
     name,
-    argv,
+    argv: withPathRepair(argv, whole),
     hasGate,
     cwd,
-    env: { ...(await childEnvironment(run)), PWD: cwd, ...env },
+    env: whole,
     log: run.host.home.log(run.id),
-    secrets: secretsIn(run.machine.env),
+    secrets: run.host.secrets(),
     timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),
     graceMs: milliseconds(run.host.config.timing.stopGrace),
   });

@@ -1,11 +1,12 @@
-import { join } from 'node:path';
-import type { Supervisor } from '../../agentctl/protocol.ts';
+import { basename, dirname, join } from 'node:path';
+import type { Kit, Supervisor } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
 import { withDefaults, type FullRequest } from '../../contract/request.ts';
 import type { Findings } from '../../contract/result.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
+import { isManaged, nameSource } from '../credentials/policy.ts';
 import { createGit, type Git } from '../git/git.ts';
 import type { Host } from '../host.ts';
 import { findRun, type Checkout, type LaunchRecord, type RunRecord, type Workspace } from '../records/record.ts';
@@ -29,6 +30,8 @@ export interface Run extends RunKey {
   /** agentctl's folder, in `scratch`. */
   folder: string;
   supervisor: Supervisor;
+  /** Has agentctl install the helper and the shims, once for this step. */
+  kit(): Promise<Kit>;
   /** Aborts when the run is closed, or the worker shuts down. */
   signal: AbortSignal;
   /** What the step adds to the result, whether or not it then fails. */
@@ -55,20 +58,24 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
   const { machine, marker } = host;
   const stallMs = milliseconds(host.config.timing.gitStall);
   const findings: Findings = {};
+  const supervisor = host.supervisors.of(machine, folder, signal);
   let record = first;
-  return {
+  let kit: Promise<Kit> | undefined;
+  const managed = async () => (isManaged(run) ? { kit: await run.kit(), source: nameSource(run) } : undefined);
+  const run: Run = {
     id: record.id,
     runId,
     host,
     request: withDefaults(runIn(record, runId).request),
     machine,
-    git: createGit(machine, { failsAs, signal, marker, stallMs, onProgress }),
+    git: createGit(machine, { failsAs, signal, marker, stallMs, onProgress, managed, secrets: () => host.secrets() }),
     get workspace() {
       return record.workspace?.path ?? host.home.workspace(record.id);
     },
     scratch: host.home.launch(record.id),
     folder,
-    supervisor: host.supervisors.of(machine, folder, signal),
+    supervisor,
+    kit: () => (kit ??= supervisor.equip({ waitMs: milliseconds(host.config.timing.workerWait) })),
     signal,
     findings,
     found: (more) => Object.assign(findings, more),
@@ -85,11 +92,16 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
       });
     },
   };
+  return run;
 }
 
 /** Follows from the ids alone, so that a run can be stopped even when its record cannot be read. */
 export function runFolder(host: Host, { id, runId }: RunKey): string {
   return join(runsFolder(host, id), runId);
+}
+
+export function keyOfFolder(folder: string): RunKey {
+  return { id: basename(dirname(dirname(folder))), runId: basename(folder) };
 }
 
 export function runsFolder(host: Host, id: string): string {
@@ -107,6 +119,11 @@ export function runIn(record: LaunchRecord, runId: string): RunRecord {
 export function checkoutOf({ record }: Run): Checkout {
   if (!record.checkout) throw new Error('The record has no checkout.');
   return record.checkout;
+}
+
+/** The branch of origin that is the launch's to push to, where no pull request is selected. */
+export function ownBranch(run: Run): string {
+  return run.request.branch ?? checkoutOf(run).branch ?? `slipway/${run.id}`;
 }
 
 export function markWorkspace(run: Run, change: Partial<Workspace>): Promise<void> {

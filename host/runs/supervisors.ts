@@ -1,18 +1,18 @@
 import type { Duplex } from 'node:stream';
-import { receive, send, type Answer, type Supervisor } from '../../agentctl/protocol.ts';
+import type { Broker, Supervisor } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { converse, type Ask } from '../../system/conversation.ts';
+import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Machine } from '../../system/machine.ts';
 import { agentctlEnvironment } from '../environment.ts';
 
 export type Supervisors = ReturnType<typeof createSupervisors>;
 
-type Ask = (method: keyof Supervisor, argument: unknown) => Promise<Answer | undefined>;
-
 const MOST_BREAKS = 5;
 
 /** This worker's streams to agentctl: one per folder, opened on first use and again after a break. */
-export function createSupervisors() {
+export function createSupervisors(brokerFor: (folder: string) => Broker) {
   const links = new Map<string, Promise<{ stream: Duplex; ask: Ask }>>();
 
   function linkTo(machine: Machine, folder: string) {
@@ -21,7 +21,10 @@ export function createSupervisors() {
     const forget = () => links.get(folder) === link && links.delete(folder);
     const link = machine.reachAgentctl(folder, agentctlEnvironment(machine.env)).then((stream) => {
       stream.on('close', forget);
-      return { stream, ask: converse(stream) };
+      const { ask, hear } = converse(stream, brokerFor(folder));
+      receive(stream, hear);
+      void ask('attend', null);
+      return { stream, ask };
     });
     link.catch(forget);
     links.set(folder, link);
@@ -54,6 +57,7 @@ export function createSupervisors() {
         awaitGate: call('awaitGate'),
         openGate: call('openGate'),
         awaitExit: call('awaitExit'),
+        equip: call('equip'),
         stop: call('stop'),
       };
     },
@@ -67,26 +71,6 @@ export function createSupervisors() {
       [...links.keys()].forEach(hangUp);
     },
   };
-}
-
-/** Matches answers to questions. When the stream closes, every open question gets `undefined`. */
-function converse(stream: Duplex): Ask {
-  const waiting = new Map<number, (answer?: Answer) => void>();
-  let nextId = 0;
-  receive(stream, (message) => {
-    const answer = message as Answer;
-    waiting.get(answer.id)?.(answer);
-    waiting.delete(answer.id);
-  });
-  stream.on('close', () => {
-    for (const settle of waiting.values()) settle();
-  });
-  return (method, argument) =>
-    new Promise((resolve) => {
-      if (stream.closed) resolve(undefined);
-      waiting.set(++nextId, resolve);
-      send(stream, { id: nextId, method, argument });
-    });
 }
 
 function ignore(): void {

@@ -4,6 +4,8 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { embedsSetup } from '../../contract/placeholders.ts';
 import { repoIdentity, withoutUser } from '../../contract/repo.ts';
 import { shellWord } from '../../contract/text.ts';
+import { SOURCE_HINT } from '../credentials/sources.ts';
+import { helpersRefusal } from '../git/failure.ts';
 import { childEnvironment, cloningEnvironment } from '../runs/child-environment.ts';
 import { expectSuccess } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
@@ -24,9 +26,17 @@ export function hasGate({ request, own }: Run, isFresh = own.plan?.checkout): bo
 /** Runs the prepare script up to its gate, or to its end where it has none, and checks what it made. */
 export async function runPrepare(run: Run): Promise<void> {
   const setupLine = hasGate(run) ? await gateLine(run) : undefined;
-  await startScript(run, 'prepare', { setupLine, env: { ...cloningEnvironment(run), GIT_TERMINAL_PROMPT: '0' } });
+  await startScript(run, 'prepare', {
+    setupLine,
+    env: { ...(await cloningEnvironment(run)), GIT_TERMINAL_PROMPT: '0' },
+  });
   const state = await run.supervisor.awaitGate({ name: 'prepare' });
   if (state.kind !== 'gated') {
+    const output = state.kind === 'exited' && state.exitCode !== 0 ? state.output : '';
+    const refusal = helpersRefusal(output);
+    if (refusal !== undefined) {
+      throw new LaunchFailure('AUTH_FAILED', `The prepare script failed: ${refusal}`, { hint: SOURCE_HINT, output });
+    }
     expectSuccess(run, state, WORDING);
     if (setupLine !== undefined) {
       throw failure(
@@ -52,12 +62,13 @@ export async function runPrepare(run: Run): Promise<void> {
 }
 
 /**
- * What stands for {{repository.setup_script}}: wait until the commit is verified, give up the host's git configuration,
+ * What stands for {{repository.setup_script}}: wait until the commit is verified, give up the means to clone,
  * and run the setup script. It is one line, so that the shell's messages count lines as the author does.
  */
 async function gateLine(run: Run): Promise<string> {
-  const after = await childEnvironment(run);
-  const restore = Object.keys(cloningEnvironment(run)).map((name) => {
+  const [before, after] = [await cloningEnvironment(run), await childEnvironment(run)];
+  const changed = Object.keys(before).filter((name) => before[name] !== after[name]);
+  const restore = changed.map((name) => {
     const value = after[name];
     return value === undefined ? `unset ${name}` : `export ${name}=${shellWord(value)}`;
   });

@@ -1,14 +1,15 @@
 import { join } from 'node:path';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { LIMITS } from '../../contract/request.ts';
+import { isPullRequest, LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { allOf } from '../../system/promises.ts';
 import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
 import { changedSubmodules } from '../git/inspect.ts';
+import { branchSource } from '../git/selection.ts';
 import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from '../git/working-tree.ts';
 import type { SnapshotRecord } from '../records/record.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { checkoutOf, ownBranch, type Run } from '../runs/run.ts';
 import { readyBaseline, setupChanges, untouchedFiltered, withIndex } from './baseline.ts';
 import { inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
 
@@ -38,7 +39,12 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
     };
     const standing =
       run.request.executor === 'worktree' ? run.git.checkout(run.workspace).ask(['rev-parse', 'HEAD']) : undefined;
-    const [commit, files, tip] = await allOf([record(), changedFiles(store, head, tree), standing]);
+    const [commit, files, tip, published] = await allOf([
+      record(),
+      changedFiles(store, head, tree),
+      standing,
+      lastPublished(run),
+    ]);
     const bySetup = await setupChanges(run);
     warn(
       run,
@@ -46,7 +52,7 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
       files.flatMap(({ path }) => (bySetup.has(path) ? [path] : [])),
     );
     const named = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
-    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree, tip };
+    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree, tip, published };
   } catch (error) {
     run.signal.throwIfAborted();
     throw new LaunchFailure('SNAPSHOT_FAILED', `The work could not be recorded: ${messageOf(error)}`, {
@@ -54,6 +60,12 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
       output: error instanceof LaunchFailure ? error.output : undefined,
     });
   }
+}
+
+/** A push merges from there, or it would take the agent's own pushes for someone else's changes. */
+async function lastPublished(run: Run): Promise<string | undefined> {
+  if (isPullRequest(run.request)) return undefined;
+  return run.git.checkout(run.workspace).ask(['merge-base', 'HEAD', branchSource(ownBranch(run)).local]);
 }
 
 /** Few enough for workflow history, however long the names are. */

@@ -3,7 +3,6 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../contract/failure.ts';
 import { mask } from '../../contract/mask.ts';
 import { LIMITS } from '../../contract/request.ts';
-import { secretsIn } from '../environment.ts';
 import type { Run } from '../runs/run.ts';
 
 /** Reads the files that the request asks to have back. One that cannot be had whole is a warning, never a part. */
@@ -14,7 +13,7 @@ export async function readOutputs(run: Run): Promise<void> {
     try {
       const bytes = await readInside(run, path, Math.min(room, LIMITS.outputBytes));
       room -= bytes.length;
-      outputs.set(path, mask(legacyHookDecode(bytes, 'utf-8'), secretsIn(run.machine.env)));
+      outputs.set(path, mask(legacyHookDecode(bytes, 'utf-8'), run.host.secrets()));
     } catch (error) {
       run.warn(`The output ${path} was not read: ${messageOf(error)}.`);
     }

@@ -1,7 +1,8 @@
-import { messageOf } from '../../contract/failure.ts';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { executorOf } from '../executors/executor.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
+import { commandsOf } from '../terminals/command.ts';
 
 /** Removes the workspace at the end of a run, where `keep` allows it. A run that never got one removes none. */
 export async function releaseWorkspace(run: Run): Promise<void> {
@@ -25,6 +26,7 @@ export async function removeWorkspace(run: Run, occasion: string, force: boolean
       if (!force) throw error;
       run.warn(messageOf(error));
     });
+    await run.host.jobs.abort(commandsOf(run.id), new LaunchFailure('NO_WORKSPACE', 'The workspace was removed.'));
     // Half a folder looks like work, so the verdict is written down first.
     await markWorkspace(run, { state: 'removing' });
   }

@@ -6,7 +6,7 @@ import { localMachine } from '../../system/local-machine.ts';
 import { useSandbox } from '../support/sandbox.ts';
 import { linesOf, until } from '../support/wait.ts';
 
-const supervisors = createSupervisors();
+const supervisors = createSupervisors(() => ({ credential: async () => ({ refusal: 'none' }) }));
 afterAll(() => supervisors.hangUpAll());
 const sandbox = useSandbox();
 

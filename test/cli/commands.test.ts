@@ -159,7 +159,7 @@ test.each([
   [['run', '--', 'true'], 'repo: is required'],
   [['run', '--repo', 'github.com/acme/app', '--', 'true'], 'https://github.com/acme/app'],
   [['run', '--repo', '/r', '--env', 'A', '--', 'true'], 'NAME=value'],
-  [['run', '--repo', '/r', '--secret', 'A', '--', 'true'], 'secrets: is not supported'],
+  [['run', '--repo', '/r', '--pr', '7', '--secret', 'A', '--', 'true'], 'secrets: are not given'],
   [['run', '-f', 'missing.yaml'], 'missing.yaml cannot be read'],
   [['run', '--brnch', 'x'], 'Did you mean --branch?'],
   [['stauts'], 'Did you mean status?'],

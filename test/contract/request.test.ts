@@ -8,6 +8,7 @@ import { branchNameProblem, branchOfBase } from '../../contract/refs.ts';
 import { repoIdentity } from '../../contract/repo.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 
+const SOURCE = { sourceUrl: 'https://example.com/fork/app', headBranch: 'fix', headSha: 'abcdef1' };
 const least = { repo: 'https://forge.example/acme/app', agent: { command: ['true'] } };
 const read = (file: string | Buffer) => parseRequest(readDocument(Buffer.from(file), (problem) => new Error(problem)));
 
@@ -50,7 +51,7 @@ agent: { command: [sleep, "1.0", "null"] }
     ['in UTF-16LE', utf16],
     ['in UTF-16BE', Buffer.from(utf16).swap16()],
     ['with comments and a document mark', `# A launch\n---\n${clean.replace('3527', '3527 # the fix')}`],
-    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts:\ncleanup: ~\nsecrets: []\n`],
+    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts:\ncleanup: ~\ngroup: []\n`],
     ['with no quotes', clean.replaceAll('"', '')],
     ['with the number in quotes', clean.replace('3527', '"3527"')],
     ['with a hash sign, in quotes', clean.replace('3527', '"#3527"')],
@@ -123,8 +124,17 @@ describe('a request', () => {
     [{ executor: 'worktree', repo: '/r', prepare: 'true' }, 'prepare', 'worktree has none'],
     [{ executor: 'worktree', repo: '/r', dirty: true, pr: 1 }, 'dirty', 'only one'],
     [{ outputs: ['a/../../b'] }, 'outputs.0', 'inside the workspace'],
-    [{ secrets: ['NPM_TOKEN'] }, 'secrets', 'not supported'],
-    [{ credentials: 'managed' }, 'credentials', 'not supported'],
+    [{ pr: 7, secrets: ['NPM_TOKEN'] }, 'secrets', "stranger's code"],
+    [{ contribution: SOURCE, secrets: ['NPM_TOKEN'] }, 'secrets', "stranger's code"],
+    [
+      { contribution: { ...SOURCE, sourceUrl: 'https://me:word@example.com/a/b' } },
+      'contribution.sourceUrl',
+      'password',
+    ],
+    [{ contribution: { ...SOURCE, headBranch: '--force' } }, 'contribution.headBranch', 'like an option'],
+    [{ contribution: SOURCE, expectSha: 'fffffff' }, 'expectSha', 'differs'],
+    [{ env: { SLIPWAY_LEASE: '/x' } }, 'env.SLIPWAY_LEASE', 'set by Slipway'],
+    [{ group: 'review' }, 'group', 'not supported'],
     [{ agent: { name: 'claude', prompt: 'Fix it' } }, 'agent.name', 'not supported'],
   ])('is refused with its field and the fix (%#)', (more, field, words) => {
     expect(refusalOf(more)).toEqual({ code: 'INVALID_REQUEST', field, text: expect.stringContaining(words) });

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
+import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
 import { LOCAL, SUBJECTS, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
@@ -12,18 +13,6 @@ import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts'
 const site = useSite({ hasWorker: false, timing: { heartbeat: '3s' } });
 afterEach(() => site.killWorker());
 const HOLDING_WORKER = [join(ROOT, 'test/support/holding-worker.js')];
-const STEPS = [
-  'pickHost',
-  'provision',
-  'clone',
-  'fetchRef',
-  'verifyHead',
-  'runSetup',
-  'startAgent',
-  'awaitAgent',
-  'snapshot',
-  'failLaunch',
-];
 const PREPARE = 'git clone --quiet {{repository.clone_url}} .\n{{repository.setup_script}}';
 
 interface Case {
@@ -84,9 +73,9 @@ async function crash(
 
 describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
   test.each([
-    ['before', 'before each step', STEPS],
-    ['unrecorded', "between each step's effect and its record", STEPS.slice(1)],
-    ['after', "between each step's record and its report", STEPS],
+    ['before', 'before each step', STEP_NAMES],
+    ['unrecorded', "between each step's effect and its record", STEP_NAMES.slice(1)],
+    ['after', "between each step's record and its report", STEP_NAMES],
   ])('%s: %s, loses nothing and repeats nothing', async (moment, _, steps) => {
     const held = site.path();
     const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));

@@ -68,6 +68,8 @@ test('an apply, a refused removal, and a gc with its removal', async () => {
   await expect(execute('remove', 'taken')).rejects.toMatchObject({ cause: { type: 'UNSAVED_WORK' } });
   await save('remove-refused', 'taken');
   await execute('apply', 'apply', 'taken', { into });
+  await expect(execute('push', 'push', 'taken', {})).rejects.toMatchObject({ cause: { type: 'PUSH_REFUSED' } });
+  await save('push-refused', 'push');
   expect((await execute('gc', 'gc', { olderThan: '0s', snapshots: true })).removed).toContain('taken');
   for (const [name, id] of Object.entries({ apply: 'apply', gc: 'gc', removed: 'taken' })) await save(name, id);
 });

@@ -4,19 +4,28 @@ import type { Sandbox } from './sandbox.ts';
 /** What the shared suites need to know of an executor. */
 export interface Subject {
   executor: string;
+  /** Whether its processes start from the worker's environment. */
+  isOnHost: boolean;
   /** The request's fields for a launch whose origin is `remote`. */
-  on(sandbox: Sandbox, remote: Remote): { repo: string; executor: string };
+  on(sandbox: Sandbox, remote: Remote & { url?: string }): { repo: string; executor: string };
   /** The branch that the workspace is on, where the selection's local branch would be `name`. */
   branch(id: string, name: string): string;
 }
 
 const ALL: Subject[] = [
-  { executor: 'local', on: (_, remote) => ({ repo: remote.path, executor: 'local' }), branch: (_, name) => name },
+  {
+    executor: 'local',
+    isOnHost: true,
+    on: (_, remote) => ({ repo: remote.url ?? remote.path, executor: 'local' }),
+    branch: (_, name) => name,
+  },
   {
     executor: 'worktree',
+    isOnHost: true,
     on(sandbox, remote) {
       const repo = sandbox.path('checkout');
       git('/', 'clone', '--quiet', '--no-local', remote.path, repo);
+      if (remote.url) git(repo, 'remote', 'set-url', 'origin', remote.url);
       return { repo, executor: 'worktree' };
     },
     branch: (id) => `slipway/${id}`,

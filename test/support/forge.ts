@@ -1,10 +1,13 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
 
 export interface Forge {
   url: string;
+  /** With its port. */
+  host: string;
   /** The bytes that it has sent. */
   sent: number;
   /** The paths that it was asked for. */
@@ -16,18 +19,27 @@ export interface Forge {
   close(): void;
 }
 
+export interface ForgeOptions {
+  tls?: { key: Buffer; cert: Buffer };
+  /** Sees each request first, and returns whether it has answered it. */
+  intercept?(request: IncomingMessage, response: ServerResponse): boolean;
+}
+
 /** Serves the repositories under `root` on loopback, through the real `git http-backend`. */
-export async function startForge(root: string): Promise<Forge> {
-  const server = createServer((request, response) => {
+export async function startForge(root: string, { tls, intercept }: ForgeOptions = {}): Promise<Forge> {
+  const serve = (request: IncomingMessage, response: ServerResponse) => {
     forge.asked.push(request.url ?? '');
-    if (forge.isHanging) return;
+    if (forge.isHanging || intercept?.(request, response)) return;
     if (forge.login && request.headers.authorization !== `Basic ${btoa(forge.login)}`) {
       response.writeHead(401, { 'www-authenticate': 'Basic realm="forge"' }).end();
     } else backend(root, forge, request, response);
-  });
+  };
+  const server = tls ? createTlsServer(tls, serve) : createServer(serve);
   await once(server.listen(0, '127.0.0.1'), 'listening');
+  const host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
   const forge: Forge = {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: `${tls ? 'https' : 'http'}://${host}`,
+    host,
     sent: 0,
     asked: [],
     close: () => server.close().closeAllConnections(),
@@ -42,6 +54,8 @@ function backend(root: string, forge: Forge, request: IncomingMessage, response:
     PATH: process.env.PATH,
     GIT_PROJECT_ROOT: root,
     GIT_HTTP_EXPORT_ALL: '1',
+    // With a user, it takes pushes.
+    REMOTE_USER: 'someone',
     GIT_PROTOCOL: headers['git-protocol'] as string,
     PATH_INFO: decodeURIComponent(pathname),
     QUERY_STRING: search.slice(1),

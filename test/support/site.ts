@@ -16,6 +16,8 @@ export type Draft = Partial<LaunchRequest> & { repo: string };
 interface SiteOptions {
   timing?: ConfigInput['timing'];
   env?: Environment;
+  /** The rest of the worker's configuration. It is asked for just before the first worker starts. */
+  config?: () => ConfigInput | Promise<ConfigInput>;
   /** Default: true. */
   hasWorker?: boolean;
 }
@@ -23,7 +25,7 @@ interface SiteOptions {
 export const sh = (script: string) => ({ command: ['sh', '-ec', script] });
 
 /** A sandbox with a real worker process, on a task queue of its own at the shared Temporal server. */
-export function useSite({ timing, env, hasWorker = true }: SiteOptions = {}) {
+export function useSite({ timing, env, config, hasWorker = true }: SiteOptions = {}) {
   const taskQueue = `test-${randomUUID()}`;
   const address = process.env.TEST_TEMPORAL_ADDRESS;
   let worker: ChildProcess | undefined;
@@ -37,8 +39,9 @@ export function useSite({ timing, env, hasWorker = true }: SiteOptions = {}) {
     await client.connection.close();
   });
   const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...env });
-  writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify({ timing: { stopGrace: '500ms', ...timing } }) });
   beforeAll(async () => {
+    const settings = { ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
+    writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
     client = new Client({ connection: await Connection.connect({ address }) });
     slipway = await connect({ client, env: sandbox.env });
     if (hasWorker) await site.startWorker();
@@ -86,6 +89,14 @@ export function useSite({ timing, env, hasWorker = true }: SiteOptions = {}) {
         const summary = Buffer.from(userMetadata?.summary?.data ?? []).toString();
         return scheduled ? [{ name: scheduled.activityType?.name, summary: JSON.parse(summary) as string }] : [];
       });
+    },
+    /** All of a launch's latest history as text, with its payloads decoded. */
+    async payloads(id: string) {
+      const history = await client.workflow.getHandle(id).fetchHistory();
+      return (
+        (await slipway.get(id).history()) +
+        JSON.stringify(history).replace(/"data":"([^"]*)"/g, (_, data) => atob(data))
+      );
     },
     activityNames: async (id: string) => (await site.activities(id)).map(({ name }) => name),
   };

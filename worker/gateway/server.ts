@@ -1,14 +1,16 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { createServer, ServerResponse, type IncomingMessage } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
+import { WebSocketServer } from 'ws';
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
-import { parseId } from '../../contract/parse-request.ts';
+import { LIMITS } from '../../contract/request.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { runIn } from '../../host/runs/run.ts';
+import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
+import { serveCommand } from './commands.ts';
 import { sendLog } from './log.ts';
 
 export interface Exchange {
@@ -31,15 +33,25 @@ const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> 
   },
 };
 
-/** Serves what is too big for workflow history, to callers that have the token. */
-export async function startGateway(host: Host, token: string) {
+/** Serves what is too big for workflow history, and commands and terminals, to callers that have a token. */
+export async function startGateway(host: Host, tokens: Tokens) {
+  const sockets = new WebSocketServer({ noServer: true, maxPayload: LIMITS.fileBytes });
   const server = createServer((request, response) => {
-    serve(host, token, request, response).catch((error: unknown) => {
-      const failure = toFailure(error);
-      const status = { AUTH_FAILED: 401, LAUNCH_NOT_FOUND: 404, INVALID_REQUEST: 400 }[failure.code as string];
-      // A stream that just ended would be taken for the whole of it.
-      if (response.headersSent) response.destroy();
-      else sendJson(response, status ?? 500, { failure });
+    serve(host, tokens, request, response).catch((error: unknown) => {
+      refuse(response, error);
+    });
+  });
+  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    const upgrade = async () => {
+      const { id, route } = await admitCaller(host, tokens, request);
+      if (id === undefined || route !== 'exec') throw noSuchAddress();
+      sockets.handleUpgrade(request, socket, head, (caller) => void serveCommand(host, id, caller));
+    };
+    socket.on('error', () => socket.destroy());
+    upgrade().catch((error: unknown) => {
+      const response = new ServerResponse(request).on('finish', () => socket.end());
+      response.assignSocket(socket);
+      refuse(response, error);
     });
   });
   const { host: address, port } = host.config.gateway;
@@ -55,32 +67,33 @@ export async function startGateway(host: Host, token: string) {
     url: `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
     close() {
       server.close().closeAllConnections();
+      for (const caller of sockets.clients) caller.terminate();
     },
   };
 }
 
-async function serve(host: Host, token: string, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const digest = (text: string) => createHash('sha256').update(text).digest();
-  if (!timingSafeEqual(digest(request.headers.authorization ?? ''), digest(`Bearer ${token}`))) {
-    throw new LaunchFailure('AUTH_FAILED', "The worker's gateway refused the token.", {
-      hint: "Set SLIPWAY_GATEWAY_TOKEN to the worker's, or to the file gateway-token in its SLIPWAY_HOME.",
-    });
-  }
-  const { pathname, searchParams: query } = new URL(request.url ?? '', 'http://gateway');
-  if (pathname === '/host') {
+async function serve(host: Host, tokens: Tokens, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { id, route: name, query } = await admitCaller(host, tokens, request);
+  if (name === '/host') {
     sendJson(response, 200, { host: host.name, hostId: host.id });
     return;
   }
-  const [, id, name = ''] = /^\/launches\/([^/]+)\/(\w+)$/.exec(pathname) ?? [];
   const route = Object.hasOwn(ROUTES, name) ? ROUTES[name] : undefined;
-  if (!route || request.method !== 'GET')
-    throw new LaunchFailure('INVALID_REQUEST', 'The gateway has no such address.');
+  if (id === undefined || !route || request.method !== 'GET') throw noSuchAddress();
 
   const gone = new AbortController();
   response.on('close', () => {
     gone.abort();
   });
-  await route(host, { id: parseId(id), query, response, signal: gone.signal });
+  await route(host, { id, query, response, signal: gone.signal });
+}
+
+function refuse(response: ServerResponse, error: unknown): void {
+  const failure = toFailure(error);
+  const status = { AUTH_FAILED: 401, LAUNCH_NOT_FOUND: 404, INVALID_REQUEST: 400 }[failure.code as string];
+  // A stream that just ended would be taken for the whole of it.
+  if (response.headersSent) response.destroy();
+  else sendJson(response, status ?? 500, { failure });
 }
 
 function sendJson(response: ServerResponse, status: number, value: unknown): void {

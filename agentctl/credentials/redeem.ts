@@ -1,0 +1,19 @@
+import { connect } from 'node:net';
+import { converse } from '../../system/conversation.ts';
+import { receive } from '../../system/messages.ts';
+import type { Credential, Refusal, Want } from '../protocol.ts';
+
+/** Asks the launch's agentctl, from one of its children. Throws the reason for a refusal. */
+export async function redeem(want: Want): Promise<Credential> {
+  const lease = process.env.SLIPWAY_LEASE;
+  if (!lease) throw new Error('This process belongs to no launch with managed credentials.');
+  const socket = connect(lease);
+  const { ask, hear } = converse(socket, {});
+  receive(socket, hear);
+  const answer = await ask('credential', want);
+  socket.destroy();
+  if (!answer) throw new Error('The launch is out of reach: it has ended, or a sandbox denies its socket.');
+  const value = 'error' in answer ? { refusal: answer.error } : (answer.value as Credential | Refusal);
+  if ('refusal' in value) throw new Error(value.refusal);
+  return value;
+}

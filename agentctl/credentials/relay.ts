@@ -1,0 +1,43 @@
+import { EventEmitter, once } from 'node:events';
+import type { Ask } from '../../system/conversation.ts';
+import { unlessAborted } from '../../system/promises.ts';
+import type { Credential, Refusal, Want } from '../protocol.ts';
+
+export type Relay = ReturnType<typeof createRelay>;
+
+/** Carries the helpers' questions to the worker. Each token that comes back joins `secrets`, to be masked. */
+export function createRelay(secrets: string[]) {
+  const arrivals = new EventEmitter().setMaxListeners(0);
+  let worker: Ask | undefined;
+  let patienceMs = 0;
+
+  async function askWorker(want: Want): Promise<Credential | Refusal> {
+    for (;;) {
+      if (!worker) await once(arrivals, 'worker', { signal: AbortSignal.timeout(patienceMs) });
+      const asked = worker;
+      const answer = await asked?.('credential', want);
+      if (answer) return 'error' in answer ? { refusal: answer.error } : (answer.value as Credential | Refusal);
+      if (worker === asked) worker = undefined;
+    }
+  }
+
+  return {
+    setPatience(ms: number) {
+      patienceMs = ms;
+    },
+    attach(ask: Ask) {
+      worker = ask;
+      arrivals.emit('worker');
+    },
+    async credential(want: Want): Promise<Credential | Refusal> {
+      // A worker that is there but stands still is given up on too. It gives a source less time than this.
+      const answer = await unlessAborted(askWorker(want), AbortSignal.timeout(patienceMs + 60_000)).catch(() => ({
+        refusal: 'The worker is away, so no credential can be had. Try again when it is back.',
+      }));
+      if ('token' in answer && !secrets.includes(answer.token)) {
+        secrets.push(answer.token, Buffer.from(`${answer.username}:${answer.token}`).toString('base64'));
+      }
+      return answer;
+    },
+  };
+}

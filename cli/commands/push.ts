@@ -1,0 +1,32 @@
+import type { Pushed, PushOptions } from '../../client/index.ts';
+import { printable } from '../../contract/text.ts';
+import type { Context } from '../context.ts';
+import { forEach, leaveOnInterrupt } from '../each.ts';
+import { describeFiles, describeWarning, type Paint } from '../format.ts';
+import { readTextFile } from '../read-file.ts';
+
+type Flags = Omit<PushOptions, 'body'> & { bodyFile?: string };
+
+export default async function push(
+  context: Context,
+  id: string,
+  { message, verify, openPr, title, bodyFile }: Flags,
+): Promise<void> {
+  const body = bodyFile === undefined ? undefined : await readTextFile('body', bodyFile);
+  leaveOnInterrupt(context, 'A push');
+  await forEach(context, [id], { act: (launch) => launch.push({ message, verify, openPr, title, body }), describe });
+}
+
+function describe(pushed: Pushed, paint: Paint): string {
+  const { id, remote, branch, commit, pullRequest, warnings } = pushed;
+  const where = `${branch} of ${remote}`;
+  const headline = commit
+    ? `Pushed ${id} to ${where}, as ${commit.slice(0, 12)}.`
+    : `There was nothing of ${id} left to push to ${where}.`;
+  return [
+    printable(headline),
+    ...describeFiles(pushed, paint),
+    ...warnings.map((warning) => describeWarning(warning, paint)),
+    ...(pullRequest ? [printable(pullRequest.url)] : []),
+  ].join('\n');
+}

@@ -1,0 +1,35 @@
+import { createReadStream } from 'node:fs';
+import { decodeText, readDocument } from '../contract/document.ts';
+import { invalidRequest, messageOf } from '../contract/failure.ts';
+import { isMapping } from '../contract/parse.ts';
+import { LIMITS } from '../contract/request.ts';
+
+/** The text of the file that a flag names, or of standard input for `-`. */
+export async function readTextFile(field: string, file: string): Promise<string> {
+  return decodeText(await readBytes(field, file), refusal(field, file));
+}
+
+export async function readRequestFile(file: string): Promise<Record<string, unknown>> {
+  const document = readDocument(await readBytes('file', file), refusal('file', file)) ?? {};
+  if (!isMapping(document)) throw refusal('file', file)('must hold a mapping of fields, such as `repo: …`.');
+  return document;
+}
+
+/** It stops once the file is over the limit. */
+async function readBytes(field: string, file: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
+      chunks.push(chunk);
+      if ((size += chunk.length) > LIMITS.fileBytes) break;
+    }
+  } catch (error) {
+    throw refusal(field, file)(`cannot be read: ${messageOf(error)}`);
+  }
+  return Buffer.concat(chunks);
+}
+
+function refusal(field: string, file: string) {
+  return (problem: string) => invalidRequest(field, `${file === '-' ? 'standard input' : file} ${problem}`);
+}

@@ -1,0 +1,37 @@
+import type { CredentialSource } from '../../contract/config.ts';
+import { messageOf } from '../../contract/failure.ts';
+import type { ForgeRepository } from '../../contract/forge.ts';
+import { shorten } from '../../contract/text.ts';
+
+const CALL_MS = 20_000;
+
+export function nameOf({ path }: ForgeRepository) {
+  const [, owner, repo] = /^([^/]+)\/([^/]+)$/.exec(path) ?? [];
+  if (owner === undefined || repo === undefined) throw new Error(`${path} is not of the form owner/name`);
+  return { owner, repo };
+}
+
+/** GitHub's REST API on a host. */
+export async function githubApi(
+  { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
+  source: CredentialSource | undefined,
+) {
+  const isCloud = /^github\.com$|\.ghe\.com$/.test(host);
+  const address =
+    source?.apiUrl ?? source?.app?.apiUrl ?? (isCloud ? `https://api.${host}` : `${scheme}://${host}/api/v3`);
+  // Loaded late: most workers never need it.
+  const { request } = await import('@octokit/request');
+  const timed: typeof fetch = (url, options) => fetch(url, { ...options, signal: AbortSignal.timeout(CALL_MS) });
+  const baseUrl = address.replace(/\/+$/, '');
+  return request.defaults({ baseUrl, headers: { 'user-agent': 'slipway' }, request: { fetch: timed } });
+}
+
+/** The status of GitHub's answer. Undefined where none came. */
+export function statusOf(error: unknown): number | undefined {
+  return (error as { response?: { status: number } }).response?.status;
+}
+
+export function describeApiError(error: unknown): string {
+  const [status, message] = [statusOf(error), shorten(messageOf(error).replace(/ - https:\S+$/, ''), 300)];
+  return status === undefined ? message : `GitHub answered ${status}, ${message}`;
+}

@@ -1,0 +1,51 @@
+import { basename, delimiter } from 'node:path';
+import { REPAIR_PATH, type Kit } from '../../agentctl/protocol.ts';
+import type { Environment } from '../../system/home.ts';
+import { MANAGED_BLOCK, withGitConfig } from './git-config.ts';
+
+/** Has git ask the launch's helper, and nobody else. */
+export function withHelper(env: Environment, { agentctl, lease }: Kit): Environment {
+  return {
+    ...withGitConfig(env, MANAGED_BLOCK),
+    SLIPWAY_AGENTCTL: agentctl,
+    SLIPWAY_LEASE: lease,
+    // Git reads these after the block, so a helper there would be asked next, and be told to store the token.
+    GIT_CONFIG_PARAMETERS: undefined,
+    // A helper that is missing cannot tell git to give up. Empty, this also outranks core.askPass and SSH_ASKPASS.
+    GIT_ASKPASS: '',
+    GIT_TERMINAL_PROMPT: '0',
+  };
+}
+
+/** Puts the shims first on PATH, and has bash put them back there after a profile has replaced it. */
+export function withShims(env: Environment, { shims, bashEnv, ghConfig }: Kit): Environment {
+  const others = (env.PATH ?? '/usr/bin:/bin')
+    .split(delimiter)
+    .filter((folder) => folder !== shims && folder !== env.SLIPWAY_SHIMS);
+  const isOurs = env.SLIPWAY_SHIMS !== undefined && basename(env.BASH_ENV ?? '') === basename(bashEnv);
+  const earlier = isOurs
+    ? env.SLIPWAY_BASH_ENV
+    : env.BASH_ENV?.replace(
+        /\$(\w+)|\$\{(\w+)\}/g,
+        (_, bare?: string, braced?: string) => env[bare ?? braced ?? ''] ?? '',
+      );
+  return {
+    ...env,
+    PATH: [shims, ...others].join(delimiter).replace(/^([^:]*):$/, '$1'),
+    SLIPWAY_SHIMS: shims,
+    BASH_ENV: bashEnv,
+    SLIPWAY_BASH_ENV: earlier || undefined,
+    GH_CONFIG_DIR: ghConfig,
+  };
+}
+
+/** Only bash reads BASH_ENV. So where the command is `sh -lc SCRIPT`, the script itself begins with the repair. */
+export function withPathRepair(argv: string[], env: Environment): string[] {
+  if (env.SLIPWAY_AGENTCTL === undefined || env.SLIPWAY_SHIMS === undefined) return argv;
+  if (!/^(?:ba|da|a|k|z)?sh$/.test(basename(argv[0] ?? ''))) return argv;
+  const script = argv.findIndex((arg, at) => at > 0 && !/^[-+]/.test(arg) && !/^[-+]\w*[oO]$/.test(argv[at - 1] ?? ''));
+  const flags = argv.slice(1, Math.max(script, 1));
+  const has = (letter: string) => flags.some((flag) => /^-\w+$/.test(flag) && flag.includes(letter));
+  const isLogin = has('l') || flags.includes('--login');
+  return isLogin && has('c') ? argv.with(script, `${REPAIR_PATH}; ${argv[script] ?? ''}`) : argv;
+}

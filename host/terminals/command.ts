@@ -1,0 +1,100 @@
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { basename } from 'node:path';
+import type { Duplex } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Opening } from '../../agentctl/protocol.ts';
+import { milliseconds } from '../../contract/duration.ts';
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { CommandCall } from '../../contract/terminal.ts';
+import type { Environment } from '../../system/home.ts';
+import { send } from '../../system/messages.ts';
+import { unlessAborted } from '../../system/promises.ts';
+import { withPathRepair } from '../credentials/managed.ts';
+import { agentctlEnvironment } from '../environment.ts';
+import type { Host } from '../host.ts';
+import { lastRun, type LaunchRecord } from '../records/record.ts';
+import { childEnvironment } from '../runs/child-environment.ts';
+import { stepsOf } from '../runs/perform.ts';
+import { openRun, runFolder, type Run } from '../runs/run.ts';
+import { stopProcesses } from '../runs/stop.ts';
+
+/** Joins a command's stream of frames to its caller, and settles when either has ended. */
+export type Relay = (stream: Duplex) => Promise<void>;
+
+const LOOK_AGAIN_MS = 50;
+
+/** What the keys of a launch's commands start with, among the host's jobs. */
+export function commandsOf(id: string): string {
+  return `command ${id} `;
+}
+
+/** Runs a command in a launch's workspace: as part of its run while that lasts, and else on its own, with no lease. */
+export function withCommand(host: Host, id: string, call: CommandCall, gone: AbortSignal, relay: Relay): Promise<void> {
+  return host.jobs.join(commandsOf(id) + randomUUID(), async (ended) => {
+    const signal = AbortSignal.any([ended, gone]);
+    const serve = (stream: Duplex) => unlessAborted(relay(stream), signal).finally(() => stream.destroy());
+    // A run that is checking out, or being closed, is waited for.
+    for (; ; await sleep(LOOK_AGAIN_MS, undefined, { signal })) {
+      const record = await host.records.require(id);
+      const { id: runId, end } = lastRun(record);
+      if (end) return withOwnAgentctl(host, record, signal, (run) => open(run, call, true).then(serve));
+      const stream = await joinRun(host, id, runId, call);
+      if (stream) return serve(stream);
+    }
+  });
+}
+
+/** It counts as a step until the command has started, so that a closing run waits for that, and then stops it. */
+function joinRun(host: Host, id: string, runId: string, call: CommandCall): Promise<Duplex | undefined> {
+  return host.jobs.join(stepsOf(runId) + randomUUID(), async (signal) => {
+    const run = openRun(host, await host.records.require(id), runId, { signal, failsAs: 'EXEC_FAILED' });
+    if (run.own.isClosed || !run.own.plan || run.record.workspace?.state !== 'ready') return undefined;
+    return open(run, call, false).catch((error: unknown) => {
+      if (signal.aborted) return undefined;
+      throw error;
+    });
+  });
+}
+
+async function withOwnAgentctl(
+  host: Host,
+  record: LaunchRecord,
+  signal: AbortSignal,
+  use: (run: Run) => Promise<void>,
+) {
+  const folder = runFolder(host, { id: record.id, runId: `command-${randomUUID()}` });
+  const run = openRun(host, record, lastRun(record).id, { signal, failsAs: 'EXEC_FAILED', folder });
+  const { state = 'removed' } = record.workspace ?? {};
+  if (state === 'removed' || state === 'removing' || (await run.machine.kindOf(run.workspace)) !== 'folder') {
+    throw new LaunchFailure('NO_WORKSPACE', `The launch ${record.id} has no workspace any more.`, {
+      hint: `\`slipway resume ${record.id} --keep always -- true\` makes it again.`,
+    });
+  }
+  try {
+    await use(run);
+  } finally {
+    await stopProcesses(host, folder, new AbortController().signal);
+    await run.machine.remove(folder);
+  }
+}
+
+async function open(run: Run, call: CommandCall, isAlone: boolean): Promise<Duplex> {
+  const { machine, workspace, host } = run;
+  const env = { ...(await childEnvironment(run)), PWD: workspace, ...call.env };
+  // The call's own PATH wins, so it is not repaired.
+  const repaired = (argv: string[]) => (call.env?.PATH === undefined ? withPathRepair(argv, env) : argv);
+  const argv = call.command ? repaired(call.command) : await shellOf(run, env);
+  const graceMs = milliseconds(host.config.timing.stopGrace);
+  const stream = await machine.reachAgentctl(run.folder, agentctlEnvironment(machine.env));
+  send(stream, { open: { argv, cwd: workspace, env, size: call.size, graceMs, isAlone } } satisfies Opening);
+  await once(stream, 'readable');
+  return stream;
+}
+
+async function shellOf(run: Run, { SHELL, SLIPWAY_AGENTCTL }: Environment): Promise<string[]> {
+  const shell = SHELL && !/nologin$|false$/.test(SHELL) ? SHELL : '/bin/sh';
+  // An interactive bash reads no BASH_ENV, and ~/.bashrc often sets PATH.
+  const isRepaired = basename(shell) === 'bash' && SLIPWAY_AGENTCTL !== undefined;
+  return isRepaired ? [shell, '--rcfile', (await run.kit()).bashrc] : [shell];
+}

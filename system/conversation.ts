@@ -1,0 +1,51 @@
+import type { Duplex } from 'node:stream';
+import { messageOf } from '../contract/failure.ts';
+import { send } from './messages.ts';
+
+interface Question {
+  id: number;
+  method: string;
+  argument: unknown;
+}
+
+export type Answer = { id: number; value: unknown } | { id: number; error: string };
+
+/** Answers with `undefined` where the stream closes first. */
+export type Ask = (method: string, argument: unknown) => Promise<Answer | undefined>;
+
+/** Questions and answers in both directions on one stream. Each message that arrives is to be given to `hear`. */
+export function converse(stream: Duplex, methods: object): { ask: Ask; hear: (message: object) => void } {
+  const waiting = new Map<number, (answer?: Answer) => void>();
+  let lastId = 0;
+  stream.on('close', () => {
+    for (const settle of waiting.values()) settle();
+  });
+
+  async function answer({ id, method, argument }: Question): Promise<void> {
+    try {
+      const known = methods as Record<string, (argument: unknown) => unknown>;
+      if (!Object.hasOwn(known, method)) throw new Error(`There is no method ${method}.`);
+      send(stream, { id, value: await known[method]?.(argument) });
+    } catch (error) {
+      send(stream, { id, error: messageOf(error) });
+    }
+  }
+
+  return {
+    ask: (method, argument) =>
+      new Promise((resolve) => {
+        if (stream.closed) resolve(undefined);
+        waiting.set(++lastId, resolve);
+        send(stream, { id: lastId, method, argument });
+      }),
+    hear(message) {
+      if ('method' in message) {
+        void answer(message as Question);
+        return;
+      }
+      const { id } = message as Answer;
+      waiting.get(id)?.(message as Answer);
+      waiting.delete(id);
+    },
+  };
+}

@@ -1,0 +1,123 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { Ajv } from 'ajv';
+import { git } from '../support/git.ts';
+import { LFS_ATTRIBUTES, lfsPointer } from '../support/lfs.ts';
+import { useManagedSite } from '../support/managed.ts';
+import { writeProgram } from '../support/programs.ts';
+import { ROOT } from '../support/sandbox.ts';
+import { sh } from '../support/site.ts';
+import { awaitFile, linesOf, until } from '../support/wait.ts';
+
+const { site, github, hostHelperCalls } = useManagedSite({
+  hasTls: true,
+  env: { GH_ENTERPRISE_TOKEN: 'the-hosts-token', SHELL: '/bin/bash' },
+  timing: { workerWait: '2s', heartbeat: '3s' },
+});
+const apiCalls = () =>
+  github().asked.filter((path) => path.startsWith('/api/v3/repos') && !path.endsWith('installation'));
+
+test('the real gh gets a token from any shell, and is not run where the broker refuses or is away', async () => {
+  const { url, name } = github().repository();
+  const [away, outcome] = [site.path(), site.path()];
+  for (const file of ['.profile', '.bashrc']) writeFileSync(join(site.env.HOME ?? '', file), 'PATH=/usr/bin:/bin\n');
+  const call = `gh api repos/${name} --jq .full_name`;
+  const agent = {
+    command: ['sh', '-lc', `${call}; ${awaitFile(away)}; said=$(${call} 2>&1); echo "$? $said" >'${outcome}'`],
+  };
+  const launch = await site.slipway.launch({ repo: url, setup: `bash -lc '${call}'`, agent });
+  await until(async () => (await site.log(launch.id)) === `${name}\n${name}\n`);
+  const terminal = await launch.shell();
+  terminal.stdin.write(`${call} | tr a-z A-Z; exit\n`);
+  expect((await terminal.stdout.toArray()).join('')).toContain(name.toUpperCase());
+  const elsewhere = await launch.exec(['gh', 'api', '--hostname', 'localhost:1', 'user']);
+  expect(elsewhere).toMatchObject({ exitCode: 4, stderr: expect.stringContaining('is not sent to localhost:1') });
+
+  await site.killWorker();
+  writeFileSync(away, '');
+  expect(await until(() => linesOf(outcome)[0])).toMatch(/^4 slipway: The worker is away/);
+  await site.startWorker();
+  await launch.result();
+  expect(await launch.exec(['sh', '-c', call])).toMatchObject({
+    exitCode: 4,
+    stderr: expect.stringContaining('lease has ended'),
+  });
+  expect(apiCalls()).toHaveLength(3);
+});
+
+test("LFS files are fetched and pushed with the launch's tokens", async () => {
+  const remote = github().repository();
+  const [before, after] = [lfsPointer('before'), lfsPointer('after')];
+  github().state.lfs.set(`${remote.name} ${before.oid}`, Buffer.from('before'));
+  remote.commit('refs/heads/main', { '.gitattributes': LFS_ATTRIBUTES, 'big.bin': before.text }, remote.main);
+  const { id } = await site.run({ repo: remote.url, agent: sh('cat big.bin; printf after >big.bin') });
+  const { branch } = await site.slipway.get(id).push();
+  expect([await site.log(id), `${remote.git('show', `${branch}:big.bin`)}\n`]).toEqual(['before', after.text]);
+  expect([String(github().state.lfs.get(`${remote.name} ${after.oid}`)), hostHelperCalls()]).toEqual(['after', 0]);
+});
+
+test('a worker that is killed as its push arrives pushes once, though the branch has moved on, and opens one pull request', async () => {
+  const remote = github().repository();
+  const [arrived, release] = [site.path(), site.path()];
+  writeProgram(`${remote.path}/hooks`, 'post-receive', `echo pushed >>'${arrived}'; ${awaitFile(release)}`);
+  const { id, branch = '' } = await site.run({ repo: remote.url, agent: sh('touch work') });
+  const pushing = site.slipway.get(id).push({ openPr: true });
+  await until(() => linesOf(arrived).length > 0);
+  await site.killWorker();
+  writeFileSync(release, '');
+  const commit = git(remote.path, 'rev-parse', branch);
+  const later = remote.commit(`refs/heads/${branch}`, { 'later.txt': '' }, commit);
+  await site.startWorker();
+  expect(await pushing).toMatchObject({ commit, pullRequest: { isNew: true } });
+  expect([remote.git('rev-parse', branch), linesOf(arrived)]).toEqual([later, ['pushed']]);
+});
+
+/** The stand-in answers with only the fields that are used, so none of an answer's is required, and none may be invented. */
+test("all that Slipway sent to the stand-in, and all that it answered, is in GitHub's description of its API", async () => {
+  await site.json(['doctor']);
+  const path = join(ROOT, 'node_modules/.cache/github/package/generated/api.github.com.json');
+  const description = JSON.parse(readFileSync(path, 'utf8'));
+  const resolve = (node) =>
+    node?.$ref
+      ? resolve(
+          node.$ref
+            .split('/')
+            .slice(1)
+            .reduce((parent, key) => parent[key], description),
+        )
+      : node;
+  const tighten = (node, isWhole: boolean, depth = 0) => {
+    const { type, properties, items, required, enum: values } = resolve(node);
+    const fields = Object.entries(depth < 2 ? (properties ?? {}) : {}).map(([name, field]) => [
+      name,
+      tighten(field, isWhole, depth + 1),
+    ]);
+    return {
+      type,
+      enum: values,
+      items: items && tighten(items, isWhole, depth),
+      ...(fields.length > 0 && {
+        properties: Object.fromEntries(fields),
+        additionalProperties: false,
+        required: isWhole ? required : [],
+      }),
+    };
+  };
+  const ajv = new Ajv({ strict: false });
+  const problems = (content, value: unknown, isWhole: boolean) =>
+    ajv.validate(tighten(content['application/json'].schema, isWhole), value) ? [] : [ajv.errorsText()];
+
+  const { exchanges } = github().state;
+  expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBe(6);
+  for (const { method, route, query, body, status, answer } of exchanges) {
+    const { parameters = [], requestBody, responses } = description.paths[route][method.toLowerCase()];
+    const names = parameters.map((parameter) => resolve(parameter).name);
+    const wrong = [
+      ...Object.keys(query).filter((name) => !names.includes(name)),
+      ...(body ? problems(requestBody.content, body, true) : []),
+      ...problems(resolve(responses[status]).content, answer, false),
+    ];
+    expect({ method, route, wrong }).toEqual({ method, route, wrong: [] });
+  }
+});
