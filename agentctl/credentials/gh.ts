@@ -4,6 +4,12 @@ import { shellWord } from '../../contract/text.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { redeem } from './redeem.ts';
 
+/** After these an address is text, such as a comment's body. */
+const TAKES_TEXT =
+  /^(?:-[bFtnS]|--(?:body|title|notes|field|raw-field|homepage|comment|description|desc|subject|search|text))$/;
+/** These take text in one command, and nothing in another. */
+const MAY_TAKE_TEXT = /^-[cdfhm]$/;
+
 /** Shell code for the shim: where the real gh is, and a token for this one call. */
 export async function ghSettings(args: string[]): Promise<string> {
   // A worker that was started inside a launch has that launch's shim on its PATH too.
@@ -12,8 +18,8 @@ export async function ghSettings(args: string[]): Promise<string> {
   if (gh === undefined) throw new Error("gh is not installed, or not on the launch's PATH.");
 
   const { host, token } = await redeem({});
-  const plain = (name: string) => name.toLowerCase().replace(/^api\.|:\d+$/g, '');
-  const other = hostsIn(args).find((named) => plain(named) !== plain(host));
+  const plain = (name: string) => name.toLowerCase().replace(/^api\.|:443$/g, '');
+  const other = hostsIn([...args, '--repo', process.env.GH_REPO ?? '']).find((named) => plain(named) !== plain(host));
   if (other !== undefined) throw new Error(`The launch's token is for ${host}, and is not sent to ${other}.`);
   const variable = /^github\.com$|\.ghe\.com$/.test(host) ? 'GH_TOKEN' : 'GH_ENTERPRISE_TOKEN';
   return [
@@ -32,8 +38,7 @@ function hostsIn(args: string[]): string[] {
     const before = words[index - 1] ?? '';
     const isRepo = before === '-R' || before === '--repo';
     if (before === '--hostname') return word;
-    // After most flags an address is text, such as a comment's body.
-    if (/^(?:-[bfFtmn]|--(?:body|title|notes|field|raw-field|homepage))$/.test(before)) return [];
+    if (TAKES_TEXT.test(before) || (MAY_TAKE_TEXT.test(before) && !/\/(?:pull|issues)\/\d+/.test(word))) return [];
     return (
       (/^https?:\/\/([^/\s]+)\S*$/.exec(word) ?? (isRepo ? /^([^/]+)\/[^/]+\/[^/]+$/.exec(word) : null))?.[1] ?? []
     );

@@ -1,12 +1,17 @@
 import { EventEmitter, once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Ask } from '../../system/conversation.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Credential, Refusal, Want } from '../protocol.ts';
 
 export type Relay = ReturnType<typeof createRelay>;
 
+/** How long it waits for a worker to ask which tokens are to be masked in the run's outputs. */
+const KEEP_MS = 24 * 3_600_000;
+
 /** Carries the helpers' questions to the worker. Each token that comes back joins `secrets`, to be masked. */
-export function createRelay(secrets: string[]) {
+export function createRelay(secrets: string[], stayFor: (work: Promise<unknown>) => void) {
+  const tokens = new Set<string>();
   const arrivals = new EventEmitter().setMaxListeners(0);
   let worker: Ask | undefined;
   let patienceMs = 0;
@@ -29,12 +34,18 @@ export function createRelay(secrets: string[]) {
       worker = ask;
       arrivals.emit('worker');
     },
+    handBack(): string[] {
+      arrivals.emit('over');
+      return [...tokens];
+    },
     async credential(want: Want): Promise<Credential | Refusal> {
       // A worker that is there but stands still is given up on too. It gives a source less time than this.
       const answer = await unlessAborted(askWorker(want), AbortSignal.timeout(patienceMs + 60_000)).catch(() => ({
         refusal: 'The worker is away, so no credential can be had. Try again when it is back.',
       }));
-      if ('token' in answer && !secrets.includes(answer.token)) {
+      if ('token' in answer && !tokens.has(answer.token)) {
+        if (tokens.size === 0) stayFor(Promise.race([once(arrivals, 'over'), sleep(KEEP_MS)]));
+        tokens.add(answer.token);
         secrets.push(answer.token, Buffer.from(`${answer.username}:${answer.token}`).toString('base64'));
       }
       return answer;

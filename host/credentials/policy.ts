@@ -1,11 +1,13 @@
+import { join } from 'node:path';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
-import { onForge } from '../../contract/forge.ts';
+import { onForge, urlOf, type ForgeRepository } from '../../contract/forge.ts';
 import type { RequestChanges } from '../../contract/request.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import { quoted } from '../../contract/text.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Host } from '../host.ts';
 import type { Run } from '../runs/run.ts';
+import type { ConfigEntry } from './git-config.ts';
 import { describeSource, noSource, sourceFor } from './sources.ts';
 import { RESTART_HINT } from './tokens.ts';
 
@@ -41,6 +43,25 @@ export async function settlePolicy(run: Run, origin: string | undefined): Promis
     });
   }
   if (!sourceFor(run.host.config, repository)) throw noSource(repository.host);
+  await warnOfOtherLogins(run, repository);
+}
+
+/** Git sends these before it asks any helper, and has no setting that turns ~/.netrc off. */
+async function warnOfOtherLogins(run: Run, repository: ForgeRepository): Promise<void> {
+  const { machine, git } = run;
+  const netrc = await machine.read(join(machine.env.HOME ?? '/', '.netrc')).catch(() => undefined);
+  const hosts = [...(netrc ?? '').matchAll(/(?:^|\s)(?:machine\s+(\S+)|default\s)/g)].map(([, host]) =>
+    host?.toLowerCase(),
+  );
+  const isLogin = ([key, value]: ConfigEntry) => key === 'http.extraheader' && /^authorization:/i.test(value);
+  const logins = {
+    '~/.netrc': hosts.some((host) => host === undefined || host === repository.host.replace(/:\d+$/, '')),
+    'http.extraHeader': (await git.httpSettings(urlOf(repository))).some(isLogin),
+  };
+  for (const [name, isSet] of Object.entries(logins)) {
+    if (isSet)
+      run.warn(`${name} has a login for ${repository.host}, which git uses in place of managed tokens. Remove it.`);
+  }
 }
 
 export function requireAllowedSecrets({ config }: Host, { secrets = [] }: RequestChanges): void {

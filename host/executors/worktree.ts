@@ -5,6 +5,7 @@ import { branchOfBase } from '../../contract/refs.ts';
 import { isRelativePath, localPath, withoutUser } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Base } from '../../contract/result.ts';
+import { allOf } from '../../system/promises.ts';
 import { baseNotFound } from '../git/base.ts';
 import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { readRefs } from '../git/git.ts';
@@ -32,9 +33,14 @@ export const worktree: Executor = {
   async origin(run) {
     if (run.record.origin !== undefined) return run.record.origin;
     const repo = await open(run);
-    const url = await repo.repository.ask(['config', '--get', 'remote.origin.url']);
-    // The user of a web address may be a token.
-    return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
+    const address = async (key: string) => {
+      const url = await repo.repository.ask(['config', '--get', `remote.origin.${key}`]);
+      // The user of a web address may be a token.
+      return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
+    };
+    const [url, pushUrl] = await allOf([address('url'), address('pushurl')]);
+    if (pushUrl && url) await run.update((record) => (record.pushUrl = pushUrl));
+    return url;
   },
 
   async reserve(run) {

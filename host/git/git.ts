@@ -3,10 +3,17 @@ import type { Kit } from '../../agentctl/protocol.ts';
 import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
+import type { ConfigEntry } from '../credentials/git-config.ts';
 import { withHelper } from '../credentials/managed.ts';
 import { secretsIn, select } from '../environment.ts';
 import { gitFailure } from './failure.ts';
-import { configArguments, gitEnvironment, identityEnvironment, WORKER_MARKER } from './settings.ts';
+import {
+  anonymousEnvironment,
+  configArguments,
+  gitEnvironment,
+  identityEnvironment,
+  WORKER_MARKER,
+} from './settings.ts';
 
 export interface GitOptions {
   /** The code of a failure that has no more exact one. */
@@ -28,6 +35,8 @@ export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
   failsAs?: FailureCode;
   /** A complaint that fails the call, even where git carries on after it. */
   failsOn?: RegExp;
+  /** An address to reach with the host's proxy and certificates, and none of its ways to log in. */
+  anonymouslyAt?: string;
 }
 
 /** Git in one place. Each call answers with the standard output, less its last line break. */
@@ -74,8 +83,12 @@ export function createGit(machine: Machine, settings: GitOptions) {
       tolerates?: (status: number) => boolean,
     ) {
       const isRemote = remote !== undefined;
-      const managed = isRemote ? await settings.managed?.() : undefined;
-      const surroundings = gitEnvironment(machine.env, isRemote);
+      const { anonymouslyAt: url } = options;
+      const managed = isRemote && url === undefined ? await settings.managed?.() : undefined;
+      const surroundings =
+        url === undefined
+          ? gitEnvironment(machine.env, isRemote)
+          : anonymousEnvironment(machine.env, await httpSettings(url));
       const ran = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
@@ -124,6 +137,12 @@ export function createGit(machine: Machine, settings: GitOptions) {
     ).stdout.trim();
   }
 
+  /** The host's `http.*` settings that hold for an address. */
+  async function httpSettings(url: string): Promise<ConfigEntry[]> {
+    const listing = await askHost('/', ['config', '-z', '--get-urlmatch', 'http', url]);
+    return splitZ(listing).map((entry) => [entry.replace(/\n.*/s, ''), /\n(.*)/s.exec(entry)?.[1] ?? 'true']);
+  }
+
   function reportProgress(text: string): void {
     const latest = text.match(/[A-Z][\w ]+: +\d+%[ -~]*(?=[\r\n])/g)?.at(-1);
     if (latest !== undefined) onProgress?.(latest.trim().slice(0, 100));
@@ -135,6 +154,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     outside: at({}),
     bare: (gitDir: string) => at({ gitDir }),
     checkout: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
+    httpSettings,
     /** The person that the host's git commits as, in a repository or outside any. */
     async user(cwd = '/') {
       const [, name, email] =

@@ -1,4 +1,5 @@
 import type { Environment } from '../../system/home.ts';
+import { withGitConfig, type ConfigEntry } from '../credentials/git-config.ts';
 import { inherited, select } from '../environment.ts';
 
 /** The variable that marks a worker's git processes. */
@@ -57,6 +58,18 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
     LC_ALL: 'C',
     LANGUAGE: undefined,
   };
+}
+
+/** For an address that a stranger chose. A rewrite, a header, a client certificate and ~/.netrc can each log in. */
+export function anonymousEnvironment(env: Environment, http: ConfigEntry[]): Environment {
+  const trust = select(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
+  const route = http.flatMap(([key, value]): ConfigEntry[] =>
+    /^http\.(?:proxy|ssl(?:cainfo|capath|verify|backend)$)/.test(key)
+      ? [[key, value.replace(/^~(?=\/)/, env.HOME ?? '')]]
+      : [],
+  );
+  const plain = { ...gitEnvironment(env, false), ...trust, HOME: '/dev/null', NETRC: undefined };
+  return withGitConfig(plain, [...route, ['protocol.ssh.allow', 'never']]);
 }
 
 /** For reflogs and Slipway's own commits. Without a name, git would look the host up in DNS. */

@@ -8,7 +8,7 @@ import { isManaged } from '../credentials/policy.ts';
 import type { Run } from '../runs/run.ts';
 import { GitFailure } from './failure.ts';
 import { isBehindLink } from './folders.ts';
-import { hasCommit, objectFormatOf, splitZ, type Repository } from './git.ts';
+import { hasCommit, objectFormatOf, splitZ, type CallOptions, type Repository } from './git.ts';
 import { listedSubmodules } from './listed-submodules.ts';
 import { branchSource, FETCH, fetchArguments } from './selection.ts';
 import { listGitlinks } from './working-tree.ts';
@@ -94,7 +94,7 @@ async function checkOutOne(run: Run, folder: string, url: string, { path, commit
   });
 
   const what = `the submodule ${quoted(path)}`;
-  const options = { ...FROM_A_REPOSITORY, config: await waysTo(run, url) };
+  const options = { ...FROM_A_REPOSITORY, ...(await waysTo(run, url)) };
   try {
     if (!(await hasCommit(repository, commit))) {
       await repository.reach(what, fetchArguments('origin', [branchSource('')]), options);
@@ -102,7 +102,10 @@ async function checkOutOne(run: Run, folder: string, url: string, { path, commit
     if (!(await hasCommit(repository, commit))) await repository.reach(what, [...FETCH, 'origin', commit], options);
   } catch (error) {
     if (!(error instanceof GitFailure)) throw error;
-    throw LaunchFailure.from({ ...error.toJSON(), hint: `${error.hint ?? ''} ${HINT}` });
+    throw LaunchFailure.from({
+      ...error.toJSON(),
+      hint: `${options.anonymouslyAt === undefined ? (error.hint ?? '') : UNLISTED} ${HINT}`,
+    });
   }
   await repository.run(['switch', '--quiet', '--force', '--detach', commit], {
     failsAs,
@@ -110,19 +113,20 @@ async function checkOutOne(run: Run, folder: string, url: string, { path, commit
   });
 }
 
-/** A pull request can name any address as a submodule, and so have someone else's private code put in its workspace. */
-async function waysTo(run: Run, url: string): Promise<Record<string, string>> {
+async function waysTo(run: Run, url: string): Promise<CallOptions> {
   const { request, record } = run;
   const web = webAddressOf(url);
   // Over HTTPS the broker decides.
-  if (isManaged(run) && web && web.host === onForge(record.origin ?? '')?.host) {
-    return onForge(url) ? {} : { [`url.${urlOf(web)}.git.insteadOf`]: url };
-  }
-  if (!isPullRequest(request) || request.trusted) return {};
+  const isMoved = isManaged(run) && web && !onForge(url) && web.host === onForge(record.origin ?? '')?.host;
+  const address = isMoved ? `${urlOf(web)}.git` : url;
+  const config = isMoved ? { [`url.${address}.insteadOf`]: url } : {};
+  if (!isPullRequest(request) || request.trusted) return { config };
+  // A pull request can name any address as a submodule, and so have someone else's private code put in its workspace.
   const isListed = (await listedSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url));
-  return isListed ? {} : { 'credential.helper': '', 'protocol.ssh.allow': 'never' };
+  return { config, anonymouslyAt: isListed ? undefined : address };
 }
 
+const UNLISTED = 'Only the pull request names it, so it is fetched with no login.';
 const HINT = '--no-submodules (submodules: false) launches without submodules.';
 
 function failure(path: string, problem: string): LaunchFailure {

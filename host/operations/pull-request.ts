@@ -29,6 +29,7 @@ export async function preparePullRequest(run: Run, { remote, branch }: Destinati
       return open && { number: open.number, url: open.html_url, isNew: false };
     };
     const create = async () => {
+      if (run.request.contribution) throw new Error("the contribution's own is not open, and a second is not made");
       const base = checkoutOf(run).base.branch;
       const { data } = await request('POST /repos/{owner}/{repo}/pulls', { ...common, base, title, body });
       return { number: data.number, url: data.html_url, isNew: true };

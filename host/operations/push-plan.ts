@@ -35,10 +35,13 @@ export function destinationOf(run: Run): Destination {
       `Launch it as a \`contribution\` to push to it. ${instead}`,
     );
   }
-  const remote = contribution?.sourceUrl ?? record.origin;
+  const remote = contribution?.sourceUrl ?? record.pushUrl ?? record.origin;
   if (remote === undefined) throw refused(`${request.repo} has no remote named origin.`, instead);
   const branch = contribution?.headBranch ?? ownBranch(run);
-  if (branch === checkoutOf(run).base.branch && repoIdentity(remote) === repoIdentity(record.origin ?? '')) {
+  if (
+    branch === checkoutOf(run).base.branch &&
+    (!contribution || repoIdentity(remote) === repoIdentity(record.origin ?? ''))
+  ) {
     throw refused(`The branch ${quoted(branch)} is the launch's base, which is never pushed to.`, instead);
   }
   return { remote, branch };
@@ -62,7 +65,7 @@ export async function planPush(
   await addCuts(machine, gitDir, await readCuts(machine, snapshot.repo));
   const scratch = git.bare(gitDir);
   const tip = await fetchTip(scratch, destination);
-  if (tip === undefined && (last || request.contribution || request.branch !== undefined)) {
+  if (tip === undefined && (last || snapshot.published || request.contribution || request.branch !== undefined)) {
     const problem = `${destination.remote} no longer has the branch ${quoted(destination.branch)}, so it is not made again.`;
     throw refused(
       problem,

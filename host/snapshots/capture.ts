@@ -65,7 +65,15 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
 /** A push merges from there, or it would take the agent's own pushes for someone else's changes. */
 async function lastPublished(run: Run): Promise<string | undefined> {
   if (isPullRequest(run.request)) return undefined;
-  return run.git.checkout(run.workspace).ask(['merge-base', 'HEAD', branchSource(ownBranch(run)).local]);
+  const repository = run.git.checkout(run.workspace);
+  const { local } = branchSource(ownBranch(run));
+  const shared = await repository.ask(['merge-base', 'HEAD', local]);
+  if (shared === undefined) return undefined;
+  // A commit that the agent pushed, and then amended, is no ancestor of its HEAD any more.
+  const pushed = await repository.ask(['rev-list', '--walk-reflogs', '--grep-reflog=^update by push', '-1', local]);
+  return pushed && (await repository.ask(['merge-base', '--is-ancestor', pushed, shared])) === undefined
+    ? pushed
+    : shared;
 }
 
 /** Few enough for workflow history, however long the names are. */

@@ -6,14 +6,14 @@ import { LIMITS } from '../../contract/request.ts';
 import type { Run } from '../runs/run.ts';
 
 /** Reads the files that the request asks to have back. One that cannot be had whole is a warning, never a part. */
-export async function readOutputs(run: Run): Promise<void> {
+export async function readOutputs(run: Run, tokens: string[]): Promise<void> {
   const outputs = new Map<string, string>();
   let room = LIMITS.allOutputBytes;
   for (const path of new Set(run.request.outputs)) {
     try {
       const bytes = await readInside(run, path, Math.min(room, LIMITS.outputBytes));
       room -= bytes.length;
-      outputs.set(path, mask(legacyHookDecode(bytes, 'utf-8'), run.host.secrets()));
+      outputs.set(path, mask(legacyHookDecode(bytes, 'utf-8'), [...run.host.secrets(), ...tokens]));
     } catch (error) {
       run.warn(`The output ${path} was not read: ${messageOf(error)}.`);
     }

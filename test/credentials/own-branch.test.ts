@@ -129,6 +129,11 @@ describe.each(SUBJECTS)('a launch on its own branch, on $executor', (subject) =>
     },
   );
 
+  test("leaves a call's own PATH as it is, also under bash", async () => {
+    const { stdout } = await launch.exec(['bash', '-c', 'echo "$PATH"'], { env: { PATH: '/usr/bin:/bin' } });
+    expect(stdout).toBe('/usr/bin:/bin\n');
+  });
+
   test('sources an earlier BASH_ENV once, before the repair, even where that leads back to the fragment', async () => {
     const earlier = 'echo sourced; PATH=/usr/bin:/bin; . "$BASH_ENV"; bash -c true; PATH=/earlier:$PATH';
     const { stdout } = await shell(
@@ -191,7 +196,9 @@ test('a push works after the first token has expired, and after the worker was k
   const push = (name: string) =>
     `until [ -e '${name}' ]; do sleep 0.05; done; touch '${name}.asking'; git push -q origin HEAD:refs/heads/$(basename '${name}')`;
   state.lifeMs = 4000;
-  const launch = await site.slipway.launch({ repo: remote.url, agent: sh(`${push(expired)}; ${push(killed)}`) });
+  const keep = `echo url=${remote.url} | git credential fill | grep password >token`;
+  const agent = sh(`${push(expired)}; ${push(killed)}`);
+  const launch = await site.slipway.launch({ repo: remote.url, setup: keep, agent, outputs: ['token'] });
   state.lifeMs = 3_600_000;
   await until(() => Date.now() > (state.minted.at(-1)?.expiresAt ?? 0));
   writeFileSync(expired, '');
@@ -201,7 +208,7 @@ test('a push works after the first token has expired, and after the worker was k
   writeFileSync(killed, '');
   await until(() => existsSync(`${killed}.asking`));
   await site.startWorker();
-  expect((await launch.result()).state).toBe('completed');
+  expect(await launch.result()).toMatchObject({ state: 'completed', outputs: { token: 'password=***\n' } });
   expect(git(remote.path, 'branch', '--list', '*-file').split('\n')).toHaveLength(2);
 });
 

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { LOCAL, SUBJECTS } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
@@ -175,4 +175,22 @@ describe('private submodules', () => {
       expect(github().state.minted.filter(({ repositories }) => repositories?.includes(other.name))).toEqual([]);
     },
   );
+});
+
+test("a submodule that only a pull request names meets none of the host's other logins, of which a managed launch warns", async () => {
+  const [remote, other, open] = [github().repository(), github().repository(), github().repository()];
+  github().state.open.add(open.name);
+  for (const [at, { url, main }] of [other, open].entries()) {
+    remote.commit(`refs/pull/${8 + at}/head`, { '.gitmodules': submodules(url), s0: { submodule: main } }, remote.main);
+  }
+  const login = `me:${hostsToken()}`;
+  writeFileSync(`${site.env.HOME}/.netrc`, `machine 127.0.0.1\nlogin me\npassword ${hostsToken()}\n`);
+  appendFileSync(
+    `${site.env.HOME}/.gitconfig`,
+    `[http "${github().url}"]\nextraHeader = Authorization: Basic ${btoa(login)}
+[url "${other.url.replace('//', `//${login}@`)}"]\ninsteadOf = ${other.url}\n`,
+  );
+  const [refused, fetched] = await Promise.all([8, 9].map((pr) => site.run({ repo: remote.url, pr })));
+  expect([refused.failure?.code, fetched.state]).toEqual(['AUTH_FAILED', 'completed']);
+  expect(fetched.warnings).toEqual([expect.stringContaining('.netrc'), expect.stringContaining('extraHeader')]);
 });

@@ -31,8 +31,17 @@ test('the real gh gets a token from any shell, and is not run where the broker r
   const terminal = await launch.shell();
   terminal.stdin.write(`${call} | tr a-z A-Z; exit\n`);
   expect((await terminal.stdout.toArray()).join('')).toContain(name.toUpperCase());
-  const elsewhere = await launch.exec(['gh', 'api', '--hostname', 'localhost:1', 'user']);
-  expect(elsewhere).toMatchObject({ exitCode: 4, stderr: expect.stringContaining('is not sent to localhost:1') });
+  const isRefused = async (args: string[], env = {}) =>
+    (await launch.exec(['gh', ...args, '--help'], { env })).stderr.includes('is not sent to');
+  const refusals = await Promise.all([
+    isRefused(['api', '--hostname', 'localhost:1', 'user']),
+    isRefused(['api', 'https://127.0.0.1:1/user']),
+    isRefused(['pr', 'list'], { GH_REPO: 'localhost:1/acme/app' }),
+    isRefused(['pr', 'view', '-c', 'https://localhost:1/acme/app/pull/1']),
+    isRefused(['issue', 'close', '1', '-c', 'https://localhost:1/log']),
+    isRefused(['issue', 'list', '--search', 'https://localhost:1/acme/app/pull/1']),
+  ]);
+  expect(refusals).toEqual([true, true, true, true, false, false]);
 
   await site.killWorker();
   writeFileSync(away, '');

@@ -62,6 +62,7 @@ describe.each(SUBJECTS)('on $executor', ({ on }) => {
       remote.url,
       remote.main,
     ]);
+    await expect(launch.push({ openPr: true })).rejects.toThrow('a second is not made');
   });
 });
 
@@ -148,6 +149,28 @@ test('it goes on from what the agent pushed itself, and needs no workspace', asy
     'Rest\nOne',
     '2',
   ]);
+});
+
+test('it takes back what the agent pushed and then amended, and does not bring back a branch that the agent made', async () => {
+  const remote = site.remote();
+  const script = 'echo 1 >a.txt; touch b.txt; git add .; git commit -qm One; git push -q origin HEAD';
+  const amend = 'git rm -q b.txt; echo 2 >a.txt; git commit -qa --amend -m Two';
+  const [amended, merged] = await Promise.all([1, 2].map(() => worked({ repo: remote.path }, `${script}; ${amend}`)));
+  expect((await amended.push()).files).toEqual([
+    { path: 'a.txt', status: 'modified' },
+    { path: 'b.txt', status: 'deleted' },
+  ]);
+  remote.git('branch', '-D', `slipway/${merged.id}`);
+  await expect(merged.push()).rejects.toMatchObject({ code: 'PUSH_REFUSED' });
+});
+
+test('a worktree pushes to where its checkout pushed when it was launched', async () => {
+  const [remote, fork, repo] = [site.remote(), site.remote(), site.path('checkout')];
+  git('/', 'clone', '--quiet', remote.path, repo);
+  git(repo, 'remote', 'set-url', '--push', 'origin', fork.path);
+  const launch = await worked({ repo, executor: 'worktree' }, 'touch new; git config --unset remote.origin.pushurl');
+  const { branch, commit } = await launch.push();
+  expect([fork.git('rev-parse', branch), remote.git('branch', '--list', branch)]).toEqual([commit, '']);
 });
 
 test("a worktree's start from uncommitted work is not published", async () => {
