@@ -1,4 +1,4 @@
-import { awaitAgentProcess } from '../host/agents/command.ts';
+import { awaitAgentProcess } from '../host/agents/process.ts';
 import type { Step } from '../host/runs/perform.ts';
 import { prepareSnapshot } from '../host/snapshots/baseline.ts';
 import { allOf } from '../system/promises.ts';

@@ -1,5 +1,6 @@
 import type { Result } from '../contract/result.ts';
 import type { Call, Order, Plan, Report } from '../contract/steps.ts';
+import { requireAgent } from '../host/agents/process.ts';
 import { settlePolicy } from '../host/credentials/policy.ts';
 import { executorOf } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
@@ -21,6 +22,7 @@ const step: Step = {
     const { host, request, record } = run;
     run.found({ ...echo(request), run: record.runs.length, host: host.name, hostId: host.id });
     await settlePolicy(run, await executorOf(run).origin(run));
+    await requireAgent(run);
     const { isFresh } = await claimWorkspace(run);
     const plan = { checkout: isFresh, setup: request.setup !== undefined || hasGate(run, isFresh) };
     await run.update((_, own) => (own.plan = plan));

@@ -1,4 +1,4 @@
-import { startAgentProcess } from '../host/agents/command.ts';
+import { startAgentProcess } from '../host/agents/process.ts';
 import type { Step } from '../host/runs/perform.ts';
 import { noteSetupChanges } from '../host/snapshots/baseline.ts';
 

@@ -1,44 +1,32 @@
-import { errorCode } from '../system/files.ts';
+import { startAcp } from './agents/acp.ts';
+import { startHeadless } from './agents/headless.ts';
+import { startOnScreen } from './agents/screen.ts';
 import { makeGate } from './gate.ts';
-import { captureOutput } from './output.ts';
+import { openLog, type Log } from './log.ts';
+import type { Logged } from './logged.ts';
 import { type Exit, type ProcessSpec } from './protocol.ts';
-import { spawnLeader } from './spawn.ts';
 
-export interface Child {
-  /** Undefined when the program could not be started. */
-  pid: number | undefined;
+export interface Child extends Pick<Logged, 'pid' | 'silent' | 'attach'> {
   gated: Promise<{ kind: 'gated' }>;
   openGate(line: string, timeoutMs: number): void;
-  /** Settles when the process itself exits, whatever it leaves in the background. */
   exited: Promise<Exit>;
-  /** Settles when what it left in the background has let go of its output too. */
-  silent: Promise<unknown>;
 }
 
-/** Starts a script or the agent as the leader of a group of its own. `onDeadline` is to end it. */
-export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => void): Child {
-  const output = captureOutput(folder, spec);
+/** Starts a script or the agent as the leader of a group of its own. `end` is to end it, with all of its run. */
+export function startChild(folder: string, spec: ProcessSpec, end: () => void): Child {
+  const log = openLog(spec);
   const gate = spec.hasGate ? makeGate(folder) : undefined;
-  const child = spawnLeader(folder, spec, ['ignore', ...output.descriptors]);
+  const child = start(folder, spec, log, end);
 
   let timedOut = false;
   const deadline = createDeadline(() => {
     timedOut = true;
-    onDeadline();
+    end();
   });
   deadline.set(spec.timeoutMs);
 
-  const exited = new Promise<Exit>((resolve) => {
-    child.on('error', (error) => {
-      resolve({ kind: 'unstartable', code: errorCode(error) ?? error.message });
-    });
-    child.on('exit', (exitCode, signal) => {
-      const how = signal === null ? { exitCode: exitCode ?? undefined } : { signal };
-      resolve({ kind: 'exited', ...how, timedOut, output: output.drain() });
-    });
-  });
   return {
-    pid: child.pid,
+    ...child,
     gated: new Promise((resolve) => {
       void gate?.reached.then(() => {
         deadline.set(undefined);
@@ -47,17 +35,23 @@ export function startChild(folder: string, spec: ProcessSpec, onDeadline: () => 
     }),
     openGate(line, timeoutMs) {
       // What was printed before the gate is logged first, as the prepare script's.
-      output.drain();
+      child.drain();
       if (!gate?.open(line)) return;
-      output.passTo('setup');
+      log.passTo('setup');
       deadline.set(timeoutMs);
     },
-    exited: exited.finally(() => {
+    exited: child.exited.then((ended) => {
       deadline.set(undefined);
       gate?.close();
+      return ended.kind === 'exited' ? { ...ended, timedOut, output: log.lastLines('all') } : ended;
     }),
-    silent: output.closed,
   };
+}
+
+function start(folder: string, spec: ProcessSpec, log: Log, end: () => void): Logged {
+  const { agent = { kind: 'headless', format: 'text' } } = spec;
+  if (agent.kind === 'terminal') return startOnScreen(spec, log);
+  return agent.kind === 'acp' ? startAcp(folder, spec, agent, log, end) : startHeadless(folder, spec, agent, log);
 }
 
 /** Goes by the wall clock, in short naps: a timer stands still while the machine sleeps, and overflows at 24 days. */

@@ -1,5 +1,8 @@
+import type { Format } from '../contract/agent-definition.ts';
 import type { Size } from '../contract/frames.ts';
 import type { ProcessName } from '../contract/log.ts';
+import type { Permissions } from '../contract/request.ts';
+import type { AgentResult } from '../contract/result.ts';
 
 /** A prepare script writes a line to one named pipe when it has reached its gate, and then reads from the other. */
 export function gatePipes(folder: string) {
@@ -22,10 +25,35 @@ export interface ProcessSpec {
   timeoutMs?: number;
   /** How long a process has between TERM and KILL. */
   graceMs: number;
+  /** Default: it has no input, and its output is logged as it is. */
+  agent?: HeadlessTurn | AcpTurn | { kind: 'terminal' };
+}
+
+export interface HeadlessTurn {
+  kind: 'headless';
+  format: Exclude<Format, 'acp'>;
+  input?: string;
+}
+
+export interface AcpTurn {
+  kind: 'acp';
+  prompt: string;
+  session?: string;
+  model?: string;
+  permissions: Permissions;
+}
+
+/** What an agent's stream said of its turn. */
+export interface AgentReport extends Pick<AgentResult, 'message' | 'usage' | 'costUsd' | 'session' | 'denied'> {
+  isFinished: boolean;
+  /** `status` is the model's HTTP status, or 0. */
+  error?: { message: string; status: number };
+  /** The last lines of its standard error. */
+  complaint: string;
 }
 
 export type Exit =
-  | { kind: 'exited'; exitCode?: number; signal?: string; timedOut: boolean; output: string }
+  | { kind: 'exited'; exitCode?: number; signal?: string; timedOut: boolean; output: string; report?: AgentReport }
   | { kind: 'unstartable'; code: string }
   /** It was claimed by an agentctl that has died: nobody knows how it ended, and it is never started again. */
   | { kind: 'lost' };
@@ -40,8 +68,15 @@ export interface Supervisor {
   awaitExit(call: { name: ProcessName }): Promise<Exit>;
   /** Installs the helper and the shims. A helper waits up to `waitMs` for a worker that is away. */
   equip(call: { waitMs: number }): Promise<Kit>;
-  /** Ends every process, and answers with the exits of those that were started. */
-  stop(call: { graceMs: number }): Promise<{ exits: Partial<Record<ProcessName, Exit>>; survivors: number[] }>;
+  /** Ends every process. */
+  stop(call: { graceMs: number }): Promise<Stopped>;
+}
+
+export interface Stopped {
+  exits: Partial<Record<ProcessName, Exit>>;
+  survivors: number[];
+  /** The tokens that its processes were given, which the worker may not know: an earlier one gave them. */
+  tokens: string[];
 }
 
 /** What a worker answers for agentctl. It knows the launch by the stream, and takes nothing else on trust. */
@@ -92,7 +127,8 @@ export const REPAIR_PATH =
 
 /** The first message on a stream that is to carry one command's input and output, as in contract/frames.ts. */
 export interface Opening {
-  open: CommandSpec;
+  /** A command to start, or the size at which to join the agent's terminal. */
+  open: CommandSpec | { attach: Size };
 }
 
 export interface CommandSpec extends Pick<ProcessSpec, 'argv' | 'cwd' | 'env' | 'graceMs'> {

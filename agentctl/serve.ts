@@ -28,7 +28,7 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
     });
   };
   const secrets: string[] = [];
-  const relay = createRelay(secrets);
+  const relay = createRelay(secrets, stayFor);
   const { open, ...supervisor } = createSupervisor({ folder, socketPath, secrets, relay, stayFor });
   const server = createServer((socket) => {
     stayFor(new Promise((resolve) => socket.on('close', resolve)));

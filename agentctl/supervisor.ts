@@ -49,7 +49,9 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
   function begin(spec: ProcessSpec): void {
     const { name } = spec;
     try {
-      secrets.push(...spec.secrets.filter((secret) => !secrets.includes(secret)));
+      // An agent's events hold a secret as JSON spells it.
+      const spellings = new Set(spec.secrets.flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)]));
+      secrets.push(...[...spellings].filter((secret) => !secrets.includes(secret)));
       const child = startChild(folder, { ...spec, secrets, env: marked(spec.env) }, () => void endAll(spec.graceMs));
       const leader = child.pid === undefined ? undefined : identify(child.pid);
       if (leader) claims.noteLeader(name, leader);
@@ -84,6 +86,11 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
     },
     open({ open: spec }, socket) {
       try {
+        if ('attach' in spec) {
+          const attach = children.get('agent')?.attach;
+          if (!attach) throw new Error("the agent's terminal is gone");
+          return attach(socket, spec.attach);
+        }
         const command = openCommand(folder, { ...spec, env: marked(spec.env) }, socket);
         commands.add(command);
         const forget = () => {
@@ -104,7 +111,7 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
       for (const name of claims.names()) {
         exits[name] = survivors.includes(children.get(name)?.pid ?? 0) ? { kind: 'lost' } : await exitOf(name);
       }
-      return { exits, survivors };
+      return { exits, survivors, tokens: relay.handBack() };
     },
   };
 }

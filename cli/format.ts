@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import type { Failure, Result, Snapshot } from '../contract/result.ts';
-import { printable } from '../contract/text.ts';
+import { printable, shorten } from '../contract/text.ts';
 
 export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
 
@@ -40,7 +40,13 @@ export function describeResult(result: Result, paint: Paint): string {
     base: base && `${base.ref} at ${base.commit.slice(0, 12)}`,
     host,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
-    agent: agent && (agent.signal ? `ended by ${agent.signal}` : `exited with ${String(agent.exitCode)}`),
+    agent:
+      agent &&
+      [agent.name, agent.signal ? `ended by ${agent.signal}` : `exited with ${String(agent.exitCode)}`]
+        .join(' ')
+        .trim(),
+    spent: describeSpent(agent),
+    said: agent?.message && shorten(agent.message.replace(/\s+/g, ' '), 300),
     snapshot:
       snapshot &&
       `${snapshot.commit.slice(0, 12)}, ${snapshot.fileCount} changed ${snapshot.fileCount === 1 ? 'file' : 'files'}`,
@@ -55,6 +61,14 @@ export function describeResult(result: Result, paint: Paint): string {
     ...warnings.map((warning) => describeWarning(warning, paint)),
     ...(failure ? [describeFailure(failure, paint)] : []),
   ].join('\n');
+}
+
+export function describeSpent({ usage, costUsd }: Result['agent'] = {}): string {
+  const number = (value: number) => value.toLocaleString('en');
+  return [
+    ...(usage ? [`${number(usage.inputTokens)} tokens in`, `${number(usage.outputTokens)} out`] : []),
+    ...(costUsd ? [`$${costUsd.toFixed(costUsd < 0.1 ? 4 : 2)}`] : []),
+  ].join(', ');
 }
 
 export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fileCount'>, paint: Paint): string[] {

@@ -6,7 +6,7 @@ import { addRequestFlags, collect } from './request-flags.ts';
 type Action = (context: Context, ...args: never[]) => Promise<void>;
 
 /** Their standard output is someone else's. */
-const WITHOUT_JSON = ['worker', 'exec', 'shell'];
+const WITHOUT_JSON = ['worker', 'exec', 'shell', 'attach'];
 
 /** The commands and their flags. Each one's code is loaded when it runs, so that `--help` loads none. */
 export function createProgram(context: Context): Command {
@@ -40,10 +40,9 @@ export function createProgram(context: Context): Command {
     count,
     50,
   );
-  add('logs <id>', 'print what the scripts and the agent printed', () => import('./commands/logs.ts')).option(
-    '-f, --follow',
-    'go on until the launch has ended',
-  );
+  add('logs <id>', 'print what the scripts and the agent printed', () => import('./commands/logs.ts'))
+    .option('-f, --follow', 'go on until the launch has ended')
+    .option('--raw', "a named agent's events as it printed them");
   add('stop <ids...>', 'stop launches, with all that they started', () => import('./commands/stop.ts'));
   add(
     'diff <id>',
@@ -72,6 +71,7 @@ export function createProgram(context: Context): Command {
   )
     .usage('[options] <id> [-- command...]')
     .option('--env <name=value>', "set a variable, over the launch's", collect);
+  add('attach <id>', "join an interactive agent's terminal; Ctrl-] detaches", () => import('./commands/attach.ts'));
   add(
     'rm <ids...>',
     'remove launches with their workspaces, and free their ids',

@@ -10,7 +10,7 @@ import { overlay } from '../contract/resume.ts';
 import { quoted } from '../contract/text.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import type { Context } from './context.ts';
-import { readRequestFile } from './read-file.ts';
+import { readRequestFile, readTextFile } from './read-file.ts';
 import type { RequestFlags } from './request-flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
@@ -24,16 +24,36 @@ export async function readChanges(context: Context, flags: RequestFlags): Promis
 
 /** The file's fields, with the flags on top. */
 async function gather({ command }: Context, flags: RequestFlags): Promise<Record<string, unknown>> {
-  const { file, env, label, refTimeout, setupTimeout, timeout, agent, prompt, secret, output, ...same } = flags;
+  const {
+    agent,
+    prompt,
+    promptFile,
+    model,
+    agentArg,
+    sandbox,
+    interactive,
+    acp,
+    permissions,
+    continue: goesOn,
+    ...rest
+  } = flags;
+  const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, ...same } = rest;
   delete same.json;
-  for (const field of ['repo', 'pr', 'branch', 'expectSha'] as const) {
+  for (const field of ['repo', 'pr', 'branch', 'expectSha', 'agent', 'prompt'] as const) {
     // As from an unset variable. Taken as absent, it would launch on something else.
     if (flags[field] !== undefined && isBlank(flags[field]))
       throw invalidRequest(field, 'is empty.', 'Give it a value, or leave the flag out.');
   }
   const fromFlags = defined({
     ...same,
-    agent: defined({ command: command.length > 0 ? command : undefined, name: agent, prompt }),
+    agent: defined({
+      command: command.length > 0 ? command : undefined,
+      name: agent,
+      prompt: promptFile === undefined ? prompt : await readPrompt(promptFile, flags),
+      args: agentArg,
+      continue: goesOn,
+      ...{ model, sandbox, interactive, acp, permissions },
+    }),
     env: pairs('env', env),
     labels: pairs('labels', label),
     timeouts: defined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
@@ -42,6 +62,15 @@ async function gather({ command }: Context, flags: RequestFlags): Promise<Record
   });
   const request = overlay(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
   return typeof request.repo === 'string' ? { ...request, repo: absolute(request.repo.trim()) } : request;
+}
+
+async function readPrompt(path: string, { prompt, file }: RequestFlags): Promise<string> {
+  const field = 'agent.prompt';
+  if (prompt !== undefined) throw invalidRequest(field, 'is given twice.', 'Use either --prompt or --prompt-file.');
+  if (path === '-' && file === '-') throw invalidRequest(field, 'cannot share standard input with the request.');
+  const text = await readTextFile(field, path);
+  if (isBlank(text)) throw invalidRequest(field, `${path === '-' ? 'standard input' : path} is empty.`);
+  return text;
 }
 
 function absolute(repo: string): string {

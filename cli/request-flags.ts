@@ -24,6 +24,14 @@ export interface RequestFlags {
   timeout?: string;
   agent?: string;
   prompt?: string;
+  promptFile?: string;
+  model?: string;
+  agentArg?: string[];
+  sandbox?: boolean;
+  interactive?: boolean;
+  acp?: boolean;
+  permissions?: string;
+  continue?: boolean;
   secret?: string[];
   include?: string[];
   dirty?: boolean;
@@ -34,7 +42,7 @@ export interface RequestFlags {
 }
 
 /** Known, so that the request's own check can say that this version lacks them. */
-const RESERVED = ['--agent <name>', '--prompt <text>', '--group <name>'];
+const RESERVED = ['--group <name>'];
 
 export function addRequestFlags(command: Command): void {
   command
@@ -46,6 +54,19 @@ export function addRequestFlags(command: Command): void {
     .option('--branch <name>', 'select a branch of origin; with --pr, name the local branch')
     .option('--base <branch>', "the branch to compare with (default: the remote's HEAD)")
     .option('--expect-sha <commit>', 'fail on any other commit')
+    .option('--agent <name>', "claude, codex, gemini, opencode, copilot, cursor, or one of the worker's own")
+    .option('--prompt <text>', "the agent's task")
+    .option('--prompt-file <file>', 'a file with the task, or - for standard input')
+    .option('--model <name>', "the agent's model")
+    .option('--agent-arg <argument>', 'one more argument for the named agent', collect)
+    .option('--sandbox', "use the agent's own sandbox (the default)")
+    .option('--no-sandbox', "turn the agent's own sandbox off, as inside a container")
+    .option('--interactive', 'run the agent on a terminal of its own')
+    .option('--no-interactive', 'run the agent with nobody there (the default)')
+    .option('--acp', 'talk to the agent over the Agent Client Protocol')
+    .option('--permissions <policy>', 'what an ACP agent is allowed: all (the default), edits or reads')
+    .option('--continue', "resume: go on with the agent's conversation (the default)")
+    .option('--no-continue', 'resume: start a new conversation')
     .option('--submodules', 'check out submodules (the default)')
     .option('--no-submodules', 'leave submodules out')
     .option('--lfs', 'fetch Git LFS files (the default)')
@@ -57,7 +78,7 @@ export function addRequestFlags(command: Command): void {
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: make no branch')
-    .option('--trusted', 'vouch for this pull request, so that it may have secrets and included files')
+    .option('--trusted', 'vouch for this pull request, so that it may have secrets, included files and agent settings')
     .option('--output <path>', "carry this file's text back in the result", collect)
     .option('--credentials <mode>', 'managed (the default where the worker has a source for the host) or inherit')
     .option('--secret <name>', "pass on this variable of the worker's, if its configuration allows it", collect)

@@ -12,6 +12,7 @@ const ENVIRONMENT_FAILURES = [
   'SETUP_FAILED',
   'AGENT_START_FAILED',
   'AGENT_FAILED',
+  'AGENT_AUTH_FAILED',
 ];
 
 /**
@@ -32,6 +33,7 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   const isNamedIn = (text: string, name: string) => name.length > 3 && text.split(/\W/).includes(name);
   const isNeeded = (name: string) =>
     isNamedIn(failure.message, name) ||
+    (failure.code === 'AGENT_AUTH_FAILED' && isNamedIn(failure.hint ?? '', name)) ||
     (failure.step === 'clone' || failure.step === 'fetchRef'
       ? result.credentials !== 'managed' && TRANSPORT.test(name)
       : result.pr === undefined && isNamedIn(failure.output ?? '', name));
@@ -45,6 +47,12 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   const hint = `The embedded worker was started without ${lacks.join(', and without ')}, which you have: run \`slipway up --restart\`.`;
   return {
     ...result,
-    failure: { ...failure, hint: folders.length > 0 || !failure.hint ? hint : `${failure.hint} ${hint}` },
+    failure: {
+      ...failure,
+      hint:
+        (folders.length > 0 && !failure.message.includes('not installed')) || !failure.hint
+          ? hint
+          : `${failure.hint} ${hint}`,
+    },
   };
 }

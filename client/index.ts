@@ -25,7 +25,7 @@ export type {
 } from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
 export type { LaunchRequest, RequestChanges } from '../contract/request.ts';
-export type { Failure, Result, Snapshot } from '../contract/result.ts';
+export type { AgentResult, Failure, Result, Snapshot } from '../contract/result.ts';
 export type { StepName } from '../contract/steps.ts';
 export type { ExecOptions, Executed, Spawned, SpawnOptions } from './commands.ts';
 export type { DiffOptions } from './launch.ts';

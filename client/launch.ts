@@ -2,6 +2,7 @@ import { json, text } from 'node:stream/consumers';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
+import { DEFAULT_SIZE } from '../contract/frames.ts';
 import type { LogEntry } from '../contract/log.ts';
 import type { Applied, ApplyOptions, Pushed, PushOptions, Removed, RemoveOptions } from '../contract/operations.ts';
 import { parseChanges, parseId } from '../contract/parse-request.ts';
@@ -57,6 +58,8 @@ export interface Launch {
   spawn(options: SpawnOptions): Promise<Spawned>;
   /** As `spawn`, on a terminal. Default: the user's shell, at 80 by 24. */
   shell(options?: SpawnOptions): Promise<Spawned>;
+  /** Joins an interactive agent's terminal, with what came before. The signal detaches, and the agent goes on. */
+  attach(options?: Pick<SpawnOptions, 'size' | 'signal'>): Promise<Spawned>;
   /** Removes the workspace, the record and the log, and frees the id. Snapshots stay. */
   rm(options?: RemoveOptions): Promise<Removed>;
   /** The workflow's history as JSON, for `slipway/testing` and `slipway replay`. */
@@ -151,7 +154,8 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
     push: (options = {}) => guarded(() => pushLaunch(session, id, options)),
     exec: async (command, options = {}) => execIn(session, await onHost(), command, options),
     spawn: async (options) => spawnIn(session, await onHost(), options),
-    shell: (options) => launch.spawn({ ...options, size: options?.size ?? { columns: 80, rows: 24 } }),
+    shell: (options) => launch.spawn({ ...options, size: options?.size ?? DEFAULT_SIZE }),
+    attach: (options) => launch.spawn({ ...options, attach: true }),
     rm: (options = {}) => guarded(() => removeLaunch(session, id, options)),
     history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
   };

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { parseId } from '../contract/parse-request.ts';
-import { OFFSET_HEADER, type LogEntry } from '../contract/log.ts';
+import { OFFSET_HEADER, type LogEntry, type StoredEntry } from '../contract/log.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { readText } from '../system/files.ts';
 import { findLaunch } from './find.ts';
@@ -14,6 +14,8 @@ export interface LogOptions {
   follow?: boolean;
   /** Only this run: 1 for the launch, 2 for its first resume. Default: all. */
   run?: number;
+  /** A named agent's events as it printed them, in place of their readable form. Default: false. */
+  raw?: boolean;
   /** Ends the iteration with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -23,7 +25,7 @@ const NEWLINE = 10;
 
 /** A launch's log. It is read by byte offset, so a broken stream goes on with no gap and no repeat. */
 export async function* logEntries(session: Session, id: string, options: LogOptions): AsyncGenerator<LogEntry> {
-  const { follow = false, run } = options;
+  const { follow = false, run, raw = false } = options;
   const signal = AbortSignal.any([session.signal, ...(options.signal ? [options.signal] : [])]);
   if (!(await hasReachedHost(session, id, follow, signal))) return;
 
@@ -38,7 +40,7 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
         offset += line.length + 1;
-        yield* entryOf(line);
+        for (const { view, ...entry } of entryOf(line)) if (view !== (raw ? 'readable' : 'raw')) yield entry;
       }
       return;
     } catch (error) {
@@ -81,9 +83,9 @@ async function* lines(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
 }
 
 /** Nothing for a line that a crash or a full disk cut short. */
-function entryOf(line: Buffer): LogEntry[] {
+function entryOf(line: Buffer): StoredEntry[] {
   try {
-    return [JSON.parse(line.toString()) as LogEntry];
+    return [JSON.parse(line.toString()) as StoredEntry];
   } catch {
     return [];
   }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { definitionSchema } from './agent-definition.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { isSafeForTokens } from './forge.ts';
@@ -54,6 +55,7 @@ const ownerSchema = z
   .refine(...oneOf('tokenEnv', 'tokenFile'));
 
 const configSchema = z.strictObject({
+  agents: z.record(z.string(), definitionSchema).default({}),
   credentials: z.array(sourceSchema).default([]),
   secrets: z.array(variableName).default([]),
   owners: z.record(z.string(), ownerSchema).default({}),
@@ -89,6 +91,10 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
 }
 
 /** The variables that a configuration names. They are the worker's own. */
-export function variablesIn({ credentials, owners, secrets }: Config): string[] {
-  return [...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []), ...secrets];
+export function variablesIn({ agents, credentials, owners, secrets }: Config): string[] {
+  return [
+    ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
+    ...Object.values(agents).flatMap(({ keys = [] }) => keys),
+    ...secrets,
+  ];
 }

@@ -5,6 +5,8 @@ export interface Size {
   rows: number;
 }
 
+export const DEFAULT_SIZE: Size = { columns: 80, rows: 24 };
+
 /** How a command ended. */
 export type CommandExit = { exitCode: number; signal?: never } | { signal: string; exitCode?: never };
 

@@ -1,3 +1,4 @@
+import { AGENT_HINT, checkAgent } from './agent.ts';
 import { milliseconds } from './duration.ts';
 import { invalidRequest } from './failure.ts';
 import { isBlank, isMapping, parse, type Problem } from './parse.ts';
@@ -21,7 +22,7 @@ const RESERVED = ['group'];
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
-  agent: 'Give the command as `agent: { command: [program, argument] }`, or after `--` on the command line.',
+  agent: AGENT_HINT,
   'agent.command': 'Write the program and each argument as an item: [sh, -c, "npm test"].',
 };
 
@@ -29,6 +30,7 @@ const HINTS: Record<string, string> = {
 export function parseRequest(input: unknown): LaunchRequest {
   const request = parse(requestSchema, tidy(input), refuse);
   check(request);
+  checkAgent(request.agent);
   checkPullRequest(request);
   checkExecutor(request);
   return request;
@@ -57,15 +59,18 @@ function tidy(input: unknown): unknown {
     throw invalidRequest('request', `is ${bytes} bytes, over the limit of ${LIMITS.requestBytes}.`, hint);
   }
   const request = withoutReserved(input);
-  const source = isMapping(request.contribution) ? (request.contribution = { ...request.contribution }) : {};
+  const inner = ['contribution', 'agent'].map((field) =>
+    isMapping(request[field]) ? (request[field] = { ...request[field] }) : {},
+  );
   const edit = (field: string, change: (value: string) => string) => {
-    for (const fields of [request, source])
+    for (const fields of [request, ...inner])
       if (typeof fields[field] === 'string') fields[field] = change(fields[field]);
   };
   // Not trim(): git accepts a name that ends in a no-break space.
-  for (const field of [...TRIMMED, 'sourceUrl', 'headBranch', 'headSha'])
+  for (const field of [...TRIMMED, 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
     edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
-  for (const field of SCRIPTS) edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
+  for (const field of [...SCRIPTS, 'prompt'])
+    edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
   edit('pr', (pr) => pr.replace(/^[#!](?=\d)/, ''));
   for (const field of ['expectSha', 'headSha']) edit(field, (sha) => sha.toLowerCase());
   for (const field of ['repo', 'sourceUrl']) edit(field, (repo) => repo.replace(/(?<=[^/])\/+$/, ''));
@@ -83,13 +88,9 @@ function tidy(input: unknown): unknown {
 
 function withoutReserved(input: Record<string, unknown>): Record<string, unknown> {
   const isEmpty = (value: unknown) => isBlank(value) || (Array.isArray(value) && value.length === 0);
-  const { agent } = input;
-  const unsupported =
-    RESERVED.find((field) => !isEmpty(input[field])) ??
-    (isMapping(agent) && !isBlank(agent.name ?? agent.prompt) ? 'agent.name' : undefined);
+  const unsupported = RESERVED.find((field) => !isEmpty(input[field]));
   if (unsupported !== undefined) {
-    const hint = { 'agent.name': HINTS.agent }[unsupported] ?? 'Leave it out.';
-    throw invalidRequest(unsupported, 'is not supported by this version of Slipway.', hint);
+    throw invalidRequest(unsupported, 'is not supported by this version of Slipway.', 'Leave it out.');
   }
   return Object.fromEntries(Object.entries(input).filter(([field]) => !RESERVED.includes(field)));
 }

@@ -71,6 +71,26 @@ export const commandSchema = z
   .max(1000)
   .refine(([program]) => Boolean(program), 'must start with the program to run.');
 
+export const permissionsSchema = z.enum(['all', 'edits', 'reads']);
+export type Permissions = z.infer<typeof permissionsSchema>;
+
+const agentSchema = z.strictObject({
+  command: commandSchema.optional().describe('A program and its arguments, run without a shell.'),
+  name: z.string().max(LIMITS.name).optional().describe("A built-in agent, or one in the worker's configuration."),
+  prompt: text.optional().describe('The task. Slipway adds the instruction to leave the tree uncommitted.'),
+  model: text
+    .max(LIMITS.name)
+    .regex(/^[^-]/, 'starts with "-", like an option.')
+    .optional()
+    .describe("Default: the agent's own."),
+  args: z.array(text).max(1000).optional().describe('More arguments for a named agent.'),
+  sandbox: z.boolean().optional().describe("Use the named agent's own sandbox. Default: true."),
+  interactive: z.boolean().optional().describe('Run it on a terminal of its own, which `attach` joins.'),
+  acp: z.boolean().optional().describe('Talk to it over the Agent Client Protocol.'),
+  permissions: permissionsSchema.optional().describe("Which of an ACP agent's requests are allowed. Default: all."),
+  continue: z.boolean().optional().describe("On a resume: go on with the agent's conversation. Default: true."),
+});
+
 const repository = checked(z.string().max(2000), repoProblem);
 const commitId = z.string().regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.');
 
@@ -104,11 +124,7 @@ export const requestSchema = z.strictObject({
   setup: text.optional().describe('A shell script that runs on the verified commit, before the agent.'),
   cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
   executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs: local (the default) or worktree.'),
-  agent: z
-    .strictObject({
-      command: commandSchema,
-    })
-    .describe('The agent: a program and its arguments, run without a shell.'),
+  agent: agentSchema.describe('The agent: a name and a prompt, or a command.'),
   env: variablesSchema.optional().describe('Plain variables. They are visible in workflow history.'),
   secrets: z
     .array(variableName)
@@ -122,7 +138,7 @@ export const requestSchema = z.strictObject({
   trusted: z
     .boolean()
     .optional()
-    .describe('The caller vouches for this pull request: it may have `secrets` and `include`.'),
+    .describe('The caller vouches for this pull request: it may have `secrets`, `include` and its own agent settings.'),
   include: z
     .array(
       z

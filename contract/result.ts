@@ -31,6 +31,23 @@ export const snapshotSchema = z.object({
     .describe('Nested repositories and submodules whose work is not in the commit.'),
 });
 
+export const agentResultSchema = z.object({
+  name: z.string().optional(),
+  exitCode: z.int().optional(),
+  signal: z.string().optional(),
+  message: z.string().optional().describe('The last thing that it said.'),
+  usage: z
+    .object({ inputTokens: z.number(), cachedTokens: z.number(), outputTokens: z.number() })
+    .optional()
+    .describe('`cachedTokens` is the part of the input that came from a cache.'),
+  costUsd: z.number().optional(),
+  session: z.string().optional().describe('Its own id of the conversation, with which a resume goes on.'),
+  denied: z
+    .array(z.object({ tool: z.string(), input: z.string() }))
+    .optional()
+    .describe('The first of the tool calls that it was not allowed.'),
+});
+
 export const resultSchema = z.object({
   id: z.string(),
   run: z.int().optional().describe('1 for the launch, and one more for each resume.'),
@@ -49,7 +66,8 @@ export const resultSchema = z.object({
   branch: z.string().optional(),
   head: z.string().optional().describe('The verified commit that the work started from.'),
   base: baseSchema.optional(),
-  agent: z.object({ exitCode: z.int().optional(), signal: z.string().optional() }).optional(),
+  interactive: z.boolean().optional().describe('Whether the agent has a terminal to attach to.'),
+  agent: agentResultSchema.optional(),
   snapshot: snapshotSchema.optional(),
   failure: failureSchema.optional(),
   outputs: z.record(z.string(), z.string()).optional(),
@@ -62,6 +80,7 @@ export const findingsSchema = resultSchema.omit({ id: true, steps: true }).parti
 
 export type Failure = z.infer<typeof failureSchema>;
 export type Snapshot = z.infer<typeof snapshotSchema>;
+export type AgentResult = z.infer<typeof agentResultSchema>;
 export type Base = z.infer<typeof baseSchema>;
 
 /** A launch as far as it has come. What is not known yet is absent. */

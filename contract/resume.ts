@@ -1,3 +1,4 @@
+import { overlayAgent } from './agent.ts';
 import { LaunchFailure } from './failure.ts';
 import { isMapping } from './parse.ts';
 import { parseRequest } from './parse-request.ts';
@@ -10,6 +11,7 @@ import { quoted } from './text.ts';
 /** `over` on top of `under`. The mappings that have entries of their own are merged, and the rest replaced. */
 export function overlay(under: Record<string, unknown>, over: Record<string, unknown>): Record<string, unknown> {
   const merged = { ...under, ...over };
+  if ('agent' in merged) merged.agent = overlayAgent(under.agent, over.agent);
   for (const field of ['env', 'labels', 'timeouts']) {
     if (isMapping(under[field]) && isMapping(over[field])) merged[field] = { ...under[field], ...over[field] };
   }

@@ -12,6 +12,8 @@ const callSchema = z.strictObject({
   env: variablesSchema.optional(),
   /** With a size, the command gets a terminal. */
   size: z.strictObject({ columns: side, rows: side }).optional(),
+  /** Join the agent's own terminal, and start nothing. */
+  attach: z.boolean().optional(),
 });
 
 /** The first line that a caller sends to the gateway, to run a command in a launch. */

@@ -15,6 +15,8 @@ await build({
   entryPoints: ['agentctl/main.ts'],
   outfile: 'dist/bundles/agentctl.cjs',
   bundle: true,
+  // Git starts it for each credential, and reading it is most of that time.
+  minify: true,
   external: ['@lydell/node-pty'],
   platform: 'node',
   target: 'node20',

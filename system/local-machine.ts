@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
+import { findPrograms } from './find-program.ts';
 import type { Environment } from './home.ts';
 import type { Machine } from './machine.ts';
 import { reachAgentctl } from './reach-agentctl.ts';
@@ -25,6 +26,7 @@ export function localMachine(env: Environment, sockets?: string): Machine {
     read: readText,
     readBytes: (path, most) => buffer(createReadStream(path, { end: most - 1 })),
     realPath: (path) => ifPresent(fs.realpath(path)),
+    findProgram: (name, path) => Promise.resolve(findPrograms(name, path)[0]),
     makeTemporaryFolder: () => fs.mkdtemp(join(tmpdir(), 'slipway-')),
     async write(path, text) {
       await makeFolder(dirname(path));

@@ -36,6 +36,8 @@ export interface Machine {
   readBytes(path: string, most: number): Promise<Uint8Array>;
   /** The path with every link resolved, or undefined where it leads nowhere. */
   realPath(path: string): Promise<string | undefined>;
+  /** The program that a name stands for on a PATH. */
+  findProgram(name: string, path: string): Promise<string | undefined>;
   /** Makes a new, empty folder that only this user can read. */
   makeTemporaryFolder(): Promise<string>;
   /** Makes the folders above it too. */

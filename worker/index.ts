@@ -4,6 +4,7 @@ import { Client } from '@temporalio/client';
 import { NativeConnection, Runtime } from '@temporalio/worker';
 import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
+import { catalogueOf } from '../host/agents/catalogue.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
 import { closeHost, keptRandom, openHost } from '../host/host.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
@@ -68,7 +69,9 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const { env = process.env, taskQueue = taskQueueOf(env) } = options;
   const home = findHome(env);
   const config = options.config ? parseConfig(options.config, 'config') : await loadConfig(home);
-  const owners = await checkCredentials(config, env, options.config ? 'config' : home.config);
+  const source = options.config ? 'config' : home.config;
+  catalogueOf(config, source);
+  const owners = await checkCredentials(config, env, source);
   atEnd(await takeHome(home));
 
   const { connection, namespace, server } = await dial(options, env, home);

@@ -1,10 +1,12 @@
-import type { CredentialSource } from '../contract/config.ts';
+import type { Config, CredentialSource } from '../contract/config.ts';
 import { LaunchFailure } from '../contract/failure.ts';
+import { catalogueOf } from '../host/agents/catalogue.ts';
 import { tryApp } from '../host/credentials/app.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
 import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { askCommand, readToken } from '../host/credentials/tokens.ts';
+import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
 import { loadConfig } from './config.ts';
@@ -19,9 +21,15 @@ export interface Probe {
 
 /** The configuration, and then all that it leads to, as a worker with this environment would find them. */
 export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Probe> {
-  const look = async () => checkCredentials(await loadConfig(home), env, home.config).then(() => home.config);
+  const look = async () => {
+    const loaded = await loadConfig(home);
+    catalogueOf(loaded, home.config);
+    await checkCredentials(loaded, env, home.config);
+    return home.config;
+  };
   yield { name: 'configuration', look, isNeeded: true };
   const config = await loadConfig(home).catch(() => undefined);
+  if (config) yield* agentProbes(config, env);
   for (const source of config?.credentials ?? []) {
     yield { name: 'credentials', look: () => trySource(source, env), isNeeded: true };
   }
@@ -33,6 +41,37 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
       isNeeded: false,
     };
   }
+}
+
+function agentProbes(config: Config, env: Environment): Probe[] {
+  let agents;
+  try {
+    agents = [...catalogueOf(config)].map(([name, agent]) => ({
+      name,
+      ...agent,
+      path: findPrograms(agent.command[0] ?? '', env.PATH)[0],
+    }));
+  } catch {
+    // The configuration's own probe has told of it.
+    return [];
+  }
+  const probes = agents.flatMap(({ name, path, keys = [] }) => {
+    const key = keys.find((variable) => env[variable]);
+    const how = key
+      ? `, with the key in ${key}`
+      : keys.length > 0
+        ? `, by its own login: a pull request needs ${keys[0] ?? ''}`
+        : '';
+    return path === undefined
+      ? []
+      : [{ name: 'agent', look: () => Promise.resolve(`${name} is ${path}${how}.`), isNeeded: false }];
+  });
+  const missing = agents.filter(({ path }) => path === undefined).map(({ name }) => name);
+  const failure = new LaunchFailure('AGENT_START_FAILED', `Not found on this host: ${missing.join(', ')}.`, {
+    hint: 'A launch that names one of them says how to install it.',
+  });
+  const look = () => (probes.length > 0 ? Promise.resolve(failure.message) : Promise.reject(failure));
+  return missing.length > 0 ? [...probes, { name: 'agent', look, isNeeded: false }] : probes;
 }
 
 async function trySource(source: CredentialSource, env: Environment): Promise<string> {

@@ -1,17 +1,18 @@
+import type { LogOptions } from '../../client/index.ts';
 import { withSlipway, type Context } from '../context.ts';
 
-export default function logs(context: Context, id: string, { follow }: { follow?: boolean }): Promise<void> {
+export default function logs(context: Context, id: string, { follow, raw }: LogOptions): Promise<void> {
   const { output } = context;
   return withSlipway(context, async (slipway) => {
     const launch = slipway.get(id);
     if (!output.isJson) {
-      for await (const text of launch.logs({ follow })) await output.relay(text, 'stdout');
+      for await (const text of launch.logs({ follow, raw })) await output.relay(text, 'stdout');
       return;
     }
     // One array, written as it comes: a log can be larger than memory.
     let count = 0;
     try {
-      for await (const entry of launch.logEntries({ follow })) {
+      for await (const entry of launch.logEntries({ follow, raw })) {
         await output.relay(`${count++ === 0 ? '[' : ','}\n${JSON.stringify(entry)}`, 'stdout');
       }
     } finally {

@@ -1,10 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Result } from '../../client/index.ts';
+import { toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context.ts';
 import { describeFailure, describeFiles, table } from '../format.ts';
 import { exitStatus } from '../output.ts';
 import { withStaleWorkerHint } from '../stale-worker.ts';
+import { attachTo, hasTerminal } from '../terminal.ts';
 import { showLog } from './log.ts';
 import { showSteps } from './steps.ts';
 
@@ -36,11 +38,13 @@ export async function follow(
 async function show({ output }: Context, launch: Launch, until: 'ended' | 'running') {
   const steps = showSteps(launch, output);
   let log: ReturnType<typeof showLog> | undefined;
+  let hasJoined = false;
   try {
     for await (const progress of launch.watch()) {
       const { result } = progress;
       const isDone = hasEnded(result) || result.state === until;
-      if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output);
+      const joins = result.interactive === true && until === 'ended' && hasTerminal() && !output.isJson;
+      if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output, !joins);
       // The agent's last words come before the line that says it has ended, and the log is whole only at the very end.
       const agentEnd = result.steps.findIndex(({ name }) => name === 'awaitAgent');
       const steady = isDone || agentEnd < 0 ? result : { ...result, steps: result.steps.slice(0, agentEnd) };
@@ -48,12 +52,26 @@ async function show({ output }: Context, launch: Launch, until: 'ended' | 'runni
         if (isDone && (name === 'awaitAgent' || name === 'failLaunch')) await log?.finish();
       });
       if (result.state === 'running') log?.release();
+      if (result.state === 'running' && result.interactive && !hasJoined) {
+        hasJoined = true;
+        if (!joins) output.note(`\`slipway attach ${launch.id}\` joins the agent's terminal.`);
+        else if (await steps.aside(() => attachTo(launch, output).catch(unlessEnded))) {
+          log?.leave();
+          return { result, hasShownLog: false };
+        }
+      }
       if (isDone) return { result, hasShownLog: (await log?.finish()) ?? false };
     }
     return { result: await launch.status(), hasShownLog: false };
   } finally {
     steps.close();
   }
+}
+
+/** An agent that has ended before anyone could join it is told of by the launch's result. */
+function unlessEnded(error: unknown): false {
+  if (toFailure(error).code !== 'NO_TERMINAL') throw error;
+  return false;
 }
 
 function tellEnd({ output }: Context, { id, state, failure, snapshot, dirty, ui }: Result, hasShownLog: boolean): void {

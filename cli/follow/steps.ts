@@ -1,6 +1,6 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import { describeWarning, duration } from '../format.ts';
+import { describeSpent, describeWarning, duration } from '../format.ts';
 import type { Output } from '../output.ts';
 import { watchPending } from './pending.ts';
 
@@ -40,6 +40,11 @@ export function showSteps(launch: Launch, output: Output) {
       shown = { steps: result.steps.length, warnings: result.warnings.length };
       if (step !== current?.step) current = step && { step, since: Date.now() };
     },
+    /** Leaves the terminal to `work`. */
+    aside<T>(work: () => Promise<T>): Promise<T> {
+      current = undefined;
+      return work();
+    },
     close() {
       clearInterval(spin);
       stopAsking();
@@ -51,13 +56,17 @@ function columns(name: StepName, ms: number): string {
   return name.padEnd(10) + duration(ms).padStart(9);
 }
 
-function detailOf(name: StepName, { host, workspace, repo, branch, base, head, snapshot }: Result): string | undefined {
+function detailOf(
+  name: StepName,
+  { host, workspace, repo, branch, base, head, agent, snapshot }: Result,
+): string | undefined {
   const details: Partial<Record<StepName, string>> = {
     pickHost: host,
     provision: workspace,
     clone: repo,
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
+    awaitAgent: describeSpent(agent),
     snapshot: snapshot?.commit,
   };
   return details[name];

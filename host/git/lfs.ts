@@ -1,4 +1,4 @@
-import { delimiter, join } from 'node:path';
+import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
@@ -17,11 +17,7 @@ const FILTER = {
 
 /** The one filter that Slipway runs, as configuration. Empty on a machine without git-lfs. */
 export async function lfsFilter(machine: Machine): Promise<Record<string, string>> {
-  const folders = (machine.env.PATH ?? '').split(delimiter).filter((folder) => folder.startsWith('/'));
-  const found = await Promise.all(
-    folders.map((folder) => machine.kindOf(join(folder, 'git-lfs')).catch(() => undefined)),
-  );
-  return found.some(Boolean) ? FILTER : {};
+  return (await machine.findProgram('git-lfs', machine.env.PATH ?? '')) ? FILTER : {};
 }
 
 /** An address as git-lfs takes it in place of a remote's name. */

@@ -82,6 +82,8 @@ export const recordSchema = z.object({
   id: z.string(),
   /** Origin's address, as of the first run: a worktree's is in a configuration that the agent can change. */
   origin: z.string().optional(),
+  /** Where a worktree's checkout pushed to then, if not to origin's address. */
+  pushUrl: z.string().optional(),
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),
@@ -107,6 +109,10 @@ export function lastRun({ runs }: LaunchRecord): RunRecord {
 
 export function findRun(record: LaunchRecord | undefined, runId: string): RunRecord | undefined {
   return record?.runs.find(({ id }) => id === runId);
+}
+
+export function hasAgentStarted({ steps }: RunRecord): boolean {
+  return Object.values(steps).some(({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure);
 }
 
 /** The trees of the snapshots that were applied or pushed. */

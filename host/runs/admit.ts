@@ -1,11 +1,14 @@
+import { isPrompted } from '../../contract/agent.ts';
 import { launchExists, launchNotFound } from '../../contract/failure.ts';
+import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
 import { resumedRequest } from '../../contract/resume.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 import type { Order } from '../../contract/steps.ts';
+import { findAgent } from '../agents/catalogue.ts';
 import type { Host } from '../host.ts';
 import { logSize } from '../records/log.ts';
-import { findRun, lastRun, RECORD_VERSION, resultOf } from '../records/record.ts';
+import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
 import { closeAbandonedRun } from './close.ts';
 import { checkOrder, type CheckedOrder } from './order.ts';
 import type { RunKey } from './run.ts';
@@ -26,7 +29,8 @@ async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Pr
   let request;
   if (order.kind === 'resume') {
     if (!known) throw launchNotFound(id);
-    request = resumedRequest(lastRun(known).request, order.request, known.checkout);
+    request = resumedRequest(recordedRequest(known, order.request), order.request, known.checkout);
+    findAgent(host.config, request.agent);
   } else {
     // Where the file system ignores case, two ids can lead to one record.
     if (known && (known.id !== id || !isSameRequest(known.runs[0].request, order.request))) throw launchExists(id);
@@ -46,4 +50,14 @@ async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Pr
     return record ?? { version: RECORD_VERSION, id, runs: [run] };
   });
   return undefined;
+}
+
+/** A follow-up is for the last agent that took a prompt, also where a plain command has run since. */
+function recordedRequest(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
+  const { request } = lastRun(record);
+  const prompted = record.runs.findLast((run) => isPrompted(run.request.agent));
+  const agent = { ...(changes.agent?.prompt === undefined ? request : (prompted?.request ?? request)).agent };
+  // It was meant for that one run.
+  delete agent.continue;
+  return { ...request, agent };
 }

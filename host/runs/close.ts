@@ -1,10 +1,11 @@
-import type { Exit } from '../../agentctl/protocol.ts';
+import type { Stopped } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
 import { snapshotSchema } from '../../contract/result.ts';
 import { advance, type Ending, type Report } from '../../contract/steps.ts';
 import { allOf } from '../../system/promises.ts';
+import { noteAgentExit } from '../agents/verdict.ts';
 import type { Host } from '../host.ts';
-import { resultOf, type RunRecord } from '../records/record.ts';
+import { hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
 import { takeSnapshot } from '../snapshots/capture.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
 import { noteMovedHead } from '../workspace/claim.ts';
@@ -26,14 +27,15 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
     const markClosed = () => host.records.update(id, (record) => (runIn(record, runId).isClosed = true));
     const isMarked = await markClosed().then(Boolean, () => false);
     await host.jobs.abort(stepsOf(runId), runClosed());
-    const { exits, survivors } = await stopProcesses(host, runFolder(host, key), signal);
+    const stopped = await stopProcesses(host, runFolder(host, key), signal);
+    const { survivors } = stopped;
 
     const record = await (isMarked ? host.records.require(id) : markClosed());
     const run = openRun(host, record, runId, { signal, failsAs: 'CLEANUP_FAILED' });
     if (run.own.end) return { ms: Date.now() - startedAt, found: run.own.end.found };
     if (survivors.length > 0) run.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
 
-    await windUp(run, ending, exits.agent);
+    await windUp(run, ending, stopped);
     const report = { ms: Date.now() - startedAt, found: run.findings };
     const result = advance(
       resultOf(run.record, run.own),
@@ -52,31 +54,28 @@ export async function closeAbandonedRun(host: Host, id: string, run: RunRecord):
   await closeRun(host, { id, runId: run.id }, failure ? { state: 'failed', failure } : { state: 'stopped' });
 }
 
-async function windUp(run: Run, ending: Ending, agent: Exit | undefined): Promise<void> {
+async function windUp(run: Run, ending: Ending, { exits: { agent }, tokens }: Stopped): Promise<void> {
   const { request, record, own } = run;
   // A run that was stopped before `provision` has said nothing of itself yet.
   if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1 });
   run.found(ending);
-  if (agent?.kind === 'exited') run.found({ agent: { exitCode: agent.exitCode, signal: agent.signal } });
+  noteAgentExit(run, agent);
   // Either witness is enough: a step can be cut short after the start, and agentctl's files can be lost.
-  const isRecorded = Object.values(run.own.steps).some(
-    ({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure,
-  );
-  const hasWorked = isRecorded || (agent !== undefined && agent.kind !== 'unstartable');
-  if (hasWorked) await attempt(run, 'SNAPSHOT_FAILED', saveWork);
+  const hasWorked = hasAgentStarted(own) || (agent !== undefined && agent.kind !== 'unstartable');
+  if (hasWorked) await attempt(run, 'SNAPSHOT_FAILED', () => saveWork(run, tokens));
   else await attempt(run, 'CLEANUP_FAILED', noteMovedHead);
   // On a full disk the record may not even say that there is work.
   if (!hasWorked || run.own.saved) await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
 }
 
-async function saveWork(run: Run): Promise<void> {
+async function saveWork(run: Run, tokens: string[]): Promise<void> {
   const { runId } = run;
   // A second dispatch must not record a workspace that the first had begun to remove.
   if (run.record.snapshot?.runId !== runId) {
     const [taken] = await allOf([
       takeSnapshot(run),
       markWorkspace(run, { worked: true, isUnsaved: true }),
-      readOutputs(run),
+      readOutputs(run, tokens),
     ]);
     await run.update((record, own) => {
       record.snapshot = { ...taken, runId };

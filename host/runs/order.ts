@@ -5,6 +5,7 @@ import type { Findings } from '../../contract/result.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import type { Order } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
+import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/policy.ts';
 import { EXECUTORS } from '../executors/executor.ts';
 import type { Host } from '../host.ts';
@@ -27,10 +28,11 @@ export function checkOrder(host: Host, id: string, { kind, request }: Order): Ch
     );
   }
   requireAllowedSecrets(host, order.request);
+  if (order.request.agent?.name !== undefined) findAgent(host.config, order.request.agent);
   return order;
 }
 
 /** The part of the result that repeats the request. */
-export function echo({ repo, pr, labels = {}, executor = 'local', dirty, owner }: RequestChanges): Findings {
-  return { repo, pr, labels, executor, dirty, owner };
+export function echo({ repo, pr, labels = {}, executor = 'local', dirty, owner, agent }: RequestChanges): Findings {
+  return { repo, pr, labels, executor, dirty, owner, interactive: agent?.interactive };
 }

@@ -5,7 +5,7 @@ import { withPathRepair } from '../credentials/managed.ts';
 import { childEnvironment } from './child-environment.ts';
 import type { Run } from './run.ts';
 
-export interface Process extends Pick<ProcessSpec, 'name' | 'argv'> {
+export interface Process extends Pick<ProcessSpec, 'name' | 'argv' | 'agent'> {
   /** On top of the launch's environment. */
   env?: ProcessSpec['env'];
   timeout: string | undefined;
@@ -28,12 +28,13 @@ export const PATH_HINT =
 /** Starts a script or the agent under agentctl, unless this run has started it before. */
 export async function startProcess(
   run: Run,
-  { name, argv, env, timeout, hasGate = false, cwd = run.workspace }: Process,
+  { name, argv, agent, env, timeout, hasGate = false, cwd = run.workspace }: Process,
 ) {
   const whole = { ...(await childEnvironment(run)), PWD: cwd, ...env };
   return run.supervisor.start({
     name,
     argv: withPathRepair(argv, whole),
+    agent,
     hasGate,
     cwd,
     env: whole,

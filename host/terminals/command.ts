@@ -3,9 +3,10 @@ import { once } from 'node:events';
 import { basename } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Opening } from '../../agentctl/protocol.ts';
+import type { CommandSpec, Opening } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { DEFAULT_SIZE } from '../../contract/frames.ts';
 import type { CommandCall } from '../../contract/terminal.ts';
 import type { Environment } from '../../system/home.ts';
 import { send } from '../../system/messages.ts';
@@ -13,7 +14,7 @@ import { unlessAborted } from '../../system/promises.ts';
 import { withPathRepair } from '../credentials/managed.ts';
 import { agentctlEnvironment } from '../environment.ts';
 import type { Host } from '../host.ts';
-import { lastRun, type LaunchRecord } from '../records/record.ts';
+import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
 import { childEnvironment } from '../runs/child-environment.ts';
 import { stepsOf } from '../runs/perform.ts';
 import { openRun, runFolder, type Run } from '../runs/run.ts';
@@ -38,6 +39,7 @@ export function withCommand(host: Host, id: string, call: CommandCall, gone: Abo
     for (; ; await sleep(LOOK_AGAIN_MS, undefined, { signal })) {
       const record = await host.records.require(id);
       const { id: runId, end } = lastRun(record);
+      if (call.attach) requireTerminal(record);
       if (end) return withOwnAgentctl(host, record, signal, (run) => open(run, call, true).then(serve));
       const stream = await joinRun(host, id, runId, call);
       if (stream) return serve(stream);
@@ -50,6 +52,7 @@ function joinRun(host: Host, id: string, runId: string, call: CommandCall): Prom
   return host.jobs.join(stepsOf(runId) + randomUUID(), async (signal) => {
     const run = openRun(host, await host.records.require(id), runId, { signal, failsAs: 'EXEC_FAILED' });
     if (run.own.isClosed || !run.own.plan || run.record.workspace?.state !== 'ready') return undefined;
+    if (call.attach && !hasAgentStarted(run.own)) return undefined;
     return open(run, call, false).catch((error: unknown) => {
       if (signal.aborted) return undefined;
       throw error;
@@ -79,17 +82,37 @@ async function withOwnAgentctl(
   }
 }
 
+function requireTerminal(record: LaunchRecord): void {
+  const { id } = record;
+  const { request, end } = lastRun(record);
+  if (request.agent.interactive && !end) return;
+  throw new LaunchFailure(
+    'NO_TERMINAL',
+    `The agent of ${id} ${end ? 'has ended' : 'was not started with --interactive'}.`,
+    {
+      hint: `\`slipway logs ${id} -f\` shows its output, and \`slipway shell ${id}\` opens a terminal in its workspace.`,
+    },
+  );
+}
+
 async function open(run: Run, call: CommandCall, isAlone: boolean): Promise<Duplex> {
-  const { machine, workspace, host } = run;
-  const env = { ...(await childEnvironment(run)), PWD: workspace, ...call.env };
-  // The call's own PATH wins, so it is not repaired.
-  const repaired = (argv: string[]) => (call.env?.PATH === undefined ? withPathRepair(argv, env) : argv);
-  const argv = call.command ? repaired(call.command) : await shellOf(run, env);
-  const graceMs = milliseconds(host.config.timing.stopGrace);
-  const stream = await machine.reachAgentctl(run.folder, agentctlEnvironment(machine.env));
-  send(stream, { open: { argv, cwd: workspace, env, size: call.size, graceMs, isAlone } } satisfies Opening);
+  const opening: Opening = {
+    open: call.attach ? { attach: call.size ?? DEFAULT_SIZE } : await specOf(run, call, isAlone),
+  };
+  const stream = await run.machine.reachAgentctl(run.folder, agentctlEnvironment(run.machine.env));
+  send(stream, opening);
   await once(stream, 'readable');
   return stream;
+}
+
+async function specOf(run: Run, call: CommandCall, isAlone: boolean): Promise<CommandSpec> {
+  const { workspace, host } = run;
+  const env: Environment = { ...(await childEnvironment(run)), PWD: workspace, ...call.env };
+  // The call's own PATH wins, so it is not repaired.
+  if (call.env?.PATH !== undefined) delete env.SLIPWAY_SHIMS;
+  const argv = call.command ? withPathRepair(call.command, env) : await shellOf(run, env);
+  const graceMs = milliseconds(host.config.timing.stopGrace);
+  return { argv, cwd: workspace, env, size: call.size, graceMs, isAlone };
 }
 
 async function shellOf(run: Run, { SHELL, SLIPWAY_AGENTCTL }: Environment): Promise<string[]> {

@@ -1,0 +1,51 @@
+import { count, type Story } from '../story.ts';
+
+interface Block {
+  type?: string;
+  id?: string;
+  text?: string;
+  name?: string;
+  input?: unknown;
+  content?: unknown;
+  is_error?: boolean;
+}
+
+interface Event {
+  type?: string;
+  subtype?: string;
+  session_id?: string;
+  /** Set in a subagent's events. */
+  parent_tool_use_id?: string | null;
+  message?: { content?: Block[] };
+  error?: string;
+  error_status?: number;
+  result?: string;
+  errors?: string[];
+  is_error?: boolean;
+  api_error_status?: number;
+  total_cost_usd?: number;
+  usage?: Record<string, unknown>;
+  permission_denials?: { tool_use_id?: string; tool_name?: string; tool_input?: unknown }[];
+}
+
+export function claude(event: Event, story: Story): void {
+  const { type, subtype, message, usage = {} } = event;
+  story.session(event.session_id);
+  if (subtype === 'api_retry') story.note(`It tries again after ${String(event.error)}.`);
+  // A failed call to the model also comes as a message, and then again as the result.
+  const blocks = event.error === undefined && Array.isArray(message?.content) ? message.content : [];
+  for (const block of blocks) {
+    if (block.type === 'text' && type === 'assistant' && !event.parent_tool_use_id) story.say(block.text);
+    if (block.type === 'tool_use') story.call(block.id, block.name, block.input);
+    if (block.type === 'tool_result') story.answer(block.content, block.is_error);
+  }
+  if (type !== 'result') return;
+  for (const denial of event.permission_denials ?? [])
+    story.deny(denial.tool_use_id, denial.tool_name, denial.tool_input);
+  const cached = count(usage.cache_read_input_tokens);
+  const input = count(usage.input_tokens) + count(usage.cache_creation_input_tokens) + cached;
+  story.spend({ ...(event.usage && { input, cached, output: usage.output_tokens }), usd: event.total_cost_usd });
+  if (event.is_error || subtype?.startsWith('error'))
+    story.fail(event.result ?? event.errors ?? subtype, event.api_error_status);
+  else story.finish(event.result);
+}

@@ -1,0 +1,32 @@
+import { openSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Log } from '../log.ts';
+import { startLogged, type Logged } from '../logged.ts';
+import type { HeadlessTurn, ProcessSpec } from '../protocol.ts';
+import { claude } from './formats/claude.ts';
+import { codex } from './formats/codex.ts';
+import { copilot } from './formats/copilot.ts';
+import { cursor } from './formats/cursor.ts';
+import { gemini } from './formats/gemini.ts';
+import { opencode } from './formats/opencode.ts';
+import { narrate } from './narrate.ts';
+
+const FORMATS = { claude, codex, copilot, cursor, gemini, opencode };
+
+/** Starts an agent that does one turn and exits. Its input ends after the prompt, so it never waits for anyone. */
+export function startHeadless(folder: string, spec: ProcessSpec, { format, input }: HeadlessTurn, log: Log): Logged {
+  const stdin = input === undefined ? undefined : inputOf(join(folder, 'prompt'), input);
+  if (format === 'text') {
+    return startLogged(folder, spec, { stdout: log.channel('stdout'), stderr: log.channel('stderr') }, stdin);
+  }
+  const { channels, withReport } = narrate(log, spec.secrets, { event: FORMATS[format] });
+  const logged = startLogged(folder, spec, channels, stdin);
+  return { ...logged, exited: logged.exited.then(withReport) };
+}
+
+function inputOf(path: string, text: string): number {
+  writeFileSync(path, text, { mode: 0o600 });
+  const descriptor = openSync(path, 'r');
+  rmSync(path);
+  return descriptor;
+}

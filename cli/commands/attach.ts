@@ -1,0 +1,6 @@
+import { withSlipway, type Context } from '../context.ts';
+import { attachTo } from '../terminal.ts';
+
+export default async function attach(context: Context, id: string): Promise<void> {
+  await withSlipway(context, (slipway) => attachTo(slipway.get(id), context.output));
+}

@@ -1,0 +1,59 @@
+import type { AgentRequest } from '../../contract/agent.ts';
+import type { AgentDefinition } from '../../contract/agent-definition.ts';
+import { invalidConfig, type Config } from '../../contract/config.ts';
+import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
+import { spellingHint } from '../../contract/spelling.ts';
+import { quoted } from '../../contract/text.ts';
+import { BUILT_IN } from './built-in.ts';
+
+export type Agent = Omit<AgentDefinition, 'command'> & { command: string[] };
+
+/** Every agent that a request can name on this worker. */
+export function catalogueOf({ agents }: Config, source = 'config'): Map<string, Agent> {
+  const builtIn = new Map(Object.entries(BUILT_IN));
+  const entries = Object.entries({ ...BUILT_IN, ...agents }).map(([name, own]) => {
+    const base = builtIn.get(own.like ?? name);
+    if (own.like !== undefined && !base) {
+      throw invalidConfig(
+        source,
+        `agents.${name}.like is no built-in agent.`,
+        spellingHint(own.like, [...builtIn.keys()]),
+      );
+    }
+    const { command, ...rest } = { ...base, ...own, env: { ...base?.env, ...own.env } };
+    if (command === undefined) throw invalidConfig(source, `agents.${name}.command is required.`);
+    return [name, { ...rest, command: [command].flat() }] as const;
+  });
+  return new Map(entries);
+}
+
+/** The agent that a request asks for, if this worker can run it in that way. A command is an agent with no more to it. */
+export function findAgent(config: Config, { name, command = [], acp, interactive, model, permissions }: AgentRequest) {
+  if (name === undefined) return { command, acp: [] } satisfies Agent as Agent;
+  const catalogue = catalogueOf(config);
+  const agent = catalogue.get(name);
+  if (!agent) {
+    const known = [...catalogue.keys()];
+    const hint = new Set([spellingHint(name, known), `Known: ${known.join(', ')}.`]);
+    throw invalidRequest('agent.name', `${quoted(name)} is not known to this worker.`, [...hint].join(' '));
+  }
+  const speaksAcp = !interactive && (acp === true || agent.format === 'acp');
+  const lacks = (field: string, what: string) =>
+    invalidRequest(
+      `agent.${field}`,
+      `${name} ${what}.`,
+      "Leave it out, or see `agents` in the worker's configuration.",
+    );
+  if (interactive && !agent.interactive) throw lacks('interactive', 'has no interactive form');
+  if (acp && !agent.acp && agent.format !== 'acp') throw lacks('acp', 'does not speak ACP by itself');
+  if (model !== undefined && !agent.model && !speaksAcp) throw lacks('model', 'has no way to choose a model');
+  if (permissions !== undefined && !speaksAcp) throw lacks('permissions', 'asks for permissions only over ACP');
+  return agent;
+}
+
+export function notInstalled(name: string, { command: [program = ''], install }: Agent): LaunchFailure {
+  const how = install === undefined ? 'Install it' : `Install it with \`${install}\``;
+  return new LaunchFailure('AGENT_START_FAILED', `${name} is not installed: ${quoted(program)} was not found.`, {
+    hint: `${how} where the launch runs, or set agents.${name}.command in the worker's configuration.`,
+  });
+}

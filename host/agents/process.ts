@@ -1,0 +1,61 @@
+import { isPrompted } from '../../contract/agent.ts';
+import { isPullRequest } from '../../contract/request.ts';
+import { quoted } from '../../contract/text.ts';
+import { select } from '../environment.ts';
+import { expectSuccess, startProcess } from '../runs/processes.ts';
+import type { Run } from '../runs/run.ts';
+import { findAgent, notInstalled, type Agent } from './catalogue.ts';
+import { invocationOf } from './invocation.ts';
+import { AGENT_WORDING, judge } from './verdict.ts';
+
+/** Fails a run whose named agent is missing, before it has cost any time. One in the workspace may be setup's to install. */
+export async function requireAgent({ host, machine, request }: Run): Promise<void> {
+  const { name } = request.agent;
+  const agent = findAgent(host.config, request.agent);
+  const [program = ''] = agent.command;
+  const path = request.env.PATH ?? agent.env?.PATH ?? machine.env.PATH ?? '';
+  const isInWorkspace = program.includes('/') ? !program.startsWith('/') : /(?:^|:)[^/:]/.test(path);
+  if (name !== undefined && !isInWorkspace && !(await machine.findProgram(program, path)))
+    throw notInstalled(name, agent);
+}
+
+export async function startAgentProcess(run: Run): Promise<void> {
+  const { host, request, workspace } = run;
+  const agent = findAgent(host.config, request.agent);
+  const invocation = invocationOf(agent, request.agent, {
+    workspace,
+    isUntrusted: isPullRequest(request) && !request.trusted,
+    session: earlierSession(run, agent),
+    workerEnv: host.env,
+  });
+  const env = select(invocation.env, (name) => !(name in request.env));
+  const state = await startProcess(run, { ...invocation, env, name: 'agent', timeout: request.timeouts.agent });
+  if (state.kind === 'running' || state.kind === 'exited') return;
+  const { name } = request.agent;
+  if (name !== undefined && state.kind === 'unstartable' && state.code === 'ENOENT') throw notInstalled(name, agent);
+  const subject = `The agent ${quoted(agent.command[0] ?? '')}`;
+  expectSuccess(run, state, { ...AGENT_WORDING, subject, failed: 'AGENT_START_FAILED' });
+}
+
+export async function awaitAgentProcess(run: Run): Promise<void> {
+  judge(run, await run.supervisor.awaitExit({ name: 'agent' }));
+}
+
+/** The latest conversation that this same agent had in the launch. */
+function earlierSession(run: Run, { resume, format }: Agent): string | undefined {
+  const asked = run.request.agent;
+  if (!isPrompted(asked) || asked.continue === false) return undefined;
+  const earlier = run.record.runs.filter(
+    ({ request: { agent }, end }) =>
+      isPrompted(agent) && (end?.result.agent?.session ?? agent.interactive ?? end?.result.agent?.message),
+  );
+  const last = earlier.findLast(
+    ({ request: { agent } }) => String(agent.name ?? agent.command) === String(asked.name ?? asked.command),
+  );
+  const canResume = resume !== undefined || asked.acp === true || format === 'acp';
+  const session = canResume ? last?.end?.result.agent?.session : undefined;
+  if (session === undefined && earlier.some(({ end }) => end)) {
+    run.warn('The agent starts a new conversation: it has the files, but not what was said before.');
+  }
+  return session;
+}
