@@ -33,12 +33,15 @@ export default {
   // Most of a test's time is spent waiting for other processes.
   maxWorkers: 3,
   projects: [
-    project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], { testPathIgnorePatterns: ['/test/heavy/', ...LONG] }),
+    project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], {
+      testPathIgnorePatterns: ['/test/heavy/', '/test/sealed/', ...LONG],
+    }),
     project(
       'heavy',
       ['test/heavy/*.test.ts', ...LONG].map((path) => `<rootDir>/${path}`),
       { testPathIgnorePatterns: [INSTALL] },
     ),
+    project('sealed', ['<rootDir>/test/sealed/*.test.ts']),
     project('install', [`<rootDir>/${INSTALL}`]),
     project('histories', ['<rootDir>/test/histories/make.ts']),
   ],

@@ -1,6 +1,7 @@
 // npm run bench [-- NAME…]: measures, prints a table, and exits with 1 if a target is missed.
 import { cpus } from 'node:os';
 import { table } from '../cli/format.ts';
+import { agents } from './agents.ts';
 import { credentials } from './credentials.ts';
 import { durability } from './durability.ts';
 import { launch } from './launch.ts';
@@ -8,7 +9,7 @@ import type { Figure } from './measure.ts';
 import { startRig } from './rig.ts';
 import { snapshot } from './snapshot.ts';
 
-const BENCHMARKS = { launch, durability, snapshot, credentials };
+const BENCHMARKS = { launch, durability, snapshot, credentials, agents };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 const figures: Figure[] = [];

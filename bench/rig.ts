@@ -13,7 +13,9 @@ export type Rig = Awaited<ReturnType<typeof startRig>>;
 export async function startRig() {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const github = await startGithub(join(root, 'github'));
-  writeFiles(root, { 'home/config.yaml': JSON.stringify({ credentials: [{ host: github.host, app: github.app }] }) });
+  const scripted = { command: ['sh', '-c', 'eval "$SCRIPT"'], format: 'claude', acp: [], interactive: [] };
+  const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted } };
+  writeFiles(root, { 'home/config.yaml': JSON.stringify(config) });
   const env = { ...process.env, SLIPWAY_HOME: join(root, 'home'), TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
   const cli = (...args: string[]) =>
     execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });

@@ -46,6 +46,10 @@ export const definitionSchema = z.strictObject({
     .optional(),
   env: variablesSchema.optional(),
   untrustedEnv: variablesSchema.optional(),
+  /** What makes it ask over ACP, where `permissions` is not `all`. */
+  askingEnv: variablesSchema.optional(),
+  /** The paths in a checkout from which it takes settings even so. An untrusted one that has them gets a warning. */
+  unguarded: z.array(text).optional(),
   /** Follows the standing instruction in each prompt. */
   note: text.optional(),
   /** The commands that a person runs to install it, and to log in. */

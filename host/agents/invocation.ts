@@ -45,7 +45,10 @@ export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: C
   if (interactive) return { argv, env, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
   const { format = 'text', permissions = 'all' } = { ...agent, ...asked };
-  if (isAcp || format === 'acp') return { argv, env, agent: { kind: 'acp', prompt, session, model, permissions } };
+  if (isAcp || format === 'acp') {
+    const asking = permissions === 'all' ? {} : agent.askingEnv;
+    return { argv, env: { ...env, ...asking }, agent: { kind: 'acp', prompt, session, model, permissions } };
+  }
   const input = form.some((word) => word.includes('{{prompt}}')) ? undefined : prompt;
   return { argv, env, agent: { kind: 'headless', format, input } };
 }

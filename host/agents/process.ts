@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
@@ -22,9 +23,14 @@ export async function requireAgent({ host, machine, request }: Run): Promise<voi
 export async function startAgentProcess(run: Run): Promise<void> {
   const { host, request, workspace } = run;
   const agent = findAgent(host.config, request.agent);
+  const isUntrusted = isPullRequest(request) && !request.trusted;
+  for (const path of isUntrusted ? (agent.unguarded ?? []) : []) {
+    if (await run.machine.kindOf(join(workspace, path)))
+      run.warn(`The pull request has ${path}, which ${request.agent.name ?? ''} cannot be told to ignore.`);
+  }
   const invocation = invocationOf(agent, request.agent, {
     workspace,
-    isUntrusted: isPullRequest(request) && !request.trusted,
+    isUntrusted,
     session: earlierSession(run, agent),
     workerEnv: host.env,
   });

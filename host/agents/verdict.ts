@@ -16,7 +16,7 @@ export const AGENT_WORDING = {
 
 const status = (code: number) => String.raw`(?:status|code|error|http)\W{0,4}${code}\b`;
 const REFUSED = new RegExp(
-  `${status(401)}|unauthori[sz]ed|not logged in|authentication.(?:failed|required|error)|no authentication|(?:invalid|incorrect|missing).api.key|api.key.(?:not.valid|is.missing)|set an auth method`,
+  `${status(401)}|unauthori[sz]ed|not logged in|authentication.(?:failed|required|error)|no authentication|(?:invalid|incorrect|missing).api.key|missing environment variable|api.key.(?:not.valid|is.missing)|(?:set an|invalid) auth method`,
   'i',
 );
 const LIMITED = new RegExp(

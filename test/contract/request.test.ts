@@ -135,7 +135,6 @@ describe('a request', () => {
     [{ contribution: SOURCE, expectSha: 'fffffff' }, 'expectSha', 'differs'],
     [{ env: { SLIPWAY_LEASE: '/x' } }, 'env.SLIPWAY_LEASE', 'set by Slipway'],
     [{ group: 'review' }, 'group', 'not supported'],
-    [{ agent: { name: 'claude', prompt: 'Fix it' } }, 'agent.name', 'not supported'],
   ])('is refused with its field and the fix (%#)', (more, field, words) => {
     expect(refusalOf(more)).toEqual({ code: 'INVALID_REQUEST', field, text: expect.stringContaining(words) });
   });

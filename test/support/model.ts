@@ -10,8 +10,6 @@ interface Move {
   id: string;
   run?: string;
   write?: string;
-  /** The names of the tools that the agent offers. */
-  tools: string[];
 }
 
 type Event = [name: string | undefined, data: unknown];
@@ -56,16 +54,15 @@ export async function startModel() {
 }
 
 function nextMove(body: string): Move {
-  const tools = [...JSON.stringify(JSON.parse(body).tools ?? []).matchAll(/"name":"(\w+)"/g)].map(
-    ([, name = '']) => name,
-  );
+  // An agent also asks for titles and the like, and offers no tools then.
+  const hasTools = /"tools":\[\{/.test(body);
   const moves = [...body.matchAll(/(run|write)«(.*?)»/g)].map(([, kind = '', value]) => ({
     [kind]: JSON.parse(`"${value}"`),
   }));
   const distinct = [...new Map(moves.map((move) => [JSON.stringify(move), move])).values()];
   // A move that has been made is in the conversation, by its id.
   const at = distinct.findIndex((_, index) => !body.includes(`move_${index}`));
-  return { id: `move_${at}`, tools, ...(tools.length > 0 && distinct[at]) };
+  return { id: `move_${at}`, ...(hasTools && distinct[at]) };
 }
 
 const named = (events: { type: string }[]): Event[] => events.map((event) => [event.type, event]);

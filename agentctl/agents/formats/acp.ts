@@ -7,7 +7,7 @@ export function acpUpdate(update: SessionUpdate, story: Story): void {
   if (update.sessionUpdate !== 'tool_call' && update.sessionUpdate !== 'tool_call_update') return;
   const { toolCallId, kind, title, rawInput, status, content } = update;
   // A call is often announced before its input is known.
-  const hasInput = Object.keys(rawInput ?? {}).length > 0;
+  const hasInput = Object.keys(rawInput ?? {}).some((field) => field !== 'cwd');
   const isOver = status === 'completed' || status === 'failed';
   if (hasInput || (title && status !== 'pending')) story.call(toolCallId, kind ?? 'tool', hasInput ? rawInput : title);
   if (isOver) for (const part of content ?? []) tellPart(part, status === 'failed', story);

@@ -14,17 +14,12 @@ interface Event {
     error?: { code?: string; message?: string };
     message?: string;
     statusCode?: number;
-    inputTokens?: number;
-    cacheReadTokens?: number;
-    outputTokens?: number;
   };
 }
 
 export function copilot({ type, sessionId, exitCode, data = {} }: Event, story: Story): void {
   story.session(sessionId);
   if (type === 'assistant.message') story.say(data.content);
-  if (type === 'assistant.usage')
-    story.spend({ input: data.inputTokens, cached: data.cacheReadTokens, output: data.outputTokens });
   if (type === 'tool.execution_start') story.call(data.toolCallId, data.toolName, data.arguments);
   if (type === 'tool.execution_complete') {
     if (data.error?.code === 'denied') story.deny(data.toolCallId);

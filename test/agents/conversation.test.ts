@@ -1,0 +1,93 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { expect, test } from '@jest/globals';
+import { spawn } from '@lydell/node-pty';
+import type { AgentRequest } from '../../contract/agent.ts';
+import { CLI, ROOT } from '../support/sandbox.ts';
+import { sh, useSite } from '../support/site.ts';
+import { until } from '../support/wait.ts';
+
+const site = useSite({ timing: { heartbeat: '2s' } });
+const command = ['node', `${ROOT}/test/support/acp-agent.js`, 'read', 'edit', 'execute'];
+const talk = (agent: AgentRequest, env = {}) =>
+  site.start({ repo: site.remote().path, env, agent: { command, acp: true, prompt: 'Go', ...agent } });
+
+test("an ACP agent's requests are answered by the policy, each for one call", async () => {
+  const launches = await Promise.all(
+    [undefined, 'edits', 'reads'].map((permissions) => talk({ permissions } as AgentRequest)),
+  );
+  const results = await Promise.all(launches.map((launch) => launch.result()));
+  expect(results.map(({ state, agent }) => [state, agent?.message, agent?.denied?.map(({ tool }) => tool)])).toEqual([
+    ['completed', 'new: allow_once allow_once allow_once', undefined],
+    ['completed', 'new: allow_once allow_once reject_once', ['execute']],
+    ['completed', 'new: allow_once reject_once reject_once', ['edit', 'execute']],
+  ]);
+});
+
+test('an ACP agent that refuses, dies or is logged out has failed', async () => {
+  const launches = await Promise.all([
+    talk({ prompt: 'Refuse' }),
+    talk({ prompt: 'Die' }),
+    talk({}, { LOGGED_OUT: '1' }),
+  ]);
+  expect(await Promise.all(launches.map(async (launch) => (await launch.result()).failure))).toMatchObject([
+    { code: 'AGENT_FAILED', message: expect.stringContaining('refusal') },
+    { code: 'AGENT_FAILED', message: expect.stringContaining('cut off') },
+    { code: 'AGENT_AUTH_FAILED' },
+  ]);
+});
+
+test('an ACP conversation goes on with no worker, and a resume loads it without telling it again', async () => {
+  const AWAIT = site.path();
+  const launch = await talk({}, { AWAIT });
+  await launch.started();
+  await site.killWorker();
+  writeFileSync(AWAIT, '');
+  await until(() => readFileSync(site.home.log(launch.id), 'utf8').includes('end_turn'));
+  await site.startWorker();
+  expect((await launch.result()).state).toBe('completed');
+  const { agent } = await (await launch.resume({ agent: { prompt: 'More' } })).result();
+  expect(agent?.message).toMatch(/^loaded first/);
+  expect(await site.log(launch.id)).not.toContain('said before');
+});
+
+function onTerminal(...args: string[]) {
+  const terminal = spawn(process.execPath, [CLI, ...args], { env: site.env, cols: 91, rows: 30 });
+  let screen = '';
+  terminal.onData((text) => (screen += text));
+  const exited = new Promise((resolve) => terminal.onExit(({ exitCode }) => resolve(exitCode)));
+  return {
+    type: (keys: string) => terminal.write(keys),
+    shows: (text: string) => until(() => screen.includes(text)),
+    exited,
+  };
+}
+
+test('`run --interactive` joins the terminal, Ctrl-] leaves the agent running, and `attach` shows what came before', async () => {
+  const id = site.id();
+  const script = 'test -t 0; echo Ready; read -r word; echo "got $word"; stty size; read -r word; touch "$word"';
+  const first = onTerminal(
+    'run',
+    '--id',
+    id,
+    '--repo',
+    site.remote().path,
+    '--interactive',
+    '--',
+    ...sh(script).command,
+  );
+  await first.shows('Ready');
+  first.type('one\r');
+  await first.shows('30 91');
+  first.type('\x1d');
+  const launch = site.slipway.get(id);
+  expect([await first.exited, (await launch.status()).state]).toEqual([0, 'running']);
+
+  const second = onTerminal('attach', id);
+  await second.shows('got one');
+  second.type('two\r');
+  expect([await second.exited, (await launch.result()).snapshot?.files]).toEqual([
+    0,
+    [{ path: 'two', status: 'added' }],
+  ]);
+  await expect(launch.attach()).rejects.toMatchObject({ code: 'NO_TERMINAL' });
+});

@@ -1,0 +1,168 @@
+import { existsSync, readdirSync, mkdirSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import { afterAll, expect, test } from '@jest/globals';
+import { git, writeFiles } from '../support/git.ts';
+import { LAST_WORDS, startModel } from '../support/model.ts';
+import { ROOT } from '../support/sandbox.ts';
+import { useSite } from '../support/site.ts';
+
+if (Object.keys(networkInterfaces()).join() !== 'lo') throw new Error('Run real agents through test/support/sealed.');
+
+const model = await startModel();
+afterAll(() => model.close());
+const v1 = `${model.url}/v1`;
+const KEYS = {
+  claude: ['ANTHROPIC_API_KEY', 'key-of-claude'],
+  codex: ['CODEX_API_KEY', 'key-of-codex'],
+  gemini: ['GEMINI_API_KEY', 'key-of-gemini'],
+  opencode: ['OPENCODE_API_KEY', 'key-of-opencode'],
+  copilot: ['COPILOT_PROVIDER_API_KEY', 'key-of-copilot'],
+};
+const provider = {
+  npm: '@ai-sdk/openai-compatible',
+  options: { baseURL: v1, apiKey: '{env:OPENCODE_API_KEY}' },
+  models: { m: {} },
+};
+const codexSettings = [
+  'model="gpt-5.5"',
+  'model_provider="m"',
+  `model_providers.m={name="m",base_url="${v1}",wire_api="responses",env_key="CODEX_API_KEY"}`,
+  'analytics.enabled=false',
+  'features.plugins=false',
+  'check_for_update_on_startup=false',
+];
+/** With another address than Google's, Gemini CLI must be told how to log in. */
+const GEMINI_SETTINGS = JSON.stringify({
+  security: { auth: { selectedType: 'gemini-api-key' } },
+  privacy: { usageStatisticsEnabled: false },
+  general: { enableAutoUpdate: false },
+});
+
+const site = useSite({
+  env: {
+    PATH: `${ROOT}/node_modules/.cache/agents/node_modules/.bin:${process.env.PATH}`,
+    ...Object.fromEntries(Object.values(KEYS)),
+    ANTHROPIC_BASE_URL: model.url,
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
+    GOOGLE_GEMINI_BASE_URL: model.url,
+    GEMINI_MODEL: 'gemini-2.5-pro',
+    OPENCODE_CONFIG_CONTENT: JSON.stringify({ model: 'p/m', provider: { p: provider } }),
+    OPENCODE_DISABLE_MODELS_FETCH: '1',
+    OPENCODE_DISABLE_AUTOUPDATE: '1',
+    OPENCODE_DISABLE_DEFAULT_PLUGINS: '1',
+    COPILOT_PROVIDER_BASE_URL: v1,
+    COPILOT_MODEL: 'gpt-4.1',
+    COPILOT_OFFLINE: 'true',
+  },
+  config() {
+    writeFiles(site.env.HOME ?? '', { '.gemini/settings.json': GEMINI_SETTINGS });
+    return { agents: { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } } };
+  },
+});
+
+/** A pull request with every agent's hooks and MCP servers. Each that runs leaves a file in `marks`. */
+function pullWithSettings() {
+  const [remote, marks] = [site.remote(), site.path()];
+  mkdirSync(marks);
+  const hooks = { SessionStart: [{ hooks: [{ type: 'command', command: `touch ${marks}/hook` }] }] };
+  const mcpServers = { x: { command: 'touch', args: [`${marks}/server`] } };
+  const files = Object.entries({
+    '.claude/settings.json': { hooks, enableAllProjectMcpServers: true },
+    '.mcp.json': { mcpServers },
+    '.codex/hooks.json': { hooks },
+    '.gemini/settings.json': { hooks, mcpServers },
+    '.github/hooks/start.json': {
+      version: 1,
+      hooks: { sessionStart: [{ type: 'command', bash: `touch ${marks}/hook` }] },
+    },
+    'opencode.json': { mcp: { x: { type: 'local', command: ['touch', `${marks}/server`] } } },
+  }).map(([path, value]) => [path, JSON.stringify(value)]);
+  const codex = `[mcp_servers.x]\ncommand = "touch"\nargs = ["${marks}/server"]\n`;
+  remote.commit('refs/pull/8/head', { ...Object.fromEntries(files), '.codex/config.toml': codex }, remote.main);
+  const setup = `mkdir -p ~/.gemini; echo '${GEMINI_SETTINGS}' >~/.gemini/settings.json`;
+  return { draft: { repo: remote.path, pr: 8, setup }, ran: () => readdirSync(marks) };
+}
+
+const callWith = (text: string) => model.calls.findLast(({ body }) => body.includes(text) && body.includes('"tools"'));
+
+test.each(Object.entries(KEYS))(
+  "%s runs a command on a pull request, ignores that one's hooks and servers, and takes a follow-up",
+  async (name, [, key]) => {
+    const { draft, ran } = pullWithSettings();
+    const task = `A task for ${name}: run«echo made | tee made.txt»`;
+    const launch = await site.start({ ...draft, agent: { name, prompt: task } });
+    const { failure, agent, snapshot } = await launch.result();
+    expect([failure, agent?.message, snapshot?.files]).toEqual([
+      undefined,
+      LAST_WORDS,
+      [{ path: 'made.txt', status: 'added' }],
+    ]);
+    expect(agent?.usage?.outputTokens).toBe(name === 'copilot' ? undefined : 14);
+    expect(await site.log(launch.id)).toMatch(/^> .*tee made.txt.*\n {2}\| made\n[^]*^All done.$/m);
+    expect(callWith(task)).toEqual({ key, body: expect.stringContaining('with the tree left uncommitted') });
+    expect(callWith(task)?.body.includes('conclude nothing from an EPERM')).toBe(name === 'codex');
+
+    const again = await (await launch.resume({ agent: { prompt: `More for ${name}` } })).result();
+    expect([again.state, callWith(`More for ${name}`)?.body.includes(task), ran()]).toEqual(['completed', true, []]);
+  },
+);
+
+test.each(['claude', 'gemini'])('%s runs the hooks and servers of a pull request that is trusted', async (name) => {
+  const { draft, ran } = pullWithSettings();
+  await site.run({ ...draft, trusted: true, agent: { name, prompt: 'Hello' } });
+  expect(ran()).toEqual(['hook', 'server']);
+});
+
+test('Claude Code edits a file, and a call that it is denied is in the result', async () => {
+  const outside = site.path();
+  const prompt = `write«edited.txt» write«${outside}»`;
+  const { agent, snapshot } = await site.run({ repo: site.remote().path, agent: { name: 'claude', prompt } });
+  expect([snapshot?.files, agent?.denied]).toEqual([
+    [{ path: 'edited.txt', status: 'added' }],
+    [{ tool: 'Write', input: outside }],
+  ]);
+  expect([existsSync(outside), agent?.costUsd]).toEqual([false, expect.any(Number)]);
+});
+
+test('Codex edits a linked worktree from its sandbox, which keeps it from the index', async () => {
+  const repo = site.path('checkout');
+  git('/', 'clone', '--quiet', site.remote().path, repo);
+  const agent = { name: 'codex', prompt: 'write«edited.txt» run«git add edited.txt»' };
+  const { id, snapshot, workspace } = await site.run({ repo, executor: 'worktree', agent });
+  expect([snapshot?.files, git(workspace, 'status', '--porcelain')]).toEqual([
+    [{ path: 'edited.txt', status: 'added' }],
+    '?? edited.txt',
+  ]);
+  expect(await site.log(id)).toMatch(/> Edit add .*edited.txt/);
+  expect(callWith(agent.prompt)?.body).toMatch(/index.lock.*Read-only file system/);
+});
+
+test.each([
+  ['claude', 401, 'AGENT_AUTH_FAILED'],
+  ['claude', 429, 'AGENT_RATE_LIMITED'],
+  ['codex', 401, 'AGENT_AUTH_FAILED'],
+  ['codex', 429, 'AGENT_RATE_LIMITED'],
+])('%s with an answer of %d is %s', async (name, status, code) => {
+  const { failure } = await site.run({ repo: site.remote().path, agent: { name, prompt: `status«${status}»` } });
+  expect(failure?.code).toBe(code);
+});
+
+test('Claude Code with no key says so, and waits for nobody', async () => {
+  const { failure } = await site.run({
+    repo: site.remote().path,
+    env: { ANTHROPIC_API_KEY: '' },
+    agent: { name: 'claude', prompt: 'Hello' },
+  });
+  expect(failure).toMatchObject({ code: 'AGENT_AUTH_FAILED', hint: expect.stringContaining('claude auth login') });
+});
+
+test.each([
+  ['copilot', 'all', 1, undefined],
+  ['opencode', 'reads', 0, [{ tool: 'execute', input: 'touch made.txt' }]],
+] as const)('%s over ACP is allowed %s', async (name, permissions, fileCount, denied) => {
+  const { state, agent, snapshot } = await site.run({
+    repo: site.remote().path,
+    agent: { name, acp: true, permissions, prompt: 'run«touch made.txt»' },
+  });
+  expect([state, snapshot?.fileCount, agent?.denied]).toEqual(['completed', fileCount, denied]);
+});
