@@ -11,6 +11,9 @@ import { builtFile } from './package.ts';
 /** macOS allows 104 bytes, and Linux silently cuts a longer path short. */
 const LONGEST_SOCKET_PATH = 100;
 
+/** Left alone, V8 lets a flood of output leave 70 MB of garbage, in each of a host's many agentctls. */
+const SMALL_HEAP = ['--optimize-for-size', '--max-semi-space-size=1'];
+
 /** Connects to the agentctl of `folder` on this machine, starting it first if none listens. */
 export async function reachAgentctl(folder: string, env: Environment, sockets: string | undefined): Promise<Socket> {
   const path = await socketPath(shortHash(folder), sockets);
@@ -30,7 +33,7 @@ async function dial(path: string): Promise<Socket> {
 
 async function start(folder: string, socket: string, env: Environment): Promise<void> {
   await makeFolder(folder);
-  const child = spawn(process.execPath, [builtFile('#agentctl'), 'supervise', folder, socket], {
+  const child = spawn(process.execPath, [...SMALL_HEAP, builtFile('#agentctl'), 'supervise', folder, socket], {
     cwd: '/',
     env,
     detached: true,
