@@ -46,6 +46,8 @@ export interface AcpTurn {
 /** What an agent's stream said of its turn. */
 export interface AgentReport extends Pick<AgentResult, 'message' | 'usage' | 'costUsd' | 'session' | 'denied'> {
   isFinished: boolean;
+  /** It could not go on with the conversation that it was given. */
+  isAnew?: boolean;
   /** `status` is the model's HTTP status, or 0. */
   error?: { message: string; status: number };
   /** The last lines of its standard error. */

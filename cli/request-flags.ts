@@ -64,6 +64,7 @@ export function addRequestFlags(command: Command): void {
     .option('--interactive', 'run the agent on a terminal of its own')
     .option('--no-interactive', 'run the agent with nobody there (the default)')
     .option('--acp', 'talk to the agent over the Agent Client Protocol')
+    .option('--no-acp', 'run the agent in its own headless form (the default)')
     .option('--permissions <policy>', 'what an ACP agent is allowed: all (the default), edits or reads')
     .option('--continue', "resume: go on with the agent's conversation (the default)")
     .option('--no-continue', 'resume: start a new conversation')

@@ -30,9 +30,10 @@ export const definitionSchema = z.strictObject({
   interactive: words('prompt', 'options'),
   /** The arguments that make it speak ACP, where `format` is another. */
   acp: words('options'),
-  /** These five, with the request's `args` before `resume`, are the `{{options}}`. Default place: the end. */
+  /** These, with the request's `args` before `resume`, are the `{{options}}`. Default place: the end. */
   sandbox: words(),
   noSandbox: words(),
+  trusted: words(),
   untrusted: words(),
   model: words('model'),
   resume: words('session'),
@@ -50,6 +51,7 @@ export const definitionSchema = z.strictObject({
   askingEnv: variablesSchema.optional(),
   /** The paths in a checkout from which it takes settings even so. An untrusted one that has them gets a warning. */
   unguarded: z.array(text).optional(),
+  unguardedOverAcp: z.array(text).optional(),
   /** Follows the standing instruction in each prompt. */
   note: text.optional(),
   /** The commands that a person runs to install it, and to log in. */

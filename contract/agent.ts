@@ -40,7 +40,11 @@ export function checkAgent(agent: AgentRequest): void {
 export function overlayAgent(under: unknown, over: unknown): unknown {
   if (!isMapping(under) || !isMapping(over)) return over ?? under;
   const isSame = isBlank(over.command) && (isBlank(over.name) || over.name === under.name);
-  if (isSame) return { ...under, ...over };
+  if (isSame) {
+    const leavesAcp = over.acp === false || over.interactive === true;
+    const kept = Object.entries(under).filter(([field]) => !leavesAcp || (field !== 'acp' && field !== 'permissions'));
+    return { ...Object.fromEntries(kept), ...over };
+  }
   const takesPrompt = !isBlank(over.name) || over.acp === true;
   return takesPrompt && under.prompt !== undefined ? { prompt: under.prompt, ...over } : over;
 }

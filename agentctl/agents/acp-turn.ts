@@ -22,6 +22,8 @@ interface Audience {
   story: Story;
   show: () => void;
   onPrompt: () => void;
+  /** A request need not repeat what an update has said of its call. */
+  kindOf: (toolCallId: string) => ToolKind | undefined;
 }
 
 const AUTH_REQUIRED = -32000;
@@ -29,9 +31,11 @@ const READS: ToolKind[] = ['read', 'search', 'think'];
 const ALLOWED = { reads: READS, edits: [...READS, 'edit', 'delete', 'move'] };
 
 /** One turn of the Agent Client Protocol. Slipway offers no files and no terminal, so the agent uses its own tools. */
-export async function converse(stream: Stream, turn: Turn, { story, show, onPrompt }: Audience): Promise<void> {
+export async function converse(stream: Stream, turn: Turn, { story, show, onPrompt, kindOf }: Audience): Promise<void> {
   const app = client({ name: 'slipway' }).onRequest(methods.client.session.requestPermission, ({ params }) => {
-    const answer = permit(params, turn, story);
+    const { toolCall } = params;
+    const kind = toolCall.kind ?? kindOf(toolCall.toolCallId);
+    const answer = permit({ ...params, toolCall: { ...toolCall, kind } }, turn, story);
     show();
     return answer;
   });
@@ -66,7 +70,7 @@ async function openSession(agent: ClientContext, can: AgentCapabilities, { cwd, 
       : can.loadSession && agent.request(load, earlier);
     const opened = await Promise.resolve(asked || undefined).catch(() => undefined);
     if (opened !== undefined) return { ...opened, sessionId: session };
-    story.note('It cannot go on with the earlier conversation, and starts a new one.');
+    story.startAnew();
   }
   return agent.request(methods.agent.session.new, place);
 }

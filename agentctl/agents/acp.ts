@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import type { AnyMessage, SessionNotification } from '@agentclientprotocol/sdk';
+import type { AnyMessage, SessionNotification, ToolKind } from '@agentclientprotocol/sdk';
 import { messageOf } from '../../contract/failure.ts';
+import { shortHash } from '../../system/home.ts';
 import { makeFifos, openInput } from '../fifo.ts';
 import type { Log } from '../log.ts';
 import { startLogged, type Logged } from '../logged.ts';
@@ -11,6 +12,7 @@ import { narrate } from './narrate.ts';
 const UPDATE = 'session/update';
 /** How long an agent has to exit by itself, once its turn is over and its input has ended. */
 const LINGER_MS = 2000;
+const OPENING_MS = 180_000;
 /** An agent waits for its answers, so it has far fewer open than this. */
 const MOST_UNANSWERED = 1000;
 
@@ -19,11 +21,16 @@ export function startAcp(folder: string, spec: ProcessSpec, turn: AcpTurn, log: 
   const inbox = createInbox();
   // An agent that loads a session tells all of it again.
   let isListening = false;
+  const kinds = new Map<string, ToolKind>();
   let costUsd: number | undefined;
   const { story, show, channels, withReport } = narrate(log, spec.secrets, {
     // Updates are most of the stream and need no answer, so they never wait in a queue.
     event(message: AnyMessage & { method?: string; params?: SessionNotification }) {
       const update = message.method === UPDATE ? message.params?.update : undefined;
+      if (update && 'toolCallId' in update && 'kind' in update && update.kind) {
+        if (kinds.size >= MOST_UNANSWERED) kinds.clear();
+        kinds.set(shortHash(update.toolCallId), update.kind);
+      }
       if (!update) inbox.put(message);
       else if (update.sessionUpdate === 'usage_update')
         costUsd = update.cost?.currency === 'USD' ? update.cost.amount : costUsd;
@@ -48,7 +55,17 @@ export function startAcp(folder: string, spec: ProcessSpec, turn: AcpTurn, log: 
     // The protocol's library is large, and most launches never need it.
     const { converse } = await import('./acp-turn.ts');
     const stream = { readable: inbox.readable, writable };
-    await converse(stream, { ...turn, cwd: spec.cwd }, { story, show, onPrompt: () => (isListening = true) });
+    const silence = setTimeout(() => {
+      if (!isListening)
+        inbox.close(new Error('It opened no session in time. Does it speak the Agent Client Protocol?'));
+    }, OPENING_MS);
+    silence.unref();
+    const onPrompt = () => (isListening = true);
+    await converse(
+      stream,
+      { ...turn, cwd: spec.cwd },
+      { story, show, onPrompt, kindOf: (id) => kinds.get(shortHash(id)) },
+    );
   };
   const talked = talk()
     .catch((error: unknown) => {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { createMasker } from '../../contract/mask.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { inputTo, outputFrame, reply } from '../commands/caller.ts';
 import { startInTerminal } from '../commands/terminal.ts';
@@ -25,13 +26,14 @@ export function startOnScreen(spec: ProcessSpec, log: Log): Logged {
   if (findPrograms(argv[0] ?? '', env.PATH, cwd).length === 0) throw Object.assign(new Error(), { code: 'ENOENT' });
   const channel = log.channel('stdout');
   const callers = new Set<Socket>();
+  const masker = createMasker(spec.secrets);
   const past = createScrollback();
 
   const running = startInTerminal({ argv, cwd, env: { ...env, TERM: 'xterm-256color' } }, FIRST_SIZE, (_, bytes) => {
     const text = bytes.toString();
     const told = text.replace(QUESTIONS, '');
     channel.write(told);
-    past.add(told);
+    past.add(masker.push(told));
     for (const caller of callers) {
       reply(caller, outputFrame('stdout', bytes));
       if (caller.writableLength > MOST_UNREAD_BYTES) caller.destroy();

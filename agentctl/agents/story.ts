@@ -120,6 +120,13 @@ export function createStory(secrets: readonly string[]) {
       if (typeof lastWords === 'string' && lastWords.trim() !== '')
         report.message = cut(lastWords.trim(), MESSAGE_CHARACTERS);
     },
+    /** More of the turn is to come. */
+    goOn() {
+      report.isFinished = false;
+    },
+    startAnew() {
+      report.isAnew = true;
+    },
     /** What has been told since the last call. With `isLast`, it ends with a line break. */
     take(isLast: boolean): string {
       const text = untold + (isLast && isMidMessage ? '\n' : '');

@@ -79,6 +79,8 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     headless: ['--output-format=json', '--allow-all-tools', '--no-ask-user', '--no-auto-update'],
     interactive: ['--interactive={{prompt}}'],
     acp: ['--acp', '--stdio', '--no-auto-update'],
+    trusted: ['--trust-folder'],
+    unguardedOverAcp: ['.github/hooks', '.github/mcp.json', '.mcp.json', '.claude'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
     // It also reads GH_TOKEN and GITHUB_TOKEN, which are forge tokens, and so reach it only under `inherit`.

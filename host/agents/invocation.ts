@@ -12,6 +12,8 @@ export interface Circumstances {
   isUntrusted: boolean;
   /** The conversation to go on with. */
   session: string | undefined;
+  /** What a conversation that is lost had been asked. */
+  earlierTasks?: string[];
   workerEnv: Environment;
 }
 
@@ -19,9 +21,10 @@ export type Invocation = Pick<ProcessSpec, 'argv' | 'env' | 'agent'>;
 
 /** How to start an agent for a request. `env` is what it gets beyond the launch's own. */
 export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: Circumstances): Invocation {
-  const { workspace, isUntrusted, session, workerEnv } = circumstances;
+  const { workspace, isUntrusted, session, earlierTasks, workerEnv } = circumstances;
   const { model, args = [], sandbox = true, interactive } = asked;
-  const prompt = isPrompted(asked) && asked.prompt !== undefined ? fullPrompt(asked.prompt, agent) : undefined;
+  const prompt =
+    isPrompted(asked) && asked.prompt !== undefined ? fullPrompt(asked.prompt, agent, earlierTasks) : undefined;
   const isAcp = !interactive && (asked.acp === true || agent.format === 'acp');
 
   const values: Environment = { workspace, prompt, model, session };
@@ -32,7 +35,7 @@ export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: C
   // Over ACP, the model and the session are asked for in the conversation.
   const options = [
     ...fill(sandbox ? agent.sandbox : agent.noSandbox),
-    ...fill(isUntrusted ? agent.untrusted : []),
+    ...fill(isUntrusted ? agent.untrusted : interactive || isAcp ? [] : agent.trusted),
     ...fill(model === undefined || isAcp ? [] : agent.model),
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),

@@ -3,11 +3,12 @@ import { isPrompted } from '../../contract/agent.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { select } from '../environment.ts';
+import { hasAgentStarted } from '../records/record.ts';
 import { expectSuccess, startProcess } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
-import { invocationOf } from './invocation.ts';
-import { AGENT_WORDING, judge } from './verdict.ts';
+import { invocationOf, type Circumstances } from './invocation.ts';
+import { AGENT_WORDING, judge, NEW_CONVERSATION } from './verdict.ts';
 
 /** Fails a run whose named agent is missing, before it has cost any time. One in the workspace may be setup's to install. */
 export async function requireAgent({ host, machine, request }: Run): Promise<void> {
@@ -24,14 +25,15 @@ export async function startAgentProcess(run: Run): Promise<void> {
   const { host, request, workspace } = run;
   const agent = findAgent(host.config, request.agent);
   const isUntrusted = isPullRequest(request) && !request.trusted;
-  for (const path of isUntrusted ? (agent.unguarded ?? []) : []) {
+  const unguarded = [agent.unguarded ?? [], request.agent.acp ? (agent.unguardedOverAcp ?? []) : []].flat();
+  for (const path of isUntrusted ? unguarded : []) {
     if (await run.machine.kindOf(join(workspace, path)))
       run.warn(`The pull request has ${path}, which ${request.agent.name ?? ''} cannot be told to ignore.`);
   }
   const invocation = invocationOf(agent, request.agent, {
     workspace,
     isUntrusted,
-    session: earlierSession(run, agent),
+    ...earlierConversation(run, agent),
     workerEnv: host.env,
   });
   const env = select(invocation.env, (name) => !(name in request.env));
@@ -47,21 +49,18 @@ export async function awaitAgentProcess(run: Run): Promise<void> {
   judge(run, await run.supervisor.awaitExit({ name: 'agent' }));
 }
 
-/** The latest conversation that this same agent had in the launch. */
-function earlierSession(run: Run, { resume, format }: Agent): string | undefined {
+/** The latest conversation that this same agent had in the launch; or else what that was about. */
+function earlierConversation(run: Run, { resume, format }: Agent): Pick<Circumstances, 'session' | 'earlierTasks'> {
   const asked = run.request.agent;
-  if (!isPrompted(asked) || asked.continue === false) return undefined;
-  const earlier = run.record.runs.filter(
-    ({ request: { agent }, end }) =>
-      isPrompted(agent) && (end?.result.agent?.session ?? agent.interactive ?? end?.result.agent?.message),
-  );
+  const earlier = run.record.runs.filter((it) => it.end && isPrompted(it.request.agent) && hasAgentStarted(it));
+  if (!isPrompted(asked) || asked.continue === false || earlier.length === 0) return { session: undefined };
   const last = earlier.findLast(
     ({ request: { agent } }) => String(agent.name ?? agent.command) === String(asked.name ?? asked.command),
   );
   const canResume = resume !== undefined || asked.acp === true || format === 'acp';
   const session = canResume ? last?.end?.result.agent?.session : undefined;
-  if (session === undefined && earlier.some(({ end }) => end)) {
-    run.warn('The agent starts a new conversation: it has the files, but not what was said before.');
-  }
-  return session;
+  if (session !== undefined) return { session };
+  run.warn(NEW_CONVERSATION);
+  const tasks = new Set(earlier.flatMap(({ request }) => request.agent.prompt ?? []));
+  return { session, earlierTasks: [...tasks].filter((task) => task !== asked.prompt) };
 }

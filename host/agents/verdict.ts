@@ -2,7 +2,7 @@ import type { AgentReport, Exit } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { agentResultSchema } from '../../contract/result.ts';
-import { firstFew } from '../../contract/text.ts';
+import { firstFew, printable } from '../../contract/text.ts';
 import { expectSuccess } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
 import { catalogueOf } from './catalogue.ts';
@@ -13,6 +13,8 @@ export const AGENT_WORDING = {
   timedOut: 'AGENT_TIMEOUT',
   timeoutField: 'agent',
 } as const;
+
+export const NEW_CONVERSATION = 'The agent starts a new conversation: it has the files, but not what it said before.';
 
 const status = (code: number) => String.raw`(?:status|code|error|http)\W{0,4}${code}\b`;
 const REFUSED = new RegExp(
@@ -46,13 +48,12 @@ export function judge(run: Run, exit: Exit): void {
 
 function reportedFailure(run: Run, { error, complaint }: AgentReport, output: string): LaunchFailure | undefined {
   // A tool's output and the model's words can mention anything, so only the agent's own complaints count.
-  const evidence = `status ${error?.status ?? 0} ${error?.message ?? ''}\n${complaint}`;
   const said =
     error?.message ?? complaint.split('\n').findLast((line) => REFUSED.test(line) || LIMITED.test(line)) ?? '';
+  const evidence = `status ${error?.status ?? 0} ${said}`;
+  // It has not got over a refusal, as it may have got over an earlier limit.
+  const kind = LIMITED.test(evidence) ? 'limited' : REFUSED.test(`${evidence}\n${complaint}`) && 'refused';
   const resume = `\`slipway resume ${run.id}\``;
-  const kind = [evidence.split('\n')[0] ?? '', evidence].flatMap((text) =>
-    LIMITED.test(text) ? 'limited' : REFUSED.test(text) ? 'refused' : [],
-  )[0];
   if (kind === 'refused') {
     const message = `The agent has no key or login that is accepted: ${said}`;
     return new LaunchFailure('AGENT_AUTH_FAILED', message, { hint: howToLogIn(run), output });
@@ -83,6 +84,9 @@ export function noteAgentExit(run: Run, exit: Exit | undefined): void {
   const { exitCode, signal, report } = exit;
   const agent = agentResultSchema.parse({ name: run.request.agent.name, exitCode, signal, ...report });
   run.found({ agent });
+  if (report?.isAnew) run.warn(NEW_CONVERSATION);
+  const unconfined = /sandbox disabled.*/i.exec(report?.complaint ?? '')?.[0];
+  if (unconfined) run.warn(printable(unconfined));
   const denied = agent.denied?.map(({ tool, input }) => `${tool} ${input}`.trim());
   if (denied) run.warn(`The agent was denied: ${firstFew(denied, 3)}.`);
 }

@@ -1,3 +1,4 @@
+import type { request as Request } from '@octokit/request';
 import type { CredentialSource } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import type { ForgeRepository } from '../../contract/forge.ts';
@@ -15,7 +16,7 @@ export function nameOf({ path }: ForgeRepository) {
 export async function githubApi(
   { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
   source: CredentialSource | undefined,
-) {
+): Promise<typeof Request> {
   const isCloud = /^github\.com$|\.ghe\.com$/.test(host);
   const address =
     source?.apiUrl ?? source?.app?.apiUrl ?? (isCloud ? `https://api.${host}` : `${scheme}://${host}/api/v3`);

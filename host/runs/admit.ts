@@ -56,7 +56,10 @@ async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Pr
 function recordedRequest(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
   const { request } = lastRun(record);
   const prompted = record.runs.findLast((run) => isPrompted(run.request.agent));
-  const agent = { ...(changes.agent?.prompt === undefined ? request : (prompted?.request ?? request)).agent };
+  const { prompt, interactive } = changes.agent ?? {};
+  const agent = { ...(prompt === undefined ? request : (prompted?.request ?? request)).agent };
+  // A person who opens the agent says what it is to do next.
+  if (interactive) delete agent.prompt;
   // It was meant for that one run.
   delete agent.continue;
   return { ...request, agent };

@@ -6,7 +6,7 @@ import { CLI, ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
 
-const site = useSite({ timing: { heartbeat: '2s' } });
+const site = useSite({ timing: { heartbeat: '2s' }, env: { SOME_TOKEN: 'a-long-secret' } });
 const command = ['node', `${ROOT}/test/support/acp-agent.js`, 'read', 'edit', 'execute'];
 const talk = (agent: AgentRequest, env = {}) =>
   site.start({ repo: site.remote().path, env, agent: { command, acp: true, prompt: 'Go', ...agent } });
@@ -64,7 +64,8 @@ function onTerminal(...args: string[]) {
 
 test('`run --interactive` joins the terminal, Ctrl-] leaves the agent running, and `attach` shows what came before', async () => {
   const id = site.id();
-  const script = 'test -t 0; echo Ready; read -r word; echo "got $word"; stty size; read -r word; touch "$word"';
+  const script =
+    'test -t 0; echo Ready $SOME_TOKEN; read -r word; echo "got $word"; stty size; read -r word; touch "$word"';
   const first = onTerminal(
     'run',
     '--id',
@@ -83,6 +84,7 @@ test('`run --interactive` joins the terminal, Ctrl-] leaves the agent running, a
   expect([await first.exited, (await launch.status()).state]).toEqual([0, 'running']);
 
   const second = onTerminal('attach', id);
+  await second.shows('Ready ***');
   await second.shows('got one');
   second.type('two\r');
   expect([await second.exited, (await launch.result()).snapshot?.files]).toEqual([

@@ -79,4 +79,6 @@ test("on a resume, another agent gets the task but none of the first one's setti
   expect(resumed({ prompt: 'Next' })).toEqual({ name: 'claude', prompt: 'Next', model: 'big' });
   expect(resumed({ name: 'codex' })).toEqual({ name: 'codex', prompt: 'First' });
   expect(resumed({ command: ['true'] })).toEqual({ command: ['true'] });
+  const talked = { repo: '/r', agent: { name: 'gemini', prompt: 'First', acp: true, permissions: 'reads' as const } };
+  expect(resumedRequest(talked, { agent: { interactive: true } }).agent.acp).toBeUndefined();
 });

@@ -88,6 +88,12 @@ test.each([
   ['is refused its key', print({ ...DONE, is_error: true, api_error_status: 401 }), 'AGENT_AUTH_FAILED', 'no key'],
   ['has no login', 'echo "Not logged in" >&2; exit 1', 'AGENT_AUTH_FAILED', 'Not logged in'],
   ['is rate-limited', print({ ...DONE, is_error: true, api_error_status: 429 }), 'AGENT_RATE_LIMITED', 'rate limit'],
+  [
+    'got over a limit',
+    `echo status 429 >&2; ${print({ ...DONE, is_error: true, result: 'Broken' })}`,
+    'AGENT_FAILED',
+    'Broken',
+  ],
   ['only speaks of a limit', `${print(said('HTTP 429 rate limit'))}; exit 2`, 'AGENT_FAILED', 'status 2'],
 ])('an agent that %s has failed, and its log and work are kept', async (_, script, code, message) => {
   const { id, failure, snapshot } = await site.run({ repo: site.remote().path, ...scripted(`touch work; ${script}`) });
@@ -107,4 +113,13 @@ test('a resume goes on with the conversation, also after a plain command, unless
   const { stdout } = await site.cli(['resume', launch.id, '--prompt-file', file]);
   expect(stdout).toMatch(/^- Änder das\n.*--resume=talk-1\nHi$/);
   expect((await site.cli(['resume', launch.id, '--no-continue'])).stdout).not.toContain('--resume');
+});
+
+test('a follow-up to a conversation that is lost has the earlier task, and a warning; an interactive resume has no task', async () => {
+  const launch = await site.start({ repo: site.remote().path, ...scripted('[ -t 0 ] || cat; echo "[$*]"; exit 1') });
+  await launch.result();
+  const { warnings } = await (await launch.resume({ agent: { prompt: 'Go on' } })).result();
+  expect(warnings).toEqual([expect.stringContaining('new conversation')]);
+  await (await launch.resume({ agent: { interactive: true } })).result();
+  expect(await site.log(launch.id)).toMatch(/Go on\n[^]*asked before:\n\nFix it\n[^]*\} --\]\s*$/);
 });

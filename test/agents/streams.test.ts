@@ -102,3 +102,9 @@ test('whatever a stream holds, and however it is split, it is kept whole and giv
   });
   fc.assert(property, { seed: 6, numRuns: 500 });
 });
+
+test("OpenCode's turn is not over after a step that called tools, or once another has begun", () => {
+  const step = (reason: string) => ({ type: 'step_finish', part: { reason } });
+  const streams = [[step('stop')], [step('tool-calls')], [step('stop'), { type: 'step_start' }]];
+  expect(streams.map((events) => read(opencode, linesOf(events)).report.isFinished)).toEqual([true, false, false]);
+});

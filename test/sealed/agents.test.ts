@@ -107,11 +107,14 @@ test.each(Object.entries(KEYS))(
   },
 );
 
-test.each(['claude', 'gemini'])('%s runs the hooks and servers of a pull request that is trusted', async (name) => {
-  const { draft, ran } = pullWithSettings();
-  await site.run({ ...draft, trusted: true, agent: { name, prompt: 'Hello' } });
-  expect(ran()).toEqual(['hook', 'server']);
-});
+test.each(['claude', 'gemini', 'copilot'])(
+  '%s runs the hooks and servers of a pull request that is trusted',
+  async (name) => {
+    const { draft, ran } = pullWithSettings();
+    await site.run({ ...draft, trusted: true, agent: { name, prompt: 'Hello' } });
+    expect(ran()).toEqual(['hook', 'server']);
+  },
+);
 
 test('Claude Code edits a file, and a call that it is denied is in the result', async () => {
   const outside = site.path();
@@ -160,9 +163,10 @@ test.each([
   ['copilot', 'all', 1, undefined],
   ['opencode', 'reads', 0, [{ tool: 'execute', input: 'touch made.txt' }]],
 ] as const)('%s over ACP is allowed %s', async (name, permissions, fileCount, denied) => {
-  const { state, agent, snapshot } = await site.run({
-    repo: site.remote().path,
+  const { state, agent, snapshot, warnings } = await site.run({
+    ...pullWithSettings().draft,
     agent: { name, acp: true, permissions, prompt: 'run«touch made.txt»' },
   });
+  expect(warnings[0]).toContain('cannot be told to ignore');
   expect([state, snapshot?.fileCount, agent?.denied]).toEqual(['completed', fileCount, denied]);
 });

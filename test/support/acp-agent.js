@@ -14,7 +14,8 @@ const say = (text) =>
 
 function ask(kind) {
   const options = ['allow_always', 'allow_once', 'reject_once'].map((name) => ({ optionId: name, name, kind: name }));
-  const toolCall = { toolCallId: kind, kind, title: `some ${kind}` };
+  const toolCall = { toolCallId: kind, title: `some ${kind}` };
+  send({ method: 'session/update', params: { sessionId, update: { sessionUpdate: 'tool_call', ...toolCall, kind } } });
   send({ id: kind, method: 'session/request_permission', params: { sessionId, toolCall, options } });
   return new Promise((resolve) => waiting.set(kind, resolve));
 }

@@ -8,6 +8,7 @@ interface Event {
     callID?: string;
     tool?: string;
     state?: { status?: string; input?: unknown; output?: string; error?: string };
+    reason?: string;
     cost?: number;
     tokens?: { input?: number; output?: number; reasoning?: number; cache?: { read?: number; write?: number } };
   };
@@ -17,6 +18,7 @@ interface Event {
 export function opencode({ type, sessionID, part = {}, error }: Event, story: Story): void {
   const { state = {}, tokens = {} } = part;
   story.session(sessionID);
+  if (type === 'step_start') story.goOn();
   if (type === 'text') story.say(part.text);
   if (type === 'tool_use') {
     story.call(part.callID, part.tool, state.input);
@@ -28,6 +30,6 @@ export function opencode({ type, sessionID, part = {}, error }: Event, story: St
   const cached = count(tokens.cache?.read);
   const input = count(tokens.input) + count(tokens.cache?.write) + cached;
   story.spend({ input, cached, output: count(tokens.output) + count(tokens.reasoning), usd: part.cost });
-  // Its stream has no event for the end of a turn.
-  story.finish();
+  // Its stream has no event for the end of a turn. A denied call can be the last.
+  if (part.reason !== 'tool-calls' || story.report().denied) story.finish();
 }
