@@ -5,6 +5,7 @@ import { settlePolicy } from '../host/credentials/policy.ts';
 import { executorOf } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
 import { findRun } from '../host/records/record.ts';
+import { provideMachine } from '../host/remote/provide.ts';
 import { admit } from '../host/runs/admit.ts';
 import { echo } from '../host/runs/order.ts';
 import { perform, type Step } from '../host/runs/perform.ts';
@@ -18,9 +19,10 @@ export type Provision = Report & ({ plan: Plan; existing?: never } | { existing:
 const step: Step = {
   name: 'provision',
   failsAs: 'PROVISION_FAILED',
-  async work(run) {
+  async work(run, { startedAt }) {
     const { host, request, record } = run;
     run.found({ ...echo(request), run: record.runs.length, host: host.name, hostId: host.id });
+    await provideMachine(run, startedAt);
     await settlePolicy(run, await executorOf(run).origin(run));
     await requireAgent(run);
     const { isFresh } = await claimWorkspace(run);

@@ -50,7 +50,7 @@ export function startChild(folder: string, spec: ProcessSpec, end: () => void): 
 
 function start(folder: string, spec: ProcessSpec, log: Log, end: () => void): Logged {
   const { agent = { kind: 'headless', format: 'text' } } = spec;
-  if (agent.kind === 'terminal') return startOnScreen(spec, log);
+  if (agent.kind === 'terminal') return startOnScreen(folder, spec, log);
   return agent.kind === 'acp' ? startAcp(folder, spec, agent, log, end) : startHeadless(folder, spec, agent, log);
 }
 

@@ -139,3 +139,25 @@ export interface CommandSpec extends Pick<ProcessSpec, 'argv' | 'cwd' | 'env' | 
   /** This agentctl has no other work, so all that the command started ends with it. */
   isAlone: boolean;
 }
+
+/** How a worker and the bridge on a remote machine talk: HTTP/2, with a request for each call of `Machine`. */
+export const BRIDGE = {
+  /** Begins each line that the bridge prints before that. */
+  prefix: 'slipway-bridge:',
+  arguments: 'slipway-arguments',
+  size: 'slipway-size',
+  /** The windows keep a distant machine's stream full. */
+  http2: { settings: { initialWindowSize: 2 * 1024 * 1024, maxFrameSize: 64 * 1024 }, maxSessionMemory: 512 },
+  sessionWindow: 16 * 1024 * 1024,
+  /** A stream that is silent for this long is broken. */
+  silenceMs: 45_000,
+};
+
+/** The bridge's first word. */
+export interface Hello {
+  /** Slipway's folder on that machine. */
+  root: string;
+  env: Record<string, string | undefined>;
+}
+
+export type BridgeReply = { output: string } | { done: unknown } | { error: string; code?: string };

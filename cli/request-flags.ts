@@ -75,7 +75,7 @@ export function addRequestFlags(command: Command): void {
     .option('--prepare <script>', 'a shell script that replaces the built-in clone')
     .option('--setup <script>', 'a shell script to run before the agent')
     .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
-    .option('--executor <name>', 'where to run: local (the default) or worktree')
+    .option('--executor <name>', 'where to run: local (the default), worktree, or a profile of the worker')
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: make no branch')

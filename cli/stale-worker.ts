@@ -28,7 +28,9 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   const isProgramMissing = /program was not found|status 127|not installed|git could not be started/.test(
     failure.message,
   );
-  const folders = isProgramMissing ? (env.PATH ?? '').split(delimiter).filter((it) => !workerFolders.includes(it)) : [];
+  const isOnHost = result.executor === 'local' || result.executor === 'worktree';
+  const folders =
+    isProgramMissing && isOnHost ? (env.PATH ?? '').split(delimiter).filter((it) => !workerFolders.includes(it)) : [];
   // A pull request's code gets no key from any worker, but its clone does.
   const isNamedIn = (text: string, name: string) => name.length > 3 && text.split(/\W/).includes(name);
   const isNeeded = (name: string) =>

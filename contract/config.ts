@@ -4,6 +4,7 @@ import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { isSafeForTokens } from './forge.ts';
 import { parse } from './parse.ts';
+import { profileName, profileSchema } from './profile.ts';
 import { durationSchema, variableName } from './request.ts';
 
 const period = (byDefault: string) =>
@@ -56,6 +57,7 @@ const ownerSchema = z
 
 const configSchema = z.strictObject({
   agents: z.record(z.string(), definitionSchema).default({}),
+  executors: z.record(profileName, profileSchema).default({}),
   credentials: z.array(sourceSchema).default([]),
   secrets: z.array(variableName).default([]),
   owners: z.record(z.string(), ownerSchema).default({}),
@@ -66,6 +68,7 @@ const configSchema = z.strictObject({
     .strictObject({
       heartbeat: period('10s'),
       hostLost: period('10m'),
+      provision: period('10m'),
       gitStall: period('10m'),
       stopGrace: period('5s'),
       workerWait: period('1m'),
@@ -91,10 +94,11 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
 }
 
 /** The variables that a configuration names. They are the worker's own. */
-export function variablesIn({ agents, credentials, owners, secrets }: Config): string[] {
+export function variablesIn({ agents, credentials, executors, owners, secrets }: Config): string[] {
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),
+    ...Object.values(executors).flatMap(({ gitTokenEnv }) => gitTokenEnv ?? []),
     ...secrets,
   ];
 }

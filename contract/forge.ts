@@ -29,6 +29,11 @@ export function plainHost(host: string, scheme: ForgeRepository['scheme'] = 'htt
   return host.toLowerCase().replace(scheme === 'https' ? /:443$/ : /:80$/, '');
 }
 
+/** Whether GitHub itself runs this host. */
+export function isGithubCloud(host: string): boolean {
+  return /^github\.com$|\.ghe\.com$/.test(host);
+}
+
 export function urlOf({ scheme, host, path }: ForgeRepository): string {
   return `${scheme}://${host}/${path}`;
 }

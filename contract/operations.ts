@@ -109,6 +109,8 @@ export interface Collected {
   /** The ids of the launches that were removed. */
   removed: string[];
   kept: { id: string; reason: string }[];
+  /** The containers and remote folders that were removed, because no launch had a use for them any more. */
+  leftovers: { id: string; executor: string }[];
   /** The refs of the snapshots that were dropped. */
   snapshots: string[];
   /** Whether a list was cut short. Another gc goes on from there. */

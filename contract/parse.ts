@@ -42,7 +42,7 @@ export function isBlank(value: unknown): boolean {
 
 /** Files and flags hold only text, so each scalar becomes the kind that its field has. An empty field is absent. */
 function conform(schema: z.core.$ZodType, value: unknown): unknown {
-  const wanted = unwrap(schema);
+  const wanted = unwrap(schema, value);
   if (wanted instanceof z.ZodObject && isMapping(value)) {
     const fields = Object.entries(value).map(([key, field]) => {
       const fieldSchema = fieldOf(wanted, key);
@@ -63,7 +63,12 @@ function conform(schema: z.core.$ZodType, value: unknown): unknown {
   return value;
 }
 
-function unwrap(schema: z.core.$ZodType): z.core.$ZodType {
+/** Of a union of mappings, `value` has the one of its `type`. */
+function unwrap(schema: z.core.$ZodType, value?: unknown): z.core.$ZodType {
+  if (schema instanceof z.ZodDiscriminatedUnion && isMapping(value)) {
+    const isChosen = (option: z.core.$ZodType) => z.safeParse(shapeOf(option).type ?? z.never(), value.type).success;
+    return schema.options.find(isChosen) ?? schema;
+  }
   const isWrapper =
     schema instanceof z.ZodOptional || schema instanceof z.ZodDefault || schema instanceof z.ZodPrefault;
   return isWrapper ? unwrap(schema.unwrap()) : schema;
@@ -79,6 +84,8 @@ function fieldOf(schema: z.core.$ZodType | undefined, key: PropertyKey): z.core.
 
 function shapeOf(schema: z.core.$ZodType | undefined): Record<string, z.core.$ZodType> {
   const inner = schema && unwrap(schema);
+  if (inner instanceof z.ZodDiscriminatedUnion)
+    return Object.fromEntries(inner.options.flatMap((it) => Object.entries(shapeOf(it))));
   return inner instanceof z.ZodObject ? inner.shape : {};
 }
 
@@ -105,7 +112,14 @@ function explain(schema: z.ZodType, issue: z.core.$ZodIssue): Problem {
   if (issue.code === 'unrecognized_keys') {
     const [key = ''] = issue.keys;
     const known = Object.keys(shapeOf(issue.path.reduce<z.core.$ZodType | undefined>(fieldOf, schema)));
-    return { field: name([...issue.path, key]), problem: 'is not a field.', hint: spellingHint(key, known) };
+    return {
+      field: name([...issue.path, key]),
+      problem: 'is not a field.',
+      hint: spellingHint(
+        key,
+        known.filter((field) => field !== key),
+      ),
+    };
   }
   const cause = issue.code === 'invalid_key' ? issue.issues[0] : undefined;
   return { field: name(issue.path), problem: (cause ?? issue).message };

@@ -60,7 +60,7 @@ export const variableName = z
   .max(LIMITS.name)
   .regex(/^[A-Za-z_]\w*$/, 'is not a variable name: use letters, digits and "_".')
   .regex(
-    /^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|AGENTCTL|LEASE|SHIMS|BASH_ENV|VALUE_.*)$)/,
+    /^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|BRIDGE|AGENTCTL|LEASE|SHIMS|BASH_ENV|VALUE_.*)$)/,
     'is set by Slipway.',
   );
 
@@ -123,7 +123,11 @@ export const requestSchema = z.strictObject({
   prepare: text.optional().describe('A shell script that replaces the built-in clone.'),
   setup: text.optional().describe('A shell script that runs on the verified commit, before the agent.'),
   cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
-  executor: z.string().max(LIMITS.name).optional().describe('Where the launch runs: local (the default) or worktree.'),
+  executor: z
+    .string()
+    .max(LIMITS.name)
+    .optional()
+    .describe('Where the launch runs: local (the default), worktree, or a profile of the worker.'),
   agent: agentSchema.describe('The agent: a name and a prompt, or a command.'),
   env: variablesSchema.optional().describe('Plain variables. They are visible in workflow history.'),
   secrets: z

@@ -9,3 +9,8 @@ export function spellingHint(typed: string, known: readonly string[]): string {
   const isNear = wanted.startsWith(nearest) || distance(wanted, nearest) <= (nearest.length > 3 ? 2 : 1);
   return isNear ? `Did you mean "${known[candidates.indexOf(nearest)] ?? ''}"?` : `Known: ${known.join(', ')}.`;
 }
+
+/** As `spellingHint`, and always with the list. */
+export function knownHint(typed: string, known: readonly string[]): string {
+  return [...new Set([spellingHint(typed, known), `Known: ${known.join(', ')}.`])].join(' ');
+}

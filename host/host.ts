@@ -11,6 +11,8 @@ import { brokerFor } from './credentials/broker.ts';
 import { openSources, type Grant, type Sources } from './credentials/sources.ts';
 import { secretsIn, select } from './environment.ts';
 import { openRecords, type Records } from './records/store.ts';
+import { createLinks, type Links } from './remote/links.ts';
+import { createRemoteLogs, type RemoteLogs } from './remote/log.ts';
 import { createJobs, type Jobs } from './runs/jobs.ts';
 import { createSupervisors, type Supervisors } from './runs/supervisors.ts';
 
@@ -25,8 +27,9 @@ export interface Host {
   temporal: string;
   /** Set in every git process of this worker. */
   marker: string;
-  /** The worker's whole environment. The machine's lacks the variables that the configuration names. */
   env: Environment;
+  /** The same, less the variables that the configuration names. This is the machine's. */
+  plainEnv: Environment;
   machine: Machine;
   sources: Sources;
   /** What a push may have while it lasts, by the folder of its agentctl. */
@@ -37,6 +40,8 @@ export interface Host {
   records: Records;
   jobs: Jobs;
   supervisors: Supervisors;
+  links: Links;
+  remoteLogs: RemoteLogs;
   /** Turns on a repository that launches share, by its path. */
   repositories: Turns;
   /** Turns on a launch, by its id: a run is entered, or its work applied or removed, by one workflow at a time. */
@@ -52,13 +57,9 @@ export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal
   const named = variablesIn(config);
   const id = await keptRandom(home.hostId, 6);
   const runner = startRunner();
-  const machine = {
-    ...localMachine(
-      select(env, (name) => !named.includes(name)),
-      home.sockets,
-    ),
-    run: runner.run,
-  };
+  const plainEnv = select(env, (name) => !named.includes(name));
+  const machine = { ...localMachine(plainEnv, { sockets: home.sockets }), run: runner.run };
+  const records = openRecords(home);
   const sources = openSources(config, machine, env);
   const fixed = [...secretsIn(env), ...named.map((name) => env[name]?.trim() ?? '')];
   const host: Host = {
@@ -71,7 +72,13 @@ export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal
     loans: new Map(),
     secrets: () => [...new Set([...fixed, ...sources.seen()])].filter(({ length }) => length >= SHORTEST_MASKED),
     runner,
-    records: openRecords(home),
+    plainEnv,
+    records,
+    links: createLinks(
+      { ...options, id, machine, plainEnv },
+      (launch) => records.openRuns.get(launch)?.plan !== undefined,
+    ),
+    remoteLogs: createRemoteLogs(home),
     jobs: createJobs(),
     supervisors: createSupervisors((folder) => brokerFor(host, folder)),
     repositories: createTurns(),
@@ -84,6 +91,8 @@ export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal
 export async function closeHost(host: Host): Promise<void> {
   await host.jobs.abandonAll();
   host.supervisors.hangUpAll();
+  host.links.closeAll();
+  await host.remoteLogs.leaveAll();
   host.runner.close();
 }
 

@@ -1,4 +1,4 @@
-// Compiles the source into dist/, with the two bundles and the JSON Schemas that the package ships.
+// Compiles the source into dist/, with the bundles and the JSON Schemas that the package ships.
 import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build } from 'esbuild';
@@ -12,12 +12,14 @@ await execa({ preferLocal: true, stdio: 'inherit' })`tsc --noCheck`;
 await Promise.all(['dist/bundles', 'dist/schemas'].map((folder) => mkdir(folder)));
 
 await build({
-  entryPoints: ['agentctl/main.ts'],
-  outfile: 'dist/bundles/agentctl.cjs',
+  entryPoints: { agentctl: 'agentctl/main.ts', bridge: 'agentctl/bridge/main.ts' },
+  outdir: 'dist/bundles',
+  outExtension: { '.js': '.cjs' },
+  // The bridge is told where agentctl is, and never looks for this package's files.
+  logOverride: { 'empty-import-meta': 'silent' },
   bundle: true,
   // Git starts it for each credential, and reading it is most of that time.
   minify: true,
-  external: ['@lydell/node-pty'],
   platform: 'node',
   target: 'node20',
   logLevel: 'warning',

@@ -1,19 +1,19 @@
-import { constants, createReadStream } from 'node:fs';
+import { constants } from 'node:fs';
 import * as fs from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
-import { buffer } from 'node:stream/consumers';
 import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
 import { findPrograms } from './find-program.ts';
 import type { Environment } from './home.ts';
 import type { Machine } from './machine.ts';
-import { reachAgentctl } from './reach-agentctl.ts';
+import { reachAgentctl, type Installation } from './reach-agentctl.ts';
 import { runCommand } from './run-command.ts';
+import { download, upload } from './transfer.ts';
 
-/** The machine that this process runs on. `sockets` is the folder for agentctl's sockets. */
-export function localMachine(env: Environment, sockets?: string): Machine {
+/** The machine that this process runs on. */
+export function localMachine(env: Environment, installation: Installation = {}): Machine {
   return {
-    env,
+    env: () => Promise.resolve(env),
     run: runCommand,
     async kindOf(path) {
       const stats = await ifPresent(fs.lstat(path));
@@ -24,7 +24,8 @@ export function localMachine(env: Environment, sockets?: string): Machine {
     },
     list: (folder) => ifPresent(fs.readdir(folder)),
     read: readText,
-    readBytes: (path, most) => buffer(createReadStream(path, { end: most - 1 })),
+    download,
+    upload,
     realPath: (path) => ifPresent(fs.realpath(path)),
     findProgram: (name, path) => Promise.resolve(findPrograms(name, path)[0]),
     makeTemporaryFolder: () => fs.mkdtemp(join(tmpdir(), 'slipway-')),
@@ -44,7 +45,7 @@ export function localMachine(env: Environment, sockets?: string): Machine {
       }),
     move: fs.rename,
     remove,
-    reachAgentctl: (folder, agentctlEnv) => reachAgentctl(folder, agentctlEnv, sockets),
+    reachAgentctl: (folder, agentctlEnv) => reachAgentctl(folder, agentctlEnv, installation),
   };
 }
 

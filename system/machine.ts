@@ -23,17 +23,32 @@ export interface Ran {
   stderr: string;
 }
 
+/** A part of a file. Default: all of it. */
+export interface Span {
+  start?: number;
+  most?: number;
+  /** Waits until the file has something after `start`, or the signal aborts. */
+  waits?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface Content {
+  size: number;
+  bytes: AsyncIterable<Uint8Array>;
+}
+
 /** The place where a workspace is. Checkout and scripts reach it through this alone, whatever the executor. */
 export interface Machine {
   /** What a process started there has, before Slipway takes anything away. */
-  readonly env: Environment;
+  env(): Promise<Environment>;
   run(command: Command): Promise<Ran>;
   /** What is at a path, without following a link. */
   kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
   list(folder: string): Promise<string[] | undefined>;
   read(path: string): Promise<string | undefined>;
-  /** The first `most` bytes of a file. */
-  readBytes(path: string, most: number): Promise<Uint8Array>;
+  download(path: string, span?: Span): Promise<Content>;
+  /** Writes a file, whole or not at all, and the folders above it. */
+  upload(path: string, content: Content): Promise<void>;
   /** The path with every link resolved, or undefined where it leads nowhere. */
   realPath(path: string): Promise<string | undefined>;
   /** The program that a name stands for on a PATH. */

@@ -10,7 +10,7 @@ export function send(stream: Duplex, message: object): boolean {
 }
 
 /** A line that is no message ends the stream, and so does an error: the stream's `close` tells of both. */
-export function receive(stream: Duplex, handle: (message: object) => void): void {
+export function receive(stream: Duplex, handle: (message: object) => void, longest = LONGEST_LINE): void {
   let pieces: Buffer[] = [];
   let size = 0;
   stream.on('error', () => stream.destroy());
@@ -20,7 +20,7 @@ export function receive(stream: Duplex, handle: (message: object) => void): void
         const end = chunk.indexOf(NEWLINE, from);
         const piece = chunk.subarray(from, end < 0 ? undefined : end);
         pieces.push(piece);
-        if ((size += piece.length) > LONGEST_LINE) throw new Error('The line is too long.');
+        if ((size += piece.length) > longest) throw new Error('The line is too long.');
         if (end < 0) return;
         const line = Buffer.concat(pieces).toString();
         [pieces, size, from] = [[], 0, end + 1];

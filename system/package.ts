@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 
 /** The path of one of this package's built files, by its name under `imports` in package.json. */
-export function builtFile(name: '#agentctl' | '#workflows' | '#cli' | '#runner'): string {
+export function builtFile(name: '#agentctl' | '#bridge' | '#workflows' | '#cli' | '#runner'): string {
   return createRequire(import.meta.url).resolve(name);
 }
 

@@ -14,13 +14,24 @@ const LONGEST_SOCKET_PATH = 100;
 /** Left alone, V8 lets a flood of output leave 70 MB of garbage, in each of a host's many agentctls. */
 const SMALL_HEAP = ['--optimize-for-size', '--max-semi-space-size=1'];
 
+export interface Installation {
+  /** The folder for agentctl's sockets. */
+  sockets?: string;
+  /** Default: this package's own. */
+  agentctl?: string;
+}
+
 /** Connects to the agentctl of `folder` on this machine, starting it first if none listens. */
-export async function reachAgentctl(folder: string, env: Environment, sockets: string | undefined): Promise<Socket> {
+export async function reachAgentctl(
+  folder: string,
+  env: Environment,
+  { sockets, agentctl }: Installation,
+): Promise<Socket> {
   const path = await socketPath(shortHash(folder), sockets);
   try {
     return await dial(path);
   } catch {
-    await start(folder, path, env);
+    await start(agentctl ?? builtFile('#agentctl'), folder, path, env);
     return dial(path);
   }
 }
@@ -31,9 +42,9 @@ async function dial(path: string): Promise<Socket> {
   return socket;
 }
 
-async function start(folder: string, socket: string, env: Environment): Promise<void> {
+async function start(program: string, folder: string, socket: string, env: Environment): Promise<void> {
   await makeFolder(folder);
-  const child = spawn(process.execPath, [...SMALL_HEAP, builtFile('#agentctl'), 'supervise', folder, socket], {
+  const child = spawn(process.execPath, [...SMALL_HEAP, program, 'supervise', folder, socket], {
     cwd: '/',
     env,
     detached: true,
@@ -46,8 +57,9 @@ async function start(folder: string, socket: string, env: Environment): Promise<
   if (complaint !== '') throw new Error(`agentctl did not start: ${complaint}`);
 }
 
-async function socketPath(name: string, preferred: string | undefined): Promise<string> {
-  const fits = preferred !== undefined && Buffer.byteLength(join(preferred, name)) <= LONGEST_SOCKET_PATH;
+/** A path for a socket, in a folder that is this user's alone. `spare` bytes can be added to it. */
+export async function socketPath(name: string, preferred: string | undefined, spare = 0): Promise<string> {
+  const fits = preferred !== undefined && Buffer.byteLength(join(preferred, name)) + spare <= LONGEST_SOCKET_PATH;
   const folder = fits ? preferred : `/tmp/slipway-${String(process.getuid?.())}`;
   await makeFolder(folder);
   const stats = await lstat(folder);

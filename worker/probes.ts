@@ -6,6 +6,7 @@ import { checkCredentials } from '../host/credentials/check.ts';
 import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { askCommand, readToken } from '../host/credentials/tokens.ts';
+import { tryExecutor } from '../host/remote/trial.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
@@ -30,6 +31,10 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
   yield { name: 'configuration', look, isNeeded: true };
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield* agentProbes(config, env);
+  for (const [name, profile] of Object.entries(config?.executors ?? {})) {
+    if (config)
+      yield { name: 'executor', look: () => tryExecutor({ home, config, env }, name, profile), isNeeded: true };
+  }
   for (const source of config?.credentials ?? []) {
     yield { name: 'credentials', look: () => trySource(source, env), isNeeded: true };
   }

@@ -5,8 +5,8 @@ import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
 import { closeAbandonedRun } from '../host/runs/close.ts';
-import { runFolder, runsFolder } from '../host/runs/run.ts';
-import { stopProcesses } from '../host/runs/stop.ts';
+import { agentctlFolder, placeOf, placeOnHost } from '../host/runs/place.ts';
+import { stopAll } from '../host/runs/stop.ts';
 
 const EVERY_MS = 1000;
 
@@ -20,14 +20,16 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
   const survey = (id: string) =>
     records.survey(id).catch(async (error: unknown) => {
       logger.warn(messageOf(error), { launch: id });
-      // With no record to go by, the folders of its runs still lead to their processes.
-      for (const runId of (await host.machine.list(runsFolder(host, id))) ?? []) {
-        const isOver = await hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
-        if (isOver) await stopProcesses(host, runFolder(host, { id, runId }), signal).catch(() => undefined);
-      }
+      const isOver = (runId: string) => hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
+      await stopAll(host, placeOnHost(host, id), signal, isOver);
     });
 
   async function look(id: string, run: RunRecord): Promise<void> {
+    // A helper may be waiting for this worker, and must not wait for Temporal too.
+    if (run.credentials === 'managed' && run.plan && !run.isClosed) {
+      const place = placeOf(host, await records.require(id));
+      if (records.openRuns.get(id) === run) host.supervisors.warmUp(place.machine, agentctlFolder(place, run.id));
+    }
     if (!(await hasClosed(id, run))) return;
     logger.info('Stopping a launch whose workflow has closed', { launch: id });
     await closeAbandonedRun(host, id, run).finally(() => survey(id));
@@ -48,9 +50,6 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
     const watched = host.jobs.watchedRuns();
     for (const [id, run] of records.openRuns) {
       if (busy.has(id) || watched.has(run.id)) continue;
-      // A helper may be waiting for this worker, and must not wait for Temporal too.
-      if (run.credentials === 'managed' && !run.isClosed)
-        host.supervisors.warmUp(host.machine, runFolder(host, { id, runId: run.id }));
       busy.add(id);
       void look(id, run)
         .catch((error: unknown) => {

@@ -101,7 +101,7 @@ function createInbox() {
     state = error ? 'broken' : 'ended';
     if (error) controller.error(error);
     // After what is in the queue has been acted on.
-    else setImmediate(() => void controller.close());
+    else setImmediate(controller.close.bind(controller));
   };
   return {
     readable,

@@ -21,7 +21,7 @@ const QUESTIONS = /\x1b\[(?:\??\d*n|[>=]?0?c|>0?q|\?u|\??\d+\$p|1[468]t)|\x1b\](
 const ANSWERS: Record<string, string> = { '\x1b[6n': '\x1b[1;1R', '\x1b[c': '\x1b[?1;2c' };
 
 /** Starts the agent on a terminal of its own, which callers join and leave. */
-export function startOnScreen(spec: ProcessSpec, log: Log): Logged {
+export function startOnScreen(folder: string, spec: ProcessSpec, log: Log): Logged {
   const { argv, cwd, env } = spec;
   if (findPrograms(argv[0] ?? '', env.PATH, cwd).length === 0) throw Object.assign(new Error(), { code: 'ENOENT' });
   const channel = log.channel('stdout');
@@ -29,18 +29,23 @@ export function startOnScreen(spec: ProcessSpec, log: Log): Logged {
   const masker = createMasker(spec.secrets);
   const past = createScrollback();
 
-  const running = startInTerminal({ argv, cwd, env: { ...env, TERM: 'xterm-256color' } }, FIRST_SIZE, (_, bytes) => {
-    const text = bytes.toString();
-    const told = text.replace(QUESTIONS, '');
-    channel.write(told);
-    past.add(masker.push(told));
-    for (const caller of callers) {
-      reply(caller, outputFrame('stdout', bytes));
-      if (caller.writableLength > MOST_UNREAD_BYTES) caller.destroy();
-    }
-    const answers = callers.size === 0 ? (text.match(QUESTIONS) ?? []).map((asked) => ANSWERS[asked] ?? '') : [];
-    if (answers.length > 0) void running.write(Buffer.from(answers.slice(0, 10).join('')));
-  });
+  const running = startInTerminal(
+    folder,
+    { argv, cwd, env: { ...env, TERM: 'xterm-256color' } },
+    FIRST_SIZE,
+    (_, bytes) => {
+      const text = bytes.toString();
+      const told = text.replace(QUESTIONS, '');
+      channel.write(told);
+      past.add(masker.push(told));
+      for (const caller of callers) {
+        reply(caller, outputFrame('stdout', bytes));
+        if (caller.writableLength > MOST_UNREAD_BYTES) caller.destroy();
+      }
+      const answers = callers.size === 0 ? (text.match(QUESTIONS) ?? []).map((asked) => ANSWERS[asked] ?? '') : [];
+      if (answers.length > 0) void running.write(Buffer.from(answers.slice(0, 10).join('')));
+    },
+  );
   const exited = running.exited.then((exit) => {
     channel.flush();
     return { kind: 'exited' as const, ...exit };

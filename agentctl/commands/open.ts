@@ -36,7 +36,7 @@ export function openCommand(folder: string, spec: CommandSpec, socket: Socket): 
   const emit: Emit = (stream, bytes) => {
     if (!reply(socket, outputFrame(stream, bytes))) running.hold(true);
   };
-  const running = size ? startInTerminal(spec, size, emit) : startPiped(folder, spec, emit);
+  const running = size ? startInTerminal(folder, spec, size, emit) : startPiped(folder, spec, emit);
   const leader = identify(running.pid);
   const hangUp = () => {
     if (leader && isAlive(leader)) signal(-leader.pid, 'SIGHUP');

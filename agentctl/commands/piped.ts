@@ -2,14 +2,13 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import type { CommandExit } from '../../contract/frames.ts';
 import { makeFifos, openInput, openPipe } from '../fifo.ts';
-import type { CommandSpec } from '../protocol.ts';
 import { spawnLeader } from '../spawn.ts';
-import type { Emit, Running } from './running.ts';
+import type { Emit, Program, Running } from './running.ts';
 
 const STREAMS = ['stdout', 'stderr'] as const;
 
 /** Starts a command on three pipes. It is over when it exits, whatever it leaves in the background. */
-export function startPiped(folder: string, spec: CommandSpec, emit: Emit): Running {
+export function startPiped(folder: string, spec: Program, emit: Emit): Running {
   const stem = join(folder, randomUUID());
   makeFifos(['stdin', ...STREAMS].map((stream) => `${stem}.${stream}`));
   const input = openInput(`${stem}.stdin`);

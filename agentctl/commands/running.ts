@@ -1,4 +1,7 @@
 import type { CommandExit, Size } from '../../contract/frames.ts';
+import type { ProcessSpec } from '../protocol.ts';
+
+export type Program = Pick<ProcessSpec, 'argv' | 'cwd' | 'env'>;
 
 export type Emit = (stream: 'stdout' | 'stderr', bytes: Buffer) => void;
 

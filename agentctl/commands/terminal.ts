@@ -5,20 +5,18 @@ import type * as NodePty from '@lydell/node-pty';
 import type { CommandExit, Size } from '../../contract/frames.ts';
 import { errorCode } from '../../system/files.ts';
 import { identify } from '../../system/process-table.ts';
-import type { CommandSpec } from '../protocol.ts';
-import type { Emit, Running } from './running.ts';
+import { loadPty } from './pty.ts';
+import type { Emit, Program, Running } from './running.ts';
+import { startUnderScript } from './script-terminal.ts';
 
 const RETRY_MS = 20;
 
 /** Starts a command as the leader of a terminal of its own. */
-export function startInTerminal(
-  { argv: [program = '', ...args], cwd, env }: Pick<CommandSpec, 'argv' | 'cwd' | 'env'>,
-  { columns, rows }: Size,
-  emit: Emit,
-): Running {
-  // eslint-disable-next-line @typescript-eslint/no-require-imports -- native code, which most launches never need
-  const { spawn } = require('@lydell/node-pty') as typeof NodePty;
-  const terminal = spawn(program, args, { cwd, env, cols: columns, rows });
+export function startInTerminal(folder: string, spec: Program, size: Size, emit: Emit): Running {
+  const pty = loadPty();
+  if (!pty) return startUnderScript(folder, spec, size, emit);
+  const { argv, cwd, env } = spec;
+  const terminal = pty.spawn(argv[0] ?? '', argv.slice(1), { cwd, env, cols: size.columns, rows: size.rows });
   const { pid, fd, ptsName } = terminal as NodePty.IPty & { fd: number; ptsName: string };
   // Without this, the last process's exit hangs the terminal up, and Node drops what it has not read yet.
   const otherEnd = openSync(ptsName, constants.O_RDWR | constants.O_NOCTTY);
@@ -55,8 +53,8 @@ export function startInTerminal(
     pid,
     write: (bytes) => (typing = typing.then(() => type(bytes))),
     endInput: () => void (typing = typing.then(() => type(Buffer.from('\x04')))),
-    resize(size) {
-      if (isOpen) terminal.resize(size.columns, size.rows);
+    resize({ columns, rows }) {
+      if (isOpen) terminal.resize(columns, rows);
     },
     hold,
     exited: new Promise<CommandExit>((resolve) => {

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { isGithubCloud } from '../../contract/forge.ts';
 import { shellWord } from '../../contract/text.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { redeem } from './redeem.ts';
@@ -21,7 +22,7 @@ export async function ghSettings(args: string[]): Promise<string> {
   const plain = (name: string) => name.toLowerCase().replace(/^api\.|:443$/g, '');
   const other = hostsIn([...args, '--repo', process.env.GH_REPO ?? '']).find((named) => plain(named) !== plain(host));
   if (other !== undefined) throw new Error(`The launch's token is for ${host}, and is not sent to ${other}.`);
-  const variable = /^github\.com$|\.ghe\.com$/.test(host) ? 'GH_TOKEN' : 'GH_ENTERPRISE_TOKEN';
+  const variable = isGithubCloud(host) ? 'GH_TOKEN' : 'GH_ENTERPRISE_TOKEN';
   return [
     'unset GH_TOKEN GITHUB_TOKEN GH_ENTERPRISE_TOKEN GITHUB_ENTERPRISE_TOKEN',
     `export GH_HOST=${shellWord(host)} ${variable}=${shellWord(token)}`,

@@ -6,6 +6,10 @@ export default async function gc(context: Context, { olderThan, dryRun, snapshot
   const collected = await withSlipway(context, (slipway) => slipway.gc({ olderThan, dryRun, snapshots }));
   const rows = [
     ...collected.removed.map((id) => [dryRun ? 'would remove' : 'removed', id]),
+    ...collected.leftovers.map(({ id, executor }) => [
+      dryRun ? 'would remove' : 'removed',
+      `what ${id} left on ${executor}`,
+    ]),
     ...collected.snapshots.map((ref) => [dryRun ? 'would drop' : 'dropped', ref]),
     ...collected.kept.map(({ id, reason }) => ['kept', `${id}: ${reason}`]),
   ];

@@ -2,7 +2,7 @@ import type { AgentRequest } from '../../contract/agent.ts';
 import type { AgentDefinition } from '../../contract/agent-definition.ts';
 import { invalidConfig, type Config } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
-import { spellingHint } from '../../contract/spelling.ts';
+import { knownHint, spellingHint } from '../../contract/spelling.ts';
 import { quoted } from '../../contract/text.ts';
 import { BUILT_IN } from './built-in.ts';
 
@@ -33,9 +33,11 @@ export function findAgent(config: Config, { name, command = [], acp, interactive
   const catalogue = catalogueOf(config);
   const agent = catalogue.get(name);
   if (!agent) {
-    const known = [...catalogue.keys()];
-    const hint = new Set([spellingHint(name, known), `Known: ${known.join(', ')}.`]);
-    throw invalidRequest('agent.name', `${quoted(name)} is not known to this worker.`, [...hint].join(' '));
+    throw invalidRequest(
+      'agent.name',
+      `${quoted(name)} is not known to this worker.`,
+      knownHint(name, [...catalogue.keys()]),
+    );
   }
   const speaksAcp = !interactive && (acp === true || agent.format === 'acp');
   const lacks = (field: string, what: string) =>

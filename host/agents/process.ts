@@ -15,7 +15,7 @@ export async function requireAgent({ host, machine, request }: Run): Promise<voi
   const { name } = request.agent;
   const agent = findAgent(host.config, request.agent);
   const [program = ''] = agent.command;
-  const path = request.env.PATH ?? agent.env?.PATH ?? machine.env.PATH ?? '';
+  const path = request.env.PATH ?? agent.env?.PATH ?? (await machine.env()).PATH ?? '';
   const isInWorkspace = program.includes('/') ? !program.startsWith('/') : /(?:^|:)[^/:]/.test(path);
   if (name !== undefined && !isInWorkspace && !(await machine.findProgram(program, path)))
     throw notInstalled(name, agent);
@@ -58,7 +58,10 @@ function earlierConversation(run: Run, { resume, format }: Agent): Pick<Circumst
     ({ request: { agent } }) => String(agent.name ?? agent.command) === String(asked.name ?? asked.command),
   );
   const canResume = resume !== undefined || asked.acp === true || format === 'acp';
-  const session = canResume ? last?.end?.result.agent?.session : undefined;
+  // A remote machine that was made again has lost what the agent had saved.
+  const since = run.record.runs.slice(last ? run.record.runs.indexOf(last) + 1 : 0);
+  const isRemade = run.record.remote !== undefined && since.some(({ plan }) => plan?.checkout);
+  const session = canResume && !isRemade ? last?.end?.result.agent?.session : undefined;
   if (session !== undefined) return { session };
   run.warn(NEW_CONVERSATION);
   const tasks = new Set(earlier.flatMap(({ request }) => request.agent.prompt ?? []));

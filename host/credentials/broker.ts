@@ -8,7 +8,8 @@ import { printable, shorten } from '../../contract/text.ts';
 import { listedSubmodules } from '../git/listed-submodules.ts';
 import type { Host } from '../host.ts';
 import { findRun } from '../records/record.ts';
-import { keyOfFolder, openRun, type Run } from '../runs/run.ts';
+import { keyOfFolder } from '../runs/place.ts';
+import { openRun, type Run } from '../runs/run.ts';
 import { describeSource, sourceFor, type Grant } from './sources.ts';
 
 const wantSchema = z.object({ url: z.string().max(4000).optional(), rejected: z.string().optional() });

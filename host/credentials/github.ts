@@ -1,7 +1,7 @@
 import type { request as Request } from '@octokit/request';
 import type { CredentialSource } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
-import type { ForgeRepository } from '../../contract/forge.ts';
+import { isGithubCloud, type ForgeRepository } from '../../contract/forge.ts';
 import { shorten } from '../../contract/text.ts';
 
 const CALL_MS = 20_000;
@@ -17,9 +17,10 @@ export async function githubApi(
   { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
   source: CredentialSource | undefined,
 ): Promise<typeof Request> {
-  const isCloud = /^github\.com$|\.ghe\.com$/.test(host);
   const address =
-    source?.apiUrl ?? source?.app?.apiUrl ?? (isCloud ? `https://api.${host}` : `${scheme}://${host}/api/v3`);
+    source?.apiUrl ??
+    source?.app?.apiUrl ??
+    (isGithubCloud(host) ? `https://api.${host}` : `${scheme}://${host}/api/v3`);
   // Loaded late: most workers never need it.
   const { request } = await import('@octokit/request');
   const timed: typeof fetch = (url, options) => fetch(url, { ...options, signal: AbortSignal.timeout(CALL_MS) });

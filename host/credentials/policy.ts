@@ -8,12 +8,15 @@ import type { Environment } from '../../system/home.ts';
 import type { Host } from '../host.ts';
 import type { Run } from '../runs/run.ts';
 import type { ConfigEntry } from './git-config.ts';
+import { plainTokenOf } from './plain-token.ts';
 import { describeSource, noSource, sourceFor } from './sources.ts';
 import { RESTART_HINT } from './tokens.ts';
 
 /** Whether the run's git gets its tokens from the broker. Once it is recorded, a new configuration does not change it. */
 export function isManaged({ host, own, record, request }: Run, origin = record.origin): boolean {
   const repository = onForge(origin ?? request.repo);
+  const hasPlainToken = record.remote?.profile.gitTokenEnv !== undefined;
+  if (hasPlainToken && own.credentials === undefined) return request.credentials === 'managed';
   const byDefault = repository && sourceFor(host.config, repository) ? 'managed' : 'inherit';
   return (own.credentials ?? request.credentials ?? byDefault) === 'managed';
 }
@@ -34,6 +37,7 @@ export async function settlePolicy(run: Run, origin: string | undefined): Promis
   });
   run.found({ credentials });
   secretsOf(run);
+  plainTokenOf(run);
   if (credentials === 'inherit') return;
   const address = run.record.origin ?? run.request.repo;
   const repository = onForge(address);
@@ -49,7 +53,7 @@ export async function settlePolicy(run: Run, origin: string | undefined): Promis
 /** Git sends these before it asks any helper, and has no setting that turns ~/.netrc off. */
 async function warnOfOtherLogins(run: Run, repository: ForgeRepository): Promise<void> {
   const { machine, git } = run;
-  const netrc = await machine.read(join(machine.env.HOME ?? '/', '.netrc')).catch(() => undefined);
+  const netrc = await machine.read(join((await machine.env()).HOME ?? '/', '.netrc')).catch(() => undefined);
   const hosts = [...(netrc ?? '').matchAll(/(?:^|\s)(?:machine\s+(\S+)|default\s)/g)].map(([, host]) =>
     host?.toLowerCase(),
   );

@@ -1,6 +1,7 @@
+import type { Config } from '../../contract/config.ts';
 import type { Attempt } from '../runs/perform.ts';
 import type { Run } from '../runs/run.ts';
-import { local } from './local.ts';
+import { ownClone } from './clone.ts';
 import { worktree } from './worktree.ts';
 
 /** How a kind of workspace is made and unmade. Scripts, agents and snapshots are the same on all of them. */
@@ -23,10 +24,11 @@ export interface Executor {
   destroy(run: Run, force: boolean): Promise<boolean>;
 }
 
-export const EXECUTORS: Record<string, Executor> = { local, worktree };
+export function executorNames({ executors }: Config): string[] {
+  return ['local', 'worktree', ...Object.keys(executors)];
+}
 
+/** A remote executor only changes the machine that the clone is on. */
 export function executorOf({ request }: Run): Executor {
-  const executor = EXECUTORS[request.executor];
-  if (!executor) throw new Error(`This worker has no executor ${request.executor}.`);
-  return executor;
+  return request.executor === 'worktree' ? worktree : ownClone;
 }

@@ -2,10 +2,12 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import { quoted, shorten } from '../../contract/text.ts';
+import { isOriginSent } from '../remote/origin.ts';
 import type { Run } from '../runs/run.ts';
 
 /** The base's branch name: the recorded one, the request's, or else whatever the remote's HEAD is called. */
-export async function findBase({ request, record, git }: Run): Promise<string> {
+export async function findBase(run: Run): Promise<string> {
+  const { request, record, git } = isOriginSent(run) ? run.onHost : run;
   if (record.checkout) return record.checkout.base.branch;
   const given = request.base ?? request.defaultBranch;
   if (given !== undefined) return branchOfBase(given);

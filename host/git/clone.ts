@@ -1,18 +1,19 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import { allOf } from '../../system/promises.ts';
+import { withOrigin } from '../remote/origin.ts';
 import type { Run } from '../runs/run.ts';
 import { baseNotFound, emptyRepository, findBase } from './base.ts';
 import { objectFormatOf } from './git.ts';
 import { hasUncommittedWork } from './inspect.ts';
-import { withMirror, type Mirror } from './mirror.ts';
+import type { Mirror } from './mirror.ts';
 import { configSection } from './settings.ts';
 import { addCuts, readCuts } from './shallow.ts';
 
 /** Makes the workspace a whole repository with origin's history, no local branch and no files. Returns the base. */
 export async function cloneFromMirror(run: Run): Promise<string> {
   const { repo } = run.request;
-  const copied = withMirror(run, async (mirror) => {
+  const copied = withOrigin(run, async (mirror) => {
     const branches = [...mirror.refs.keys()].flatMap((ref) => /^refs\/heads\/(.*)/s.exec(ref)?.[1] ?? []);
     if (branches.length === 0) throw emptyRepository(repo);
     await copyMirror(run, mirror);

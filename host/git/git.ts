@@ -1,10 +1,8 @@
 import { join } from 'node:path';
-import type { Kit } from '../../agentctl/protocol.ts';
 import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
 import type { ConfigEntry } from '../credentials/git-config.ts';
-import { withHelper } from '../credentials/managed.ts';
 import { secretsIn, select } from '../environment.ts';
 import { gitFailure } from './failure.ts';
 import {
@@ -15,6 +13,12 @@ import {
   WORKER_MARKER,
 } from './settings.ts';
 
+export interface Access {
+  grant: (env: Environment) => Environment;
+  /** Where its tokens come from, in words. */
+  source?: string;
+}
+
 export interface GitOptions {
   /** The code of a failure that has no more exact one. */
   failsAs: FailureCode;
@@ -23,9 +27,9 @@ export interface GitOptions {
   /** How long a remote may be silent. */
   stallMs?: number;
   onProgress?: (text: string) => void;
-  /** Where credentials are managed: the helper that takes the place of the host's, and its source in words. */
-  managed?: () => Promise<{ kit: Kit; source: string } | undefined>;
-  /** What is masked in a failure. Default: the secrets in the machine's environment. */
+  /** How a remote is reached, where that is not just as the machine's own git does. */
+  access?: (remote: string) => Promise<Access | undefined>;
+  /** What is masked in a failure, beside the secrets in the machine's environment. */
   secrets?: () => string[];
 }
 
@@ -65,7 +69,7 @@ export type Git = ReturnType<typeof createGit>;
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
 export function createGit(machine: Machine, settings: GitOptions) {
-  const { failsAs, signal, marker, stallMs, onProgress, secrets = () => secretsIn(machine.env) } = settings;
+  const { failsAs, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
 
   function at({ gitDir, workTree, env, config }: Place): Repository {
     // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
@@ -84,16 +88,15 @@ export function createGit(machine: Machine, settings: GitOptions) {
     ) {
       const isRemote = remote !== undefined;
       const { anonymouslyAt: url } = options;
-      const managed = isRemote && url === undefined ? await settings.managed?.() : undefined;
+      const access = isRemote && url === undefined ? await settings.access?.(remote) : undefined;
+      const own = await machine.env();
       const surroundings =
-        url === undefined
-          ? gitEnvironment(machine.env, isRemote)
-          : anonymousEnvironment(machine.env, await httpSettings(url));
+        url === undefined ? gitEnvironment(own, isRemote) : anonymousEnvironment(own, await httpSettings(url));
       const ran = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
         env: {
-          ...(managed ? withHelper(surroundings, managed.kit) : surroundings),
+          ...(access?.grant(surroundings) ?? surroundings),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
           ...env,
@@ -112,8 +115,8 @@ export function createGit(machine: Machine, settings: GitOptions) {
         what,
         failsAs: options.failsAs ?? failsAs,
         isRemote,
-        secrets: secrets(),
-        source: managed?.source,
+        secrets: [...secrets(), ...secretsIn(own)],
+        source: access?.source,
       });
     }
 
@@ -130,8 +133,9 @@ export function createGit(machine: Machine, settings: GitOptions) {
 
   /** Git reads its own configuration better than any parser. Empty where it has no answer. */
   async function askHost(cwd: string, args: string[]): Promise<string> {
-    const named = select(machine.env, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
-    const env = { ...gitEnvironment(machine.env, true), ...named };
+    const own = await machine.env();
+    const named = select(own, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
+    const env = { ...gitEnvironment(own, true), ...named };
     return (
       await machine.run({ argv: ['git', '-c', `safe.directory=${cwd}`, ...args], cwd, env, signal })
     ).stdout.trim();
@@ -163,7 +167,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     },
     /** The settings by which this person's git decides what is ignored, and what counts as a change, in a checkout. */
     async habits(cwd: string): Promise<Habits> {
-      const { XDG_CONFIG_HOME, HOME = '/' } = machine.env;
+      const { XDG_CONFIG_HOME, HOME = '/' } = await machine.env();
       const listing = await askHost(cwd, [
         'config',
         '-z',

@@ -1,9 +1,12 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { localPath } from '../../contract/repo.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
+import { carryLfsFiles } from '../remote/carry.ts';
 import type { Run } from '../runs/run.ts';
+import { gitFoldersOf } from './folders.ts';
 import { splitZ, type Repository } from './git.ts';
 
 const failsAs = 'LFS_FAILED';
@@ -17,7 +20,7 @@ const FILTER = {
 
 /** The one filter that Slipway runs, as configuration. Empty on a machine without git-lfs. */
 export async function lfsFilter(machine: Machine): Promise<Record<string, string>> {
-  return (await machine.findProgram('git-lfs', machine.env.PATH ?? '')) ? FILTER : {};
+  return (await machine.findProgram('git-lfs', (await machine.env()).PATH ?? '')) ? FILTER : {};
 }
 
 /** An address as git-lfs takes it in place of a remote's name. */
@@ -36,11 +39,8 @@ export function lfsObjectPath(gitDir: string, oid: string): string {
 }
 
 /** Replaces the LFS pointers in a checkout with their files. `ownsConfig`: its configuration is Slipway's to write. */
-export async function checkOutLfs(
-  { git, machine, request, workspace }: Run,
-  folder: string,
-  ownsConfig: boolean,
-): Promise<void> {
+export async function checkOutLfs(run: Run, folder: string, ownsConfig: boolean): Promise<void> {
+  const { git, machine, request, workspace } = run;
   const repository = git.checkout(folder);
   const files = splitZ(await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']));
   if (files.length === 0) return;
@@ -50,7 +50,7 @@ export async function checkOutLfs(
       failsAs,
       `The commit has Git LFS files (${firstFew(files, 3)}), and git-lfs is not installed.`,
       {
-        hint: "Install git-lfs on the worker's PATH, or launch with --no-lfs (lfs: false) to get the pointers only.",
+        hint: 'Install git-lfs where the launch runs, or launch with --no-lfs (lfs: false) to get the pointers only.',
       },
     );
   }
@@ -66,6 +66,16 @@ export async function checkOutLfs(
   const hasOrigin = (await repository.ask(['config', '--get', 'remote.origin.url'])) !== undefined;
   const source = folder === workspace ? request.contribution?.sourceUrl : undefined;
   const from = source === undefined ? hasOrigin && 'origin' : lfsRemote(source);
-  await repository.reach(source ?? request.repo, ['lfs', 'fetch', ...(from ? [from, 'HEAD'] : [])], options);
+  const path = run.place.link && folder === workspace ? localPath(source ?? request.repo) : undefined;
+  if (path !== undefined) await sendLfsFiles(run, path, await repository.run(['lfs', 'ls-files', '--long'], options));
+  const what = `the LFS files of ${source ?? request.repo}`;
+  await repository.reach(what, ['lfs', 'fetch', ...(from ? [from, 'HEAD'] : [])], options);
   await repository.run(['lfs', 'checkout'], options);
+}
+
+/** A remote machine cannot fetch from a path on the worker's host. */
+async function sendLfsFiles({ onHost, git, machine, workspace }: Run, path: string, listing: string): Promise<void> {
+  const gitDir = (await gitFoldersOf(onHost.machine, path))?.common ?? path;
+  const from = { git: onHost.git, machine: onHost.machine, gitDir };
+  await carryLfsFiles(from, { git, machine, gitDir: join(workspace, '.git') }, listing.match(/^[\da-f]{64}/gm) ?? []);
 }

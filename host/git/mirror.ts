@@ -14,7 +14,7 @@ const EVERY_BRANCH_AND_TAG = ['refs/heads/', 'refs/tags/'].map((prefix) => ({ re
 
 /** Brings the repository's mirror up to date, and holds it still while `use` reads it. */
 export function withMirror<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Promise<T> {
-  const path = run.host.home.mirror(run.request.repo);
+  const path = run.place.mirror(run.request.repo);
   const work = async () => {
     const isWarm = (await run.machine.kindOf(soundMark(path))) !== undefined;
     const refs = await refresh(run, path, isWarm).catch((error: unknown) => {
@@ -28,9 +28,13 @@ export function withMirror<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Pr
 }
 
 /** Has the next launch make the mirror anew, if this error shows damage in objects that came from it. */
-export async function distrustMirror({ host, machine, request, signal }: Run, error: unknown): Promise<void> {
-  const path = host.home.mirror(request.repo);
-  if (isDamage(error)) await host.repositories(path, () => machine.remove(soundMark(path)), signal);
+export async function distrustMirror(run: Run, error: unknown): Promise<void> {
+  if (!isDamage(error)) return;
+  for (const { host, machine, place, request, signal } of new Set([run, run.onHost])) {
+    const path = place.mirror(request.repo);
+    // A copy that was sent is known by its packs alone.
+    await host.repositories(path, () => machine.remove(place.link ? path : soundMark(path)), signal);
+  }
 }
 
 async function refresh({ machine, git, request }: Run, path: string, isWarm: boolean): Promise<Mirror['refs']> {

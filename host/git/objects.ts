@@ -8,15 +8,13 @@ import { gitQuoted } from './settings.ts';
  * the repository that lends the objects, so it neither runs that one's programs nor minds who owns it.
  */
 export async function sendObjects(from: Repository, to: string, revisions: string[]): Promise<void> {
-  const args = [
-    'pack-objects',
-    '--quiet',
-    '--revs',
-    '--non-empty',
-    '--delta-base-offset',
-    join(to, 'objects/pack/pack'),
-  ];
-  await from.run(args, { input: `${revisions.join('\n')}\n` });
+  await packObjects(from, join(to, 'objects/pack/pack'), revisions);
+}
+
+/** Writes one pack, whose name is `stem` and the hash that is returned. That is empty where there was nothing to pack. */
+export function packObjects(from: Repository, stem: string, revisions: string[]): Promise<string> {
+  const args = ['pack-objects', '--quiet', '--revs', '--non-empty', '--delta-base-offset', stem];
+  return from.run(args, { input: `${revisions.join('\n')}\n` });
 }
 
 /** The variable by which git also reads these repositories' objects. */

@@ -98,7 +98,7 @@ async function fetchRecorded(run: Run, path: string, head: string, base: Base): 
 }
 
 async function refNotFound(
-  { request, git }: Run,
+  { request, git, onHost }: Run,
   where: string,
   { sources, description, from }: Selection,
 ): Promise<LaunchFailure> {
@@ -110,7 +110,8 @@ async function refNotFound(
     });
   }
   const path = pr === undefined || request.executor === 'worktree' ? undefined : localPath(repo);
-  const forge = path === undefined ? undefined : await git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
+  const forge =
+    path === undefined ? undefined : await onHost.git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
   const names =
     pr === undefined
       ? await git.checkout(where).run(['for-each-ref', '--format=%(refname:lstrip=3)', 'refs/remotes/origin'])

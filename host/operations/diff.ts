@@ -27,7 +27,7 @@ export async function withDiff(
   const folder = await host.machine.makeTemporaryFolder();
   try {
     const file = join(folder, 'diff');
-    await inStore(run).run([...(stat ? STAT : PATCH), `--output=${file}`, checkoutOf(run).head, tree]);
+    await inStore(run.onHost).run([...(stat ? STAT : PATCH), `--output=${file}`, checkoutOf(run).head, tree]);
     await send(createReadStream(file));
   } finally {
     await host.machine.remove(folder);

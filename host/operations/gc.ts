@@ -6,6 +6,7 @@ import { shorten } from '../../contract/text.ts';
 import { createGit } from '../git/git.ts';
 import type { Host } from '../host.ts';
 import { lastRun, takenTrees } from '../records/record.ts';
+import { collectLeftovers } from '../remote/leftovers.ts';
 import { HEAD_REFS, SNAPSHOT_REFS } from '../snapshots/store.ts';
 import { openEndedRun } from './claim.ts';
 import { objectionToRemoval } from './remove.ts';
@@ -14,24 +15,31 @@ import { objectionToRemoval } from './remove.ts';
 const MOST = 500;
 const DEFAULT_AGE = '7d';
 
-/** Sorts this host's launches into those that can go and those that stay. It removes nothing. */
+/** Sorts this host's launches into those that can go and those that stay. It removes only what no launch owns. */
 export async function planGc(
   host: Host,
   { olderThan = DEFAULT_AGE, dryRun = false, snapshots = false }: GcOptions,
   signal: AbortSignal,
 ): Promise<Collected> {
-  const plan: Collected = { dryRun, removed: [], kept: [], snapshots: [], hasMore: false };
+  const plan: Collected = {
+    dryRun,
+    removed: [],
+    ...(await collectLeftovers(host, dryRun)),
+    snapshots: [],
+    hasMore: false,
+  };
   const reasonToKeep = async (id: string) => {
     const record = await host.records.read(id);
     if (!record) return undefined;
     const { end } = lastRun(record);
     if (!end) return 'It is running.';
     if (Date.now() - end.at < milliseconds(olderThan)) return `It ended less than ${olderThan} ago.`;
-    const problem = await objectionToRemoval(openEndedRun(host, record, signal, 'CLEANUP_FAILED'));
+    const run = openEndedRun(host, record, signal, 'CLEANUP_FAILED');
+    const problem = await objectionToRemoval(run);
     if (problem !== undefined) return `Its workspace ${problem}.`;
     const { snapshot, workspace } = record;
     const isTaken = !snapshot?.fileCount || takenTrees(record).includes(snapshot.tree);
-    const isOnlyCopy = !isTaken && !(await host.machine.kindOf(workspace?.path ?? ''));
+    const isOnlyCopy = !isTaken && (workspace?.state === 'removed' || !(await run.machine.kindOf(run.workspace)));
     return isOnlyCopy && !snapshots ? 'Its snapshot was not applied, and is all that is left of its work.' : undefined;
   };
   for (const id of (await host.records.ids()).sort()) {

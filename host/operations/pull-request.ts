@@ -3,6 +3,7 @@ import { isSafeForTokens, urlOf, webAddressOf, type ForgeRepository } from '../.
 import { mask } from '../../contract/mask.ts';
 import type { Pushed } from '../../contract/operations.ts';
 import { describeApiError, githubApi, nameOf, statusOf } from '../credentials/github.ts';
+import { plainTokenOf } from '../credentials/plain-token.ts';
 import { isManaged, nameSource } from '../credentials/policy.ts';
 import { sourceFor } from '../credentials/sources.ts';
 import { inherited } from '../environment.ts';
@@ -60,7 +61,9 @@ export async function preparePullRequest(run: Run, { remote, branch }: Destinati
 async function tokenFor(run: Run, repository: ForgeRepository): Promise<string> {
   const { host, signal } = run;
   if (isManaged(run)) return (await host.sources.credentialFor({ repository, rights: 'write' })).token;
-  const env = { ...inherited(host.machine.env), GIT_TERMINAL_PROMPT: '0', GIT_ASKPASS: '' };
+  const plain = plainTokenOf(run);
+  if (plain) return plain.token;
+  const env = { ...inherited(host.plainEnv), GIT_TERMINAL_PROMPT: '0', GIT_ASKPASS: '' };
   const ask = async (argv: [string, ...string[]], input?: string) =>
     (await host.machine.run({ argv, input, env, signal, cwd: '/', stallMs: 30_000 })).stdout;
   const names =
@@ -68,7 +71,7 @@ async function tokenFor(run: Run, repository: ForgeRepository): Promise<string> 
       ? ['GH_TOKEN', 'GITHUB_TOKEN']
       : ['GH_ENTERPRISE_TOKEN', 'GITHUB_ENTERPRISE_TOKEN'];
   const token =
-    names.map((name) => host.machine.env[name]).find(Boolean) ??
+    names.map((name) => host.plainEnv[name]).find(Boolean) ??
     /^\S+(?=\n?$)/.exec(await ask(['gh', 'auth', 'token', '--hostname', repository.host]))?.[0] ??
     /^password=(.+)$/m.exec(await ask(['git', 'credential', 'fill'], `url=${urlOf(repository)}\n\n`))?.[1];
   if (token === undefined) {

@@ -8,7 +8,7 @@ import type { Repository } from '../git/git.ts';
 import { lfsObjectPath, lfsRemote, newLfsObjects } from '../git/lfs.ts';
 import { changedFiles } from '../git/working-tree.ts';
 import type { Host } from '../host.ts';
-import { openRun, runFolder, type Run } from '../runs/run.ts';
+import { openRun, type Run } from '../runs/run.ts';
 import { stopProcesses } from '../runs/stop.ts';
 import { capFiles } from '../snapshots/capture.ts';
 import { storePath } from '../snapshots/store.ts';
@@ -61,15 +61,21 @@ async function push(run: Run, options: PushOptions, { operationId }: Operation, 
 
 /** Lends the right to write to an agentctl that runs nothing, and only while `work` lasts: a check never meets it. */
 async function withRightTo<T>(run: Run, { remote }: Destination, operationId: string, work: (lent: Run) => Promise<T>) {
-  const { host, id, record, runId, signal } = run;
-  const folder = runFolder(host, { id, runId: `${operationId}-push` });
+  const { host, record, runId, signal } = run;
+  const lent = openRun(host, record, runId, {
+    signal,
+    failsAs: 'PUSH_FAILED',
+    occasion: `${operationId}-push`,
+    isOnHost: true,
+  });
+  const { folder } = lent;
   const repository = onForge(remote);
   host.loans.set(folder, repository ? [{ repository, rights: 'write', base: onForge(record.origin ?? '') }] : []);
   try {
-    return await work(openRun(host, record, runId, { signal, failsAs: 'PUSH_FAILED', folder }));
+    return await work(lent);
   } finally {
     host.loans.delete(folder);
-    await stopProcesses(host, folder, signal);
+    await stopProcesses(host, lent.place, folder, signal);
   }
 }
 

@@ -5,7 +5,7 @@ import { executorOf } from '../executors/executor.ts';
 import { findUncommitted } from '../git/inspect.ts';
 import { withView } from '../git/view.ts';
 import type { Host } from '../host.ts';
-import { lastRun, takenTrees } from '../records/record.ts';
+import { lastRun, takenTrees, type LaunchRecord } from '../records/record.ts';
 import { closeAbandonedRun } from '../runs/close.ts';
 import type { Run } from '../runs/run.ts';
 import { captureTree } from '../snapshots/capture.ts';
@@ -22,20 +22,19 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
     const known = await records.read(id).catch(async (error: unknown) => {
       if (!force) throw error;
       await machine.remove(home.workspace(id));
-      removed.warnings.push('Its record could not be read. If it had a worktree, that is still there.');
+      removed.warnings.push(
+        'Its record could not be read. A worktree of it is still there, and `slipway gc` removes a remote workspace.',
+      );
     });
     if (known) {
-      await closeAbandonedRun(host, id, lastRun(known));
-      const run = openEndedRun(host, await records.require(id), signal, 'CLEANUP_FAILED');
-      const problem = force ? undefined : await objectionToRemoval(run);
-      if (problem !== undefined) throw unsavedWork(run.workspace, problem, await howToGoOn(run));
-
-      const { snapshot, checkout } = run.record;
-      removed.branchKept = await removeWorkspace(run, operationId, force);
-      if (removed.branchKept) run.warn(branchKeptWarning(run));
-      removed.branch = checkout?.branch;
-      removed.snapshot = snapshot && { commit: snapshot.commit, ref: snapshot.ref, repo: snapshot.repo };
-      removed.warnings = run.findings.warnings ?? [];
+      await takeDown(host, known, { operationId, force, signal }, removed).catch((error: unknown) => {
+        signal.throwIfAborted();
+        if (!force || !known.remote) throw error;
+        removed.warnings.push(
+          `What it has on ${known.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
+        );
+      });
+      host.links.drop(id);
     }
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
     // The record goes first: without it, the rest is no launch.
@@ -43,6 +42,25 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
     await machine.remove(home.launch(id));
     return removed;
   });
+}
+
+async function takeDown(
+  host: Host,
+  known: LaunchRecord,
+  { operationId, force, signal }: { operationId: string; force: boolean; signal: AbortSignal },
+  removed: Removed,
+): Promise<void> {
+  await closeAbandonedRun(host, known.id, lastRun(known));
+  const run = openEndedRun(host, await host.records.require(known.id), signal, 'CLEANUP_FAILED');
+  const problem = force ? undefined : await objectionToRemoval(run);
+  if (problem !== undefined) throw unsavedWork(run.workspace, problem, await howToGoOn(run));
+
+  const { snapshot, checkout } = run.record;
+  removed.branch = checkout?.branch;
+  removed.snapshot = snapshot && { commit: snapshot.commit, ref: snapshot.ref, repo: snapshot.repo };
+  removed.branchKept = await removeWorkspace(run, operationId, force);
+  if (removed.branchKept) run.warn(branchKeptWarning(run));
+  removed.warnings = run.findings.warnings ?? [];
 }
 
 /** What would be lost with the workspace, in words. Undefined where nothing would. */

@@ -14,7 +14,7 @@ export function performOperation<T>(
   work: (run: Run, folder: string) => Promise<T>,
 ): Promise<T> {
   return claimLaunch(host, operation, async (signal) => {
-    const run = openEndedRun(host, await host.records.require(operation.id), signal, failsAs);
+    const run = openEndedRun(host, await host.records.require(operation.id), signal, failsAs).onHost;
     const folder = join(host.home.launch(run.id), 'operations', operation.operationId);
     const outcome = await once<{ value: T } | { failure: Failure }>(folder, 'outcome', async () => {
       try {

@@ -14,7 +14,7 @@ export interface LogRange {
 /** Covers file systems that tell of no changes, such as those of some container volumes. */
 const LOOK_AGAIN_MS = 500;
 
-export async function logSize({ home }: Host, id: string): Promise<number> {
+export async function logSize({ home }: Pick<Host, 'home'>, id: string): Promise<number> {
   return (await ifPresent(stat(home.log(id))))?.size ?? 0;
 }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { profileSchema } from '../../contract/profile.ts';
 import { requestSchema } from '../../contract/request.ts';
 import { baseSchema, failureSchema, findingsSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
 import { advance, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
@@ -17,6 +18,8 @@ const runSchema = z.object({
   /** Settled by `provision`: whether the run makes a checkout or goes on in an earlier run's, and has a setup. */
   plan: z.object({ checkout: z.boolean(), setup: z.boolean() }).optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
+  /** How many processes its machine had lost for memory before the run began. */
+  memoryKills: z.int().optional(),
   /** Settled by `clone`: the base's branch name. */
   base: z.string().optional(),
   /** What a prepare script changed in tracked files, as a stash commit, which a crash in the checkout must not lose. */
@@ -84,6 +87,8 @@ export const recordSchema = z.object({
   origin: z.string().optional(),
   /** Where a worktree's checkout pushed to then, if not to origin's address. */
   pushUrl: z.string().optional(),
+  /** Written before a remote machine is made. `root` is Slipway's folder there, once it has been reached. */
+  remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),

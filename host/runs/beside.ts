@@ -1,6 +1,6 @@
 import type { ProcessName } from '../../contract/log.ts';
 import { expectSuccess, type Wording } from './processes.ts';
-import { openRun, runFolder, type Run } from './run.ts';
+import { openRun, type Run } from './run.ts';
 import { stopProcesses } from './stop.ts';
 
 /** Runs a process for a run that is closed, once per `occasion`, under an agentctl of its own. All that it started ends with it. */
@@ -12,10 +12,9 @@ export async function runBeside(
   start: (run: Run) => Promise<unknown>,
 ): Promise<void> {
   const { host, record, runId, signal } = closed;
-  const folder = runFolder(host, { id: record.id, runId: occasion });
-  const run = openRun(host, record, runId, { signal, failsAs: wording.failed, folder });
+  const run = openRun(host, record, runId, { signal, failsAs: wording.failed, occasion, isOnHost: !closed.place.link });
   await start(run);
   const exit = await run.supervisor.awaitExit({ name });
-  await stopProcesses(host, folder, signal);
+  await stopProcesses(host, run.place, run.folder, signal);
   expectSuccess(run, exit, wording);
 }

@@ -1,19 +1,25 @@
 import { join } from 'node:path';
+import { localPath } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
 import { NO_HELPER, withGitConfig } from '../credentials/git-config.ts';
 import { withHelper, withShims } from '../credentials/managed.ts';
+import { ghLogin, plainTokenOf, withPlainToken } from '../credentials/plain-token.ts';
 import { isManaged, secretsOf } from '../credentials/policy.ts';
 import { allowListed, inherited, select, withheld, withoutForgeLogins } from '../environment.ts';
 import { READ_ONLY_URL } from '../git/checkout.ts';
 import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
-import { configSection } from '../git/settings.ts';
+import { configSection, identityEnvironment } from '../git/settings.ts';
+import { toStandIn } from '../remote/origin.ts';
 import type { Run } from './run.ts';
 
 /** What leads git to the host's configuration, and so to its proxy, its certificates and its credential helpers. */
 const HOST_GIT_CONFIG = ['HOME', 'XDG_CONFIG_HOME', 'GIT_CONFIG_GLOBAL'];
 const HOST_SSH = ['GIT_SSH', 'GIT_SSH_COMMAND', 'GIT_SSH_VARIANT'];
+
+/** A transport that does not exist, so that a push fails with these words, and is not lost in the copy. */
+const SENT_URL = 'use-slipway-push-for-this-origin::';
 
 /** The environment of every child of a launch: its scripts, its agent, its commands and its terminals. */
 export async function childEnvironment(run: Run): Promise<Environment> {
@@ -29,11 +35,27 @@ export async function childEnvironment(run: Run): Promise<Environment> {
   if (isPullRequest(request)) {
     const env = { ...(await strangersEnvironment(run)), ...own };
     // A worktree has the user's repository's own settings, which only these outrank.
-    return request.executor === 'worktree' ? withGitConfig(env, [NO_HELPER]) : env;
+    return request.executor === 'worktree' ? withGitConfig(env, [NO_HELPER]) : withSentOrigin(run, env);
   }
-  if (!isManaged(run)) return { ...inherited(machine.env), ...own };
+  const start = { ...inherited(await machine.env()), ...(await missingIdentity(run)) };
+  const plain = plainTokenOf(run);
+  if (plain) return { ...withPlainToken({ ...start, ...own }, plain), ...ghLogin(plain), ...own };
+  if (!isManaged(run)) return withSentOrigin(run, { ...start, ...own });
   const kit = await run.kit();
-  return withShims(withHelper({ ...withoutForgeLogins(inherited(machine.env)), ...own }, kit), kit);
+  return withShims(withHelper({ ...withoutForgeLogins(start), ...own }, kit), kit);
+}
+
+/** A path on the worker's host means nothing on a remote machine. Git there reads the copy that was sent. */
+function withSentOrigin(run: Run, env: Environment): Environment {
+  const { place, request } = run;
+  if (!place.link || localPath(request.repo) === undefined) return env;
+  return withGitConfig(env, [toStandIn(run), [`url.${SENT_URL}.pushInsteadOf`, request.repo]]);
+}
+
+/** On a remote machine whose git knows nobody, commits are made as the worker's user. */
+async function missingIdentity({ place, git, onHost }: Run): Promise<Environment> {
+  const user = place.link && !(await git.user()) ? await onHost.git.user() : undefined;
+  return user ? identityEnvironment(user) : {};
 }
 
 /** What a `prepare` script has instead until its gate, so that it can clone. A child can read all of it later. */
@@ -42,7 +64,7 @@ export async function cloningEnvironment(run: Run): Promise<Environment> {
   const env = await childEnvironment(run);
   if (!isPullRequest(request)) return env;
   const names = isManaged(run) ? HOST_GIT_CONFIG : [...HOST_GIT_CONFIG, ...HOST_SSH];
-  const cloning = { ...env, ...select(machine.env, (name) => names.includes(name) && !(name in request.env)) };
+  const cloning = { ...env, ...select(await machine.env(), (name) => names.includes(name) && !(name in request.env)) };
   return isManaged(run) ? withHelper(cloning, await run.kit()) : cloning;
 }
 
@@ -53,14 +75,14 @@ async function strangersEnvironment(run: Run): Promise<Environment> {
   const config = join(home, '.gitconfig');
   if (!(await machine.kindOf(config))) {
     await machine.write(config, await strangersGitConfig(run));
-    for (const name of withheld(machine.env))
+    for (const name of withheld(await machine.env()))
       run.warn(`${name} holds a password, so a pull request's scripts and agent do not get it.`);
   }
-  return { ...allowListed(machine.env), HOME: home, GIT_TERMINAL_PROMPT: '0' };
+  return { ...allowListed(await machine.env()), HOME: home, GIT_TERMINAL_PROMPT: '0' };
 }
 
-async function strangersGitConfig({ machine, git, request, workspace }: Run): Promise<string> {
-  const user = await git.user();
+async function strangersGitConfig({ machine, git, onHost, request, workspace }: Run): Promise<string> {
+  const user = await onHost.git.user();
   const sections = [
     // An empty helper also drops those of the system's configuration.
     configSection('credential', undefined, { helper: '' }),

@@ -5,15 +5,17 @@ import { advance, type Ending, type Report } from '../../contract/steps.ts';
 import { allOf } from '../../system/promises.ts';
 import { noteAgentExit } from '../agents/verdict.ts';
 import type { Host } from '../host.ts';
-import { hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
+import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
+import { redoIfCut } from '../remote/redo.ts';
 import { takeSnapshot } from '../snapshots/capture.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
 import { noteMovedHead } from '../workspace/claim.ts';
 import { releaseWorkspace } from '../workspace/release.ts';
 import { echo } from './order.ts';
 import { runClosed, stepsOf } from './perform.ts';
-import { markWorkspace, openRun, runFolder, runIn, type Run, type RunKey } from './run.ts';
-import { stopProcesses } from './stop.ts';
+import { agentctlFolder, placeOf, placeOnHost, type Place } from './place.ts';
+import { markWorkspace, openRun, runIn, type Run, type RunKey } from './run.ts';
+import { NOTHING_RAN, stopProcesses } from './stop.ts';
 
 /**
  * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, the agent's work is
@@ -27,7 +29,7 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
     const markClosed = () => host.records.update(id, (record) => (runIn(record, runId).isClosed = true));
     const isMarked = await markClosed().then(Boolean, () => false);
     await host.jobs.abort(stepsOf(runId), runClosed());
-    const stopped = await stopProcesses(host, runFolder(host, key), signal);
+    const stopped = await stopRun(host, key, signal);
     const { survivors } = stopped;
 
     const record = await (isMarked ? host.records.require(id) : markClosed());
@@ -52,6 +54,18 @@ export async function closeAbandonedRun(host: Host, id: string, run: RunRecord):
   if (run.end) return;
   const failure = Object.values(run.steps).find(({ outcome }) => outcome?.failure)?.outcome?.failure;
   await closeRun(host, { id, runId: run.id }, failure ? { state: 'failed', failure } : { state: 'stopped' });
+}
+
+/** A remote launch has an agentctl on the host too, for the worker's own fetches. */
+async function stopRun(host: Host, { id, runId }: RunKey, signal: AbortSignal): Promise<Stopped> {
+  const stop = (place: Place) => stopProcesses(host, place, agentctlFolder(place, runId), signal);
+  const onHost = await stop(placeOnHost(host, id));
+  const record = await host.records.read(id);
+  if (!record?.remote) return onHost;
+  const own = findRun(record, runId);
+  return own?.plan && !own.end && record.workspace?.state !== 'removed'
+    ? stop(placeOf(host, record, signal))
+    : NOTHING_RAN;
 }
 
 async function windUp(run: Run, ending: Ending, { exits: { agent }, tokens }: Stopped): Promise<void> {
@@ -89,11 +103,12 @@ async function saveWork(run: Run, tokens: string[]): Promise<void> {
 /** Trouble on the way out fails a run that had gone well, but never hides why another one ended. */
 async function attempt(run: Run, failsAs: FailureCode, work: (run: Run) => Promise<void>): Promise<void> {
   try {
-    await work(run);
+    await redoIfCut(run, () => work(run));
   } catch (error) {
     run.signal.throwIfAborted();
     const failure = toFailure(error, failsAs);
     if (run.findings.state === 'completed') run.found({ state: 'failed', failure: { ...failure, step: 'snapshot' } });
-    else run.warn(`${failure.code}: ${failure.message} The workspace stays.`);
+    else
+      run.warn(`${failure.code}: ${failure.message}${failure.code === 'PROCESS_LOST' ? '' : ' The workspace stays.'}`);
   }
 }

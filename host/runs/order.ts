@@ -2,12 +2,12 @@ import { invalidRequest } from '../../contract/failure.ts';
 import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { Findings } from '../../contract/result.ts';
-import { spellingHint } from '../../contract/spelling.ts';
+import { knownHint } from '../../contract/spelling.ts';
 import type { Order } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/policy.ts';
-import { EXECUTORS } from '../executors/executor.ts';
+import { executorNames } from '../executors/executor.ts';
 import type { Host } from '../host.ts';
 
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
@@ -20,12 +20,10 @@ export function checkOrder(host: Host, id: string, { kind, request }: Order): Ch
   if (given !== id) {
     throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
   }
-  if (!Object.hasOwn(EXECUTORS, executor)) {
-    throw invalidRequest(
-      'executor',
-      `${quoted(executor)} is not known to this worker.`,
-      spellingHint(executor, Object.keys(EXECUTORS)),
-    );
+  const known = executorNames(host.config);
+  // A resume can only repeat its launch's executor, whose profile is in the record.
+  if (kind === 'launch' && !known.includes(executor)) {
+    throw invalidRequest('executor', `${quoted(executor)} is not known to this worker.`, knownHint(executor, known));
   }
   requireAllowedSecrets(host, order.request);
   if (order.request.agent?.name !== undefined) findAgent(host.config, order.request.agent);

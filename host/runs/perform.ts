@@ -2,6 +2,8 @@ import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failu
 import type { StepName } from '../../contract/steps.ts';
 import type { Host } from '../host.ts';
 import type { Outcome } from '../records/record.ts';
+import { explainedByMemory } from '../remote/memory.ts';
+import { redoIfCut } from '../remote/redo.ts';
 import { openRun, type Run, type RunKey } from './run.ts';
 
 export interface Step {
@@ -41,10 +43,12 @@ export function perform(host: Host, step: Step, { id, runId, place, onProgress }
 
     let failure;
     try {
-      await step.work(run, { startedAt: begun.startedAt, isRedone: before !== undefined });
+      await redoIfCut(run, (wasCut) =>
+        step.work(run, { startedAt: begun.startedAt, isRedone: wasCut || before !== undefined }),
+      );
     } catch (error) {
       signal.throwIfAborted();
-      failure = { ...toFailure(error, step.failsAs), step: step.name };
+      failure = { ...(await explainedByMemory(run, toFailure(error, step.failsAs))), step: step.name };
     }
     const outcome = { ms: Date.now() - begun.startedAt, found: run.findings, failure };
     try {

@@ -2,6 +2,8 @@ import type { Exit, ProcessSpec } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
 import { withPathRepair } from '../credentials/managed.ts';
+import { secretsIn, select } from '../environment.ts';
+import { remoteLog } from '../remote/log.ts';
 import { childEnvironment } from './child-environment.ts';
 import type { Run } from './run.ts';
 
@@ -38,15 +40,26 @@ export async function startProcess(
     hasGate,
     cwd,
     env: whole,
-    log: run.host.home.log(run.id),
-    secrets: run.host.secrets(),
+    log: run.place.link ? remoteLog(run.folder) : run.host.home.log(run.id),
+    secrets: secretsFor(run, whole),
     timeoutMs: timeout === undefined ? undefined : milliseconds(timeout),
     graceMs: milliseconds(run.host.config.timing.stopGrace),
   });
 }
 
+/** What agentctl is to mask. A remote one is told no secret but those that its process has anyway. */
+function secretsFor({ host, place, request }: Run, env: ProcessSpec['env']): string[] {
+  if (!place.link) return host.secrets();
+  const values = Object.values(env).join('\0');
+  const machines = secretsIn(select(env, (name) => !(name in request.env)));
+  return [...host.secrets().filter((secret) => values.includes(secret)), ...machines];
+}
+
 /** Throws unless the process exited with 0, in time. */
 export function expectSuccess(run: Run, exit: Exit, { subject, failed, timedOut, timeoutField }: Wording): void {
+  const pathHint = run.place.link
+    ? `A launch has the PATH of its machine, after executors.${run.request.executor}.path.`
+    : PATH_HINT;
   if (exit.kind === 'lost') {
     throw new LaunchFailure(
       'PROCESS_LOST',
@@ -59,7 +72,7 @@ export function expectSuccess(run: Run, exit: Exit, { subject, failed, timedOut,
   if (exit.kind === 'unstartable') {
     const reason = { ENOENT: 'the program was not found', EACCES: 'it is not executable' }[exit.code] ?? exit.code;
     const hint =
-      exit.code === 'ENOENT' ? `Install it on the worker's host. ${PATH_HINT}` : 'Check the program and its mode.';
+      exit.code === 'ENOENT' ? `Install it where the launch runs. ${pathHint}` : 'Check the program and its mode.';
     throw new LaunchFailure(failed, `${subject} could not be started: ${reason}.`, { hint });
   }
   const { exitCode, signal, output } = exit;
@@ -77,8 +90,6 @@ export function expectSuccess(run: Run, exit: Exit, { subject, failed, timedOut,
   if (exitCode === 0) return;
   const how = signal === undefined ? `exited with status ${String(exitCode)}` : `was ended by ${signal}`;
   const hint =
-    exitCode === 127
-      ? `A command was not found. ${PATH_HINT}`
-      : `\`slipway logs ${run.id}\` shows all that it printed.`;
+    exitCode === 127 ? `A command was not found. ${pathHint}` : `\`slipway logs ${run.id}\` shows all that it printed.`;
   throw new LaunchFailure(failed, `${subject} ${how}.`, { hint, output });
 }

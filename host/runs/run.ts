@@ -1,4 +1,3 @@
-import { basename, dirname, join } from 'node:path';
 import type { Kit, Supervisor } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
@@ -6,10 +5,11 @@ import { withDefaults, type FullRequest } from '../../contract/request.ts';
 import type { Findings } from '../../contract/result.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
-import { isManaged, nameSource } from '../credentials/policy.ts';
-import { createGit, type Git } from '../git/git.ts';
+import type { Git } from '../git/git.ts';
 import type { Host } from '../host.ts';
 import { findRun, type Checkout, type LaunchRecord, type RunRecord, type Workspace } from '../records/record.ts';
+import { gitFor } from './git.ts';
+import { agentctlFolder, placeOf, placeOnHost, type Place } from './place.ts';
 
 /** A launch's id, and Temporal's id of one run of it. */
 export interface RunKey {
@@ -21,6 +21,10 @@ export interface RunKey {
 export interface Run extends RunKey {
   host: Host;
   request: FullRequest;
+  failsAs: FailureCode;
+  place: Place;
+  /** The same run, as it works on the worker's host. That is this one, unless the executor is remote. */
+  onHost: Run;
   machine: Machine;
   git: Git;
   /** The workspace's path. */
@@ -49,63 +53,69 @@ export interface Surroundings {
   /** The code of a failure that has no more exact one. */
   failsAs: FailureCode;
   onProgress?: (text: string) => void;
-  /** Gives the processes an agentctl other than the run's. */
-  folder?: string;
+  /** Names an agentctl other than the run's, for its processes. */
+  occasion?: string;
+  /** Works on the worker's host, wherever the workspace is. */
+  isOnHost?: boolean;
 }
 
 export function openRun(host: Host, first: LaunchRecord, runId: string, surroundings: Surroundings): Run {
-  const { signal, failsAs, onProgress, folder = runFolder(host, { id: first.id, runId }) } = surroundings;
-  const { machine, marker } = host;
-  const stallMs = milliseconds(host.config.timing.gitStall);
+  const { signal, failsAs, occasion = runId } = surroundings;
+  const { id } = first;
+  const request = withDefaults(runIn(first, runId).request);
   const findings: Findings = {};
-  const supervisor = host.supervisors.of(machine, folder, signal);
   let record = first;
-  let kit: Promise<Kit> | undefined;
-  const managed = async () => (isManaged(run) ? { kit: await run.kit(), source: nameSource(run) } : undefined);
-  const run: Run = {
-    id: record.id,
-    runId,
-    host,
-    request: withDefaults(runIn(record, runId).request),
-    machine,
-    git: createGit(machine, { failsAs, signal, marker, stallMs, onProgress, managed, secrets: () => host.secrets() }),
-    get workspace() {
-      return record.workspace?.path ?? host.home.workspace(record.id);
-    },
-    scratch: host.home.launch(record.id),
-    folder,
-    supervisor,
-    kit: () => (kit ??= supervisor.equip({ waitMs: milliseconds(host.config.timing.workerWait) })),
-    signal,
-    findings,
-    found: (more) => Object.assign(findings, more),
-    warn: (warning) => (findings.warnings ??= []).push(shorten(warning, 2000)),
-    get record() {
-      return record;
-    },
-    get own() {
-      return runIn(record, runId);
-    },
-    async update(change) {
-      record = await host.records.update(record.id, (latest) => {
-        change(latest, runIn(latest, runId));
-      });
-    },
-  };
-  return run;
-}
 
-/** Follows from the ids alone, so that a run can be stopped even when its record cannot be read. */
-export function runFolder(host: Host, { id, runId }: RunKey): string {
-  return join(runsFolder(host, id), runId);
-}
+  // A place is looked up at each use, since `provision` is what gives a launch its remote one.
+  function view(where: () => Place, onHost?: Run): Run {
+    let kit: Promise<Kit> | undefined;
+    const run: Run = {
+      ...{ id, runId, host, request, signal, findings, failsAs },
+      get place() {
+        return where();
+      },
+      get onHost() {
+        return onHost && record.remote?.root !== undefined ? onHost : run;
+      },
+      get machine() {
+        return where().machine;
+      },
+      get git() {
+        return gitFor(run, surroundings.onProgress);
+      },
+      get workspace() {
+        return record.workspace?.path ?? where().workspace;
+      },
+      get scratch() {
+        return where().scratch;
+      },
+      get folder() {
+        return agentctlFolder(where(), occasion);
+      },
+      get supervisor() {
+        host.remoteLogs.follow(where(), run.folder);
+        return host.supervisors.of(run.machine, run.folder, signal);
+      },
+      kit: () => (kit ??= run.supervisor.equip({ waitMs: milliseconds(host.config.timing.workerWait) })),
+      found: (more) => Object.assign(findings, more),
+      warn: (warning) => (findings.warnings ??= []).push(shorten(warning, 2000)),
+      get record() {
+        return record;
+      },
+      get own() {
+        return runIn(record, runId);
+      },
+      async update(change) {
+        record = await host.records.update(id, (latest) => {
+          change(latest, runIn(latest, runId));
+        });
+      },
+    };
+    return run;
+  }
 
-export function keyOfFolder(folder: string): RunKey {
-  return { id: basename(dirname(dirname(folder))), runId: basename(folder) };
-}
-
-export function runsFolder(host: Host, id: string): string {
-  return join(host.home.launch(id), 'runs');
+  const onHost = view(() => placeOnHost(host, id));
+  return surroundings.isOnHost ? onHost : view(() => placeOf(host, record, signal), onHost);
 }
 
 export function runIn(record: LaunchRecord, runId: string): RunRecord {

@@ -10,6 +10,8 @@ import { agentctlEnvironment } from '../environment.ts';
 export type Supervisors = ReturnType<typeof createSupervisors>;
 
 const MOST_BREAKS = 5;
+/** A long wait meets any number of breaks. Only those that come in a row count. */
+const STEADY_MS = 2000;
 
 /** This worker's streams to agentctl: one per folder, opened on first use and again after a break. */
 export function createSupervisors(brokerFor: (folder: string) => Broker) {
@@ -19,7 +21,7 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
     const known = links.get(folder);
     if (known) return known;
     const forget = () => links.get(folder) === link && links.delete(folder);
-    const link = machine.reachAgentctl(folder, agentctlEnvironment(machine.env)).then((stream) => {
+    const link = reachAgentctl(machine, folder).then((stream) => {
       stream.on('close', forget);
       const { ask, hear } = converse(stream, brokerFor(folder));
       receive(stream, hear);
@@ -42,11 +44,12 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
       const call = (method: keyof Supervisor) => async (argument: unknown) => {
         for (let breaks = 0; breaks < MOST_BREAKS; breaks++) {
           signal.throwIfAborted();
-          const { ask } = await linkTo(machine, folder);
-          signal.throwIfAborted();
+          const { ask } = await unlessAborted(linkTo(machine, folder), signal);
+          const askedAt = performance.now();
           const answer = await unlessAborted(ask(method, argument), signal);
           if (answer && 'error' in answer) throw new Error(`agentctl: ${answer.error}`);
           if (answer) return answer.value as never;
+          if (performance.now() - askedAt > STEADY_MS) breaks = 0;
         }
         throw new LaunchFailure('PROCESS_LOST', `The stream to agentctl broke ${MOST_BREAKS} times.`, {
           hint: 'Look on the host for what ends it, such as the out-of-memory killer.',
@@ -71,6 +74,10 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
       [...links.keys()].forEach(hangUp);
     },
   };
+}
+
+export async function reachAgentctl(machine: Machine, folder: string): Promise<Duplex> {
+  return machine.reachAgentctl(folder, agentctlEnvironment(await machine.env()));
 }
 
 function ignore(): void {

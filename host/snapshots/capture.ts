@@ -11,9 +11,9 @@ import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from 
 import type { SnapshotRecord } from '../records/record.ts';
 import { checkoutOf, ownBranch, type Run } from '../runs/run.ts';
 import { readyBaseline, setupChanges, untouchedFiltered, withIndex } from './baseline.ts';
-import { inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
+import { bringTree, inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
 
-/** The workspace as it is now, as a tree in the store, and the folders whose work no tree can hold. It changes nothing there. */
+/** The workspace as it is now, as a tree in the host's store, and the folders whose work no tree can hold. It changes nothing there. */
 export async function captureTree(run: Run): Promise<{ tree: string; omitted: string[] }> {
   if ((await run.machine.kindOf(run.workspace)) !== 'folder') throw new Error('the workspace is gone.');
   const { index, submodules } = await readyBaseline(run);
@@ -22,19 +22,22 @@ export async function captureTree(run: Run): Promise<{ tree: string; omitted: st
   const except = [...(run.record.workspace?.copied ?? []), ...changed, ...(await untouchedFiltered(run))].map(toBytes);
   const choose = async () => ({ except, also: await addedByAgent(run) });
   const { tree, nested } = await withIndex(run, index, (repository) => writeWorkingTree(repository, choose()));
+  if (!/^[\da-f]{40,64}$/.test(tree)) throw new Error('git gave no tree.');
+  await bringTree(run, tree);
   return { tree, omitted: [...nested, ...changed] };
 }
 
 /** Records the working tree as one commit on `head`, whatever the agent committed, staged or said. */
 export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
   const { head } = checkoutOf(run);
-  const store = inStore(run);
+  const { onHost } = run;
+  const store = inStore(onHost);
   try {
     const { tree, omitted } = await captureTree(run);
     const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}`;
     const record = async () => {
       const made = await store.run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
-      await pin(run, ref, made);
+      await pin(onHost, ref, made);
       return made;
     };
     const standing =
@@ -52,7 +55,7 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
       files.flatMap(({ path }) => (bySetup.has(path) ? [path] : [])),
     );
     const named = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
-    return { commit, ref, repo: storePath(run), ...capFiles(files), ...named, tree, tip, published };
+    return { commit, ref, repo: storePath(onHost), ...capFiles(files), ...named, tree, tip, published };
   } catch (error) {
     run.signal.throwIfAborted();
     throw new LaunchFailure('SNAPSHOT_FAILED', `The work could not be recorded: ${messageOf(error)}`, {

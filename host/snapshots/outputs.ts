@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../contract/failure.ts';
 import { mask } from '../../contract/mask.ts';
@@ -27,7 +28,7 @@ async function readInside({ machine, workspace }: Run, path: string, most: numbe
   const root = (await machine.kindOf(workspace)) === 'folder' ? await machine.realPath(workspace) : undefined;
   if (root === undefined || !real.startsWith(`${root}/`)) throw new Error('it leads out of the workspace');
   if ((await machine.kindOf(real)) !== 'file') throw new Error('it is not a regular file');
-  const bytes = await machine.readBytes(real, most + 1);
+  const bytes = await buffer((await machine.download(real, { most: most + 1 })).bytes);
   if (bytes.length > most) {
     throw new Error(`it is over the limit of ${LIMITS.outputBytes} bytes for one, or ${LIMITS.allOutputBytes} for all`);
   }

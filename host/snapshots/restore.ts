@@ -1,25 +1,29 @@
 import { join } from 'node:path';
 import { gitFoldersOf } from '../git/folders.ts';
 import { hasCommit, type Repository } from '../git/git.ts';
-import { lfsFilter } from '../git/lfs.ts';
+import { lfsFilter, newLfsObjects } from '../git/lfs.ts';
 import { mergeTrees } from '../git/merge.ts';
 import { sendObjects } from '../git/objects.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
 import type { SnapshotRecord } from '../records/record.ts';
+import { carryLfsFiles, carryObjects } from '../remote/carry.ts';
 import type { Run } from '../runs/run.ts';
-import { inStore, storePath } from './store.ts';
+import { ensureStore, inStore, storeOf, storePath } from './store.ts';
 
 /** Copies a commit from the store into the checkout at `path`, if the store has it. `known` is a commit that both may have. */
 export async function fetchFromStore(run: Run, path: string, commit: string, known: string): Promise<boolean> {
-  const store = inStore(run);
+  const { onHost, git, machine } = run;
+  const store = inStore(onHost);
   const target = (await gitFoldersOf(run.machine, path))?.common;
   if (target === undefined || !(await hasCommit(store, commit))) return false;
   const shared = await hasCommit(store, known);
-  await sendObjects(store, target, [commit, ...(shared ? [`^${known}`] : [])]);
+  const revisions = [commit, ...(shared ? [`^${known}`] : [])];
+  const repository = git.checkout(path);
+  if (run === onHost) await sendObjects(store, target, revisions);
+  else await carryObjects(storeOf(onHost), { git, machine, gitDir: target, repository }, revisions);
 
   // Where the store's history ends and the checkout has no more of it either, git must be told so.
-  const repository = run.git.checkout(path);
-  for (const cut of await readCuts(run.machine, storePath(run))) {
+  for (const cut of await readCuts(onHost.machine, storePath(onHost))) {
     const isBroken =
       (await hasCommit(repository, cut)) && (await repository.ask(['rev-list', '--max-count=2', cut])) === undefined;
     if (isBroken) await addCuts(run.machine, target, [cut]);
@@ -33,6 +37,11 @@ export async function restoreSnapshot(run: Run, repository: Repository): Promise
   if (!snapshot || !checkout) return;
   if (!(await fetchFromStore(run, run.workspace, snapshot.commit, checkout.head))) {
     throw new Error(`The snapshot ${snapshot.commit} is missing from ${snapshot.repo}.`);
+  }
+  if (run !== run.onHost) {
+    await ensureStore(run);
+    const oids = await newLfsObjects(inStore(run.onHost), checkout.head, snapshot.commit);
+    await carryLfsFiles(storeOf(run.onHost), storeOf(run), oids);
   }
   const config = {
     ...(await lfsFilter(run.machine)),

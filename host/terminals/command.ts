@@ -12,13 +12,14 @@ import type { Environment } from '../../system/home.ts';
 import { send } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { withPathRepair } from '../credentials/managed.ts';
-import { agentctlEnvironment } from '../environment.ts';
 import type { Host } from '../host.ts';
 import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
 import { childEnvironment } from '../runs/child-environment.ts';
 import { stepsOf } from '../runs/perform.ts';
-import { openRun, runFolder, type Run } from '../runs/run.ts';
+import { placeOf } from '../runs/place.ts';
+import { openRun, type Run } from '../runs/run.ts';
 import { stopProcesses } from '../runs/stop.ts';
+import { reachAgentctl } from '../runs/supervisors.ts';
 
 /** Joins a command's stream of frames to its caller, and settles when either has ended. */
 export type Relay = (stream: Duplex) => Promise<void>;
@@ -66,8 +67,8 @@ async function withOwnAgentctl(
   signal: AbortSignal,
   use: (run: Run) => Promise<void>,
 ) {
-  const folder = runFolder(host, { id: record.id, runId: `command-${randomUUID()}` });
-  const run = openRun(host, record, lastRun(record).id, { signal, failsAs: 'EXEC_FAILED', folder });
+  const occasion = `command-${randomUUID()}`;
+  const run = openRun(host, record, lastRun(record).id, { signal, failsAs: 'EXEC_FAILED', occasion });
   const { state = 'removed' } = record.workspace ?? {};
   if (state === 'removed' || state === 'removing' || (await run.machine.kindOf(run.workspace)) !== 'folder') {
     throw new LaunchFailure('NO_WORKSPACE', `The launch ${record.id} has no workspace any more.`, {
@@ -77,8 +78,9 @@ async function withOwnAgentctl(
   try {
     await use(run);
   } finally {
-    await stopProcesses(host, folder, new AbortController().signal);
-    await run.machine.remove(folder);
+    const place = placeOf(host, record);
+    await stopProcesses(host, place, run.folder, new AbortController().signal);
+    await place.machine.remove(run.folder);
   }
 }
 
@@ -99,7 +101,7 @@ async function open(run: Run, call: CommandCall, isAlone: boolean): Promise<Dupl
   const opening: Opening = {
     open: call.attach ? { attach: call.size ?? DEFAULT_SIZE } : await specOf(run, call, isAlone),
   };
-  const stream = await run.machine.reachAgentctl(run.folder, agentctlEnvironment(run.machine.env));
+  const stream = await reachAgentctl(run.machine, run.folder);
   send(stream, opening);
   await once(stream, 'readable');
   return stream;

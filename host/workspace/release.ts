@@ -1,5 +1,6 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { executorOf } from '../executors/executor.ts';
+import { destroyMachine } from '../remote/provide.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
 import { commandsOf } from '../terminals/command.ts';
@@ -8,12 +9,21 @@ import { commandsOf } from '../terminals/command.ts';
 export async function releaseWorkspace(run: Run): Promise<void> {
   const { workspace, snapshot } = run.record;
   const { keep } = run.request;
+  // A machine that was made for this run alone holds nothing yet.
+  if (!run.own.plan && (workspace?.state ?? 'removed') === 'removed') await dropUnusedMachine(run);
   if (!workspace || !run.own.plan || workspace.state === 'contested' || keep === 'always') return;
   const isSaved = snapshot?.runId === run.runId && !snapshot.omitted;
   if (workspace.worked && !(keep === 'never' && isSaved)) return;
 
   if (await removeWorkspace(run, `${run.runId}-cleanup`, false)) run.warn(branchKeptWarning(run));
   run.found({ workspaceRemoved: true });
+}
+
+/** An executor that could not make a machine seldom can remove one. `gc` finds any that is left. */
+async function dropUnusedMachine(run: Run): Promise<void> {
+  await destroyMachine(run).catch(() => {
+    run.signal.throwIfAborted();
+  });
 }
 
 /** Runs the cleanup script, and then removes the workspace. Returns whether its branch stays. */

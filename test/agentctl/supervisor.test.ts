@@ -12,7 +12,7 @@ const sandbox = useSandbox();
 
 function supervise(script: string) {
   const [folder, log, sockets] = [sandbox.path(), sandbox.path(), sandbox.path()];
-  const machine = localMachine(sandbox.env, sockets);
+  const machine = localMachine(sandbox.env, { sockets });
   const spec: ProcessSpec = {
     name: 'agent',
     argv: ['sh', '-c', script],

@@ -30,6 +30,12 @@ const ALL: Subject[] = [
     },
     branch: (id) => `slipway/${id}`,
   },
+  ...['docker', 'ssh'].map((executor): Subject => ({
+    executor,
+    isOnHost: false,
+    on: (_, remote) => ({ repo: remote.url ?? remote.path, executor }),
+    branch: (_, name) => name,
+  })),
 ];
 
 export const LOCAL = ALL[0] as Subject;

@@ -23,10 +23,12 @@ export function useSandbox(extra: Environment = {}) {
     HOME: join(root, 'user'),
     SLIPWAY_HOME: join(root, 'the home'),
     SLIPWAY_TEMPORAL_BIN: process.env.SLIPWAY_TEMPORAL_BIN,
+    DOCKER_HOST: process.env.DOCKER_HOST,
     LC_SANDBOX: mark,
     ...extra,
   };
   writeFiles(root, { 'user/.gitconfig': '[user]\n\tname = Test User\n\temail = user@example.com\n' });
+  const remotes = join(root, 'remotes');
   let count = 0;
   const path = (name = 'file') => join(root, `${++count}-${name}`);
 
@@ -51,7 +53,8 @@ export function useSandbox(extra: Environment = {}) {
     home: homeAt(env.SLIPWAY_HOME ?? ''),
     /** A path that nothing has used yet. */
     path,
-    remote: () => sampleRemote(path('origin.git')),
+    remotes,
+    remote: () => sampleRemote(join(remotes, `${++count}-origin.git`)),
     spawnCli,
     async cli(args: string[], options?: Options) {
       const { exitCode, stdout, stderr } = await spawnCli(args, options);

@@ -7,6 +7,7 @@ import { connect, type LaunchRequest, type Slipway } from '../../client/index.ts
 import type { ConfigInput } from '../../contract/config.ts';
 import type { Environment } from '../../system/home.ts';
 import { writeFiles } from './git.ts';
+import { containersOf, docker, ENGINES, sharedProfiles } from './remote.ts';
 import { CLI, useSandbox } from './sandbox.ts';
 import { collect } from './wait.ts';
 
@@ -35,12 +36,18 @@ export function useSite({ timing, env, config, hasWorker = true }: SiteOptions =
   // Before the sandbox's own hook, which removes the folder.
   afterAll(async () => {
     await site.killWorker();
+    const containers = ENGINES ? await containersOf(sandbox) : [];
+    if (containers.length > 0) docker('rm', '--force', ...containers);
     await slipway.close();
     await client.connection.close();
   });
   const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...env });
   beforeAll(async () => {
-    const settings = { ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
+    const settings = {
+      executors: ENGINES && sharedProfiles(sandbox),
+      ...(await config?.()),
+      timing: { stopGrace: '500ms', ...timing },
+    };
     writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
     client = new Client({ connection: await Connection.connect({ address }) });
     slipway = await connect({ client, env: sandbox.env });

@@ -6,6 +6,8 @@ import { deepen, fetchMissingFiles } from '../git/complete.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
 import { expectedSha, selectionOf } from '../git/selection.ts';
+import { isOriginSent, withOrigin } from '../remote/origin.ts';
+import { destroyMachine } from '../remote/provide.ts';
 import type { Attempt } from '../runs/perform.ts';
 import type { Run } from '../runs/run.ts';
 import { runPrepare } from '../scripts/prepare.ts';
@@ -16,12 +18,12 @@ import type { Executor } from './executor.ts';
 /** After a long clone or an outage, what origin said at the start of it is old news. */
 const CURRENT_MS = 5000;
 
-/** A clone of its own, in a folder under the worker's home. */
-export const local: Executor = {
+/** A clone of its own, in a folder of Slipway's: on the worker's host, or on a remote machine. */
+export const ownClone: Executor = {
   origin: ({ request }) => Promise.resolve(request.repo),
 
-  async reserve({ host, machine, id }) {
-    const path = host.home.workspace(id);
+  async reserve({ place, machine }) {
+    const path = place.workspace;
     if (await machine.kindOf(path)) throw workspaceConflict(path, 'exists, and this launch did not make it');
     return path;
   },
@@ -44,11 +46,12 @@ export const local: Executor = {
   async clone(run, { isRedone }) {
     const isBuiltIn = run.request.prepare === undefined;
     // A half-made clone is made again. A prepare script is joined instead: it has run on under agentctl.
-    if (isBuiltIn && isRedone) await local.empty(run);
+    if (isBuiltIn && isRedone) await ownClone.empty(run);
     const base = isBuiltIn ? await cloneFromMirror(run) : (run.own.base ?? (await findBase(run)));
     await run.update((_, own) => (own.base = base));
+    if (!isBuiltIn && isOriginSent(run)) await withOrigin(run, () => Promise.resolve());
     if (!isBuiltIn) await runPrepare(run);
-    await warnOfUncommittedWork(run);
+    await warnOfUncommittedWork(run.onHost);
   },
 
   async checkOut(run, attempt) {
@@ -60,7 +63,8 @@ export const local: Executor = {
     }
   },
 
-  async objection({ git, workspace, record }, isHeadTaken) {
+  async objection({ git, machine, workspace, record }, isHeadTaken) {
+    if (!(await machine.kindOf(workspace))) return undefined;
     const safe = ['--remotes', '--glob=refs/slipway/*', record.checkout?.head ?? '', ...(isHeadTaken ? ['HEAD'] : [])];
     const commit = await git
       .checkout(workspace)
@@ -78,8 +82,8 @@ export const local: Executor = {
     return commit ? `has commits or stashes that origin lacks, such as ${commit.slice(0, 12)}` : undefined;
   },
 
-  async destroy({ machine, workspace }) {
-    await machine.remove(workspace);
+  async destroy(run) {
+    await (run.record.remote ? destroyMachine(run) : run.machine.remove(run.workspace));
     return false;
   },
 };

@@ -1,0 +1,65 @@
+import { spawn } from 'node:child_process';
+import { Duplex } from 'node:stream';
+import { lastLines, OUTPUT_CHARACTERS } from '../../contract/text.ts';
+import type { Environment } from '../../system/home.ts';
+
+/** All that a remote executor is: a place for a launch, and a stream to it. What it throws names the real cause. */
+export interface Carrier {
+  /** A POSIX shell there, which reads its commands from the stream. */
+  shell(id: string, options: ShellOptions): Promise<Shell>;
+  /** Where each launch has a machine of its own. Without this, launches share one, and each has a folder on it. */
+  machines?: {
+    /** Makes the launch's machine, or adopts the one that is there. */
+    provide(id: string, signal: AbortSignal): Promise<void>;
+    /** Starts the machine again if it has stopped, so that its files can be had. */
+    revive(id: string): Promise<'up' | 'gone' | 'out of memory'>;
+    destroy(id: string): Promise<void>;
+    /** The launches that this host has made a machine for. */
+    list(): Promise<string[]>;
+  };
+}
+
+export interface ShellOptions {
+  /** A stranger's code is to run there, so nothing of the user's may be forwarded. */
+  isForStranger: boolean;
+}
+
+export interface Shell {
+  stream: Duplex;
+  /** Settles once the stream has ended, with the last that was said on the side. */
+  complaint: Promise<string>;
+}
+
+/** What a carrier has of its worker. */
+export interface Harbour {
+  hostId: string;
+  /** For the user's own `docker` or `ssh`. */
+  env: Environment;
+  sockets: string;
+  /** Runs a program on the worker's host, and returns its output. It throws the program's complaint. */
+  run(argv: [string, ...string[]], signal?: AbortSignal): Promise<string>;
+}
+
+const LINGER_MS = 300;
+
+/** The shell that a program on the worker's host leads to. */
+export function shellThrough([program, ...args]: [string, ...string[]], env: Environment): Shell {
+  // Detached, it has no terminal to prompt on, and gets no Ctrl-C that is meant for the worker.
+  const child = spawn(program, args, { cwd: '/', env, detached: true });
+  let said = '';
+  child.stderr.setEncoding('utf8').on('data', (text: string) => (said = (said + text).slice(-OUTPUT_CHARACTERS)));
+  const stream = Duplex.from({ readable: child.stdout, writable: child.stdin }).on('error', () => undefined);
+  stream
+    .on('end', () => stream.destroy())
+    .on('close', () => setTimeout(() => child.kill('SIGKILL'), LINGER_MS).unref());
+  // A shared connection or a proxy can outlive it, and hold its output open.
+  child.on('exit', () => setTimeout(() => [stream, child.stderr].map((it) => it.destroy()), LINGER_MS).unref());
+  const complaint = new Promise<string>((resolve) => {
+    child.on('error', () => (said = `${program} is not installed, or not on the worker's PATH.`));
+    child.on('close', () => {
+      stream.destroy();
+      resolve(lastLines(said.replaceAll('\r', '')));
+    });
+  });
+  return { stream, complaint };
+}

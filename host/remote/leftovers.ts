@@ -1,0 +1,61 @@
+import { join } from 'node:path';
+import { messageOf } from '../../contract/failure.ts';
+import type { Collected } from '../../contract/operations.ts';
+import type { Profile } from '../../contract/profile.ts';
+import { shorten } from '../../contract/text.ts';
+import type { Host } from '../host.ts';
+import { lastRun } from '../records/record.ts';
+import { launchesIn, placeOnHost } from '../runs/place.ts';
+import { stopAll } from '../runs/stop.ts';
+import { remoteMachine } from './proxy.ts';
+
+/** Removes the machines and folders that this host made for launches which no longer have a use for them. */
+export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pick<Collected, 'leftovers' | 'kept'>> {
+  const found: Pick<Collected, 'leftovers' | 'kept'> = { leftovers: [], kept: [] };
+  for (const [executor, profile] of Object.entries(host.config.executors)) {
+    const key = `gc ${crypto.randomUUID()}`;
+    try {
+      const places = await placesOn(host, key, executor, profile);
+      for (const id of await places.list()) {
+        if (found.leftovers.some((it) => it.id === id && host.config.executors[it.executor]?.type === profile.type))
+          continue;
+        // In the launch's turn, so that no run of it begins meanwhile.
+        await host.claims(id, async () => {
+          if (await isNeeded(host, id)) return;
+          if (!dryRun) await places.destroy(id);
+          found.leftovers.push({ id, executor });
+        });
+      }
+    } catch (error) {
+      found.kept.push({ id: `executors.${executor}`, reason: shorten(messageOf(error), 300) });
+    } finally {
+      host.links.drop(key);
+    }
+  }
+  return found;
+}
+
+async function isNeeded({ records }: Host, id: string): Promise<boolean> {
+  try {
+    const record = await records.read(id);
+    return record !== undefined && (!lastRun(record).end || (record.workspace?.state ?? 'removed') !== 'removed');
+  } catch {
+    // Its record may be restored.
+    return true;
+  }
+}
+
+async function placesOn(host: Host, key: string, name: string, profile: Profile) {
+  const link = host.links.to(key, { name, profile, isForStranger: true });
+  if (link.carrier.machines) return link.carrier.machines;
+  const machine = remoteMachine(link);
+  const folder = launchesIn(host, (await link.open()).root);
+  return {
+    list: async () => (await machine.list(folder)) ?? [],
+    async destroy(id: string) {
+      const place = { ...placeOnHost(host, id), machine, scratch: join(folder, id) };
+      await stopAll(host, place, new AbortController().signal);
+      await machine.remove(place.scratch);
+    },
+  };
+}

@@ -1,0 +1,84 @@
+import { milliseconds } from '../../contract/duration.ts';
+import type { Profile } from '../../contract/profile.ts';
+import { lastLines } from '../../contract/text.ts';
+import { inherited } from '../environment.ts';
+import type { Carrier, Harbour, ShellOptions } from '../executors/carrier.ts';
+import { docker } from '../executors/docker.ts';
+import { ssh } from '../executors/ssh.ts';
+import { WORKER_MARKER } from '../git/settings.ts';
+import type { Host } from '../host.ts';
+import { Abandoned } from '../runs/jobs.ts';
+import { createLink, type Link } from './link.ts';
+import { packParcel, type Parcel } from './parcel.ts';
+
+export type Links = ReturnType<typeof createLinks>;
+
+export interface Destination extends ShellOptions {
+  name: string;
+  profile: Profile;
+  /** Slipway's folder there, where it is known from before. */
+  root?: string;
+}
+
+type Base = Pick<Host, 'id' | 'home' | 'config' | 'machine' | 'marker' | 'plainEnv'>;
+
+const COMMAND_MS = 60_000;
+
+/** This worker's links to remote machines, one for each launch. `isAwaited`: its machine is waited for through an outage. */
+export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
+  const links = new Map<string, Link>();
+  const env = { ...inherited(host.plainEnv), SSH_ASKPASS_REQUIRE: 'never' };
+  let parcel: Promise<Parcel> | undefined;
+  let isClosed = false;
+
+  const run: Harbour['run'] = async (argv, signal = AbortSignal.timeout(COMMAND_MS)) => {
+    const { status, stdout, stderr } = await host.machine.run({
+      argv,
+      cwd: '/',
+      env: { ...env, [WORKER_MARKER]: host.marker },
+      signal,
+    });
+    if (status === 0) return stdout.trim();
+    throw new Error(
+      status === 'missing' ? `${argv[0]} is not installed, or not on the worker's PATH.` : lastLines(stderr),
+    );
+  };
+
+  function carrierOf(profile: Profile): Carrier {
+    const harbour = { hostId: host.id, env, sockets: host.home.sockets, run };
+    return profile.type === 'docker' ? docker(profile, harbour) : ssh(profile, harbour);
+  }
+
+  function drop(id: string): void {
+    links.get(id)?.close(new Abandoned());
+    links.delete(id);
+  }
+
+  return {
+    to(id: string, { name, profile, root, isForStranger }: Destination): Link {
+      const known = links.get(id);
+      if (known) return known;
+      const carrier = carrierOf(profile);
+      // On a machine that others use too, anyone could have made that folder first.
+      const usual = ['~/.slipway', ...(carrier.machines ? ['/tmp/slipway'] : [])];
+      const link = createLink({
+        ...{ id, carrier, isForStranger, profile: name, owner: `${host.id} ${id}`, path: profile.path ?? [] },
+        roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? usual : [profile.root])],
+        parcel: () => (parcel ??= packParcel()),
+        patienceMs: () => (isAwaited(id) ? milliseconds(host.config.timing.hostLost) : 0),
+      });
+      links.set(id, link);
+      if (isClosed) drop(id);
+      return link;
+    },
+    drop,
+    /** Has the next use start afresh, unless a stream is open: a terminal may be on it. */
+    refresh(id: string) {
+      if (!links.get(id)?.current()) drop(id);
+    },
+    closeAll() {
+      isClosed = true;
+      [...links.keys()].forEach(drop);
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import { createWriteStream } from 'node:fs';
+import { basename, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ifPresent, readText, writeDurably } from '../../system/files.ts';
+import type { Home } from '../../system/home.ts';
+import { logSize } from '../records/log.ts';
+import type { Place } from '../runs/place.ts';
+import { Gone } from './link.ts';
+import { Cut, MOST_CUTS } from './proxy.ts';
+
+export type RemoteLogs = ReturnType<typeof createRemoteLogs>;
+
+const PAUSE_MS = 500;
+
+/** Where a remote agentctl logs to. It goes on doing so while no worker listens. */
+export function remoteLog(folder: string): string {
+  return join(folder, 'log.jsonl');
+}
+
+/** Copies what remote agentctls log into their launches' logs on the host, each byte once. */
+export function createRemoteLogs(home: Home) {
+  const followers = new Map<string, { stop: AbortController; done: Promise<void> }>();
+
+  /** A launch's agentctls take turns, so the host's log says how far this one has come, given where it began. */
+  async function copy({ id, machine }: Place, folder: string, signal?: AbortSignal): Promise<void> {
+    const mark = join(home.launch(id), 'log-starts', basename(folder));
+    const size = await logSize({ home }, id);
+    const began = await readText(mark);
+    if (began === undefined) await writeDurably(mark, String(size));
+    const start = size - Number(began ?? size);
+    const { bytes } = await machine.download(remoteLog(folder), { start, waits: signal !== undefined, signal });
+    const file = createWriteStream(home.log(id), { flags: 'a', mode: 0o600 });
+    // The next copy goes by the file's size, so no write may be under way then.
+    await pipeline(bytes, file).finally(() => file.closed || new Promise<void>((resolve) => file.on('close', resolve)));
+  }
+
+  async function leave(folder: string): Promise<void> {
+    const follower = followers.get(folder);
+    follower?.stop.abort();
+    await follower?.done;
+    followers.delete(folder);
+  }
+
+  return {
+    follow(place: Place, folder: string): void {
+      if (!place.link || followers.has(folder)) return;
+      const stop = new AbortController();
+      const { signal } = stop;
+      const follow = async () => {
+        // What goes wrong here is met again by `finish`, or by the step that waits.
+        while (!signal.aborted) await copy(place, folder, signal).catch(() => sleep(PAUSE_MS, undefined, { signal }));
+      };
+      followers.set(folder, { stop, done: follow().catch(() => undefined) });
+    },
+    /** Copies the rest, once nothing writes to it any more. */
+    async finish(place: Place, folder: string): Promise<void> {
+      await leave(folder);
+      for (let cuts = 1; place.link; cuts++) {
+        try {
+          await ifPresent(copy(place, folder));
+          await place.machine.remove(remoteLog(folder));
+          return;
+        } catch (error) {
+          if (error instanceof Gone) return;
+          if (!(error instanceof Cut) || cuts === MOST_CUTS) throw error;
+        }
+      }
+    },
+    leaveAll: () => Promise.all([...followers.keys()].map(leave)),
+  };
+}

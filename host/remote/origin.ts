@@ -1,0 +1,97 @@
+import { join } from 'node:path';
+import { localPath } from '../../contract/repo.ts';
+import { allOf } from '../../system/promises.ts';
+import type { ConfigEntry } from '../credentials/git-config.ts';
+import { withMirror, type Mirror } from '../git/mirror.ts';
+import { readFrom } from '../git/objects.ts';
+import { pullSources } from '../git/selection.ts';
+import { configSection } from '../git/settings.ts';
+import { readCuts } from '../git/shallow.ts';
+import type { Run } from '../runs/run.ts';
+import { carryFile } from './carry.ts';
+
+/** Whether the worker asks origin, in its own ways, and sends the answer to the launch's machine. */
+export function isOriginSent({ place, record, request }: Run): boolean {
+  if (!place.link) return false;
+  const isThere = record.remote?.profile.fetch === 'executor' || request.prepare !== undefined;
+  return localPath(request.repo) !== undefined || !isThere;
+}
+
+/** As `withMirror`, for a mirror on the launch's machine, whoever fills it. */
+export async function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Promise<T> {
+  if (!isOriginSent(run)) return withMirror(run, use);
+  const { host, machine, onHost, request } = run;
+  // Packs never change, so the host's mirror need not stand still while a slow machine takes them.
+  const {
+    path: source,
+    refs,
+    packs,
+    cuts,
+    head,
+  } = await withMirror(onHost, async (mirror) => ({
+    ...mirror,
+    packs: ((await host.machine.list(packsOf(mirror.path))) ?? []).filter((name) =>
+      /^pack-\w+\.(?:pack|idx)$/.test(name),
+    ),
+    cuts: await readCuts(host.machine, mirror.path),
+    head: (await host.machine.read(join(mirror.path, 'HEAD'))) ?? '',
+  }));
+
+  const path = run.place.mirror(request.repo);
+  const send = async () => {
+    const there = (await machine.list(packsOf(path))) ?? [];
+    const carry = (ending: string) =>
+      allOf(
+        packs
+          .filter((name) => name.endsWith(ending) && !there.includes(name))
+          .map((name) => carryFile(onHost, join(packsOf(source), name), run, join(packsOf(path), name))),
+      );
+    await allOf([
+      // Git takes a pack for whole once it has an index.
+      carry('.pack').then(() => carry('.idx')),
+      ...there.filter((name) => !packs.includes(name)).map((name) => machine.remove(join(packsOf(path), name))),
+      ...[path, standIn(run)].map((gitDir) =>
+        cuts.length > 0
+          ? machine.write(join(gitDir, 'shallow'), `${cuts.join('\n')}\n`)
+          : machine.remove(join(gitDir, 'shallow')),
+      ),
+      writeStandIn(run, { path, refs }, head),
+    ]);
+    return use({ path, refs });
+  };
+  return host.repositories(path, send, run.signal);
+}
+
+/** Has git there fetch from the copy that was sent, in place of origin. */
+export function toStandIn(run: Run): ConfigEntry {
+  return [`url.file://${encodeURI(standIn(run))}.insteadOf`, run.request.repo];
+}
+
+function standIn({ scratch }: Run): string {
+  return join(scratch, 'origin.git');
+}
+
+function packsOf(gitDir: string): string {
+  return join(gitDir, 'objects/pack');
+}
+
+/** A repository with origin's refs, as of this launch's last look, over the objects that launches share. */
+function writeStandIn(run: Run, { path, refs }: Mirror, head: string): Promise<unknown> {
+  const { machine, request } = run;
+  const gitDir = standIn(run);
+  const names = new Map(pullSources(request).map(({ local, remote }) => [local, remote]));
+  const packed = [...refs].map(([ref, object]) => `${object} ${names.get(ref) ?? ref}\n`);
+  const [anyObject = ''] = refs.values();
+  const config = [
+    configSection('core', undefined, { repositoryFormatVersion: '1', bare: 'true' }),
+    configSection('extensions', undefined, { objectFormat: anyObject.length === 64 ? 'sha256' : 'sha1' }),
+    configSection('uploadpack', undefined, { allowFilter: 'true', allowAnySHA1InWant: 'true' }),
+  ];
+  return allOf([
+    machine.write(join(gitDir, 'HEAD'), head),
+    machine.write(join(gitDir, 'config'), config.join('')),
+    machine.write(join(gitDir, 'packed-refs'), packed.join('')),
+    machine.makeFolder(join(gitDir, 'refs')),
+    readFrom(machine, gitDir, [path]),
+  ]);
+}

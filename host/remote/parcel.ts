@@ -1,0 +1,34 @@
+import { readdir, readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { basename, dirname, join } from 'node:path';
+import { promisify } from 'node:util';
+import { gzip } from 'node:zlib';
+import { shortHash } from '../../system/home.ts';
+import { builtFile } from '../../system/package.ts';
+
+/** agentctl as it is sent to an executor. */
+export interface Parcel {
+  hash: string;
+  /** Each file in base64, by its path, as compressed JSON. */
+  bytes: Buffer;
+}
+
+export async function packParcel(): Promise<Parcel> {
+  const files = [builtFile('#agentctl'), builtFile('#bridge')].map((path) => [basename(path), path] as const);
+  // The terminal's native code is this host's, so it serves an executor of the same kind.
+  const pty = createRequire(import.meta.url).resolve('@lydell/node-pty');
+  const native = `@lydell/node-pty-${process.platform}-${process.arch}`;
+  const folders = {
+    '@lydell/node-pty': dirname(pty),
+    [native]: dirname(createRequire(pty).resolve(`${native}/pty.node`)),
+  };
+  for (const [name, folder] of Object.entries(folders)) {
+    for (const file of await readdir(folder)) {
+      if (/\.(?:js|json|node)$|^LICENSE$/.test(file))
+        files.push([join('node_modules', name, file), join(folder, file)]);
+    }
+  }
+  const contents = await Promise.all(files.map(async ([name, path]) => [name, await readFile(path, 'base64')]));
+  const text = JSON.stringify(contents);
+  return { hash: shortHash(text), bytes: await promisify(gzip)(text) };
+}

@@ -1,0 +1,56 @@
+import { randomUUID } from 'node:crypto';
+import { createReadStream, createWriteStream, watch } from 'node:fs';
+import { rename, rm, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import { ifPresent, makeFolder } from './files.ts';
+import type { Content, Span } from './machine.ts';
+
+/** Covers file systems that tell of no changes. */
+const LOOK_AGAIN_MS = 500;
+
+export async function download(
+  path: string,
+  { start = 0, most = Infinity, waits, signal }: Span = {},
+): Promise<Content> {
+  const size = Math.min(
+    most,
+    Math.max(0, (await (waits ? awaitGrowth(path, start, signal) : stat(path))).size - start),
+  );
+  return { size, bytes: size === 0 ? Readable.from([]) : createReadStream(path, { start, end: start + size - 1 }) };
+}
+
+async function awaitGrowth(path: string, size: number, signal: AbortSignal | undefined) {
+  let wake = (): void => undefined;
+  const onChange = () => {
+    wake();
+  };
+  const watcher = watch(dirname(path), onChange).on('error', onChange);
+  const timer = setInterval(onChange, LOOK_AGAIN_MS);
+  try {
+    for (;;) {
+      signal?.throwIfAborted();
+      const changed = new Promise<void>((resolve) => (wake = resolve));
+      const stats = await ifPresent(stat(path));
+      if (stats && stats.size > size) return stats;
+      await changed;
+    }
+  } finally {
+    watcher.close();
+    clearInterval(timer);
+  }
+}
+
+export async function upload(path: string, { size, bytes }: Content): Promise<void> {
+  const part = `${dirname(path)}/tmp_${randomUUID()}`;
+  await makeFolder(dirname(path));
+  try {
+    const file = createWriteStream(part, { flush: true });
+    await pipeline(bytes, file);
+    if (file.bytesWritten !== size) throw new Error(`${path} was cut short on its way.`);
+    await rename(part, path);
+  } finally {
+    await rm(part, { force: true });
+  }
+}
