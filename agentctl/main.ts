@@ -2,6 +2,7 @@ import { closeSync, openSync, writeSync } from 'node:fs';
 import { messageOf } from '../contract/failure.ts';
 import { ghSettings } from './credentials/gh.ts';
 import { gitCredential } from './credentials/git-helper.ts';
+import { keepHeapSmall } from './heap.ts';
 import { HELPER_PREFIX } from './protocol.ts';
 import { serve } from './serve.ts';
 
@@ -14,6 +15,7 @@ async function main(): Promise<void> {
   else if (command === 'gh-settings') writeSync(STDOUT, await ghSettings(args));
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
     await serve(first, second);
+    keepHeapSmall();
     // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.
     closeSync(STDOUT);
     openSync('/dev/null', 'w');

@@ -11,9 +11,6 @@ import { builtFile } from './package.ts';
 /** macOS allows 104 bytes, and Linux silently cuts a longer path short. */
 const LONGEST_SOCKET_PATH = 100;
 
-/** Left alone, V8 lets a flood of output leave 70 MB of garbage, in each of a host's many agentctls. */
-const SMALL_HEAP = ['--optimize-for-size', '--max-semi-space-size=1'];
-
 export interface Installation {
   /** The folder for agentctl's sockets. */
   sockets?: string;
@@ -44,7 +41,7 @@ async function dial(path: string): Promise<Socket> {
 
 async function start(program: string, folder: string, socket: string, env: Environment): Promise<void> {
   await makeFolder(folder);
-  const child = spawn(process.execPath, [...SMALL_HEAP, program, 'supervise', folder, socket], {
+  const child = spawn(process.execPath, [program, 'supervise', folder, socket], {
     cwd: '/',
     env,
     detached: true,

@@ -5,6 +5,7 @@ import { Duplex } from 'node:stream';
 import { endProcesses } from '../../system/end-processes.ts';
 import { shortHash } from '../../system/home.ts';
 import { localMachine } from '../../system/local-machine.ts';
+import { keepHeapSmall } from '../heap.ts';
 import { BRIDGE, type Hello } from '../protocol.ts';
 import { answer } from './answer.ts';
 
@@ -26,6 +27,7 @@ export async function serve(root: string, folder: string, owner: string): Promis
   const hello: Hello = { root, env: process.env };
   process.stdout.write(`\n${BRIDGE.prefix}${JSON.stringify(hello)}\n`);
 
+  keepHeapSmall();
   const calls = new Set<Promise<void>>();
   const leave = () => void Promise.allSettled(calls).then(() => process.exit());
   const server = createServer(BRIDGE.http2).on('stream', (stream: ServerHttp2Stream, headers) => {

@@ -63,8 +63,13 @@ export async function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T
 }
 
 /** Has git there fetch from the copy that was sent, in place of origin. */
-export function toStandIn(run: Run): ConfigEntry {
-  return [`url.file://${encodeURI(standIn(run))}.insteadOf`, run.request.repo];
+export function toStandIn(run: Run): ConfigEntry[] {
+  return spellingsOfOrigin(run).map((url) => [`url.file://${encodeURI(standIn(run))}.insteadOf`, url]);
+}
+
+/** The first is the one to clone by: `git clone` looks for a plain path before it rewrites anything. */
+export function spellingsOfOrigin({ place, request: { repo } }: Run): [string, ...string[]] {
+  return place.link && repo.startsWith('/') ? [`file://${repo}`, repo] : [repo];
 }
 
 function standIn({ scratch }: Run): string {

@@ -116,12 +116,12 @@ function answerOf<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => voi
 /** An answer that is bytes begins with their number. One without it is an error. */
 function sizeOf(stream: ClientHttp2Stream): Promise<number> {
   return new Promise((resolve, reject) => {
-    stream.on('response', (headers: IncomingHttpHeaders) => {
-      if (BRIDGE.size in headers) resolve(Number(headers[BRIDGE.size]));
-      else answerOf(stream).catch(reject);
-    });
-    stream.on('close', () => {
+    const cut = () => {
       reject(new Cut());
+    };
+    stream.on('close', cut).on('response', (headers: IncomingHttpHeaders) => {
+      if (BRIDGE.size in headers) resolve(Number(headers[BRIDGE.size]));
+      else answerOf(stream.off('close', cut)).then(cut, reject);
     });
   });
 }

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
-import { NO_HELPER, withGitConfig } from '../credentials/git-config.ts';
+import { NO_HELPER, withGitConfig, type ConfigEntry } from '../credentials/git-config.ts';
 import { withHelper, withShims } from '../credentials/managed.ts';
 import { ghLogin, plainTokenOf, withPlainToken } from '../credentials/plain-token.ts';
 import { isManaged, secretsOf } from '../credentials/policy.ts';
@@ -11,7 +11,7 @@ import { READ_ONLY_URL } from '../git/checkout.ts';
 import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { configSection, identityEnvironment } from '../git/settings.ts';
-import { toStandIn } from '../remote/origin.ts';
+import { spellingsOfOrigin, toStandIn } from '../remote/origin.ts';
 import type { Run } from './run.ts';
 
 /** What leads git to the host's configuration, and so to its proxy, its certificates and its credential helpers. */
@@ -49,7 +49,8 @@ export async function childEnvironment(run: Run): Promise<Environment> {
 function withSentOrigin(run: Run, env: Environment): Environment {
   const { place, request } = run;
   if (!place.link || localPath(request.repo) === undefined) return env;
-  return withGitConfig(env, [toStandIn(run), [`url.${SENT_URL}.pushInsteadOf`, request.repo]]);
+  const noPush = spellingsOfOrigin(run).map((url): ConfigEntry => [`url.${SENT_URL}.pushInsteadOf`, url]);
+  return withGitConfig(env, [...toStandIn(run), ...noPush]);
 }
 
 /** On a remote machine whose git knows nobody, commits are made as the worker's user. */

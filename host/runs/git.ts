@@ -21,7 +21,7 @@ export function gitFor(run: Run, onProgress: ((text: string) => void) | undefine
 async function accessTo(run: Run, remote: string): Promise<Access | undefined> {
   if (remote === run.request.repo && isOriginSent(run)) {
     await withOrigin(run, () => Promise.resolve());
-    return { grant: (env) => withGitConfig(env, [toStandIn(run)]) };
+    return { grant: (env) => withGitConfig(env, toStandIn(run)) };
   }
   const plain = plainTokenOf(run);
   if (plain) return { grant: (env) => withPlainToken(env, plain), source: `the variable ${plain.variable}` };

@@ -34,7 +34,7 @@ export interface Run extends RunKey {
   /** agentctl's folder, in `scratch`. */
   folder: string;
   supervisor: Supervisor;
-  /** Has agentctl install the helper and the shims, once for this step. */
+  /** Has agentctl install the helper and the shims. That also gives the helper a worker to ask, after a broken stream. */
   kit(): Promise<Kit>;
   /** Aborts when the run is closed, or the worker shuts down. */
   signal: AbortSignal;
@@ -68,7 +68,6 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
 
   // A place is looked up at each use, since `provision` is what gives a launch its remote one.
   function view(where: () => Place, onHost?: Run): Run {
-    let kit: Promise<Kit> | undefined;
     const run: Run = {
       ...{ id, runId, host, request, signal, findings, failsAs },
       get place() {
@@ -96,7 +95,7 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
         host.remoteLogs.follow(where(), run.folder);
         return host.supervisors.of(run.machine, run.folder, signal);
       },
-      kit: () => (kit ??= run.supervisor.equip({ waitMs: milliseconds(host.config.timing.workerWait) })),
+      kit: () => run.supervisor.equip({ waitMs: milliseconds(host.config.timing.workerWait) }),
       found: (more) => Object.assign(findings, more),
       warn: (warning) => (findings.warnings ??= []).push(shorten(warning, 2000)),
       get record() {

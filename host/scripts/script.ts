@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
 import { localPath, repoName } from '../../contract/repo.ts';
 import { selectionOf } from '../git/selection.ts';
+import { spellingsOfOrigin } from '../remote/origin.ts';
 import { startProcess, type Process } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
 import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
@@ -42,12 +43,13 @@ function shellOf({ request: { prepare } }: Run, name: ScriptName): string[] {
   );
 }
 
-function valuesOf({ id, request, workspace, record, own }: Run): Values {
+function valuesOf(run: Run): Values {
+  const { id, request, workspace, record, own } = run;
   const isWorktree = request.executor === 'worktree';
   const base = own.base ?? record.checkout?.base.branch ?? '';
   return {
     'repository.branch': base,
-    'repository.clone_url': request.repo,
+    'repository.clone_url': spellingsOfOrigin(run)[0],
     'repository.name': repoName(request.repo),
     'repository.path': isWorktree ? (localPath(request.repo) ?? request.repo) : workspace,
     'workspace.path': workspace,

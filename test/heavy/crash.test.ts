@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
@@ -83,7 +83,7 @@ describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
   });
 
   test('in the middle of git, the setup script and the agent, ends the git that it left and joins the rest', async () => {
-    const [held, release, bin] = [site.path(), site.path(), site.path()];
+    const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];
     const cases = ['fetchRef', 'verifyHead', 'runSetup', 'awaitAgent'].map((step) => ({
       id: site.id(`during-${step}`),
       subject,
@@ -106,7 +106,10 @@ describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
       cases.map((it, index) => ({ ...it, extra: extras[index] })),
       held,
       { env },
-      () => writeFileSync(release, ''),
+      () => {
+        writeFileSync(release, '');
+        rmSync(bin, { recursive: true });
+      },
     );
     const orphans = await Promise.all([checkingOut, verifying].map((id = '') => pidIn(join(held, id))));
     expect(orphans.filter(isRunning)).toEqual([]);

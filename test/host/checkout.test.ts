@@ -1,8 +1,10 @@
 import { existsSync } from 'node:fs';
+import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
 import { SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
+import { startForge } from '../support/forge.ts';
 import { sh, useSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
 
@@ -106,7 +108,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     const launch = await site.start({ ...target, pr: 9, expectSha: head, timeouts: { ref: '60s' } });
     for await (const { step } of launch.watch()) if (step === 'fetchRef') break;
     remote.git('update-ref', 'refs/pull/9/head', remote.pr);
-    const fetchedInto = subject.executor === 'local' ? site.home.workspace(launch.id) : target.repo;
+    const fetchedInto = subject.executor === 'worktree' ? target.repo : (await launch.status()).workspace;
     await until(() => git(fetchedInto, 'for-each-ref', 'refs/slipway/pull/9'));
     remote.git('update-ref', 'refs/pull/9/head', head);
     expectCheckout(await launch.result(), { branch: 'pr-9', head, base: remote.main });
@@ -183,27 +185,24 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     const declare = (path: string, url: string) => `[submodule "${path}"]\n\tpath = ${path}\n\turl = ${url}\n`;
     // No branch leads to this commit, so it has to be fetched by its id.
     const middle = outer.commit('refs/pull/1/head', {
-      '.gitmodules': declare('in', inner.path),
+      '.gitmodules': declare('in', `../${basename(inner.path)}`),
       in: { submodule: inner.root },
     });
-    const url = `../${outer.path.split('/').at(-1) ?? ''}`;
+    const url = `../${basename(outer.path)}`;
     remote.commit(
       'refs/pull/8/head',
       { '.gitmodules': declare('lib/out', url), 'lib/out': { submodule: middle } },
       remote.main,
     );
-    const target = { ...on(remote), pr: 8 };
-
-    const refused = await site.run(target);
+    const refused = await site.run({ ...on(remote), pr: 8 });
+    const forge = await startForge(site.remotes);
+    const target = { ...on({ ...remote, url: `${forge.url}/${basename(remote.path)}` }), pr: 8 };
     expect(refused.failure).toMatchObject({
       code: 'SUBMODULE_FAILED',
       message: expect.stringContaining("transport 'file' not allowed"),
     });
 
-    const config = ['config', '--file', `${site.env.HOME ?? ''}/.gitconfig`];
-    git('/', ...config, 'protocol.file.allow', 'always');
     const whole = await site.run({ ...target, agent: sh('cat lib/out/in/README.md; git status --porcelain') });
-    git('/', ...config, '--unset', 'protocol.file.allow');
     expect(whole.failure).toBeUndefined();
     expect(await site.log(whole.id)).toBe('one\n');
     expect(git(whole.workspace, 'submodule', 'status', '--recursive')).toMatch(
@@ -212,5 +211,6 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
 
     const bare = await site.run({ ...target, submodules: false, agent: sh('ls -A lib/out') });
     expect([bare.state, await site.log(bare.id)]).toEqual(['completed', '']);
+    forge.close();
   });
 });

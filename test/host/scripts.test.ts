@@ -76,8 +76,9 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       const setup = `printf '%s\\n' ${keys.replace(/\S+/g, '{{$&}}')} '{{other.key}}'`;
       const { id, workspace, branch } = await site.run({ ...target, setup });
       const name = target.repo.replace(/.*\/|\.git$/g, '');
-      const path = subject.executor === 'local' ? workspace : target.repo;
-      const values = [base, `origin/${base}`, branch, target.repo, name, path, workspace, workspace, '{{other.key}}'];
+      const path = subject.executor === 'worktree' ? target.repo : workspace;
+      const url = subject.isOnHost ? target.repo : `file://${target.repo}`;
+      const values = [base, `origin/${base}`, branch, url, name, path, workspace, workspace, '{{other.key}}'];
       expect(await site.log(id)).toBe(`${values.join('\n')}\n`);
     });
   });

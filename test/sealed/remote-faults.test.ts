@@ -126,7 +126,7 @@ test('a container that is killed gives up its work, and one that is deleted says
 test("ssh goes through the user's jump host", async () => {
   const forwards = () => readFileSync(`${ENGINES}/sshd.log`, 'utf8').match(/Accepted publickey/g)?.length ?? 0;
   const before = forwards();
-  expect([(await site.run(on('jumped'))).state, forwards() - before >= 2]).toEqual(['completed', true]);
+  expect([(await site.run(on('jumped'))).failure, forwards() - before >= 2]).toEqual([undefined, true]);
 });
 
 test('launches share one ssh connection; an outage is waited out, and after a long one the work is fetched when it ends', async () => {

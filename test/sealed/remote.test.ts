@@ -110,7 +110,8 @@ describe.each(['docker', 'ssh'])('on %s', (executor) => {
     await until(() => github().asked.length > asked);
     github().isHanging = false;
     expect(cutStream()).toBeGreaterThan(0);
-    expect(await launch.result()).toMatchObject({ state: 'completed', head: remote.pr });
+    const { failure, head } = await launch.result();
+    expect([failure, head]).toEqual([undefined, remote.pr]);
   });
 
   test('an interactive agent has a real terminal, which is there to attach to after a cut', async () => {

@@ -44,10 +44,11 @@ export function sshProfile(sandbox: Sandbox, ...lines: string[]): SshProfile {
  */
 export function sharedProfiles(sandbox: Sandbox) {
   const { root, home, env } = sandbox;
+  const [ssh, first] = [sshProfile(sandbox), sandbox.remoteBin];
   const hidden = [home.root, env.HOME, sandbox.remotes].map((folder) => `--tmpfs=${folder}`);
   const options = ['--pid=host', `--env=LC_SANDBOX=${env.LC_SANDBOX}`, ...hidden];
   return {
-    docker: { ...DOCKER, root: join(root, 'in docker'), mounts: [`${root}:${root}`], options },
-    ssh: sshProfile(sandbox),
+    docker: { ...DOCKER, root: join(root, 'in docker'), mounts: [`${root}:${root}`], path: [first], options },
+    ssh: { ...ssh, path: [first, ...(ssh.path ?? [])] },
   };
 }

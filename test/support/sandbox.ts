@@ -54,6 +54,8 @@ export function useSandbox(extra: Environment = {}) {
     /** A path that nothing has used yet. */
     path,
     remotes,
+    /** First on the PATH of a remote executor. */
+    remoteBin: join(root, 'remote-bin'),
     remote: () => sampleRemote(join(remotes, `${++count}-origin.git`)),
     spawnCli,
     async cli(args: string[], options?: Options) {
