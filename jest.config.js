@@ -29,7 +29,7 @@ const project = (displayName, testMatch, more = {}) => ({
 export default {
   globalSetup: './test/support/global-setup.js',
   globalTeardown: './test/support/global-teardown.js',
-  testTimeout: Number(process.env.TEST_TIMEOUT_MS ?? 150_000),
+  testTimeout: 150_000,
   // Most of a test's time is spent waiting for other processes.
   maxWorkers: 3,
   projects: [

@@ -6,12 +6,16 @@ import { credentials } from './credentials.ts';
 import { durability } from './durability.ts';
 import { launch } from './launch.ts';
 import type { Figure } from './measure.ts';
+import { remote } from './remote.ts';
 import { startRig } from './rig.ts';
 import { snapshot } from './snapshot.ts';
 
-const BENCHMARKS = { launch, durability, snapshot, credentials, agents };
+const BENCHMARKS = { launch, durability, snapshot, credentials, agents, remote };
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const names =
+  process.argv.length > 2
+    ? process.argv.slice(2)
+    : Object.keys(BENCHMARKS).filter((name) => name !== 'remote' || process.env.TEST_ENGINES);
 const figures: Figure[] = [];
 for (const name of names) {
   if (!Object.hasOwn(BENCHMARKS, name)) throw new Error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);

@@ -26,6 +26,7 @@ export function homeAt(root: string) {
     serverState: join(root, 'temporal', 'server.json'),
     serverLog: join(root, 'temporal', 'server.log'),
     serverDatabase: join(root, 'temporal', 'temporal.db'),
+    knownHosts: join(root, 'known_hosts'),
     tools: join(root, 'tools'),
     sockets: join(root, 'sockets'),
     launches,

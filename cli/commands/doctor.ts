@@ -24,7 +24,7 @@ interface Check {
 
 const MARKS = { ok: '✓', warning: '!', failed: '✗' };
 
-/** Looks, and starts nothing. */
+/** Looks, and leaves nothing running. */
 export default async function doctor({ env, output }: Context): Promise<void> {
   const home = findHome(env);
   const checks = [

@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
 import { lastLines, OUTPUT_CHARACTERS } from '../../contract/text.ts';
-import type { Environment } from '../../system/home.ts';
+import type { Environment, Home } from '../../system/home.ts';
 
 /** All that a remote executor is: a place for a launch, and a stream to it. What it throws names the real cause. */
 export interface Carrier {
@@ -9,8 +9,10 @@ export interface Carrier {
   shell(id: string, options: ShellOptions): Promise<Shell>;
   /** Where each launch has a machine of its own. Without this, launches share one, and each has a folder on it. */
   machines?: {
+    /** Whether Slipway's folder there may outlive the machine. */
+    isRootMounted: boolean;
     /** Makes the launch's machine, or adopts the one that is there. */
-    provide(id: string, signal: AbortSignal): Promise<void>;
+    provide(id: string, signal?: AbortSignal): Promise<void>;
     /** Starts the machine again if it has stopped, so that its files can be had. */
     revive(id: string): Promise<'up' | 'gone' | 'out of memory'>;
     destroy(id: string): Promise<void>;
@@ -35,7 +37,7 @@ export interface Harbour {
   hostId: string;
   /** For the user's own `docker` or `ssh`. */
   env: Environment;
-  sockets: string;
+  home: Home;
   /** Runs a program on the worker's host, and returns its output. It throws the program's complaint. */
   run(argv: [string, ...string[]], signal?: AbortSignal): Promise<string>;
 }

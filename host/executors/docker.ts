@@ -20,7 +20,8 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
     return state.endsWith('true') ? 'out of memory' : 'up';
   }
 
-  async function provide(id: string, signal: AbortSignal): Promise<void> {
+  async function provide(id: string, signal?: AbortSignal): Promise<void> {
+    if ((await revive(id)) !== 'gone') return;
     // Swap would let it have twice the limit.
     const limits = Object.entries({ user, network, cpus, memory, 'memory-swap': memory });
     const flags = [
@@ -43,6 +44,7 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
     shell: (id) =>
       Promise.resolve(shellThrough(['docker', 'exec', '--interactive', nameOf(id), '/bin/sh'], harbour.env)),
     machines: {
+      isRootMounted: profile.root !== undefined && mounts.length > 0,
       provide,
       revive,
       async destroy(id) {

@@ -91,7 +91,12 @@ export function createGit(machine: Machine, settings: GitOptions) {
       const access = isRemote && url === undefined ? await settings.access?.(remote) : undefined;
       const own = await machine.env();
       const surroundings =
-        url === undefined ? gitEnvironment(own, isRemote) : anonymousEnvironment(own, await httpSettings(url));
+        url === undefined
+          ? gitEnvironment(own, isRemote)
+          : anonymousEnvironment(own, [
+              ...(await httpSettings(url)),
+              ...(await hostSettings('--get-regexp', '^protocol\\.')),
+            ]);
       const ran = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
@@ -142,8 +147,10 @@ export function createGit(machine: Machine, settings: GitOptions) {
   }
 
   /** The host's `http.*` settings that hold for an address. */
-  async function httpSettings(url: string): Promise<ConfigEntry[]> {
-    const listing = await askHost('/', ['config', '-z', '--get-urlmatch', 'http', url]);
+  const httpSettings = (url: string) => hostSettings('--get-urlmatch', 'http', url);
+
+  async function hostSettings(...question: string[]): Promise<ConfigEntry[]> {
+    const listing = await askHost('/', ['config', '-z', ...question]);
     return splitZ(listing).map((entry) => [entry.replace(/\n.*/s, ''), /\n(.*)/s.exec(entry)?.[1] ?? 'true']);
   }
 
@@ -159,6 +166,8 @@ export function createGit(machine: Machine, settings: GitOptions) {
     bare: (gitDir: string) => at({ gitDir }),
     checkout: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
     httpSettings,
+    /** An address after the host's URL rewrites. */
+    rewritten: async (url: string) => (await askHost('/', ['ls-remote', '--get-url', '--', url])) || url,
     /** The person that the host's git commits as, in a repository or outside any. */
     async user(cwd = '/') {
       const [, name, email] =

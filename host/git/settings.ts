@@ -60,11 +60,11 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
   };
 }
 
-/** For an address that a stranger chose. A rewrite, a header, a client certificate and ~/.netrc can each log in. */
-export function anonymousEnvironment(env: Environment, http: ConfigEntry[]): Environment {
+/** For an address that a stranger chose. A helper, a header, a client certificate and ~/.netrc can each log in. */
+export function anonymousEnvironment(env: Environment, settings: ConfigEntry[]): Environment {
   const trust = select(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
-  const route = http.flatMap(([key, value]): ConfigEntry[] =>
-    /^http\.(?:proxy|ssl(?:cainfo|capath|verify|backend)$)/.test(key)
+  const route = settings.flatMap(([key, value]): ConfigEntry[] =>
+    /^protocol\.|^http\.(?:proxy|ssl(?:cainfo|capath|verify|backend)$)/.test(key)
       ? [[key, value.replace(/^~(?=\/)/, env.HOME ?? '')]]
       : [],
   );

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { onForge, urlOf, webAddressOf } from '../../contract/forge.ts';
-import { repoIdentity } from '../../contract/repo.ts';
+import { parseAddress, repoIdentity, withoutUser } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { isManaged } from '../credentials/policy.ts';
@@ -119,11 +119,13 @@ async function waysTo(run: Run, url: string): Promise<CallOptions> {
   // Over HTTPS the broker decides.
   const isMoved = isManaged(run) && web && !onForge(url) && web.host === onForge(record.origin ?? '')?.host;
   const address = isMoved ? `${urlOf(web)}.git` : url;
-  const config = isMoved ? { [`url.${address}.insteadOf`]: url } : {};
-  if (!isPullRequest(request) || request.trusted) return { config };
+  const at = (other: string) => ({ config: other === url ? {} : { [`url.${other}.insteadOf`]: url } });
+  if (!isPullRequest(request) || request.trusted) return at(address);
   // A pull request can name any address as a submodule, and so have someone else's private code put in its workspace.
-  const isListed = (await listedSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url));
-  return { config, anonymouslyAt: isListed ? undefined : address };
+  if ((await listedSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url))) return at(address);
+  const rewritten = withoutUser(await run.git.rewritten(address));
+  const anonymouslyAt = parseAddress(rewritten)?.scheme === 'ssh' ? address : rewritten;
+  return { ...at(anonymouslyAt), anonymouslyAt };
 }
 
 const UNLISTED = 'Only the pull request names it, so it is fetched with no login.';

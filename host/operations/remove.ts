@@ -34,8 +34,9 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
           `What it has on ${known.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
         );
       });
-      host.links.drop(id);
     }
+    host.links.drop(id);
+    await host.remoteLogs.leaveAll(id);
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
     // The record goes first: without it, the rest is no launch.
     await machine.remove(home.record(id));

@@ -5,9 +5,16 @@ import type { Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Host } from '../host.ts';
 import { lastRun } from '../records/record.ts';
-import { launchesIn, placeOnHost } from '../runs/place.ts';
+import { launchesIn, mirrorsIn, placeOnHost } from '../runs/place.ts';
 import { stopAll } from '../runs/stop.ts';
 import { remoteMachine } from './proxy.ts';
+
+interface Places {
+  list(): Promise<string[]>;
+  destroy(id: string): Promise<void>;
+  /** Drops the caches of a shared machine that has no launch left. */
+  tidy?(): Promise<void>;
+}
 
 /** Removes the machines and folders that this host made for launches which no longer have a use for them. */
 export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pick<Collected, 'leftovers' | 'kept'>> {
@@ -21,11 +28,12 @@ export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pic
           continue;
         // In the launch's turn, so that no run of it begins meanwhile.
         await host.claims(id, async () => {
-          if (await isNeeded(host, id)) return;
+          if (await isNeeded(host, id, profile)) return;
           if (!dryRun) await places.destroy(id);
           found.leftovers.push({ id, executor });
         });
       }
+      if (!dryRun) await places.tidy?.();
     } catch (error) {
       found.kept.push({ id: `executors.${executor}`, reason: shorten(messageOf(error), 300) });
     } finally {
@@ -35,27 +43,39 @@ export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pic
   return found;
 }
 
-async function isNeeded({ records }: Host, id: string): Promise<boolean> {
+async function isNeeded({ records }: Host, id: string, { type }: Profile): Promise<boolean> {
   try {
     const record = await records.read(id);
-    return record !== undefined && (!lastRun(record).end || (record.workspace?.state ?? 'removed') !== 'removed');
+    // Two profiles of a type may lead to one machine, so their names say nothing.
+    return (
+      record?.remote?.profile.type === type &&
+      (!lastRun(record).end || (record.workspace?.state ?? 'removed') !== 'removed')
+    );
   } catch {
     // Its record may be restored.
     return true;
   }
 }
 
-async function placesOn(host: Host, key: string, name: string, profile: Profile) {
+async function placesOn(host: Host, key: string, name: string, profile: Profile): Promise<Places> {
   const link = host.links.to(key, { name, profile, isForStranger: true });
   if (link.carrier.machines) return link.carrier.machines;
   const machine = remoteMachine(link);
-  const folder = launchesIn(host, (await link.open()).root);
+  const { root } = await link.open();
+  const folder = launchesIn(host, root);
   return {
     list: async () => (await machine.list(folder)) ?? [],
     async destroy(id: string) {
       const place = { ...placeOnHost(host, id), machine, scratch: join(folder, id) };
       await stopAll(host, place, new AbortController().signal);
       await machine.remove(place.scratch);
+    },
+    async tidy() {
+      const mirrors = mirrorsIn(host, root, name);
+      for (const mirror of (await machine.list(mirrors)) ?? []) {
+        const dropUnused = async () => (await machine.list(folder))?.length || machine.remove(join(mirrors, mirror));
+        await host.repositories(join(mirrors, mirror), dropUnused);
+      }
     },
   };
 }

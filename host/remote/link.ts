@@ -11,6 +11,8 @@ export interface LinkOptions extends ShellOptions, Omit<Boot, 'parcel'> {
   profile: string;
   carrier: Carrier;
   parcel: () => Promise<Boot['parcel']>;
+  /** Keeps the launches of one executor from all dialling at once. */
+  inLane: (dial: () => Promise<Wire>) => Promise<Wire>;
   /** How long a machine that does not answer is tried again. */
   patienceMs: () => number;
 }
@@ -30,6 +32,7 @@ export function createLink(options: LinkOptions) {
   let outage: { since: number; triedAt: number; failure: LaunchFailure } | undefined;
 
   async function dial(): Promise<Wire> {
+    closed.signal.throwIfAborted();
     const [parcel, shell] = await Promise.all([options.parcel(), carrier.shell(id, options)]);
     const { signal } = closed;
     const hangUp = () => shell.stream.destroy();
@@ -50,12 +53,13 @@ export function createLink(options: LinkOptions) {
 
   async function dialOrRevive(): Promise<Wire> {
     try {
-      return await dial();
+      return await options.inLane(dial);
     } catch (error) {
       if (!carrier.machines || closed.signal.aborted) throw error;
       const state = await carrier.machines.revive(id);
       if (state === 'out of memory') link.wasOutOfMemory = true;
-      if (state !== 'gone') return dial();
+      if (state === 'gone' && carrier.machines.isRootMounted) await carrier.machines.provide(id, closed.signal);
+      if (state !== 'gone' || carrier.machines.isRootMounted) return dial();
       throw new Gone(
         'PROCESS_LOST',
         `The launch's machine on ${profile} was deleted, with any work since its last snapshot.`,

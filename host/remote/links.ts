@@ -1,6 +1,7 @@
 import { milliseconds } from '../../contract/duration.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { lastLines } from '../../contract/text.ts';
+import { createTurns } from '../../system/turns.ts';
 import { inherited } from '../environment.ts';
 import type { Carrier, Harbour, ShellOptions } from '../executors/carrier.ts';
 import { docker } from '../executors/docker.ts';
@@ -22,6 +23,8 @@ export interface Destination extends ShellOptions {
 
 type Base = Pick<Host, 'id' | 'home' | 'config' | 'machine' | 'marker' | 'plainEnv'>;
 
+/** An sshd drops connections once ten are logging in. */
+const LANES = 8;
 const COMMAND_MS = 60_000;
 
 /** This worker's links to remote machines, one for each launch. `isAwaited`: its machine is waited for through an outage. */
@@ -29,6 +32,9 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
   const links = new Map<string, Link>();
   const env = { ...inherited(host.plainEnv), SSH_ASKPASS_REQUIRE: 'never' };
   let parcel: Promise<Parcel> | undefined;
+  const carriers = new Map<string, Carrier>();
+  const lanes = createTurns();
+  let dials = 0;
   let isClosed = false;
 
   const run: Harbour['run'] = async (argv, signal = AbortSignal.timeout(COMMAND_MS)) => {
@@ -45,8 +51,11 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
   };
 
   function carrierOf(profile: Profile): Carrier {
-    const harbour = { hostId: host.id, env, sockets: host.home.sockets, run };
-    return profile.type === 'docker' ? docker(profile, harbour) : ssh(profile, harbour);
+    const harbour = { hostId: host.id, env, home: host.home, run };
+    const key = JSON.stringify(profile);
+    const carrier = carriers.get(key) ?? (profile.type === 'docker' ? docker(profile, harbour) : ssh(profile, harbour));
+    carriers.set(key, carrier);
+    return carrier;
   }
 
   function drop(id: string): void {
@@ -59,11 +68,12 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
       const known = links.get(id);
       if (known) return known;
       const carrier = carrierOf(profile);
-      // On a machine that others use too, anyone could have made that folder first.
-      const usual = ['~/.slipway', ...(carrier.machines ? ['/tmp/slipway'] : [])];
+      // A container's HOME may be a mount, which other launches have too.
+      const usual = carrier.machines ? ['/var/tmp/slipway', '/tmp/slipway'] : ['~/.slipway'];
       const link = createLink({
         ...{ id, carrier, isForStranger, profile: name, owner: `${host.id} ${id}`, path: profile.path ?? [] },
         roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? usual : [profile.root])],
+        inLane: (dial) => lanes(`${name} ${dials++ % LANES}`, dial),
         parcel: () => (parcel ??= packParcel()),
         patienceMs: () => (isAwaited(id) ? milliseconds(host.config.timing.hostLost) : 0),
       });

@@ -20,7 +20,7 @@ export function remoteLog(folder: string): string {
 
 /** Copies what remote agentctls log into their launches' logs on the host, each byte once. */
 export function createRemoteLogs(home: Home) {
-  const followers = new Map<string, { stop: AbortController; done: Promise<void> }>();
+  const followers = new Map<string, { id: string; stop: AbortController; done: Promise<void> }>();
 
   /** A launch's agentctls take turns, so the host's log says how far this one has come, given where it began. */
   async function copy({ id, machine }: Place, folder: string, signal?: AbortSignal): Promise<void> {
@@ -51,7 +51,7 @@ export function createRemoteLogs(home: Home) {
         // What goes wrong here is met again by `finish`, or by the step that waits.
         while (!signal.aborted) await copy(place, folder, signal).catch(() => sleep(PAUSE_MS, undefined, { signal }));
       };
-      followers.set(folder, { stop, done: follow().catch(() => undefined) });
+      followers.set(folder, { id: place.id, stop, done: follow().catch(() => undefined) });
     },
     /** Copies the rest, once nothing writes to it any more. */
     async finish(place: Place, folder: string): Promise<void> {
@@ -67,6 +67,10 @@ export function createRemoteLogs(home: Home) {
         }
       }
     },
-    leaveAll: () => Promise.all([...followers.keys()].map(leave)),
+    /** Those of one launch, or else all. */
+    leaveAll: (id?: string) =>
+      Promise.all(
+        [...followers].flatMap(([folder, follower]) => (follower.id === (id ?? follower.id) ? [leave(folder)] : [])),
+      ),
   };
 }

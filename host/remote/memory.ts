@@ -26,6 +26,6 @@ export async function explainedByMemory(
     ...failure,
     code: 'OUT_OF_MEMORY',
     message: `The launch's machine ran out of memory, and a process was killed for that. ${failure.message}`,
-    hint: `Its files are kept. Raise executors.${request.executor}.memory, which holds for a machine that is made anew.`,
+    hint: `Raise executors.${request.executor}.memory. A container that is kept has the old limit: delete it, and a resume makes it anew from the snapshot.`,
   };
 }

@@ -21,7 +21,9 @@ export async function provideMachine(run: Run, startedAt: number): Promise<void>
   host.links.refresh(id);
   const link = linkOf(host, run.record, remote);
   const { provision } = host.config.timing;
-  const root = await reachMachine(link, { id, name, provision, startedAt, signal: run.signal });
+  const found = await reachMachine(link, { id, name, provision, startedAt, signal: run.signal });
+  // The folder may have been moved, and a link left in its place.
+  const root = remote.root && (await run.machine.realPath(remote.root)) === found ? remote.root : found;
   const memoryKills = await countMemoryKills(link, run.signal);
   await run.update((latest, own) => {
     // A machine that was made anew, for another user, has its folders elsewhere.
@@ -65,13 +67,12 @@ export async function reachMachine(
   }
 }
 
-/** Removes all that a launch has on a remote executor. */
-export async function destroyMachine(run: Run): Promise<void> {
+/** Removes the launch's own machine, if it has one, and with `hasFolder` what it has on any other. */
+export async function destroyMachine(run: Run, hasFolder = true): Promise<void> {
   const { host, id, record } = run;
   if (!record.remote) return;
   const { machines } = linkOf(host, record, record.remote).carrier;
-  // A machine's own folder goes with it, unless the profile has put that on a mount.
-  if (run.place.link && (!machines || record.remote.profile.root !== undefined)) await run.machine.remove(run.scratch);
+  if (hasFolder && run.place.link && (!machines || machines.isRootMounted)) await run.machine.remove(run.scratch);
   await machines?.destroy(id);
   host.links.drop(id);
 }

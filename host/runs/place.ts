@@ -39,7 +39,7 @@ export function placeOf(host: Host, record: LaunchRecord, signal?: AbortSignal):
   if (remote?.root === undefined) return placeOnHost(host, id);
   const link = linkOf(host, record, remote);
   const scratch = join(launchesIn(host, remote.root), id);
-  const mirrors = link.carrier.machines ? join(scratch, 'mirror') : join(remote.root, host.id, 'mirrors', remote.name);
+  const mirrors = link.carrier.machines ? join(scratch, 'mirror') : mirrorsIn(host, remote.root, remote.name);
   return {
     id,
     link,
@@ -65,6 +65,10 @@ export function currentProfile({ config }: Host, name: string, recorded: Profile
 /** Workers that share a machine each have a folder there. */
 export function launchesIn({ id }: Host, root: string): string {
   return join(root, id, 'launches');
+}
+
+export function mirrorsIn({ id }: Host, root: string, profile: string): string {
+  return join(root, id, 'mirrors', profile);
 }
 
 /** An agentctl's folder. On the host it follows from the ids alone, so a run can be stopped without its record. */

@@ -10,7 +10,8 @@ export async function releaseWorkspace(run: Run): Promise<void> {
   const { workspace, snapshot } = run.record;
   const { keep } = run.request;
   // A machine that was made for this run alone holds nothing yet.
-  if (!run.own.plan && (workspace?.state ?? 'removed') === 'removed') await dropUnusedMachine(run);
+  const isConflict = run.findings.failure?.code === 'WORKSPACE_CONFLICT';
+  if (!run.own.plan && !isConflict && (workspace?.state ?? 'removed') === 'removed') await dropUnusedMachine(run);
   if (!workspace || !run.own.plan || workspace.state === 'contested' || keep === 'always') return;
   const isSaved = snapshot?.runId === run.runId && !snapshot.omitted;
   if (workspace.worked && !(keep === 'never' && isSaved)) return;
@@ -21,7 +22,7 @@ export async function releaseWorkspace(run: Run): Promise<void> {
 
 /** An executor that could not make a machine seldom can remove one. `gc` finds any that is left. */
 async function dropUnusedMachine(run: Run): Promise<void> {
-  await destroyMachine(run).catch(() => {
+  await destroyMachine(run, false).catch(() => {
     run.signal.throwIfAborted();
   });
 }

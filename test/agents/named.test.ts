@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { useSite } from '../support/site.ts';
 
 const site = useSite({
@@ -34,7 +34,9 @@ const DONE = {
 };
 const scripted = (SCRIPT: string) => ({ agent: { name: 'scripted', prompt: 'Fix it' }, env: { SCRIPT } });
 
-describe.each(SUBJECTS)('on $executor', ({ on }) => {
+describe.each(SUBJECTS)('on $executor', (subject) => {
+  const detail = detailsOn(subject);
+  const { on } = subject;
   test("only the agent has the model's key, its stream is logged in both forms, and its report is in the result", async () => {
     const denial = { permission_denials: [{ tool_name: 'WebFetch', tool_input: { url: 'u' } }] };
     const script = `echo "key $MODEL_KEY $*"; ${print(said('Looking.'), { ...DONE, ...denial })}`;
@@ -62,7 +64,7 @@ describe.each(SUBJECTS)('on $executor', ({ on }) => {
     ).toEqual([said('Looking.'), { ...DONE, ...denial }]);
   });
 
-  test('one that is not installed fails before the setup script, and names its install command', async () => {
+  detail('one that is not installed fails before the setup script, and names its install command', async () => {
     const { failure, steps } = await site.run({
       ...on(site, site.remote()),
       setup: 'true',

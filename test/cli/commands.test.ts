@@ -14,7 +14,7 @@ describe('run', () => {
     const remote = site.remote();
     const args = [
       '--repo',
-      basename(remote.path),
+      `remotes/${basename(remote.path)}`,
       '--pr',
       '#7',
       '--setup',

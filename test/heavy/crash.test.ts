@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
-import { LOCAL, SUBJECTS, type Subject } from '../support/executors.ts';
+import { detailsOn, LOCAL, SUBJECTS, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -72,15 +72,18 @@ async function crash(
 }
 
 describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
-  test.each([
-    ['before', 'before each step', STEP_NAMES],
-    ['unrecorded', "between each step's effect and its record", STEP_NAMES.slice(1)],
-    ['after', "between each step's record and its report", STEP_NAMES],
-  ])('%s: %s, loses nothing and repeats nothing', async (moment, _, steps) => {
+  const detail = detailsOn(subject);
+  const killedAt = (moment: string, steps: readonly string[]) => () => {
     const held = site.path();
     const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));
-    await crash(cases, held, { program: HOLDING_WORKER, env: { HELD: held } });
-  });
+    return crash(cases, held, { program: HOLDING_WORKER, env: { HELD: held } });
+  };
+  detail('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
+  test(
+    "between each step's effect and its record, loses nothing and repeats nothing",
+    killedAt('unrecorded', STEP_NAMES.slice(1)),
+  );
+  detail("between each step's record and its report, loses nothing and repeats nothing", killedAt('after', STEP_NAMES));
 
   test('in the middle of git, the setup script and the agent, ends the git that it left and joins the rest', async () => {
     const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];

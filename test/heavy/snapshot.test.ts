@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../contract/text.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -75,112 +75,125 @@ const edit = fc.oneof(
 );
 
 describe.each(SUBJECTS)('on $executor', (subject) => {
-  test('after any edits, checking the snapshot out gives exactly the working tree, less ignored files', async () => {
-    await site.startWorker();
-    const remote = site.remote();
-    remote.commit('refs/heads/main', { 'dir/x': 'x\n', 'dir/deep/y': 'y\n' }, remote.main);
-    const target = subject.on(site, remote);
-    await fc.assert(
-      fc.asyncProperty(fc.array(edit, { minLength: 4, maxLength: 14 }), async (edits) => {
-        const {
-          failure,
-          snapshot,
-          workspace = '',
-        } = await site.run({ ...target, agent: { command: ['sh', '-c', `${edits.join('\n')}\ntrue`] } });
-        expect(failure).toBeUndefined();
-        const copy = site.path();
-        mkdirSync(copy);
-        git(
-          snapshot?.repo,
-          '-c',
-          'core.protectNTFS=false',
-          `--work-tree=${copy}`,
-          'read-tree',
-          `--index-output=${snapshot?.repo}/test-index`,
-          '--reset',
-          '-u',
-          snapshot?.commit ?? '',
-        );
-        expect(filesIn(Buffer.from(copy))).toEqual(filesIn(Buffer.from(workspace)));
-      }),
-      { seed: 4, numRuns: 25, endOnFailure: true },
-    );
-  }, 240_000);
-
-  test('twenty launches at once on one repository all get their commit and their own snapshot', async () => {
-    await site.startWorker();
-    const remote = site.remote();
-    const target = subject.on(site, remote);
-    const results = await Promise.all(
-      Array.from({ length: 20 }, (_, at) =>
-        site.run({ ...target, pr: 7, keep: at % 2 ? 'never' : 'worked', agent: sh(`touch ${at}`) }),
-      ),
-    );
-    const seen = results.map(({ failure, warnings, head, snapshot }) => [
-      failure,
-      warnings,
-      head,
-      snapshot?.files[0]?.path,
-    ]);
-    expect(seen).toEqual(results.map((_, at) => [undefined, [], remote.pr, String(at)]));
-  }, 240_000);
-
-  test('a worker that is killed inside snapshot, apply and rm does each once all the same', async () => {
-    const [bin, held, checks, release] = [site.path(), site.path(), site.path(), site.path()];
-    mkdirSync(held);
-    const finished = async (id: string) => {
-      const into = site.path();
+  const detail = detailsOn(subject);
+  detail(
+    'after any edits, checking the snapshot out gives exactly the working tree, less ignored files',
+    async () => {
+      await site.startWorker();
       const remote = site.remote();
-      git('/', 'clone', '--quiet', remote.path, into);
-      const launch = await site.start({
-        ...subject.on(site, remote),
-        id: site.id(id),
-        agent: sh('echo b >a.txt; touch new'),
-      });
-      return { launch, into, ...(await launch.result()) };
-    };
-    await site.startWorker();
-    const [checking, landing, reporting, removing, removed] = await Promise.all(
-      ['checking', 'landing', 'after-applySnapshot', 'removing', 'after-removeLaunch'].map(finished),
-    );
-    if (!checking || !landing || !reporting || !removing || !removed) throw new Error('A launch is missing.');
-    await removing.launch.apply({ into: removing.into });
-    await site.killWorker();
+      remote.commit('refs/heads/main', { 'dir/x': 'x\n', 'dir/deep/y': 'y\n' }, remote.main);
+      const target = subject.on(site, remote);
+      await fc.assert(
+        fc.asyncProperty(fc.array(edit, { minLength: 4, maxLength: 14 }), async (edits) => {
+          const {
+            failure,
+            snapshot,
+            workspace = '',
+          } = await site.run({ ...target, agent: { command: ['sh', '-c', `${edits.join('\n')}\ntrue`] } });
+          expect(failure).toBeUndefined();
+          const copy = site.path();
+          mkdirSync(copy);
+          git(
+            snapshot?.repo,
+            '-c',
+            'core.protectNTFS=false',
+            `--work-tree=${copy}`,
+            'read-tree',
+            `--index-output=${snapshot?.repo}/test-index`,
+            '--reset',
+            '-u',
+            snapshot?.commit ?? '',
+          );
+          expect(filesIn(Buffer.from(copy))).toEqual(filesIn(Buffer.from(workspace)));
+        }),
+        { seed: 4, numRuns: 25, endOnFailure: true },
+      );
+    },
+    240_000,
+  );
 
-    const hang = (name: string) => `touch '${held}/${name}'; exec sleep 600`;
-    writeProgram(
-      bin,
-      'git',
-      `case "$*" in *'slipway apply: landing'*) ${hang('landing')} ;; *'update-ref refs/slipway/snapshots/snapping'*) ${hang('snapping')} ;; esac; exec '${which('git')}' "$@"`,
-    );
-    const env = { HELD: held, PATH: `${bin}:${site.env.PATH ?? ''}`, HOLD_REMOVAL_OF: removing.workspace };
-    await site.startWorker({ program: [join(ROOT, 'test/support/holding-worker.js')], env });
-    const verify = `echo check >>'${checks}'; touch '${held}/checking'; ${awaitFile(release)}`;
-    const applies = [
-      checking.launch.apply({ into: checking.into, verify }),
-      ...[landing, reporting].map(({ launch, into }) => launch.apply({ into })),
-    ];
-    const removals = [removing.launch.rm(), removed.launch.rm({ force: true })];
-    const snapping = finished('snapping');
-    await until(() => readdirSync(held).length === 6);
-    await site.killWorker();
-    writeFileSync(release, '');
-    await site.startWorker();
+  detail(
+    'twenty launches at once on one repository all get their commit and their own snapshot',
+    async () => {
+      await site.startWorker();
+      const remote = site.remote();
+      const target = subject.on(site, remote);
+      const results = await Promise.all(
+        Array.from({ length: 20 }, (_, at) =>
+          site.run({ ...target, pr: 7, keep: at % 2 ? 'never' : 'worked', agent: sh(`touch ${at}`) }),
+        ),
+      );
+      const seen = results.map(({ failure, warnings, head, snapshot }) => [
+        failure,
+        warnings,
+        head,
+        snapshot?.files[0]?.path,
+      ]);
+      expect(seen).toEqual(results.map((_, at) => [undefined, [], remote.pr, String(at)]));
+    },
+    240_000,
+  );
 
-    expect((await snapping).snapshot?.fileCount).toBe(2);
-    for (const { into, commit } of await Promise.all(applies)) {
-      expect([
-        git(into, 'rev-list', 'origin/main..main'),
-        git(into, 'status', '--porcelain'),
-        linesOf(join(into, 'a.txt')),
-      ]).toEqual([commit, '', ['b']]);
-    }
-    await Promise.all(removals);
-    expect(
-      [removing, removed].flatMap(({ id, workspace = '/' }) => [workspace, site.home.launch(id)]).filter(existsSync),
-    ).toEqual([]);
-    expect(linesOf(checks)).toEqual(['check']);
-  }, 240_000);
+  detail(
+    'a worker that is killed inside snapshot, apply and rm does each once all the same',
+    async () => {
+      const [bin, held, checks, release] = [site.path(), site.path(), site.path(), site.path()];
+      mkdirSync(held);
+      const finished = async (id: string) => {
+        const into = site.path();
+        const remote = site.remote();
+        git('/', 'clone', '--quiet', remote.path, into);
+        const launch = await site.start({
+          ...subject.on(site, remote),
+          id: site.id(id),
+          agent: sh('echo b >a.txt; touch new'),
+        });
+        return { launch, into, ...(await launch.result()) };
+      };
+      await site.startWorker();
+      const [checking, landing, reporting, removing, removed] = await Promise.all(
+        ['checking', 'landing', 'after-applySnapshot', 'removing', 'after-removeLaunch'].map(finished),
+      );
+      if (!checking || !landing || !reporting || !removing || !removed) throw new Error('A launch is missing.');
+      await removing.launch.apply({ into: removing.into });
+      await site.killWorker();
+
+      const hang = (name: string) => `touch '${held}/${name}'; exec sleep 600`;
+      writeProgram(
+        bin,
+        'git',
+        `case "$*" in *'slipway apply: landing'*) ${hang('landing')} ;; *'update-ref refs/slipway/snapshots/snapping'*) ${hang('snapping')} ;; esac; exec '${which('git')}' "$@"`,
+      );
+      const env = { HELD: held, PATH: `${bin}:${site.env.PATH ?? ''}`, HOLD_REMOVAL_OF: removing.workspace };
+      await site.startWorker({ program: [join(ROOT, 'test/support/holding-worker.js')], env });
+      const verify = `echo check >>'${checks}'; touch '${held}/checking'; ${awaitFile(release)}`;
+      const applies = [
+        checking.launch.apply({ into: checking.into, verify }),
+        ...[landing, reporting].map(({ launch, into }) => launch.apply({ into })),
+      ];
+      const removals = [removing.launch.rm(), removed.launch.rm({ force: true })];
+      const snapping = finished('snapping');
+      await until(() => readdirSync(held).length === 6);
+      await site.killWorker();
+      writeFileSync(release, '');
+      await site.startWorker();
+
+      expect((await snapping).snapshot?.fileCount).toBe(2);
+      for (const { into, commit } of await Promise.all(applies)) {
+        expect([
+          git(into, 'rev-list', 'origin/main..main'),
+          git(into, 'status', '--porcelain'),
+          linesOf(join(into, 'a.txt')),
+        ]).toEqual([commit, '', ['b']]);
+      }
+      await Promise.all(removals);
+      expect(
+        [removing, removed].flatMap(({ id, workspace = '/' }) => [workspace, site.home.launch(id)]).filter(existsSync),
+      ).toEqual([]);
+      expect(linesOf(checks)).toEqual(['check']);
+    },
+    240_000,
+  );
 });
 
 test("an agent in a real sandbox cannot write git's index, and its edits are all in the snapshot", async () => {

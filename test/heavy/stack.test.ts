@@ -179,7 +179,7 @@ describe('the embedded stack', () => {
       .map(shellWord)
       .join(' ');
     const terminal = execa('script', ['-qec', command, '/dev/null'], {
-      cwd: sandbox.root,
+      cwd: sandbox.remotes,
       env: { ...sandbox.env, TERM: 'xterm' },
       extendEnv: false,
     });

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { busyCheckout, git, stateOf, writeFiles } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, linesOf } from '../support/wait.ts';
@@ -25,43 +25,57 @@ function commit(repo: string, files: Record<string, string>): void {
   git(repo, 'commit', '--message', 'Meanwhile', ...Object.keys(files));
 }
 
-describe.each(SUBJECTS)('on $executor', ({ executor }) => {
-  test("apply makes one commit under the user's name, on a branch that has moved on, and its files move with it", async () => {
-    const repo = checkout();
-    commit(repo, { list: '1\n2\n3\n4\n5\n' });
-    const { launch, workspace = '' } = await finished(repo, 'echo 6 >>list; git commit -qam Six; rm a.txt; touch new', {
-      executor,
-    });
-    commit(repo, { list: '0\n1\n2\n3\n4\n5\n' });
-    const [tip, status] = [git(repo, 'rev-parse', 'HEAD'), git(busyCheckout(repo), 'status', '--porcelain')];
-    await expect(launch.rm()).rejects.toMatchObject({
-      code: 'UNSAVED_WORK',
-      message: expect.stringContaining(workspace),
-      hint: expect.stringContaining('slipway apply'),
-    });
+describe.each(SUBJECTS)('on $executor', (subject) => {
+  const detail = detailsOn(subject, ['local', 'worktree']);
+  const { executor } = subject;
+  detail(
+    "apply makes one commit under the user's name, on a branch that has moved on, and its files move with it",
+    async () => {
+      const repo = checkout();
+      commit(repo, { list: '1\n2\n3\n4\n5\n' });
+      const { launch, workspace = '' } = await finished(
+        repo,
+        'echo 6 >>list; git commit -qam Six; rm a.txt; touch new',
+        {
+          executor,
+        },
+      );
+      commit(repo, { list: '0\n1\n2\n3\n4\n5\n' });
+      const [tip, status] = [git(repo, 'rev-parse', 'HEAD'), git(busyCheckout(repo), 'status', '--porcelain')];
+      await expect(launch.rm()).rejects.toMatchObject({
+        code: 'UNSAVED_WORK',
+        message: expect.stringContaining(workspace),
+        hint: expect.stringContaining('slipway apply'),
+      });
 
-    const applied = await launch.apply({
-      message: 'Take $(it)',
-      verify: 'test "$(cat list | wc -l)" -eq 7 && git log -1',
-    });
-    expect(applied).toMatchObject({ into: repo, branch: 'main', commit: git(repo, 'rev-parse', 'HEAD'), fileCount: 3 });
-    expect(git(repo, 'log', '-1', '--format=%P %an <%ae> %cn %s')).toBe(
-      `${tip} Test User <user@example.com> Test User Take $(it)`,
-    );
-    expect([
-      linesOf(join(repo, 'list')).join(''),
-      git(repo, 'status', '--porcelain'),
-      git(repo, 'fsck', '--no-dangling'),
-    ]).toEqual(['0123456', status, '']);
+      const applied = await launch.apply({
+        message: 'Take $(it)',
+        verify: 'test "$(cat list | wc -l)" -eq 7 && git log -1',
+      });
+      expect(applied).toMatchObject({
+        into: repo,
+        branch: 'main',
+        commit: git(repo, 'rev-parse', 'HEAD'),
+        fileCount: 3,
+      });
+      expect(git(repo, 'log', '-1', '--format=%P %an <%ae> %cn %s')).toBe(
+        `${tip} Test User <user@example.com> Test User Take $(it)`,
+      );
+      expect([
+        linesOf(join(repo, 'list')).join(''),
+        git(repo, 'status', '--porcelain'),
+        git(repo, 'fsck', '--no-dangling'),
+      ]).toEqual(['0123456', status, '']);
 
-    expect(await launch.apply()).toMatchObject({ fileCount: 0 });
-    const { snapshot, branchKept } = await launch.rm();
-    expect([existsSync(workspace), branchKept, git(snapshot?.repo, 'rev-parse', snapshot?.ref ?? '')]).toEqual([
-      false,
-      executor === 'worktree',
-      snapshot?.commit,
-    ]);
-  });
+      expect(await launch.apply()).toMatchObject({ fileCount: 0 });
+      const { snapshot, branchKept } = await launch.rm();
+      expect([existsSync(workspace), branchKept, git(snapshot?.repo, 'rev-parse', snapshot?.ref ?? '')]).toEqual([
+        false,
+        executor === 'worktree',
+        snapshot?.commit,
+      ]);
+    },
+  );
 
   test('rm runs the cleanup script, frees the id, and is as careful of commits as of files', async () => {
     const [repo, id, seen] = [checkout(), site.id(), site.path()];

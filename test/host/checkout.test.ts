@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { startForge } from '../support/forge.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -11,6 +11,7 @@ import { until } from '../support/wait.ts';
 const site = useSite();
 
 describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
+  const detail = detailsOn(subject, ['local', 'worktree']);
   function expectCheckout(result: Result, { branch, head, base }: { branch: string; head: string; base: string }) {
     const name = subject.branch(result.id, branch);
     expect(result.failure).toBeUndefined();
@@ -32,7 +33,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     );
   });
 
-  test("a fork's branch may be called main", async () => {
+  detail("a fork's branch may be called main", async () => {
     const remote = site.remote();
     expectCheckout(await site.run({ ...on(remote), pr: 7, branch: 'main' }), {
       branch: 'main',
@@ -41,14 +42,14 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     });
   });
 
-  test('a pull request of the same repository is on pr-N', async () => {
+  detail('a pull request of the same repository is on pr-N', async () => {
     const remote = site.remote();
     const head = remote.commit('refs/heads/feature', { 'f.txt': '' }, remote.main);
     remote.git('update-ref', 'refs/pull/70/head', head);
     expectCheckout(await site.run({ ...on(remote), pr: 70 }), { branch: 'pr-70', head, base: remote.main });
   });
 
-  test('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
+  detail('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
     const remote = site.remote();
     const alone = remote.commit('refs/merge-requests/3/head', { 'm.txt': '3' }, remote.main);
     const beside = remote.commit('refs/merge-requests/7/head', { 'm.txt': '7' }, remote.main);
@@ -58,7 +59,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).head).toBe(remote.pr);
   });
 
-  test('a branch is the branch, and never a tag of its name', async () => {
+  detail('a branch is the branch, and never a tag of its name', async () => {
     const remote = site.remote();
     const target = on(remote);
     const head = remote.commit('refs/heads/v1', { 'b.txt': '' }, remote.main);
@@ -68,7 +69,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, branch: 'only-a-tag' })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  test.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
+  detail.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
     'the branch %s is data',
     async (branch) => {
       const remote = site.remote();
@@ -77,11 +78,14 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     },
   );
 
-  test('with no selection, the launch has a branch of its own at the base, whatever labels and variables say', async () => {
-    const remote = site.remote();
-    const result = await site.run({ ...on(remote), labels: { pr: '7', branch: 'x' }, env: { PR: '7', BRANCH: 'x' } });
-    expectCheckout(result, { branch: `slipway/${result.id}`, head: remote.main, base: remote.main });
-  });
+  detail(
+    'with no selection, the launch has a branch of its own at the base, whatever labels and variables say',
+    async () => {
+      const remote = site.remote();
+      const result = await site.run({ ...on(remote), labels: { pr: '7', branch: 'x' }, env: { PR: '7', BRANCH: 'x' } });
+      expectCheckout(result, { branch: `slipway/${result.id}`, head: remote.main, base: remote.main });
+    },
+  );
 
   test('a missing ref fails once, and neither setup nor the agent runs', async () => {
     const ran = site.path();
@@ -115,7 +119,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.activityNames(launch.id)).filter((name) => name === 'fetchRef')).toHaveLength(1);
   });
 
-  test('a ref that never comes fails when the wait is over', async () => {
+  detail('a ref that never comes fails when the wait is over', async () => {
     const { failure, steps } = await site.run({ ...on(site.remote()), pr: 9, timeouts: { ref: '300ms' } });
     expect(failure).toMatchObject({ code: 'REF_NOT_FOUND', message: expect.stringContaining('within 300ms') });
     expect(steps.find(({ name }) => name === 'fetchRef')?.ms).toBeGreaterThanOrEqual(300);
@@ -138,12 +142,12 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  test('a missing base fails, and does not fall back to a default', async () => {
+  detail('a missing base fails, and does not fall back to a default', async () => {
     const result = await site.run({ ...on(site.remote()), base: 'mian', defaultBranch: 'main', pr: 7 });
     expect(result.failure).toMatchObject({ code: 'BASE_NOT_FOUND', message: expect.stringContaining('"mian"') });
   });
 
-  test('the base is `base`, else `defaultBranch`', async () => {
+  detail('the base is `base`, else `defaultBranch`', async () => {
     const remote = site.remote();
     const target = on(remote);
     const release = remote.commit('refs/heads/release/1', { 'r.txt': '' }, remote.root);
@@ -154,7 +158,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect(await site.run({ ...target, base: '', defaultBranch: 'release/1' })).toMatchObject({ base, head: release });
   });
 
-  test('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
+  detail('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
     const target = on(site.remote());
     for (const setup of ['git commit --quiet --allow-empty -m moved', 'git switch --quiet --detach']) {
       const result = await site.run({ ...target, pr: 7, setup });
@@ -168,7 +172,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     }
   });
 
-  test('a pull request has nowhere to push to', async () => {
+  detail('a pull request has nowhere to push to', async () => {
     const remote = site.remote();
     const before = remote.git('for-each-ref');
     const result = await site.run({

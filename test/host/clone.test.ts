@@ -8,7 +8,7 @@ import { sh, useSite } from '../support/site.ts';
 
 const site = useSite({ timing: { gitStall: '4s' } });
 let forge: Forge;
-beforeAll(async () => (forge = await startForge(site.root)));
+beforeAll(async () => (forge = await startForge(site.remotes)));
 afterAll(() => forge.close());
 const urlOf = ({ path }: Remote, at = forge) => `${at.url}/${basename(path)}`;
 
@@ -180,7 +180,7 @@ describe('a remote', () => {
   });
 
   test('that refuses is AUTH_FAILED without a prompt, and the warm mirror gives nothing', async () => {
-    const own = await startForge(site.root);
+    const own = await startForge(site.remotes);
     const repo = urlOf(site.remote(), own);
     expect((await site.run({ repo })).state).toBe('completed');
     own.login = 'user:password';
@@ -189,7 +189,7 @@ describe('a remote', () => {
   });
 
   test('that hangs is given up', async () => {
-    const own = await startForge(site.root);
+    const own = await startForge(site.remotes);
     own.isHanging = true;
     const { failure } = await site.run({ repo: urlOf(site.remote(), own) });
     own.close();

@@ -1,12 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { sh, useSite } from '../support/site.ts';
 import { collect, isRunning, linesOf, pidIn } from '../support/wait.ts';
 
 const site = useSite();
 
 describe.each(SUBJECTS)('on $executor', (subject) => {
+  const detail = detailsOn(subject);
   const onPr = (remote = site.remote()) => ({ ...subject.on(site, remote), base: 'main', pr: 7 });
 
   describe('the setup script', () => {
@@ -21,7 +22,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       ]);
     });
 
-    test('fails the launch at its first failing command, with its last lines, and the whole log stays', async () => {
+    detail('fails the launch at its first failing command, with its last lines, and the whole log stays', async () => {
       const result = await site.run({ ...onPr(), setup: 'seq 20000\n(exit 3)\necho unreachable' });
       expect(result).toMatchObject({
         workspaceRemoved: true,
@@ -35,7 +36,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       expect((await site.slipway.get(result.id).history()).length).toBeLessThan(100_000);
     });
 
-    test('is ended at its deadline, even if it ignores TERM', async () => {
+    detail('is ended at its deadline, even if it ignores TERM', async () => {
       const pid = site.path();
       const setup = `trap '' TERM; echo $$ >'${pid}'; echo started; while :; do sleep 1; done`;
       const { failure } = await site.run({ ...onPr(), setup, timeouts: { setup: '1s' } });
@@ -58,7 +59,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       expect(isRunning(await pidIn(pid))).toBe(false);
     });
 
-    test('is run by the program on its first line, also when it was saved with CRLF', async () => {
+    detail('is run by the program on its first line, also when it was saved with CRLF', async () => {
       const result = await site.run({
         ...onPr(),
         setup: '#!/usr/bin/env bash\r\nwords=(a b)\r\necho "${words[1]}"\r\n',
@@ -94,7 +95,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       expect([existsSync(removed.workspace ?? '/'), linesOf(seen)]).toEqual([false, ['from a fork']]);
     });
 
-    test('keeps the workspace when it fails, and does not hide the first failure', async () => {
+    detail('keeps the workspace when it fails, and does not hide the first failure', async () => {
       const result = await site.run({ ...onPr(), setup: 'false', cleanup: 'exit 9' });
       expect(result.failure?.code).toBe('SETUP_FAILED');
       expect(result.warnings).toEqual([expect.stringMatching(/^CLEANUP_FAILED: .*status 9/)]);
@@ -103,7 +104,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
   });
 
   describe('the agent', () => {
-    test('gets its arguments as they are, and no input', async () => {
+    detail('gets its arguments as they are, and no input', async () => {
       const words = ['a b', '$(id)', '', '{{repository.name}}', '--json'];
       const { id, agent } = await site.run({
         ...onPr(),
@@ -112,7 +113,7 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       expect([agent, await site.log(id)]).toEqual([{ exitCode: 0 }, words.map((word) => `[${word}]`).join('')]);
     });
 
-    test.each([
+    detail.each([
       ['exit 5', {}, 'AGENT_FAILED', { exitCode: 5 }],
       ['kill -KILL $$', {}, 'AGENT_FAILED', { signal: 'SIGKILL' }],
       ['exec sleep 600', { agent: '200ms' }, 'AGENT_TIMEOUT', { signal: 'SIGTERM' }],
@@ -122,13 +123,13 @@ describe.each(SUBJECTS)('on $executor', (subject) => {
       expect(existsSync(result.workspace ?? '')).toBe(true);
     });
 
-    test('with a deadline beyond what a timer holds is not ended at once', async () => {
+    detail('with a deadline beyond what a timer holds is not ended at once', async () => {
       expect((await site.run({ ...onPr(), agent: sh('sleep 0.2'), timeouts: { agent: '60d' } })).state).toBe(
         'completed',
       );
     });
 
-    test.each([
+    detail.each([
       ['no-such-program', 'was not found'],
       ['./README.md', 'not executable'],
     ])('%s cannot start, and says why', async (program, reason) => {

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { git, stateOf } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -13,6 +13,7 @@ const changes = ({ snapshot }: Result) => snapshot?.files.map(({ path, status })
 const show = ({ snapshot }: Result, path: string) => git(snapshot?.repo, 'show', `${snapshot?.ref}:${path}`);
 
 describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
+  const detail = detailsOn(subject);
   const on = (remote = site.remote()) => subject.on(site, remote);
 
   test("is one commit on head, with the agent's commits and what it left, and changes nothing in the workspace", async () => {
@@ -47,7 +48,7 @@ describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
     expect(await launch.diff({ stat: true })).toContain('5 files changed');
   });
 
-  test.each([
+  detail.each([
     ['fails', 'exit 1', {}],
     ['times out', 'exec sleep 600', { agent: '1s' }],
     ['is stopped, and writes on its way out', "trap 'echo last >work; exit' TERM; echo ready; sleep 600 & wait", {}],
@@ -77,7 +78,7 @@ describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
     expect(existsSync(ran)).toBe(false);
   });
 
-  test('names what setup had changed, and work in nested repositories, which blocks removal', async () => {
+  detail('names what setup had changed, and work in nested repositories, which blocks removal', async () => {
     const remote = site.remote();
     remote.commit('refs/heads/main', { sub: { submodule: remote.root } }, remote.main);
     const agent = sh(
@@ -113,7 +114,7 @@ describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
     ]);
   });
 
-  test('that fails keeps the workspace from all but force, and a resume takes it', async () => {
+  detail('that fails keeps the workspace from all but force, and a resume takes it', async () => {
     const launch = await site.start({ ...on(), keep: 'never', agent: sh('touch work; rm a.txt; mkfifo a.txt') });
     const { failure, workspace = '' } = await launch.result();
     expect(failure).toMatchObject({
@@ -129,7 +130,7 @@ describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
     expect(changes(await (await launch.resume({ agent: sh(':') })).result())).toEqual(['deleted a.txt', 'added work']);
   });
 
-  test('brings back a removed workspace, at a commit that origin has lost, and each run keeps its own', async () => {
+  detail('brings back a removed workspace, at a commit that origin has lost, and each run keeps its own', async () => {
     const remote = site.remote();
     const target = on(remote);
     const launch = await site.start({

@@ -10,7 +10,7 @@ import { sh, useSite } from '../support/site.ts';
 const site = useSite({ hasWorker: false });
 const HOME = site.env.HOME ?? '';
 let forge: Forge;
-beforeAll(async () => (forge = await startForge(site.root)));
+beforeAll(async () => (forge = await startForge(site.remotes)));
 afterAll(() => forge.close());
 afterEach(() => site.killWorker());
 
@@ -19,7 +19,7 @@ describe("the worker's git settings", () => {
     const [remote, sub, other, ran, hooks] = [site.remote(), site.remote(), site.remote(), site.path(), site.path()];
     const modules = `[submodule "sub"]\n\tpath = sub\n\turl = ../${basename(sub.path)}\n`;
     const files = { '.gitattributes': '* filter=spy\n', '.gitmodules': modules, sub: { submodule: sub.main } };
-    const head = remote.commit('refs/pull/8/head', files, remote.main);
+    const head = remote.commit('refs/pull/8/head', {}, remote.commit('refs/heads/main', files, remote.main));
     const spy = writeProgram(hooks, 'spy', `touch '${ran}'; cat`);
     for (const hook of ['post-checkout', 'reference-transaction', 'post-index-change'])
       writeProgram(hooks, hook, `touch '${ran}'`);

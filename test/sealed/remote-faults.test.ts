@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { afterAll, expect, test } from '@jest/globals';
 import { writeFiles } from '../support/git.ts';
@@ -55,6 +55,8 @@ const site = useSite({
         silent: sshProfile(site, portOf(silent)),
         changed: sshProfile(site, `UserKnownHostsFile ${otherKey}`, 'StrictHostKeyChecking no'),
         unknown: sshProfile(site, 'UserKnownHostsFile /dev/null'),
+        lax: sshProfile(site, 'UserKnownHostsFile /dev/null', 'StrictHostKeyChecking no'),
+        mounted: { ...DOCKER, image: 'tagged', root: '/data', mounts: [`${site.root}/volume:/data`] },
         jumped: sshProfile(site, 'Host box', 'ProxyJump gate'),
         far: sshProfile(site, portOf(relay), 'HostKeyAlias [127.0.0.1]:2222'),
       },
@@ -131,8 +133,10 @@ test("ssh goes through the user's jump host", async () => {
 
 test('launches share one ssh connection; an outage is waited out, and after a long one the work is fetched when it ends', async () => {
   const release = site.path();
-  const first = await site.slipway.launch({ ...on('far'), agent: sh(awaitFile(release)) });
-  const second = await site.slipway.launch({ ...on('far'), agent: sh('touch work; sleep 600') });
+  const launch = (script: string) => site.slipway.launch({ ...on('far'), agent: sh(script) });
+  const [first, second, third] = await Promise.all(
+    [awaitFile(release), 'touch work; sleep 600', 'sleep 600'].map(launch),
+  );
   expect(network.connections).toBe(1);
 
   cutNetwork();
@@ -142,10 +146,44 @@ test('launches share one ssh connection; an outage is waited out, and after a lo
   expect((await first.result()).state).toBe('completed');
 
   cutNetwork();
+  expect((await third.stop()).warnings).toEqual([expect.stringContaining('clean-up did not finish')]);
   expect((await second.result()).failure?.code).toBe('EXECUTOR_LOST');
   network.isUp = true;
   await until(() => JSON.parse(readFileSync(site.home.record(second.id), 'utf8')).snapshot);
   expect(await second.diff({ stat: true })).toContain('work');
+});
+
+test('a host key is checked also where the settings would forget it', async () => {
+  expect((await site.run(on('lax'))).state).toBe('completed');
+  expect(readFileSync(site.home.knownHosts, 'utf8')).toContain(
+    readFileSync(`${ENGINES}/host.pub`, 'utf8').split(' ')[1],
+  );
+});
+
+test("a folder that is in a launch's way on a shared machine stays as it is", async () => {
+  const { workspace = '', id } = await site.run(on('lax'));
+  const taken = workspace.replace(id, `${id}-2`);
+  writeFiles(taken, { precious: '' });
+  const { failure } = await site.run({ ...on('lax'), id: `${id}-2` });
+  expect([failure?.code, existsSync(`${taken}/precious`)]).toEqual(['WORKSPACE_CONFLICT', true]);
+});
+
+test('a workspace on a mount outlives its container, a container its image, and both go with the launch', async () => {
+  docker('tag', 'full', 'tagged');
+  const launch = await site.slipway.launch({ ...on('mounted'), agent: sh('touch work; echo done; sleep 600') });
+  await until(() => site.log(launch.id));
+  docker('rm', '--force', ...(await containersOf(site, launch.id)));
+  const { snapshot, workspace = '' } = await launch.result();
+  docker('rmi', 'tagged');
+  expect([snapshot?.fileCount, (await (await launch.resume({ agent: sh(':') })).result()).state]).toEqual([
+    1,
+    'completed',
+  ]);
+  await launch.rm({ force: true });
+  expect([existsSync(workspace.replace('/data', `${site.root}/volume`)), await containersOf(site, launch.id)]).toEqual([
+    false,
+    [],
+  ]);
 });
 
 test('doctor tries each executor, and leaves no container', async () => {

@@ -196,7 +196,7 @@ test('where the delivered terminal code does not fit the machine, `script` gives
   const launch = await site.start({
     repo: site.remote().path,
     executor: 'docker',
-    agent: sh('rm -r ~/.slipway/agentctl/*/node_modules'),
+    agent: sh('rm -r /var/tmp/slipway/agentctl/*/node_modules'),
   });
   await launch.result();
   const script =

@@ -1,3 +1,4 @@
+import { test } from '@jest/globals';
 import { git, type Remote } from './git.ts';
 import type { Sandbox } from './sandbox.ts';
 
@@ -44,3 +45,12 @@ export const LOCAL = ALL[0] as Subject;
 export const SUBJECTS = ALL.filter(({ executor }) =>
   (process.env.TEST_EXECUTORS ?? 'local').split(',').includes(executor),
 );
+
+/**
+ * `test`, for a detail of code that the executors share. To keep CI in its time it runs on the executors that are named
+ * here, and on the others only with TEST_DETAILS=1.
+ */
+export function detailsOn({ executor }: Subject, always = ['local']): typeof test {
+  const nothing = Object.assign(() => undefined, { each: () => () => undefined });
+  return always.includes(executor) || process.env.TEST_DETAILS ? test : (nothing as never);
+}

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { RequestChanges } from '../../client/index.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, collect, isRunning, linesOf, until } from '../support/wait.ts';
@@ -12,6 +12,7 @@ const resume = async (id: string, changes?: RequestChanges) =>
   (await site.slipway.get(id).startResume(changes)).result();
 
 describe.each(SUBJECTS)('a resume on $executor', (subject) => {
+  const detail = detailsOn(subject);
   test('keeps commits and staged, dirty and untracked files, after the pull request has moved on', async () => {
     const remote = site.remote();
     const work =
@@ -44,14 +45,14 @@ describe.each(SUBJECTS)('a resume on $executor', (subject) => {
     expect((await collect(site.slipway.get(first.id).logs({ run: 1, follow: true }))).join('')).toBe('setup 11\n');
   });
 
-  test('starts afresh when the launch failed before it had a checkout', async () => {
+  detail('starts afresh when the launch failed before it had a checkout', async () => {
     const remote = site.remote();
     const { id } = await site.run({ ...subject.on(site, remote), pr: 8 });
     remote.git('update-ref', 'refs/pull/8/head', remote.pr);
     expect(await resume(id)).toMatchObject({ state: 'completed', head: remote.pr });
   });
 
-  test('makes a released workspace again at the recorded commit, with the new setup script', async () => {
+  detail('makes a released workspace again at the recorded commit, with the new setup script', async () => {
     const remote = site.remote();
     const { id, workspaceRemoved } = await site.run({ ...subject.on(site, remote), pr: 7, setup: 'false' });
     remote.commit('refs/pull/7/head', { moved: '' }, remote.pr);
@@ -59,7 +60,7 @@ describe.each(SUBJECTS)('a resume on $executor', (subject) => {
     expect([workspaceRemoved, result.state, await site.log(id)]).toEqual([true, 'completed', `${remote.pr}\n`]);
   });
 
-  test.each(['git commit -qm Moved --allow-empty', 'git commit -qm Moved --allow-empty; false'])(
+  detail.each(['git commit -qm Moved --allow-empty', 'git commit -qm Moved --allow-empty; false'])(
     'neither goes on in nor wipes a workspace whose setup did `%s`',
     async (setup) => {
       const remote = site.remote();
@@ -72,13 +73,13 @@ describe.each(SUBJECTS)('a resume on $executor', (subject) => {
     },
   );
 
-  test('that fails in setup keeps the workspace in which an agent has worked', async () => {
+  detail('that fails in setup keeps the workspace in which an agent has worked', async () => {
     const { id, workspace = '' } = await site.run({ ...subject.on(site, site.remote()), agent: sh('touch work') });
     expect((await resume(id, { setup: 'false', keep: 'never' })).failure?.code).toBe('SETUP_FAILED');
     expect(readdirSync(workspace)).toContain('work');
   });
 
-  test('does not wipe a workspace that is no repository any more', async () => {
+  detail('does not wipe a workspace that is no repository any more', async () => {
     const { id, workspace = '' } = await site.run({
       ...subject.on(site, site.remote()),
       agent: sh('touch work; rm -rf .git'),

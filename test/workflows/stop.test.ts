@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { SUBJECTS } from '../support/executors.ts';
+import { detailsOn, SUBJECTS } from '../support/executors.ts';
 import { startForge } from '../support/forge.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
@@ -13,6 +13,7 @@ const daemon = (pidFile: string) =>
   `node -e 'const child = child_process.spawn("sleep", ["600"], { detached: true, stdio: "ignore" }); child.unref(); console.log(child.pid)' >'${pidFile}'`;
 
 describe.each(SUBJECTS)('a stop on $executor', (subject) => {
+  const detail = detailsOn(subject);
   const onPr = () => ({ ...subject.on(site, site.remote()), pr: 7 });
 
   test('gives the agent TERM and time to clean up, and ends daemons and what has cleared its environment', async () => {
@@ -29,7 +30,7 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
     expect(existsSync(result.workspace ?? '')).toBe(true);
   });
 
-  test('during setup kills a script that ignores TERM, starts no agent, and releases the workspace', async () => {
+  detail('during setup kills a script that ignores TERM, starts no agent, and releases the workspace', async () => {
     const pid = site.path();
     const launch = await site.start({ ...onPr(), setup: `trap '' TERM; echo $$ >'${pid}'; while :; do sleep 1; done` });
     const script = await pidIn(pid);
@@ -42,7 +43,7 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
     ]);
   });
 
-  test('ends the wait for a ref', async () => {
+  detail('ends the wait for a ref', async () => {
     const launch = await site.start({ ...onPr(), pr: 8, timeouts: { ref: '1h' } });
     for await (const { step } of launch.watch()) if (step === 'fetchRef') break;
     expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
@@ -71,7 +72,7 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
 
 describe('a stop', () => {
   test('ends a clone that hangs, and a launch that waits for its turn behind it', async () => {
-    const forge = await startForge(site.root);
+    const forge = await startForge(site.remotes);
     forge.isHanging = true;
     const repo = `${forge.url}/${basename(site.remote().path)}`;
     const first = await site.start({ repo, base: 'main' });
