@@ -37,13 +37,14 @@ export function withCommand(host: Host, id: string, call: CommandCall, gone: Abo
     const signal = AbortSignal.any([ended, gone]);
     const serve = (stream: Duplex) => unlessAborted(relay(stream), signal).finally(() => stream.destroy());
     // A run that is checking out, or being closed, is waited for.
-    for (; ; await sleep(LOOK_AGAIN_MS, undefined, { signal })) {
+    for (;;) {
       const record = await host.records.require(id);
       const { id: runId, end } = lastRun(record);
       if (call.attach) requireTerminal(record);
       if (end) return withOwnAgentctl(host, record, signal, (run) => open(run, call, true).then(serve));
       const stream = await joinRun(host, id, runId, call);
       if (stream) return serve(stream);
+      await sleep(LOOK_AGAIN_MS, undefined, { signal });
     }
   });
 }
