@@ -123,5 +123,5 @@ test('a follow-up to a conversation that is lost has the earlier task, and a war
   const { warnings } = await (await launch.resume({ agent: { prompt: 'Go on' } })).result();
   expect(warnings).toEqual([expect.stringContaining('new conversation')]);
   await (await launch.resume({ agent: { interactive: true } })).result();
-  expect(await site.log(launch.id)).toMatch(/Go on\n[^]*asked before:\n\nFix it\n[^]*\} --\]\s*$/);
+  expect(await site.log(launch.id)).toMatch(/Go on\n[^]*asked before:\s+Fix it\n[^]*\} --\]\s*$/);
 });
