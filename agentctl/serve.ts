@@ -4,6 +4,7 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { converse } from '../system/conversation.ts';
 import { receive } from '../system/messages.ts';
+import { stayAwake } from './awake.ts';
 import { createRelay } from './credentials/relay.ts';
 import type { Opening, Want } from './protocol.ts';
 import { createSupervisor } from './supervisor.ts';
@@ -18,13 +19,14 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
   if (await isListening(socketPath)) return;
   rmSync(socketPath, { force: true });
 
+  const letSleep = stayAwake();
   let reasons = 0;
   const stayFor = (work: Promise<unknown>) => {
     reasons++;
     void work.finally(() => {
       if (--reasons > 0) return;
       rmSync(socketPath, { force: true });
-      process.exit();
+      void letSleep().finally(() => process.exit());
     });
   };
   const secrets: string[] = [];

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { statSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
+import { podFor } from '../host/executors/pod.ts';
 import { writeFiles } from '../test/support/git.ts';
-import { docker, DOCKER, ENGINES, sshProfile } from '../test/support/remote.ts';
+import { docker, DOCKER, ENGINES, kubectl, KUBERNETES, sshProfile } from '../test/support/remote.ts';
 import { atMost, inTurns, median, spread, timed, type Figure } from './measure.ts';
 import { generateRepository } from './repository.ts';
 import type { Rig } from './rig.ts';
@@ -13,13 +14,15 @@ const ROUND_TRIP_MS = 100;
 
 /** A launch on each remote executor against plain git there, its round trips, and the worker's memory under 1 GB of output. */
 export async function remote({ root, forge, slipway, cli, workerMemory }: Rig): Promise<Figure[]> {
-  if (!ENGINES) throw new Error('Run this part as: test/support/sealed npm run bench -- remote');
+  if (!ENGINES || !process.env.KUBECONFIG)
+    throw new Error('Run this part as: test/support/sealed --cluster npm run bench -- remote');
   generateRepository(join(root, 'launch.git'), 1000, 1500);
   const repo = `${forge.url}/launch.git`;
   const distance = await startDistance();
   const sandbox = { root, path: () => join(root, crypto.randomUUID()), env: { LC_SANDBOX: 'bench' } } as never;
   const executors = {
     docker: DOCKER,
+    kubernetes: KUBERNETES,
     ssh: sshProfile(sandbox),
     far: sshProfile(sandbox, `Port ${distance.port}`, 'HostKeyAlias [127.0.0.1]:2222'),
   };
@@ -29,9 +32,19 @@ export async function remote({ root, forge, slipway, cli, workerMemory }: Rig): 
   const container = docker('run', '--detach', '--interactive', '--network=host', 'full', 'sh');
   const shared = ['-oControlMaster=auto', '-oControlPersist=60', '-S', join(root, 'plain')];
   const script = `cd "$(mktemp -d ${root}/XXXXXX 2>/dev/null || mktemp -d)" && git clone -q ${repo} . && git fetch -q origin refs/pull/1/head && git checkout -q -b pr-1 FETCH_HEAD`;
+  /** Starts the pod that a launch of this id would make, and so adopts. */
+  const startPod = async (id: string) => {
+    const pod = podFor(KUBERNETES, readFileSync(join(root, 'home/host-id'), 'utf8').trim(), id);
+    await execa('kubectl', ['create', '--filename=-'], { input: JSON.stringify(pod) });
+    kubectl('wait', '--for=condition=Ready', `pod/${pod.metadata.name}`);
+    return pod.metadata.name;
+  };
+  const pod = await startPod('plain');
   const launch = (executor: string) => async () => {
+    const id = crypto.randomUUID();
+    if (executor === 'kubernetes') await startPod(id);
     const start = performance.now();
-    const launched = await slipway.launch({ repo, pr: 1, executor, keep: 'never', agent: { command: ['true'] } });
+    const launched = await slipway.launch({ id, repo, pr: 1, executor, keep: 'never', agent: { command: ['true'] } });
     const ms = performance.now() - start;
     await launched.result();
     return ms;
@@ -43,6 +56,8 @@ export async function remote({ root, forge, slipway, cli, workerMemory }: Rig): 
     plainSsh: () => timed(() => execa('ssh', [...(executors.ssh.options ?? []), ...shared, 'box', script])),
     ssh: launch('ssh'),
     far: launch('far'),
+    plainPod: () => timed(() => execa('kubectl', ['exec', pod, '--', 'sh', '-c', script])),
+    pod: launch('kubernetes'),
   });
   distance.close();
 
@@ -66,6 +81,9 @@ export async function remote({ root, forge, slipway, cli, workerMemory }: Rig): 
     { name: 'Plain git through `ssh`', value: spread(samples.plainSsh) },
     { name: 'A launch on SSH', value: spread(samples.ssh) },
     atMost('What the launch adds', more('ssh', 'plainSsh'), 1000, 'ms'),
+    { name: 'Plain git through `kubectl exec`', value: spread(samples.plainPod) },
+    { name: 'A launch on a running pod', value: spread(samples.pod) },
+    atMost('What the launch adds', more('pod', 'plainPod'), 1000, 'ms'),
     { name: 'Round trips until the agent runs', value: (more('far', 'ssh') / ROUND_TRIP_MS).toFixed(0) },
     atMost("Growth of the worker with 1 GB of an agent's output", peak - before, 50, 'MB'),
   ];

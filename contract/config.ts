@@ -99,6 +99,7 @@ export function variablesIn({ agents, credentials, executors, owners, secrets }:
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),
     ...Object.values(executors).flatMap(({ gitTokenEnv }) => gitTokenEnv ?? []),
+    ...Object.values(executors).flatMap((profile) => (profile.type === 'sprites' ? profile.tokenEnv : [])),
     ...secrets,
   ];
 }

@@ -1,6 +1,6 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import stripJsonComments from 'strip-json-comments';
-import { isScalar, parseDocument, visit } from 'yaml';
+import { isPair, isScalar, parseDocument, visit } from 'yaml';
 import { messageOf } from './failure.ts';
 import { LIMITS } from './request.ts';
 
@@ -21,9 +21,12 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
   if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
 
   visit(document, {
-    Pair(_, { key, value }) {
+    Pair(_, { key, value }, path) {
+      // Kubernetes has the schema of a profile's `pod`, and takes no text for a number.
+      const [top, ...between] = path.filter(isPair);
+      if (String(key) === 'pod' && String(top?.key) === 'executors' && between.length === 1) return visit.SKIP;
       // To YAML, `pr: #3527` is an empty value and a comment. Taken so, it would launch the base in silence.
-      if (!isScalar(key) || !isScalar(value) || value.value !== null) return;
+      if (!isScalar(key) || !isScalar(value) || value.value !== null) return undefined;
       const comment = value.comment ?? '';
       if (key.value === 'pr') value.value = /^\d+\b|(?<=^\s+)\d+(?=\s*$)/.exec(comment)?.[0] ?? null;
       else if (NAMES.includes(key.value) && /^\S/.test(comment)) {
@@ -31,6 +34,7 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
           `has a "#" at the start of ${String(key.value)}, which YAML reads as a comment. Put the value in quotes.`,
         );
       }
+      return undefined;
     },
     Scalar(place, scalar) {
       const isWord = typeof scalar.value === 'number' || typeof scalar.value === 'boolean';

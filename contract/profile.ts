@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { isSafeForTokens } from './forge.ts';
 import { text, variableName } from './request.ts';
 
-/** It becomes an argument of the user's `docker` or `ssh`. */
+/** It becomes an argument of the user's `docker`, `ssh` or `kubectl`. */
 const word = text.regex(/^[^\s-]\S*$/, 'must be one word, and not start with "-".');
 const folder = text.regex(/^(?:\/|~\/)[^\n]*$/, 'must be an absolute path, or start with "~/".');
 
@@ -14,9 +15,10 @@ const common = {
   fetch: z.enum(['worker', 'executor']).optional(),
   /** The worker's variable with a plain token for origin, in place of a lease. */
   gitTokenEnv: variableName.optional(),
-  /** More arguments for `docker run` or `ssh`. */
-  options: z.array(text).optional(),
 };
+
+/** More arguments for `docker run`, `ssh` or `kubectl`. */
+const options = z.array(text).optional();
 
 const dockerSchema = z.strictObject({
   type: z.literal('docker'),
@@ -28,12 +30,38 @@ const dockerSchema = z.strictObject({
   mounts: z
     .array(text.regex(/^[^:]+:\/[^:]*(?::[\w,]+)?$/, 'must be SOURCE:/TARGET, or SOURCE:/TARGET:ro.'))
     .optional(),
+  options,
   ...common,
 });
 
-const sshSchema = z.strictObject({ type: z.literal('ssh'), host: word, ...common });
+const sshSchema = z.strictObject({ type: z.literal('ssh'), host: word, options, ...common });
 
-export const profileSchema = z.discriminatedUnion('type', [dockerSchema, sshSchema], 'must be docker or ssh.');
+const quantities = z.record(z.string(), text).optional();
+
+const kubernetesSchema = z.strictObject({
+  type: z.literal('kubernetes'),
+  image: word,
+  context: text.optional(),
+  namespace: word.optional(),
+  resources: z.strictObject({ requests: quantities, limits: quantities }).optional(),
+  /** Merged into the pod's `spec`. The API server checks it. */
+  pod: z.record(z.string(), z.unknown()).optional(),
+  options,
+  ...common,
+});
+
+const spritesSchema = z.strictObject({
+  type: z.literal('sprites'),
+  tokenEnv: variableName,
+  apiUrl: z.string().refine(isSafeForTokens, 'must be an https address with no user in it.').optional(),
+  ...common,
+});
+
+export const profileSchema = z.discriminatedUnion(
+  'type',
+  [dockerSchema, sshSchema, kubernetesSchema, spritesSchema],
+  'must be docker, ssh, kubernetes or sprites.',
+);
 
 export const profileName = z
   .string()
@@ -44,3 +72,5 @@ export const profileName = z
 export type Profile = z.infer<typeof profileSchema>;
 export type DockerProfile = z.infer<typeof dockerSchema>;
 export type SshProfile = z.infer<typeof sshSchema>;
+export type KubernetesProfile = z.infer<typeof kubernetesSchema>;
+export type SpritesProfile = z.infer<typeof spritesSchema>;

@@ -51,7 +51,7 @@ test('every YAML example is a valid request, or a valid configuration', () => {
     ...pages.flatMap((page) => matches(read(page), /^```yaml\n([^]*?)^```/gm)),
   ];
   expect(examples.length).toBeGreaterThan(3);
-  for (const text of examples) {
+  for (const text of examples.filter((example) => !example.startsWith('# role.yaml'))) {
     expect(() =>
       text.startsWith('# config.yaml') ? parseConfig(document(text), text) : parseRequest(document(text)),
     ).not.toThrow();

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
 import { lastLines, OUTPUT_CHARACTERS } from '../../contract/text.ts';
 import type { Environment, Home } from '../../system/home.ts';
+import type { Command } from '../../system/machine.ts';
 
 /** All that a remote executor is: a place for a launch, and a stream to it. What it throws names the real cause. */
 export interface Carrier {
@@ -12,14 +13,24 @@ export interface Carrier {
     /** Whether Slipway's folder there may outlive the machine. */
     isRootMounted: boolean;
     /** Makes the launch's machine, or adopts the one that is there. */
-    provide(id: string, signal?: AbortSignal): Promise<void>;
+    provide(id: string, signal: AbortSignal): Promise<void>;
     /** Starts the machine again if it has stopped, so that its files can be had. */
-    revive(id: string): Promise<'up' | 'gone' | 'out of memory'>;
+    revive(id: string): Promise<MachineState>;
     destroy(id: string): Promise<void>;
     /** The launches that this host has made a machine for. */
-    list(): Promise<string[]>;
+    list(knownIds: () => Promise<string[]>): Promise<string[]>;
   };
 }
+
+export interface MachineState {
+  /** What became of a machine that is no more, such as "was deleted". */
+  gone?: string;
+  /** Whether it had stopped for lack of memory. */
+  wasOutOfMemory: boolean;
+}
+
+/** Where Slipway's folder goes on a launch's own machine. Its HOME may be a mount, which other launches have too. */
+export const MACHINE_ROOTS = ['/var/tmp/slipway', '/tmp/slipway'];
 
 export interface ShellOptions {
   /** A stranger's code is to run there, so nothing of the user's may be forwarded. */
@@ -35,11 +46,13 @@ export interface Shell {
 /** What a carrier has of its worker. */
 export interface Harbour {
   hostId: string;
-  /** For the user's own `docker` or `ssh`. */
+  /** For the user's own `docker`, `ssh` or `kubectl`. */
   env: Environment;
   home: Home;
   /** Runs a program on the worker's host, and returns its output. It throws the program's complaint. */
-  run(argv: [string, ...string[]], signal?: AbortSignal): Promise<string>;
+  run(argv: [string, ...string[]], options?: Pick<Command, 'signal' | 'input'>): Promise<string>;
+  /** One of the worker's variables, also one that its configuration names. */
+  variable(name: string): string | undefined;
 }
 
 const LINGER_MS = 300;

@@ -1,6 +1,6 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { DockerProfile } from '../../contract/profile.ts';
-import { shellThrough, type Carrier, type Harbour } from './carrier.ts';
+import { shellThrough, type Carrier, type Harbour, type MachineState } from './carrier.ts';
 
 /** A container for each launch, through the user's own `docker`. */
 export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
@@ -11,17 +11,17 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
     if (!/No such (?:container|object)/i.test(messageOf(error))) throw error;
   };
 
-  async function revive(id: string) {
+  async function revive(id: string): Promise<MachineState> {
     const format = '--format={{.State.Status}} {{.State.OOMKilled}}';
     const state = await harbour.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(unlessGone);
-    if (state === undefined || /^(?:removing|dead)/.test(state)) return 'gone';
-    if (!/^(?:exited|created)/.test(state)) return 'up';
+    if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted', wasOutOfMemory: false };
+    if (!/^(?:exited|created)/.test(state)) return { wasOutOfMemory: false };
     await harbour.run(['docker', 'start', nameOf(id)]);
-    return state.endsWith('true') ? 'out of memory' : 'up';
+    return { wasOutOfMemory: state.endsWith('true') };
   }
 
-  async function provide(id: string, signal?: AbortSignal): Promise<void> {
-    if ((await revive(id)) !== 'gone') return;
+  async function provide(id: string, signal: AbortSignal): Promise<void> {
+    if (!(await revive(id)).gone) return;
     // Swap would let it have twice the limit.
     const limits = Object.entries({ user, network, cpus, memory, 'memory-swap': memory });
     const flags = [
@@ -33,7 +33,7 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
     // A shell that waits for input keeps it up, and init reaps what is orphaned.
     const idle = ['--detach', '--interactive', '--init', '--entrypoint=/bin/sh'];
     try {
-      await harbour.run(['docker', 'run', `--name=${nameOf(id)}`, ...idle, ...flags, image], signal);
+      await harbour.run(['docker', 'run', `--name=${nameOf(id)}`, ...idle, ...flags, image], { signal });
     } catch (error) {
       if (!messageOf(error).includes('already in use')) throw error;
       await revive(id);

@@ -10,7 +10,7 @@ import { stopAll } from '../runs/stop.ts';
 import { remoteMachine } from './proxy.ts';
 
 interface Places {
-  list(): Promise<string[]>;
+  list(knownIds: () => Promise<string[]>): Promise<string[]>;
   destroy(id: string): Promise<void>;
   /** Drops the caches of a shared machine that has no launch left. */
   tidy?(): Promise<void>;
@@ -23,7 +23,7 @@ export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pic
     const key = `gc ${crypto.randomUUID()}`;
     try {
       const places = await placesOn(host, key, executor, profile);
-      for (const id of await places.list()) {
+      for (const id of await places.list(host.records.ids)) {
         if (found.leftovers.some((it) => it.id === id && host.config.executors[it.executor]?.type === profile.type))
           continue;
         // In the launch's turn, so that no run of it begins meanwhile.

@@ -56,13 +56,16 @@ export function createLink(options: LinkOptions) {
       return await options.inLane(dial);
     } catch (error) {
       if (!carrier.machines || closed.signal.aborted) throw error;
-      const state = await carrier.machines.revive(id);
-      if (state === 'out of memory') link.wasOutOfMemory = true;
-      if (state === 'gone' && carrier.machines.isRootMounted) await carrier.machines.provide(id, closed.signal);
-      if (state !== 'gone' || carrier.machines.isRootMounted) return dial();
+      const { gone, wasOutOfMemory } = await carrier.machines.revive(id);
+      link.wasOutOfMemory ||= wasOutOfMemory;
+      if (gone === undefined) return dial();
+      if (carrier.machines.isRootMounted) {
+        await carrier.machines.provide(id, AbortSignal.any([closed.signal, AbortSignal.timeout(DIAL_MS)]));
+        return dial();
+      }
       throw new Gone(
         'PROCESS_LOST',
-        `The launch's machine on ${profile} was deleted, with any work since its last snapshot.`,
+        `The launch's machine on ${profile} ${gone}. Any work since its last snapshot is lost.`,
         {
           hint: `\`slipway resume ${id}\` makes it again, from that snapshot.`,
         },

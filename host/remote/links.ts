@@ -3,8 +3,10 @@ import type { Profile } from '../../contract/profile.ts';
 import { lastLines } from '../../contract/text.ts';
 import { createTurns } from '../../system/turns.ts';
 import { inherited } from '../environment.ts';
-import type { Carrier, Harbour, ShellOptions } from '../executors/carrier.ts';
+import { MACHINE_ROOTS, type Carrier, type Harbour, type ShellOptions } from '../executors/carrier.ts';
 import { docker } from '../executors/docker.ts';
+import { kubernetes } from '../executors/kubernetes.ts';
+import { sprites } from '../executors/sprites.ts';
 import { ssh } from '../executors/ssh.ts';
 import { WORKER_MARKER } from '../git/settings.ts';
 import type { Host } from '../host.ts';
@@ -21,7 +23,9 @@ export interface Destination extends ShellOptions {
   root?: string;
 }
 
-type Base = Pick<Host, 'id' | 'home' | 'config' | 'machine' | 'marker' | 'plainEnv'>;
+type Base = Pick<Host, 'id' | 'home' | 'config' | 'machine' | 'marker' | 'env' | 'plainEnv'>;
+
+const CARRIERS = { docker, ssh, kubernetes, sprites };
 
 /** An sshd drops connections once ten are logging in. */
 const LANES = 8;
@@ -37,9 +41,10 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
   let dials = 0;
   let isClosed = false;
 
-  const run: Harbour['run'] = async (argv, signal = AbortSignal.timeout(COMMAND_MS)) => {
+  const run: Harbour['run'] = async (argv, { signal = AbortSignal.timeout(COMMAND_MS), input } = {}) => {
     const { status, stdout, stderr } = await host.machine.run({
       argv,
+      input,
       cwd: '/',
       env: { ...env, [WORKER_MARKER]: host.marker },
       signal,
@@ -51,9 +56,9 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
   };
 
   function carrierOf(profile: Profile): Carrier {
-    const harbour = { hostId: host.id, env, home: host.home, run };
+    const harbour = { hostId: host.id, env, home: host.home, run, variable: (name: string) => host.env[name] };
     const key = JSON.stringify(profile);
-    const carrier = carriers.get(key) ?? (profile.type === 'docker' ? docker(profile, harbour) : ssh(profile, harbour));
+    const carrier = carriers.get(key) ?? CARRIERS[profile.type](profile as never, harbour);
     carriers.set(key, carrier);
     return carrier;
   }
@@ -68,8 +73,7 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
       const known = links.get(id);
       if (known) return known;
       const carrier = carrierOf(profile);
-      // A container's HOME may be a mount, which other launches have too.
-      const usual = carrier.machines ? ['/var/tmp/slipway', '/tmp/slipway'] : ['~/.slipway'];
+      const usual = carrier.machines ? MACHINE_ROOTS : ['~/.slipway'];
       const link = createLink({
         ...{ id, carrier, isForStranger, profile: name, owner: `${host.id} ${id}`, path: profile.path ?? [] },
         roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? usual : [profile.root])],

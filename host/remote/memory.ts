@@ -16,16 +16,24 @@ export async function countMemoryKills(link: Link, signal: AbortSignal): Promise
 
 /** The failure of a step, as a lack of memory where that is its cause. */
 export async function explainedByMemory(
-  { place: { link }, own, request, signal }: Run,
+  { id, place: { link }, own, request, signal }: Run,
   failure: Failure,
 ): Promise<Failure> {
   const isDeath = /^(?:SETUP|AGENT|CLONE|CHECKOUT)_FAILED$|^PROCESS_LOST$/.test(failure.code);
   if (!link || !isDeath) return failure;
-  if (!link.wasOutOfMemory && (await countMemoryKills(link, signal)) <= (own.memoryKills ?? 0)) return failure;
+  // A machine that starts again by itself has a new count.
+  const state =
+    failure.code === 'PROCESS_LOST' ? await link.carrier.machines?.revive(id).catch(() => undefined) : undefined;
+  if (
+    !link.wasOutOfMemory &&
+    !state?.wasOutOfMemory &&
+    (await countMemoryKills(link, signal)) <= (own.memoryKills ?? 0)
+  )
+    return failure;
   return {
     ...failure,
     code: 'OUT_OF_MEMORY',
     message: `The launch's machine ran out of memory, and a process was killed for that. ${failure.message}`,
-    hint: `Raise executors.${request.executor}.memory. A container that is kept has the old limit: delete it, and a resume makes it anew from the snapshot.`,
+    hint: `Raise the limit in executors.${request.executor}. A container or pod that is kept has the old limit: delete it, and a resume makes it anew from the snapshot.`,
   };
 }

@@ -59,7 +59,10 @@ export async function reachMachine(
   } catch (error) {
     stop?.throwIfAborted();
     const output = error instanceof LaunchFailure ? (error.output ?? error.message) : messageOf(error);
-    const cause = deadline.aborted ? `It was not ready within ${provision}.` : causeIn(output);
+    const isUnexplained = error === deadline.reason || (error as Error).name === 'AbortError';
+    const cause = [deadline.aborted && `It was not ready within ${provision}.`, !isUnexplained && causeIn(output)]
+      .filter(Boolean)
+      .join(' ');
     throw new LaunchFailure('PROVISION_FAILED', `The executor ${name} cannot be used: ${cause}`, {
       hint: `Check executors.${name} in the worker's configuration. It needs git 2.39, Node 20 and /bin/sh. \`slipway doctor\` tries it.`,
       output: output.includes('\n') ? output : undefined,
@@ -72,7 +75,8 @@ export async function destroyMachine(run: Run, hasFolder = true): Promise<void> 
   const { host, id, record } = run;
   if (!record.remote) return;
   const { machines } = linkOf(host, record, record.remote).carrier;
-  if (hasFolder && run.place.link && (!machines || machines.isRootMounted)) await run.machine.remove(run.scratch);
+  if (hasFolder && run.place.link && (!machines || record.remote.profile.root !== undefined))
+    await run.machine.remove(run.scratch);
   await machines?.destroy(id);
   host.links.drop(id);
 }

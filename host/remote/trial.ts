@@ -20,6 +20,7 @@ export async function tryExecutor(
     config,
     machine: localMachine(env),
     marker: id,
+    env,
     plainEnv: env,
   };
   const links = createLinks(host, () => false);

@@ -1,20 +1,31 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { describe, expect, test } from '@jest/globals';
+import { dirname } from 'node:path';
+import { afterAll, describe, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
+import { machineName } from '../../host/executors/names.ts';
 import { liveProcesses } from '../../system/process-table.ts';
+import { SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
-import { containersOf, DOCKER, sshProfile, docker } from '../support/remote.ts';
+import { containersOf, docker, DOCKER, kubectl, KUBERNETES, podsOf, sshProfile } from '../support/remote.ts';
 import { sh } from '../support/site.ts';
+import { startSprites } from '../support/sprites.ts';
 import { collect, until } from '../support/wait.ts';
 
-const env: Record<string, string> = { UNRELATED_TOKEN: 'only-the-workers' };
+const sprites = await startSprites();
+afterAll(() => sprites.close());
+const env = { UNRELATED_TOKEN: 'only-the-workers', SPRITES_TOKEN: sprites.token };
 const { site, github } = useManagedSite({
   env,
   timing: { heartbeat: '2s' },
   config({ host, app, personalToken }) {
     site.env.TEAM_TOKEN = personalToken();
-    const profiles = { docker: DOCKER, ssh: sshProfile(site) };
+    const profiles = {
+      docker: DOCKER,
+      ssh: sshProfile(site),
+      kubernetes: KUBERNETES,
+      sprites: { type: 'sprites', tokenEnv: 'SPRITES_TOKEN', apiUrl: sprites.apiUrl },
+    };
     const variants = Object.entries(profiles).flatMap(([name, profile]) => [
       [name, profile],
       [`${name}-there`, { ...profile, fetch: 'executor' }],
@@ -32,18 +43,27 @@ function cutStream(): number {
   const commandOf = (pid: number) => readFileSync(`/proc/${pid}/cmdline`, 'utf8');
   const worker = JSON.parse(readFileSync(site.home.workerState, 'utf8')).process.pid;
   const carriers = liveProcesses().filter(
-    ({ pid, parent }) => parent === worker && /^(?:docker|ssh)\0/.test(commandOf(pid)),
+    ({ pid, parent }) => parent === worker && /^(?:docker|ssh|kubectl)\0/.test(commandOf(pid)),
   );
   for (const { pid } of carriers) process.kill(pid, 'SIGKILL');
-  return carriers.length;
+  return carriers.length + sprites.cut();
 }
 
 const shell = async (launch: Launch, script: string) => (await launch.exec(['sh', '-ec', script])).stdout.trim();
 
-describe.each(['docker', 'ssh'])('on %s', (executor) => {
+describe.each(SUBJECTS.filter(({ isOnHost }) => !isOnHost))('on $executor', ({ executor }) => {
+  const spriteOf = (id: string) => machineName(readFileSync(site.home.hostId, 'utf8').trim(), id);
+  async function machinesOf({ id, workspace = '' }: { id: string; workspace?: string }): Promise<string[]> {
+    if (executor === 'sprites') return [spriteOf(id)].filter((name) => sprites.all.has(name));
+    if (executor === 'ssh') return [dirname(workspace)].filter(existsSync);
+    return (executor === 'docker' ? containersOf : podsOf)(site, id);
+  }
   async function deleteMachine(launch: Launch) {
-    if (executor === 'docker') docker('rm', '--force', ...(await containersOf(site, launch.id)));
-    else rmSync(`${(await launch.status()).workspace}/..`, { recursive: true });
+    const [name = ''] = await machinesOf(await launch.status());
+    if (executor === 'docker') docker('rm', '--force', name);
+    if (executor === 'kubernetes') kubectl('delete', 'pod', '--force', name);
+    if (executor === 'sprites') await sprites.remove(name);
+    if (executor === 'ssh') rmSync(name, { recursive: true });
   }
 
   test("a path on the worker's host is sent, and the work comes back: live, as a snapshot, and after the machine is deleted", async () => {
@@ -68,11 +88,7 @@ describe.each(['docker', 'ssh'])('on %s', (executor) => {
     await launch.apply({ into: checkout, verify: 'test -f two.txt' });
     expect(git(checkout, 'show', 'HEAD:two.txt')).toBe('one');
     await launch.rm();
-    expect([
-      await containersOf(site, launch.id),
-      existsSync(`${workspace}/..`),
-      remote.git('branch', '--list', 'x'),
-    ]).toEqual([[], false, '']);
+    expect([await machinesOf(again), remote.git('branch', '--list', 'x')]).toEqual([[], '']);
   });
 
   test('an agent is not disturbed by a cut stream or a killed worker, and its log has no gap and no repeat', async () => {
@@ -153,9 +169,8 @@ describe.each(['docker', 'ssh'])('on %s', (executor) => {
     );
     writeFileSync(site.home.record(lost.id), '{');
     await site.slipway.get(lost.id).rm({ force: true });
-    const isThere = async ({ id, workspace = '' }: typeof lost) =>
-      existsSync(workspace) || (await containersOf(site, id)).length > 0;
-    const leftovers = [{ id: lost.id, executor }];
+    const isThere = async (result: typeof lost) => (await machinesOf(result)).length > 0;
+    const leftovers = [{ id: executor === 'sprites' ? spriteOf(lost.id) : lost.id, executor }];
     expect([(await site.slipway.gc({ dryRun: true })).leftovers, await isThere(lost)]).toEqual([leftovers, true]);
     expect((await site.slipway.gc()).leftovers).toEqual(leftovers);
     expect([await isThere(lost), await isThere(kept), docker('rm', strangers)]).toEqual([false, true, strangers]);

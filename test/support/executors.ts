@@ -31,7 +31,7 @@ const ALL: Subject[] = [
     },
     branch: (id) => `slipway/${id}`,
   },
-  ...['docker', 'ssh'].map((executor): Subject => ({
+  ...['docker', 'ssh', 'kubernetes', 'sprites'].map((executor): Subject => ({
     executor,
     isOnHost: false,
     on: (_, remote) => ({ repo: remote.url ?? remote.path, executor }),

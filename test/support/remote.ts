@@ -1,9 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { DockerProfile, SshProfile } from '../../contract/profile.ts';
+import type { DockerProfile, KubernetesProfile, SshProfile } from '../../contract/profile.ts';
 import { readText } from '../../system/files.ts';
 import type { Sandbox } from './sandbox.ts';
+import { startSprites } from './sprites.ts';
 
 /** Set under test/support/sealed, which has a Docker engine and an sshd. */
 export const ENGINES = process.env.TEST_ENGINES;
@@ -17,6 +18,26 @@ export async function containersOf({ home }: Sandbox, id?: string): Promise<stri
     .split('\n')
     .filter(Boolean);
 }
+
+export const kubectl = (...args: string[]) => execFileSync('kubectl', args, { encoding: 'utf8', stdio: 'pipe' }).trim();
+
+export async function podsOf({ home }: Sandbox, id?: string): Promise<string[]> {
+  const { items } = JSON.parse(
+    kubectl('get', 'pods', `-lslipway.host=${(await readText(home.hostId))?.trim()}`, '-ojson'),
+  );
+  return items.flatMap(({ metadata }) =>
+    metadata.annotations['slipway.launch'] === (id ?? metadata.annotations['slipway.launch']) ? metadata.name : [],
+  );
+}
+
+/** Under the Role in the docs. The cluster has no pod network. */
+export const KUBERNETES: KubernetesProfile = {
+  type: 'kubernetes',
+  context: 'slipway',
+  namespace: 'agents',
+  image: 'full:1',
+  pod: { hostNetwork: true },
+};
 
 /** A container that shares nothing with the host but loopback. */
 export const DOCKER: DockerProfile = { type: 'docker', image: 'full', network: 'host' };
@@ -42,13 +63,36 @@ export function sshProfile(sandbox: Sandbox, ...lines: string[]): SshProfile {
  * The profiles of the shared suites, which look at workspaces, files and processes from outside. So a container sees the
  * sandbox and the host's processes, but not the worker's data, its user's or the remotes.
  */
-export function sharedProfiles(sandbox: Sandbox) {
-  const { root, home, env } = sandbox;
-  const [ssh, first] = [sshProfile(sandbox), sandbox.remoteBin];
-  const hidden = [home.root, env.HOME, sandbox.remotes].map((folder) => `--tmpfs=${folder}`);
-  const options = ['--pid=host', `--env=LC_SANDBOX=${env.LC_SANDBOX}`, ...hidden];
+export async function startSharedExecutors(sandbox: Sandbox) {
+  const { root, home, env, remoteBin } = sandbox;
+  const hidden = [home.root, env.HOME, sandbox.remotes];
+  const options = ['--pid=host', `--env=LC_SANDBOX=${env.LC_SANDBOX}`, ...hidden.map((folder) => `--tmpfs=${folder}`)];
+  const mounts = [`${root}:${root}`];
+  const inside = { root: join(root, 'over there'), path: [remoteBin] };
+  const volumeMounts = [root, ...hidden].map((mountPath, at) => ({ name: `v${at}`, mountPath }));
+  const volumes = volumeMounts.map(({ name }, at) => ({
+    name,
+    ...(at === 0 ? { hostPath: { path: root } } : { emptyDir: {} }),
+  }));
+  const container = { name: 'agent', volumeMounts, env: [{ name: 'LC_SANDBOX', value: env.LC_SANDBOX }] };
+  const [ssh, sprites] = [sshProfile(sandbox), await startSprites(...options, `--volume=${mounts[0]}`)];
+  env.SHARED_SPRITES_TOKEN = sprites.token;
   return {
-    docker: { ...DOCKER, root: join(root, 'in docker'), mounts: [`${root}:${root}`], path: [first], options },
-    ssh: { ...ssh, path: [first, ...(ssh.path ?? [])] },
+    profiles: {
+      docker: { ...DOCKER, ...inside, mounts, options },
+      ssh: { ...ssh, path: [remoteBin, ...(ssh.path ?? [])] },
+      kubernetes: {
+        ...KUBERNETES,
+        ...inside,
+        pod: { hostNetwork: true, hostPID: true, volumes, containers: [container] },
+      },
+      sprites: { type: 'sprites', tokenEnv: 'SHARED_SPRITES_TOKEN', apiUrl: sprites.apiUrl, ...inside },
+    },
+    async close() {
+      const [containers, pods] = [await containersOf(sandbox), env.KUBECONFIG ? await podsOf(sandbox) : []];
+      if (containers.length > 0) docker('rm', '--force', ...containers);
+      if (pods.length > 0) kubectl('delete', 'pod', '--force', '--wait=false', ...pods);
+      await sprites.close();
+    },
   };
 }

@@ -23,6 +23,7 @@ export function useSandbox(extra: Environment = {}) {
     HOME: join(root, 'user'),
     SLIPWAY_HOME: join(root, 'the home'),
     SLIPWAY_TEMPORAL_BIN: process.env.SLIPWAY_TEMPORAL_BIN,
+    KUBECONFIG: process.env.TEST_ENGINES && process.env.KUBECONFIG,
     DOCKER_HOST: process.env.DOCKER_HOST,
     LC_SANDBOX: mark,
     ...extra,

@@ -7,7 +7,7 @@ import { connect, type LaunchRequest, type Slipway } from '../../client/index.ts
 import type { ConfigInput } from '../../contract/config.ts';
 import type { Environment } from '../../system/home.ts';
 import { writeFiles } from './git.ts';
-import { containersOf, docker, ENGINES, sharedProfiles } from './remote.ts';
+import { ENGINES, startSharedExecutors } from './remote.ts';
 import { CLI, useSandbox } from './sandbox.ts';
 import { collect } from './wait.ts';
 
@@ -32,22 +32,19 @@ export function useSite({ timing, env, config, hasWorker = true }: SiteOptions =
   let worker: ChildProcess | undefined;
   let slipway: Slipway;
   let client: Client;
+  let shared: Awaited<ReturnType<typeof startSharedExecutors>> | undefined;
 
   // Before the sandbox's own hook, which removes the folder.
   afterAll(async () => {
     await site.killWorker();
-    const containers = ENGINES ? await containersOf(sandbox) : [];
-    if (containers.length > 0) docker('rm', '--force', ...containers);
+    await shared?.close();
     await slipway.close();
     await client.connection.close();
   });
   const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...env });
   beforeAll(async () => {
-    const settings = {
-      executors: ENGINES && sharedProfiles(sandbox),
-      ...(await config?.()),
-      timing: { stopGrace: '500ms', ...timing },
-    };
+    if (ENGINES) shared = await startSharedExecutors(sandbox);
+    const settings = { executors: shared?.profiles, ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
     writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
     client = new Client({ connection: await Connection.connect({ address }) });
     slipway = await connect({ client, env: sandbox.env });
