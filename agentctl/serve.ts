@@ -25,7 +25,8 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
     reasons++;
     void work.finally(() => {
       if (--reasons > 0) return;
-      rmSync(socketPath, { force: true });
+      // This also removes the socket, so the next caller starts another agentctl.
+      server.close();
       void letSleep().finally(() => process.exit());
     });
   };

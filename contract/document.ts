@@ -1,6 +1,6 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import stripJsonComments from 'strip-json-comments';
-import { isPair, isScalar, parseDocument, visit } from 'yaml';
+import { isNode, isPair, isScalar, parseDocument, visit, type Scalar } from 'yaml';
 import { messageOf } from './failure.ts';
 import { LIMITS } from './request.ts';
 
@@ -24,7 +24,10 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
     Pair(_, { key, value }, path) {
       // Kubernetes has the schema of a profile's `pod`, and takes no text for a number.
       const [top, ...between] = path.filter(isPair);
-      if (String(key) === 'pod' && String(top?.key) === 'executors' && between.length === 1) return visit.SKIP;
+      if (String(key) === 'pod' && String(top?.key) === 'executors' && between.length === 1) {
+        if (isNode(value)) visit(value, { Scalar: readOctal });
+        return visit.SKIP;
+      }
       // To YAML, `pr: #3527` is an empty value and a comment. Taken so, it would launch the base in silence.
       if (!isScalar(key) || !isScalar(value) || value.value !== null) return undefined;
       const comment = value.comment ?? '';
@@ -46,6 +49,12 @@ export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Err
   } catch (aliasError) {
     throw refuse(`is not valid YAML: ${messageOf(aliasError)}.`);
   }
+}
+
+/** As kubectl does, for a file's mode. */
+function readOctal(_: unknown, scalar: Scalar): void {
+  if (typeof scalar.value === 'number' && /^0[0-7]+$/.test(scalar.source ?? ''))
+    scalar.value = parseInt(scalar.source ?? '', 8);
 }
 
 /** The text of a file as a person saved it, with Unix line endings. */

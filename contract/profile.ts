@@ -48,6 +48,7 @@ const kubernetesSchema = z.strictObject({
   pod: z.record(z.string(), z.unknown()).optional(),
   options,
   ...common,
+  root: text.regex(/^\//, 'must be an absolute path.').optional(),
 });
 
 const spritesSchema = z.strictObject({

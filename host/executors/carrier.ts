@@ -25,8 +25,8 @@ export interface Carrier {
 export interface MachineState {
   /** What became of a machine that is no more, such as "was deleted". */
   gone?: string;
-  /** Whether it had stopped for lack of memory. */
-  wasOutOfMemory: boolean;
+  /** When it last stopped for lack of memory. */
+  outOfMemoryAt?: number;
 }
 
 /** Where Slipway's folder goes on a launch's own machine. Its HOME may be a mount, which other launches have too. */

@@ -14,10 +14,10 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
   async function revive(id: string): Promise<MachineState> {
     const format = '--format={{.State.Status}} {{.State.OOMKilled}}';
     const state = await harbour.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(unlessGone);
-    if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted', wasOutOfMemory: false };
-    if (!/^(?:exited|created)/.test(state)) return { wasOutOfMemory: false };
+    if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted' };
+    if (!/^(?:exited|created)/.test(state)) return {};
     await harbour.run(['docker', 'start', nameOf(id)]);
-    return { wasOutOfMemory: state.endsWith('true') };
+    return state.endsWith('true') ? { outOfMemoryAt: Date.now() } : {};
   }
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {

@@ -3,11 +3,12 @@ import { messageOf } from '../../contract/failure.ts';
 import type { KubernetesProfile } from '../../contract/profile.ts';
 import { shellThrough, type Carrier, type Harbour, type MachineState } from './carrier.ts';
 import { machineName } from './names.ts';
-import { CONTAINER, HOST_LABEL, LAUNCH_ANNOTATION, podFor } from './pod.ts';
+import { CONTAINER, HOST_LABEL, isRootMounted, LAUNCH_ANNOTATION, podFor } from './pod.ts';
 
 interface Cause {
   reason?: string;
   message?: string;
+  finishedAt?: string;
 }
 
 interface ContainerStatus {
@@ -26,8 +27,12 @@ interface Pod {
   };
 }
 
-/** Waiting does not mend these. A pod that cannot be scheduled is waited for, since a node may be on its way. */
-const HOPELESS = /^(?:ErrImage|ImagePullBackOff|InvalidImageName|CreateContainer|RunContainerError|CrashLoopBackOff)/;
+/** A pod that cannot be scheduled is waited for, since a node may be on its way. These are given up: at once, or soon. */
+const HOPELESS =
+  /^(?:InvalidImageName|ErrImageNeverPull|CreateContainer|RunContainerError|CrashLoopBackOff)|^\w*ImagePull.*(?:not found|denied|unauthorized)/i;
+const FAILED_PULL = /^\w*ImagePull/;
+const PULL_PATIENCE_MS = 60_000;
+const MOST_FAILED_LOOKS = 3;
 const RESTART_MS = 60_000;
 
 /** A pod for each launch, through the user's own `kubectl`. */
@@ -39,26 +44,38 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
   const kubectl = (...args: string[]): [string, ...string[]] => ['kubectl', ...where, ...options, ...args];
   const nameOf = (id: string) => machineName(harbour.hostId, id);
 
-  async function look(id: string, signal?: AbortSignal): Promise<Pod | undefined> {
-    const json = await harbour.run(kubectl('get', 'pod', nameOf(id), '--ignore-not-found', '--output=json'), {
-      signal,
-    });
-    return json === '' ? undefined : (JSON.parse(json) as Pod);
+  async function look(id: string, signal: AbortSignal, attempt = 1): Promise<Pod | undefined> {
+    try {
+      const json = await harbour.run(kubectl('get', 'pod', nameOf(id), '--ignore-not-found', '--output=json'), {
+        signal,
+      });
+      return json === '' ? undefined : (JSON.parse(json) as Pod);
+    } catch (error) {
+      if (attempt === MOST_FAILED_LOOKS || signal.aborted || messageOf(error).includes('Forbidden')) throw error;
+      await sleep(1000);
+      return look(id, signal, attempt + 1);
+    }
   }
 
   /** Returns once the pod's container runs, or the pod is over. */
-  async function settle(id: string, signal: AbortSignal, hopeless?: RegExp): Promise<Pod | undefined> {
-    let why: Cause | undefined;
+  async function settle(id: string, signal: AbortSignal, isStarting = false): Promise<Pod | undefined> {
+    let why = '';
+    let pullingSince: number | undefined;
     try {
       for (let pause = 250; ; pause = Math.min(1.2 * pause, 2000)) {
         const pod = await look(id, signal);
         if (!pod || endOf(pod) || ownContainer(pod)?.state?.running) return pod;
-        why = holdUpOf(pod) ?? why;
-        if (hopeless?.test(why?.reason ?? '')) throw new Error(`Its pod cannot start: ${describe(why)}`);
+        why = holdUpOf(pod) || why;
+        if (FAILED_PULL.test(why)) pullingSince ??= Date.now();
+        const isStuck =
+          HOPELESS.test(why) || (FAILED_PULL.test(why) && Date.now() - (pullingSince ?? 0) > PULL_PATIENCE_MS);
+        if (isStarting && isStuck) throw new Error(`Its pod cannot start: ${why}`);
         await sleep(pause, undefined, { signal });
       }
     } catch (error) {
-      throw signal.aborted && why ? new Error(`Its pod is waiting: ${describe(why)}`) : error;
+      throw signal.aborted && why
+        ? new Error(`Its pod is waiting, and \`kubectl get events\` may say more: ${why}`)
+        : error;
     }
   }
 
@@ -68,7 +85,12 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
   }
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {
-    const earlier = await look(id, signal);
+    let earlier = await look(id, signal);
+    // Its processes may still be writing to a volume that the next one has too.
+    for (const until = Date.now() + RESTART_MS / 2; earlier?.metadata.deletionTimestamp && Date.now() < until;) {
+      await sleep(500, undefined, { signal });
+      earlier = await look(id, signal);
+    }
     if (earlier && endOf(earlier)) await destroy(id);
     if (!earlier || endOf(earlier)) {
       const input = JSON.stringify(podFor(profile, harbour.hostId, id));
@@ -76,7 +98,7 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
         if (!messageOf(error).includes('AlreadyExists')) throw error;
       });
     }
-    const pod = await settle(id, signal, HOPELESS);
+    const pod = await settle(id, signal, true);
     const end = pod ? endOf(pod) : 'was deleted';
     if (end) throw new Error(`Its pod ${end}.`);
   }
@@ -85,7 +107,9 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
     const pod = await settle(id, AbortSignal.timeout(RESTART_MS));
     const gone = pod ? endOf(pod) : 'was deleted or evicted';
     const { lastState, state } = (pod && ownContainer(pod)) ?? {};
-    return { gone, wasOutOfMemory: (state?.terminated ?? lastState?.terminated)?.reason === 'OOMKilled' };
+    const { reason, finishedAt = '' } = state?.terminated ?? lastState?.terminated ?? {};
+    // Its clock shows whole seconds.
+    return { gone, outOfMemoryAt: reason === 'OOMKilled' ? Date.parse(finishedAt) + 999 : undefined };
   }
 
   return {
@@ -94,7 +118,7 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
         shellThrough(kubectl('exec', '--stdin', nameOf(id), `--container=${CONTAINER}`, '--', '/bin/sh'), harbour.env),
       ),
     machines: {
-      isRootMounted: profile.root !== undefined && profile.pod?.volumes !== undefined,
+      isRootMounted: isRootMounted(profile),
       provide,
       revive,
       destroy,
@@ -125,11 +149,12 @@ function endOf({ metadata, status }: Pod): string | undefined {
   return metadata.deletionTimestamp === undefined ? `has ended (${describe(status)})` : 'was deleted';
 }
 
-function holdUpOf({
-  status: { initContainerStatuses = [], containerStatuses = [], conditions = [] },
-}: Pod): Cause | undefined {
-  const waiting = [...initContainerStatuses, ...containerStatuses].map(({ state }) => state?.waiting).find(Boolean);
-  return waiting ?? conditions.find(({ status }) => status === 'False');
+function holdUpOf({ status: { initContainerStatuses = [], containerStatuses = [], conditions = [] } }: Pod): string {
+  const stuck = [...initContainerStatuses, ...containerStatuses].find(({ state }) => state?.waiting);
+  const causes = stuck
+    ? [stuck.state?.waiting, stuck.lastState?.terminated]
+    : [conditions.find(({ status }) => status === 'False')];
+  return causes.flatMap((cause) => (cause ? describe(cause) : [])).join('; ');
 }
 
 function describe({ reason, message }: Cause = {}): string {

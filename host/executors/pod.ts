@@ -1,4 +1,4 @@
-import { isMapping } from '../../contract/parse.ts';
+import { isBlank, isMapping } from '../../contract/parse.ts';
 import type { KubernetesProfile } from '../../contract/profile.ts';
 import { MACHINE_ROOTS } from './carrier.ts';
 import { machineName } from './names.ts';
@@ -11,26 +11,48 @@ export const LAUNCH_ANNOTATION = 'slipway.launch';
 /** A shell that waits also reaps what is orphaned. */
 const IDLE = 'trap exit TERM; while :; do sleep 3600 & wait; done';
 
-export function podFor({ image, resources, root, pod }: KubernetesProfile, hostId: string, id: string) {
-  // A container that is killed for memory is started again, and finds the work still there.
-  const volume = root === undefined ? [{ name: 'slipway' }] : [];
-  const container = {
-    ...{ name: CONTAINER, image, resources, command: ['/bin/sh', '-c', IDLE] },
-    volumeMounts: volume.map((it) => ({ ...it, mountPath: MACHINE_ROOTS[0] })),
-  };
-  const spec = {
-    containers: [container],
-    volumes: volume.map((it) => ({ ...it, emptyDir: {} })),
-    automountServiceAccountToken: false,
-    enableServiceLinks: false,
-    terminationGracePeriodSeconds: 5,
-  };
+interface Spec {
+  containers: { name: string; volumeMounts?: { name: string; mountPath: string }[] }[];
+  volumes?: { name: string; emptyDir?: object }[];
+}
+
+export function podFor(profile: KubernetesProfile, hostId: string, id: string) {
   const metadata = {
     name: machineName(hostId, id),
     labels: { [HOST_LABEL]: hostId, 'app.kubernetes.io/managed-by': 'slipway' },
     annotations: { [LAUNCH_ANNOTATION]: id },
   };
-  return { apiVersion: 'v1', kind: 'Pod', metadata, spec: merge(spec, pod) };
+  return { apiVersion: 'v1', kind: 'Pod', metadata, spec: specOf(profile) };
+}
+
+/** Whether Slipway's folder is on a volume that outlives the pod. */
+export function isRootMounted(profile: KubernetesProfile): boolean {
+  const volume = volumeAtRoot(specOf(profile), profile);
+  return volume !== undefined && !('emptyDir' in volume) && !('ephemeral' in volume);
+}
+
+function specOf(profile: KubernetesProfile): Spec {
+  const { image, resources, root = MACHINE_ROOTS[0], pod } = profile;
+  const own = {
+    containers: [{ name: CONTAINER, image, resources, command: ['/bin/sh', '-c', IDLE] }],
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    terminationGracePeriodSeconds: 5,
+  };
+  const spec = merge(own, pod) as Spec;
+  if (volumeAtRoot(spec, profile)) return spec;
+  // A container that is killed for memory is started again, and finds the work still there.
+  const name = 'slipway-root';
+  const containers = [{ name: CONTAINER, volumeMounts: [{ name, mountPath: root }] }];
+  return merge(spec, { containers, volumes: [{ name, emptyDir: {} }] }) as Spec;
+}
+
+function volumeAtRoot({ containers, volumes }: Spec, { root = MACHINE_ROOTS[0] ?? '' }: KubernetesProfile) {
+  const mounts = containers.find(({ name }) => name === CONTAINER)?.volumeMounts ?? [];
+  const [nearest] = mounts
+    .filter(({ mountPath }) => `${root}/`.startsWith(mountPath.replace(/\/*$/, '/')))
+    .sort((one, other) => other.mountPath.length - one.mountPath.length);
+  return nearest && volumes?.find(({ name }) => name === nearest.name);
 }
 
 /** Mappings are merged, and so are lists of named things, by name. Anything else is replaced. */
@@ -39,7 +61,7 @@ function merge(under: unknown, over: unknown): unknown {
     const keys = new Set([...Object.keys(under), ...Object.keys(over)]);
     return Object.fromEntries([...keys].map((key) => [key, merge(under[key], over[key])]));
   }
-  if (!isNamedList(under) || !isNamedList(over)) return over ?? under;
+  if (!isNamedList(under) || !isNamedList(over)) return isBlank(over) ? under : over;
   const merged = under.map((item) =>
     merge(
       item,

@@ -17,6 +17,8 @@ interface Answer {
 }
 
 const CALL_MS = 120_000;
+/** Answers of 5xx that a call sits through. */
+const MOST_FAULTS = 3;
 const HANDSHAKE_MS = 30_000;
 
 /** Fly's Sprites API. The token travels in a header, and never in an address. */
@@ -31,7 +33,7 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
   ) {
     const token = harbour.variable(tokenEnv)?.trim();
     if (!token) throw new Error(`The variable ${tokenEnv} is not set for the worker.`);
-    for (;;) {
+    for (let faults = 0; ;) {
       const answer = await attempt({ authorization: `Bearer ${token}` }).catch((error: unknown) => {
         signal.throwIfAborted();
         throw new Error(
@@ -42,8 +44,10 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
       if (status < 300 || expected.includes(status)) return answer;
       const subject = status === 401 || status === 403 ? `refused the token in ${tokenEnv}, with` : 'answered';
       const failure = new Error(`Sprites ${subject} ${status}: ${shorten(mask(reasonIn(body), [token]), 300)}`);
-      if (status !== 429) throw failure;
-      await sleep(waitOf(retryAfter), undefined, { signal }).catch(() => Promise.reject(failure));
+      if (status !== 429 && (status < 500 || ++faults > MOST_FAULTS)) throw failure;
+      await sleep(waitOf(retryAfter ?? /"retry_after_seconds":\s*(\d+)/.exec(body)?.[1]), undefined, { signal }).catch(
+        () => Promise.reject(failure),
+      );
     }
   }
 

@@ -37,7 +37,7 @@ export function sprites(profile: SpritesProfile, harbour: Harbour): Carrier {
           if (signal.aborted || !(await exists(id, signal))) throw error;
         });
       },
-      revive: async (id) => ({ gone: (await exists(id)) ? undefined : 'was deleted', wasOutOfMemory: false }),
+      revive: async (id) => ({ gone: (await exists(id)) ? undefined : 'was deleted' }),
       async destroy(id) {
         await api.call('DELETE', `/${nameOf(id)}`, { expected: [404] });
       },

@@ -52,12 +52,14 @@ else { console.log("\\n${BRIDGE.prefix}send"); process.stdin.on("data", take); }
 /** Turns a shell into agentctl's bridge, which it delivers unless that is cached there. */
 export async function bootstrap({ stream, complaint }: Shell, { roots, path, owner, parcel }: Boot): Promise<Hello> {
   const boot = JSON.stringify({ roots, owner, hash: parcel.hash, size: parcel.bytes.length });
-  // In braces, so that the shell has read all of it before Node takes over the input.
+  // In braces, so that the shell has read all of it before Node takes over the input. With SSH_CLIENT set, each
+  // `bash -c` would read ~/.bashrc in place of BASH_ENV.
   stream.write(`{
 ${path
   .map((folder) => `export PATH=${shellWord(folder)}:"$PATH"`)
   .reverse()
   .join('\n')}
+unset SSH_CLIENT SSH2_CLIENT
 for program in git node; do command -v $program >/dev/null || missing="\${missing:+$missing and }$program"; done
 [ -z "$missing" ] || { echo "It has no $missing on its PATH, $PATH." >&2; exit 1; }
 exec node -e ${shellWord(LOADER)} ${shellWord(boot)}

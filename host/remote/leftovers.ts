@@ -29,6 +29,8 @@ export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pic
         // In the launch's turn, so that no run of it begins meanwhile.
         await host.claims(id, async () => {
           if (await isNeeded(host, id, profile)) return;
+          // One that was listed under its name alone may have been adopted by a new launch since.
+          if (!dryRun && !(await places.list(host.records.ids)).includes(id)) return;
           if (!dryRun) await places.destroy(id);
           found.leftovers.push({ id, executor });
         });

@@ -56,11 +56,12 @@ export function createLink(options: LinkOptions) {
       return await options.inLane(dial);
     } catch (error) {
       if (!carrier.machines || closed.signal.aborted) throw error;
-      const { gone, wasOutOfMemory } = await carrier.machines.revive(id);
-      link.wasOutOfMemory ||= wasOutOfMemory;
+      const { gone, outOfMemoryAt } = await carrier.machines.revive(id);
+      link.outOfMemoryAt = outOfMemoryAt ?? link.outOfMemoryAt;
       if (gone === undefined) return dial();
       if (carrier.machines.isRootMounted) {
-        await carrier.machines.provide(id, AbortSignal.any([closed.signal, AbortSignal.timeout(DIAL_MS)]));
+        link.remade = { at: Date.now(), after: gone };
+        await carrier.machines.provide(id, AbortSignal.timeout(DIAL_MS));
         return dial();
       }
       throw new Gone(
@@ -95,8 +96,10 @@ export function createLink(options: LinkOptions) {
     carrier,
     /** How many calls a break has left with an unknown outcome. */
     lostCalls: 0,
-    /** Whether the whole machine was found killed for memory. */
-    wasOutOfMemory: false,
+    /** When the whole machine was last killed for memory. */
+    outOfMemoryAt: 0,
+    /** When the machine was last made anew, around the folder that outlived it. */
+    remade: { at: 0, after: '' },
     current: () => (wire?.isOpen() ? wire : undefined),
     open: async () => link.current() ?? (dialling ??= persist().finally(() => (dialling = undefined))),
     close(reason: Error) {
@@ -117,6 +120,8 @@ function unreachable(profile: string, error: unknown): LaunchFailure {
 
 /** The line of a program's complaint that says the most. */
 export function causeIn(output: string): string {
-  const lines = output.split('\n').filter((line) => line.trim() !== '' && !/--help'|^WARNING|UNKNOWN port/.test(line));
+  const lines = output
+    .split('\n')
+    .filter((line) => line.trim() !== '' && !/--help'|^WARNING|UNKNOWN port|^command terminated with/.test(line));
   return lines.find((line) => /^Host key for .* has changed/.test(line)) ?? lines.at(-1) ?? 'it gave no reason.';
 }

@@ -1,11 +1,16 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { currentProfile, linkOf } from '../runs/place.ts';
 import type { Run } from '../runs/run.ts';
+import { countMemoryKills } from './deaths.ts';
 import { causeIn, type Link } from './link.ts';
-import { countMemoryKills } from './memory.ts';
 import { remoteMachine } from './proxy.ts';
+import type { Wire } from './wire.ts';
+
+/** A cluster says this of a node that has only just joined it, and Sprites of too many calls. */
+const NOT_READY = /error dialing backend|No agent available|tls: internal error|answered 429/;
 
 /** Gives a launch on a remote executor its machine, or finds the one that it has. */
 export async function provideMachine(run: Run, startedAt: number): Promise<void> {
@@ -51,7 +56,7 @@ export async function reachMachine(
   const signal = AbortSignal.any([deadline, ...(stop ? [stop] : [])]);
   try {
     await link.carrier.machines?.provide(id, signal);
-    const { root, env } = await unlessAborted(link.open(), signal);
+    const { root, env } = await openWhenReady(link, signal);
     const { stdout } = await remoteMachine(link, signal).run({ argv: ['git', 'version'], env, signal });
     const [major = 0, minor = 0] = stdout.match(/\d+/g)?.map(Number) ?? [];
     if (major * 1000 + minor < 2039) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
@@ -67,6 +72,17 @@ export async function reachMachine(
       hint: `Check executors.${name} in the worker's configuration. It needs git 2.39, Node 20 and /bin/sh. \`slipway doctor\` tries it.`,
       output: output.includes('\n') ? output : undefined,
     });
+  }
+}
+
+async function openWhenReady(link: Link, signal: AbortSignal): Promise<Wire> {
+  for (;;) {
+    try {
+      return await unlessAborted(link.open(), signal);
+    } catch (error) {
+      if (!NOT_READY.test(messageOf(error))) throw error;
+      await sleep(1000, undefined, { signal }).catch(() => Promise.reject(error as Error));
+    }
   }
 }
 

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
+import { variablesIn } from '../../contract/config.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { catalogueOf } from '../agents/catalogue.ts';
+import { select } from '../environment.ts';
 import { keptRandom, type Host } from '../host.ts';
 import { createLinks } from './links.ts';
 import { reachMachine } from './provide.ts';
@@ -21,7 +23,7 @@ export async function tryExecutor(
     machine: localMachine(env),
     marker: id,
     env,
-    plainEnv: env,
+    plainEnv: select(env, (it) => !variablesIn(config).includes(it)),
   };
   const links = createLinks(host, () => false);
   const link = links.to(id, { name, profile, isForStranger: true });

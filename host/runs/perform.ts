@@ -2,7 +2,7 @@ import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failu
 import type { StepName } from '../../contract/steps.ts';
 import type { Host } from '../host.ts';
 import type { Outcome } from '../records/record.ts';
-import { explainedByMemory } from '../remote/memory.ts';
+import { explainedByMachine } from '../remote/deaths.ts';
 import { redoIfCut } from '../remote/redo.ts';
 import { openRun, type Run, type RunKey } from './run.ts';
 
@@ -48,7 +48,7 @@ export function perform(host: Host, step: Step, { id, runId, place, onProgress }
       );
     } catch (error) {
       signal.throwIfAborted();
-      failure = { ...(await explainedByMemory(run, toFailure(error, step.failsAs))), step: step.name };
+      failure = { ...(await explainedByMachine(run, toFailure(error, step.failsAs))), step: step.name };
     }
     const outcome = { ms: Date.now() - begun.startedAt, found: run.findings, failure };
     try {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
-import { detailsOn, LOCAL, SUBJECTS, type Subject } from '../support/executors.ts';
+import { detailsOn, LOCAL, KINDS, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -71,7 +71,7 @@ async function crash(
   }
 }
 
-describe.each(SUBJECTS)('a worker that is killed, on $executor', (subject) => {
+describe.each(KINDS)('a worker that is killed, on $executor', (subject) => {
   const detail = detailsOn(subject);
   const killedAt = (moment: string, steps: readonly string[]) => () => {
     const held = site.path();

@@ -1,14 +1,14 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { addLfsFile, lfsPointer } from '../support/lfs.ts';
 import { sh, useSite } from '../support/site.ts';
 
 const site = useSite();
 
-describe.each(SUBJECTS)('LFS files on $executor', (subject) => {
+describe.each(KINDS)('LFS files on $executor', (subject) => {
   const detail = detailsOn(subject);
   const agent = sh('cat big.bin; touch big.bin; git status --porcelain');
 

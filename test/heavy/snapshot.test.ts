@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../contract/text.ts';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -74,7 +74,7 @@ const edit = fc.oneof(
   ),
 );
 
-describe.each(SUBJECTS)('on $executor', (subject) => {
+describe.each(KINDS)('on $executor', (subject) => {
   const detail = detailsOn(subject);
   detail(
     'after any edits, checking the snapshot out gives exactly the working tree, less ignored files',

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { busyCheckout, git, stateOf, writeFiles } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, linesOf } from '../support/wait.ts';
@@ -25,7 +25,7 @@ function commit(repo: string, files: Record<string, string>): void {
   git(repo, 'commit', '--message', 'Meanwhile', ...Object.keys(files));
 }
 
-describe.each(SUBJECTS)('on $executor', (subject) => {
+describe.each(KINDS)('on $executor', (subject) => {
   const detail = detailsOn(subject, ['local', 'worktree']);
   const { executor } = subject;
   detail(

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { SUBJECTS } from '../support/executors.ts';
+import { KINDS } from '../support/executors.ts';
 import { busyCheckout, git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
 import { writeProgram } from '../support/programs.ts';
@@ -22,7 +22,7 @@ function forkOf(remote: { path: string; root: string }, headBranch = 'main') {
   return { fork, contribution: { sourceUrl: fork.url, headBranch, headSha } };
 }
 
-describe.each(SUBJECTS)('on $executor', ({ on }) => {
+describe.each(KINDS)('on $executor', ({ on }) => {
   test('each push is one commit of what is new, on the tip as it is then, and a repeat does nothing', async () => {
     const remote = github().repository();
     const launch = await worked(on(site, remote), 'echo one >one.txt; echo mine >a.txt');

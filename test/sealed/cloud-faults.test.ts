@@ -24,6 +24,7 @@ const site = useSite({
       ...parseConfig(readDocument(Buffer.from(written), Error), 'config').executors,
       huge: { ...KUBERNETES, resources: { requests: { cpu: '1000' } } },
       noImage: { ...KUBERNETES, image: 'localhost:1/absent' },
+      bare: { ...KUBERNETES, image: 'bare:1' },
       forbidden: { ...KUBERNETES, namespace: 'default' },
       misspelt: { ...KUBERNETES, pod: { hostNetwrok: true } },
       fly,
@@ -38,6 +39,7 @@ test('a pod or a sprite that cannot be had names the cause, and leaves nothing b
   const causes = {
     huge: /not ready within 20s.*Insufficient cpu/,
     noImage: /ErrImagePull|ImagePullBackOff/,
+    bare: /no git and node/,
     forbidden: /forbidden.*"default"/,
     misspelt: /hostNetwrok/,
     refused: /refused the token in WRONG_TOKEN, with 401: Unauthorized/,

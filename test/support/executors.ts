@@ -54,3 +54,8 @@ export function detailsOn({ executor }: Subject, always = ['local']): typeof tes
   const nothing = Object.assign(() => undefined, { each: () => () => undefined });
   return always.includes(executor) || process.env.TEST_DETAILS ? test : (nothing as never);
 }
+
+/** For a long suite: one executor of each kind, since the remote ones differ only in how they carry a stream. */
+export const KINDS = SUBJECTS.filter(
+  ({ executor, isOnHost }) => isOnHost || executor === 'docker' || process.env.TEST_DETAILS,
+);

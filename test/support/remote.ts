@@ -54,7 +54,7 @@ export function sshProfile(sandbox: Sandbox, ...lines: string[]): SshProfile {
   ];
   writeFileSync(
     file,
-    [...lines, 'Host *', ...usual, `SetEnv HOME="${home}" LC_SANDBOX=${sandbox.env.LC_SANDBOX}`].join('\n'),
+    [...lines, 'Host *', ...usual, `SetEnv TEST_HOME="${home}" LC_SANDBOX=${sandbox.env.LC_SANDBOX}`].join('\n'),
   );
   return { type: 'ssh', host: 'box', options: ['-F', file], path: [dirname(process.execPath)] };
 }

@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { RequestChanges } from '../../client/index.ts';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, collect, isRunning, linesOf, until } from '../support/wait.ts';
@@ -11,7 +11,7 @@ const site = useSite();
 const resume = async (id: string, changes?: RequestChanges) =>
   (await site.slipway.get(id).startResume(changes)).result();
 
-describe.each(SUBJECTS)('a resume on $executor', (subject) => {
+describe.each(KINDS)('a resume on $executor', (subject) => {
   const detail = detailsOn(subject);
   test('keeps commits and staged, dirty and untracked files, after the pull request has moved on', async () => {
     const remote = site.remote();

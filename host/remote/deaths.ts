@@ -14,26 +14,32 @@ export async function countMemoryKills(link: Link, signal: AbortSignal): Promise
   return Number(/^oom_kill (\d+)$/m.exec(texts.join('\n'))?.[1] ?? 0);
 }
 
-/** The failure of a step, as a lack of memory where that is its cause. */
-export async function explainedByMemory(
+/** The failure of a step, with what befell its machine during the run, where that is the cause. */
+export async function explainedByMachine(
   { id, place: { link }, own, request, signal }: Run,
   failure: Failure,
 ): Promise<Failure> {
   const isDeath = /^(?:SETUP|AGENT|CLONE|CHECKOUT)_FAILED$|^PROCESS_LOST$/.test(failure.code);
   if (!link || !isDeath) return failure;
+  const since = Object.values(own.steps)[0]?.startedAt ?? 0;
+  const isLost = failure.code === 'PROCESS_LOST';
+  if (isLost && link.remade.at >= since) {
+    return {
+      ...failure,
+      message: `The launch's machine ${link.remade.after}. Its workspace is on a volume, and was kept.`,
+    };
+  }
   // A machine that starts again by itself has a new count.
-  const state =
-    failure.code === 'PROCESS_LOST' ? await link.carrier.machines?.revive(id).catch(() => undefined) : undefined;
-  if (
-    !link.wasOutOfMemory &&
-    !state?.wasOutOfMemory &&
-    (await countMemoryKills(link, signal)) <= (own.memoryKills ?? 0)
-  )
-    return failure;
+  const state = isLost ? await link.carrier.machines?.revive(id).catch(() => undefined) : undefined;
+  const hasRestarted = Math.max(link.outOfMemoryAt, state?.outOfMemoryAt ?? 0) >= since;
+  if (!hasRestarted && (await countMemoryKills(link, signal)) <= (own.memoryKills ?? 0)) return failure;
+  const what = hasRestarted
+    ? 'all of its processes were killed. No file of the workspace is lost.'
+    : `a process was killed. ${failure.message}`;
   return {
     ...failure,
     code: 'OUT_OF_MEMORY',
-    message: `The launch's machine ran out of memory, and a process was killed for that. ${failure.message}`,
-    hint: `Raise the limit in executors.${request.executor}. A container or pod that is kept has the old limit: delete it, and a resume makes it anew from the snapshot.`,
+    message: `The launch's machine ran out of memory, and ${what}`,
+    hint: `Raise the limit in executors.${request.executor}. A container or pod that is kept has the old one: delete it, and a resume makes it anew from the snapshot.`,
   };
 }
