@@ -18,7 +18,7 @@ test('gc removes what is old and holds no work, says why the rest stays, and dro
   const snapshots = () =>
     git(clean.snapshot?.repo, 'for-each-ref', '--format=%(refname)', 'refs/slipway/snapshots').split('\n');
   const kept = [
-    { id: dirty.id, reason: 'Its workspace has changes that were not applied.' },
+    { id: dirty.id, reason: 'Its workspace has changes that were not applied or pushed.' },
     { id: running.id, reason: 'It is running.' },
   ];
 
@@ -28,7 +28,14 @@ test('gc removes what is old and holds no work, says why the rest stays, and dro
   });
   const dry = await site.json(['gc', '--older-than', '0s', '--dry-run', '--snapshots']);
   const refs = [clean, gone].map(({ snapshot }) => snapshot?.ref);
-  expect(dry.value).toEqual({ dryRun: true, removed: [clean.id, gone.id], kept, snapshots: refs, hasMore: false });
+  expect(dry.value).toEqual({
+    dryRun: true,
+    removed: [clean.id, gone.id],
+    kept,
+    leftovers: [],
+    snapshots: refs,
+    hasMore: false,
+  });
   expect([existsSync(clean.workspace ?? ''), snapshots().length]).toEqual([true, 3]);
 
   const onlyCopy = { id: gone.id, reason: expect.stringContaining('all that is left') };
