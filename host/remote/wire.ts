@@ -4,6 +4,9 @@ import { BRIDGE, type Hello } from '../../agentctl/protocol.ts';
 
 export type Wire = ReturnType<typeof openWire>;
 
+/** What each call on a wire ends with, when the wire does. */
+export class WireBroke extends Error {}
+
 const IDLE_MS = 5000;
 
 /**
@@ -17,7 +20,7 @@ export function openWire(stream: Duplex, hello: Hello) {
     clearInterval(ping);
     clearTimeout(idle);
     clearTimeout(silence);
-    session.destroy(new Error('The stream to the executor broke.'));
+    session.destroy(new WireBroke('The stream to the executor broke.'));
     stream.destroy();
   };
   const ping = setInterval(() => session.destroyed || session.ping(() => undefined), BRIDGE.silenceMs / 3);

@@ -6,12 +6,11 @@ import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Machine } from '../../system/machine.ts';
 import { agentctlEnvironment } from '../environment.ts';
+import { WireBroke } from '../remote/wire.ts';
 
 export type Supervisors = ReturnType<typeof createSupervisors>;
 
 const MOST_BREAKS = 5;
-/** A long wait meets any number of breaks. Only those that come in a row count. */
-const STEADY_MS = 2000;
 
 /** This worker's streams to agentctl: one per folder, opened on first use and again after a break. */
 export function createSupervisors(brokerFor: (folder: string) => Broker) {
@@ -44,12 +43,12 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
       const call = (method: keyof Supervisor) => async (argument: unknown) => {
         for (let breaks = 0; breaks < MOST_BREAKS; breaks++) {
           signal.throwIfAborted();
-          const { ask } = await unlessAborted(linkTo(machine, folder), signal);
-          const askedAt = performance.now();
+          const { ask, stream } = await unlessAborted(linkTo(machine, folder), signal);
           const answer = await unlessAborted(ask(method, argument), signal);
           if (answer && 'error' in answer) throw new Error(`agentctl: ${answer.error}`);
           if (answer) return answer.value as never;
-          if (performance.now() - askedAt > STEADY_MS) breaks = 0;
+          // A network may break any number of times, and that says nothing of agentctl.
+          if (stream.errored instanceof WireBroke) breaks--;
         }
         throw new LaunchFailure('PROCESS_LOST', `The stream to agentctl broke ${MOST_BREAKS} times.`, {
           hint: 'Look on the host for what ends it, such as the out-of-memory killer.',

@@ -35,7 +35,8 @@ export function commandsOf(id: string): string {
 export function withCommand(host: Host, id: string, call: CommandCall, gone: AbortSignal, relay: Relay): Promise<void> {
   return host.jobs.join(commandsOf(id) + randomUUID(), async (ended) => {
     const signal = AbortSignal.any([ended, gone]);
-    const serve = (stream: Duplex) => unlessAborted(relay(stream), signal).finally(() => stream.destroy());
+    // Unpiped first, since a remote stream ends as it is destroyed, and the caller is still to be told why.
+    const serve = (stream: Duplex) => unlessAborted(relay(stream), signal).finally(() => stream.unpipe().destroy());
     // A run that is checking out, or being closed, is waited for.
     for (;;) {
       const record = await host.records.require(id);
