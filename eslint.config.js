@@ -23,7 +23,7 @@ const PACKAGE_RULES = {
   agentctl: [NO_TEMPORAL],
   host: [NO_TEMPORAL, { regex: '/agentctl/(?!protocol\\.ts$)', message: "The host knows only agentctl's protocol." }],
   workflows: [
-    { regex: '^(?!\\.|@temporalio/workflow$)', message: 'Workflow code must be deterministic.' },
+    { regex: '^(?!\\.|@temporalio/(?:workflow|common)$)', message: 'Workflow code must be deterministic.' },
     { regex: '/activities/', allowTypeImports: true, message: 'Workflows know activities as types only.' },
   ],
   client: [{ regex: '^@temporalio/(?:worker|testing)', message: 'Importing the SDK must not load the worker.' }],

@@ -5,7 +5,7 @@ import { clone } from './clone.ts';
 import { failLaunch } from './fail-launch.ts';
 import { fetchRef } from './fetch-ref.ts';
 import { operationActivities } from './operations.ts';
-import { findHost, pickHost } from './pick-host.ts';
+import { findHost, pickHost, type Fleet } from './pick-host.ts';
 import { provision } from './provision.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
@@ -15,8 +15,8 @@ import { verifyHead } from './verify-head.ts';
 export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof hostActivities>;
 
 /** On the task queue that all workers share. */
-export function sharedActivities(host: Host) {
-  return { pickHost: pickHost(host), findHost: findHost(host) };
+export function sharedActivities(host: Host, fleet: Fleet) {
+  return { pickHost: pickHost(host, fleet), findHost: findHost(host) };
 }
 
 /** On the host's own task queue. */

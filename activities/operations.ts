@@ -1,10 +1,17 @@
-import { parseApplyOptions, parseGcOptions, parsePushOptions, parseRemoveOptions } from '../contract/operations.ts';
-import { parseId } from '../contract/parse-request.ts';
+import {
+  parseApplyOptions,
+  parseGcOptions,
+  parsePushOptions,
+  parseRemoveOptions,
+  parseWarmOptions,
+} from '../contract/operations.ts';
+import { parseId, parseRecipe } from '../contract/parse-request.ts';
 import type { Host } from '../host/host.ts';
 import { applyLaunch } from '../host/operations/apply.ts';
 import { dropSnapshots, planGc } from '../host/operations/gc.ts';
 import { pushLaunch } from '../host/operations/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
+import { fillSpares } from '../host/spares/fill.ts';
 import { attend } from './activity.ts';
 
 /** The activities of the short workflows. Their options come from any Temporal client, and are checked here. */
@@ -24,6 +31,12 @@ export function operationActivities(host: Host) {
       attend(host, 'CLEANUP_FAILED', ({ id, runId }) =>
         removeLaunch(host, { id: parseId(id), operationId: runId }, parseRemoveOptions(options).force ?? false),
       ),
+
+    fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
+      attend(host, 'SETUP_FAILED', ({ runId }) => {
+        const [like, { count = host.config.spares.count }] = [parseRecipe(request), parseWarmOptions(options)];
+        return host.jobs.join(`spares ${runId}`, (signal) => fillSpares(host, like, count, signal));
+      }),
 
     planGc: (unchecked: unknown) =>
       attend(host, 'CLEANUP_FAILED', async ({ runId }) => {

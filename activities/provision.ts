@@ -5,9 +5,10 @@ import { settlePolicy } from '../host/credentials/policy.ts';
 import { executorOf } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
 import { findRun } from '../host/records/record.ts';
+import { lookAheadAtOrigin } from '../host/remote/origin.ts';
 import { provideMachine } from '../host/remote/provide.ts';
 import { admit } from '../host/runs/admit.ts';
-import { echo } from '../host/runs/order.ts';
+import { echo, whereabouts } from '../host/runs/order.ts';
 import { perform, type Step } from '../host/runs/perform.ts';
 import { hasGate } from '../host/scripts/prepare.ts';
 import { claimWorkspace } from '../host/workspace/claim.ts';
@@ -21,15 +22,17 @@ const step: Step = {
   failsAs: 'PROVISION_FAILED',
   async work(run, { startedAt }) {
     const { host, request, record } = run;
-    run.found({ ...echo(request), run: record.runs.length, host: host.name, hostId: host.id });
+    run.found({ ...echo(request), run: record.runs.length, ...whereabouts(host) });
     await provideMachine(run, startedAt);
     await settlePolicy(run, await executorOf(run).origin(run));
     await requireAgent(run);
     const { isFresh } = await claimWorkspace(run);
-    const plan = { checkout: isFresh, setup: request.setup !== undefined || hasGate(run, isFresh) };
+    const hasScripts = (request.setup ?? request.warm) !== undefined;
+    const plan = { checkout: isFresh, setup: hasScripts || hasGate(run, isFresh) };
     await run.update((_, own) => (own.plan = plan));
     const { branch, head, base } = record.checkout ?? {};
     host.supervisors.warmUp(run.machine, run.folder);
+    if (isFresh) lookAheadAtOrigin(run);
     run.found({ workspace: run.workspace, ...(!isFresh && { branch, head, base }) });
   },
 };

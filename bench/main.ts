@@ -1,38 +1,39 @@
-// npm run bench [-- NAME…]: measures, prints a table, and exits with 1 if a target is missed.
-import { cpus } from 'node:os';
-import { table } from '../cli/format.ts';
+// npm run bench [-- PART… --repo URL --pr N --chart FILE]: measures, prints a table, and exits with 1 if a target is missed.
+import { writeFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
 import { agents } from './agents.ts';
+import { burst } from './burst.ts';
+import { drawChart } from './chart.ts';
 import { credentials } from './credentials.ts';
 import { durability } from './durability.ts';
+import { idle } from './idle.ts';
 import { launch } from './launch.ts';
-import type { Figure } from './measure.ts';
+import { report, type Figure } from './measure.ts';
 import { remote } from './remote.ts';
 import { startRig } from './rig.ts';
 import { snapshot } from './snapshot.ts';
+import { spare } from './spare.ts';
 
-const BENCHMARKS = { launch, durability, snapshot, credentials, agents, remote };
+const PARTS = { launch, spare, burst, idle, durability, snapshot, credentials, agents, remote };
 
-const names =
-  process.argv.length > 2
-    ? process.argv.slice(2)
-    : Object.keys(BENCHMARKS).filter((name) => name !== 'remote' || process.env.TEST_ENGINES);
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { repo: { type: 'string' }, pr: { type: 'string', default: '1' }, chart: { type: 'string' } },
+});
+const all = Object.keys(PARTS).filter((name) => name !== 'remote' || process.env.TEST_ENGINES);
+const names = positionals.length > 0 ? positionals : values.repo ? ['launch', 'spare', 'burst'] : all;
+if (!names.every((name) => Object.hasOwn(PARTS, name)))
+  throw new Error(`Choose from ${Object.keys(PARTS).join(', ')}.`);
+
 const figures: Figure[] = [];
 for (const name of names) {
-  if (!Object.hasOwn(BENCHMARKS, name)) throw new Error(`Choose from ${Object.keys(BENCHMARKS).join(', ')}.`);
-  const rig = await startRig();
+  console.error(`Measuring ${name}…`);
+  const rig = await startRig(values.repo === undefined ? undefined : { repo: values.repo, pr: Number(values.pr) });
   try {
-    figures.push(...(await BENCHMARKS[name as keyof typeof BENCHMARKS](rig)));
+    figures.push(...(await PARTS[name as keyof typeof PARTS](rig)));
   } finally {
     await rig.close();
   }
 }
-
-console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}`);
-const rows = figures.map(({ name, value, target = '', isMet }) => [
-  name,
-  value,
-  target,
-  isMet === false ? 'MISSED' : '',
-]);
-console.log(table(rows).join('\n'));
-if (figures.some(({ isMet }) => isMet === false)) process.exitCode = 1;
+report(figures);
+if (values.chart) writeFileSync(values.chart, drawChart(figures.flatMap(({ bar }) => bar ?? [])));

@@ -1,8 +1,21 @@
+import { readFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { table } from '../cli/format.ts';
+
+export interface Bar {
+  group: string;
+  title: string;
+  ms: number;
+  isOurs: boolean;
+}
+
 export interface Figure {
   name: string;
   value: string;
   target?: string;
   isMet?: boolean;
+  /** Its place in the chart. */
+  bar?: Bar;
 }
 
 export function median(samples: number[]): number {
@@ -37,4 +50,36 @@ export async function inTurns<Way extends string>(rounds: number, ways: Record<W
 export function atMost(name: string, value: number, limit: number, unit: string): Figure {
   const shown = unit === '×' ? value.toFixed(2) : value.toFixed(unit === 's' ? 1 : 0);
   return { name, value: `${shown} ${unit}`, target: `at most ${limit} ${unit}`, isMet: value <= limit };
+}
+
+export function atLeast(name: string, value: number, limit: number, unit: string): Figure {
+  return { ...atMost(name, value, limit, unit), target: `at least ${limit} ${unit}`, isMet: value >= limit };
+}
+
+/** A process's proportional set size, in MB. Linux only. */
+export function memoryOf(pid: number | string): number {
+  return (Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]) * 1024) / 1e6;
+}
+
+/** The processor time that a process has had. Linux only. */
+export function cpuMs(pid: number): number {
+  const [user = NaN, system = NaN] = readFileSync(`/proc/${pid}/stat`, 'utf8')
+    .replace(/.*\) /s, '')
+    .split(' ')
+    .slice(11)
+    .map(Number);
+  return (user + system) * 10;
+}
+
+/** Prints the figures, and makes the exit status 1 if a target is missed. */
+export function report(figures: Figure[]): void {
+  console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}`);
+  const rows = figures.map(({ name, value, target = '', isMet }) => [
+    name,
+    value,
+    target,
+    isMet === false ? 'MISSED' : '',
+  ]);
+  console.log(table(rows).join('\n'));
+  if (figures.some(({ isMet }) => isMet === false)) process.exitCode = 1;
 }

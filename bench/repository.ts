@@ -1,6 +1,14 @@
 import { createHash } from 'node:crypto';
 import { emptyRemote, gitWith } from '../test/support/git.ts';
 
+/** A repository that the forge serves, and the pull request to check out. */
+export interface Subject {
+  name: string;
+  url: string;
+  path: string;
+  pr: number;
+}
+
 /** A repository with `main`, and pull request 1 on top of it. The same sizes give the same content. */
 export function generateRepository(path: string, files: number, commits: number): void {
   const remote = emptyRemote(path);

@@ -1,22 +1,31 @@
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
-import { connect } from '../dist/client/index.js';
+import { repoName } from '../contract/repo.ts';
+import { connect, type LaunchRequest } from '../dist/client/index.js';
 import { startForge } from '../test/support/forge.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { startGithub } from '../test/support/github.ts';
+import { memoryOf } from './measure.ts';
+import { generateRepository, type Subject } from './repository.ts';
+
+/** An agent whose first instruction prints the time. */
+export const CLOCK = ['date', '+%s%3N'];
 
 export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 /** The embedded stack as a user has it, in a folder of its own, and a forge on loopback. */
-export async function startRig() {
+export async function startRig(real?: { repo: string; pr: number }) {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const github = await startGithub(join(root, 'github'));
   const scripted = { command: ['sh', '-c', 'eval "$SCRIPT"'], format: 'claude', acp: [], interactive: [] };
   const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted } };
   writeFiles(root, { 'home/config.yaml': JSON.stringify(config) });
-  const env = { ...process.env, SLIPWAY_HOME: join(root, 'home'), TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '' };
+  // Extra certificates, which nothing here needs, would triple each start-up of Node.
+  const unset = { TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '', NODE_EXTRA_CA_CERTS: undefined };
+  const env = { ...process.env, ...unset, SLIPWAY_HOME: join(root, 'home') };
   const cli = (...args: string[]) =>
     execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });
   const [slipway, forge] = [await connect({ env }), await startForge(root)];
@@ -31,9 +40,27 @@ export async function startRig() {
     /** The proportional set size of the worker and its command runner together, in MB. Linux only. */
     async workerMemory() {
       const runner = (await execa`pgrep -P ${workerPid()} -f runner-process`).stdout;
-      const sizeOf = (pid: string | number) =>
-        Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]);
-      return ((sizeOf(workerPid()) + sizeOf(runner)) * 1024) / 1e6;
+      return memoryOf(workerPid()) + memoryOf(runner);
+    },
+    /** The repository that was named, or else the first `count` generated ones, each ten times the one before. */
+    async subjects(count = 2): Promise<Subject[]> {
+      const at = (name: string) => ({ path: join(root, `bench/${name}.git`), url: `${forge.url}/bench/${name}.git` });
+      if (real) {
+        await execa`git clone --quiet --mirror --no-local ${real.repo} ${at('real').path}`;
+        return [{ ...at('real'), name: `${repoName(real.repo)}, pull request ${real.pr}`, pr: real.pr }];
+      }
+      return [1000, 10_000].slice(0, count).map((files) => {
+        generateRepository(at(String(files)).path, files, files * 1.5);
+        const name = `${files.toLocaleString('en')} files, ${(files * 1.5).toLocaleString('en')} commits`;
+        return { ...at(String(files)), name, pr: 1 };
+      });
+    },
+    /** The milliseconds from the SDK's `launch` call to the agent's first instruction. It waits for the launch's end. */
+    async untilAgent(request: Omit<LaunchRequest, 'agent'>): Promise<number> {
+      const start = Date.now();
+      const launch = await slipway.launch({ ...request, keep: 'never', agent: { command: CLOCK } });
+      await launch.result();
+      return Number(await text(launch.logs())) - start;
     },
     async close() {
       await slipway.close();

@@ -34,6 +34,8 @@ export function describeResult(result: Result, paint: Paint): string {
   const { id, state, repo, pr, branch, head, base, host, workspace, agent, snapshot, labels, ui, failure, warnings } =
     result;
   const rows = Object.entries({
+    waiting: result.waiting,
+    'superseded by': result.supersededBy,
     repo: repo && (pr === undefined ? repo : `${repo} #${pr}`),
     branch,
     head,

@@ -1,4 +1,4 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { packageVersion } from '../system/package.ts';
 import type { Context } from './context.ts';
 import { addRequestFlags, collect } from './request-flags.ts';
@@ -32,14 +32,22 @@ export function createProgram(context: Context): Command {
   addRequestFlags(
     add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')),
   );
+  addRequestFlags(
+    add('warm', 'make spare workspaces for launches like this one', () => import('./commands/warm.ts')).option(
+      '--count <count>',
+      "how many are to wait on each host (default: the worker's spares.count)",
+      count,
+    ),
+  );
   add('wait <ids...>', 'wait until launches have ended', () => import('./commands/wait.ts'));
   add('status <id>', 'show a launch', () => import('./commands/status.ts'));
-  add('list', 'list the launches', () => import('./commands/list.ts')).option(
-    '--limit <count>',
-    'the most to list',
-    count,
-    50,
-  );
+  add('list', 'list the launches, the latest first', () => import('./commands/list.ts'))
+    .option('--state <state>', 'only preparing, running, completed, failed or stopped ones')
+    .option('--repo <repo>', 'only those of this repository')
+    .option('--owner <name>', 'only those of this owner')
+    .option('--label <name=value>', 'only those with this label', collect)
+    .option('--limit <count>', 'the most to list', count, 50)
+    .option('--after <cursor>', 'go on from the page before');
   add('logs <id>', 'print what the scripts and the agent printed', () => import('./commands/logs.ts'))
     .option('-f, --follow', 'go on until the launch has ended')
     .option('--raw', "a named agent's events as it printed them");
@@ -86,7 +94,9 @@ export function createProgram(context: Context): Command {
     '--query <query>',
     "replay the server's histories that match this Temporal list query",
   );
-  add('worker', 'run a worker in the foreground', () => import('./commands/worker.ts'));
+  add('worker', 'run a worker in the foreground', () => import('./commands/worker.ts')).addOption(
+    new Option('--log-format <format>', 'default: text on a terminal, else json').choices(['text', 'json']),
+  );
   add('up', 'start the embedded Temporal server, its UI and a worker', () => import('./commands/up.ts')).option(
     '--restart',
     'restart them, with this environment; running agents go on',

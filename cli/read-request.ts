@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { invalidRequest } from '../contract/failure.ts';
 import { isBlank } from '../contract/parse.ts';
-import { parseChanges, parseRequest } from '../contract/parse-request.ts';
+import { parseChanges, parseRecipe, parseRequest } from '../contract/parse-request.ts';
 import { isRelativePath } from '../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { overlay } from '../contract/resume.ts';
@@ -14,8 +14,15 @@ import { readRequestFile, readTextFile } from './read-file.ts';
 import type { RequestFlags } from './request-flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
-  const given = await gather(context, flags);
-  return parseRequest(isBlank(given.repo) ? { ...given, repo: enclosingCheckout() } : given);
+  return parseRequest(withRepo(await gather(context, flags)));
+}
+
+export async function readRecipe(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
+  return parseRecipe(withRepo(await gather(context, flags)));
+}
+
+function withRepo(given: Record<string, unknown>): Record<string, unknown> {
+  return isBlank(given.repo) ? { ...given, repo: enclosingCheckout() } : given;
 }
 
 export async function readChanges(context: Context, flags: RequestFlags): Promise<RequestChanges> {
@@ -37,7 +44,7 @@ async function gather({ command }: Context, flags: RequestFlags): Promise<Record
     continue: goesOn,
     ...rest
   } = flags;
-  const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, ...same } = rest;
+  const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...same } = rest;
   delete same.json;
   for (const field of ['repo', 'pr', 'branch', 'expectSha', 'agent', 'prompt'] as const) {
     // As from an unset variable. Taken as absent, it would launch on something else.
@@ -57,6 +64,7 @@ async function gather({ command }: Context, flags: RequestFlags): Promise<Record
     env: pairs('env', env),
     labels: pairs('labels', label),
     timeouts: defined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
+    warm: defined({ script: warm, keyFiles: keyFile }),
     secrets: secret,
     outputs: output,
   });
@@ -73,7 +81,7 @@ async function readPrompt(path: string, { prompt, file }: RequestFlags): Promise
   return text;
 }
 
-function absolute(repo: string): string {
+export function absolute(repo: string): string {
   if (repo === '' || !isRelativePath(repo)) return repo;
   const path = resolve(repo.replace(/^~(?=\/|$)/, homedir()));
   // As for git, a folder inside a checkout stands for it.

@@ -11,10 +11,13 @@ export interface RequestFlags {
   submodules?: boolean;
   lfs?: boolean;
   prepare?: string;
+  warm?: string;
+  keyFile?: string[];
   setup?: string;
   cleanup?: string;
   executor?: string;
   credentials?: string;
+  group?: string;
   owner?: string;
   keep?: string;
   env?: string[];
@@ -40,9 +43,6 @@ export interface RequestFlags {
   output?: string[];
   json?: boolean;
 }
-
-/** Known, so that the request's own check can say that this version lacks them. */
-const RESERVED = ['--group <name>'];
 
 export function addRequestFlags(command: Command): void {
   command
@@ -73,6 +73,8 @@ export function addRequestFlags(command: Command): void {
     .option('--lfs', 'fetch Git LFS files (the default)')
     .option('--no-lfs', 'leave Git LFS files as pointers')
     .option('--prepare <script>', 'a shell script that replaces the built-in clone')
+    .option('--warm <script>', 'the slow part of setup, which a spare workspace has run already')
+    .option('--key-file <path>', "run the warm script again where this differs from the spare's", collect)
     .option('--setup <script>', 'a shell script to run before the agent')
     .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
     .option('--executor <name>', 'where to run: local (the default), worktree, or a profile of the worker')
@@ -83,6 +85,7 @@ export function addRequestFlags(command: Command): void {
     .option('--output <path>', "carry this file's text back in the result", collect)
     .option('--credentials <mode>', 'managed (the default where the worker has a source for the host) or inherit')
     .option('--secret <name>', "pass on this variable of the worker's, if its configuration allows it", collect)
+    .option('--group <name>', 'once its head is verified, stop the older launches of this group')
     .option('--owner <name>', 'whose gateway token may open its terminals')
     .option('--keep <when>', 'when the workspace stays: worked (the default), always or never')
     .option('--env <name=value>', 'set a variable; it is visible in history', collect)
@@ -90,7 +93,6 @@ export function addRequestFlags(command: Command): void {
     .option('--ref-timeout <duration>', 'wait this long for the ref to exist and match (default: 0s)')
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
     .option('--timeout <duration>', "the agent's deadline (default: none)");
-  for (const flags of RESERVED) command.addOption(command.createOption(flags).hideHelp());
 }
 
 export function collect(value: string, earlier: string[] | undefined): string[] {

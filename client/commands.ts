@@ -51,16 +51,19 @@ export async function execIn(
 export async function spawnIn(session: Session, id: string, { signal: own, ...given }: SpawnOptions): Promise<Spawned> {
   const call = parseCommandCall(given);
   const signal = AbortSignal.any([session.signal, ...(own ? [own] : [])]);
-  const stream = await dial(session, `/launches/${parseId(id)}/exec`, signal);
+  const stream = await dial(session, parseId(id), signal);
   send(stream, call);
   return attend(stream, signal);
 }
 
-async function dial(session: Session, path: string, signal: AbortSignal): Promise<Duplex> {
+async function dial(session: Session, id: string, signal: AbortSignal): Promise<Duplex> {
   signal.throwIfAborted();
-  const { url, headers } = await findGateway(session);
+  const { url, headers } = await findGateway(session, id);
   const { WebSocket, createWebSocketStream } = await import('ws');
-  const socket = new WebSocket(url.replace(/^http/, 'ws') + path, { headers, perMessageDeflate: false });
+  const socket = new WebSocket(`${url.replace(/^http/, 'ws')}/launches/${id}/exec`, {
+    headers,
+    perMessageDeflate: false,
+  });
   const stream = createWebSocketStream(socket).on('error', () => undefined);
   const refusal = once(socket, 'unexpected-response', { signal }).then(async ([, response]) => {
     throw await refusalIn(response as IncomingMessage, url);

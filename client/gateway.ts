@@ -1,23 +1,49 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
+import { hostname } from 'node:os';
 import { json } from 'node:stream/consumers';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
+import { isLoopback, isSafeForTokens } from '../contract/forge.ts';
+import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
 import { readText } from '../system/files.ts';
 import { ifRunning, readWorkerState } from '../system/services.ts';
-import type { Session } from './session.ts';
+import { findLaunch } from './find.ts';
+import { listHosts } from './hosts.ts';
+import { guarded, type Session } from './session.ts';
 
-/** The gateway's address is looked up each time, since a restarted worker takes another port. */
-export async function findGateway({ gateway, home }: Session) {
-  const url = gateway.url ?? ifRunning(await readWorkerState(home))?.gateway;
+/** The gateway of the launch's host. It is looked up each time, since a restarted worker may take another port. */
+export async function findGateway(session: Session, id?: string) {
+  const { gateway, home } = session;
+  const url = gateway.url ?? (await gatewayElsewhere(session, id)) ?? ifRunning(await readWorkerState(home))?.gateway;
   if (url === undefined) throw gatewayUnavailable(`No worker is running in ${home.root}.`);
+  if (!isSafeForTokens(url)) throw gatewayUnavailable(`${url} is neither https nor on loopback, so it gets no token.`);
   const token = gateway.token ?? (await readText(home.gatewayToken))?.trim() ?? '';
   return { url: url.replace(/\/$/, ''), headers: { authorization: `Bearer ${token}` } };
 }
 
-export async function askGateway(session: Session, path: string, signal = session.signal): Promise<IncomingMessage> {
-  const { url, headers } = await findGateway(session);
+/** Undefined for a launch of this client's own home, and for one that no host has. */
+async function gatewayElsewhere(session: Session, id: string | undefined): Promise<string | undefined> {
+  if (id === undefined || existsSync(session.home.launch(id))) return undefined;
+  const { host: name = '', hostId } = (await guarded(() => findLaunch(session, id)))?.result ?? {};
+  if (hostId === undefined || (await isOwnHost(session, hostId))) return undefined;
+  const card = (await guarded(() => listHosts(session.client, session.taskQueue))).find((it) => it.hostId === hostId);
+  if (!card) throw gatewayUnavailable(`The launch is on ${name}, where no worker is running.`);
+  if (isLoopback(new URL(card.gateway).hostname) && card.name !== hostname())
+    throw gatewayUnavailable(`The launch is on ${name}, whose gateway is on its loopback only.`);
+  return card.gateway;
+}
+
+export async function isOwnHost({ home }: Session, hostId: string | undefined): Promise<boolean> {
+  return (await readText(home.hostId))?.trim() === hostId;
+}
+
+/** Asks the gateway about a launch, or with no id about its host. */
+export async function askGateway(session: Session, id: string | undefined, route: string, signal = session.signal) {
+  const path = id === undefined ? `/${route}` : `/launches/${parseId(id)}/${route}`;
+  const { url, headers } = await findGateway(session, id);
   let response;
   try {
     const request = (url.startsWith('https:') ? https : http).get(url + path, { headers, agent: false, signal });
@@ -43,6 +69,6 @@ export function noAnswer(url: string, error: unknown): LaunchFailure {
 
 export function gatewayUnavailable(message: string): LaunchFailure {
   return new LaunchFailure('GATEWAY_UNAVAILABLE', message, {
-    hint: "Run this with the worker's SLIPWAY_HOME, or set SLIPWAY_GATEWAY_URL and SLIPWAY_GATEWAY_TOKEN.",
+    hint: "Run this with the worker's SLIPWAY_HOME. From elsewhere, the worker needs `gateway.host` and `gateway.tls`, and you SLIPWAY_GATEWAY_TOKEN.",
   });
 }

@@ -1,11 +1,11 @@
 // slipway: the SDK for orchestrators.
-import type { Collected, GcOptions } from '../contract/operations.ts';
+import type { Listed, ListOptions } from '../contract/list.ts';
+import type { Collected, GcOptions, Warmed, WarmOptions } from '../contract/operations.ts';
 import { parseRequest } from '../contract/parse-request.ts';
-import type { LaunchRequest } from '../contract/request.ts';
-import type { Result } from '../contract/result.ts';
+import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
+import { collectGarbage, warmHosts } from './every-host.ts';
 import { launchHandle, type Launch } from './launch.ts';
-import { listLaunches, type ListOptions } from './list.ts';
-import { collectGarbage } from './operations.ts';
+import { listLaunches } from './list.ts';
 import { guarded, openSession, type ConnectOptions, type Session } from './session.ts';
 import { startLaunch } from './start.ts';
 import { requireWorker } from './workers.ts';
@@ -22,17 +22,20 @@ export type {
   PushOptions,
   Removed,
   RemoveOptions,
+  Warmed,
+  WarmOptions,
 } from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
 export type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 export type { AgentResult, Failure, Result, Snapshot } from '../contract/result.ts';
 export type { StepName } from '../contract/steps.ts';
 export type { ExecOptions, Executed, Spawned, SpawnOptions } from './commands.ts';
+export { encryptionCodec } from './encryption.ts';
 export type { DiffOptions } from './launch.ts';
 export type { LogOptions } from './logs.ts';
 export type { Progress } from './progress.ts';
 export type { Pending } from './workers.ts';
-export type { ConnectOptions, Launch, ListOptions };
+export type { ConnectOptions, Launch, Listed, ListOptions };
 
 export interface StartOptions {
   /** Reject with `NO_WORKER`, and start nothing, when no worker is up. Default: false, and the launch waits for one. */
@@ -46,8 +49,11 @@ export interface Slipway {
   start(request: LaunchRequest, options?: StartOptions): Promise<Launch>;
   /** A handle on a launch. An unknown id shows at its first call, as `LAUNCH_NOT_FOUND`. */
   get(id: string): Launch;
-  list(options?: ListOptions): Promise<Result[]>;
-  /** Removes a host's old launches, and leaves alone, with the reason, what runs or holds work of its own. */
+  /** A page of launches, the latest first. */
+  list(options?: ListOptions): Promise<Listed[]>;
+  /** Makes spare workspaces on every host, for launches like `request`, and resolves once they are ready. */
+  warm(request: RequestChanges, options?: WarmOptions): Promise<Warmed[]>;
+  /** Removes every host's old launches, and leaves alone, with the reason, what runs or holds work of its own. */
   gc(options?: GcOptions): Promise<Collected>;
   /** Ends this client's waits. Launches go on. */
   close(): Promise<void>;
@@ -75,6 +81,7 @@ function slipwayOn(session: Session): Slipway {
     },
     get: (id) => launchHandle(session, id),
     list: (options = {}) => guarded(() => listLaunches(session, options)),
+    warm: (request, options = {}) => guarded(() => warmHosts(session, request, options)),
     gc: (options = {}) => guarded(() => collectGarbage(session, options)),
     close: () => session.close(),
   };

@@ -143,7 +143,7 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
       }),
     diff: (options) => text(launch.diffBytes(options)),
     async *diffBytes({ stat = false } = {}) {
-      const response = await askGateway(session, `/launches/${parseId(id)}/diff?stat=${String(stat)}`);
+      const response = await askGateway(session, id, `diff?stat=${String(stat)}`);
       try {
         yield* response;
       } catch (error) {
@@ -173,7 +173,7 @@ async function awaitAgentStart(session: Session, run: RunRef): Promise<Result> {
 async function withHostsWord(session: Session, { id, runId, result, wasCutOff }: RunView): Promise<Result> {
   if (!wasCutOff) return result;
   try {
-    const hosts = (await json(await askGateway(session, `/launches/${id}/result?runId=${runId}`))) as Result;
+    const hosts = (await json(await askGateway(session, id, `result?runId=${runId}`))) as Result;
     const warnings = [...new Set([...result.warnings, ...hosts.warnings])];
     return { ...hosts, state: result.state, failure: undefined, steps: result.steps, ui: result.ui, warnings };
   } catch {

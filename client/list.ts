@@ -1,30 +1,71 @@
+import type { WorkflowExecutionInfo } from '@temporalio/client';
+import { isMatch, memoSchema, parseListOptions, type Listed, type ListOptions } from '../contract/list.ts';
 import type { Result } from '../contract/result.ts';
 import { findLaunch, RUN_TYPES } from './find.ts';
 import type { Session } from './session.ts';
 
-export interface ListOptions {
-  /** The most launches to return. Default: 50. */
-  limit?: number;
-}
-
 const AT_ONCE = 10;
 
-/** The launches of this task queue: those that still run, and then the rest, the latest first. */
-export async function listLaunches(session: Session, { limit = 50 }: ListOptions): Promise<Result[]> {
-  const query = `WorkflowType IN (${RUN_TYPES.map((type) => `'${type}'`).join(', ')})`;
-  const seen = new Set<string>();
-  const results: Result[] = [];
-  const batch: string[] = [];
-  const readBatch = async () => {
-    const found = await Promise.all(batch.splice(0).map((id) => findLaunch(session, id)));
-    results.push(...found.flatMap((view) => view?.result ?? []));
+/** The statuses that the workflow of a launch in each state can have. */
+const STATUSES: Record<Result['state'], string[]> = {
+  preparing: ['Running'],
+  running: ['Running'],
+  completed: ['Completed'],
+  failed: ['Failed'],
+  stopped: ['Canceled', 'Terminated', 'TimedOut', 'Completed'],
+};
+
+/** The launches of this task queue, by the start of their latest run, the latest first. It needs no search attribute. */
+export async function listLaunches(session: Session, given: ListOptions): Promise<Listed[]> {
+  const { limit = 50, after, ...filter } = parseListOptions(given);
+  const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
+  // Nothing of the caller's is in the query but a number: the rest is compared here.
+  const query = [
+    anyOf('WorkflowType', RUN_TYPES),
+    ...(filter.state ? [anyOf('ExecutionStatus', STATUSES[filter.state])] : []),
+    ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
+  ].join(' AND ');
+
+  const listed: Listed[] = [];
+  const batch: WorkflowExecutionInfo[] = [];
+  const read = async (execution: WorkflowExecutionInfo): Promise<Listed[]> => {
+    const view = await findLaunch(session, execution.workflowId);
+    const isListed = view?.runId === execution.runId && isMatch(view.result, filter);
+    return isListed ? [{ ...view.result, cursor: cursorOf(execution) }] : [];
   };
-  for await (const { workflowId, taskQueue } of session.client.workflow.list({ query })) {
-    if (taskQueue !== session.taskQueue || seen.has(workflowId)) continue;
-    seen.add(workflowId);
-    if (batch.push(workflowId) >= Math.min(AT_ONCE, limit - results.length)) await readBatch();
-    if (results.length >= limit) break;
+  const readBatch = async () => listed.push(...(await Promise.all(batch.splice(0).map(read))).flat());
+
+  for await (const execution of latestFirst(session.client.workflow.list({ query }))) {
+    if (execution.taskQueue !== session.taskQueue || (after !== undefined && cursorOf(execution) >= after)) continue;
+    // The memo spares reading the history of most that do not match.
+    const { data: noted } = memoSchema.safeParse(execution.memo?.slipway);
+    if (noted && !isMatch(noted, { ...filter, state: undefined })) continue;
+    if (batch.push(execution) >= Math.min(AT_ONCE, limit - listed.length)) await readBatch();
+    if (listed.length >= limit) break;
   }
   await readBatch();
-  return results.slice(0, limit);
+  return listed.slice(0, limit);
+}
+
+function cursorOf({ startTime, runId }: WorkflowExecutionInfo): string {
+  return `${startTime.getTime()}-${runId}`;
+}
+
+/**
+ * Temporal lists those that run first, and the rest by their end, so a launch that ends would move between pages. No
+ * run starts after its end, so one that started after the end at hand has no later one still to come.
+ */
+async function* latestFirst(byEnd: AsyncIterable<WorkflowExecutionInfo>): AsyncGenerator<WorkflowExecutionInfo> {
+  const held: WorkflowExecutionInfo[] = [];
+  const seen = new Set<string>();
+  for await (const execution of byEnd) {
+    if (seen.has(execution.runId)) continue;
+    seen.add(execution.runId);
+    const cursor = cursorOf(execution);
+    held.splice(held.findLastIndex((it) => cursorOf(it) > cursor) + 1, 0, execution);
+    const { closeTime } = execution;
+    const unsure = closeTime ? held.findIndex(({ startTime }) => startTime <= closeTime) : 0;
+    yield* held.splice(0, unsure);
+  }
+  yield* held;
 }

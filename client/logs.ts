@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import { parseId } from '../contract/parse-request.ts';
 import { OFFSET_HEADER, type LogEntry, type StoredEntry } from '../contract/log.ts';
 import { hasEnded } from '../contract/steps.ts';
-import { readText } from '../system/files.ts';
 import { findLaunch } from './find.ts';
-import { askGateway, gatewayUnavailable } from './gateway.ts';
+import { askGateway, gatewayUnavailable, isOwnHost } from './gateway.ts';
 import { views } from './progress.ts';
 import type { Session } from './session.ts';
 
@@ -34,8 +32,8 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
   for (;;) {
     try {
       const query = Object.entries({ follow, run, offset }).filter(([, value]) => value !== undefined);
-      const path = `/launches/${parseId(id)}/log?${query.map((pair) => pair.join('=')).join('&')}`;
-      const response = await askGateway(session, path, signal);
+      const route = `log?${query.map((pair) => pair.join('=')).join('&')}`;
+      const response = await askGateway(session, id, route, signal);
       isAway = false;
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
@@ -59,7 +57,7 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
 
 async function isExpectedBack(session: Session, id: string): Promise<boolean> {
   const result = (await findLaunch(session, id))?.result;
-  const isHere = !session.gateway.url && (await readText(session.home.hostId))?.trim() === result?.hostId;
+  const isHere = !session.gateway.url && (await isOwnHost(session, result?.hostId));
   return result !== undefined && isHere && !hasEnded(result);
 }
 

@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
-import { LaunchFailure, launchNotFound, launchRunning, messageOf } from '../contract/failure.ts';
+import { invalidRequest, LaunchFailure, launchNotFound, launchRunning, messageOf } from '../contract/failure.ts';
 import * as operations from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import { findLaunch } from './find.ts';
+import { isOwnHost } from './gateway.ts';
 import { decodeFailure, eventPages, firstPayload, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 import { startUnder } from './start.ts';
@@ -17,9 +18,15 @@ export async function applyLaunch(
   id: string,
   given: operations.ApplyOptions,
 ): Promise<operations.Applied> {
-  const into = given.into ? resolve(given.into) : undefined;
-  const options = operations.parseApplyOptions({ current: enclosingCheckout(), ...given, into });
+  const here = { current: enclosingCheckout(), ...given, into: given.into ? resolve(given.into) : undefined };
+  let options = operations.parseApplyOptions(here);
   const { host } = await findEnded(session, id);
+  // The caller's folders mean nothing on another machine, or worse, something else.
+  if (host.length > 0 && !(await isOwnHost(session, host[0]))) {
+    const hint = `Name a checkout there, with --into. \`slipway diff ${id} | git apply\` takes the work here instead.`;
+    if (!given.into) throw invalidRequest('into', 'is required, since the launch is on another host.', hint);
+    options = operations.parseApplyOptions(given);
+  }
   return operate(session, `${id}/apply/${randomUUID()}`, 'apply', [id, options, ...host]);
 }
 
@@ -45,10 +52,6 @@ export async function removeLaunch(
   return { ...removed, removed: true };
 }
 
-export function collectGarbage(session: Session, given: operations.GcOptions): Promise<operations.Collected> {
-  return operate(session, `gc/${randomUUID()}`, 'gc', [operations.parseGcOptions(given)]);
-}
-
 /** Temporal may have forgotten a launch that a host still has, so an unknown one is no error yet. */
 async function findEnded(session: Session, id: string) {
   const result = (await findLaunch(session, parseId(id)))?.result;
@@ -65,8 +68,8 @@ async function operate<T>(session: Session, workflowId: string, type: string, ar
   return (await awaitClose(session, run)) as T;
 }
 
-async function awaitClose(session: Session, run: RunRef): Promise<unknown> {
-  for await (const events of eventPages(session, run, true)) {
+export async function awaitClose(session: Session, run: RunRef, signal?: AbortSignal): Promise<unknown> {
+  for await (const events of eventPages(session, run, true, signal)) {
     const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } =
       events.at(-1) ?? {};
     if (completed) return firstPayload(session, completed.result);

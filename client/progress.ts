@@ -72,14 +72,14 @@ async function closing(session: Session, result: Result, event: HistoryEvent): P
     return { step: undefined, result: detail ?? { ...result, state: 'failed', failure } };
   }
   if (event.workflowExecutionCanceledEventAttributes)
-    return { step: undefined, result: { ...result, state: 'stopped' } };
+    return { step: undefined, result: { ...result, waiting: undefined, state: 'stopped' } };
 
   const how = event.workflowExecutionTerminatedEventAttributes
     ? 'was terminated'
     : event.workflowExecutionTimedOutEventAttributes && 'timed out';
   if (!how) return {};
   const warnings = [...result.warnings, `The workflow ${how}, so its host stops the launch by itself.`];
-  return { step: undefined, wasCutOff: true, result: { ...result, state: 'stopped', warnings } };
+  return { step: undefined, wasCutOff: true, result: { ...result, waiting: undefined, state: 'stopped', warnings } };
 }
 
 async function detailOf(session: Session, failure: Parameters<typeof decodeFailure>[1]): Promise<unknown> {

@@ -2,6 +2,7 @@ import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
 import { LaunchFailure } from '../contract/failure.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { ensureStack } from './embedded.ts';
+import { encryptionCodec, encryptionKeys } from './encryption.ts';
 import { findTarget, taskQueueOf, unreachable, usesEmbeddedStack } from './target.ts';
 
 export interface ConnectOptions {
@@ -64,6 +65,7 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
 async function dial(env: Environment, home: Home, notify: Session['notify']) {
   if (usesEmbeddedStack(env)) await ensureStack(env, home, notify);
   const target = await findTarget(env, home);
+  const dataConverter = { payloadCodecs: [encryptionCodec(encryptionKeys(env))] };
   const connection = Connection.lazy({ ...target.connection, connectTimeout: 3000, channelArgs: RECONNECT });
   try {
     await connection.ensureConnected();
@@ -71,7 +73,7 @@ async function dial(env: Environment, home: Home, notify: Session['notify']) {
     await connection.close();
     throw unreachable(target, error);
   }
-  return { client: new Client({ connection, namespace: target.namespace }), ui: target.ui };
+  return { client: new Client({ connection, namespace: target.namespace, dataConverter }), ui: target.ui };
 }
 
 /** gRPC's CANCELLED, UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE. */

@@ -6,7 +6,7 @@ import { repoName } from '../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { isSameRequest } from '../contract/same-request.ts';
 import { hasEnded } from '../contract/steps.ts';
-import { launchSummary } from '../contract/summary.ts';
+import { launchMemo, launchSummary } from '../contract/summary.ts';
 import { findLaunch, latestExecution, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
 import type { Session } from './session.ts';
@@ -17,7 +17,7 @@ export type Started = RunRef & { isNew: boolean };
 export async function startLaunch(session: Session, given: LaunchRequest): Promise<Started> {
   const request = { id: generateId(given), ...given };
   const { id } = request;
-  const options = { args: [request], staticSummary: launchSummary(request) };
+  const options = { args: [request], staticSummary: launchSummary(request), memo: launchMemo(request) };
   const first = await startUnder(session, id, 'launch', { ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
   const run = first ?? (await findSame(session, request)) ?? (await startUnder(session, id, 'launch', options));
   // Two callers can find a freed id at once. The one that lost the race looks again.

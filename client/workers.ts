@@ -2,10 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure } from '../contract/failure.ts';
 import { quoted } from '../contract/text.ts';
 import { eventPages, firstPayload, type RunRef } from './history.ts';
+import { ageOf, listPollers } from './hosts.ts';
 import type { Session } from './session.ts';
 
-/** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
-const STALE_POLLER_MS = 90_000;
 const WORKER_WAIT_MS = 3000;
 const FIRST_TASK_WAIT_MS = 15_000;
 const SCHEDULED = 1;
@@ -20,18 +19,10 @@ export interface Pending {
   unattendedMs: number;
 }
 
-export async function countWorkers({ client, taskQueue }: Session): Promise<number> {
-  const { pollers } = await client.workflowService.describeTaskQueue({
-    namespace: client.options.namespace,
-    taskQueue: { name: taskQueue },
-  });
-  return pollers.filter(({ lastAccessTime }) => ageOf(lastAccessTime) < STALE_POLLER_MS).length;
-}
-
 /** For calls that wait for an answer, which without a worker would never come. */
 export async function requireWorker(session: Session): Promise<void> {
   const deadline = Date.now() + WORKER_WAIT_MS;
-  while ((await countWorkers(session)) === 0) {
+  while ((await listPollers(session.client, session.taskQueue)).length === 0) {
     if (Date.now() > deadline) throw noWorker(session, 'Nothing was started.');
     await sleep(50);
   }
@@ -46,7 +37,9 @@ function noWorker({ taskQueue }: Session, consequence: string): LaunchFailure {
 export async function readPending(session: Session, { id, runId }: RunRef): Promise<Pending> {
   const { raw } = await session.client.workflow.getHandle(id, runId).describe();
   const activity = raw.pendingActivities?.at(-1);
-  const waiting = [raw.pendingWorkflowTask, activity].filter((task) => Number(task?.state) === SCHEDULED);
+  // A launch that stands in line waits for room, and not for a worker.
+  const step = activity?.activityType?.name === 'pickHost' ? undefined : activity;
+  const waiting = [raw.pendingWorkflowTask, step].filter((task) => Number(task?.state) === SCHEDULED);
   const progress = await firstPayload(session, activity?.heartbeatDetails);
   return {
     progress: typeof progress === 'string' ? progress : undefined,
@@ -87,8 +80,4 @@ export async function requireTaken(session: Session, run: RunRef): Promise<void>
   });
   if (!isTaken)
     throw noWorker(session, `${run.id} is queued, and goes on when one returns; \`slipway stop ${run.id}\` drops it.`);
-}
-
-function ageOf(time: { seconds?: unknown } | null | undefined): number {
-  return time ? Date.now() - Number(time.seconds) * 1000 : 0;
 }

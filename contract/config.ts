@@ -2,13 +2,17 @@ import { z } from 'zod';
 import { definitionSchema } from './agent-definition.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
-import { isSafeForTokens } from './forge.ts';
+import { isLoopback, isSafeForTokens } from './forge.ts';
 import { parse } from './parse.ts';
 import { profileName, profileSchema } from './profile.ts';
 import { durationSchema, variableName } from './request.ts';
+import { SIZE } from './size.ts';
 
 const period = (byDefault: string) =>
   durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(byDefault);
+
+const size = (byDefault: string) =>
+  z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').default(byDefault);
 
 const file = z.string().regex(/^\//, 'must be an absolute path.');
 
@@ -55,15 +59,39 @@ const ownerSchema = z
   .strictObject({ tokenEnv: variableName.optional(), tokenFile: file.optional() })
   .refine(...oneOf('tokenEnv', 'tokenFile'));
 
+const gatewaySchema = z
+  .strictObject({
+    host: z.string().default('127.0.0.1'),
+    port: z.int().min(0).max(65535).default(0),
+    /** Where clients reach it. */
+    url: z
+      .string()
+      .max(200)
+      .refine((url) => isSafeForTokens(url) && !/\s/.test(url), 'must be an https address, or one on loopback.')
+      .optional(),
+    tls: z.strictObject({ certFile: file, keyFile: file }).optional(),
+  })
+  .refine(({ host, url, tls }) => (tls ?? url) !== undefined || isLoopback(host), {
+    path: ['host'],
+    error: 'is not loopback, so the gateway needs `tls`, or the `url` of a proxy that has it.',
+  });
+
 const configSchema = z.strictObject({
   agents: z.record(z.string(), definitionSchema).default({}),
-  executors: z.record(profileName, profileSchema).default({}),
+  executors: z
+    .record(profileName, profileSchema)
+    // They are part of the worker's identity in Temporal.
+    .refine((profiles) => Object.keys(profiles).join().length <= 500, 'has names of more than 500 characters in all.')
+    .default({}),
   credentials: z.array(sourceSchema).default([]),
   secrets: z.array(variableName).default([]),
   owners: z.record(z.string(), ownerSchema).default({}),
-  gateway: z
-    .strictObject({ host: z.string().default('127.0.0.1'), port: z.int().min(0).max(65535).default(0) })
-    .prefault({}),
+  cache: z.strictObject({ maxSize: size('20GB') }).prefault({}),
+  spares: z.strictObject({ count: z.int().min(0).max(100).default(1), max: z.int().min(0).default(10) }).prefault({}),
+  maxLaunches: z.int().min(0).optional(),
+  minFreeDisk: size('1GB'),
+  gateway: gatewaySchema.prefault({}),
+  monitor: z.strictObject({ host: z.string().default('127.0.0.1'), port: z.int().min(1).max(65535) }).optional(),
   timing: z
     .strictObject({
       heartbeat: period('10s'),
@@ -72,6 +100,7 @@ const configSchema = z.strictObject({
       gitStall: period('10m'),
       stopGrace: period('5s'),
       workerWait: period('1m'),
+      drain: durationSchema.default('5s'),
     })
     .prefault({}),
 });

@@ -43,6 +43,11 @@ export function isSameRepository(one: ForgeRepository, other: ForgeRepository): 
   return urlOf(one).toLowerCase() === urlOf(other).toLowerCase();
 }
 
+/** Whether a host name or an address, with or without a port, is this machine's own. */
+export function isLoopback(host: string): boolean {
+  return host === '::1' || LOOPBACK.test(host);
+}
+
 /** Whether a token that is sent to this address stays out of sight on its way. */
 export function isSafeForTokens(url: string): boolean {
   const { scheme, user, host = '' } = parseAddress(url) ?? {};

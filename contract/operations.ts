@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parse } from './parse.ts';
 import { refuse } from './parse-request.ts';
 import { branchName, durationSchema, text } from './request.ts';
-import type { Snapshot } from './result.ts';
+import type { Failure, Snapshot } from './result.ts';
 
 const path = text.regex(/^\//, "must be an absolute path on the worker's host.");
 
@@ -57,6 +57,12 @@ const gcSchema = z.strictObject({
   snapshots: z.boolean().optional(),
 });
 
+const warmSchema = z.strictObject({
+  /** How many spares are to be waiting on each host. Default: `spares.count` in its configuration. */
+  count: z.int().min(1).max(100).optional(),
+});
+
+export type WarmOptions = z.infer<typeof warmSchema>;
 export type ApplyOptions = z.infer<typeof applySchema>;
 export type PushOptions = z.infer<typeof pushSchema>;
 export type RemoveOptions = z.infer<typeof removeSchema>;
@@ -65,6 +71,7 @@ export type GcOptions = z.infer<typeof gcSchema>;
 export const parseApplyOptions = (input: unknown) => parse(applySchema, input, refuse);
 export const parsePushOptions = (input: unknown) => parse(pushSchema, input, refuse);
 export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, refuse);
+export const parseWarmOptions = (input: unknown) => parse(warmSchema, input, refuse);
 export const parseGcOptions = (input: unknown) => parse(gcSchema, input, refuse);
 
 export interface Applied {
@@ -111,8 +118,18 @@ export interface Collected {
   kept: { id: string; reason: string }[];
   /** The containers and remote folders that were removed, because no launch had a use for them any more. */
   leftovers: { id: string; executor: string }[];
+  /** The ids of the spare workspaces that were removed, because no launch had taken them. */
+  spares: string[];
   /** The refs of the snapshots that were dropped. */
   snapshots: string[];
   /** Whether a list was cut short. Another gc goes on from there. */
   hasMore: boolean;
+}
+
+/** One host's spare workspaces for a request. */
+export interface Warmed {
+  host: string;
+  ready: number;
+  made: number;
+  failure?: Failure;
 }

@@ -10,19 +10,18 @@ import {
   isPullRequest,
   LIMITS,
   requestSchema,
+  scriptOf,
   type LaunchRequest,
   type RequestChanges,
 } from './request.ts';
 
-const SCRIPTS = ['prepare', 'setup', 'cleanup'] as const;
+const SCRIPTS = ['prepare', 'warm', 'setup', 'cleanup'] as const;
 const TRIMMED = ['id', 'repo', 'pr', 'base', 'defaultBranch', 'branch', 'expectSha', 'executor', 'keep', 'owner'];
-
-/** Names that are kept for parts which this version lacks. They are refused, so that none is silently ignored. */
-const RESERVED = ['group'];
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
   agent: AGENT_HINT,
+  warm: 'Write it as { script, keyFiles }.',
   'agent.command': 'Write the program and each argument as an item: [sh, -c, "npm test"].',
 };
 
@@ -42,6 +41,16 @@ export function parseChanges(input: unknown): RequestChanges {
   return changes;
 }
 
+/** The request that spares are to be made for. It needs no agent. */
+export function parseRecipe(input: unknown): LaunchRequest {
+  const request = parseRequest(isMapping(input) ? { ...input, agent: { command: ['true'] } } : input);
+  if (!request.warm) throw invalidRequest('warm', 'is required.', 'Give the script, as warm.script or with --warm.');
+  if ((request.executor ?? 'local') !== 'local')
+    throw invalidRequest('executor', 'must be local: no other has spares.', 'There, warm.script runs before setup.');
+  if (request.prepare !== undefined) throw invalidRequest('prepare', 'makes its own workspace, and so takes no spare.');
+  return request;
+}
+
 export function parseId(id: unknown): string {
   return parse(idSchema, id, (problem) => refuse({ ...problem, field: 'id' }));
 }
@@ -58,8 +67,8 @@ function tidy(input: unknown): unknown {
     const hint = 'Keep long scripts and data in the repository, and call them from there.';
     throw invalidRequest('request', `is ${bytes} bytes, over the limit of ${LIMITS.requestBytes}.`, hint);
   }
-  const request = withoutReserved(input);
-  const inner = ['contribution', 'agent'].map((field) =>
+  const request = { ...input };
+  const inner = ['contribution', 'agent', 'warm'].map((field) =>
     isMapping(request[field]) ? (request[field] = { ...request[field] }) : {},
   );
   const edit = (field: string, change: (value: string) => string) => {
@@ -67,9 +76,9 @@ function tidy(input: unknown): unknown {
       if (typeof fields[field] === 'string') fields[field] = change(fields[field]);
   };
   // Not trim(): git accepts a name that ends in a no-break space.
-  for (const field of [...TRIMMED, 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
+  for (const field of [...TRIMMED, 'group', 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
     edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
-  for (const field of [...SCRIPTS, 'prompt'])
+  for (const field of [...SCRIPTS, 'script', 'prompt'])
     edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
   edit('pr', (pr) => pr.replace(/^[#!](?=\d)/, ''));
   for (const field of ['expectSha', 'headSha']) edit(field, (sha) => sha.toLowerCase());
@@ -86,18 +95,9 @@ function tidy(input: unknown): unknown {
   return { ...request, ...page };
 }
 
-function withoutReserved(input: Record<string, unknown>): Record<string, unknown> {
-  const isEmpty = (value: unknown) => isBlank(value) || (Array.isArray(value) && value.length === 0);
-  const unsupported = RESERVED.find((field) => !isEmpty(input[field]));
-  if (unsupported !== undefined) {
-    throw invalidRequest(unsupported, 'is not supported by this version of Slipway.', 'Leave it out.');
-  }
-  return Object.fromEntries(Object.entries(input).filter(([field]) => !RESERVED.includes(field)));
-}
-
 /** The rules that a schema cannot state. */
 function check(request: RequestChanges): void {
-  for (const name of SCRIPTS) findPlaceholders(name, request[name] ?? '');
+  for (const name of SCRIPTS) findPlaceholders(name, scriptOf(request, name) ?? '');
   for (const name of ['setup', 'agent'] as const) {
     const timeout = request.timeouts?.[name];
     if (timeout !== undefined && milliseconds(timeout) === 0) {

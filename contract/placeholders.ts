@@ -17,7 +17,7 @@ export const SETUP_KEY = 'repository.setup_script';
 const KEYS = [...VALUE_KEYS, SETUP_KEY] as const;
 
 export type ValueKey = (typeof VALUE_KEYS)[number];
-export type ScriptName = 'prepare' | 'setup' | 'cleanup';
+export type ScriptName = 'prepare' | 'warm' | 'setup' | 'cleanup';
 
 export interface Placeholder {
   key: (typeof KEYS)[number];
@@ -45,7 +45,11 @@ export function findPlaceholders(name: ScriptName, script: string): Placeholder[
     if (context === 'comment') continue;
     const refuse = (problem: string, hint: string) => {
       const line = script.slice(0, start).split('\n').length;
-      return invalidRequest(name, `{{${shorten(typed, 60)}}} on line ${line} ${problem}.`, hint);
+      return invalidRequest(
+        name === 'warm' ? 'warm.script' : name,
+        `{{${shorten(typed, 60)}}} on line ${line} ${problem}.`,
+        hint,
+      );
     };
 
     const key = KEYS.find((known) => known === typed);

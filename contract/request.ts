@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { DURATION } from './duration.ts';
+import type { ScriptName } from './placeholders.ts';
 import { branchNameProblem, branchOfBase } from './refs.ts';
 import { repoProblem } from './repo.ts';
 import { quoted } from './text.ts';
@@ -94,6 +95,11 @@ const agentSchema = z.strictObject({
 const repository = checked(z.string().max(2000), repoProblem);
 const commitId = z.string().regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.');
 
+const pathInWorkspace = z
+  .string()
+  .max(1000)
+  .regex(/^(?!\/)(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/, 'must be a path inside the workspace.');
+
 export const requestSchema = z.strictObject({
   id: idSchema.optional().describe('Names the launch. Generated when absent.'),
   repo: repository.describe("A git URL, or an absolute path on the worker's host."),
@@ -122,6 +128,17 @@ export const requestSchema = z.strictObject({
   lfs: z.boolean().optional().describe('Fetch Git LFS files. Default: true.'),
   prepare: text.optional().describe('A shell script that replaces the built-in clone.'),
   setup: text.optional().describe('A shell script that runs on the verified commit, before the agent.'),
+  warm: z
+    .strictObject({
+      script: text.describe('A shell script that runs before `setup`, or has run already in a spare workspace.'),
+      keyFiles: z
+        .array(pathInWorkspace)
+        .max(LIMITS.entries)
+        .optional()
+        .describe("Paths or globs. The script runs again where one of them differs from the spare's."),
+    })
+    .optional()
+    .describe('The slow part of setup, such as installing dependencies.'),
   cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
   executor: z
     .string()
@@ -157,12 +174,7 @@ export const requestSchema = z.strictObject({
   dirty: z.boolean().optional().describe("For a worktree: start from the checkout's uncommitted work."),
   detach: z.boolean().optional().describe('For a worktree: make no branch.'),
   outputs: z
-    .array(
-      z
-        .string()
-        .max(1000)
-        .regex(/^(?!\/)(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/, 'must be a path inside the workspace.'),
-    )
+    .array(pathInWorkspace)
     .max(LIMITS.outputs)
     .optional()
     .describe('Small files whose text the result carries back.'),
@@ -177,6 +189,12 @@ export const requestSchema = z.strictObject({
       agent: durationSchema.optional().describe('The deadline of the agent. Default: none.'),
     })
     .optional(),
+  group: z
+    .string()
+    .max(LIMITS.name)
+    .regex(/^\P{Cc}*$/u, 'holds a control character.')
+    .optional()
+    .describe('A launch whose head is verified stops the older ones of its group.'),
   owner: z
     .string()
     .max(LIMITS.name)
@@ -194,6 +212,10 @@ export const changesSchema = requestSchema.partial();
 
 /** What a resume changes. The rest comes from the launch's record. */
 export type RequestChanges = z.infer<typeof changesSchema>;
+
+export function scriptOf(request: RequestChanges, name: ScriptName): string | undefined {
+  return name === 'warm' ? request.warm?.script : request[name];
+}
 
 export function withDefaults(request: LaunchRequest) {
   const { submodules = true, lfs = true, executor = 'local', keep = 'worked' } = request;

@@ -55,10 +55,13 @@ export const resultSchema = z.object({
   pr: z.int().optional(),
   labels: z.record(z.string(), z.string()),
   state: z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']),
+  waiting: z.string().optional().describe('What the launch waits for, while no host has taken it.'),
+  supersededBy: z.string().optional().describe('The newer launch of its group that stopped it.'),
   host: z.string().optional(),
   hostId: z.string().optional().describe("Names the host's own task queue."),
   executor: z.string().optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
+  group: z.string().optional(),
   owner: z.string().optional(),
   workspace: z.string().optional().describe("The workspace's path on the executor."),
   dirty: z.boolean().optional().describe('Whether `head` is a private commit of uncommitted work.'),
@@ -66,6 +69,10 @@ export const resultSchema = z.object({
   branch: z.string().optional(),
   head: z.string().optional().describe('The verified commit that the work started from.'),
   base: baseSchema.optional(),
+  warm: z
+    .object({ spare: z.boolean(), ran: z.boolean() })
+    .optional()
+    .describe('Whether the workspace was a spare, and whether the warm script ran in this run.'),
   interactive: z.boolean().optional().describe('Whether the agent has a terminal to attach to.'),
   agent: agentResultSchema.optional(),
   snapshot: snapshotSchema.optional(),

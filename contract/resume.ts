@@ -12,7 +12,7 @@ import { quoted } from './text.ts';
 export function overlay(under: Record<string, unknown>, over: Record<string, unknown>): Record<string, unknown> {
   const merged = { ...under, ...over };
   if ('agent' in merged) merged.agent = overlayAgent(under.agent, over.agent);
-  for (const field of ['env', 'labels', 'timeouts']) {
+  for (const field of ['env', 'labels', 'timeouts', 'warm']) {
     if (isMapping(under[field]) && isMapping(over[field])) merged[field] = { ...under[field], ...over[field] };
   }
   return merged;

@@ -57,11 +57,8 @@ export interface Plan {
   setup: boolean;
 }
 
-export type Ending = { state: 'completed' | 'stopped' } | { state: 'failed'; failure: Failure };
-
-export function hostQueue(taskQueue: string, hostId: string): string {
-  return `${taskQueue}@${hostId}`;
-}
+export type Ending =
+  { state: 'completed' } | { state: 'stopped'; supersededBy?: string } | { state: 'failed'; failure: Failure };
 
 export function emptyResult(id: string): Result {
   return { id, state: 'preparing', labels: {}, warnings: [], steps: [] };
@@ -75,6 +72,9 @@ export function advance(
 ): Result {
   const { warnings, steps, ...known } = result;
   const { warnings: added = [], ...news } = found;
+  // A host's "not now" is no step that has ended, and whatever comes next ends the wait.
+  if (news.waiting !== undefined) return { ...result, ...news };
+  delete known.waiting;
   const step = { name, ms, ...(failure && { failed: true as const }) };
   return { ...known, ...news, warnings: [...warnings, ...added], steps: [...steps, step] };
 }

@@ -1,4 +1,5 @@
 import { repoIdentity } from './repo.ts';
+import type { LaunchRequest } from './request.ts';
 import { markdownCode } from './text.ts';
 
 interface Selection {
@@ -14,4 +15,10 @@ export function launchSummary({ repo = '', pr, branch }: Selection): string {
   const shown = markdownCode(place.length > 44 ? `…${place.slice(-43).join('')}` : place.join(''));
   if (pr !== undefined) return `${shown} pull request #${pr}`;
   return branch === undefined ? shown : `${shown} branch ${markdownCode(branch, 30)}`;
+}
+
+/** What `list` filters by, as a workflow's memo. Many labels would make every listing heavy, so then there is none. */
+export function launchMemo({ repo, owner, labels = {} }: Pick<LaunchRequest, 'repo' | 'owner' | 'labels'>) {
+  const slipway = { repo, owner, labels };
+  return JSON.stringify(slipway).length <= 1000 ? { slipway } : undefined;
 }

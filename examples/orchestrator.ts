@@ -23,6 +23,8 @@ export async function onPullRequest(slipway: Slipway, event: PullRequestEvent): 
     base: base.ref,
     // Review the commit of this event or none, and allow for a ref that lags behind its event.
     expectSha: head.sha,
+    // A review of a newer push stops this one, and this one stops those of older pushes.
+    group: `review-${event.repository.id}-${number}`,
     timeouts: { ref: '30s', agent: '20m' },
     agent: { command: ['sh', '-c', 'git diff --stat "$SLIPWAY_BASE...HEAD"'] },
   });

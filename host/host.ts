@@ -7,14 +7,20 @@ import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner, type Runner } from '../system/runner.ts';
 import { createTurns, type Turns } from '../system/turns.ts';
+import { createCache, type Cache } from './cache/cache.ts';
+import { createRounds, type Rounds } from './cache/rounds.ts';
 import { brokerFor } from './credentials/broker.ts';
 import { openSources, type Grant, type Sources } from './credentials/sources.ts';
 import { secretsIn, select } from './environment.ts';
+import type { Mirror, Upstream } from './git/mirror.ts';
+import { createMetrics, type Metrics } from './metrics.ts';
 import { openRecords, type Records } from './records/store.ts';
 import { createLinks, type Links } from './remote/links.ts';
 import { createRemoteLogs, type RemoteLogs } from './remote/log.ts';
+import { createRoom, type Room } from './room.ts';
 import { createJobs, type Jobs } from './runs/jobs.ts';
 import { createSupervisors, type Supervisors } from './runs/supervisors.ts';
+import { createShelf, type Shelf } from './spares/shelf.ts';
 
 /** One worker's view of its machine and its data. Only one worker has a home open at a time. */
 export interface Host {
@@ -46,22 +52,44 @@ export interface Host {
   repositories: Turns;
   /** Turns on a launch, by its id: a run is entered, or its work applied or removed, by one workflow at a time. */
   claims: Turns;
+  cache: Cache;
+  /** Fetches into mirrors, which launches share. */
+  fetches: Rounds<Upstream, Mirror>;
+  /** By run: the look at origin that `provision` began for `clone`. */
+  looksAhead: Map<string, Promise<Mirror>>;
+  shelf: Shelf;
+  room: Room;
+  metrics: Metrics;
+  log: Log;
 }
+
+/** `launch` among the facts is the id of the launch that the line is about. */
+export type Log = (level: 'debug' | 'info' | 'warn', message: string, facts?: Record<string, unknown>) => void;
+
+type Given = Pick<Host, 'home' | 'config' | 'temporal' | 'marker' | 'env' | 'log'>;
 
 /** A shorter value would garble ordinary output. */
 const SHORTEST_MASKED = 4;
 
-export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal' | 'marker' | 'env'>): Promise<Host> {
+export async function openHost(options: Given): Promise<Host> {
   const { home, config } = options;
   const env = { ...options.env };
   const named = variablesIn(config);
   const id = await keptRandom(home.hostId, 6);
   const runner = startRunner();
   const plainEnv = select(env, (name) => !named.includes(name));
-  const machine = { ...localMachine(plainEnv, { sockets: home.sockets }), run: runner.run };
+  const run: Machine['run'] = async (command) => {
+    const ran = await runner.run(command);
+    // A service manager may signal every process at once. A git that was ended so has not failed.
+    if (ran.status === 'killed' && host.room.isDraining()) void host.jobs.abandonAll();
+    command.signal?.throwIfAborted();
+    return ran;
+  };
+  const machine = { ...localMachine(plainEnv, { sockets: home.sockets }), run };
   const records = openRecords(home);
   const sources = openSources(config, machine, env);
   const fixed = [...secretsIn(env), ...named.map((name) => env[name]?.trim() ?? '')];
+  const repositories = createTurns();
   const host: Host = {
     ...options,
     id,
@@ -81,8 +109,14 @@ export async function openHost(options: Pick<Host, 'home' | 'config' | 'temporal
     remoteLogs: createRemoteLogs(home),
     jobs: createJobs(),
     supervisors: createSupervisors((folder) => brokerFor(host, folder)),
-    repositories: createTurns(),
+    repositories,
     claims: createTurns(),
+    cache: createCache(),
+    fetches: createRounds(repositories),
+    looksAhead: new Map(),
+    shelf: createShelf(),
+    room: createRoom(config, home, records),
+    metrics: createMetrics(),
   };
   return host;
 }

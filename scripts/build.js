@@ -25,9 +25,26 @@ await build({
   logLevel: 'warning',
 });
 
+await build({
+  stdin: {
+    contents: "export * from './start.ts'; export const sdk = () => import('../client/index.ts');",
+    resolveDir: 'cli',
+  },
+  outfile: 'dist/bundles/commands.cjs',
+  // cli/main.ts never runs these from the bundle.
+  external: ['worker', 'doctor', 'replay', 'up', 'down'].map((name) => `./commands/${name}.ts`),
+  define: { 'import.meta.url': '__filename' },
+  ...{ bundle: true, legalComments: 'eof', platform: 'node', target: 'node20', logLevel: 'warning' },
+});
+// V8 compiles a function when it is first called, so its code is saved after a request has been read.
+const { script, exports } = (await import('../dist/cli/bundle.js')).loadBundle(false);
+(await exports.sdk()).parseRequest({ repo: '/', agent: { command: ['true'] } });
+await writeFile('dist/bundles/commands.cjs.v8', script.createCachedData());
+
 // Bundling when a worker starts would cost it seconds.
 const workflowsPath = `${process.cwd()}/dist/workflows/index.js`;
-const { code } = await bundleWorkflowCode({ workflowsPath, logger: new DefaultLogger('WARN') });
+const failureConverterPath = `${process.cwd()}/dist/workflows/failure-converter.js`;
+const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath, logger: new DefaultLogger('WARN') });
 // The SDK insists on a source map, and keeps it parsed in memory. No failure of a launch carries a stack trace.
 const noMap = btoa(JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' }));
 await writeFile('dist/bundles/workflows.js', code.replace(/(?<=sourceMappingURL=data:\S+;base64,)\S+\s*$/, noMap));

@@ -13,9 +13,19 @@ export function findHome(env: Environment): Home {
   return homeAt(resolve(env.SLIPWAY_HOME || join(env.XDG_STATE_HOME || join(homedir(), state), 'slipway')));
 }
 
+/** A spare workspace has an id as a launch has, but one that no launch can have. */
+export const SPARE_PREFIX = '_spare-';
+
+export function isSpare(id: string): boolean {
+  return id.startsWith(SPARE_PREFIX);
+}
+
 /** Where everything is kept. */
 export function homeAt(root: string) {
   const launches = join(root, 'launches');
+  const spares = join(root, 'spares');
+  const launch = (id: string) => join(isSpare(id) ? spares : launches, id);
+  const cache = join(root, 'mirrors');
   return {
     root,
     config: join(root, 'config.yaml'),
@@ -31,13 +41,16 @@ export function homeAt(root: string) {
     sockets: join(root, 'sockets'),
     launches,
     lock: (name: string) => join(root, 'locks', name),
-    launch: (id: string) => join(launches, id),
-    record: (id: string) => join(launches, id, 'record.json'),
-    log: (id: string) => join(launches, id, 'log.jsonl'),
+    spares,
+    launch,
+    record: (id: string) => join(launch(id), 'record.json'),
+    log: (id: string) => join(launch(id), 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
     snapshotStores: join(root, 'snapshots'),
     snapshotStore: (repo: string) => join(root, 'snapshots', folderOf(repo)),
-    mirror: (repo: string) => join(root, 'mirrors', folderOf(repo)),
+    cache,
+    mirror: (repo: string) => join(cache, folderOf(repo)),
+    lfsCache: (repo: string) => join(cache, folderOf(repo).replace(/git$/, 'lfs')),
   };
 }
 

@@ -1,7 +1,9 @@
 import { createRequire } from 'node:module';
 
+type Built = 'agentctl' | 'bridge' | 'workflows' | 'failure-converter' | 'cli' | 'commands' | 'runner';
+
 /** The path of one of this package's built files, by its name under `imports` in package.json. */
-export function builtFile(name: '#agentctl' | '#bridge' | '#workflows' | '#cli' | '#runner'): string {
+export function builtFile(name: `#${Built}`): string {
   return createRequire(import.meta.url).resolve(name);
 }
 

@@ -1,24 +1,33 @@
 // slipway/worker: the worker, for a process of your own.
 import { randomUUID } from 'node:crypto';
 import { Client } from '@temporalio/client';
-import { NativeConnection, Runtime } from '@temporalio/worker';
+import type { PayloadCodec } from '@temporalio/common';
+import { NativeConnection, Runtime, type ActivityInterceptorsFactory } from '@temporalio/worker';
+import { encryptionKeys } from '../client/encryption.ts';
 import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
+import { milliseconds } from '../contract/duration.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
+import { keepCache } from '../host/cache/upkeep.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
-import { closeHost, keptRandom, openHost } from '../host/host.ts';
+import { closeHost, keptRandom, openHost, type Log } from '../host/host.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { identifySelf } from '../system/process-table.ts';
 import { writeWorkerState } from '../system/services.ts';
 import { loadConfig } from './config.ts';
+import { convertingOptions } from './converter.ts';
+import { drain } from './drain.ts';
+import { watchFleet } from './fleet.ts';
+import { codecEndpointOf } from './gateway/codec.ts';
 import { startGateway } from './gateway/server.ts';
-import { createPollers, type TemporalOptions } from './pollers.ts';
+import { startMonitor } from './monitor.ts';
+import { createPollers } from './pollers.ts';
 import { sweep } from './sweep.ts';
 import { takeHome } from './take-home.ts';
 
 export type { ConfigInput as WorkerConfig };
 
-export interface WorkerOptions extends TemporalOptions {
+export interface WorkerOptions {
   /** Your own connection, which is then left open. Default: by Temporal's variables, else to the embedded server. */
   connection?: NativeConnection;
   /** Default: `TEMPORAL_NAMESPACE`, else `default`. */
@@ -29,6 +38,10 @@ export interface WorkerOptions extends TemporalOptions {
   config?: ConfigInput;
   /** Where the defaults are read from, and what scripts and agents start from. Default: `process.env`. */
   env?: Environment;
+  /** Activity interceptors, for tracing and the like. Default: none. */
+  interceptors?: { activity?: ActivityInterceptorsFactory[] };
+  /** Payload codecs of your own, which clients then need too. Default: none. */
+  dataConverter?: { payloadCodecs?: PayloadCodec[] };
 }
 
 export interface SlipwayWorker {
@@ -38,7 +51,9 @@ export interface SlipwayWorker {
   gateway: string;
   /** Settles once the worker has shut down, and rejects if it failed. */
   done: Promise<void>;
-  /** Hands the steps in hand to the next worker, and leaves scripts and agents running. */
+  /** The longest that `shutdown` lets launches go on for: `timing.drain`. */
+  drainMs: number;
+  /** Drains, hands what is left to the next worker, and leaves scripts and agents running. */
   shutdown(): Promise<void>;
 }
 
@@ -54,8 +69,8 @@ export async function startWorker(options: WorkerOptions = {}): Promise<SlipwayW
     return {
       ...facts,
       done,
-      shutdown() {
-        stop();
+      async shutdown() {
+        await stop();
         return done;
       },
     };
@@ -72,22 +87,36 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const source = options.config ? 'config' : home.config;
   catalogueOf(config, source);
   const owners = await checkCredentials(config, env, source);
+  const codec = codecEndpointOf(env);
   atEnd(await takeHome(home));
 
   const { connection, namespace, server } = await dial(options, env, home);
   if (!options.connection) atEnd(() => connection.close());
   const marker = randomUUID();
-  const host = await openHost({ home, config, env, marker, temporal: `${server}/${namespace}` });
+  const { logger } = Runtime.instance();
+  const log: Log = (level, message, facts) => {
+    logger[level](message, facts);
+  };
+  const host = await openHost({ home, config, env, marker, log, temporal: `${server}/${namespace}` });
   atEnd(() => closeHost(host));
+  atEnd(keepCache(host));
   const main = env.SLIPWAY_GATEWAY_TOKEN || (await keptRandom(home.gatewayToken, 32));
-  for (const token of [main, ...owners.values()]) host.sources.remember(token);
-  const gateway = await startGateway(host, { main, owners });
+  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.sources.remember(token);
+  const gateway = await startGateway(host, { main, owners }, codec);
   atEnd(() => {
     gateway.close();
   });
 
-  const { interceptors, dataConverter } = options;
-  const pollers = await createPollers(host, { connection, namespace, taskQueue, interceptors, dataConverter });
+  const client = new Client({ connection, namespace });
+  if (config.monitor) atEnd(await startMonitor(host, client, config.monitor));
+  const fleet = watchFleet(client, taskQueue, milliseconds(config.timing.hostLost));
+  atEnd(() => {
+    fleet.close();
+  });
+  const pollers = await createPollers(host, {
+    ...{ connection, namespace, fleet, gateway: gateway.url, interceptors: options.interceptors },
+    ...(await convertingOptions(env, options.dataConverter?.payloadCodecs)),
+  });
   await writeWorkerState(home, {
     process: identifySelf(),
     marker,
@@ -99,18 +128,25 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   });
 
   const sweeping = new AbortController();
-  const swept = sweep(host, new Client({ connection, namespace }), Runtime.instance().logger, sweeping.signal);
+  const swept = sweep(host, client, sweeping.signal);
   atEnd(() => {
     sweeping.abort();
     return swept;
   });
   const { running, stop: stopPolling } = pollers.run();
-  const stop = () => {
-    // First, so that a git which the same signal has ended is not recorded as a step's failure.
+  const stop = async () => {
+    await drain(host);
     void host.jobs.abandonAll();
     stopPolling();
   };
-  return { host: host.name, taskQueue, gateway: gateway.url, running, stop };
+  return {
+    host: host.name,
+    taskQueue,
+    gateway: gateway.url,
+    drainMs: milliseconds(config.timing.drain),
+    running,
+    stop,
+  };
 }
 
 async function dial({ connection, namespace }: WorkerOptions, env: Environment, home: Home) {

@@ -4,7 +4,7 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { historyFromJSON, type History } from '@temporalio/common/proto-utils';
 import { Worker, type ReplayWorkerOptions } from '@temporalio/worker';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import { builtFile } from '../system/package.ts';
+import { convertingOptions } from './converter.ts';
 
 /** The path of a saved history, or a history that Temporal's client fetched, with a name for the report. */
 export type ReplaySource = string | { name: string; history: History };
@@ -34,7 +34,7 @@ export async function replay(
       }
     }
   }
-  const worker = { workflowBundle: { codePath: builtFile('#workflows') }, ...options };
+  const worker = { ...(await convertingOptions(process.env)), ...options };
   for await (const { workflowId, error } of Worker.runReplayHistories(worker, histories())) {
     const report = reports[Number(workflowId)];
     if (report && error) report.error = error.message;

@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
-import type { Logger } from '@temporalio/worker';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
 import { closeAbandonedRun } from '../host/runs/close.ts';
 import { agentctlFolder, placeOf, placeOnHost } from '../host/runs/place.ts';
 import { stopAll } from '../host/runs/stop.ts';
+import { tidySpares } from '../host/spares/shelf.ts';
 
 const EVERY_MS = 1000;
 
@@ -14,12 +14,12 @@ const EVERY_MS = 1000;
  * A terminated workflow runs no clean-up, and one that gave this host up cannot. So the worker closes every run whose
  * workflow has closed. It asks Temporal only about runs that no activity is waiting on, which are few.
  */
-export async function sweep(host: Host, client: Client, logger: Logger, signal: AbortSignal): Promise<void> {
+export async function sweep(host: Host, client: Client, signal: AbortSignal): Promise<void> {
   const { records } = host;
   const busy = new Set<string>();
   const survey = (id: string) =>
     records.survey(id).catch(async (error: unknown) => {
-      logger.warn(messageOf(error), { launch: id });
+      host.log('warn', messageOf(error), { launch: id });
       const isOver = (runId: string) => hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
       await stopAll(host, placeOnHost(host, id), signal, isOver);
     });
@@ -31,7 +31,7 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
       if (records.openRuns.get(id) === run) host.supervisors.warmUp(place.machine, agentctlFolder(place, run.id));
     }
     if (!(await hasClosed(id, run))) return;
-    logger.info('Stopping a launch whose workflow has closed', { launch: id });
+    host.log('info', 'Stopping a launch whose workflow has closed', { launch: id });
     await closeAbandonedRun(host, id, run).finally(() => survey(id));
   }
 
@@ -46,6 +46,10 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
   }
 
   for (const id of await records.ids()) if (!signal.aborted) await survey(id);
+  records.noteSurveyed();
+  await tidySpares(host).catch((error: unknown) => {
+    host.log('warn', `The spares could not be tidied: ${messageOf(error)}`);
+  });
   while (!signal.aborted) {
     const watched = host.jobs.watchedRuns();
     for (const [id, run] of records.openRuns) {
@@ -53,7 +57,7 @@ export async function sweep(host: Host, client: Client, logger: Logger, signal: 
       busy.add(id);
       void look(id, run)
         .catch((error: unknown) => {
-          logger.debug('The sweep will look again', { launch: id, error });
+          host.log('debug', 'The sweep will look again', { launch: id, error });
         })
         .finally(() => busy.delete(id));
     }

@@ -8,7 +8,8 @@ import {
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import { hostQueue, WORKER_SHUTDOWN, type Timing } from '../contract/steps.ts';
+import { hostQueue } from '../contract/fleet.ts';
+import { WORKER_SHUTDOWN, type Timing } from '../contract/steps.ts';
 
 export type Answer<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
 
@@ -48,7 +49,8 @@ export async function dispatch<Name extends keyof Activities>(
         ...options,
         ...placement,
         summary: options.summary + note,
-        scheduleToStartTimeout: Math.ceil(hostLostMs / 2),
+        // A launch that stands in line, on a queue that the caller names, waits for as long as it takes.
+        scheduleToStartTimeout: options.taskQueue === undefined ? Math.ceil(hostLostMs / 2) : undefined,
         // A cancel only ends the wait. What runs is stopped by failLaunch, which need not wait for a heartbeat.
         cancellationType: ActivityCancellationType.TRY_CANCEL,
       });

@@ -25,6 +25,7 @@ async function runSteps(order: Order): Promise<Result> {
       await run.step('clone');
       await run.step('fetchRef');
       await run.step('verifyHead');
+      await run.supersedeOlder();
     }
     if (plan.setup) {
       await run.step('runSetup');

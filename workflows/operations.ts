@@ -1,6 +1,6 @@
 import { ChildWorkflowFailure, executeChild, isCancellation, rootCause } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import type { Applied, Collected, Pushed, Removed } from '../contract/operations.ts';
+import type { Applied, Collected, Pushed, Removed, Warmed } from '../contract/operations.ts';
 import { dispatch, type Answer } from './dispatch.ts';
 import { failureOf, workflowFailure } from './failure.ts';
 
@@ -22,6 +22,12 @@ export async function push(id: unknown, options?: unknown, hostId?: string): Pro
 export async function remove(options?: unknown, hostId?: string): Promise<Removed> {
   const { step } = await onHost(hostId);
   return step('removeLaunch', options, 'Remove the workspace, the record and the log');
+}
+
+/** Makes spare workspaces on one host, for launches like `request`. */
+export async function warm(request?: unknown, options?: unknown, hostId?: string): Promise<Warmed> {
+  const { step } = await onHost(hostId);
+  return step('fillSpares', { request, options }, 'Clone the base, and run the warm script');
 }
 
 /** Removes the old launches of one host that hold no work of their own. */

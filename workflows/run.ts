@@ -13,10 +13,12 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
 import { isRefusal } from '../contract/failure.ts';
+import { waitingQueue } from '../contract/fleet.ts';
 import type { Result } from '../contract/result.ts';
 import { advance, emptyResult, type Call, type Ending, type Order, type StepName } from '../contract/steps.ts';
 import { dispatch, type Answer, type Destination } from './dispatch.ts';
 import { failedReport, failureOf, workflowFailure } from './failure.ts';
+import { joinGroup } from './group.ts';
 import { details, stepSummary } from './story.ts';
 
 type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
@@ -28,6 +30,10 @@ export function beginRun(order: Order, options: ActivityOptions) {
   let branch: string | undefined;
   let current: StepName = 'pickHost';
   let place = 0;
+  let line: string | undefined;
+  let membership: ReturnType<typeof joinGroup> | undefined;
+  let supersededBy: string | undefined;
+  const scope = CancellationScope.current();
 
   // For clients in other languages. The SDK reads history instead, which needs no worker.
   setHandler(defineQuery<Result>('status'), () => result);
@@ -47,8 +53,8 @@ export function beginRun(order: Order, options: ActivityOptions) {
       const answer: Answer<StepName> = await dispatch(
         name,
         argument,
-        { ...options, summary: stepSummary(name, story, branch) },
-        destination,
+        { ...options, taskQueue: name === 'pickHost' ? line : undefined, summary: stepSummary(name, story, branch) },
+        name === 'pickHost' ? undefined : destination,
       );
       show(advance(result, name, answer));
       return answer as Answer<Name>;
@@ -57,6 +63,11 @@ export function beginRun(order: Order, options: ActivityOptions) {
       if (report) show(advance(result, name, report));
       throw error;
     }
+  }
+
+  function giveWay(newer: string): void {
+    if (!scope.consideredCancelled) supersededBy = newer;
+    scope.cancel();
   }
 
   const next = (): Call => ({ place: ++place });
@@ -69,12 +80,20 @@ export function beginRun(order: Order, options: ActivityOptions) {
   }
 
   return {
-    /** It is not cancelled, so that even a launch that is stopped at once has a host and a record to resume from. */
+    /** Asks any host, and then stands in line until one has room. */
     async pickHost() {
-      const pick = await CancellationScope.nonCancellable(() => step('pickHost', order));
-      destination = { hostId: pick.found.hostId ?? '', ...pick.timing };
+      // The first answer is not cancelled, so that even a launch that is stopped at once has a record to resume from.
+      let pick = await CancellationScope.nonCancellable(() => step('pickHost', order));
       branch = pick.branch;
+      if (pick.group !== undefined) membership = joinGroup(pick.group, giveWay);
+      for (;;) {
+        if (pick.hostId !== undefined) destination = { hostId: pick.hostId, ...pick.timing };
+        if (result.waiting === undefined) return;
+        line = waitingQueue(workflowInfo().taskQueue, result.executor ?? '');
+        pick = await step('pickHost', order);
+      }
     },
+    supersedeOlder: () => membership?.lead(),
     provision: () => step('provision', { ...next(), order }),
     step: (name: PlainStep) => step(name, next()),
 
@@ -89,7 +108,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
       // `end` has spoken already: the error is the workflow's own failure.
       if (error instanceof ApplicationFailure) throw error;
       const failure = isCancellation(error) ? undefined : { ...failureOf(error, result.host), step: current };
-      const ending: Ending = failure ? { state: 'failed', failure } : { state: 'stopped' };
+      const ending: Ending = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
       if (destination && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
         const argument = { ending, order: result.run === undefined ? order : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
@@ -97,8 +116,10 @@ export function beginRun(order: Order, options: ActivityOptions) {
             result.warnings.push(`The clean-up did not finish: ${failureOf(trouble, result.host).message}`),
         );
       }
-      await end({ ...result, failure: undefined, ...ending });
-      throw error;
+      const final = await end({ ...result, waiting: undefined, failure: undefined, ...ending });
+      // Nobody has cancelled a launch that was superseded, so its workflow completes.
+      if (supersededBy === undefined) throw error;
+      return final;
     },
 
     /** Ends as the earlier run of the same launch did. */

@@ -9,7 +9,7 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
   const selection =
     pr !== undefined ? `pull request #${pr}` : branch === undefined ? 'the base' : `branch ${markdownCode(branch, 40)}`;
   const summaries: Record<StepName, () => string> = {
-    pickHost: () => 'Check the request, and pick a host',
+    pickHost: () => (result.waiting ? 'Wait for a host with room' : 'Check the request, and pick a host'),
     provision: () => `Give it a workspace on ${markdownCode(host, 40)}`,
     clone: () => `Clone ${launchSummary({ repo })}`,
     fetchRef: () => `Fetch ${selection}, and check it out`,
@@ -32,6 +32,8 @@ export function details(result: Result, branch: string | undefined): string {
   const line = (label: string, value: string | undefined) => (value ? [`- ${label}: ${markdownCode(value, 600)}`] : []);
   return [
     `**${failure?.code ?? state}** ${repo === undefined ? '' : launchSummary({ repo, pr, branch })}\n`,
+    ...line('Waiting', result.waiting),
+    ...line('Superseded by', result.supersededBy),
     ...line('Failure', failure?.message),
     ...line('Hint', failure?.hint),
     ...line('Commit', head),

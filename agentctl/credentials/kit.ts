@@ -1,4 +1,4 @@
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { shellWord } from '../../contract/text.ts';
 import { REPAIR_PATH, type Kit } from '../protocol.ts';
@@ -27,13 +27,7 @@ export function installKit(folder: string, socket: string): Kit {
   if (folder.includes(delimiter) || /[$`\\]/.test(folder)) {
     throw new Error('managed credentials need a SLIPWAY_HOME with none of : $ ` \\ in its path');
   }
-  const launcher = `#!/bin/sh
-# Git reports each success, and there is nothing to store.
-[ "$1 $2" != "git-credential store" ] || exit 0
-unset NODE_OPTIONS NODE_EXTRA_CA_CERTS
-exec ${[process.execPath, process.argv[1] ?? ''].map(shellWord).join(' ')} "$@"
-`;
-  const install = (name: string, text: string, mode: number) => {
+  const install = (name: string, text: string | Buffer, mode: number) => {
     const path = join(folder, name);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     // A shell may be reading the old one.
@@ -41,6 +35,15 @@ exec ${[process.execPath, process.argv[1] ?? ''].map(shellWord).join(' ')} "$@"
     renameSync(`${path}.new`, path);
     return path;
   };
+  // A deploy may replace or remove the installed one, while this run goes on.
+  const program = join(folder, 'agentctl.cjs');
+  if (!existsSync(program)) install('agentctl.cjs', readFileSync(process.argv[1] ?? ''), 0o600);
+  const launcher = `#!/bin/sh
+# Git reports each success, and there is nothing to store.
+[ "$1 $2" != "git-credential store" ] || exit 0
+unset NODE_OPTIONS NODE_EXTRA_CA_CERTS
+exec ${[process.execPath, program].map(shellWord).join(' ')} "$@"
+`;
   install('shims/agentctl', launcher, 0o700);
   return {
     agentctl: install('agentctl', launcher, 0o700),

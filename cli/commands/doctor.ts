@@ -2,10 +2,12 @@ import { access, constants } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
 import { askGateway } from '../../client/gateway.ts';
+import { listHosts } from '../../client/hosts.ts';
 import { guarded, openSession, type Session } from '../../client/session.ts';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { requireWorker } from '../../client/workers.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import { firstFew } from '../../contract/text.ts';
 import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
 import { ifRunning, readServerState, readWorkerState } from '../../system/services.ts';
@@ -94,6 +96,12 @@ async function checkHome({ root }: Home): Promise<string> {
   }
 }
 
+async function checkWorkers(session: Session): Promise<string> {
+  await requireWorker(session);
+  const names = (await listHosts(session.client, session.taskQueue)).map(({ name }) => name);
+  return `The task queue ${session.taskQueue} is polled by ${firstFew(names.sort())}.`;
+}
+
 async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
   const isUp = async () => ifRunning(await readServerState(home)) && ifRunning(await readWorkerState(home))?.isEmbedded;
   if (usesEmbeddedStack(env) && !(await isUp())) {
@@ -117,10 +125,10 @@ async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
     if (!session || server.status !== 'ok') return [server];
     return [
       server,
-      await check('worker', () => requireWorker(session).then(() => `One polls the task queue ${session.taskQueue}.`)),
+      await check('worker', () => checkWorkers(session)),
       await check(
         'gateway',
-        async () => text(await askGateway(session, '/host')).then(() => 'It answers, and takes the token.'),
+        async () => text(await askGateway(session, undefined, 'host')).then(() => 'It answers, and takes the token.'),
         'warning',
       ),
     ];

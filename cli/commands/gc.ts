@@ -10,10 +10,11 @@ export default async function gc(context: Context, { olderThan, dryRun, snapshot
       dryRun ? 'would remove' : 'removed',
       `what ${id} left on ${executor}`,
     ]),
+    ...collected.spares.map((id) => [dryRun ? 'would remove' : 'removed', `the spare workspace ${id}`]),
     ...collected.snapshots.map((ref) => [dryRun ? 'would drop' : 'dropped', ref]),
     ...collected.kept.map(({ id, reason }) => ['kept', `${id}: ${reason}`]),
   ];
-  const lines = rows.length > 0 ? table(rows) : ['There are no launches on this host.'];
+  const lines = rows.length > 0 ? table(rows) : ['There are no launches.'];
   context.output.report(
     collected,
     [...lines, ...(collected.hasMore ? ['There are more than one gc lists.'] : [])].join('\n'),

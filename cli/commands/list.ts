@@ -1,16 +1,26 @@
+import type { ListOptions } from '../../client/index.ts';
 import { withSlipway, type Context } from '../context.ts';
 import { table } from '../format.ts';
+import { absolute, pairs } from '../read-request.ts';
 
-export default async function list(context: Context, { limit }: { limit: number }): Promise<void> {
-  const results = await withSlipway(context, (slipway) => slipway.list({ limit }));
-  const rows = results.map(({ id, state, failure, repo = '', pr, branch = '', head = '' }) => [
+type Flags = Omit<ListOptions, 'labels'> & { label?: string[] };
+
+export default async function list(
+  context: Context,
+  { limit, after, state, repo, owner, label }: Flags,
+): Promise<void> {
+  const options = { limit, after, state, owner, repo: repo && absolute(repo), labels: pairs('labels', label) };
+  const results = await withSlipway(context, (slipway) => slipway.list(options));
+  const rows = results.map(({ id, state, failure, waiting, host = '', repo = '', pr, branch = '', head = '' }) => [
     id,
-    failure ? `${state} (${failure.code})` : state,
+    failure ? `${state} (${failure.code})` : waiting ? `${state} (waiting)` : state,
     pr === undefined ? branch : `#${pr}`,
     head.slice(0, 12),
+    host,
     repo,
   ]);
-  const text =
-    rows.length === 0 ? 'No launches.' : table([['ID', 'STATE', 'SELECTION', 'HEAD', 'REPO'], ...rows]).join('\n');
-  context.output.report(results, text);
+  const titles = ['ID', 'STATE', 'SELECTION', 'HEAD', 'HOST', 'REPO'];
+  context.output.report(results, rows.length === 0 ? 'No launches.' : table([titles, ...rows]).join('\n'));
+  const last = results.length === limit ? results.at(-1) : undefined;
+  if (last) context.output.note(`For the next page, add --after ${last.cursor}`);
 }

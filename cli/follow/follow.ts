@@ -74,7 +74,9 @@ function unlessEnded(error: unknown): false {
   return false;
 }
 
-function tellEnd({ output }: Context, { id, state, failure, snapshot, dirty, ui }: Result, hasShownLog: boolean): void {
+function tellEnd({ output }: Context, result: Result, hasShownLog: boolean): void {
+  const { id, failure, snapshot, dirty, ui, supersededBy } = result;
+  const state = supersededBy === undefined ? result.state : `${result.state}, superseded by ${supersededBy}`;
   const { paint } = output;
   const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));

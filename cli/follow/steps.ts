@@ -6,6 +6,7 @@ import { watchPending } from './pending.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 100;
+const WAIT_MS = 1000;
 
 /** Shows a line for each step that has ended, and on a terminal one for the step under way. */
 export function showSteps(launch: Launch, output: Output) {
@@ -13,10 +14,18 @@ export function showSteps(launch: Launch, output: Output) {
   let shown = { steps: 0, warnings: 0 };
   let current: { step: StepName; since: number; progress?: string } | undefined;
 
+  let waiting: string | undefined;
+  let hasToldOfWait = false;
+
   const spin = setInterval(() => {
     // The agent's own output needs the terminal to itself.
     if (!current || current.step === 'awaitAgent') return;
     const elapsed = Date.now() - current.since;
+    // Mostly another host takes it at once.
+    if (waiting && elapsed > WAIT_MS && !hasToldOfWait) {
+      hasToldOfWait = true;
+      output.note(`Waiting: ${printable(waiting)}`);
+    }
     const frame = SPINNER.charAt(Math.floor(elapsed / FRAME_MS) % SPINNER.length);
     output.status(`${frame} ${columns(current.step, elapsed)}  ${printable(current.progress ?? '')}`);
   }, FRAME_MS);
@@ -38,6 +47,7 @@ export function showSteps(launch: Launch, output: Output) {
       }
       for (const warning of result.warnings.slice(shown.warnings)) output.note(describeWarning(warning, paint));
       shown = { steps: result.steps.length, warnings: result.warnings.length };
+      waiting = result.waiting;
       if (step !== current?.step) current = step && { step, since: Date.now() };
     },
     /** Leaves the terminal to `work`. */
@@ -58,7 +68,7 @@ function columns(name: StepName, ms: number): string {
 
 function detailOf(
   name: StepName,
-  { host, workspace, repo, branch, base, head, agent, snapshot }: Result,
+  { host, workspace, repo, branch, base, head, agent, snapshot, warm }: Result,
 ): string | undefined {
   const details: Partial<Record<StepName, string>> = {
     pickHost: host,
@@ -66,6 +76,7 @@ function detailOf(
     clone: repo,
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
+    runSetup: warm?.spare ? `in the spare ${workspace ?? ''}${warm.ran ? ', warmed again' : ''}` : undefined,
     awaitAgent: describeSpent(agent),
     snapshot: snapshot?.commit,
   };

@@ -62,9 +62,10 @@ async function* leaseOf(host: Host, folder: string): AsyncGenerator<Grant> {
     );
   }
   const isCheckingOut = own.plan?.checkout === true && record.workspace?.state === 'claimed';
-  if (isPullRequest(own.request) && !isCheckingOut) throw new Error("A pull request's code is given no credential.");
+  const isReadOnly = isPullRequest(own.request) || record.spare !== undefined;
+  if (isReadOnly && !isCheckingOut) throw new Error("A pull request's code is given no credential.");
 
-  yield { repository, rights: isPullRequest(own.request) ? 'read' : 'write' };
+  yield { repository, rights: isReadOnly ? 'read' : 'write' };
   if (!isCheckingOut) return;
   const signal = AbortSignal.timeout(LOOK_UP_MS);
   yield* neededForCheckout(openRun(host, record, runId, { signal, failsAs: 'AUTH_FAILED' }), repository);

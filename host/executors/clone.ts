@@ -8,9 +8,11 @@ import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
 import { expectedSha, selectionOf } from '../git/selection.ts';
 import { isOriginSent, withOrigin } from '../remote/origin.ts';
 import { destroyMachine } from '../remote/provide.ts';
+import { strangersHome } from '../runs/child-environment.ts';
 import type { Attempt } from '../runs/perform.ts';
-import type { Run } from '../runs/run.ts';
+import { markWorkspace, type Run } from '../runs/run.ts';
 import { runPrepare } from '../scripts/prepare.ts';
+import { moveSpare } from '../spares/take.ts';
 import { workspaceConflict } from '../workspace/conflict.ts';
 import { fillWorkspace } from '../workspace/fill.ts';
 import type { Executor } from './executor.ts';
@@ -39,6 +41,7 @@ export const ownClone: Executor = {
       await machine.move(workspace, aside);
       run.warn(`The unfinished workspace of the last run was moved to ${aside}.`);
     }
+    if (record.workspace?.spareHead) await markWorkspace(run, { warmed: undefined, spareHead: undefined });
     await machine.remove(workspace);
     await machine.makeFolder(workspace);
   },
@@ -49,6 +52,7 @@ export const ownClone: Executor = {
     if (isBuiltIn && isRedone) await ownClone.empty(run);
     const base = isBuiltIn ? await cloneFromMirror(run) : (run.own.base ?? (await findBase(run)));
     await run.update((_, own) => (own.base = base));
+    if (run.record.workspace?.spare) run.found({ workspace: run.workspace });
     if (!isBuiltIn && isOriginSent(run)) await withOrigin(run, () => Promise.resolve());
     if (!isBuiltIn) await runPrepare(run);
     await warnOfUncommittedWork(run.onHost);
@@ -84,6 +88,7 @@ export const ownClone: Executor = {
 
   async destroy(run) {
     await (run.record.remote ? destroyMachine(run) : run.machine.remove(run.workspace));
+    if (run.record.workspace?.spare) await run.machine.remove(strangersHome(run));
     return false;
   },
 };
@@ -91,6 +96,8 @@ export const ownClone: Executor = {
 async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<void> {
   const { request, workspace, own } = run;
   const repository = run.git.checkout(workspace);
+  const spareHead = run.record.workspace?.spareHead;
+  if (isRedone && spareHead !== undefined) return startOver(run, startedAt);
   if (isRedone) await clearLocks(run, join(workspace, '.git'));
 
   const selection = selectionOf(run.id, request);
@@ -116,8 +123,17 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
     await deepen(run, workspace, checkout);
     await fetchMissingFiles(run, workspace, checkout.head);
   }
-  await checkOut(run, selection.branch, checkout.head, isRedone);
-  await fillWorkspace(run, { ownsConfig: true });
+  const switchOver = () => checkOut(run, selection.branch, checkout.head, isRedone);
+  if (spareHead === undefined) await switchOver();
+  else if (!(await moveSpare(run, spareHead, switchOver))) return startOver(run, startedAt);
+  await fillWorkspace(run, { ownsConfig: true, hasSubmodules: spareHead !== undefined });
+}
+
+/** Puts a fresh clone in the place of a spare that will not do. */
+async function startOver(run: Run, startedAt: number): Promise<void> {
+  await ownClone.empty(run);
+  await cloneFromMirror(run);
+  await materialise(run, { startedAt, isRedone: false });
 }
 
 function cloneStartedAt({ own }: Run): number {

@@ -6,14 +6,15 @@ import { isOriginSent } from '../remote/origin.ts';
 import type { Run } from '../runs/run.ts';
 
 /** The base's branch name: the recorded one, the request's, or else whatever the remote's HEAD is called. */
-export async function findBase(run: Run): Promise<string> {
-  const { request, record, git } = isOriginSent(run) ? run.onHost : run;
+export async function findBase(run: Run, headListing?: string): Promise<string> {
+  const asking = isOriginSent(run) ? run.onHost : run;
+  const { request, record, git } = asking;
   if (record.checkout) return record.checkout.base.branch;
   const given = request.base ?? request.defaultBranch;
   if (given !== undefined) return branchOfBase(given);
 
   const { repo } = request;
-  const listing = await git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']);
+  const listing = headListing ?? (await listHead(asking));
   const [, branch] = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing) ?? [];
   if (branch !== undefined) return branch;
   if ((await git.outside.reach(repo, ['ls-remote', '--heads', '--', repo])) === '') throw emptyRepository(repo);
@@ -24,6 +25,14 @@ export async function findBase(run: Run): Promise<string> {
       hint: 'Name the branch to compare with, as `base` or with --base.',
     },
   );
+}
+
+export function needsRemoteHead({ request, record, own }: Run): boolean {
+  return (own.base ?? record.checkout ?? request.base ?? request.defaultBranch) === undefined;
+}
+
+export function listHead({ git, request: { repo } }: Run): Promise<string> {
+  return git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']);
 }
 
 export function emptyRepository(repo: string): LaunchFailure {

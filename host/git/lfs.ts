@@ -4,6 +4,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { localPath } from '../../contract/repo.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
+import { withLfsCache } from '../cache/lfs.ts';
 import { carryLfsFiles } from '../remote/carry.ts';
 import type { Run } from '../runs/run.ts';
 import { gitFoldersOf } from './folders.ts';
@@ -63,19 +64,26 @@ export async function checkOutLfs(run: Run, folder: string, ownsConfig: boolean)
   const options = { failsAs, env: { GIT_LFS_FORCE_PROGRESS: '1' }, config: { ...filter, ...everything } } as const;
   if (ownsConfig) await repository.run(['lfs', 'install', '--local', '--skip-repo'], { failsAs });
   // Without an origin, git-lfs is content when it has every object already.
-  const hasOrigin = (await repository.ask(['config', '--get', 'remote.origin.url'])) !== undefined;
+  const origin = await repository.ask(['config', '--get', 'remote.origin.url']);
   const source = folder === workspace ? request.contribution?.sourceUrl : undefined;
-  const from = source === undefined ? hasOrigin && 'origin' : lfsRemote(source);
-  const path = run.place.link && folder === workspace ? localPath(source ?? request.repo) : undefined;
-  if (path !== undefined) await sendLfsFiles(run, path, await repository.run(['lfs', 'ls-files', '--long'], options));
+  const from = source === undefined ? origin !== undefined && 'origin' : lfsRemote(source);
+  const listOids = async () =>
+    (await repository.run(['lfs', 'ls-files', '--long'], options)).match(/^[\da-f]{64}/gm) ?? [];
   const what = `the LFS files of ${source ?? request.repo}`;
-  await repository.reach(what, ['lfs', 'fetch', ...(from ? [from, 'HEAD'] : [])], options);
+  const fetch = () => repository.reach(what, ['lfs', 'fetch', ...(from ? [from, 'HEAD'] : [])], options);
+
+  const path = run.place.link && folder === workspace ? localPath(source ?? request.repo) : undefined;
+  if (path !== undefined) await sendLfsFiles(run, path, await listOids());
+  // Elsewhere it was not Slipway that asked this remote for the commit, or the user's repository keeps the files anyway.
+  const url = !run.place.link && ownsConfig && request.prepare === undefined ? (source ?? origin) : undefined;
+  const gitDir = (await gitFoldersOf(machine, folder))?.common;
+  await (url && gitDir ? withLfsCache(run, url, gitDir, await listOids(), fetch) : fetch());
   await repository.run(['lfs', 'checkout'], options);
 }
 
 /** A remote machine cannot fetch from a path on the worker's host. */
-async function sendLfsFiles({ onHost, git, machine, workspace }: Run, path: string, listing: string): Promise<void> {
+async function sendLfsFiles({ onHost, git, machine, workspace }: Run, path: string, oids: string[]): Promise<void> {
   const gitDir = (await gitFoldersOf(onHost.machine, path))?.common ?? path;
   const from = { git: onHost.git, machine: onHost.machine, gitDir };
-  await carryLfsFiles(from, { git, machine, gitDir: join(workspace, '.git') }, listing.match(/^[\da-f]{64}/gm) ?? []);
+  await carryLfsFiles(from, { git, machine, gitDir: join(workspace, '.git') }, oids);
 }

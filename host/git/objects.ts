@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
+import { allOf } from '../../system/promises.ts';
 import type { Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
@@ -27,4 +28,28 @@ export function alsoReading(gitDirs: string[]) {
 export function readFrom(machine: Machine, gitDir: string, lenders: string[]): Promise<void> {
   const lines = lenders.map((lender) => `${gitQuoted(join(lender, 'objects'))}\n`);
   return machine.write(join(gitDir, 'objects/info/alternates'), lines.join(''));
+}
+
+export function packsOf(gitDir: string): string {
+  return join(gitDir, 'objects/pack');
+}
+
+/** The names of a repository's whole packs, and of their indexes. A fetch may be adding another. */
+export async function listPackFiles(machine: Machine, gitDir: string): Promise<string[]> {
+  const indexes = ((await machine.list(packsOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.idx$/.test(name));
+  return indexes.flatMap((index) => [index.replace(/idx$/, 'pack'), index]);
+}
+
+/** Gives `to` the objects of `from` that it lacks. Copies, since through a hard link one workspace could change the next. */
+export async function copyObjects(machine: Machine, from: string, to: string): Promise<void> {
+  const [packs, had, folders = []] = await allOf([
+    listPackFiles(machine, from),
+    listPackFiles(machine, to),
+    machine.list(join(from, 'objects')),
+    machine.makeFolder(packsOf(to)),
+  ]);
+  // Only a remote that speaks the dumb protocol leaves loose objects.
+  const loose = folders.filter((name) => /^[\da-f]{2}$/.test(name));
+  const paths = [...packs.filter((name) => !had.includes(name)).map((name) => `pack/${name}`), ...loose];
+  await allOf(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
 }

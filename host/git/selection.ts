@@ -79,6 +79,10 @@ export function pullSources({ pr, forge, contribution }: Selecting): Source[] {
  * whole fetch when it is missing, and git would try it under refs/tags too; a pattern does neither, and can be pruned.
  */
 export function fetchArguments(remote: string, sources: Source[]): string[] {
-  const refspecs = new Set(sources.map((source) => `+${source.remote}*:${source.local}*`));
+  const refspecs = new Set(sources.map(refspecOf));
   return [...FETCH, '--prune', '--update-shallow', '--refmap=', '--', remote, ...refspecs];
+}
+
+export function refspecOf({ remote, local }: Source): string {
+  return `+${remote}*:${local}*`;
 }

@@ -18,6 +18,7 @@ const OVERRIDES = {
   'core.autocrlf': 'false',
   'core.splitIndex': 'false',
   'core.sharedRepository': 'false',
+  'checkout.workers': '0',
   'color.ui': 'never',
   'credential.interactive': 'never',
   'gc.auto': '0',

@@ -6,10 +6,13 @@ import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { isManaged } from '../credentials/policy.ts';
 import type { Run } from '../runs/run.ts';
+import { copyMirror } from './clone.ts';
 import { GitFailure } from './failure.ts';
 import { isBehindLink } from './folders.ts';
 import { hasCommit, objectFormatOf, splitZ, type CallOptions, type Repository } from './git.ts';
 import { listedSubmodules } from './listed-submodules.ts';
+import { distrustMirror, withMirror, type Mirror, type Upstream } from './mirror.ts';
+import { packsOf } from './objects.ts';
 import { branchSource, FETCH, fetchArguments } from './selection.ts';
 import { listGitlinks } from './working-tree.ts';
 
@@ -96,7 +99,8 @@ async function checkOutOne(run: Run, folder: string, url: string, { path, commit
   const what = `the submodule ${quoted(path)}`;
   const options = { ...FROM_A_REPOSITORY, ...(await waysTo(run, url)) };
   try {
-    if (!(await hasCommit(repository, commit))) {
+    if (await isCacheable(run, folder)) await copyFromCache(run, folder, { url, name: what, options });
+    else if (!(await hasCommit(repository, commit))) {
       await repository.reach(what, fetchArguments('origin', [branchSource('')]), options);
     }
     if (!(await hasCommit(repository, commit))) await repository.reach(what, [...FETCH, 'origin', commit], options);
@@ -107,10 +111,27 @@ async function checkOutOne(run: Run, folder: string, url: string, { path, commit
       hint: `${options.anonymouslyAt === undefined ? (error.hint ?? '') : UNLISTED} ${HINT}`,
     });
   }
-  await repository.run(['switch', '--quiet', '--force', '--detach', commit], {
-    failsAs,
-    env: { GIT_LFS_SKIP_SMUDGE: '1' },
-  });
+  await repository
+    .run(['switch', '--quiet', '--force', '--detach', commit], { failsAs, env: { GIT_LFS_SKIP_SMUDGE: '1' } })
+    .catch(async (error: unknown) => {
+      await distrustMirror(run, error, url);
+      throw error;
+    });
+}
+
+/** A container's own cache would be gone with it. A submodule that a script has made is fetched into as it stands. */
+async function isCacheable({ place, machine, request }: Run, folder: string): Promise<boolean> {
+  return !place.link && request.prepare === undefined && (await machine.kindOf(join(folder, '.git'))) === 'folder';
+}
+
+function copyFromCache(run: Run, folder: string, upstream: Pick<Upstream, 'url' | 'name' | 'options'>): Promise<void> {
+  const gitDir = join(folder, '.git');
+  const copy = async (mirror: Mirror) => {
+    // A crash may have left half a copy.
+    await run.machine.remove(packsOf(gitDir));
+    await copyMirror(run, mirror, gitDir);
+  };
+  return withMirror(run, copy, { ...upstream, pulls: [], needsHead: false });
 }
 
 async function waysTo(run: Run, url: string): Promise<CallOptions> {

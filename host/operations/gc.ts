@@ -8,6 +8,7 @@ import type { Host } from '../host.ts';
 import { lastRun, takenTrees } from '../records/record.ts';
 import { collectLeftovers } from '../remote/leftovers.ts';
 import { HEAD_REFS, SNAPSHOT_REFS } from '../snapshots/store.ts';
+import { tidySpares } from '../spares/shelf.ts';
 import { openEndedRun } from './claim.ts';
 import { objectionToRemoval } from './remove.ts';
 
@@ -25,6 +26,7 @@ export async function planGc(
     dryRun,
     removed: [],
     ...(await collectLeftovers(host, dryRun)),
+    spares: await tidySpares(host, { madeBefore: Date.now() - milliseconds(olderThan), dryRun }),
     snapshots: [],
     hasMore: false,
   };

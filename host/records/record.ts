@@ -54,6 +54,12 @@ const workspaceSchema = z.object({
   isBranchKept: z.boolean().optional(),
   /** Where a script had moved HEAD to, when the workspace was found spoiled. */
   scriptTip: z.string().optional(),
+  /** The spare that it was, whose folder has the HOME of the warm script. */
+  spare: z.string().optional(),
+  /** The commit that the spare was made at, unless its files have been discarded since. */
+  spareHead: z.string().optional(),
+  /** The hash of the warm script whose work it holds, and the run that ran it. */
+  warmed: z.object({ script: z.string(), runId: z.string() }).optional(),
 });
 
 const checkoutSchema = z.object({
@@ -89,6 +95,8 @@ export const recordSchema = z.object({
   pushUrl: z.string().optional(),
   /** Written before a remote machine is made. `root` is Slipway's folder there, once it has been reached. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
+  /** Only in the record of a spare workspace. `key` stands for its recipe. */
+  spare: z.object({ key: z.string(), readyAt: z.number().optional(), takenBy: z.string().optional() }).optional(),
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),
@@ -125,7 +133,7 @@ export function takenTrees({ applied = [], pushed = [] }: LaunchRecord): string[
   return [...applied, ...pushed].map(({ tree }) => tree);
 }
 
-export function resultOf({ id }: LaunchRecord, run: RunRecord) {
+export function resultOf({ id }: Pick<LaunchRecord, 'id'>, run: RunRecord) {
   const steps = Object.values(run.steps);
   return (
     run.end?.result ??

@@ -36,9 +36,12 @@ export function openRecords(home: Home) {
   }
 
   function note(id: string, record: LaunchRecord | undefined): void {
-    if (record && !lastRun(record).end) openRuns.set(id, lastRun(record));
+    if (record && !record.spare && !lastRun(record).end) openRuns.set(id, lastRun(record));
     else openRuns.delete(id);
   }
+
+  let noteSurveyed = (): void => undefined;
+  const surveyed = new Promise<void>((resolve) => (noteSurveyed = resolve));
 
   return {
     read,
@@ -61,6 +64,9 @@ export function openRecords(home: Home) {
         openRuns.delete(id);
         note(id, await read(id));
       }),
+    /** Settles once `openRuns` has all that earlier workers left. */
+    surveyed,
+    noteSurveyed,
     ids: async () => (await ifPresent(readdir(home.launches))) ?? [],
   };
 }

@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import { allOf } from '../../system/promises.ts';
 import type { ConfigEntry } from '../credentials/git-config.ts';
-import { withMirror, type Mirror } from '../git/mirror.ts';
-import { readFrom } from '../git/objects.ts';
+import { lookAhead, withMirror, type Mirror } from '../git/mirror.ts';
+import { listPackFiles, packsOf, readFrom } from '../git/objects.ts';
 import { pullSources } from '../git/selection.ts';
 import { configSection } from '../git/settings.ts';
-import { readCuts } from '../git/shallow.ts';
-import type { Run } from '../runs/run.ts';
+import { stepsOf } from '../runs/perform.ts';
+import { openRun, type Run } from '../runs/run.ts';
 import { carryFile } from './carry.ts';
 
 /** Whether the worker asks origin, in its own ways, and sends the answer to the launch's machine. */
@@ -18,27 +18,27 @@ export function isOriginSent({ place, record, request }: Run): boolean {
 }
 
 /** As `withMirror`, for a mirror on the launch's machine, whoever fills it. */
-export async function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Promise<T> {
-  if (!isOriginSent(run)) return withMirror(run, use);
-  const { host, machine, onHost, request } = run;
-  // Packs never change, so the host's mirror need not stand still while a slow machine takes them.
-  const {
-    path: source,
-    refs,
-    packs,
-    cuts,
-    head,
-  } = await withMirror(onHost, async (mirror) => ({
-    ...mirror,
-    packs: ((await host.machine.list(packsOf(mirror.path))) ?? []).filter((name) =>
-      /^pack-\w+\.(?:pack|idx)$/.test(name),
-    ),
-    cuts: await readCuts(host.machine, mirror.path),
-    head: (await host.machine.read(join(mirror.path, 'HEAD'))) ?? '',
-  }));
+export function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Promise<T> {
+  return isOriginSent(run) ? withMirror(run.onHost, (mirror) => sendMirror(run, mirror, use)) : withMirror(run, use);
+}
 
+/** Has the worker ask origin before the step that needs the answer has begun. It ends with the run. */
+export function lookAheadAtOrigin(run: Run): void {
+  const { host, record, runId, request } = run;
+  if (request.executor === 'worktree' || request.prepare !== undefined) return;
+  const isOnHost = isOriginSent(run);
+  const look = (signal: AbortSignal) =>
+    lookAhead(openRun(host, record, runId, { signal, isOnHost, failsAs: 'CLONE_FAILED' }));
+  if (isOnHost || !run.place.link) host.jobs.join(`${stepsOf(runId)}ahead`, look).catch(() => undefined);
+}
+
+async function sendMirror<T>(run: Run, mirror: Mirror, use: (mirror: Mirror) => Promise<T>): Promise<T> {
+  const { host, machine, onHost, request } = run;
+  const { path: source, cuts } = mirror;
+  const head = (await host.machine.read(join(source, 'HEAD'))) ?? '';
   const path = run.place.mirror(request.repo);
   const send = async () => {
+    const packs = await listPackFiles(host.machine, source);
     const there = (await machine.list(packsOf(path))) ?? [];
     const carry = (ending: string) =>
       allOf(
@@ -55,9 +55,9 @@ export async function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T
           ? machine.write(join(gitDir, 'shallow'), `${cuts.join('\n')}\n`)
           : machine.remove(join(gitDir, 'shallow')),
       ),
-      writeStandIn(run, { path, refs }, head),
+      writeStandIn(run, { ...mirror, path }, head),
     ]);
-    return use({ path, refs });
+    return use({ ...mirror, path });
   };
   return host.repositories(path, send, run.signal);
 }
@@ -74,10 +74,6 @@ export function spellingsOfOrigin({ place, request: { repo } }: Run): [string, .
 
 function standIn({ scratch }: Run): string {
   return join(scratch, 'origin.git');
-}
-
-function packsOf(gitDir: string): string {
-  return join(gitDir, 'objects/pack');
 }
 
 /** A repository with origin's refs, as of this launch's last look, over the objects that launches share. */

@@ -19,7 +19,7 @@ import type { RunKey } from './run.ts';
  */
 export function admit(host: Host, key: RunKey, order: Order): Promise<Result | undefined> {
   const checked = checkOrder(host, key.id, order);
-  return host.claims(key.id, () => enter(host, key, checked));
+  return host.claims(key.id, () => enter(host, key, checked)).finally(() => host.room.arrived(key.runId));
 }
 
 async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Promise<Result | undefined> {

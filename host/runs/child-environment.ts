@@ -32,7 +32,8 @@ export async function childEnvironment(run: Run): Promise<Environment> {
     SLIPWAY_HEAD: record.checkout?.head,
     SLIPWAY_BASE: record.checkout?.base.ref,
   };
-  if (isPullRequest(request)) {
+  // Any launch may get a spare, so it is made with no more than a pull request has.
+  if (isPullRequest(request) || record.spare) {
     const env = { ...(await strangersEnvironment(run)), ...own };
     // A worktree has the user's repository's own settings, which only these outrank.
     return request.executor === 'worktree' ? withGitConfig(env, [NO_HELPER]) : withSentOrigin(run, env);
@@ -69,10 +70,15 @@ export async function cloningEnvironment(run: Run): Promise<Environment> {
   return isManaged(run) ? withHelper(cloning, await run.kit()) : cloning;
 }
 
-/** Tools look in HOME for their logins, so a pull request gets one of its own. */
+/** Tools look in HOME for their logins, so a pull request gets one of its own. A spare's has what its script put there. */
+export function strangersHome({ host, record, scratch }: Run): string {
+  const spare = record.workspace?.spare;
+  return join(spare === undefined ? scratch : host.home.launch(spare), 'home');
+}
+
 async function strangersEnvironment(run: Run): Promise<Environment> {
-  const { machine, scratch } = run;
-  const home = join(scratch, 'home');
+  const { machine } = run;
+  const home = strangersHome(run);
   const config = join(home, '.gitconfig');
   if (!(await machine.kindOf(config))) {
     await machine.write(config, await strangersGitConfig(run));

@@ -1,6 +1,6 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
-import { snapshotSchema } from '../../contract/result.ts';
+import { snapshotSchema, type Result } from '../../contract/result.ts';
 import { advance, type Ending, type Report } from '../../contract/steps.ts';
 import { allOf } from '../../system/promises.ts';
 import { noteAgentExit } from '../agents/verdict.ts';
@@ -9,9 +9,10 @@ import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/r
 import { redoIfCut } from '../remote/redo.ts';
 import { takeSnapshot } from '../snapshots/capture.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
+import { refillSpares } from '../spares/fill.ts';
 import { noteMovedHead } from '../workspace/claim.ts';
 import { releaseWorkspace } from '../workspace/release.ts';
-import { echo } from './order.ts';
+import { echo, whereabouts } from './order.ts';
 import { runClosed, stepsOf } from './perform.ts';
 import { agentctlFolder, placeOf, placeOnHost, type Place } from './place.ts';
 import { markWorkspace, openRun, runIn, type Run, type RunKey } from './run.ts';
@@ -39,14 +40,20 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
 
     await windUp(run, ending, stopped);
     const report = { ms: Date.now() - startedAt, found: run.findings };
-    const result = advance(
-      resultOf(run.record, run.own),
-      ending.state === 'completed' ? 'snapshot' : 'failLaunch',
-      report,
-    );
+    const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
+    const result = advance(resultOf(run.record, run.own), step, report);
     await run.update((_, own) => (own.end = { at: Date.now(), found: report.found, result }));
+    host.metrics.stepEnded(step, report.ms);
+    tellOfEnd(host, result);
+    // A launch that failed has used its spare up all the same.
+    if (run.record.workspace?.spare) refillSpares(run);
     return report;
   });
+}
+
+function tellOfEnd({ metrics, log }: Host, result: Result): void {
+  metrics.runEnded(result);
+  log('info', 'A run has ended', { launch: result.id, state: result.state, code: result.failure?.code });
 }
 
 /** For a launch whose workflow has closed. One that was terminated, or gave the host up, never said so. */
@@ -71,7 +78,7 @@ async function stopRun(host: Host, { id, runId }: RunKey, signal: AbortSignal): 
 async function windUp(run: Run, ending: Ending, { exits: { agent }, tokens }: Stopped): Promise<void> {
   const { request, record, own } = run;
   // A run that was stopped before `provision` has said nothing of itself yet.
-  if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1 });
+  if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1, ...whereabouts(run.host) });
   run.found(ending);
   noteAgentExit(run, agent);
   // Either witness is enough: a step can be cut short after the start, and agentctl's files can be lost.

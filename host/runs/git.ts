@@ -8,7 +8,7 @@ import { isOriginSent, toStandIn, withOrigin } from '../remote/origin.ts';
 import type { Run } from './run.ts';
 
 /** Git on a run's machine, with the run's ways of reaching a remote. */
-export function gitFor(run: Run, onProgress: ((text: string) => void) | undefined): Git {
+export function gitFor(run: Run, onProgress = run.onProgress): Git {
   const { host, machine, signal, failsAs } = run;
   return createGit(machine, {
     ...{ failsAs, signal, onProgress, marker: host.marker },

@@ -41,6 +41,8 @@ export function createJobs() {
       return () => watchers.delete(watcher);
     },
     watchedRuns: () => new Set([...watchers].map(({ runId }) => runId)),
+    has: (prefix: string) => [...jobs.keys()].some((key) => key.startsWith(prefix)),
+    isAbandoned: () => isClosed,
     abandonAll() {
       isClosed = true;
       return abort('', new Abandoned());

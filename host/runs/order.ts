@@ -7,7 +7,6 @@ import type { Order } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/policy.ts';
-import { executorNames } from '../executors/executor.ts';
 import type { Host } from '../host.ts';
 
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
@@ -16,21 +15,25 @@ export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 
 export function checkOrder(host: Host, id: string, { kind, request }: Order): CheckedOrder {
   const order: CheckedOrder =
     kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
-  const { id: given = parseId(id), executor = 'local' } = order.request;
+  const { id: given = parseId(id) } = order.request;
   if (given !== id) {
     throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
-  }
-  const known = executorNames(host.config);
-  // A resume can only repeat its launch's executor, whose profile is in the record.
-  if (kind === 'launch' && !known.includes(executor)) {
-    throw invalidRequest('executor', `${quoted(executor)} is not known to this worker.`, knownHint(executor, known));
   }
   requireAllowedSecrets(host, order.request);
   if (order.request.agent?.name !== undefined) findAgent(host.config, order.request.agent);
   return order;
 }
 
+export function unknownExecutor(executor: string, known: string[]) {
+  return invalidRequest('executor', `${quoted(executor)} is not known to any worker.`, knownHint(executor, known));
+}
+
 /** The part of the result that repeats the request. */
-export function echo({ repo, pr, labels = {}, executor = 'local', dirty, owner, agent }: RequestChanges): Findings {
-  return { repo, pr, labels, executor, dirty, owner, interactive: agent?.interactive };
+export function echo(request: RequestChanges): Findings {
+  const { repo, pr, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
+  return { repo, pr, labels, executor, dirty, group, owner, interactive: agent?.interactive };
+}
+
+export function whereabouts({ name, id }: Host): Findings {
+  return { host: name, hostId: id };
 }

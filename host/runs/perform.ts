@@ -51,6 +51,8 @@ export function perform(host: Host, step: Step, { id, runId, place, onProgress }
       failure = { ...(await explainedByMachine(run, toFailure(error, step.failsAs))), step: step.name };
     }
     const outcome = { ms: Date.now() - begun.startedAt, found: run.findings, failure };
+    host.metrics.stepEnded(step.name, outcome.ms);
+    host.log('info', 'A step has ended', { launch: id, step: step.name, ms: outcome.ms, code: failure?.code });
     try {
       await run.update((_, own) => (own.steps[place] = { ...begun, outcome }));
     } catch (error) {

@@ -38,6 +38,8 @@ export interface Run extends RunKey {
   kit(): Promise<Kit>;
   /** Aborts when the run is closed, or the worker shuts down. */
   signal: AbortSignal;
+  /** Hears of git's progress. */
+  onProgress: (text: string) => void;
   /** What the step adds to the result, whether or not it then fails. */
   findings: Findings;
   found(findings: Findings): void;
@@ -60,7 +62,7 @@ export interface Surroundings {
 }
 
 export function openRun(host: Host, first: LaunchRecord, runId: string, surroundings: Surroundings): Run {
-  const { signal, failsAs, occasion = runId } = surroundings;
+  const { signal, failsAs, occasion = runId, onProgress = () => undefined } = surroundings;
   const { id } = first;
   const request = withDefaults(runIn(first, runId).request);
   const findings: Findings = {};
@@ -69,7 +71,7 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
   // A place is looked up at each use, since `provision` is what gives a launch its remote one.
   function view(where: () => Place, onHost?: Run): Run {
     const run: Run = {
-      ...{ id, runId, host, request, signal, findings, failsAs },
+      ...{ id, runId, host, request, signal, findings, failsAs, onProgress },
       get place() {
         return where();
       },
@@ -80,7 +82,7 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
         return where().machine;
       },
       get git() {
-        return gitFor(run, surroundings.onProgress);
+        return gitFor(run);
       },
       get workspace() {
         return record.workspace?.path ?? where().workspace;

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
 import { localPath, repoName } from '../../contract/repo.ts';
+import { scriptOf } from '../../contract/request.ts';
 import { selectionOf } from '../git/selection.ts';
 import { spellingsOfOrigin } from '../remote/origin.ts';
 import { startProcess, type Process } from '../runs/processes.ts';
@@ -9,7 +10,7 @@ import { interpreterOf, resolveScript, valueVariables, type Values } from './res
 
 /** Saves a script with its placeholders resolved, outside the workspace. Returns its path, and what runs it. */
 export async function saveScript(run: Run, name: ScriptName, setupLine?: string) {
-  const script = run.request[name] ?? '';
+  const script = scriptOf(run.request, name) ?? '';
   const path = join(run.folder, `${name}.sh`);
   // A shell reads its script as it goes, so a second dispatch must not write it again.
   if (!(await run.machine.kindOf(path))) {

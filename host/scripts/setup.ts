@@ -3,6 +3,7 @@ import { expectSuccess } from '../runs/processes.ts';
 import { checkoutOf, type Run } from '../runs/run.ts';
 import { hasGate, setupStatusFile } from './prepare.ts';
 import { startScript } from './script.ts';
+import { runWarmScript } from './warm.ts';
 
 const WORDING = {
   subject: 'The setup script',
@@ -11,9 +12,11 @@ const WORDING = {
   timeoutField: 'setup',
 } as const;
 
-/** Runs the setup script to its end: by itself, or as the rest of the prepare script that waits at its gate. */
+/** Runs the warm script, and then the setup script to its end: by itself, or as the rest of the prepare script that waits at its gate. */
 export async function runSetupScript(run: Run): Promise<void> {
+  await runWarmScript(run);
   if (!hasGate(run)) {
+    if (run.request.setup === undefined) return;
     await startScript(run, 'setup');
     expectSuccess(run, await run.supervisor.awaitExit({ name: 'setup' }), WORDING);
     return;

@@ -25,7 +25,14 @@ export async function claimWorkspace(run: Run): Promise<{ isFresh: boolean }> {
   if (!isVacant && state === 'contested') throw workspaceConflict(path, 'holds the branch of an earlier conflict');
   if (!isVacant && state === 'removed') throw workspaceConflict(path, 'exists, and this launch did not make it');
 
-  await markWorkspace(run, { path, state: 'claimed', worked: false, isUnsaved: undefined, copied: undefined });
+  await markWorkspace(run, {
+    path,
+    state: 'claimed',
+    worked: false,
+    isUnsaved: undefined,
+    copied: undefined,
+    warmed: undefined,
+  });
   await executor.empty(run);
   if (run.record.workspace?.scriptTip) await markWorkspace(run, { scriptTip: undefined });
   return { isFresh: true };

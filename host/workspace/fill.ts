@@ -9,12 +9,15 @@ interface Sharing {
   ownsConfig: boolean;
   /** Wraps the work that writes to what other launches share. */
   inTurn?: <T>(work: () => Promise<T>) => Promise<T>;
+  /** They are in place, from a spare. */
+  hasSubmodules?: boolean;
 }
 
 /** What follows the checkout of a commit on every executor: submodules, LFS files, and the work of an earlier run. */
-export async function fillWorkspace(run: Run, { ownsConfig, inTurn = (work) => work() }: Sharing): Promise<void> {
+export async function fillWorkspace(run: Run, sharing: Sharing): Promise<void> {
+  const { ownsConfig, hasSubmodules, inTurn = (work) => work() } = sharing;
   const { request, workspace, record } = run;
-  const submodules = request.submodules ? await inTurn(() => checkOutSubmodules(run, workspace)) : [];
+  const submodules = request.submodules && !hasSubmodules ? await inTurn(() => checkOutSubmodules(run, workspace)) : [];
   if (request.lfs) {
     await checkOutLfs(run, workspace, ownsConfig);
     for (const folder of submodules) await checkOutLfs(run, folder, true);

@@ -25,8 +25,7 @@ export async function admitCaller(host: Host, tokens: Tokens, request: IncomingM
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== request.headers.host) {
     throw new LaunchFailure('AUTH_FAILED', "The worker's gateway takes no request from a page of another origin.");
   }
-  const digest = (text: string) => createHash('sha256').update(text).digest();
-  const isGiven = (token: string) => timingSafeEqual(digest(authorization), digest(`Bearer ${token}`));
+  const isGiven = (token: string) => isSameSecret(authorization, `Bearer ${token}`);
   const [owner] = [...tokens.owners].find(([, token]) => isGiven(token)) ?? [];
   if (owner === undefined && !isGiven(tokens.main)) {
     throw new LaunchFailure('AUTH_FAILED', "The worker's gateway refused the token.", {
@@ -41,6 +40,11 @@ export async function admitCaller(host: Host, tokens: Tokens, request: IncomingM
   const record = await (owner === undefined ? host.records.read(id) : host.records.read(id).catch(() => undefined));
   if (!record || (owner !== undefined && lastRun(record).request.owner !== owner)) throw launchNotFound(id);
   return { id, route, query };
+}
+
+export function isSameSecret(given: string, known: string): boolean {
+  const digest = (text: string) => createHash('sha256').update(text).digest();
+  return timingSafeEqual(digest(given), digest(known));
 }
 
 export function noSuchAddress(): LaunchFailure {

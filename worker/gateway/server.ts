@@ -1,15 +1,19 @@
-import { once } from 'node:events';
+import { readFile } from 'node:fs/promises';
 import { createServer, ServerResponse, type IncomingMessage } from 'node:http';
-import type { AddressInfo, Socket } from 'node:net';
+import https from 'node:https';
+import type { Socket } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { WebSocketServer } from 'ws';
-import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
+import { invalidConfig } from '../../contract/config.ts';
+import { messageOf, toFailure } from '../../contract/failure.ts';
 import { LIMITS } from '../../contract/request.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { runIn } from '../../host/runs/run.ts';
+import { listen, sendJson } from '../listen.ts';
 import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
+import { serveCodec, type CodecEndpoint } from './codec.ts';
 import { serveCommand } from './commands.ts';
 import { sendLog } from './log.ts';
 
@@ -34,12 +38,17 @@ const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> 
 };
 
 /** Serves what is too big for workflow history, and commands and terminals, to callers that have a token. */
-export async function startGateway(host: Host, tokens: Tokens) {
+export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpoint | undefined) {
+  const { gateway: settings } = host.config;
   const sockets = new WebSocketServer({ noServer: true, maxPayload: LIMITS.fileBytes });
-  const server = createServer((request, response) => {
-    serve(host, tokens, request, response).catch((error: unknown) => {
-      refuse(response, error);
-    });
+  const server = settings.tls ? await createTlsServer(host, settings.tls) : createServer();
+  server.on('request', (request: IncomingMessage, response: ServerResponse) => {
+    const isCodec = request.url?.startsWith('/codec/');
+    (isCodec ? serveCodec(codec, request, response) : serve(host, tokens, request, response)).catch(
+      (error: unknown) => {
+        refuse(response, error);
+      },
+    );
   });
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const upgrade = async () => {
@@ -54,17 +63,11 @@ export async function startGateway(host: Host, tokens: Tokens) {
       refuse(response, error);
     });
   });
-  const { host: address, port } = host.config.gateway;
-  try {
-    await once(server.listen(port, address), 'listening');
-  } catch (error) {
-    throw new LaunchFailure('WORKER_FAILED', `The gateway cannot listen: ${messageOf(error)}.`, {
-      hint: `Change \`gateway\` in ${host.home.config}.`,
-    });
-  }
-  const reachable = { '0.0.0.0': '127.0.0.1', '::': '::1' }[address] ?? address;
+  const port = await listen(server, host, 'gateway', settings);
+  // Every address: a certificate is for the host's name.
+  const name = ['0.0.0.0', '::'].includes(settings.host) ? host.name : settings.host;
   return {
-    url: `http://${reachable.includes(':') ? `[${reachable}]` : reachable}:${(server.address() as AddressInfo).port}`,
+    url: settings.url ?? `${settings.tls ? 'https' : 'http'}://${name.includes(':') ? `[${name}]` : name}:${port}`,
     close() {
       server.close().closeAllConnections();
       for (const caller of sockets.clients) caller.terminate();
@@ -96,6 +99,10 @@ function refuse(response: ServerResponse, error: unknown): void {
   else sendJson(response, status ?? 500, { failure });
 }
 
-function sendJson(response: ServerResponse, status: number, value: unknown): void {
-  response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(value));
+async function createTlsServer({ home }: Host, { certFile, keyFile }: { certFile: string; keyFile: string }) {
+  try {
+    return https.createServer({ cert: await readFile(certFile), key: await readFile(keyFile) });
+  } catch (error) {
+    throw invalidConfig(home.config, `gateway.tls cannot be used: ${messageOf(error)}`);
+  }
 }

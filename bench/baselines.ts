@@ -1,0 +1,49 @@
+import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import type { Subject } from './repository.ts';
+
+/** A way to get a pull request's files into an empty folder. */
+export type Baseline = (folder: string) => Promise<unknown>;
+
+/** The ways that Slipway is held against. `scratch` is for what they keep between rounds. */
+export async function baselinesFor({ url, pr }: Subject, scratch: string) {
+  const ref = `refs/pull/${pr}/head`;
+  const mirror = mkdtempSync(join(scratch, 'floor-'));
+  await execa`git clone --quiet --bare ${url} ${mirror}`;
+  return {
+    plain: (folder: string) => plainClone({ url, pr }, folder),
+    async shallow(folder: string) {
+      await execa`git init --quiet ${folder}`;
+      await execa`git -C ${folder} fetch --quiet --no-tags --depth=1 ${url} ${ref}`;
+      await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
+    },
+    async floor(folder: string) {
+      await execa`git -C ${mirror} fetch --quiet origin +refs/heads/*:refs/heads/* +${ref}:refs/heads/pr-${pr}`;
+      await execa`git clone --quiet --branch pr-${pr} ${mirror} ${folder}`;
+    },
+    ...(process.env.BENCH_CHECKOUT_ACTION && { action: (folder: string) => checkoutAction(url, ref, folder, scratch) }),
+  };
+}
+
+export async function plainClone({ url, pr }: Pick<Subject, 'url' | 'pr'>, folder: string): Promise<void> {
+  await execa`git clone --quiet ${url} ${folder}`;
+  await execa`git -C ${folder} fetch --quiet origin refs/pull/${pr}/head`;
+  await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
+}
+
+/** actions/checkout at depth 1, with its defaults, from the copy that BENCH_CHECKOUT_ACTION names. */
+function checkoutAction(url: string, ref: string, folder: string, scratch: string) {
+  const { origin, pathname } = new URL(url);
+  const repository = pathname.slice(1).replace(/\.git$/, '');
+  const [temporary, sink] = [join(scratch, 'runner'), join(scratch, 'runner', 'output')];
+  for (const path of [folder, temporary]) mkdirSync(path, { recursive: true });
+  writeFileSync(sink, '');
+  const inputs = { REPOSITORY: repository, REF: ref, TOKEN: 'none', 'FETCH-DEPTH': '1', 'SET-SAFE-DIRECTORY': 'true' };
+  const env = {
+    ...Object.fromEntries(Object.entries(inputs).map(([name, value]) => [`INPUT_${name}`, value])),
+    ...{ GITHUB_SERVER_URL: origin, GITHUB_API_URL: origin, GITHUB_REPOSITORY: repository, GITHUB_WORKSPACE: folder },
+    ...{ RUNNER_TEMP: temporary, GITHUB_OUTPUT: sink, GITHUB_STATE: sink, NODE_EXTRA_CA_CERTS: undefined },
+  };
+  return execa(process.execPath, [join(process.env.BENCH_CHECKOUT_ACTION ?? '', 'dist/index.js')], { env });
+}

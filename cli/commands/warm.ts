@@ -1,0 +1,16 @@
+import { withSlipway, type Context } from '../context.ts';
+import { leaveOnInterrupt } from '../each.ts';
+import { describeFailure, table } from '../format.ts';
+import { readRecipe } from '../read-request.ts';
+import type { RequestFlags } from '../request-flags.ts';
+
+export default async function warm(context: Context, { count, ...flags }: RequestFlags & { count?: number }) {
+  const { output } = context;
+  const request = await readRecipe(context, flags);
+  leaveOnInterrupt(context, 'A spare');
+  const hosts = await withSlipway(context, (slipway) => slipway.warm(request, { count }));
+  const rows = hosts.map(({ host, ready, made }) => [host, `${ready} ready`, `${made} made now`]);
+  for (const { host, failure } of hosts) if (failure) output.note(`${host}: ${describeFailure(failure, output.paint)}`);
+  output.report(hosts, table(rows).join('\n'));
+  if (hosts.some(({ failure }) => failure)) process.exitCode = 1;
+}

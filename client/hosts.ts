@@ -1,0 +1,28 @@
+import type { Client } from '@temporalio/client';
+import { cardOf, type HostCard } from '../contract/fleet.ts';
+
+/** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
+const STALE_POLLER_MS = 90_000;
+
+/** The identities of the workers that have polled a task queue lately, the latest first. */
+export async function listPollers(client: Client, taskQueue: string): Promise<string[]> {
+  const { pollers } = await client.workflowService.describeTaskQueue({
+    namespace: client.options.namespace,
+    taskQueue: { name: taskQueue },
+  });
+  return pollers
+    .map(({ identity, lastAccessTime }) => ({ identity: identity ?? '', age: ageOf(lastAccessTime) }))
+    .filter(({ age }) => age < STALE_POLLER_MS)
+    .sort((a, b) => a.age - b.age)
+    .map(({ identity }) => identity);
+}
+
+/** The hosts of a task queue, each as its latest worker describes it. One that was killed stays for a minute or two. */
+export async function listHosts(client: Client, taskQueue: string): Promise<HostCard[]> {
+  const cards = (await listPollers(client, taskQueue)).flatMap((identity) => cardOf(identity) ?? []);
+  return cards.filter((card, index) => cards.findIndex(({ hostId }) => hostId === card.hostId) === index);
+}
+
+export function ageOf(time: { seconds?: unknown; nanos?: number | null } | null | undefined): number {
+  return time ? Date.now() - Number(time.seconds) * 1000 - (time.nanos ?? 0) / 1e6 : 0;
+}

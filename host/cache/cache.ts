@@ -1,0 +1,61 @@
+import { EventEmitter } from 'node:events';
+import { unlessAborted } from '../../system/promises.ts';
+
+export type Cache = ReturnType<typeof createCache>;
+
+interface Entry {
+  readers: Set<Promise<unknown>>;
+  /** Settles when the files that are being replaced or removed have been. */
+  changing?: Promise<unknown>;
+  /** Counts how often the entry was removed. What was read of an earlier one says nothing of this one. */
+  generation: number;
+}
+
+/**
+ * Who is reading each folder of the cache. A fetch only adds files, so any number of launches copy beside it. Whatever
+ * removes files waits until nobody does.
+ */
+export function createCache() {
+  const entries = new Map<string, Entry>();
+  const events = new EventEmitter().setMaxListeners(0);
+  const entryOf = (path: string) => {
+    const entry = entries.get(path) ?? { readers: new Set(), generation: 0 };
+    entries.set(path, entry);
+    return entry;
+  };
+
+  async function alone(path: string, change: () => Promise<unknown>): Promise<void> {
+    const entry = entryOf(path);
+    const changed = Promise.allSettled([entry.changing, ...entry.readers]).then(change);
+    const over: Promise<unknown> = Promise.allSettled([changed]).then(
+      () => entry.changing === over && delete entry.changing,
+    );
+    entry.changing = over;
+    await changed;
+  }
+
+  return {
+    /** `used` names a folder that a launch has read. A mirror's path is the event of git's progress in filling it. */
+    events,
+    async read<T>(path: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+      const entry = entryOf(path);
+      while (entry.changing) await unlessAborted(entry.changing, signal);
+      const reading = work();
+      entry.readers.add(reading);
+      return reading.finally(() => entry.readers.delete(reading));
+    },
+    alone,
+    discard: (path: string, remove: () => Promise<unknown>) =>
+      alone(path, () => {
+        entryOf(path).generation++;
+        return remove();
+      }),
+    async whenUnread(path: string, signal: AbortSignal): Promise<void> {
+      const { readers } = entryOf(path);
+      while (readers.size > 0) await unlessAborted(Promise.allSettled(readers), signal);
+    },
+    /** Whether a launch reads the folder, or waits for it to be filled. */
+    isInUse: (path: string) => entryOf(path).readers.size > 0 || events.listenerCount(path) > 0,
+    generationOf: (path: string) => entryOf(path).generation,
+  };
+}

@@ -1,0 +1,27 @@
+import { shortHash } from '../../system/home.ts';
+import { expectSuccess } from '../runs/processes.ts';
+import { markWorkspace, type Run } from '../runs/run.ts';
+import { startScript } from './script.ts';
+
+const WORDING = {
+  subject: 'The warm script',
+  failed: 'SETUP_FAILED',
+  timedOut: 'SETUP_TIMEOUT',
+  timeoutField: 'setup',
+} as const;
+
+/** Runs the warm script, unless the workspace has what it makes: from a spare, or from an earlier run. */
+export async function runWarmScript(run: Run): Promise<void> {
+  const { request, record, own, runId } = run;
+  if (!request.warm) return;
+  const script = shortHash(request.warm.script);
+  const { warmed, spareHead } = record.workspace ?? {};
+  const isDue = warmed?.script !== script || warmed.runId === runId;
+  run.found({ warm: { spare: spareHead !== undefined && own.plan?.checkout === true, ran: isDue } });
+  if (!isDue) return;
+  // One that fails halfway leaves the workspace as neither script would.
+  if (warmed) await markWorkspace(run, { warmed: undefined });
+  await startScript(run, 'warm');
+  expectSuccess(run, await run.supervisor.awaitExit({ name: 'warm' }), WORDING);
+  await markWorkspace(run, { warmed: { script, runId } });
+}
