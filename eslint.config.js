@@ -47,6 +47,6 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: { '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }] },
   },
-  { files: ['test/**/*.ts', 'examples/**/*.ts'], extends: [ts.configs.recommended] },
+  { files: ['{test,examples,bench,proof}/**/*.ts'], extends: [ts.configs.recommended] },
   Object.entries(LAYERS).map(importRules),
 );

@@ -1,15 +1,20 @@
 /** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
 const LONG = [
   'cli/commands',
+  'client/list',
   'credentials/own-branch',
   'host/apply',
+  'host/cache',
   'host/clone',
   'host/gc',
   'host/prepare',
   'host/push',
+  'host/spares',
   'host/surroundings',
   'host/worktree-executor',
+  'worker/fleet',
   'worker/lifecycle',
+  'workflows/group',
   'workflows/resume',
   'workflows/stop',
 ].map((name) => `test/${name}.test.ts`);

@@ -1,6 +1,6 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import stripJsonComments from 'strip-json-comments';
-import { isNode, isPair, isScalar, parseDocument, visit, type Scalar } from 'yaml';
+import { isNode, isPair, isScalar, Lexer, parseDocument, visit, type Scalar } from 'yaml';
 import { messageOf } from './failure.ts';
 import { LIMITS } from './request.ts';
 
@@ -15,7 +15,13 @@ const COMMENTED_JSON = /^\s*(?:\{\s*"|\{?\s*\/[/*])/;
  */
 export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Error): unknown {
   const text = decodeText(bytes, refuse);
-  const document = parseDocument(COMMENTED_JSON.test(text) ? stripJsonComments(text) : text, { merge: true });
+  const source = COMMENTED_JSON.test(text) ? stripJsonComments(text) : text;
+  // A megabyte of tiny values would take hundreds of megabytes to parse.
+  const tokens = new Lexer().lex(source);
+  for (let count = 0; !tokens.next().done; count++) {
+    if (count > LIMITS.fileTokens) throw refuse(`is over the limit of ${LIMITS.fileTokens} values and signs.`);
+  }
+  const document = parseDocument(source, { merge: true });
   const [error] = [...document.errors, ...document.warnings];
   // The lines after the first quote the file, which may hold a secret.
   if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);

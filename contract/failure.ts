@@ -41,6 +41,7 @@ export const FAILURE_CODES = [
   'EXEC_FAILED',
   'UNSAVED_WORK',
   'PROCESS_LOST',
+  'DISK_FULL',
   'OUT_OF_MEMORY',
   'EXECUTOR_LOST',
   'HOST_LOST',
@@ -102,9 +103,16 @@ export class LaunchFailure extends Error {
   }
 }
 
+/** In Node's words, or in git's. */
+export const NO_SPACE = /\b(?:ENOSPC|EDQUOT)\b|No space left on device|Disk quota exceeded|Out of diskspace/;
+export const DISK_HINT =
+  'Free some space, and resume the launch. Work in its workspace is recorded once there is room.';
+
 /** Any thrown value as a failure. What Slipway did not throw itself gets the code `otherwise`. */
 export function toFailure(error: unknown, otherwise: FailureCode = 'INTERNAL_ERROR'): Failure {
-  return error instanceof LaunchFailure ? error.toJSON() : { code: otherwise, message: messageOf(error) };
+  if (error instanceof LaunchFailure) return error.toJSON();
+  const message = messageOf(error);
+  return NO_SPACE.test(message) ? { code: 'DISK_FULL', message, hint: DISK_HINT } : { code: otherwise, message };
 }
 
 export function messageOf(error: unknown): string {

@@ -62,7 +62,7 @@ export function refuse({ field, problem, hint }: Problem) {
 /** Brings the spellings that people use to the one that the schema has. */
 function tidy(input: unknown): unknown {
   if (!isMapping(input)) return input;
-  const bytes = new TextEncoder().encode(JSON.stringify(input)).length;
+  const bytes = sizeOf(input);
   if (bytes > LIMITS.requestBytes) {
     const hint = 'Keep long scripts and data in the repository, and call them from there.';
     throw invalidRequest('request', `is ${bytes} bytes, over the limit of ${LIMITS.requestBytes}.`, hint);
@@ -93,6 +93,14 @@ function tidy(input: unknown): unknown {
     );
   }
   return { ...request, ...page };
+}
+
+function sizeOf(input: object): number {
+  try {
+    return new TextEncoder().encode(JSON.stringify(input)).length;
+  } catch {
+    throw invalidRequest('request', 'cannot be written as JSON: it is nested too deep, or holds itself.');
+  }
 }
 
 /** The rules that a schema cannot state. */

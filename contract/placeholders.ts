@@ -32,6 +32,7 @@ const UNUSABLE: Partial<Record<ShellContext, [where: string, hint: string]>> = {
   'single quotes': ['in single quotes', 'Put it in double quotes, or in none: it stays one word either way.'],
   'quoted here-document': ['in a quoted here-document', 'Take the quotes off the delimiter: <<EOF.'],
   arithmetic: ['in arithmetic', 'Its value is text, which arithmetic would evaluate.'],
+  'too deep': ['after substitutions that are nested more than 100 deep', 'Flatten the script.'],
   escape: ['after "\\" or "$"', 'Remove that character.'],
 };
 

@@ -8,6 +8,7 @@ import { quoted } from './text.ts';
 export const LIMITS = {
   requestBytes: 256 * 1024,
   fileBytes: 1024 * 1024,
+  fileTokens: 50_000,
   text: 64 * 1024,
   name: 200,
   entries: 200,

@@ -7,7 +7,8 @@ export type ShellContext =
   | 'single quotes'
   | 'quoted here-document'
   | 'arithmetic'
-  | 'escape';
+  | 'escape'
+  | 'too deep';
 
 interface HereDocument {
   delimiter: string;
@@ -96,7 +97,10 @@ export function shellContexts(script: string): ShellContext[] {
   }
 
   function expansion(context: ShellContext): boolean {
-    if (depth > DEEPEST) return false;
+    if (depth > DEEPEST) {
+      take('too deep', Infinity);
+      return true;
+    }
     depth++;
     const start = here();
     if (sees('\\') || sees('${{')) take('escape', 2);

@@ -11,7 +11,8 @@ export async function convertingOptions(env: Environment, own: PayloadCodec[] = 
   if (keys.length === 0) return { workflowBundle: { code }, dataConverter: { payloadCodecs: own } };
   Object.assign(globalThis, { slipwayEncrypts: true });
   return {
-    workflowBundle: { code: `globalThis.slipwayEncrypts = true;${code}` },
+    // The first line names the SDK's version.
+    workflowBundle: { code: code.replace('\n', '\nglobalThis.slipwayEncrypts = true;') },
     dataConverter: {
       payloadCodecs: [...own, encryptionCodec(keys)],
       failureConverterPath: builtFile('#failure-converter'),

@@ -30,7 +30,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
   let branch: string | undefined;
   let current: StepName = 'pickHost';
   let place = 0;
-  let line: string | undefined;
+  let line: ActivityOptions | undefined;
   let membership: ReturnType<typeof joinGroup> | undefined;
   let supersededBy: string | undefined;
   const scope = CancellationScope.current();
@@ -53,7 +53,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
       const answer: Answer<StepName> = await dispatch(
         name,
         argument,
-        { ...options, taskQueue: name === 'pickHost' ? line : undefined, summary: stepSummary(name, story, branch) },
+        { ...options, ...(name === 'pickHost' && line), summary: stepSummary(name, story, branch) },
         name === 'pickHost' ? undefined : destination,
       );
       show(advance(result, name, answer));
@@ -89,7 +89,9 @@ export function beginRun(order: Order, options: ActivityOptions) {
       for (;;) {
         if (pick.hostId !== undefined) destination = { hostId: pick.hostId, ...pick.timing };
         if (result.waiting === undefined) return;
-        line = waitingQueue(workflowInfo().taskQueue, result.executor ?? '');
+        // One that was called up by a host which had just filled goes back to the front.
+        const priority = line && { priorityKey: 1 };
+        line = { taskQueue: waitingQueue(workflowInfo().taskQueue, result.executor ?? ''), priority };
         pick = await step('pickHost', order);
       }
     },

@@ -11,7 +11,7 @@ import { gemini } from './formats/gemini.ts';
 import { opencode } from './formats/opencode.ts';
 import { narrate } from './narrate.ts';
 
-const FORMATS = { claude, codex, copilot, cursor, gemini, opencode };
+export const FORMATS = { claude, codex, copilot, cursor, gemini, opencode };
 
 /** Starts an agent that does one turn and exits. Its input ends after the prompt, so it never waits for anyone. */
 export function startHeadless(folder: string, spec: ProcessSpec, { format, input }: HeadlessTurn, log: Log): Logged {

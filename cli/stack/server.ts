@@ -20,6 +20,8 @@ const RETENTION = `${90 * 24}h`;
 /** Together these cut a launch's time in Temporal to a fifth. A killed server loses nothing; a power cut can. */
 export const TUNING = [
   ...['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=2000'],
+  // With one partition, launches that wait are also taken in order.
+  ...['Read', 'Write'].flatMap((side) => ['--dynamic-config-value', `matching.numTaskqueue${side}Partitions=1`]),
   ...['--sqlite-pragma', 'journal_mode=wal', '--sqlite-pragma', 'synchronous=normal'],
 ];
 
@@ -64,7 +66,9 @@ export function stopServer(home: Home): Promise<boolean> {
 async function start(cli: string, home: Home, ports: Ports): Promise<ServerState | undefined> {
   const listen = ['--ip', '127.0.0.1', '--port', String(ports.port), '--ui-port', String(ports.uiPort)];
   const flags = [...listen, '--db-filename', home.serverDatabase, ...TUNING];
-  const child = await startDaemon([cli, 'server', 'start-dev', ...flags], { HOME: home.root }, home.serverLog);
+  // Go then collects its garbage less often, for about 100 MB more.
+  const env = { HOME: home.root, GOGC: '300' };
+  const child = await startDaemon([cli, 'server', 'start-dev', ...flags], env, home.serverLog);
   const process = identify(child.pid ?? 0);
   if (!process) return undefined;
   await writeServerState(home, { process, ...ports, isReady: false });

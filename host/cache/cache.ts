@@ -5,6 +5,8 @@ export type Cache = ReturnType<typeof createCache>;
 
 interface Entry {
   readers: Set<Promise<unknown>>;
+  waiters: Set<{ hear: (progress: string) => void }>;
+  progress?: string;
   /** Settles when the files that are being replaced or removed have been. */
   changing?: Promise<unknown>;
   /** Counts how often the entry was removed. What was read of an earlier one says nothing of this one. */
@@ -17,9 +19,8 @@ interface Entry {
  */
 export function createCache() {
   const entries = new Map<string, Entry>();
-  const events = new EventEmitter().setMaxListeners(0);
   const entryOf = (path: string) => {
-    const entry = entries.get(path) ?? { readers: new Set(), generation: 0 };
+    const entry = entries.get(path) ?? { readers: new Set(), waiters: new Set(), generation: 0 };
     entries.set(path, entry);
     return entry;
   };
@@ -35,8 +36,20 @@ export function createCache() {
   }
 
   return {
-    /** `used` names a folder that a launch has read. A mirror's path is the event of git's progress in filling it. */
-    events,
+    /** `used` names a folder that a launch has read. */
+    events: new EventEmitter<{ used: [path: string] }>(),
+    /** Has a launch that waits for a folder hear of git's progress in filling it, until the returned function is called. */
+    waitFor(path: string, hear: (progress: string) => void) {
+      const { waiters, progress } = entryOf(path);
+      const waiter = { hear };
+      waiters.add(waiter);
+      if (progress !== undefined) hear(progress);
+      return () => waiters.delete(waiter);
+    },
+    tell(path: string, progress: string | undefined): void {
+      entryOf(path).progress = progress;
+      if (progress !== undefined) for (const { hear } of entryOf(path).waiters) hear(progress);
+    },
     async read<T>(path: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
       const entry = entryOf(path);
       while (entry.changing) await unlessAborted(entry.changing, signal);
@@ -55,7 +68,7 @@ export function createCache() {
       while (readers.size > 0) await unlessAborted(Promise.allSettled(readers), signal);
     },
     /** Whether a launch reads the folder, or waits for it to be filled. */
-    isInUse: (path: string) => entryOf(path).readers.size > 0 || events.listenerCount(path) > 0,
+    isInUse: (path: string) => entryOf(path).readers.size + entryOf(path).waiters.size > 0,
     generationOf: (path: string) => entryOf(path).generation,
   };
 }

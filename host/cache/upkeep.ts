@@ -43,7 +43,7 @@ export function keepCache(host: Host): () => void {
     }, DELAY_MS).unref();
   }
 
-  host.cache.events.on('used', (path: string) => {
+  host.cache.events.on('used', (path) => {
     used.add(path);
     // The folder's time is when it was last used, which a restart must not forget.
     void utimes(path, new Date(), new Date()).catch(() => undefined);

@@ -3,6 +3,7 @@ import { baseNotFound, findBase } from '../git/base.ts';
 import { checkOut, clearLocks } from '../git/checkout.ts';
 import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
 import { deepen, fetchMissingFiles } from '../git/complete.ts';
+import { DAMAGED, GitFailure } from '../git/failure.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
 import { expectedSha, selectionOf } from '../git/selection.ts';
@@ -63,7 +64,11 @@ export const ownClone: Executor = {
       await materialise(run, attempt);
     } catch (error) {
       await distrustMirror(run, error);
-      throw error;
+      // Damage inside a pack shows only now, and is a cache miss like any other.
+      const isFromCache =
+        run.request.prepare === undefined && error instanceof GitFailure && DAMAGED.test(error.output ?? '');
+      if (!isFromCache) throw error;
+      await startOver(run, attempt.startedAt);
     }
   },
 
@@ -129,7 +134,7 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
   await fillWorkspace(run, { ownsConfig: true, hasSubmodules: spareHead !== undefined });
 }
 
-/** Puts a fresh clone in the place of a spare that will not do. */
+/** Puts a fresh clone in the place of a spare, or of a damaged copy, that will not do. */
 async function startOver(run: Run, startedAt: number): Promise<void> {
   await ownClone.empty(run);
   await cloneFromMirror(run);

@@ -1,5 +1,5 @@
 import { HELPER_PREFIX } from '../../agentctl/protocol.ts';
-import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
+import { DISK_HINT, LaunchFailure, NO_SPACE, type FailureCode } from '../../contract/failure.ts';
 import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';
@@ -54,6 +54,8 @@ export function gitFailure(
 
   const reason = lines.find((line) => /^(?:fatal|error): /.test(line)) ?? lines.at(-1) ?? `it ended with ${status}`;
   const message = `${what} failed: ${shorten(reason.replace(/^(?:fatal|error): /, ''), 400)}`;
+  if (lines.some((line) => NO_SPACE.test(line) && !line.startsWith('remote:')))
+    return new GitFailure('DISK_FULL', message, { hint: DISK_HINT, output });
   const refusal = source === undefined ? undefined : helpersRefusal(output);
   if (refusal !== undefined)
     return new GitFailure('AUTH_FAILED', `${what} failed: ${refusal}`, { hint: SOURCE_HINT, output });
@@ -84,7 +86,6 @@ export function helpersRefusal(output: string): string | undefined {
 }
 
 function hintFor(output: string, isRemote: boolean): string {
-  if (output.includes('No space left')) return 'Free some disk space on the host.';
   if (isRemote && UNREACHABLE.test(output))
     return "Check the address, and the worker's network, proxy and certificates.";
   if (isRemote && NO_REPOSITORY.test(output)) return "Check the address, and that the worker's credential may read it.";

@@ -56,7 +56,7 @@ export async function withMirror<T>(run: Run, use: (mirror: Mirror) => Promise<T
   const { cache, looksAhead, metrics } = run.host;
   const upstream = other ?? originOf(run);
   const path = run.place.mirror(upstream.url);
-  cache.events.on(path, run.onProgress);
+  const leave = cache.waitFor(path, run.onProgress);
   try {
     for (;;) {
       const ahead = other ? undefined : looksAhead.get(run.runId);
@@ -69,7 +69,7 @@ export async function withMirror<T>(run: Run, use: (mirror: Mirror) => Promise<T
       return used.value;
     }
   } finally {
-    cache.events.off(path, run.onProgress);
+    leave();
     if (!run.place.link) cache.events.emit('used', path);
   }
 }
@@ -109,7 +109,9 @@ async function refresh(run: Run, path: string, upstream: Upstream): Promise<Mirr
 
 async function fetchInto(run: Run, path: string, { url, name, pulls, options }: Upstream, wasWarm: boolean) {
   const { machine, host } = run;
-  const git = gitFor(run, (text) => host.cache.events.emit(path, text));
+  const git = gitFor(run, (text) => {
+    host.cache.tell(path, text);
+  });
   const mirror = git.bare(path);
   let isSound = wasWarm;
   try {
@@ -132,6 +134,7 @@ async function fetchInto(run: Run, path: string, { url, name, pulls, options }: 
     isSound &&= !isDamage(error);
     throw error;
   } finally {
+    host.cache.tell(path, undefined);
     if (isSound) await machine.write(soundMark(path), '');
   }
 }

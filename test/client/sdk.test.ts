@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
+import { freePort } from '../../cli/stack/server.ts';
 import { connect, LaunchFailure } from '../../client/index.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -104,7 +105,7 @@ test('following a log fails at once where waiting cannot help', async () => {
   const { id } = await site.run({ repo: site.remote().path });
   for (const [env, code] of [
     [{ SLIPWAY_GATEWAY_TOKEN: 'wrong' }, 'AUTH_FAILED'],
-    [{ SLIPWAY_HOME: site.path() }, 'GATEWAY_UNAVAILABLE'],
+    [{ SLIPWAY_GATEWAY_URL: `http://127.0.0.1:${await freePort()}` }, 'GATEWAY_UNAVAILABLE'],
   ] as const) {
     const slipway = await connect({ client: site.client, env: { ...site.env, ...env } });
     await expect(collect(slipway.get(id).logs({ follow: true }))).rejects.toMatchObject({ code });

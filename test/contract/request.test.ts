@@ -51,7 +51,7 @@ agent: { command: [sleep, "1.0", "null"] }
     ['in UTF-16LE', utf16],
     ['in UTF-16BE', Buffer.from(utf16).swap16()],
     ['with comments and a document mark', `# A launch\n---\n${clean.replace('3527', '3527 # the fix')}`],
-    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts:\ncleanup: ~\ngroup: []\n`],
+    ['with empty values', `${clean}base:\nid: ""\nlabels:\ntimeouts:\ncleanup: ~\ngroup:\n`],
     ['with no quotes', clean.replaceAll('"', '')],
     ['with the number in quotes', clean.replace('3527', '"3527"')],
     ['with a hash sign, in quotes', clean.replace('3527', '"#3527"')],
@@ -134,7 +134,10 @@ describe('a request', () => {
     [{ contribution: { ...SOURCE, headBranch: '--force' } }, 'contribution.headBranch', 'like an option'],
     [{ contribution: SOURCE, expectSha: 'fffffff' }, 'expectSha', 'differs'],
     [{ env: { SLIPWAY_LEASE: '/x' } }, 'env.SLIPWAY_LEASE', 'set by Slipway'],
-    [{ group: 'review' }, 'group', 'not supported'],
+    [{ group: 'a\nb' }, 'group', 'control character'],
+    [{ warm: 'npm ci' }, 'warm', '{ script, keyFiles }'],
+    [{ warm: { script: 'true', keyFiles: ['../lock'] } }, 'warm.keyFiles.0', 'inside the workspace'],
+    [{ warm: { script: '{{workspace.pth}}' } }, 'warm.script', 'workspace.path'],
   ])('is refused with its field and the fix (%#)', (more, field, words) => {
     expect(refusalOf(more)).toEqual({ code: 'INVALID_REQUEST', field, text: expect.stringContaining(words) });
   });

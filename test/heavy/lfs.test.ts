@@ -1,6 +1,7 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
+import { lfsObjectPath } from '../../host/git/lfs.ts';
 import { detailsOn, KINDS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { addLfsFile, lfsPointer } from '../support/lfs.ts';
@@ -56,4 +57,15 @@ describe.each(KINDS)('LFS files on $executor', (subject) => {
       step: 'fetchRef',
     });
   });
+});
+
+test('an LFS file comes from the cache the second time, unless it is damaged there', async () => {
+  const remote = site.remote();
+  addLfsFile(remote, 'large\n');
+  const read = async () => site.log((await site.run({ repo: remote.path, agent: sh('cat big.bin') })).id);
+  await read();
+  writeFileSync(lfsObjectPath(site.home.lfsCache(remote.path), lfsPointer('large\n').oid), 'wrong\n');
+  expect(await read()).toBe('large\n');
+  rmSync(join(remote.path, 'lfs'), { recursive: true });
+  expect(await read()).toBe('large\n');
 });

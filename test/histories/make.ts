@@ -8,7 +8,7 @@ import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
 
-const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' } });
+const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' }, config: () => ({ maxLaunches: 2 }) });
 
 /** Takes this machine's name and paths out, also from the payloads. */
 function anonymous(json: string): unknown {
@@ -79,6 +79,28 @@ test('a stop', async () => {
   await launch.started();
   expect((await launch.stop()).state).toBe('stopped');
   await save('stopped', 'stopped');
+});
+
+test('a group, with a launch that is superseded and one that goes on; and spares', async () => {
+  const draft = { ...onPr('superseded'), group: 'review', agent: sh('exec sleep 600') };
+  const older = await site.start(draft);
+  await older.started();
+  await site.run({ ...draft, id: 'leader', agent: sh('true') });
+  expect((await older.result()).supersededBy).toBe('leader');
+  await site.client.workflow.execute('warm', { taskQueue: site.taskQueue, workflowId: 'warm', args: [{ repo: draft.repo, warm: { script: 'true' } }] });
+  for (const id of ['superseded', 'leader', 'warm']) await save(id, id);
+  await save('group', `group/${site.taskQueue}/review`);
+});
+
+test('a launch that waits for room, and one that is stopped as it waits', async () => {
+  const running = await site.start({ ...onPr('in-the-way'), agent: sh('exec sleep 600') });
+  const other = await site.start({ ...onPr('in-the-way-too'), agent: sh('exec sleep 600') });
+  await Promise.all([running.started(), other.started()]);
+  const line = [await site.start(onPr('waited')), await site.start(onPr('stopped-waiting'))];
+  for (const launch of line) await until(async () => (await launch.status()).waiting);
+  for (const launch of [line[1], running, other]) await launch?.stop();
+  expect((await line[0]?.result())?.state).toBe('completed');
+  for (const { id } of line) await save(id, id);
 });
 
 test("a worker's restart and its crash, and a host that is lost", async () => {

@@ -31,6 +31,7 @@ test('gc removes what is old and holds no work, says why the rest stays, and dro
   expect(dry.value).toEqual({
     dryRun: true,
     removed: [clean.id, gone.id],
+    spares: [],
     kept,
     leftovers: [],
     snapshots: refs,

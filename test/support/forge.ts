@@ -16,6 +16,8 @@ export interface Forge {
   login?: string;
   /** Set it to accept requests and never answer them. */
   isHanging?: boolean;
+  /** Set it to break off each answer that is longer than this many bytes. */
+  cutsAt?: number;
   close(): void;
 }
 
@@ -68,8 +70,10 @@ function backend(root: string, forge: Forge, request: IncomingMessage, response:
   response.on('close', () => child.stdout.destroy());
 
   let head = Buffer.alloc(0);
+  let size = 0;
   child.stdout.on('data', (chunk: Buffer) => {
     forge.sent += chunk.length;
+    if ((size += chunk.length) > (forge.cutsAt ?? Infinity)) return void response.socket?.end();
     if (response.headersSent) return void response.write(chunk);
     head = Buffer.concat([head, chunk]);
     const end = head.indexOf('\r\n\r\n');

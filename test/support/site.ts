@@ -21,15 +21,23 @@ interface SiteOptions {
   config?: () => ConfigInput | Promise<ConfigInput>;
   /** Default: true. */
   hasWorker?: boolean;
+  /** Another site's, for a second host of the same fleet. */
+  taskQueue?: string;
 }
 
 export const sh = (script: string) => ({ command: ['sh', '-ec', script] });
 
 /** A sandbox with a real worker process, on a task queue of its own at the shared Temporal server. */
-export function useSite({ timing, env, config, hasWorker = true }: SiteOptions = {}) {
-  const taskQueue = `test-${randomUUID()}`;
+export function useSite({
+  timing,
+  env,
+  config,
+  hasWorker = true,
+  taskQueue = `test-${randomUUID()}`,
+}: SiteOptions = {}) {
   const address = process.env.TEST_TEMPORAL_ADDRESS;
   let worker: ChildProcess | undefined;
+  let printed = '';
   let slipway: Slipway;
   let client: Client;
   let shared: Awaited<ReturnType<typeof startSharedExecutors>> | undefined;
@@ -60,6 +68,8 @@ export function useSite({ timing, env, config, hasWorker = true }: SiteOptions =
     get client() {
       return client;
     },
+    /** What the latest worker has logged. */
+    workerLog: () => printed,
     /** An id that no other test has, on any task queue. */
     id: (name = 'launch') => `${name}-${randomUUID().slice(0, 8)}`,
     start: (draft: Draft) => slipway.start({ agent: { command: ['true'] }, ...draft }),
@@ -72,7 +82,7 @@ export function useSite({ timing, env, config, hasWorker = true }: SiteOptions =
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       });
       worker = child;
-      let printed = '';
+      printed = '';
       child.stderr?.on('data', (chunk: Buffer) => (printed += chunk.toString()));
       const [word] = await Promise.race([once(child, 'message'), once(child, 'exit')]);
       if (typeof word !== 'object' || word?.failure)

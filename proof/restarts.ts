@@ -1,0 +1,41 @@
+import { text } from 'node:stream/consumers';
+import { join } from 'node:path';
+import { atMost, timed, type Figure } from '../bench/measure.ts';
+import { sampleRemote } from '../test/support/git.ts';
+import { sh, type Lab, type Scale } from './lab.ts';
+
+/** Prints a count and the time, twenty times a second. */
+const TICKER = sh('i=0; while :; do i=$((i + 1)); echo $i $(date +%s%3N); sleep 0.05; done');
+
+/** Two agents live through the same restarts of their worker: one until its deadline, and one until it is stopped. */
+export async function restarts({ root, slipway, addHost }: Lab, { isShort }: Scale): Promise<Figure[]> {
+  const count = isShort ? 3 : 50;
+  const host = await addHost('host');
+  const repo = sampleRemote(join(root, 'origin.git')).path;
+  const deadlineMs = count * 4000;
+  const [timedOut, stopped] = await Promise.all([
+    slipway.launch({ repo, agent: TICKER, timeouts: { agent: `${deadlineMs}ms` } }),
+    slipway.launch({ repo, agent: TICKER }),
+  ]);
+
+  for (let restart = count; restart > 0; restart--) {
+    await host.kill(restart % 2 === 1 ? 'SIGKILL' : 'SIGTERM');
+    await host.start();
+  }
+  const stopMs = await timed(() => stopped.stop());
+  const endings = [(await timedOut.result()).failure?.code, (await stopped.result()).state].join(', ');
+  const [first = [], second = []] = await Promise.all(
+    [timedOut, stopped].map(async (launch) =>
+      (await text(launch.logs())).match(/^\d+ \d{13}$/gm)?.map((line) => line.split(' ').map(Number)),
+    ),
+  );
+  const livedMs = (first.at(-1)?.[1] ?? NaN) - (first[0]?.[1] ?? NaN);
+  const gaps = [first, second].flatMap((ticks) => ticks.filter(([tick], index) => tick !== index + 1));
+  const expected = 'AGENT_TIMEOUT, stopped';
+  return [
+    { name: `Two agents across ${count} restarts`, value: endings, target: expected, isMet: endings === expected },
+    atMost(`  From the deadline of ${deadlineMs / 1000} s to the last line`, Math.abs(livedMs - deadlineMs), 500, 'ms'),
+    atMost(`  Lines out of place, of ${first.length + second.length}`, second.length > 0 ? gaps.length : NaN, 0, ''),
+    atMost('  `stop`, right after the last kill and start', stopMs / 1000, 5, 's'),
+  ];
+}

@@ -1,0 +1,106 @@
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { chromium, type Page } from 'playwright-core';
+import type { Figure } from '../bench/measure.ts';
+import { connect, type Result } from '../dist/client/index.js';
+import { findPrograms } from '../system/find-program.ts';
+import { sampleRemote, writeFiles } from '../test/support/git.ts';
+import { sh, type Lab, type Scale } from './lab.ts';
+
+/** As markup, this would be a picture and bold text. Git allows all of it. */
+const MARKUP = '<img/src=x>__bold__`';
+const STEPS = ['Check the request', 'Clone', 'Fetch', 'Prove that HEAD'];
+const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
+
+/** What the Temporal UI shows of a launch that passed, and of one that failed. */
+export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
+  const { root, slipway, addHost } = lab;
+  const remote = sampleRemote(join(root, 'origin.git'));
+  remote.git('branch', MARKUP, remote.pr);
+  const repo = 'https://git.example.com/acme/app';
+  writeFiles(root, { '.gitconfig': `[url "${remote.path}"]\ninsteadOf = ${repo}\n` });
+  await addHost('host');
+  const run = async (request: object) => (await slipway.start({ repo, agent: sh('sleep 0.5'), ...request })).result();
+  const passed = await run({ id: 'review-7', pr: 7, setup: 'sleep 0.3' });
+  const failed = await run({ id: 'fix-tests', branch: MARKUP, setup: 'exit 1' });
+
+  const encrypted = await runEncrypted(lab, repo);
+
+  const [executablePath] = findPrograms(process.env.CHROMIUM ?? 'chromium', process.env.PATH);
+  if (!executablePath) throw new Error('Install Chromium, or name it in CHROMIUM.');
+  const browser = await chromium.launch({ executablePath, args: QUIET });
+  try {
+    const page = await browser.newPage({ viewport: { width: 1400, height: 1200 } });
+    await page.route(
+      (url) => url.hostname !== '127.0.0.1',
+      (route) => route.abort(),
+    );
+    const pictures: string[] = [];
+    const onTimeline = async (name: string, { ui: url }: Result, texts: string[]) => {
+      const figure = await shows(page, name, url, [...STEPS, remote.pr, ...texts]);
+      const top = (await page.getByRole('heading', { name: 'Timeline' }).boundingBox())?.y ?? 0;
+      const clip = { x: 230, y: top + 40, width: 1150, height: 330 };
+      pictures.push(
+        `<h3>${name}</h3><img src="data:image/png;base64,${(await page.screenshot({ clip })).toString('base64')}">`,
+      );
+      return figure;
+    };
+    const figures = [
+      await onTimeline('A launch that passed', passed, ["Record the agent's work", 'Completed']),
+      await onTimeline('A launch that failed', failed, ['Clean up after SETUP_FAILED', 'Failed']),
+      await shows(page, 'Its summary and details', failed.ui?.replace(/timeline$/, 'user-metadata'), [
+        MARKUP,
+        'SETUP_FAILED',
+        remote.pr,
+      ]),
+    ];
+    // As the UI's own dialogue for a codec server stores it.
+    const settings = { endpoint: encrypted.endpoint, overrideRemoteCodecConfiguration: true };
+    for (const [name, value] of Object.entries(settings))
+      await page.evaluate(`localStorage.${name} = ${JSON.stringify(JSON.stringify(value))}`);
+    figures.push(await shows(page, 'An encrypted launch, through the codec', encrypted.ui, [...STEPS, remote.pr]));
+
+    await page.setContent(`<body style="font-family: sans-serif; width: fit-content">${pictures.join('')}`);
+    if (screenshot) await page.locator('body').screenshot({ path: screenshot });
+    return figures;
+  } finally {
+    await browser.close();
+  }
+}
+
+async function runEncrypted({ env, addHost }: Lab, repo: string) {
+  const token = randomBytes(16).toString('hex');
+  const more = { SLIPWAY_TASK_QUEUE: 'encrypted', SLIPWAY_ENCRYPTION_KEYS: randomBytes(32).toString('base64') };
+  const { home } = await addHost('encrypting', {}, { ...more, SLIPWAY_CODEC_TOKEN: token });
+  const slipway = await connect({ env: { ...env, ...more } });
+  const { ui: page } = await (await slipway.start({ repo, pr: 7, agent: sh('true') })).result();
+  await slipway.close();
+  return { ui: page, endpoint: `${JSON.parse(readFileSync(home.workerState, 'utf8')).gateway}/codec/${token}` };
+}
+
+/** Waits until the page, with its frames, has each text. No markup of the branch's name may have become an element. */
+async function shows(page: Page, name: string, url: string | undefined, texts: string[]): Promise<Figure> {
+  await page.goto(url ?? '');
+  const inFrames = <T>(look: string) =>
+    Promise.all(page.frames().map((it) => it.evaluate<T>(look).catch(() => undefined)));
+  let missing = texts;
+  for (
+    const deadline = Date.now() + 30_000;
+    missing.length > 0 && Date.now() < deadline;
+    await page.waitForTimeout(200)
+  ) {
+    const shown = (await inFrames<string>('document.body.innerText')).join('\n');
+    missing = texts.filter((text) => !shown.includes(text));
+  }
+  const findMarkup = `[...document.querySelectorAll('img[src=x], strong')].some((it) => it.src || it.innerText === 'bold')`;
+  const troubles = [
+    ...missing.map((text) => `no ${text}`),
+    ...((await inFrames(findMarkup)).includes(true) ? ['markup'] : []),
+  ];
+  return {
+    name: `The UI: ${name}`,
+    value: troubles.join(', ') || `shows all ${texts.length} texts`,
+    isMet: troubles.length === 0,
+  };
+}

@@ -1,0 +1,179 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { describe, expect, test } from '@jest/globals';
+import { freePort } from '../../cli/stack/server.ts';
+import { ageOf } from '../../client/hosts.ts';
+import type { Launch } from '../../client/index.ts';
+import { makeCertificate } from '../support/certificates.ts';
+import { git, writeFiles } from '../support/git.ts';
+import { sh, useSite, type Site } from '../support/site.ts';
+import { awaitFile, linesOf, until } from '../support/wait.ts';
+
+const hostIdOf = ({ home }: Site) => readFileSync(home.hostId, 'utf8').trim();
+const waits = (launch: Launch) => until(async () => (await launch.status()).waiting);
+
+describe('two hosts with room for one launch each', () => {
+  const env = { SLIPWAY_GATEWAY_TOKEN: 'the-token-of-the-fleet' };
+  let tls: ReturnType<typeof makeCertificate>;
+  const one = useSite({
+    env,
+    config: () => ({ maxLaunches: 1, gateway: { tls: (tls = makeCertificate(one.path())) } }),
+  });
+  const other = useSite({
+    env,
+    taskQueue: one.taskQueue,
+    config: () => ({
+      maxLaunches: 1,
+      gateway: { tls },
+      executors: { special: { type: 'docker', image: 'none', options: ['--no-such-option'] } },
+    }),
+  });
+  const held = async (more = {}) => {
+    const release = one.path();
+    const launch = await one.slipway.launch({ repo: one.remote().path, agent: sh(awaitFile(release)), ...more });
+    return { launch, release: () => (writeFileSync(release, ''), launch.result()) };
+  };
+
+  /** A host that has just filled up may still call a launch up, and send it back. */
+  const standsInLine = ({ id }: Launch) =>
+    until(async () => {
+      const [step] = (await one.client.workflow.getHandle(id).describe()).raw.pendingActivities ?? [];
+      return step && !step.lastStartedTime && ageOf(step.scheduledTime) > 500;
+    });
+
+  test('take one each, and the rest wait their turn, say so, and can be stopped meanwhile', async () => {
+    const [first, second] = await Promise.all([held(), held()]);
+    const order = one.path();
+    const line = [];
+    for (const name of ['stopped', 'a', 'b', 'c']) {
+      const launch = await one.start({ repo: one.remote().path, agent: sh(`echo ${name} >>'${order}'`) });
+      await standsInLine(launch);
+      line.push(launch);
+    }
+    const [stopped] = line.splice(0, 1) as [Launch];
+    expect((await one.cli(['status', stopped.id])).stdout).toMatch(/preparing\n +waiting .* has its maxLaunches of 1/);
+    expect(await stopped.stop()).toMatchObject({ state: 'stopped', warnings: [] });
+
+    const { hostId } = await first.release();
+    const results = await Promise.all(line.map((launch) => launch.result()));
+    expect(linesOf(order)).toEqual(['a', 'b', 'c']);
+    expect(results.map((it) => [it.hostId, it.waiting])).toEqual(line.map(() => [hostId, undefined]));
+    expect((await second.release()).hostId).not.toBe(hostId);
+  });
+
+  test('send a launch to the one that has its profile, and refuse one that neither has', async () => {
+    const repo = one.remote().path;
+    for (let count = 0; count < 4; count++) {
+      const result = await one.run({ repo, executor: 'special' });
+      expect(result).toMatchObject({ hostId: hostIdOf(other), failure: { code: 'PROVISION_FAILED' } });
+    }
+    const { failure } = await one.run({ repo, executor: 'specail' });
+    expect(failure).toMatchObject({ code: 'INVALID_REQUEST', hint: expect.stringContaining('"special"') });
+  });
+
+  test('serve a client on another machine, each through its own gateway, over TLS', async () => {
+    const launches = await Promise.all([
+      held({ setup: 'echo $SLIPWAY_ID | tee work' }),
+      held({ setup: 'echo $SLIPWAY_ID | tee work' }),
+    ]);
+    const elsewhere = { SLIPWAY_HOME: one.path(), NODE_EXTRA_CA_CERTS: tls.certFile };
+    const cli = (args: string[], more = {}) => one.cli(args, { env: { ...elsewhere, ...more } });
+    for (const { launch } of launches) {
+      const answers = await Promise.all([cli(['logs', launch.id]), cli(['exec', launch.id, '--', 'cat', 'work'])]);
+      expect(answers.map(({ stdout }) => stdout)).toEqual([launch.id, launch.id]);
+    }
+    const [{ id, repo = '' }] = await Promise.all([launches[0].release(), launches[1].release()]);
+    expect((await cli(['diff', id])).stdout).toContain(`+${id}`);
+    expect((await cli(['logs', id], { NODE_EXTRA_CA_CERTS: '' })).stderr).toMatch(/^GATEWAY_UNAVAILABLE.*certificate/);
+    expect((await cli(['logs', id], { SLIPWAY_GATEWAY_URL: 'http://gateway.invalid' })).stderr).toContain(
+      'gets no token',
+    );
+
+    const into = one.path();
+    git('/', 'clone', '--quiet', repo, into);
+    const refused = await one.cli(['apply', id], { cwd: into, env: elsewhere });
+    expect([refused.exitCode, refused.stderr]).toEqual([2, expect.stringContaining('--into')]);
+    expect((await cli(['apply', id, '--into', into])).exitCode).toBe(0);
+    expect(git(into, 'show', 'HEAD:work')).toBe(id);
+  });
+
+  test('are both reached by one gc', async () => {
+    const launches = await Promise.all([held(), held()]);
+    const results = await Promise.all(launches.map(({ release }) => release()));
+    const { removed } = await one.slipway.gc({ olderThan: '0s' });
+    expect(removed).toEqual(expect.arrayContaining(results.map(({ id }) => id)));
+  });
+});
+
+describe('a host', () => {
+  let port = 0;
+  const settings = () => ({ monitor: { port }, timing: { drain: '1m' } });
+  const site = useSite({ timing: { drain: '1m' }, config: async () => ((port = await freePort()), settings()) });
+  const monitor = (path: string) => fetch(`http://127.0.0.1:${port}${path}`);
+  const restartWith = async (more: object) => {
+    await site.killWorker();
+    writeFiles(site.home.root, { 'config.yaml': JSON.stringify({ ...settings(), ...more }) });
+    await site.startWorker();
+  };
+
+  test('counts its launches, steps, cache hits and agents, and logs lines that name the launch', async () => {
+    const repo = site.remote().path;
+    const { id } = await site.run({ repo, pr: 8 });
+    const running = await site.slipway.launch({ repo, agent: sh('exec sleep 600') });
+    expect((await (await monitor('/metrics')).text()).split('\n')).toEqual(
+      expect.arrayContaining([
+        'slipway_launches_total{outcome="failed",code="REF_NOT_FOUND",executor="local"} 1',
+        'slipway_step_seconds_count{step="clone"} 2',
+        'slipway_cache_lookups_total{cache="mirror",result="miss"} 1',
+        'slipway_cache_lookups_total{cache="mirror",result="hit"} 1',
+        'slipway_running_agents 1',
+      ]),
+    );
+    expect(await (await monitor('/health')).json()).toMatchObject({ status: 'ok', launches: 1 });
+    await running.stop();
+    expect(await (await monitor('/metrics')).text()).toContain('slipway_running_agents 0');
+    const lines = site.workerLog().trim().split('\n');
+    expect(lines.map((line) => JSON.parse(line))).toContainEqual(
+      expect.objectContaining({ level: 'INFO', launch: id, step: 'fetchRef', code: 'REF_NOT_FOUND' }),
+    );
+  });
+
+  test('that is told to stop takes nothing new, and sees a launch in hand through to its agent', async () => {
+    const remote = site.remote();
+    const inHand = await site.start({ repo: remote.path, pr: 9, timeouts: { ref: '2m' }, agent: sh('exec sleep 600') });
+    for await (const { step } of inHand.watch()) if (step === 'fetchRef') break;
+    const stopping = site.killWorker('SIGTERM');
+    await until(async () => (await monitor('/health')).status === 503);
+    const late = await site.start({ repo: remote.path });
+    expect(await waits(late)).toContain('is shutting down');
+    remote.commit('refs/pull/9/head', { late: '' }, remote.main);
+    await stopping;
+    expect((await inHand.status()).state).toBe('running');
+    expect(existsSync(site.home.launch(late.id))).toBe(false);
+
+    await site.startWorker();
+    expect([(await late.result()).state, (await inHand.stop()).agent]).toEqual(['completed', { signal: 'SIGTERM' }]);
+  });
+
+  test('takes nothing while its disk is short, nor more than maxLaunches with those from before its restart', async () => {
+    const repo = site.remote().path;
+    const running = await site.slipway.launch({ repo, agent: sh('exec sleep 600') });
+    await restartWith({ minFreeDisk: '900TB' });
+    const first = await site.start({ repo });
+    expect(await waits(first)).toContain('minFreeDisk of 900TB');
+    await restartWith({ maxLaunches: 1 });
+    const second = await site.start({ repo });
+    expect(await waits(second)).toContain('maxLaunches of 1');
+    await running.stop();
+    expect((await Promise.all([first.result(), second.result()])).map(({ state }) => state)).toEqual([
+      'completed',
+      'completed',
+    ]);
+  });
+
+  test('does not open its gateway to the network without TLS', async () => {
+    const home = site.path();
+    writeFiles(home, { 'config.yaml': 'gateway: { host: 0.0.0.0 }\nminFreeDisk: 2 GiB\n' });
+    const { stderr } = await site.cli(['worker'], { env: { SLIPWAY_HOME: home } });
+    expect(stderr).toMatch(/^INVALID_CONFIG: .*gateway\.host is not loopback/);
+  });
+});

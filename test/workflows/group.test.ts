@@ -1,0 +1,61 @@
+import { describe, expect, test } from '@jest/globals';
+import type { Launch } from '../../client/index.ts';
+import { git } from '../support/git.ts';
+import { sh, useSite } from '../support/site.ts';
+import { isRunning, pidIn, until } from '../support/wait.ts';
+
+describe('a group, on two hosts', () => {
+  const site = useSite({ config: () => ({ maxLaunches: 1 }) });
+  useSite({ taskQueue: site.taskQueue, config: () => ({ maxLaunches: 1 }) });
+  const agent = sh('exec sleep 600');
+  const stateOf = async (launch: Launch) => (await launch.status()).state;
+
+  test("stops the older launch once the newer one's head is verified, and keeps its snapshot", async () => {
+    const [remote, pid] = [site.remote(), site.path()];
+    const draft = { repo: remote.path, pr: 7, group: site.id("it's a `group`"), agent };
+    const older = await site.slipway.launch({
+      ...draft,
+      agent: sh(`echo work >work; echo $$ >'${pid}'; exec sleep 600`),
+    });
+    const process = await pidIn(pid);
+    const pushed = remote.commit('refs/pull/7/head', { more: '' }, remote.pr);
+    const newer = await site.slipway.launch({ ...draft, expectSha: pushed });
+
+    const result = await older.result();
+    expect(result).toMatchObject({ state: 'stopped', supersededBy: newer.id, group: draft.group });
+    expect(result.hostId).not.toBe((await newer.status()).hostId);
+    expect([git(result.snapshot?.repo, 'show', `${result.snapshot?.commit}:work`), isRunning(process)]).toEqual([
+      'work',
+      false,
+    ]);
+
+    const late = await site.run({ ...draft, expectSha: remote.pr });
+    expect(late.failure?.code).toBe('HEAD_MISMATCH');
+    const resumed = await (await older.resume({ agent: sh('true') })).result();
+    expect([resumed.state, resumed.supersededBy]).toEqual(['completed', undefined]);
+    expect((await site.run({ ...draft, group: site.id(), agent: sh('true') })).state).toBe('completed');
+    expect(await stateOf(newer)).toBe('running');
+    expect((await newer.stop()).supersededBy).toBeUndefined();
+  });
+
+  test('lets exactly one go on, of launches that arrive together', async () => {
+    for (const count of [2, 4]) {
+      const draft = { repo: site.remote().path, pr: 7, group: site.id(), agent };
+      const launches = await Promise.all(Array.from({ length: count }, () => site.start(draft)));
+      const states = await until(async () => {
+        const now = await Promise.all(launches.map(stateOf));
+        return !now.includes('preparing') && now.filter((state) => state === 'running').length <= 1 && now;
+      });
+      expect(states.toSorted()).toEqual(['running', ...Array(count - 1).fill('stopped')]);
+      expect(await launches[states.indexOf('running')]?.stop()).not.toHaveProperty('supersededBy');
+    }
+  });
+
+  test('stops an older launch that is still waiting for its ref', async () => {
+    const draft = { repo: site.remote().path, pr: 7, group: site.id() };
+    const older = await site.start({ ...draft, expectSha: 'a'.repeat(40), timeouts: { ref: '10m' } });
+    for await (const { step } of older.watch()) if (step === 'fetchRef') break;
+    const newer = await site.run(draft);
+    expect(await older.result()).toMatchObject({ state: 'stopped', supersededBy: newer.id });
+  });
+});
