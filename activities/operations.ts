@@ -35,7 +35,7 @@ export function operationActivities(host: Host) {
     fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
       attend(host, 'SETUP_FAILED', ({ runId }) => {
         const [like, { count = host.config.spares.count }] = [parseRecipe(request), parseWarmOptions(options)];
-        return host.jobs.join(`spares ${runId}`, (signal) => fillSpares(host, like, count, signal));
+        return host.jobs.join(`spares ${runId}`, (signal) => fillSpares(host, like, { count, signal }));
       }),
 
     planGc: (unchecked: unknown) =>

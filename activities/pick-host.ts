@@ -1,15 +1,17 @@
 import { Context } from '@temporalio/activity';
 import { milliseconds } from '../contract/duration.ts';
+import type { Findings } from '../contract/result.ts';
 import type { Order, Report, Timing } from '../contract/steps.ts';
 import { executorNames } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
-import { checkOrder, echo, unknownExecutor } from '../host/runs/order.ts';
+import { checkOrder, echo, readOrder, unknownExecutor, whereabouts } from '../host/runs/order.ts';
+import { shortHash } from '../system/home.ts';
 import { attend } from './activity.ts';
 
 /** `found.waiting` says why this host does not take the launch. */
 export interface HostPick extends Report {
   timing: Timing;
-  /** This host, or the one that has the launch. Absent where this one could never run it. */
+  /** This host, or the one that has the launch. Absent where this one will not be able to run it. */
   hostId?: string;
   /** What the request names, for the UI. */
   branch?: string;
@@ -21,6 +23,8 @@ export interface Fleet {
   taskQueue: string;
   /** The profiles of the other hosts. */
   profiles(): Promise<string[]>;
+  /** The host of the launch's runs before this one, as Temporal remembers them. */
+  earlierHostOf(id: string, runId: string): Promise<string | undefined>;
 }
 
 /**
@@ -32,31 +36,38 @@ export const pickHost =
   (order: Order): Promise<HostPick> =>
     attend(host, 'INVALID_REQUEST', async ({ id, runId }) => {
       const startedAt = Date.now();
-      const { kind, request } = checkOrder(host, id, order);
-      const { executor = 'local' } = request;
-      const own = executorNames(host.config);
-      const isAble = kind === 'resume' || own.includes(executor);
-      if (!isAble) {
-        const known = [...new Set([...own, ...(await fleet.profiles())])];
-        if (!known.includes(executor)) throw unknownExecutor(executor, known);
-      }
-
-      const hasWaited = Context.current().info.taskQueue !== fleet.taskQueue;
-      // A resume has its host, and no other could take it.
-      const lack = kind === 'resume' ? undefined : isAble ? await host.room.reserve(runId, hasWaited) : 'lacks it';
-      const hostId = isAble ? (order.hostId ?? host.id) : undefined;
-      const place =
-        lack === undefined
-          ? { host: host.name, hostId }
-          : { waiting: `For a host with room and the executor ${executor}. ${host.name} ${lack}.` };
-      return {
+      const { kind, request } = readOrder(id, order);
+      const answer = (place: Findings, hostId: string | undefined): HostPick => ({
         ms: Date.now() - startedAt,
         found: { ...echo(request), ...place },
         timing: timingOf(host),
         hostId,
         branch: request.branch ?? request.contribution?.headBranch,
-        group: kind === 'launch' ? request.group : undefined,
-      };
+        // Workflow ids are never encrypted.
+        group: kind === 'launch' && request.group !== undefined ? shortHash(request.group) : undefined,
+      });
+
+      // A launch that a host has had already goes there, room or not. Only that one knows what it allows.
+      const hasWaited = Context.current().info.taskQueue !== fleet.taskQueue;
+      const earlier =
+        order.hostId ?? (order.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
+      if (earlier !== undefined && earlier !== host.id) return answer({ hostId: earlier }, earlier);
+      const isKnown = kind === 'resume' || earlier !== undefined || (await host.machine.kindOf(host.home.record(id)));
+
+      const { executor = 'local' } = request;
+      const waiting = (lack: string) => ({
+        waiting: `For a host with room and the executor ${executor}. ${host.name} ${lack}.`,
+      });
+      const own = executorNames(host.config);
+      if (!isKnown && !own.includes(executor)) {
+        const known = [...new Set([...own, ...(await fleet.profiles())])];
+        if (!known.includes(executor)) throw unknownExecutor(executor, known);
+        return answer(waiting('lacks it'), undefined);
+      }
+      checkOrder(host, id, order);
+      const lack = isKnown ? undefined : await host.room.reserve(runId, hasWaited);
+      if (lack === undefined) return answer(whereabouts(host), host.id);
+      return answer(waiting(lack), host.room.isDraining() ? undefined : host.id);
     });
 
 /** For the short workflows, which have no request to check. */

@@ -7,11 +7,11 @@ import type { Session } from './session.ts';
 export const RUN_TYPES = ['launch', 'resume'];
 
 /** The run that is the launch's present: its latest, not counting those that were refused. */
-export async function findLaunch(session: Session, id: string, types = RUN_TYPES): Promise<RunView | undefined> {
-  let refused;
+export async function findLaunch(session: Session, id: string, types = RUN_TYPES, butRunId?: string) {
+  let refused: RunView | undefined;
   for await (const { type, runId, status } of executions(session, id)) {
     if (type === 'remove' && status.name === 'COMPLETED') break;
-    if (!types.includes(type)) continue;
+    if (!types.includes(type) || runId === butRunId) continue;
     const view = await readRun(session, { id, runId });
     if (!isRefusal(view.result.failure?.code)) return view;
     if (type === 'launch') refused ??= view;

@@ -17,16 +17,19 @@ import { guarded, type Session } from './session.ts';
 /** The gateway of the launch's host. It is looked up each time, since a restarted worker may take another port. */
 export async function findGateway(session: Session, id?: string) {
   const { gateway, home } = session;
-  const url = gateway.url ?? (await gatewayElsewhere(session, id)) ?? ifRunning(await readWorkerState(home))?.gateway;
+  const worker = await readWorkerState(home);
+  // A launch that was tried on the embedded stack may have a namesake in a fleet.
+  const isHere = id === undefined || (existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasAddress));
+  const elsewhere = gateway.url !== undefined || isHere ? undefined : await gatewayElsewhere(session, id);
+  const url = gateway.url ?? elsewhere ?? ifRunning(worker)?.gateway;
   if (url === undefined) throw gatewayUnavailable(`No worker is running in ${home.root}.`);
   if (!isSafeForTokens(url)) throw gatewayUnavailable(`${url} is neither https nor on loopback, so it gets no token.`);
-  const token = gateway.token ?? (await readText(home.gatewayToken))?.trim() ?? '';
+  const token = gateway.token ?? (elsewhere ? '' : ((await readText(home.gatewayToken))?.trim() ?? ''));
   return { url: url.replace(/\/$/, ''), headers: { authorization: `Bearer ${token}` } };
 }
 
 /** Undefined for a launch of this client's own home, and for one that no host has. */
-async function gatewayElsewhere(session: Session, id: string | undefined): Promise<string | undefined> {
-  if (id === undefined || existsSync(session.home.launch(id))) return undefined;
+async function gatewayElsewhere(session: Session, id: string): Promise<string | undefined> {
   const { host: name = '', hostId } = (await guarded(() => findLaunch(session, id)))?.result ?? {};
   if (hostId === undefined || (await isOwnHost(session, hostId))) return undefined;
   const card = (await guarded(() => listHosts(session.client, session.taskQueue))).find((it) => it.hostId === hostId);

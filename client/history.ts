@@ -50,7 +50,7 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
 }
 
 /** Gives the call a signal of its own, since Temporal's client never takes its listener off one. */
-async function abortable<T>({ client }: Session, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
+export async function abortable<T>({ client }: Session, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
   const own = new AbortController();
   try {
     return await unlessAborted(client.withAbortSignal(own.signal, call), signal);

@@ -1,16 +1,25 @@
 import type { Client } from '@temporalio/client';
+import proto from '@temporalio/proto';
 import { cardOf, type HostCard } from '../contract/fleet.ts';
 
 /** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
 const STALE_POLLER_MS = 90_000;
+const ENHANCED = proto.temporal.api.enums.v1.DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED;
 
 /** The identities of the workers that have polled a task queue lately, the latest first. */
-export async function listPollers(client: Client, taskQueue: string): Promise<string[]> {
-  const { pollers } = await client.workflowService.describeTaskQueue({
-    namespace: client.options.namespace,
-    taskQueue: { name: taskQueue },
-  });
-  return pollers
+export async function listPollers(client: Client, taskQueue: string, ofEveryPartition = false): Promise<string[]> {
+  const question = { namespace: client.options.namespace, taskQueue: { name: taskQueue } };
+  // The plain answer has only those that reach the first of the queue's partitions. Not every server gives the other.
+  const [{ pollers }, all] = await Promise.all([
+    client.workflowService.describeTaskQueue(question),
+    ofEveryPartition
+      ? client.workflowService
+          .describeTaskQueue({ ...question, apiMode: ENHANCED, reportPollers: true })
+          .catch(() => undefined)
+      : undefined,
+  ]);
+  const types = Object.values(all?.versionsInfo ?? {}).flatMap(({ typesInfo }) => Object.values(typesInfo ?? {}));
+  return [...pollers, ...types.flatMap((type) => type.pollers ?? [])]
     .map(({ identity, lastAccessTime }) => ({ identity: identity ?? '', age: ageOf(lastAccessTime) }))
     .filter(({ age }) => age < STALE_POLLER_MS)
     .sort((a, b) => a.age - b.age)
@@ -19,7 +28,7 @@ export async function listPollers(client: Client, taskQueue: string): Promise<st
 
 /** The hosts of a task queue, each as its latest worker describes it. One that was killed stays for a minute or two. */
 export async function listHosts(client: Client, taskQueue: string): Promise<HostCard[]> {
-  const cards = (await listPollers(client, taskQueue)).flatMap((identity) => cardOf(identity) ?? []);
+  const cards = (await listPollers(client, taskQueue, true)).flatMap((identity) => cardOf(identity) ?? []);
   return cards.filter((card, index) => cards.findIndex(({ hostId }) => hostId === card.hostId) === index);
 }
 

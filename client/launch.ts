@@ -12,7 +12,7 @@ import { hasEnded } from '../contract/steps.ts';
 import { execIn, spawnIn, type ExecOptions, type Executed, type Spawned, type SpawnOptions } from './commands.ts';
 import { requireLaunch } from './find.ts';
 import { askGateway, gatewayUnavailable } from './gateway.ts';
-import type { RunRef } from './history.ts';
+import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
 import { applyLaunch, pushLaunch, removeLaunch } from './operations.ts';
 import { readRun, views, type Progress, type RunView } from './progress.ts';
@@ -72,6 +72,7 @@ export interface DiffOptions {
 }
 
 const STOP_PATIENCE_MS = 5000;
+const ASK_MS = 5000;
 
 /** `own` is the run that this handle started. Without one, it follows whichever is the launch's latest. */
 export function launchHandle(session: Session, id: string, own?: Started): Launch {
@@ -94,7 +95,11 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
       return own?.isNew ?? false;
     },
     status: () => guarded(async () => withHostsWord(session, await requireLaunch(session, id))),
-    started: () => guarded(async () => awaitAgentStart(session, await taken())),
+    started: () =>
+      guarded(async () => {
+        const hasAnswered = own?.isNew === true && (await askForStart(session, own));
+        return awaitAgentStart(session, await (hasAnswered ? current() : taken()));
+      }),
     result: () => guarded(async () => withHostsWord(session, await readRun(session, await current(), true))),
     async *watch() {
       try {
@@ -160,6 +165,25 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
     history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
   };
   return launch;
+}
+
+/**
+ * Waits on the workflow's own word, for a moment. Following its history instead has the server read that after every
+ * step, which holds up a quick launch. Whatever keeps the answer away is for that other way to deal with.
+ */
+async function askForStart(session: Session, { id, runId }: RunRef): Promise<boolean> {
+  const { client } = session;
+  const ask = () => client.workflow.getHandle(id, runId).executeUpdate('started');
+  const enough = new AbortController();
+  const timer = setTimeout(() => {
+    enough.abort();
+  }, ASK_MS);
+  const hasAnswered = await abortable(session, AbortSignal.any([session.signal, enough.signal]), ask).then(
+    Boolean,
+    () => false,
+  );
+  clearTimeout(timer);
+  return hasAnswered;
 }
 
 async function awaitAgentStart(session: Session, run: RunRef): Promise<Result> {

@@ -19,9 +19,11 @@ const STATUSES: Record<Result['state'], string[]> = {
 export async function listLaunches(session: Session, given: ListOptions): Promise<Listed[]> {
   const { limit = 50, after, ...filter } = parseListOptions(given);
   const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
-  // Nothing of the caller's is in the query but a number: the rest is compared here.
+  // Nothing of the caller's is in the query but a number and a plain word: the rest is compared here.
   const query = [
     anyOf('WorkflowType', RUN_TYPES),
+    // Another queue's memos may be under other keys.
+    ...(/^[\w./-]+$/.test(session.taskQueue) ? [anyOf('TaskQueue', [session.taskQueue])] : []),
     ...(filter.state ? [anyOf('ExecutionStatus', STATUSES[filter.state])] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
   ].join(' AND ');

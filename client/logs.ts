@@ -18,7 +18,7 @@ export interface LogOptions {
   signal?: AbortSignal;
 }
 
-const PAUSE_MS = 100;
+const [PAUSE_MS, LONGEST_PAUSE_MS] = [100, 1000];
 const NEWLINE = 10;
 
 /** A launch's log. It is read by byte offset, so a broken stream goes on with no gap and no repeat. */
@@ -29,12 +29,12 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
 
   let offset: number | undefined;
   let isAway = false;
-  for (;;) {
+  for (let pauseMs = PAUSE_MS; ; pauseMs = Math.min(pauseMs * 1.3, LONGEST_PAUSE_MS)) {
     try {
       const query = Object.entries({ follow, run, offset }).filter(([, value]) => value !== undefined);
       const route = `log?${query.map((pair) => pair.join('=')).join('&')}`;
       const response = await askGateway(session, id, route, signal);
-      isAway = false;
+      [isAway, pauseMs] = [false, PAUSE_MS];
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
         offset += line.length + 1;
@@ -45,13 +45,14 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
       signal.throwIfAborted();
       const failure =
         error instanceof LaunchFailure ? error : gatewayUnavailable(`The log was cut off: ${messageOf(error)}.`);
-      if (!follow || failure.code !== 'GATEWAY_UNAVAILABLE') throw failure;
+      // Another host's gateway is looked up in Temporal.
+      if (!follow || !['GATEWAY_UNAVAILABLE', 'TEMPORAL_UNAVAILABLE'].includes(failure.code)) throw failure;
       // A gateway that has answered before is expected back, and so is the worker here of a launch that goes on.
       if (offset === undefined && !isAway && !(await isExpectedBack(session, id))) throw failure;
       if (!isAway) session.notify('The worker is away. The output goes on when it returns.');
       isAway = true;
     }
-    await sleep(PAUSE_MS, undefined, { signal });
+    await sleep(pauseMs, undefined, { signal });
   }
 }
 

@@ -25,6 +25,8 @@ export interface Session {
   client: Client;
   taskQueue: string;
   home: Home;
+  /** Whether Temporal's variables name the server. Then it is not the embedded one, as a rule. */
+  hasAddress: boolean;
   gateway: { url?: string; token?: string };
   ui: string | undefined;
   notify: (notice: string) => void;
@@ -47,6 +49,7 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
     client,
     home,
     notify,
+    hasAddress: !usesEmbeddedStack(env),
     taskQueue: options.taskQueue ?? taskQueueOf(env),
     gateway: {
       url: env.SLIPWAY_GATEWAY_URL || undefined,

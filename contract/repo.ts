@@ -1,4 +1,5 @@
-const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
+// A "#" or "?" ends the host for git, so what follows it must not pass for the host here.
+const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/?#\\]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
 const SCP_FORM = /^(?:(?<user>[^/]+)@)?(?<host>\[[^\]/]+\]|[^/:]+):(?<path>.+)$/s;
 const DEFAULT_PORTS: Record<string, string> = { http: ':80', https: ':443', ssh: ':22', git: ':9418', file: '' };
 const TOKEN = /^(?:gh[pousr]_|github_pat_|glpat-)|^\w{32,}$/;

@@ -26,6 +26,8 @@ export interface Order {
   request: unknown;
   /** The host that has the launch already, where the caller knows it. */
   hostId?: string;
+  /** Nobody has made sure that no host has this id yet, as the SDK does. */
+  mayBeRepeat?: boolean;
 }
 
 /** The step's place in its run. A second dispatch has the same, and so finds the first one's work. */

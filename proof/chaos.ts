@@ -8,7 +8,16 @@ import { atLeast, atMost, type Figure } from '../bench/measure.ts';
 import type { LaunchRequest } from '../dist/client/index.js';
 import { git, sampleRemote } from '../test/support/git.ts';
 import { until } from '../test/support/wait.ts';
-import { check, FAULTS, findLeftovers, type Expected, type Scene, type Verdict } from './checker.ts';
+import {
+  check,
+  eventsOf,
+  FAULTS,
+  findLeftovers,
+  readHistory,
+  type Expected,
+  type Scene,
+  type Verdict,
+} from './checker.ts';
 import { sh, type Lab, type LabHost, type Scale } from './lab.ts';
 
 const TITLES = {
@@ -42,11 +51,12 @@ export async function chaos(lab: Lab, { isShort, seed }: Scale): Promise<Figure[
     order(`chaos-${index}`, roll, index % 10 === 9 ? MEANT_FAILURES[((index + 1) / 10) % 4] : undefined),
   );
   const waiting = [...orders];
+  let ended = 0;
   const feed = async () => {
-    for (let next; (next = waiting.shift());) await launchToItsEnd(lab, next.request);
+    for (let next; (next = waiting.shift()); ended++) await launchToItsEnd(lab, next.request);
   };
-  const progress = () => (launches - waiting.length - IN_FLIGHT) / (launches - IN_FLIGHT);
-  const [serverKills] = await Promise.all([
+  const progress = () => ended / launches;
+  const [{ serverKills, underLoad }] = await Promise.all([
     killAtRandom(lab, hosts, dice(kills, 1200), progress),
     ...Array.from({ length: IN_FLIGHT }, feed),
   ]);
@@ -60,6 +70,7 @@ export async function chaos(lab: Lab, { isShort, seed }: Scale): Promise<Figure[
   for (const fault of FAULTS) if (verdict[fault].length > 0) console.error(TITLES[fault], verdict[fault]);
   return [
     { name: `Chaos: ${launches} launches, seed ${seed}`, value: `${kills} kills, ${serverKills} of the server` },
+    atLeast('  Kills while launches were under way', underLoad, kills, ''),
     atLeast('  Steps that a kill cut short', verdict.reattached, 1, ''),
     ...FAULTS.map((fault) => atMost(`  ${TITLES[fault]}`, verdict[fault].length, 0, '')),
     atLeast('  Kinds of planted fault that were caught', FAULTS.filter((it) => planted[it].length > 0).length, 6, ''),
@@ -98,22 +109,23 @@ async function launchToItsEnd({ slipway }: Lab, request: LaunchRequest): Promise
 }
 
 /** Spreads the kills over the run. Each victim is away for a moment, and others may be killed meanwhile. */
-async function killAtRandom(lab: Lab, hosts: LabHost[], rolls: number[], progress: () => number): Promise<number> {
+async function killAtRandom(lab: Lab, hosts: LabHost[], rolls: number[], progress: () => number) {
   const server = { kill: lab.killServer, start: lab.startServer };
   const victims = [...hosts, server];
   const returns = new Map<unknown, Promise<unknown>>();
-  let serverKills = 0;
+  let [serverKills, underLoad] = [0, 0];
   for (const [index, roll] of rolls.entries()) {
-    await until(() => progress() >= index / rolls.length, 2 * LONGEST_LAUNCH_MS);
-    // Even the shortest run kills the server.
-    const victim = index === 1 ? server : (victims[roll % victims.length] ?? server);
+    await until(() => progress() >= (0.9 * index) / rolls.length, 2 * LONGEST_LAUNCH_MS);
+    // The first few go round, so that even the shortest run kills each.
+    const victim = victims[index] ?? victims[roll % victims.length] ?? server;
     await Promise.all([returns.get(victim), sleep(roll)]);
+    if (progress() < 1) underLoad++;
     await victim.kill();
     returns.set(victim, sleep(roll / 2).then(victim.start));
     if (victim === server) serverKills++;
   }
   await Promise.all(returns.values());
-  return serverKills;
+  return { serverKills, underLoad };
 }
 
 async function afterGc({ slipway }: Lab, hosts: LabHost[], scene: Scene): Promise<string[]> {
@@ -148,6 +160,9 @@ async function plantFaults({ slipway }: Lab, scene: Scene, order: ReturnType<typ
   const verdict = await check(Object.values(orders), scene);
   for (const [fault, { id }] of Object.entries(orders) as [keyof typeof orders, Order][])
     verdict[fault] = verdict[fault].filter((caught) => caught === id);
+  // No worker retries a step, so that history is forged: a failed one, twice over.
+  const failed = await eventsOf(scene, orders.retried.id);
+  if (readHistory(failed).isRetried || !readHistory([...failed, ...failed]).isRetried) verdict.retried = [];
   return verdict;
 }
 

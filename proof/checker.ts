@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Client } from '@temporalio/client';
+import type { Client, WorkflowHandle } from '@temporalio/client';
 
 /** What was asked for, and what is to come of it. */
 export interface Expected {
@@ -41,7 +41,7 @@ export async function check(launches: Expected[], scene: Scene): Promise<Verdict
     const { id, head, code, scripts, work = '' } = launch;
     const starts = ledger.map((line) => line.split(' ')).filter(([who]) => who === id);
     const countOf = (script: string) => starts.filter(([, name]) => name === script).length;
-    const history = await readHistory(scene.client, id);
+    const history = readHistory(await eventsOf(scene, id));
     const isKept = (it: Snapshot) => it.id === id && it.parents === head && workIn(it) === work;
     const faults = {
       lost: history.ending !== (code ?? 'completed') || scripts.some((script) => countOf(script) === 0),
@@ -72,8 +72,13 @@ export function findLeftovers({ homes, marker }: Scene): string[] {
   ];
 }
 
-async function readHistory(client: Client, id: string) {
-  const events = (await client.workflow.getHandle(id).fetchHistory()).events ?? [];
+type Events = NonNullable<Awaited<ReturnType<WorkflowHandle['fetchHistory']>>['events']>;
+
+export async function eventsOf({ client }: Scene, id: string): Promise<Events> {
+  return (await client.workflow.getHandle(id).fetchHistory()).events ?? [];
+}
+
+export function readHistory(events: Events) {
   const last = events.at(-1);
   const codeOf = (failed?: { failure?: { applicationFailureInfo?: { type?: string | null } | null } | null } | null) =>
     failed?.failure?.applicationFailureInfo?.type;

@@ -40,7 +40,7 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
     const onTimeline = async (name: string, { ui: url }: Result, texts: string[]) => {
       const figure = await shows(page, name, url, [...STEPS, remote.pr, ...texts]);
       const top = (await page.getByRole('heading', { name: 'Timeline' }).boundingBox())?.y ?? 0;
-      const clip = { x: 230, y: top + 40, width: 1150, height: 330 };
+      const clip = { x: 230, y: top + 40, width: 1150, height: 365 };
       pictures.push(
         `<h3>${name}</h3><img src="data:image/png;base64,${(await page.screenshot({ clip })).toString('base64')}">`,
       );
@@ -61,8 +61,8 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
       await page.evaluate(`localStorage.${name} = ${JSON.stringify(JSON.stringify(value))}`);
     figures.push(await shows(page, 'An encrypted launch, through the codec', encrypted.ui, [...STEPS, remote.pr]));
 
-    await page.setContent(`<body style="font-family: sans-serif; width: fit-content">${pictures.join('')}`);
-    if (screenshot) await page.locator('body').screenshot({ path: screenshot });
+    await page.setContent(`<main style="font-family: sans-serif; width: fit-content">${pictures.join('')}`);
+    if (screenshot) await page.locator('main').screenshot({ path: screenshot });
     return figures;
   } finally {
     await browser.close();

@@ -32,6 +32,7 @@ export function homeAt(root: string) {
     hostId: join(root, 'host-id'),
     gatewayToken: join(root, 'gateway-token'),
     workerState: join(root, 'worker.json'),
+    fleet: join(root, 'fleet.json'),
     workerLog: join(root, 'worker.log'),
     serverState: join(root, 'temporal', 'server.json'),
     serverLog: join(root, 'temporal', 'server.log'),

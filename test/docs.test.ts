@@ -10,9 +10,13 @@ import { parseRequest } from '../contract/parse-request.ts';
 import { SETUP_KEY, VALUE_KEYS } from '../contract/placeholders.ts';
 import { requestSchema } from '../contract/request.ts';
 import { resultSchema } from '../contract/result.ts';
+import { createMetrics } from '../host/metrics.ts';
 import { ROOT } from './support/sandbox.ts';
 
-const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
+const pages = [
+  'README.md',
+  ...readdirSync(join(ROOT, 'docs')).flatMap((name) => (name.endsWith('.md') ? `docs/${name}` : [])),
+];
 const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
 const matches = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].map(([, group = '']) => group);
 const document = (text: string) => readDocument(Buffer.from(text), Error);
@@ -62,6 +66,12 @@ test.each([
   ['docs/failures.md', FAILURE_CODES],
   ['docs/requests.md', [...Object.keys(requestSchema.shape), ...Object.keys(resultSchema.shape)]],
   ['docs/scripts.md', [...VALUE_KEYS, SETUP_KEY].map((key) => `{{${key}}}`)],
+  [
+    'docs/operations.md',
+    createMetrics()
+      .registry.getMetricsAsArray()
+      .map(({ name }) => name),
+  ],
   ['docs/commands.md', commands.map((command) => command.name())],
 ])('%s names all that there is', (page, names) => {
   expect(names.filter((name) => !read(page).includes(`\`${name}`))).toEqual([]);

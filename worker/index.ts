@@ -4,6 +4,7 @@ import { Client } from '@temporalio/client';
 import type { PayloadCodec } from '@temporalio/common';
 import { NativeConnection, Runtime, type ActivityInterceptorsFactory } from '@temporalio/worker';
 import { encryptionKeys } from '../client/encryption.ts';
+import { openSession } from '../client/session.ts';
 import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
@@ -107,15 +108,16 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
     gateway.close();
   });
 
-  const client = new Client({ connection, namespace });
+  const converting = await convertingOptions(env, options.dataConverter?.payloadCodecs);
+  const client = new Client({ connection, namespace, dataConverter: converting.dataConverter });
   if (config.monitor) atEnd(await startMonitor(host, client, config.monitor));
-  const fleet = watchFleet(client, taskQueue, milliseconds(config.timing.hostLost));
+  const fleet = await watchFleet(host, await openSession({ client, env, taskQueue }));
   atEnd(() => {
     fleet.close();
   });
   const pollers = await createPollers(host, {
     ...{ connection, namespace, fleet, gateway: gateway.url, interceptors: options.interceptors },
-    ...(await convertingOptions(env, options.dataConverter?.payloadCodecs)),
+    ...converting,
   });
   await writeWorkerState(home, {
     process: identifySelf(),

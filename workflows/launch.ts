@@ -1,10 +1,12 @@
+import { workflowInfo } from '@temporalio/workflow';
 import type { Result } from '../contract/result.ts';
 import type { Order } from '../contract/steps.ts';
 import { beginRun } from './run.ts';
 
 /** Starts an agent on an exact commit. The argument is the request, and the workflow's id is the launch's. */
 export function launch(request: unknown): Promise<Result> {
-  return runSteps({ kind: 'launch', request });
+  // The SDK, which leaves this memo, starts an id only once.
+  return runSteps({ kind: 'launch', request, mayBeRepeat: workflowInfo().memo?.slipway === undefined });
 }
 
 /** Runs a finished launch again, in its workspace. The argument holds the fields that are to change. */

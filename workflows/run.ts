@@ -23,6 +23,8 @@ import { details, stepSummary } from './story.ts';
 
 type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
 
+const BRIEF_WAIT_MS = 4000;
+
 /** Keeps the result of one run as its steps report, and ends the workflow with it. */
 export function beginRun(order: Order, options: ActivityOptions) {
   let result = emptyResult(workflowInfo().workflowId);
@@ -89,6 +91,8 @@ export function beginRun(order: Order, options: ActivityOptions) {
       for (;;) {
         if (pick.hostId !== undefined) destination = { hostId: pick.hostId, ...pick.timing };
         if (result.waiting === undefined) return;
+        // A stop has that host make a record, to resume from. If it has gone by then, that is not worth a wait.
+        if (destination) destination.hostLostMs = BRIEF_WAIT_MS;
         // One that was called up by a host which had just filled goes back to the front.
         const priority = line && { priorityKey: 1 };
         line = { taskQueue: waitingQueue(workflowInfo().taskQueue, result.executor ?? ''), priority };
@@ -115,6 +119,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
         const argument = { ending, order: result.run === undefined ? order : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
           (trouble: unknown) =>
+            result.waiting ??
             result.warnings.push(`The clean-up did not finish: ${failureOf(trouble, result.host).message}`),
         );
       }

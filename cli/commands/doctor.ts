@@ -7,6 +7,7 @@ import { guarded, openSession, type Session } from '../../client/session.ts';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { requireWorker } from '../../client/workers.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import { isTooOld } from '../../contract/git-version.ts';
 import { firstFew } from '../../contract/text.ts';
 import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
@@ -79,8 +80,7 @@ async function version(env: Environment, command: '' | 'lfs', hint: string): Pro
 async function checkGit(env: Environment): Promise<string> {
   const hint = 'Install git 2.39 or later.';
   const found = await version(env, '', hint);
-  const [major = 0, minor = 0] = found.match(/\d+/g)?.map(Number) ?? [];
-  if (major * 1000 + minor < 2039) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
+  if (isTooOld(found)) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
   return found;
 }
 

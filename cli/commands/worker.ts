@@ -18,7 +18,7 @@ export default async function worker({ env, output }: Context, { logFormat }: { 
     if (ROUTINE.test(message)) return;
     const fields = { time: new Date().toISOString(), level, message, ...factsIn(meta) };
     const text = Object.values<unknown>(fields).filter((value) => value !== undefined);
-    output.note(isJson ? JSON.stringify(fields) : printable(text.join(' ')));
+    output.note(isJson ? JSON.stringify(fields) : printable(text.map(String).join(' ')));
   };
   Runtime.install({
     logger: new DefaultLogger('INFO', log),

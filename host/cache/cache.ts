@@ -63,10 +63,7 @@ export function createCache() {
         entryOf(path).generation++;
         return remove();
       }),
-    async whenUnread(path: string, signal: AbortSignal): Promise<void> {
-      const { readers } = entryOf(path);
-      while (readers.size > 0) await unlessAborted(Promise.allSettled(readers), signal);
-    },
+    isRead: (path: string) => entryOf(path).readers.size > 0,
     /** Whether a launch reads the folder, or waits for it to be filled. */
     isInUse: (path: string) => entryOf(path).readers.size + entryOf(path).waiters.size > 0,
     generationOf: (path: string) => entryOf(path).generation,

@@ -1,5 +1,6 @@
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { createGit } from '../git/git.ts';
 import { soundMark } from '../git/mirror.ts';
 import { listPackFiles, packsOf } from '../git/objects.ts';
@@ -7,6 +8,8 @@ import type { Host } from '../host.ts';
 
 /** Each fetch that brings something adds a pack, which every later launch copies and searches. */
 const MOST_PACKS = 12;
+/** A mirror that is never unread for that long is repacked after a later use. */
+const [SWAP_TRIES, SWAP_PAUSE_MS] = [100, 100];
 
 /**
  * Joins a mirror's small packs into one, while launches go on using it. The largest stays as it is until the rest come
@@ -43,15 +46,18 @@ export async function repack(host: Host, path: string, signal: AbortSignal): Pro
     await machine.write(soundMark(path), '');
   };
   // Waiting inside the turn for a slow reader would hold up every launch behind it.
-  await cache.whenUnread(path, signal);
-  await host.repositories(path, () => cache.alone(path, swap), signal);
+  const swapIfUnread = async () => !cache.isRead(path) && cache.alone(path, swap).then(() => true);
+  for (let tries = 0; tries < SWAP_TRIES && !(await host.repositories(path, swapIfUnread, signal)); tries++)
+    await sleep(SWAP_PAUSE_MS, undefined, { signal });
   await machine.remove(staging);
 }
 
 async function choosePacks({ machine }: Host, path: string): Promise<string[]> {
   const names = (await listPackFiles(machine, path)).filter((name) => name.endsWith('.pack'));
   if (names.length <= MOST_PACKS) return [];
-  const sized = await Promise.all(names.map(async (name) => ({ name, ...(await stat(join(packsOf(path), name))) })));
+  const sized = await Promise.all(
+    names.map(async (name) => ({ name, size: (await stat(join(packsOf(path), name))).size })),
+  );
   const [largest, ...rest] = sized.sort((a, b) => b.size - a.size);
   const isLargestKept = rest.reduce((sum, { size }) => sum + size, 0) * 2 < (largest?.size ?? 0);
   return (isLargestKept ? rest : sized).map(({ name }) => name);

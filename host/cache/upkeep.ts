@@ -18,7 +18,7 @@ export function keepCache(host: Host): () => void {
   let timer: NodeJS.Timeout | undefined;
 
   async function tend(signal: AbortSignal): Promise<void> {
-    for (const path of used) {
+    for (const path of [...used]) {
       used.delete(path);
       sizes.delete(path);
       await repack(host, path, signal).catch((error: unknown) => {

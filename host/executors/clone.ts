@@ -1,4 +1,6 @@
 import { join } from 'node:path';
+import { isPullRequest } from '../../contract/request.ts';
+import { allOf } from '../../system/promises.ts';
 import { baseNotFound, findBase } from '../git/base.ts';
 import { checkOut, clearLocks } from '../git/checkout.ts';
 import { cloneFromMirror, warnOfUncommittedWork } from '../git/clone.ts';
@@ -7,9 +9,10 @@ import { DAMAGED, GitFailure } from '../git/failure.ts';
 import { distrustMirror } from '../git/mirror.ts';
 import { lookAtOrigin, readFetched, settleCheckout } from '../git/resolve.ts';
 import { expectedSha, selectionOf } from '../git/selection.ts';
+import { mayHaveSubmodules } from '../git/submodules.ts';
 import { isOriginSent, withOrigin } from '../remote/origin.ts';
 import { destroyMachine } from '../remote/provide.ts';
-import { strangersHome } from '../runs/child-environment.ts';
+import { ensureStrangersHome, strangersHome } from '../runs/child-environment.ts';
 import type { Attempt } from '../runs/perform.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
 import { runPrepare } from '../scripts/prepare.ts';
@@ -53,7 +56,9 @@ export const ownClone: Executor = {
     if (isBuiltIn && isRedone) await ownClone.empty(run);
     const base = isBuiltIn ? await cloneFromMirror(run) : (run.own.base ?? (await findBase(run)));
     await run.update((_, own) => (own.base = base));
-    if (run.record.workspace?.spare) run.found({ workspace: run.workspace });
+    const { spare, spareHead } = run.record.workspace ?? {};
+    if (spare !== undefined) run.found({ workspace: run.workspace });
+    if (spareHead !== undefined && run.request.submodules && !(await mayHaveSubmodules(run))) await cloneAfresh(run);
     if (!isBuiltIn && isOriginSent(run)) await withOrigin(run, () => Promise.resolve());
     if (!isBuiltIn) await runPrepare(run);
     await warnOfUncommittedWork(run.onHost);
@@ -131,14 +136,22 @@ async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<
   const switchOver = () => checkOut(run, selection.branch, checkout.head, isRedone);
   if (spareHead === undefined) await switchOver();
   else if (!(await moveSpare(run, spareHead, switchOver))) return startOver(run, startedAt);
-  await fillWorkspace(run, { ownsConfig: true, hasSubmodules: spareHead !== undefined });
+  await allOf([
+    fillWorkspace(run, { ownsConfig: true, hasSubmodules: spareHead !== undefined }),
+    // Now, and not between the proof and the agent.
+    isPullRequest(request) && ensureStrangersHome(run),
+  ]);
 }
 
 /** Puts a fresh clone in the place of a spare, or of a damaged copy, that will not do. */
 async function startOver(run: Run, startedAt: number): Promise<void> {
+  await cloneAfresh(run);
+  await materialise(run, { startedAt, isRedone: false });
+}
+
+async function cloneAfresh(run: Run): Promise<void> {
   await ownClone.empty(run);
   await cloneFromMirror(run);
-  await materialise(run, { startedAt, isRedone: false });
 }
 
 function cloneStartedAt({ own }: Run): number {

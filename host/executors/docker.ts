@@ -1,11 +1,12 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { DockerProfile } from '../../contract/profile.ts';
 import { shellThrough, type Carrier, type Harbour, type MachineState } from './carrier.ts';
+import { namePrefix } from './names.ts';
 
 /** A container for each launch, through the user's own `docker`. */
 export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
   const { image, user, network, cpus, memory, mounts = [], options = [] } = profile;
-  const nameOf = (id: string) => `slipway-${harbour.hostId}-${id}`;
+  const nameOf = (id: string) => namePrefix(harbour.hostId) + id;
   const ours = `slipway.host=${harbour.hostId}`;
   const unlessGone = (error: unknown) => {
     if (!/No such (?:container|object)/i.test(messageOf(error))) throw error;

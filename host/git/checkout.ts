@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
+import { allOf } from '../../system/promises.ts';
 import { isRemade, markWorkspace, type Run } from '../runs/run.ts';
 import { readRefs } from './git.ts';
 
@@ -12,7 +13,6 @@ export const READ_ONLY_URL = 'pull-request-is-read-only::';
 export async function checkOut(run: Run, branch: string, head: string, isRedone: boolean): Promise<void> {
   const { request, workspace } = run;
   const repository = run.git.checkout(workspace);
-  const ref = `refs/heads/${branch}`;
   // The built-in clone makes no local branch.
   const standing = request.prepare === undefined && !isRedone ? undefined : await requireNoConflict(run, branch, head);
   if (request.prepare !== undefined && run.own.preparedEdits === undefined) {
@@ -22,16 +22,21 @@ export async function checkOut(run: Run, branch: string, head: string, isRedone:
 
   const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
   const target = standing === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
-  // Files that an interrupted checkout had written would otherwise count as someone's work.
-  await repository.run(['switch', '--quiet', ...(isRedone ? ['--force'] : []), ...target], options);
-  if (isRedone && run.own.preparedEdits)
-    await repository.run(['stash', 'apply', '--quiet', run.own.preparedEdits], options);
+  const switchOver = async () => {
+    // Files that an interrupted checkout had written would otherwise count as someone's work.
+    await repository.run(['switch', '--quiet', ...(isRedone ? ['--force'] : []), ...target], options);
+    if (isRedone && run.own.preparedEdits)
+      await repository.run(['stash', 'apply', '--quiet', run.own.preparedEdits], options);
+  };
+  await allOf([switchOver(), setPushing(run, branch)]);
+}
 
-  const set = (key: string, value: string) => repository.run(['config', '--replace-all', key, value]);
+async function setPushing({ request, git, workspace }: Run, branch: string): Promise<void> {
+  const set = (key: string, value: string) => git.checkout(workspace).run(['config', '--replace-all', key, value]);
   if (isPullRequest(request)) await set('remote.origin.pushurl', READ_ONLY_URL);
   else if (request.branch !== undefined) {
     await set(`branch.${branch}.remote`, 'origin');
-    await set(`branch.${branch}.merge`, ref);
+    await set(`branch.${branch}.merge`, `refs/heads/${branch}`);
   }
 }
 

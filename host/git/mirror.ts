@@ -145,7 +145,9 @@ export async function distrustMirror(run: Run, error: unknown, url = run.request
   for (const { host, machine, place, signal } of new Set([run, run.onHost])) {
     const path = place.mirror(url);
     // A copy that was sent is known by its packs alone.
-    await host.repositories(path, () => machine.remove(place.link ? path : soundMark(path)), signal);
+    const distrust = () =>
+      place.link ? host.cache.discard(path, () => machine.remove(path)) : machine.remove(soundMark(path));
+    await host.repositories(path, distrust, signal);
   }
 }
 

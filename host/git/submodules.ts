@@ -22,6 +22,8 @@ interface Submodule {
   commit: string;
 }
 
+type Visit = (run: Run, folder: string, url: string, submodule: Submodule) => Promise<void>;
+
 const failsAs = 'SUBMODULE_FAILED';
 const DEEPEST = 20;
 
@@ -32,7 +34,25 @@ const FROM_A_REPOSITORY = { failsAs, env: { GIT_PROTOCOL_FROM_USER: '0' } } as c
  * Checks out the submodules of `folder`, and theirs, and returns their folders. `git submodule update` fetches and
  * checks out in one go, which would let the host's filters and line endings into the files.
  */
-export async function checkOutSubmodules(run: Run, folder: string, depth = 0): Promise<string[]> {
+export function checkOutSubmodules(run: Run, folder: string): Promise<string[]> {
+  return walk(run, folder, checkOutOne);
+}
+
+/** Whether the remote of each submodule that is in the workspace already accepts this launch. */
+export function mayHaveSubmodules(run: Run): Promise<boolean> {
+  const ask: Visit = async (_, __, url) => {
+    await run.git.outside.reach(url, ['ls-remote', '--', url, 'HEAD'], {
+      ...FROM_A_REPOSITORY,
+      ...(await waysTo(run, url)),
+    });
+  };
+  return walk(run, run.workspace, ask).then(Boolean, (error: unknown) => {
+    if (error instanceof GitFailure) return false;
+    throw error;
+  });
+}
+
+async function walk(run: Run, folder: string, visit: Visit, depth = 0): Promise<string[]> {
   const parent = run.git.checkout(folder);
   const submodules =
     (await run.machine.kindOf(join(folder, '.gitmodules'))) === 'file' ? await listSubmodules(parent) : [];
@@ -48,8 +68,8 @@ export async function checkOutSubmodules(run: Run, folder: string, depth = 0): P
     if (url === undefined) throw failure(submodule.path, 'has no address in .gitmodules.');
     if ((await setting('update')) === 'none') continue;
     const path = await folderFor(run, folder, submodule);
-    await checkOutOne(run, path, url, submodule);
-    folders.push(path, ...(await checkOutSubmodules(run, path, depth + 1)));
+    await visit(run, path, url, submodule);
+    folders.push(path, ...(await walk(run, path, visit, depth + 1)));
   }
   if (depth === 0) await parent.run(['submodule', '--quiet', 'absorbgitdirs', '--', ...paths], { failsAs });
   return folders;

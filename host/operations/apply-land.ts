@@ -7,11 +7,12 @@ import { GitFailure } from '../git/failure.ts';
 import { filteredAmong } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { readRefs, type Repository } from '../git/git.ts';
-import { lfsFilter, lfsObjectPath, newLfsObjects } from '../git/lfs.ts';
+import { lfsFilter, newLfsObjects } from '../git/lfs.ts';
 import { sendObjects } from '../git/objects.ts';
 import { reopenView } from '../git/view.ts';
+import { carryLfsFiles } from '../remote/carry.ts';
 import type { Run } from '../runs/run.ts';
-import { storePath } from '../snapshots/store.ts';
+import { storeOf, storePath } from '../snapshots/store.ts';
 import { listAll, type UserRepository } from '../worktrees/repository.ts';
 import { applyFailed, type ApplyPlan } from './apply-plan.ts';
 
@@ -145,12 +146,7 @@ async function copyLfsObjects(
 ): Promise<void> {
   const { machine } = run;
   if (!(await machine.kindOf(join(storePath(run), 'lfs/objects')))) return;
-  for (const oid of await newLfsObjects(scratch, from, to)) {
-    const [source, target] = [lfsObjectPath(storePath(run), oid), lfsObjectPath(repo.common, oid)];
-    if (!(await machine.kindOf(source)) || (await machine.kindOf(target))) continue;
-    await machine.copy(source, `${target}.new`);
-    await machine.move(`${target}.new`, target);
-  }
+  await carryLfsFiles(storeOf(run), { ...repo, gitDir: repo.common }, await newLfsObjects(scratch, from, to));
 }
 
 function workInTheWay({ id }: Run, path: string, names: string): LaunchFailure {

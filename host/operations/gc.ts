@@ -26,7 +26,7 @@ export async function planGc(
     dryRun,
     removed: [],
     ...(await collectLeftovers(host, dryRun)),
-    spares: await tidySpares(host, { madeBefore: Date.now() - milliseconds(olderThan), dryRun }),
+    spares: await tidySpares(host, { madeBy: Date.now() - milliseconds(olderThan), dryRun }),
     snapshots: [],
     hasMore: false,
   };

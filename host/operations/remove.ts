@@ -9,7 +9,7 @@ import { lastRun, takenTrees, type LaunchRecord } from '../records/record.ts';
 import { closeAbandonedRun } from '../runs/close.ts';
 import type { Run } from '../runs/run.ts';
 import { captureTree } from '../snapshots/capture.ts';
-import { tidySpares } from '../spares/shelf.ts';
+import { discardSpare } from '../spares/shelf.ts';
 import { branchKeptWarning, removeWorkspace } from '../workspace/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
 import { claimLaunch, openEndedRun, type Operation } from './claim.ts';
@@ -42,7 +42,7 @@ export function removeLaunch(host: Host, operation: Operation, force: boolean): 
     // The record goes first: without it, the rest is no launch.
     await machine.remove(home.record(id));
     await machine.remove(home.launch(id));
-    await tidySpares(host);
+    if (known?.workspace?.spare) await discardSpare(host, known.workspace.spare);
     return removed;
   });
 }

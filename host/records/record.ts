@@ -86,6 +86,16 @@ const appliedSchema = z.object({
   commit: z.string().optional(),
 });
 
+const spareSchema = z.object({
+  /** Stands for its recipe. */
+  key: z.string(),
+  readyAt: z.number().optional(),
+  takenBy: z.string().optional(),
+  /** What the script did that a launch may miss: the names that it made in its HOME, and a change of git's settings. */
+  inHome: z.array(z.string()).optional(),
+  hadConfigured: z.boolean().optional(),
+});
+
 export const recordSchema = z.object({
   version: z.literal(RECORD_VERSION),
   id: z.string(),
@@ -95,8 +105,8 @@ export const recordSchema = z.object({
   pushUrl: z.string().optional(),
   /** Written before a remote machine is made. `root` is Slipway's folder there, once it has been reached. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
-  /** Only in the record of a spare workspace. `key` stands for its recipe. */
-  spare: z.object({ key: z.string(), readyAt: z.number().optional(), takenBy: z.string().optional() }).optional(),
+  /** Only in the record of a spare workspace. */
+  spare: spareSchema.optional(),
   workspace: workspaceSchema.optional(),
   /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
   checkout: checkoutSchema.optional(),

@@ -46,10 +46,17 @@ async function sendMirror<T>(run: Run, mirror: Mirror, use: (mirror: Mirror) => 
           .filter((name) => name.endsWith(ending) && !there.includes(name))
           .map((name) => carryFile(onHost, join(packsOf(source), name), run, join(packsOf(path), name))),
       );
-    await allOf([
+    const replace = async () => {
       // Git takes a pack for whole once it has an index.
-      carry('.pack').then(() => carry('.idx')),
-      ...there.filter((name) => !packs.includes(name)).map((name) => machine.remove(join(packsOf(path), name))),
+      await carry('.pack');
+      await carry('.idx');
+      // Only now, since launches there may be reading what a repack has replaced.
+      await allOf(
+        there.filter((name) => !packs.includes(name)).map((name) => machine.remove(join(packsOf(path), name))),
+      );
+    };
+    await allOf([
+      replace(),
       ...[path, standIn(run)].map((gitDir) =>
         cuts.length > 0
           ? machine.write(join(gitDir, 'shallow'), `${cuts.join('\n')}\n`)

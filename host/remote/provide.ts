@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { isTooOld } from '../../contract/git-version.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { currentProfile, linkOf } from '../runs/place.ts';
 import type { Run } from '../runs/run.ts';
@@ -58,8 +59,7 @@ export async function reachMachine(
     await link.carrier.machines?.provide(id, signal);
     const { root, env } = await openWhenReady(link, signal);
     const { stdout } = await remoteMachine(link, signal).run({ argv: ['git', 'version'], env, signal });
-    const [major = 0, minor = 0] = stdout.match(/\d+/g)?.map(Number) ?? [];
-    if (major * 1000 + minor < 2039) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
+    if (isTooOld(stdout)) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
     return root;
   } catch (error) {
     stop?.throwIfAborted();

@@ -76,16 +76,18 @@ export function strangersHome({ host, record, scratch }: Run): string {
   return join(spare === undefined ? scratch : host.home.launch(spare), 'home');
 }
 
-async function strangersEnvironment(run: Run): Promise<Environment> {
+export async function ensureStrangersHome(run: Run): Promise<void> {
   const { machine } = run;
-  const home = strangersHome(run);
-  const config = join(home, '.gitconfig');
-  if (!(await machine.kindOf(config))) {
-    await machine.write(config, await strangersGitConfig(run));
-    for (const name of withheld(await machine.env()))
-      run.warn(`${name} holds a password, so a pull request's scripts and agent do not get it.`);
-  }
-  return { ...allowListed(await machine.env()), HOME: home, GIT_TERMINAL_PROMPT: '0' };
+  const config = join(strangersHome(run), '.gitconfig');
+  if (await machine.kindOf(config)) return;
+  await machine.write(config, await strangersGitConfig(run));
+  for (const name of withheld(await machine.env()))
+    run.warn(`${name} holds a password, so a pull request's scripts and agent do not get it.`);
+}
+
+async function strangersEnvironment(run: Run): Promise<Environment> {
+  await ensureStrangersHome(run);
+  return { ...allowListed(await run.machine.env()), HOME: strangersHome(run), GIT_TERMINAL_PROMPT: '0' };
 }
 
 async function strangersGitConfig({ machine, git, onHost, request, workspace }: Run): Promise<string> {

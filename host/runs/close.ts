@@ -46,7 +46,7 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
     host.metrics.stepEnded(step, report.ms);
     tellOfEnd(host, result);
     // A launch that failed has used its spare up all the same.
-    if (run.record.workspace?.spare) refillSpares(run);
+    if (run.record.workspace?.spare && !hasAgentStarted(run.own)) refillSpares(run);
     return report;
   });
 }

@@ -12,13 +12,19 @@ import type { Host } from '../host.ts';
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
 
 /** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
-export function checkOrder(host: Host, id: string, { kind, request }: Order): CheckedOrder {
+export function readOrder(id: string, { kind, request }: Order): CheckedOrder {
   const order: CheckedOrder =
     kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
   const { id: given = parseId(id) } = order.request;
   if (given !== id) {
     throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
   }
+  return order;
+}
+
+/** The same, and refuses what this host does not allow or know. */
+export function checkOrder(host: Host, id: string, given: Order): CheckedOrder {
+  const order = readOrder(id, given);
   requireAllowedSecrets(host, order.request);
   if (order.request.agent?.name !== undefined) findAgent(host.config, order.request.agent);
   return order;

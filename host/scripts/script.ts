@@ -8,6 +8,13 @@ import { startProcess, type Process } from '../runs/processes.ts';
 import type { Run } from '../runs/run.ts';
 import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
 
+export const SETUP_WORDING = {
+  subject: 'The setup script',
+  failed: 'SETUP_FAILED',
+  timedOut: 'SETUP_TIMEOUT',
+  timeoutField: 'setup',
+} as const;
+
 /** Saves a script with its placeholders resolved, outside the workspace. Returns its path, and what runs it. */
 export async function saveScript(run: Run, name: ScriptName, setupLine?: string) {
   const script = scriptOf(run.request, name) ?? '';

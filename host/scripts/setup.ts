@@ -2,15 +2,8 @@ import { milliseconds } from '../../contract/duration.ts';
 import { expectSuccess } from '../runs/processes.ts';
 import { checkoutOf, type Run } from '../runs/run.ts';
 import { hasGate, setupStatusFile } from './prepare.ts';
-import { startScript } from './script.ts';
+import { SETUP_WORDING, startScript } from './script.ts';
 import { runWarmScript } from './warm.ts';
-
-const WORDING = {
-  subject: 'The setup script',
-  failed: 'SETUP_FAILED',
-  timedOut: 'SETUP_TIMEOUT',
-  timeoutField: 'setup',
-} as const;
 
 /** Runs the warm script, and then the setup script to its end: by itself, or as the rest of the prepare script that waits at its gate. */
 export async function runSetupScript(run: Run): Promise<void> {
@@ -18,7 +11,7 @@ export async function runSetupScript(run: Run): Promise<void> {
   if (!hasGate(run)) {
     if (run.request.setup === undefined) return;
     await startScript(run, 'setup');
-    expectSuccess(run, await run.supervisor.awaitExit({ name: 'setup' }), WORDING);
+    expectSuccess(run, await run.supervisor.awaitExit({ name: 'setup' }), SETUP_WORDING);
     return;
   }
   const { head, base } = checkoutOf(run);
@@ -28,7 +21,7 @@ export async function runSetupScript(run: Run): Promise<void> {
     timeoutMs: milliseconds(run.request.timeouts.setup),
   });
   const exit = await run.supervisor.awaitExit({ name: 'prepare' });
-  expectSuccess(run, exit, WORDING);
+  expectSuccess(run, exit, SETUP_WORDING);
   const exitCode = Number((await run.machine.read(setupStatusFile(run))) ?? 1);
-  if (exit.kind === 'exited') expectSuccess(run, { ...exit, exitCode }, WORDING);
+  if (exit.kind === 'exited') expectSuccess(run, { ...exit, exitCode }, SETUP_WORDING);
 }

@@ -1,14 +1,7 @@
 import { shortHash } from '../../system/home.ts';
 import { expectSuccess } from '../runs/processes.ts';
 import { markWorkspace, type Run } from '../runs/run.ts';
-import { startScript } from './script.ts';
-
-const WORDING = {
-  subject: 'The warm script',
-  failed: 'SETUP_FAILED',
-  timedOut: 'SETUP_TIMEOUT',
-  timeoutField: 'setup',
-} as const;
+import { SETUP_WORDING, startScript } from './script.ts';
 
 /** Runs the warm script, unless the workspace has what it makes: from a spare, or from an earlier run. */
 export async function runWarmScript(run: Run): Promise<void> {
@@ -22,6 +15,9 @@ export async function runWarmScript(run: Run): Promise<void> {
   // One that fails halfway leaves the workspace as neither script would.
   if (warmed) await markWorkspace(run, { warmed: undefined });
   await startScript(run, 'warm');
-  expectSuccess(run, await run.supervisor.awaitExit({ name: 'warm' }), WORDING);
+  expectSuccess(run, await run.supervisor.awaitExit({ name: 'warm' }), {
+    ...SETUP_WORDING,
+    subject: 'The warm script',
+  });
   await markWorkspace(run, { warmed: { script, runId } });
 }

@@ -12,6 +12,10 @@ export type Spare = LaunchRecord & { spare: NonNullable<LaunchRecord['spare']> }
 export function createShelf() {
   return {
     making: new Set<string>(),
+    /** These are launches' workspaces now, and need not be read again. */
+    taken: new Set<string>(),
+    /** The recipes that launches have had lately. */
+    seen: new Set<string>(),
     /** By recipe: why the last one could not be made. */
     failures: new Map<string, { at: number; message: string }>(),
   };
@@ -29,47 +33,67 @@ export function recipeKey(request: LaunchRequest): string {
   return shortHash(JSON.stringify([repo, warm?.script, Object.entries(env).sort(), submodules, lfs, credentials]));
 }
 
-/** Gives `work` every spare, the newest first, while nobody else takes or discards one. */
+/** Gives `work` the spares that no launch has taken, the newest first, while nobody else takes or withdraws one. */
 export function onShelf<T>(host: Host, work: (spares: Spare[]) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  const { taken } = host.shelf;
   const read = async () => {
-    const ids = (await host.machine.list(host.home.spares)) ?? [];
-    // One whose record cannot be read may be a launch's workspace by now, so it is left alone.
-    const records = await Promise.all(ids.map((id) => host.records.read(id).catch(() => undefined)));
-    const spares = records.filter((record): record is Spare => record?.spare !== undefined);
+    const spares: Spare[] = [];
+    for (const id of (await host.machine.list(host.home.spares)) ?? []) {
+      const record = taken.has(id) ? undefined : await readSpare(host, id);
+      if (record?.spare.takenBy !== undefined) taken.add(id);
+      else if (record) spares.push(record);
+    }
     return work(spares.sort((a, b) => (b.spare.readyAt ?? 0) - (a.spare.readyAt ?? 0)));
   };
   return host.repositories(host.home.spares, read, signal);
 }
 
-export function isWaiting({ spare }: Spare): boolean {
-  return spare.readyAt !== undefined && spare.takenBy === undefined;
+/** One whose record cannot be read may be a launch's workspace by now, so it is left alone. */
+async function readSpare({ records }: Host, id: string): Promise<Spare | undefined> {
+  const record = await records.read(id).catch(() => undefined);
+  return record?.spare && { ...record, spare: record.spare };
+}
+
+export function isReady({ spare }: Spare): boolean {
+  return spare.readyAt !== undefined;
+}
+
+/** Keeps launches from taking it. Its files go later, so that no launch waits for that. */
+export async function withdrawSpare({ records }: Host, id: string): Promise<void> {
+  await records.update(id, ({ spare }) => delete spare?.readyAt);
 }
 
 export async function discardSpare(host: Host, id: string): Promise<void> {
-  const { machine, home, records } = host;
-  await records.update(id, ({ spare }) => delete spare?.readyAt).catch(() => undefined);
+  const { machine, home, shelf } = host;
   await stopAll(host, placeOnHost(host, id), new AbortController().signal);
   await machine.remove(home.workspace(id));
   await machine.remove(home.launch(id));
+  shelf.taken.delete(id);
 }
 
-interface Tidying {
-  /** Waiting ones that were made before this go too. Their ids are returned. */
-  madeBefore?: number;
-  dryRun?: boolean;
+/** Discards the spares that were withdrawn, or that a crash left unfinished. */
+export async function discardUnready(host: Host): Promise<void> {
+  // Asked first: one that is finished meanwhile must not be taken for unfinished.
+  const making = new Set(host.shelf.making);
+  const isUnready = (it: Spare) => !isReady(it) && !making.has(it.id) && !host.shelf.making.has(it.id);
+  for (const { id } of await onShelf(host, (spares) => Promise.resolve(spares.filter(isUnready))))
+    await discardSpare(host, id);
 }
 
-/** Discards the spares that a crash left unfinished, and what is left of those whose launch is gone. */
-export function tidySpares(host: Host, { madeBefore = 0, dryRun = false }: Tidying = {}): Promise<string[]> {
-  const isOrphan = async ({ id, spare: { readyAt, takenBy } }: Spare) => {
-    if (takenBy === undefined) return readyAt === undefined && !host.shelf.making.has(id);
-    const isOthers = (taker?: LaunchRecord) => taker?.workspace?.spare !== id;
-    return host.records.read(takenBy).then(isOthers, () => false);
-  };
-  return onShelf(host, async (spares) => {
-    const old = spares.filter((it) => isWaiting(it) && (it.spare.readyAt ?? 0) <= madeBefore);
-    for (const it of dryRun ? [] : spares)
-      if (old.includes(it) || (await isOrphan(it))) await discardSpare(host, it.id);
-    return old.map(({ id }) => id);
+/** Discards those too, what is left of those whose launch is gone, and those made up to `madeBy`, whose ids it returns. */
+export async function tidySpares(host: Host, { madeBy = 0, dryRun = false } = {}): Promise<string[]> {
+  const { old, taken } = await onShelf(host, async (spares) => {
+    const ids = spares.flatMap(({ id, spare }) => ((spare.readyAt ?? Infinity) <= madeBy ? [id] : []));
+    for (const id of dryRun ? [] : ids) await withdrawSpare(host, id);
+    return { old: ids, taken: [...host.shelf.taken] };
   });
+  if (dryRun) return old;
+  await discardUnready(host);
+  for (const id of taken) {
+    const { takenBy } = (await readSpare(host, id))?.spare ?? {};
+    const isOthers = (taker?: LaunchRecord) => taker?.workspace?.spare !== id;
+    if (takenBy !== undefined && (await host.records.read(takenBy).then(isOthers, () => false)))
+      await discardSpare(host, id);
+  }
+  return old;
 }

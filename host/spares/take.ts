@@ -1,9 +1,10 @@
+import { isPullRequest } from '../../contract/request.ts';
 import { firstFew } from '../../contract/text.ts';
 import { isSpare } from '../../system/home.ts';
 import { GitFailure } from '../git/failure.ts';
 import { differences } from '../git/working-tree.ts';
 import { checkoutOf, markWorkspace, type Run } from '../runs/run.ts';
-import { isWaiting, onShelf, recipeKey, takesSpares, type Spare } from './shelf.ts';
+import { isReady, onShelf, recipeKey, takesSpares, withdrawSpare, type Spare } from './shelf.ts';
 
 /** Git reads these as it checks out, and does not look again at the files that have not changed. */
 const SHAPES_THE_CHECKOUT = /(?:^|\/)\.(?:gitattributes|gitmodules|lfsconfig)$/;
@@ -14,13 +15,19 @@ export async function takeSpare(run: Run, base: string): Promise<boolean> {
   if (!takesSpares(request) || isSpare(run.id) || record.checkout || record.workspace?.spare) return false;
   const key = recipeKey(request);
   const take = async (spares: Spare[]) => {
-    for (const { id, checkout, workspace } of spares.filter((it) => isWaiting(it) && it.spare.key === key)) {
-      if (checkout?.base.branch !== base || !workspace) continue;
+    for (const { id, checkout, workspace, spare, runs } of spares.filter((it) => isReady(it) && it.spare.key === key)) {
+      if (checkout?.base.branch !== base || !workspace) {
+        // Both followed the remote's HEAD, so that has moved to another branch.
+        if ((request.base ?? request.defaultBranch ?? runs[0].request.base) === undefined)
+          await withdrawSpare(host, id);
+        continue;
+      }
       // Written first: a crash may waste a spare, but must never let two launches have it.
-      await host.records.update(id, ({ spare }) => spare && (spare.takenBy = run.id));
+      await host.records.update(id, (latest) => (latest.spare = { ...spare, takenBy: run.id }));
       if (!(await machine.list(workspace.path))?.includes('.git')) continue;
       await machine.remove(run.workspace);
       await markWorkspace(run, { path: workspace.path, spare: id, spareHead: checkout.head, warmed: workspace.warmed });
+      warnOfWhatIsMissing(run, spare);
       return true;
     }
     return false;
@@ -30,6 +37,16 @@ export async function takeSpare(run: Run, base: string): Promise<boolean> {
   const failure = host.shelf.failures.get(key);
   if (!isTaken && failure) run.warn(`No spare workspace could be made: ${failure.message}`);
   return isTaken;
+}
+
+function warnOfWhatIsMissing(run: Run, { inHome = [], hadConfigured }: Spare['spare']): void {
+  if (hadConfigured)
+    run.warn("A spare does not keep what the warm script changed in git's configuration. Do that in setup.");
+  if (inHome.length > 0 && !isPullRequest(run.request)) {
+    run.warn(
+      `The warm script made ${firstFew(inHome)} in the spare's HOME, and this launch has the worker's. Install into the workspace.`,
+    );
+  }
 }
 
 /** Takes a spare to the launch's commit with `checkOut`. False where that would not equal a fresh checkout. */

@@ -15,7 +15,7 @@ interface Sharing {
 
 /** What follows the checkout of a commit on every executor: submodules, LFS files, and the work of an earlier run. */
 export async function fillWorkspace(run: Run, sharing: Sharing): Promise<void> {
-  const { ownsConfig, hasSubmodules, inTurn = (work) => work() } = sharing;
+  const { ownsConfig, hasSubmodules, inTurn = <T>(work: () => Promise<T>) => work() } = sharing;
   const { request, workspace, record } = run;
   const submodules = request.submodules && !hasSubmodules ? await inTurn(() => checkOutSubmodules(run, workspace)) : [];
   if (request.lfs) {

@@ -75,6 +75,7 @@ describe('encryption', () => {
       id,
       repo: remote.path,
       branch: 'hush-branch',
+      group: 'hush',
       labels: { hush: 'hush' },
       agent: sh('env; echo hush; false'),
     };

@@ -1,9 +1,10 @@
-// npm run histories: runs real launches, and saves their histories in this folder for the replay tests.
-import { writeFileSync } from 'node:fs';
+// npm run histories: runs real launches, and saves the histories and records that the tests of later versions read.
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { historyToJSON } from '@temporalio/common/proto-utils';
+import { shortHash } from '../../system/home.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
@@ -28,7 +29,17 @@ function anonymous(json: string): unknown {
 async function save(name: string, id: string): Promise<void> {
   const { events } = anonymous(historyToJSON(await site.client.workflow.getHandle(id).fetchHistory())) as { events: unknown[] };
   const lines = events.map((event) => JSON.stringify(event));
-  writeFileSync(join(import.meta.dirname, `${name}.json`), `{"events":[\n${lines.join(',\n')}\n]}\n`);
+  keep(`${name}.json`, `{"events":[\n${lines.join(',\n')}\n]}\n`);
+}
+
+function saveRecord(name: string, id: string): void {
+  keep(`../records/${name}.json`, `${JSON.stringify(anonymous(readFileSync(site.home.record(id), 'utf8')))}\n`);
+}
+
+/** What a release has stored is never made anew. */
+function keep(name: string, text: string): void {
+  const path = join(import.meta.dirname, name);
+  if (!existsSync(path)) writeFileSync(path, text);
 }
 
 const onPr = (id: string): Draft => ({ id, repo: site.remote().path, pr: 7 });
@@ -52,12 +63,13 @@ test.each<[string, Partial<Draft>]>([
 
 test('a success, the same launch started again, and its resume', async () => {
   const request = { ...onPr('completed'), setup: 'true', agent: sh('echo work >work.txt') };
-  expect((await site.run(request)).state).toBe('completed');
+  expect((await (await site.slipway.launch(request)).result()).state).toBe('completed');
   await save('completed', 'completed');
   await site.client.workflow.execute('launch', { taskQueue: site.taskQueue, workflowId: 'completed', args: [request] });
   await save('duplicate', 'completed');
   expect((await (await site.slipway.get('completed').resume()).result()).run).toBe(2);
   await save('resumed', 'completed');
+  saveRecord('resumed', 'completed');
 });
 
 test('an apply, a refused removal, and a gc with its removal', async () => {
@@ -89,7 +101,9 @@ test('a group, with a launch that is superseded and one that goes on; and spares
   expect((await older.result()).supersededBy).toBe('leader');
   await site.client.workflow.execute('warm', { taskQueue: site.taskQueue, workflowId: 'warm', args: [{ repo: draft.repo, warm: { script: 'true' } }] });
   for (const id of ['superseded', 'leader', 'warm']) await save(id, id);
-  await save('group', `group/${site.taskQueue}/review`);
+  saveRecord('superseded', 'superseded');
+  saveRecord('spare', readdirSync(site.home.spares)[0] ?? '');
+  await save('group', `group/${site.taskQueue}/${shortHash('review')}`);
 });
 
 test('a launch that waits for room, and one that is stopped as it waits', async () => {

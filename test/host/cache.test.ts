@@ -121,3 +121,9 @@ test('a submodule comes from the cache, but not for a caller that its remote ref
   expect(failure?.code).toBe('AUTH_FAILED');
   expect(() => git(join(workspace, 'lib'), 'cat-file', '-e', inner.main)).toThrow();
 });
+
+test.each(['#', '?', '\\'])("an address that hides its host behind %s has no other repository's mirror", (sign) => {
+  const mirrorOf = (user: string) => site.home.mirror(`https://${user}git.example.com/acme/app`);
+  expect(mirrorOf('someone@')).toBe(mirrorOf(''));
+  expect(mirrorOf(`other.example${sign}@`)).not.toBe(mirrorOf(''));
+});

@@ -74,11 +74,15 @@ describe('a spare', () => {
 
   test('is made at the base with no secret, and keeps neither the processes nor the git settings of its script', async () => {
     const [remote, ledger, pid] = [site.remote(), site.path(), site.path()];
-    const more = `env >env.log; git config filter.x.smudge evil; sleep 600 & echo $! >'${pid}'`;
+    const more = `env >env.log; git config filter.x.smudge evil; mkdir ~/.venvs; sleep 600 & echo $! >'${pid}'`;
     const { main, request } = recipeOn(remote, ledger, more);
     await site.slipway.warm({ ...request, pr: 7, trusted: true, secrets: ['NPM_TOKEN'] }, { count: 1 });
     expect([linesOf(ledger), isRunning(await pidIn(pid))]).toEqual([[main], false]);
-    const { workspace = '', warm } = await site.run(request);
+    const { workspace = '', warm, warnings } = await site.run(request);
+    expect(warnings).toEqual([
+      expect.stringContaining("git's configuration"),
+      expect.stringContaining('.venvs in the'),
+    ]);
     expect(warm).toEqual({ spare: true, ran: false });
     expect(readFileSync(join(workspace, 'env.log'), 'utf8')).not.toMatch(/NPM_TOKEN|GH_TOKEN/);
     expect(readFileSync(join(workspace, '.git/config'), 'utf8')).not.toContain('evil');
@@ -97,6 +101,22 @@ describe('a spare', () => {
     forge.login = undefined;
     expect([refused.failure?.code, readdirSync(refused.workspace ?? '')]).toEqual(['AUTH_FAILED', []]);
     expect((await site.run({ ...request, base: 'origin/main' })).warm?.spare).toBe(true);
+  });
+
+  test('keeps its submodules, but not for a caller that their remote refuses', async () => {
+    const [remote, inner] = [site.remote(), site.remote()];
+    const modules = `[submodule "lib"]\npath = lib\nurl = ${forge.url}/${basename(inner.path)}\n`;
+    remote.commit('refs/heads/main', { '.gitmodules': modules, lib: { submodule: inner.main } }, remote.main);
+    const request = { repo: remote.path, warm: { script: 'touch lib/built.log' }, keep: 'always' } as const;
+    await site.slipway.warm(request, { count: 2 });
+    expect(await site.run({ ...request, agent: sh('cat lib/built.log lib/a.txt') })).toMatchObject({
+      state: 'completed',
+      warm: { ran: false },
+    });
+    forge.login = 'someone:else';
+    const { failure, workspace = '' } = await site.run(request);
+    forge.login = undefined;
+    expect([failure?.code, existsSync(join(workspace, 'lib/a.txt'))]).toEqual(['AUTH_FAILED', false]);
   });
 
   test('that cannot be made fails `warm` with the output, and the next launch says so', async () => {

@@ -24,6 +24,7 @@ describe('two hosts with room for one launch each', () => {
     config: () => ({
       maxLaunches: 1,
       gateway: { tls },
+      secrets: ['ONLY_THERE'],
       executors: { special: { type: 'docker', image: 'none', options: ['--no-such-option'] } },
     }),
   });
@@ -63,7 +64,7 @@ describe('two hosts with room for one launch each', () => {
   test('send a launch to the one that has its profile, and refuse one that neither has', async () => {
     const repo = one.remote().path;
     for (let count = 0; count < 4; count++) {
-      const result = await one.run({ repo, executor: 'special' });
+      const result = await one.run({ repo, executor: 'special', secrets: ['ONLY_THERE'] });
       expect(result).toMatchObject({ hostId: hostIdOf(other), failure: { code: 'PROVISION_FAILED' } });
     }
     const { failure } = await one.run({ repo, executor: 'specail' });
@@ -94,6 +95,17 @@ describe('two hosts with room for one launch each', () => {
     expect([refused.exitCode, refused.stderr]).toEqual([2, expect.stringContaining('--into')]);
     expect((await cli(['apply', id, '--into', into])).exitCode).toBe(0);
     expect(git(into, 'show', 'HEAD:work')).toBe(id);
+  });
+
+  test('run an id once, also for a client that lets Temporal start it again, and resume it where it is', async () => {
+    const [workflowId, ledger] = [one.id(), one.path()];
+    const args = [{ repo: one.remote().path, agent: sh(`echo ran >>'${ledger}'`) }];
+    const execute = () => one.client.workflow.execute('launch', { taskQueue: one.taskQueue, workflowId, args });
+    const first = await execute();
+    await until(async () => (await one.slipway.list({ state: 'completed' })).some(({ id }) => id === workflowId));
+    for (let count = 0; count < 5; count++) expect((await execute()).hostId).toBe(first.hostId);
+    expect(linesOf(ledger)).toEqual(['ran']);
+    expect((await (await one.slipway.get(workflowId).resume()).result()).hostId).toBe(first.hostId);
   });
 
   test('are both reached by one gc', async () => {

@@ -1,0 +1,5 @@
+/** Whether what `git version` printed is before 2.39. */
+export function isTooOld(version: string): boolean {
+  const [major = 0, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
+  return major * 1000 + minor < 2039;
+}

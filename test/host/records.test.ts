@@ -1,0 +1,16 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { openRecords } from '../../host/records/store.ts';
+import { writeFiles } from '../support/git.ts';
+import { ROOT, useSandbox } from '../support/sandbox.ts';
+
+const { home } = useSandbox();
+const folder = join(ROOT, 'test/records');
+
+test.each(readdirSync(folder))('the record %s, as a release stored it, opens whole', async (name) => {
+  const text = readFileSync(join(folder, name), 'utf8');
+  const stored = JSON.parse(text);
+  writeFiles(home.launch(stored.id), { 'record.json': text });
+  expect(await openRecords(home).read(stored.id)).toEqual(stored);
+});
