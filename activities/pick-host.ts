@@ -15,6 +15,7 @@ export interface HostPick extends Report {
   hostId?: string;
   /** What the request names, for the UI. */
   branch?: string;
+  /** The id of its group's workflow. */
   group?: string;
 }
 
@@ -43,8 +44,7 @@ export const pickHost =
         timing: timingOf(host),
         hostId,
         branch: request.branch ?? request.contribution?.headBranch,
-        // Workflow ids are never encrypted.
-        group: kind === 'launch' && request.group !== undefined ? shortHash(request.group) : undefined,
+        group: kind === 'launch' && request.group !== undefined ? groupId(fleet.taskQueue, request.group) : undefined,
       });
 
       // A launch that a host has had already goes there, room or not. Only that one knows what it allows.
@@ -72,6 +72,11 @@ export const pickHost =
 
 /** For the short workflows, which have no request to check. */
 export const findHost = (host: Host) => () => Promise.resolve({ hostId: host.id, ...timingOf(host) });
+
+/** Hashed, since workflow ids are never encrypted. */
+export function groupId(taskQueue: string, name: string): string {
+  return `group/${shortHash(`${taskQueue}\0${name}`)}`;
+}
 
 function timingOf({ config: { timing } }: Host): Timing {
   return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost) };

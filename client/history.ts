@@ -5,6 +5,7 @@ import {
   decodeOptionalFailureToOptionalError,
 } from '@temporalio/common/internal/internal-non-workflow';
 import type { History } from '@temporalio/common/proto-utils';
+import proto from '@temporalio/proto';
 import { unlessAborted } from '../system/promises.ts';
 import { isOutage, type Session } from './session.ts';
 
@@ -16,18 +17,24 @@ export interface RunRef {
 }
 
 const OUTAGE_PAUSE_MS = 500;
+const CLOSE_EVENT = proto.temporal.api.enums.v1.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 
-/** A run's events, a page at a time. With `follow` it waits for new ones until the run closes, also through an outage. */
-export async function* eventPages(session: Session, { id, runId }: RunRef, follow: boolean, stop?: AbortSignal) {
+/** `true` waits for new events until the run closes. `closed` waits for that first, which spares the server a read for each. */
+export type Follow = boolean | 'closed';
+
+/** A run's events, a page at a time. Following goes on through an outage. */
+export async function* eventPages(session: Session, { id, runId }: RunRef, follow: Follow, stop?: AbortSignal) {
   const { client } = session;
   const signal = AbortSignal.any([session.signal, ...(stop ? [stop] : [])]);
   let nextPageToken: Uint8Array | undefined;
   let isAway = false;
+  let isAwaitingClose = follow === 'closed';
   for (;;) {
     const request = {
       namespace: client.options.namespace,
       execution: { workflowId: id, runId },
-      waitNewEvent: follow,
+      waitNewEvent: follow !== false,
+      historyEventFilterType: isAwaitingClose ? CLOSE_EVENT : undefined,
       nextPageToken,
     };
     let page;
@@ -43,9 +50,13 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
       continue;
     }
     isAway = false;
-    yield page.history?.events ?? [];
-    if (page.nextPageToken.length === 0) return;
-    nextPageToken = page.nextPageToken;
+    const isLast = page.nextPageToken.length === 0;
+    nextPageToken = isLast ? undefined : page.nextPageToken;
+    if (isAwaitingClose) isAwaitingClose = !isLast;
+    else {
+      yield page.history?.events ?? [];
+      if (isLast) return;
+    }
   }
 }
 

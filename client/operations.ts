@@ -69,7 +69,7 @@ async function operate<T>(session: Session, workflowId: string, type: string, ar
 }
 
 export async function awaitClose(session: Session, run: RunRef, signal?: AbortSignal): Promise<unknown> {
-  for await (const events of eventPages(session, run, true, signal)) {
+  for await (const events of eventPages(session, run, 'closed', signal)) {
     const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } =
       events.at(-1) ?? {};
     if (completed) return firstPayload(session, completed.result);

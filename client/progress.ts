@@ -2,7 +2,7 @@ import type { ApplicationFailure } from '@temporalio/client';
 import { isMapping } from '../contract/parse.ts';
 import type { Result } from '../contract/result.ts';
 import { advance, emptyResult, hasEnded, type FailedReport, type Report, type StepName } from '../contract/steps.ts';
-import { decodeFailure, eventPages, firstPayload, type HistoryEvent, type RunRef } from './history.ts';
+import { decodeFailure, eventPages, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
 /** A run as its history tells it so far. */
@@ -22,7 +22,7 @@ export interface RunView extends Progress, RunRef {
 }
 
 /** The run after each page of its history. This needs no worker, and with `follow` it is pushed, not polled. */
-export async function* views(session: Session, run: RunRef, follow: boolean, signal?: AbortSignal) {
+export async function* views(session: Session, run: RunRef, follow: Follow, signal?: AbortSignal) {
   let view: RunView = { ...run, result: emptyResult(run.id) };
   for await (const events of eventPages(session, run, follow, signal)) {
     for (const event of events) view = { ...view, ...(await changeBy(session, view, event)) };
@@ -32,7 +32,7 @@ export async function* views(session: Session, run: RunRef, follow: boolean, sig
 
 export async function readRun(session: Session, run: RunRef, follow = false, signal?: AbortSignal): Promise<RunView> {
   let last: RunView = { ...run, result: emptyResult(run.id) };
-  for await (last of views(session, run, follow, signal));
+  for await (last of views(session, run, follow && 'closed', signal));
   return last;
 }
 

@@ -64,9 +64,8 @@ async function hear(state: GroupState, member: Member): Promise<void> {
 }
 
 /** Enters the calling launch in its group. `lead` says that its head is verified, and waits until it may go on. */
-export function joinGroup(name: string, onSuperseded: (by: string) => void) {
-  const { workflowId: id, runId, startTime, taskQueue } = workflowInfo();
-  const workflowId = `group/${taskQueue}/${name}`;
+export function joinGroup(workflowId: string, onSuperseded: (by: string) => void) {
+  const { workflowId: id, runId, startTime } = workflowInfo();
   let mayGoOn = false;
   setHandler(superseded, onSuperseded);
   setHandler(leads, () => void (mayGoOn = true));

@@ -11,7 +11,7 @@ export function launch(request: unknown): Promise<Result> {
 
 /** Runs a finished launch again, in its workspace. The argument holds the fields that are to change. */
 export function resume(changes?: unknown, hostId?: string): Promise<Result> {
-  return runSteps({ kind: 'resume', request: changes, hostId });
+  return runSteps({ kind: 'resume', request: changes, hostId, mayBeRepeat: true });
 }
 
 async function runSteps(order: Order): Promise<Result> {

@@ -37,7 +37,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
   let supersededBy: string | undefined;
   const scope = CancellationScope.current();
 
-  // For clients in other languages. The SDK reads history instead, which needs no worker.
+  // The SDK mostly reads history instead, which needs no worker.
   setHandler(defineQuery<Result>('status'), () => result);
   setHandler(defineUpdate<Result>('started'), async () => {
     await CancellationScope.nonCancellable(() => condition(() => result.state !== 'preparing'));

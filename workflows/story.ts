@@ -5,12 +5,12 @@ import { markdownCode } from '../contract/text.ts';
 
 /** The one line that an activity shows in the Temporal UI. `branch` is the request's. */
 export function stepSummary(name: StepName, result: Result, branch: string | undefined): string {
-  const { pr, repo, host = '', failure } = result;
+  const { pr, repo, host, failure } = result;
   const selection =
     pr !== undefined ? `pull request #${pr}` : branch === undefined ? 'the base' : `branch ${markdownCode(branch, 40)}`;
   const summaries: Record<StepName, () => string> = {
     pickHost: () => (result.waiting ? 'Wait for a host with room' : 'Check the request, and pick a host'),
-    provision: () => `Give it a workspace on ${markdownCode(host, 40)}`,
+    provision: () => `Give it a workspace on ${host === undefined ? 'its host' : markdownCode(host, 40)}`,
     clone: () => `Clone ${launchSummary({ repo })}`,
     fetchRef: () => `Fetch ${selection}, and check it out`,
     verifyHead: () =>

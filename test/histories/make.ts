@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { historyToJSON } from '@temporalio/common/proto-utils';
-import { shortHash } from '../../system/home.ts';
+import { groupId } from '../../activities/pick-host.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
@@ -103,7 +103,7 @@ test('a group, with a launch that is superseded and one that goes on; and spares
   for (const id of ['superseded', 'leader', 'warm']) await save(id, id);
   saveRecord('superseded', 'superseded');
   saveRecord('spare', readdirSync(site.home.spares)[0] ?? '');
-  await save('group', `group/${site.taskQueue}/${shortHash('review')}`);
+  await save('group', groupId(site.taskQueue, 'review'));
 });
 
 test('a launch that waits for room, and one that is stopped as it waits', async () => {
