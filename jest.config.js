@@ -19,7 +19,7 @@ const LONG = [
   'workflows/stop',
 ].map((name) => `test/${name}.test.ts`);
 
-/** It keeps both cores busy, so it runs by itself. */
+/** It needs the network, which the heavy suites run without. */
 const INSTALL = 'test/heavy/install.test.ts';
 
 const project = (displayName, testMatch, more = {}) => ({

@@ -5,7 +5,7 @@ import type { Rig } from './rig.ts';
 export async function spare({ slipway, subjects, untilAgent }: Rig): Promise<Figure[]> {
   const [subject] = await subjects(1);
   const request = { repo: subject?.url ?? '', pr: subject?.pr, submodules: false };
-  const warm = { script: 'sleep 10', keyFiles: ['**/package-lock.json'] };
+  const warm = { script: 'sleep 10', keyFiles: ['**/*.lock'] };
   const samples = await inTurns(3, {
     async with() {
       await slipway.warm({ ...request, warm });

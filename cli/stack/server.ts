@@ -18,7 +18,7 @@ const START_MS = 60_000;
 const RETENTION = `${90 * 24}h`;
 
 /** Together these cut a launch's time in Temporal to a fifth. A killed server loses nothing; a power cut can. */
-export const TUNING = [
+const TUNING = [
   ...['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=2000'],
   // With one partition, launches that wait are also taken in order.
   ...['Read', 'Write'].flatMap((side) => ['--dynamic-config-value', `matching.numTaskqueue${side}Partitions=1`]),

@@ -37,7 +37,7 @@ const EVERY_BRANCH_AND_TAG = ['refs/heads/', 'refs/tags/'].map((prefix) => ({ re
 /** How long a look that was taken ahead of its step is still news. */
 const AHEAD_MS = 2000;
 
-export function originOf(run: Run): Upstream {
+function originOf(run: Run): Upstream {
   const { repo } = run.request;
   return { url: repo, name: repo, pulls: pullSources(run.request), needsHead: needsRemoteHead(run) };
 }

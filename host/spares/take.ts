@@ -2,12 +2,12 @@ import { isPullRequest } from '../../contract/request.ts';
 import { firstFew } from '../../contract/text.ts';
 import { isSpare } from '../../system/home.ts';
 import { GitFailure } from '../git/failure.ts';
-import { differences } from '../git/working-tree.ts';
+import { differences, type Difference } from '../git/working-tree.ts';
 import { checkoutOf, markWorkspace, type Run } from '../runs/run.ts';
 import { isReady, onShelf, recipeKey, takesSpares, withdrawSpare, type Spare } from './shelf.ts';
 
 /** Git reads these as it checks out, and does not look again at the files that have not changed. */
-const SHAPES_THE_CHECKOUT = /(?:^|\/)\.(?:gitattributes|gitmodules|lfsconfig)$/;
+const SHAPES_THE_CHECKOUT = /(?:^|\/)\.(?:gitattributes|lfsconfig)$/;
 
 /** Makes a spare the launch's workspace, where one is waiting for this request and base. */
 export async function takeSpare(run: Run, base: string): Promise<boolean> {
@@ -54,7 +54,9 @@ export async function moveSpare(run: Run, from: string, checkOut: () => Promise<
   const repository = run.git.checkout(run.workspace);
   const { head } = checkoutOf(run);
   const changes = await differences(repository, ['diff-tree', '-r', from, head]);
-  if (changes.some(({ path, isRepository }) => isRepository || SHAPES_THE_CHECKOUT.test(path))) return false;
+  const isSubmodule = ({ path, isRepository }: Difference) => isRepository || path === '.gitmodules';
+  if (changes.some(({ path }) => SHAPES_THE_CHECKOUT.test(path))) return false;
+  if (run.request.submodules && changes.some(isSubmodule)) return false;
   try {
     await checkOut();
   } catch (error) {

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { useSite } from '../support/site.ts';
 
 const site = useSite({
@@ -34,7 +34,7 @@ const DONE = {
 };
 const scripted = (SCRIPT: string) => ({ agent: { name: 'scripted', prompt: 'Fix it' }, env: { SCRIPT } });
 
-describe.each(SUBJECTS)('on $executor', (subject) => {
+describe.each(KINDS)('on $executor', (subject) => {
   const detail = detailsOn(subject);
   const { on } = subject;
   test("only the agent has the model's key, its stream is logged in both forms, and its report is in the result", async () => {

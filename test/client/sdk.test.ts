@@ -127,3 +127,9 @@ test("importing the SDK does not load Temporal's worker", async () => {
   expect(stdout).toContain('@temporalio/client');
   expect(stdout).not.toMatch(/@temporalio\/(worker|core-bridge)/);
 });
+
+test.each(['--help', 'run --help'])('`%s` loads no code of Temporal', async (line) => {
+  const { stdout, stderr } = await site.cli(line.split(' '), { env: { NODE_DEBUG: 'module,esm' } });
+  expect([stdout, stderr]).toEqual([expect.stringContaining('Usage'), expect.stringContaining('commander')]);
+  expect(stderr).not.toMatch(/node_modules\/@temporalio|commands\.cjs['"]?$/m);
+});

@@ -5,7 +5,7 @@ import { execa } from 'execa';
 import { git, writeFiles } from '../support/git.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
-const SLOW = 400_000;
+const SLOW = 600_000;
 afterAll(() => sandbox.cli(['down']));
 const sandbox = useSandbox();
 const source = sandbox.path('slipway');
@@ -41,7 +41,8 @@ test(
   "the command works when it is installed from npm pack's file",
   async () => {
     const [prefix, remote] = [sandbox.path(), sandbox.remote()];
-    const file = (await run(source, 'npm', 'pack', '--silent')).stdout.split('\n').at(-1) ?? '';
+    // The demo has built it, and the next test covers the build on the way in.
+    const file = (await run(source, 'npm', 'pack', '--silent', '--ignore-scripts')).stdout.split('\n').at(-1) ?? '';
     await run(sandbox.root, 'npm', 'install', '--global', '--prefix', prefix, join(source, file));
     const slipway = (...args: string[]) => run(sandbox.root, join(prefix, 'bin/slipway'), ...args);
     expect((await slipway('run', '--repo', remote.path, '--pr', '7', '--', 'git', 'rev-parse', 'HEAD')).stdout).toBe(

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { sh, useSite } from '../support/site.ts';
 import { collect, isRunning, linesOf, pidIn } from '../support/wait.ts';
 
 const site = useSite();
 
-describe.each(SUBJECTS)('on $executor', (subject) => {
+describe.each(KINDS)('on $executor', (subject) => {
   const detail = detailsOn(subject);
   const onPr = (remote = site.remote()) => ({ ...subject.on(site, remote), base: 'main', pr: 7 });
 

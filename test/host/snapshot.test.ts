@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { detailsOn, KINDS } from '../support/executors.ts';
 import { git, stateOf } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -12,7 +12,7 @@ const site = useSite();
 const changes = ({ snapshot }: Result) => snapshot?.files.map(({ path, status }) => `${status} ${path}`);
 const show = ({ snapshot }: Result, path: string) => git(snapshot?.repo, 'show', `${snapshot?.ref}:${path}`);
 
-describe.each(SUBJECTS)('a snapshot on $executor', (subject) => {
+describe.each(KINDS)('a snapshot on $executor', (subject) => {
   const detail = detailsOn(subject);
   const on = (remote = site.remote()) => subject.on(site, remote);
 
