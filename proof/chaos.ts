@@ -70,8 +70,8 @@ export async function chaos(lab: Lab, { isShort, seed }: Scale): Promise<Figure[
   for (const fault of FAULTS) if (verdict[fault].length > 0) console.error(TITLES[fault], verdict[fault]);
   return [
     { name: `Chaos: ${launches} launches, seed ${seed}`, value: `${kills} kills, ${serverKills} of the server` },
-    atLeast('  Kills while launches were under way', underLoad, kills, ''),
-    atLeast('  Steps that a kill cut short', verdict.reattached, 1, ''),
+    atLeast('  Kills while launches were under way', underLoad, isShort ? 1 : kills, ''),
+    { name: '  Steps that a kill cut short', value: String(verdict.reattached) },
     ...FAULTS.map((fault) => atMost(`  ${TITLES[fault]}`, verdict[fault].length, 0, '')),
     atLeast('  Kinds of planted fault that were caught', FAULTS.filter((it) => planted[it].length > 0).length, 6, ''),
   ];

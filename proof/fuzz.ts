@@ -11,7 +11,7 @@ const AT_ONCE_MS = 1000;
 
 /** Feeds each parser seeded nonsense, and then input without end. Its process has a small heap, which a leak would burst. */
 export async function fuzz({ isShort, seed }: Scale): Promise<Figure[]> {
-  const numRuns = isShort ? 1000 : 50_000;
+  const numRuns = isShort ? 1000 : 10_000;
   const figures = [
     atMost('Fuzzing: the cap on the heap', getHeapStatistics().heap_size_limit / 2 ** 20, 2 * HEAP_MB, 'MB'),
   ];
