@@ -77,13 +77,19 @@ async function withOwnAgentctl(
       hint: `\`slipway resume ${record.id} --keep always -- true\` makes it again.`,
     });
   }
-  try {
-    await use(run);
-  } finally {
+  const cleanUp = async () => {
     const place = placeOf(host, record);
     await stopProcesses(host, place, run.folder, new AbortController().signal);
     await place.machine.remove(run.folder);
+  };
+  try {
+    await use(run);
+  } catch (error) {
+    // Trouble in cleaning up must not hide why the command ended.
+    await cleanUp().catch(() => undefined);
+    throw error;
   }
+  await cleanUp();
 }
 
 function requireTerminal(record: LaunchRecord): void {
