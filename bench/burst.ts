@@ -19,7 +19,7 @@ export async function burst({ root, forge, slipway, subjects }: Rig): Promise<Fi
   const start = performance.now();
   const launches = await atOnce(() => slipway.launch(request));
   const ms = performance.now() - start;
-  await Promise.all(launches.map((launch) => launch.stop()));
+  for (const launch of launches) await launch.stop();
 
   return [
     { name: `${COUNT} plain clones at once of ${subject.name}`, value: `${(plain / 1000).toFixed(1)} s` },

@@ -31,7 +31,8 @@ export async function idle({ root, slipway, subjects, untilAgent, workerPid, wor
   const children = liveProcesses().filter(({ parent }) => parent === workerPid());
   const agentctl = median(children.map(({ pid }) => memoryOf(pid)));
   const beside = await sample();
-  await Promise.all(ids.map((id) => slipway.get(id).stop()));
+  // All at once, they would keep the worker busy for longer than `stop` waits for it.
+  for (const id of ids) await slipway.get(id).stop();
 
   return [
     atMost(`The worker's memory with ${AGENTS} idle agents`, memory, 500, 'MB'),

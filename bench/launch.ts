@@ -33,6 +33,7 @@ async function measure(rig: Rig, subject: Subject) {
   const request = { repo: url, pr, submodules: false };
   // A worker in service has compiled its code. This one is new, so that its memory is this repository's alone.
   await cli('up', '--restart');
+  const whenNew = await workerMemory();
   for (let round = 0; round < 10; round++) await untilAgent(request);
 
   const folder = join(root, 'checkout');
@@ -73,9 +74,11 @@ async function measure(rig: Rig, subject: Subject) {
     'action' in samples
       ? atMost('  Warm launch ÷ actions/checkout', of('warm') / of('action'), 0.5, '×')
       : atMost('  Warm launch ÷ the floor', of('warm') / of('floor'), 3, '×'),
+    atMost('  Warm launch ÷ plain clone', of('warm') / of('plain'), 1, '×'),
     atMost('  First launch ÷ plain clone', of('cold') / of('plain'), 1.25, '×'),
     atMost('  What the command line adds to the SDK', of('cli') - of('warm'), 300, 'ms'),
-    { name: "  The worker's memory", value: `${memory.toFixed(0)} MB` },
+    atMost("  The worker's memory, when new", whenNew, 250, 'MB'),
+    atMost("  The worker's memory afterwards", memory, 250, 'MB'),
   ];
   return { figures, memory, aboveFloor: of('warm') - of('floor') };
 }
