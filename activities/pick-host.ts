@@ -4,7 +4,7 @@ import type { Findings } from '../contract/result.ts';
 import type { Order, Report, Timing } from '../contract/steps.ts';
 import { executorNames } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
-import { checkOrder, echo, readOrder, unknownExecutor, whereabouts } from '../host/runs/order.ts';
+import { checkOnHost, echo, readOrder, unknownExecutor, whereabouts } from '../host/runs/order.ts';
 import { shortHash } from '../system/home.ts';
 import { attend } from './activity.ts';
 
@@ -64,7 +64,7 @@ export const pickHost =
         if (!known.includes(executor)) throw unknownExecutor(executor, known);
         return answer(waiting('lacks it'), undefined);
       }
-      checkOrder(host, id, order);
+      checkOnHost(host, request);
       const lack = isKnown ? undefined : await host.room.reserve(runId, hasWaited);
       if (lack === undefined) return answer(whereabouts(host), host.id);
       return answer(waiting(lack), host.room.isDraining() ? undefined : host.id);

@@ -3,11 +3,10 @@ import type { Broker, Credential, Refusal } from '../../agentctl/protocol.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { isSameRepository, onForge, webAddressOf, type ForgeRepository } from '../../contract/forge.ts';
 import { withoutUser } from '../../contract/repo.ts';
-import { isPullRequest } from '../../contract/request.ts';
 import { printable, shorten } from '../../contract/text.ts';
 import { listedSubmodules } from '../git/listed-submodules.ts';
 import type { Host } from '../host.ts';
-import { findRun } from '../records/record.ts';
+import { findRun, isHeldAsPullRequest } from '../records/record.ts';
 import { keyOfFolder } from '../runs/place.ts';
 import { openRun, type Run } from '../runs/run.ts';
 import { describeSource, sourceFor, type Grant } from './sources.ts';
@@ -62,7 +61,7 @@ async function* leaseOf(host: Host, folder: string): AsyncGenerator<Grant> {
     );
   }
   const isCheckingOut = own.plan?.checkout === true && record.workspace?.state === 'claimed';
-  const isReadOnly = isPullRequest(own.request) || record.spare !== undefined;
+  const isReadOnly = isHeldAsPullRequest(record, own.request);
   if (isReadOnly && !isCheckingOut) throw new Error("A pull request's code is given no credential.");
 
   yield { repository, rights: isReadOnly ? 'read' : 'write' };

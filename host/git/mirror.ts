@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
-import { isPullRequest } from '../../contract/request.ts';
 import { allOf } from '../../system/promises.ts';
+import { isHeldAsPullRequest } from '../records/record.ts';
 import { gitFor } from '../runs/git.ts';
 import type { Run } from '../runs/run.ts';
 import { listHead, needsRemoteHead } from './base.ts';
@@ -79,7 +79,7 @@ async function look(run: Run, want: Upstream): Promise<Mirror> {
   const { host, request, own, signal } = run;
   const place = run.place.mirror(want.url);
   // A lease's rights follow from these, and the machine's own ways from the executor.
-  const isReadOnly = isPullRequest(request) || run.record.spare !== undefined;
+  const isReadOnly = isHeldAsPullRequest(run.record, request);
   const credential = [own.credentials, request.executor, request.repo, isReadOnly, want.url, want.options];
   // What a lease may read beside its repository follows from the launch's own base.
   const party = JSON.stringify([...credential, want.url !== request.repo && run.runId]);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { profileSchema } from '../../contract/profile.ts';
-import { requestSchema } from '../../contract/request.ts';
+import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
 import { baseSchema, failureSchema, findingsSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
 import { advance, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
 
@@ -136,6 +136,11 @@ export function findRun(record: LaunchRecord | undefined, runId: string): RunRec
 
 export function hasAgentStarted({ steps }: RunRecord): boolean {
   return Object.values(steps).some(({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure);
+}
+
+/** Any launch may get a spare, so one is made with no more rights or variables than a pull request has. */
+export function isHeldAsPullRequest({ spare }: LaunchRecord, request: LaunchRequest): boolean {
+  return isPullRequest(request) || spare !== undefined;
 }
 
 /** The trees of the snapshots that were applied or pushed. */

@@ -10,7 +10,7 @@ import type { Host } from '../host.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
 import { closeAbandonedRun } from './close.ts';
-import { checkOrder, type CheckedOrder } from './order.ts';
+import { checkOnHost, readOrder, type CheckedOrder } from './order.ts';
 import type { RunKey } from './run.ts';
 
 /**
@@ -18,7 +18,8 @@ import type { RunKey } from './run.ts';
  * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
  */
 export function admit(host: Host, key: RunKey, order: Order): Promise<Result | undefined> {
-  const checked = checkOrder(host, key.id, order);
+  const checked = readOrder(key.id, order);
+  checkOnHost(host, checked.request);
   return host.claims(key.id, () => enter(host, key, checked)).finally(() => host.room.arrived(key.runId));
 }
 

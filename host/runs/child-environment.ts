@@ -11,6 +11,7 @@ import { READ_ONLY_URL } from '../git/checkout.ts';
 import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { configSection, identityEnvironment } from '../git/settings.ts';
+import { isHeldAsPullRequest } from '../records/record.ts';
 import { spellingsOfOrigin, toStandIn } from '../remote/origin.ts';
 import type { Run } from './run.ts';
 
@@ -32,8 +33,7 @@ export async function childEnvironment(run: Run): Promise<Environment> {
     SLIPWAY_HEAD: record.checkout?.head,
     SLIPWAY_BASE: record.checkout?.base.ref,
   };
-  // Any launch may get a spare, so it is made with no more than a pull request has.
-  if (isPullRequest(request) || record.spare) {
+  if (isHeldAsPullRequest(record, request)) {
     const env = { ...(await strangersEnvironment(run)), ...own };
     // A worktree has the user's repository's own settings, which only these outrank.
     return request.executor === 'worktree' ? withGitConfig(env, [NO_HELPER]) : withSentOrigin(run, env);

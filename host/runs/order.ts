@@ -22,12 +22,10 @@ export function readOrder(id: string, { kind, request }: Order): CheckedOrder {
   return order;
 }
 
-/** The same, and refuses what this host does not allow or know. */
-export function checkOrder(host: Host, id: string, given: Order): CheckedOrder {
-  const order = readOrder(id, given);
-  requireAllowedSecrets(host, order.request);
-  if (order.request.agent?.name !== undefined) findAgent(host.config, order.request.agent);
-  return order;
+/** Refuses what this host does not allow or know. */
+export function checkOnHost(host: Host, request: RequestChanges): void {
+  requireAllowedSecrets(host, request);
+  if (request.agent?.name !== undefined) findAgent(host.config, request.agent);
 }
 
 export function unknownExecutor(executor: string, known: string[]) {

@@ -4,7 +4,7 @@ import { messageOf } from '../../contract/failure.ts';
 import type { Warmed } from '../../contract/operations.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
-import { isSpare, SPARE_PREFIX } from '../../system/home.ts';
+import { SPARE_PREFIX } from '../../system/home.ts';
 import { settlePolicy } from '../credentials/policy.ts';
 import { ownClone } from '../executors/clone.ts';
 import { proveHead } from '../git/verify.ts';
@@ -78,7 +78,7 @@ export async function fillSpares(host: Host, like: LaunchRequest, filling: Filli
 /** Has spares made for the next launch like this one, without waiting for that. */
 export function refillSpares({ host, id, runId, request, record }: Run): void {
   const { seen } = host.shelf;
-  if (!takesSpares(request) || isSpare(id) || host.room.isDraining()) return;
+  if (!takesSpares(request) || host.room.isDraining()) return;
   const key = recipeKey(request);
   // A recipe that comes only once, as with a variable that differs in each launch, must not push useful spares out.
   const mayEvict = seen.has(key) || record.workspace?.spare !== undefined;
