@@ -31,8 +31,7 @@ export async function idle({ root, slipway, subjects, untilAgent, workerPid, wor
   const children = liveProcesses().filter(({ parent }) => parent === workerPid());
   const agentctl = median(children.map(({ pid }) => memoryOf(pid)));
   const beside = await sample();
-  // All at once, they would keep the worker busy for longer than `stop` waits for it.
-  for (const id of ids) await slipway.get(id).stop();
+  const stopped = await Promise.all(ids.map((id) => slipway.get(id).stop()));
 
   return [
     atMost(`The worker's memory with ${AGENTS} idle agents`, memory, 500, 'MB'),
@@ -41,5 +40,6 @@ export async function idle({ root, slipway, subjects, untilAgent, workerPid, wor
     { name: 'A launch alone', value: spread(alone) },
     { name: 'A launch beside them', value: spread(beside) },
     atMost('Beside ÷ alone', median(beside) / median(alone), 1.5, '×'),
+    atMost('Stops that gave up, of all at once', stopped.filter(({ state }) => state !== 'stopped').length, 0, ''),
   ];
 }

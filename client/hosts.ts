@@ -5,10 +5,25 @@ import { cardOf, type HostCard } from '../contract/fleet.ts';
 /** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
 const STALE_POLLER_MS = 90_000;
 const ENHANCED = proto.temporal.api.enums.v1.DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED;
+const { TASK_QUEUE_TYPE_ACTIVITY } = proto.temporal.api.enums.v1.TaskQueueType;
 
-/** The identities of the workers that have polled a task queue lately, the latest first. */
-export async function listPollers(client: Client, taskQueue: string, ofEveryPartition = false): Promise<string[]> {
-  const question = { namespace: client.options.namespace, taskQueue: { name: taskQueue } };
+interface Question {
+  /** Those that take activities, and not workflow tasks. */
+  ofActivities?: boolean;
+  ofEveryPartition?: boolean;
+}
+
+/** The workers that have polled a task queue lately, the latest first. */
+export async function listPollers(
+  client: Client,
+  taskQueue: string,
+  { ofActivities, ofEveryPartition }: Question = {},
+) {
+  const question = {
+    namespace: client.options.namespace,
+    taskQueue: { name: taskQueue },
+    taskQueueType: ofActivities ? TASK_QUEUE_TYPE_ACTIVITY : undefined,
+  };
   // The plain answer has only those that reach the first of the queue's partitions. Not every server gives the other.
   const [{ pollers }, all] = await Promise.all([
     client.workflowService.describeTaskQueue(question),
@@ -22,13 +37,13 @@ export async function listPollers(client: Client, taskQueue: string, ofEveryPart
   return [...pollers, ...types.flatMap((type) => type.pollers ?? [])]
     .map(({ identity, lastAccessTime }) => ({ identity: identity ?? '', age: ageOf(lastAccessTime) }))
     .filter(({ age }) => age < STALE_POLLER_MS)
-    .sort((a, b) => a.age - b.age)
-    .map(({ identity }) => identity);
+    .sort((a, b) => a.age - b.age);
 }
 
 /** The hosts of a task queue, each as its latest worker describes it. One that was killed stays for a minute or two. */
 export async function listHosts(client: Client, taskQueue: string): Promise<HostCard[]> {
-  const cards = (await listPollers(client, taskQueue, true)).flatMap((identity) => cardOf(identity) ?? []);
+  const pollers = await listPollers(client, taskQueue, { ofEveryPartition: true });
+  const cards = pollers.flatMap(({ identity }) => cardOf(identity) ?? []);
   return cards.filter((card, index) => cards.findIndex(({ hostId }) => hostId === card.hostId) === index);
 }
 

@@ -7,6 +7,7 @@ import type { Session } from './session.ts';
 
 const WORKER_WAIT_MS = 3000;
 const FIRST_TASK_WAIT_MS = 15_000;
+const USUAL_WAIT_MS = 500;
 const SCHEDULED = 1;
 
 export const WORKER_HINT = 'Start one with `slipway worker`, against the same server, namespace and task queue.';
@@ -15,7 +16,7 @@ export const WORKER_HINT = 'Start one with `slipway worker`, against the same se
 export interface Pending {
   /** The latest line of git's progress. */
   progress?: string;
-  /** How long the next piece of work has waited for a worker to take it. */
+  /** How long the next piece of work has waited while no worker took any from its queue. A busy worker keeps it low. */
   unattendedMs: number;
 }
 
@@ -35,16 +36,26 @@ function noWorker({ taskQueue }: Session, consequence: string): LaunchFailure {
 }
 
 export async function readPending(session: Session, { id, runId }: RunRef): Promise<Pending> {
-  const { raw } = await session.client.workflow.getHandle(id, runId).describe();
-  const activity = raw.pendingActivities?.at(-1);
+  const { client } = session;
+  const { raw, taskQueue } = await client.workflow.getHandle(id, runId).describe();
+  // They come in no order, and a cancelled step may be among them.
+  const activity = raw.pendingActivities?.toSorted((a, b) => Number(a.activityId) - Number(b.activityId)).at(-1);
   // A launch that stands in line waits for room, and not for a worker.
   const step = activity?.activityType?.name === 'pickHost' ? undefined : activity;
-  const waiting = [raw.pendingWorkflowTask, step].filter((task) => Number(task?.state) === SCHEDULED);
-  const progress = await firstPayload(session, activity?.heartbeatDetails);
-  return {
-    progress: typeof progress === 'string' ? progress : undefined,
-    unattendedMs: Math.max(0, ...waiting.map((task) => ageOf(task?.scheduledTime))),
-  };
+
+  async function unattendedMs(task: typeof step | typeof raw.pendingWorkflowTask, queue: string): Promise<number> {
+    const waitedMs = Number(task?.state) === SCHEDULED ? ageOf(task?.scheduledTime) : 0;
+    if (waitedMs < USUAL_WAIT_MS) return 0;
+    // Behind a backlog a task waits for long too, but its queue is polled all the while.
+    const [latest] = await listPollers(client, queue, { ofActivities: task === step });
+    return Math.min(waitedMs, latest?.age ?? Infinity);
+  }
+  const [progress, ...waits] = await Promise.all([
+    firstPayload(session, activity?.heartbeatDetails),
+    unattendedMs(raw.pendingWorkflowTask, taskQueue),
+    unattendedMs(step, step?.activityOptions?.taskQueue?.name ?? taskQueue),
+  ]);
+  return { progress: typeof progress === 'string' ? progress : undefined, unattendedMs: Math.max(0, ...waits) };
 }
 
 /** Waits for `work`, but gives up with `undefined` once the run has waited `limitMs` for a worker. */

@@ -5,7 +5,7 @@ import { freePort } from '../../cli/stack/server.ts';
 import { connect, LaunchFailure } from '../../client/index.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
-import { awaitFile, collect, linesOf } from '../support/wait.ts';
+import { awaitFile, collect, linesOf, until } from '../support/wait.ts';
 
 const site = useSite();
 const agent = { command: ['true'] };
@@ -59,6 +59,20 @@ describe('launch', () => {
     await lonely.close();
     await waiting;
   });
+});
+
+test('a launch that waits behind a backlog is not unattended, while its queue is polled', async () => {
+  const taskQueue = site.id('busy');
+  const busy = await connect({ client: site.client, taskQueue });
+  const start = () => busy.start({ repo: site.remote().path, agent });
+  const [, behind] = [await start(), await start()];
+  await until(async () => (await behind.pending()).unattendedMs > 1000);
+
+  const polledAt = Date.now();
+  const poll = { namespace: 'default', identity: 'a busy worker', taskQueue: { name: taskQueue } };
+  await site.client.withDeadline(polledAt + 60_000, () => site.client.workflowService.pollWorkflowTaskQueue(poll));
+  expect((await behind.pending()).unattendedMs).toBeLessThanOrEqual(Date.now() - polledAt);
+  await until(async () => (await behind.pending()).unattendedMs > 1000);
 });
 
 describe('an id that is started again', () => {
