@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Result } from '../../client/index.ts';
-import { toFailure } from '../../contract/failure.ts';
+import { isRefusal, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context.ts';
 import { describeFailure, describeFiles, table } from '../format.ts';
@@ -76,7 +76,8 @@ function unlessEnded(error: unknown): false {
 
 function tellEnd({ output }: Context, result: Result, hasShownLog: boolean): void {
   const { id, failure, snapshot, dirty, ui, supersededBy } = result;
-  const state = supersededBy === undefined ? result.state : `${result.state}, superseded by ${supersededBy}`;
+  const ending = isRefusal(failure?.code) ? 'was not run' : result.state;
+  const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
   const { paint } = output;
   const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));

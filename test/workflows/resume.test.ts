@@ -128,6 +128,7 @@ describe('a resume', () => {
       const refusal = { code: 'SELECTION_CHANGED', field: Object.keys(changes)[0] };
       await expect(site.slipway.get(first.id).resume(changes)).rejects.toMatchObject(refusal);
     }
+    expect((await site.cli(['resume', first.id, '--pr', '8'])).stderr).toContain(`${first.id} was not run`);
     expect(readFileSync(site.home.record(first.id), 'utf8')).toBe(record);
     expect(await site.slipway.get(first.id).status()).toEqual(first);
 
