@@ -45,7 +45,10 @@ export default defineConfig(
     files: Object.keys(LAYERS).map((folder) => `${folder}/**/*.ts`),
     extends: [ts.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }] },
+    rules: {
+      '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
+      '@typescript-eslint/no-unused-vars': ['error', { varsIgnorePattern: '^_$' }],
+    },
   },
   { files: ['{test,examples,bench,proof}/**/*.ts'], extends: [ts.configs.recommended] },
   Object.entries(LAYERS).map(importRules),

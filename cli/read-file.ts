@@ -3,6 +3,7 @@ import { decodeText, readDocument } from '../contract/document.ts';
 import { invalidRequest, messageOf } from '../contract/failure.ts';
 import { isMapping } from '../contract/parse.ts';
 import { LIMITS } from '../contract/request.ts';
+import { readUpTo } from '../system/files.ts';
 
 /** The text of the file that a flag names, or of standard input for `-`. */
 export async function readTextFile(field: string, file: string): Promise<string> {
@@ -15,19 +16,12 @@ export async function readRequestFile(file: string): Promise<Record<string, unkn
   return document;
 }
 
-/** It stops once the file is over the limit. */
 async function readBytes(field: string, file: string): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let size = 0;
   try {
-    for await (const chunk of (file === '-' ? process.stdin : createReadStream(file)) as AsyncIterable<Buffer>) {
-      chunks.push(chunk);
-      if ((size += chunk.length) > LIMITS.fileBytes) break;
-    }
+    return await readUpTo(file === '-' ? process.stdin : createReadStream(file), LIMITS.fileBytes);
   } catch (error) {
     throw refusal(field, file)(`cannot be read: ${messageOf(error)}`);
   }
-  return Buffer.concat(chunks);
 }
 
 function refusal(field: string, file: string) {

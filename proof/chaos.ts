@@ -7,6 +7,7 @@ import fc from 'fast-check';
 import { atLeast, atMost, type Figure } from '../bench/measure.ts';
 import type { LaunchRequest } from '../dist/client/index.js';
 import { git, sampleRemote } from '../test/support/git.ts';
+import { sh } from '../test/support/programs.ts';
 import { until } from '../test/support/wait.ts';
 import {
   check,
@@ -18,7 +19,7 @@ import {
   type Scene,
   type Verdict,
 } from './checker.ts';
-import { sh, type Lab, type LabHost, type Scale } from './lab.ts';
+import type { Lab, LabHost, Scale } from './lab.ts';
 
 const TITLES = {
   lost: 'Lost',

@@ -6,8 +6,9 @@ import type { Figure } from '../bench/measure.ts';
 import type { Launch, Result } from '../dist/client/index.js';
 import { liveProcesses } from '../system/process-table.ts';
 import { git, sampleRemote } from '../test/support/git.ts';
+import { sh } from '../test/support/programs.ts';
 import { awaitFile, isRunning, pidIn, until } from '../test/support/wait.ts';
-import { sh, type Lab } from './lab.ts';
+import type { Lab } from './lab.ts';
 
 interface Fault {
   name: string;

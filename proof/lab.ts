@@ -87,5 +87,3 @@ export async function openLab() {
     },
   };
 }
-
-export const sh = (script: string) => ({ command: ['sh', '-ec', script] });

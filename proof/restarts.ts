@@ -2,7 +2,8 @@ import { text } from 'node:stream/consumers';
 import { join } from 'node:path';
 import { atMost, timed, type Figure } from '../bench/measure.ts';
 import { sampleRemote } from '../test/support/git.ts';
-import { sh, type Lab, type Scale } from './lab.ts';
+import { sh } from '../test/support/programs.ts';
+import type { Lab, Scale } from './lab.ts';
 
 /** Prints a count and the time, twenty times a second. */
 const TICKER = sh('i=0; while :; do i=$((i + 1)); echo $i $(date +%s%3N); sleep 0.05; done');

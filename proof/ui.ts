@@ -6,7 +6,8 @@ import type { Figure } from '../bench/measure.ts';
 import { connect, type Result } from '../dist/client/index.js';
 import { findPrograms } from '../system/find-program.ts';
 import { sampleRemote, writeFiles } from '../test/support/git.ts';
-import { sh, type Lab, type Scale } from './lab.ts';
+import { sh } from '../test/support/programs.ts';
+import type { Lab, Scale } from './lab.ts';
 
 /** As markup, this would be a picture and bold text. Git allows all of it. */
 const MARKUP = '<img/src=x>__bold__`';

@@ -39,3 +39,14 @@ export function enclosingCheckout(start = process.cwd()): string | undefined {
     if (folder === dirname(folder)) return undefined;
   }
 }
+
+/** A stream's bytes. It stops reading once they are over `most`, so a longer answer means too many. */
+export async function readUpTo(stream: AsyncIterable<Buffer>, most: number): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    chunks.push(chunk);
+    if ((size += chunk.length) > most) break;
+  }
+  return Buffer.concat(chunks);
+}

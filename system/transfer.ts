@@ -1,14 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream, createWriteStream, watch } from 'node:fs';
+import { createReadStream, createWriteStream } from 'node:fs';
 import { rename, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
+import { changesIn } from './changes.ts';
 import { ifPresent, makeFolder } from './files.ts';
 import type { Content, Span } from './machine.ts';
-
-/** Covers file systems that tell of no changes. */
-const LOOK_AGAIN_MS = 500;
 
 export async function download(
   path: string,
@@ -22,24 +20,11 @@ export async function download(
 }
 
 async function awaitGrowth(path: string, size: number, signal: AbortSignal | undefined) {
-  let wake = (): void => undefined;
-  const onChange = () => {
-    wake();
-  };
-  const watcher = watch(dirname(path), onChange).on('error', onChange);
-  const timer = setInterval(onChange, LOOK_AGAIN_MS);
-  try {
-    for (;;) {
-      signal?.throwIfAborted();
-      const changed = new Promise<void>((resolve) => (wake = resolve));
-      const stats = await ifPresent(stat(path));
-      if (stats && stats.size > size) return stats;
-      await changed;
-    }
-  } finally {
-    watcher.close();
-    clearInterval(timer);
+  for await (const _ of changesIn(dirname(path), signal)) {
+    const stats = await ifPresent(stat(path));
+    if (stats && stats.size > size) return stats;
   }
+  throw signal?.reason;
 }
 
 export async function upload(path: string, { size, bytes }: Content): Promise<void> {

@@ -57,6 +57,10 @@ export interface Harbour {
 
 const LINGER_MS = 300;
 
+export function notOnPath(program: string): string {
+  return `${program} is not installed, or not on the worker's PATH.`;
+}
+
 /** The shell that a program on the worker's host leads to. */
 export function shellThrough([program, ...args]: [string, ...string[]], env: Environment): Shell {
   // Detached, it has no terminal to prompt on, and gets no Ctrl-C that is meant for the worker.
@@ -70,7 +74,7 @@ export function shellThrough([program, ...args]: [string, ...string[]], env: Env
   // A shared connection or a proxy can outlive it, and hold its output open.
   child.on('exit', () => setTimeout(() => [stream, child.stderr].map((it) => it.destroy()), LINGER_MS).unref());
   const complaint = new Promise<string>((resolve) => {
-    child.on('error', () => (said = `${program} is not installed, or not on the worker's PATH.`));
+    child.on('error', () => (said = notOnPath(program)));
     child.on('close', () => {
       stream.destroy();
       resolve(lastLines(said.replaceAll('\r', '')));

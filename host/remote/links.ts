@@ -3,7 +3,7 @@ import type { Profile } from '../../contract/profile.ts';
 import { lastLines } from '../../contract/text.ts';
 import { createTurns } from '../../system/turns.ts';
 import { inherited } from '../environment.ts';
-import { MACHINE_ROOTS, type Carrier, type Harbour, type ShellOptions } from '../executors/carrier.ts';
+import { MACHINE_ROOTS, notOnPath, type Carrier, type Harbour, type ShellOptions } from '../executors/carrier.ts';
 import { docker } from '../executors/docker.ts';
 import { kubernetes } from '../executors/kubernetes.ts';
 import { sprites } from '../executors/sprites.ts';
@@ -50,9 +50,7 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
       signal,
     });
     if (status === 0) return stdout.trim();
-    throw new Error(
-      status === 'missing' ? `${argv[0]} is not installed, or not on the worker's PATH.` : lastLines(stderr),
-    );
+    throw new Error(status === 'missing' ? notOnPath(argv[0]) : lastLines(stderr));
   };
 
   function carrierOf(profile: Profile): Carrier {

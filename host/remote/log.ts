@@ -7,7 +7,7 @@ import type { Home } from '../../system/home.ts';
 import { logSize } from '../records/log.ts';
 import type { Place } from '../runs/place.ts';
 import { Gone } from './link.ts';
-import { Cut, MOST_CUTS } from './proxy.ts';
+import { repeated } from './proxy.ts';
 
 export type RemoteLogs = ReturnType<typeof createRemoteLogs>;
 
@@ -56,15 +56,12 @@ export function createRemoteLogs(home: Home) {
     /** Copies the rest, once nothing writes to it any more. */
     async finish(place: Place, folder: string): Promise<void> {
       await leave(folder);
-      for (let cuts = 1; place.link; cuts++) {
-        try {
-          await ifPresent(copy(place, folder));
-          await place.machine.remove(remoteLog(folder));
-          return;
-        } catch (error) {
-          if (error instanceof Gone) return;
-          if (!(error instanceof Cut) || cuts === MOST_CUTS) throw error;
-        }
+      if (!place.link) return;
+      try {
+        await repeated(() => ifPresent(copy(place, folder)));
+        await place.machine.remove(remoteLog(folder));
+      } catch (error) {
+        if (!(error instanceof Gone)) throw error;
       }
     },
     /** Those of one launch, or else all. */

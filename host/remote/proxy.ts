@@ -31,15 +31,6 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
       if (error instanceof Cut) link.lostCalls++;
       throw error;
     });
-  async function repeated<T>(work: () => Promise<T>): Promise<T> {
-    for (let cuts = 1; ; cuts++) {
-      try {
-        return await work();
-      } catch (error) {
-        if (!(error instanceof Cut) || cuts === MOST_CUTS) throw error;
-      }
-    }
-  }
   const harmless =
     <T>(method: keyof Machine) =>
     (...args: unknown[]) =>
@@ -96,6 +87,17 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
         return stream.on('end', () => stream.destroy());
       }),
   };
+}
+
+/** For work that is safe to repeat: it is, when its stream is cut. */
+export async function repeated<T>(work: () => Promise<T>): Promise<T> {
+  for (let cuts = 1; ; cuts++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Cut) || cuts === MOST_CUTS) throw error;
+    }
+  }
 }
 
 function answerOf<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => void): Promise<T> {

@@ -23,9 +23,11 @@ interface SiteOptions {
   hasWorker?: boolean;
   /** Another site's, for a second host of the same fleet. */
   taskQueue?: string;
+  /** Another Temporal server than the shared one. */
+  address?: string;
 }
 
-export const sh = (script: string) => ({ command: ['sh', '-ec', script] });
+export { sh } from './programs.ts';
 
 /** A sandbox with a real worker process, on a task queue of its own at the shared Temporal server. */
 export function useSite({
@@ -34,8 +36,8 @@ export function useSite({
   config,
   hasWorker = true,
   taskQueue = `test-${randomUUID()}`,
+  address = process.env.TEST_TEMPORAL_ADDRESS,
 }: SiteOptions = {}) {
-  const address = process.env.TEST_TEMPORAL_ADDRESS;
   let worker: ChildProcess | undefined;
   let printed = '';
   let slipway: Slipway;

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { encryptionCodec, encryptionKeys } from '../../client/encryption.ts';
 import { invalidConfig } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
+import { readUpTo } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
 import { sendJson } from '../listen.ts';
 import { isSameSecret, noSuchAddress } from './access.ts';
@@ -64,15 +65,10 @@ export async function serveCodec(
 }
 
 async function readPayloads(request: IncomingMessage) {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    if ((size += chunk.length) > MOST_BYTES)
-      throw invalidRequest('payloads', `are over the limit of ${MOST_BYTES} bytes.`);
-    chunks.push(chunk);
-  }
+  const body = await readUpTo(request.iterator({ destroyOnReturn: false }), MOST_BYTES);
+  if (body.length > MOST_BYTES) throw invalidRequest('payloads', `are over the limit of ${MOST_BYTES} bytes.`);
   try {
-    return bodySchema.parse(JSON.parse(Buffer.concat(chunks).toString())).payloads;
+    return bodySchema.parse(JSON.parse(body.toString())).payloads;
   } catch {
     throw invalidRequest('payloads', "must be a list in Temporal's JSON form.");
   }
