@@ -14,6 +14,7 @@ const LONG = [
   'host/worktree-executor',
   'worker/fleet',
   'worker/lifecycle',
+  'worker/own-server',
   'workflows/group',
   'workflows/resume',
   'workflows/stop',

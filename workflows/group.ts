@@ -38,13 +38,13 @@ const MOST_TRIES = 10;
  * The one place that decides which launch of a group goes on. It hears of them one at a time, so two that arrive
  * together cannot each stop the other. The first launch starts it, and it ends when a roll call finds none left.
  */
-export async function group(state: GroupState): Promise<void> {
+export async function group(state: GroupState, rollCallMs = ROLL_CALL_MS): Promise<void> {
   setHandler(announce, (member) => void state.inbox.push(member));
   for (;;) {
     const next = state.inbox.shift();
     if (next) await hear(state, next);
-    else if (workflowInfo().continueAsNewSuggested) await continueAsNew<typeof group>(state);
-    else if (!(await condition(() => state.inbox.length > 0, ROLL_CALL_MS))) {
+    else if (workflowInfo().continueAsNewSuggested) await continueAsNew<typeof group>(state, rollCallMs);
+    else if (!(await condition(() => state.inbox.length > 0, rollCallMs))) {
       const answers = await Promise.all(state.members.map((it) => succeeds(handleOf(it).signal(rollCall))));
       state.members = state.members.filter((_, index) => answers[index]);
       if (state.members.length + state.inbox.length === 0) return;

@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { KINDS } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Files, type SampleRemote } from '../support/git.ts';
+import { useManagedSite } from '../support/managed.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
 
@@ -104,6 +105,15 @@ describe('a spare', () => {
     expect((await site.run({ ...request, base: 'origin/main' })).warm?.spare).toBe(true);
   });
 
+  test("of the remote's default branch is not used once that is another branch", async () => {
+    const { main, request, remote } = await warmed();
+    const trunk = remote.commit('refs/heads/trunk', { 'deps/lock': 'two\n' }, main);
+    remote.git('symbolic-ref', 'HEAD', 'refs/heads/trunk');
+    expect(await site.run(request)).toMatchObject({ head: trunk, warm: { spare: false } });
+    expect(await site.slipway.warm(request, { count: 1 })).toMatchObject([{ ready: 1, made: 1 }]);
+    expect(await site.run(request)).toMatchObject({ head: trunk, warm: { spare: true } });
+  });
+
   test('keeps its submodules, but not for a caller that their remote refuses', async () => {
     const [remote, inner] = [site.remote(), site.remote()];
     const modules = `[submodule "lib"]\npath = lib\nurl = ${forge.url}/${basename(inner.path)}\n`;
@@ -143,6 +153,18 @@ describe('a spare', () => {
     const { spares } = await site.slipway.gc({ olderThan: '0s' });
     expect(spares).toHaveLength(2);
     expect(spares.filter((id) => existsSync(site.home.workspace(id)))).toEqual([]);
+  });
+});
+
+describe('a spare of a private repository', () => {
+  const { site, github, hostHelperCalls } = useManagedSite();
+
+  test('is fetched with a managed token that its script cannot use, and a launch in it has its own', async () => {
+    const script = 'GIT_TERMINAL_PROMPT=0 git fetch --quiet || echo refused >fetch.log';
+    const request = { repo: github().repository().url, warm: { script } };
+    await site.slipway.warm(request);
+    const { id, warm } = await site.run({ ...request, agent: sh('git fetch --quiet; cat fetch.log') });
+    expect([warm, await site.log(id), hostHelperCalls()]).toEqual([{ spare: true, ran: false }, 'refused\n', 0]);
   });
 });
 

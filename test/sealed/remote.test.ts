@@ -1,5 +1,5 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
 import { machineName } from '../../host/executors/names.ts';
@@ -194,6 +194,23 @@ test('a container with no network gets a private pull request, runs as its user 
     /ghs_|pat_|only-the-workers/,
   );
   expect([(await launch.stop()).head, await site.log(launch.id)]).toEqual([remote.pr, '1234\n']);
+});
+
+test("an SSH host's copy of a mirror follows a repack, and an earlier workspace there stays whole", async () => {
+  const remote = site.remote();
+  const draft = { repo: remote.path, executor: 'ssh', agent: sh('git fetch --quiet; git fsck --full') };
+  const earlier = await site.start(draft);
+  await earlier.result();
+  const mirror = site.home.mirror(remote.path);
+  let head = remote.main;
+  for (let count = 0; count < 14; count++) {
+    head = remote.commit('refs/heads/main', { count: String(count) }, head);
+    git(mirror, '-c', 'fetch.unpackLimit=1', 'fetch', '--quiet', remote.path, 'main:main');
+  }
+  await site.run(draft);
+  await until(() => readdirSync(join(mirror, 'objects/pack')).filter((name) => name.endsWith('.pack')).length <= 2);
+  expect(await site.run(draft)).toMatchObject({ state: 'completed', head });
+  expect((await (await earlier.resume()).result()).state).toBe('completed');
 });
 
 test("a profile's plain token serves git with no shim, is masked, and does not reach a pull request", async () => {

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { freePort } from '../../cli/stack/server.ts';
 import { ageOf } from '../../client/hosts.ts';
-import type { Launch } from '../../client/index.ts';
+import { connect, type Launch } from '../../client/index.ts';
 import { makeCertificate } from '../support/certificates.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Site } from '../support/site.ts';
@@ -113,6 +113,41 @@ describe('two hosts with room for one launch each', () => {
     const results = await Promise.all(launches.map(({ release }) => release()));
     const { removed } = await one.slipway.gc({ olderThan: '0s' });
     expect(removed).toEqual(expect.arrayContaining(results.map(({ id }) => id)));
+  });
+});
+
+describe('a host that has gone', () => {
+  const site = useSite();
+  const special = { type: 'docker', image: 'none', options: ['--no-such-option'] } as const;
+  const gone = useSite({ taskQueue: site.taskQueue, config: () => ({ executors: { special } }) });
+
+  test('has launches wait for its profile, also after the other host restarts, and they can be stopped', async () => {
+    const draft = { repo: site.remote().path, executor: 'special' };
+    await site.killWorker();
+    await site.startWorker();
+    await until(() => existsSync(site.home.fleet));
+    await Promise.all([gone.killWorker(), site.killWorker()]);
+
+    // On a task queue that the other has never polled, only the first host's own memory knows of it.
+    const env = { SLIPWAY_TASK_QUEUE: site.id('moved') };
+    await site.startWorker({ env });
+    const slipway = await connect({ client: site.client, env: { ...site.env, ...env } });
+    const launch = await slipway.start({ ...draft, agent: sh('true') });
+    expect(await waits(launch)).toContain('lacks it');
+    expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
+    await site.killWorker();
+  });
+
+  test('does not hold up the stop of a launch that it had sent to wait', async () => {
+    writeFiles(gone.home.root, { 'config.yaml': 'minFreeDisk: 900TB' });
+    await gone.startWorker();
+    const launch = await gone.start({ repo: site.remote().path });
+    await waits(launch);
+    await gone.killWorker();
+    writeFiles(site.home.root, { 'config.yaml': 'minFreeDisk: 900TB' });
+    await site.startWorker();
+    await launch.stop();
+    expect(await launch.result()).toMatchObject({ state: 'stopped', warnings: [] });
   });
 });
 

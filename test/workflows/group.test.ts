@@ -51,6 +51,20 @@ describe('a group, on two hosts', () => {
     }
   });
 
+  test('has a workflow that lasts while a member answers its roll call, and ends after the last', async () => {
+    const launch = await site.slipway.launch({ repo: site.remote().path, group: site.id(), agent });
+    const { runId } = await site.client.workflow.getHandle(launch.id).describe();
+    const members = [{ id: launch.id, runId, startedAt: 0, isVerified: true }];
+    const group = await site.client.workflow.start('group', {
+      ...{ taskQueue: site.taskQueue, workflowId: site.id('group') },
+      args: [{ inbox: [], members }, 100],
+    });
+    await until(async () => ((await launch.history()).match(/"rollCall"/g) ?? []).length >= 2);
+    expect([(await group.describe()).status.name, await stateOf(launch)]).toEqual(['RUNNING', 'running']);
+    await launch.stop();
+    await group.result();
+  });
+
   test('stops an older launch that is still waiting for its ref', async () => {
     const draft = { repo: site.remote().path, pr: 7, group: site.id() };
     const older = await site.start({ ...draft, expectSha: 'a'.repeat(40), timeouts: { ref: '10m' } });
