@@ -4,9 +4,10 @@ import { spellingHint } from '../../contract/spelling.ts';
 import { quoted, shorten } from '../../contract/text.ts';
 import { isOriginSent } from '../remote/origin.ts';
 import type { Run } from '../runs/run.ts';
+import { askForHeadBranch } from './remote-head.ts';
 
 /** The base's branch name: the recorded one, the request's, or else whatever the remote's HEAD is called. */
-export async function findBase(run: Run, headListing?: string): Promise<string> {
+export async function findBase(run: Run, headBranch?: string): Promise<string> {
   const asking = isOriginSent(run) ? run.onHost : run;
   const { request, record, git } = asking;
   if (record.checkout) return record.checkout.base.branch;
@@ -14,8 +15,7 @@ export async function findBase(run: Run, headListing?: string): Promise<string> 
   if (given !== undefined) return branchOfBase(given);
 
   const { repo } = request;
-  const listing = headListing ?? (await listHead(asking));
-  const [, branch] = /^ref: refs\/heads\/(.+)\tHEAD$/m.exec(listing) ?? [];
+  const branch = headBranch ?? (await askForHeadBranch(asking));
   if (branch !== undefined) return branch;
   if ((await git.outside.reach(repo, ['ls-remote', '--heads', '--', repo])) === '') throw emptyRepository(repo);
   throw new LaunchFailure(
@@ -29,10 +29,6 @@ export async function findBase(run: Run, headListing?: string): Promise<string> 
 
 export function needsRemoteHead({ request, record, own }: Run): boolean {
   return (own.base ?? record.checkout ?? request.base ?? request.defaultBranch) === undefined;
-}
-
-export function listHead({ git, request: { repo } }: Run): Promise<string> {
-  return git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']);
 }
 
 export function emptyRepository(repo: string): LaunchFailure {

@@ -18,7 +18,7 @@ export function cloneFromMirror(run: Run): Promise<string> {
   return withOrigin(run, async (mirror) => {
     const branches = [...mirror.refs.keys()].flatMap((ref) => /^refs\/heads\/(.*)/s.exec(ref)?.[1] ?? []);
     if (branches.length === 0) throw emptyRepository(repo);
-    const base = await findBase(run, mirror.headListing);
+    const base = await findBase(run, mirror.headBranch);
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
     // Only now, since a caller that origin refuses must not have a spare either.
     const isSpare = await takeSpare(run, base);

@@ -3,9 +3,10 @@ import { allOf } from '../../system/promises.ts';
 import { isHeldAsPullRequest } from '../records/record.ts';
 import { gitFor } from '../runs/git.ts';
 import type { Run } from '../runs/run.ts';
-import { listHead, needsRemoteHead } from './base.ts';
+import { needsRemoteHead } from './base.ts';
 import { DAMAGED, GitFailure } from './failure.ts';
 import { readRefs, type CallOptions } from './git.ts';
+import { findHeadBranch, headSources } from './remote-head.ts';
 import { fetchArguments, pullSources, refspecOf, type Source } from './selection.ts';
 import { readCuts } from './shallow.ts';
 
@@ -15,8 +16,8 @@ export interface Mirror {
   /** The remote's branches and tags under their own names, and the selected pull request. */
   refs: Map<string, string>;
   cuts: string[];
-  /** What the remote said of its HEAD, where that was asked. */
-  headListing?: string;
+  /** The branch of the remote's HEAD, where that was asked for. */
+  headBranch?: string;
   generation: number;
   /** Whether it was there before this look. */
   wasWarm: boolean;
@@ -95,19 +96,19 @@ async function look(run: Run, want: Upstream): Promise<Mirror> {
 }
 
 async function refresh(run: Run, path: string, upstream: Upstream): Promise<Mirror> {
-  const fill = async () => {
-    const isWarm = (await run.machine.kindOf(soundMark(path))) !== undefined;
-    return fetchInto(run, path, upstream, isWarm).catch((error: unknown) => {
-      // A damaged cache is a cache miss, not a failed step.
-      if (isWarm && isDamage(error)) return fetchInto(run, path, upstream, false);
-      throw error;
-    });
-  };
-  const [filled, headListing] = await allOf([fill(), upstream.needsHead ? listHead(run) : undefined]);
-  return { ...filled, path, headListing, generation: run.host.cache.generationOf(path) };
+  const isWarm = (await run.machine.kindOf(soundMark(path))) !== undefined;
+  const filled = await fetchInto(run, path, upstream, isWarm).catch((error: unknown) => {
+    // A damaged cache is a cache miss, not a failed step.
+    if (isWarm && isDamage(error)) return fetchInto(run, path, upstream, false);
+    throw error;
+  });
+  const headBranch = upstream.needsHead ? await findHeadBranch(run, path, filled.refs) : undefined;
+  return { ...filled, path, headBranch, generation: run.host.cache.generationOf(path) };
 }
 
-async function fetchInto(run: Run, path: string, { url, name, pulls, options }: Upstream, wasWarm: boolean) {
+async function fetchInto(run: Run, path: string, upstream: Upstream, wasWarm: boolean) {
+  const { url, name, options } = upstream;
+  const more = [...upstream.pulls, ...(upstream.needsHead ? headSources(url) : [])];
   const { machine, host } = run;
   const git = gitFor(run, (text) => {
     host.cache.tell(path, text);
@@ -117,17 +118,17 @@ async function fetchInto(run: Run, path: string, { url, name, pulls, options }: 
   try {
     if (wasWarm) {
       await machine.remove(soundMark(path));
-      const sources = [...EVERY_BRANCH_AND_TAG, ...pulls];
+      const sources = [...EVERY_BRANCH_AND_TAG, ...more];
       await mirror.reach(name, fetchArguments(url, sources), { ...options, failsOn: DAMAGED });
     } else {
       await host.cache.discard(path, () => machine.remove(path));
       await machine.makeFolder(dirname(path));
       const flags = ['--bare', '--no-local', '--progress', '--template=', '--origin=slipway-mirror'];
-      const also = [...new Set(pulls.map(refspecOf))].map((it) => `--config=remote.slipway-mirror.fetch=${it}`);
+      const also = [...new Set(more.map(refspecOf))].map((it) => `--config=remote.slipway-mirror.fetch=${it}`);
       await git.outside.reach(name, ['clone', ...flags, ...also, '--', url, path], options);
       isSound = true;
     }
-    const patterns = ['refs/heads', 'refs/tags', ...pulls.map(({ local }) => local)];
+    const patterns = ['refs/heads', 'refs/tags', ...more.map(({ local }) => local)];
     const [refs, cuts] = await allOf([readRefs(mirror, patterns), readCuts(machine, path)]);
     return { refs, cuts, wasWarm };
   } catch (error) {

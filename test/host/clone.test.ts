@@ -23,6 +23,31 @@ describe('the base', () => {
     });
   });
 
+  test("follows a forge's HEAD, which is asked for by name only where its commit leaves a doubt", async () => {
+    const remote = site.remote();
+    const launch = async () => {
+      const before = forge.asked.length;
+      const { base, failure } = await site.run({ repo: urlOf(remote) });
+      return [base?.branch ?? failure?.code, forge.asked.slice(before).filter((it) => it.includes('info/refs')).length];
+    };
+    const moveHead = (branch: string) => remote.git('symbolic-ref', 'HEAD', `refs/heads/${branch}`);
+    expect(await launch()).toEqual(['main', 1]);
+    remote.commit('refs/heads/main', { pushed: '' }, remote.main);
+    expect(await launch()).toEqual(['main', 1]);
+
+    remote.git('branch', 'twin', 'main');
+    moveHead('twin');
+    expect(await launch()).toEqual(['twin', 2]);
+    remote.git('branch', 'old', remote.root);
+    moveHead('old');
+    expect([await launch(), await launch()]).toEqual([
+      ['old', 2],
+      ['old', 1],
+    ]);
+    moveHead('gone');
+    expect((await launch())[0]).toBe('BASE_NOT_FOUND');
+  });
+
   test("is not guessed when the remote's HEAD leads nowhere", async () => {
     const remote = emptyRemote(site.path(), 'gone');
     remote.commit('refs/heads/main', { a: '' });

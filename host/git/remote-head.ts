@@ -1,0 +1,36 @@
+import { join } from 'node:path';
+import { localPath } from '../../contract/repo.ts';
+import type { Run } from '../runs/run.ts';
+import type { Source } from './selection.ts';
+
+const HEAD: Source = { remote: 'HEAD', local: 'refs/slipway/HEAD' };
+
+/** What a fetch takes along for `findHeadBranch`. A path is quick to ask, and its HEAD may be on a person's own commit. */
+export function headSources(url: string): Source[] {
+  return localPath(url) === undefined ? [HEAD] : [];
+}
+
+/**
+ * The branch that origin's HEAD is on, after a fetch into a mirror. A fetch tells only its commit. So origin is asked
+ * for the name, unless the branch of last time is at that commit, and no other is.
+ */
+export async function findHeadBranch(run: Run, mirror: string, refs: Map<string, string>): Promise<string | undefined> {
+  const file = join(mirror, 'HEAD');
+  const known = branchIn((await run.machine.read(file)) ?? '');
+  const there = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));
+  if (known !== undefined && there.length === 1 && there[0]?.[0] === `refs/heads/${known}`) return known;
+
+  const branch = await askForHeadBranch(run);
+  if (branch !== undefined && branch !== known)
+    await run.git.bare(mirror).ask(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
+  return branch;
+}
+
+/** Undefined where origin's HEAD is on no branch that exists. */
+export async function askForHeadBranch({ git, request: { repo } }: Run): Promise<string | undefined> {
+  return branchIn(await git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']));
+}
+
+function branchIn(text: string): string | undefined {
+  return /^ref: refs\/heads\/([^\t\n]+)(?:\tHEAD)?$/m.exec(text)?.[1];
+}
