@@ -28,7 +28,7 @@ export async function makeFolder(path: string): Promise<void> {
 
 /** A reader sees the old file or the new one, whole, also after a crash. Only the owner may read it. */
 export async function writeDurably(path: string, text: string): Promise<void> {
-  await makeFolder(dirname(path));
+  if (!existsSync(dirname(path))) await makeFolder(dirname(path));
   await writeFileAtomic(path, text, { mode: 0o600 });
 }
 

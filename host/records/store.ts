@@ -1,8 +1,9 @@
+import { readFileSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { z } from 'zod';
 import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
 import { isMapping } from '../../contract/parse.ts';
-import { ifPresent, readText, writeDurably } from '../../system/files.ts';
+import { ifPresent, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import { createTurns } from '../../system/turns.ts';
 import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
@@ -16,8 +17,8 @@ export function openRecords(home: Home) {
 
   async function read(id: string): Promise<LaunchRecord | undefined> {
     try {
-      const text = await readText(home.record(id));
-      return text === undefined ? undefined : decode(text);
+      // A launch reads it thirty times, and the thread pool costs more than a file this small.
+      return await ifPresent(Promise.resolve().then(() => decode(readFileSync(home.record(id), 'utf8'))));
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
         hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${id} --force\` discards them.`,
