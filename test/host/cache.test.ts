@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { createRounds } from '../../host/cache/rounds.ts';
 import { createTurns } from '../../system/turns.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
+import { pileUpPacks } from '../support/packs.ts';
 import { sh, useSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
 
@@ -92,13 +93,7 @@ test('the cache drops what was used longest ago, and a workspace that came from 
 test('a mirror with many packs is repacked beside its launches, and loses nothing', async () => {
   const remote = site.remote();
   await site.run({ repo: remote.path });
-  const mirror = site.home.mirror(remote.path);
-  const packs = () => readdirSync(join(mirror, 'objects/pack')).filter((name) => name.endsWith('.pack'));
-  let head = remote.main;
-  for (let count = 0; count < 14; count++) {
-    head = remote.commit('refs/heads/main', { count: String(count) }, head);
-    git(mirror, '-c', 'fetch.unpackLimit=1', 'fetch', '--quiet', remote.path, 'main:main');
-  }
+  const { head, packs } = await pileUpPacks(site, remote);
   expect(packs()).toHaveLength(15);
   const agent = sh('git fsck --full');
   do expect(await site.run({ repo: remote.path, agent })).toMatchObject({ state: 'completed', head });

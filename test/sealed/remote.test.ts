@@ -1,5 +1,5 @@
-import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
 import { machineName } from '../../host/executors/names.ts';
@@ -7,6 +7,7 @@ import { liveProcesses } from '../../system/process-table.ts';
 import { SUBJECTS } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
+import { pileUpPacks } from '../support/packs.ts';
 import { containersOf, docker, DOCKER, kubectl, KUBERNETES, podsOf, sshProfile } from '../support/remote.ts';
 import { sh } from '../support/site.ts';
 import { startSprites } from '../support/sprites.ts';
@@ -201,14 +202,9 @@ test("an SSH host's copy of a mirror follows a repack, and an earlier workspace 
   const draft = { repo: remote.path, executor: 'ssh', agent: sh('git fetch --quiet; git fsck --full') };
   const earlier = await site.start(draft);
   await earlier.result();
-  const mirror = site.home.mirror(remote.path);
-  let head = remote.main;
-  for (let count = 0; count < 14; count++) {
-    head = remote.commit('refs/heads/main', { count: String(count) }, head);
-    git(mirror, '-c', 'fetch.unpackLimit=1', 'fetch', '--quiet', remote.path, 'main:main');
-  }
+  const { head, packs } = await pileUpPacks(site, remote);
   await site.run(draft);
-  await until(() => readdirSync(join(mirror, 'objects/pack')).filter((name) => name.endsWith('.pack')).length <= 2);
+  await until(() => packs().length <= 2);
   expect(await site.run(draft)).toMatchObject({ state: 'completed', head });
   expect((await (await earlier.resume()).result()).state).toBe('completed');
 });
