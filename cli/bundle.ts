@@ -4,6 +4,9 @@ import { Script } from 'node:vm';
 import { builtFile } from '../system/package.ts';
 import type * as Start from './start.ts';
 
+/** These load the worker's code, or none of Temporal's. */
+export const UNBUNDLED = ['worker', 'doctor', 'replay', 'up', 'down'];
+
 /**
  * The commands that only need the SDK, as one file with the code that V8 compiled of it at build time. As hundreds of
  * modules they take longer to load than a launch takes. Another version of Node ignores that code, and compiles its own.

@@ -4,6 +4,7 @@ import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build } from 'esbuild';
 import { execa } from 'execa';
 import { z } from 'zod';
+import { bundleCommands } from './bundle-commands.js';
 
 process.chdir(`${import.meta.dirname}/..`);
 await rm('dist', { recursive: true, force: true });
@@ -25,21 +26,7 @@ await build({
   logLevel: 'warning',
 });
 
-await build({
-  stdin: {
-    contents: "export * from './start.ts'; export const sdk = () => import('../client/index.ts');",
-    resolveDir: 'cli',
-  },
-  outfile: 'dist/bundles/commands.cjs',
-  // cli/main.ts never runs these from the bundle.
-  external: ['worker', 'doctor', 'replay', 'up', 'down'].map((name) => `./commands/${name}.ts`),
-  define: { 'import.meta.url': '__filename' },
-  ...{ bundle: true, legalComments: 'eof', platform: 'node', target: 'node20', logLevel: 'warning' },
-});
-// V8 compiles a function when it is first called, so its code is saved after a request has been read.
-const { script, exports } = (await import('../dist/cli/bundle.js')).loadBundle(false);
-(await exports.sdk()).parseRequest({ repo: '/', agent: { command: ['true'] } });
-await writeFile('dist/bundles/commands.cjs.v8', script.createCachedData());
+await bundleCommands();
 
 // Bundling when a worker starts would cost it seconds.
 const workflowsPath = `${process.cwd()}/dist/workflows/index.js`;
