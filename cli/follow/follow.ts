@@ -10,6 +10,8 @@ import { attachTo, hasTerminal } from '../terminal.ts';
 import { showLog } from './log.ts';
 import { showSteps } from './steps.ts';
 
+const HEAD_START_MS = 500;
+
 /** Starts a run and shows it, until it ends or only until its agent runs. Ctrl-C stops it. */
 export async function follow(
   context: Context,
@@ -40,6 +42,9 @@ async function show({ output }: Context, launch: Launch, until: 'ended' | 'runni
   let log: ReturnType<typeof showLog> | undefined;
   let hasJoined = false;
   try {
+    // Following each step holds up a quick launch. Whatever went wrong is told below.
+    if (launch.isNew)
+      await Promise.race([launch.started().catch(() => undefined), sleep(HEAD_START_MS, undefined, { ref: false })]);
     for await (const progress of launch.watch()) {
       const { result } = progress;
       const isDone = hasEnded(result) || result.state === until;
