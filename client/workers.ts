@@ -43,9 +43,14 @@ export async function readPending(session: Session, { id, runId }: RunRef): Prom
   // A launch that stands in line waits for room, and not for a worker.
   const step = activity?.activityType?.name === 'pickHost' ? undefined : activity;
 
-  async function unattendedMs(task: typeof step | typeof raw.pendingWorkflowTask, queue: string): Promise<number> {
+  async function unattendedMs(
+    task: typeof step | typeof raw.pendingWorkflowTask,
+    queue?: string | null,
+  ): Promise<number> {
     const waitedMs = Number(task?.state) === SCHEDULED ? ageOf(task?.scheduledTime) : 0;
     if (waitedMs < USUAL_WAIT_MS) return 0;
+    // Older servers do not name a step's queue.
+    if (!queue) return waitedMs;
     // Behind a backlog a task waits for long too, but its queue is polled all the while.
     const [latest] = await listPollers(client, queue, { ofActivities: task === step });
     return Math.min(waitedMs, latest?.age ?? Infinity);
@@ -53,7 +58,7 @@ export async function readPending(session: Session, { id, runId }: RunRef): Prom
   const [progress, ...waits] = await Promise.all([
     firstPayload(session, activity?.heartbeatDetails),
     unattendedMs(raw.pendingWorkflowTask, taskQueue),
-    unattendedMs(step, step?.activityOptions?.taskQueue?.name ?? taskQueue),
+    unattendedMs(step, step?.activityOptions?.taskQueue?.name),
   ]);
   return { progress: typeof progress === 'string' ? progress : undefined, unattendedMs: Math.max(0, ...waits) };
 }

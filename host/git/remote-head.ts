@@ -1,13 +1,12 @@
 import { join } from 'node:path';
-import { localPath } from '../../contract/repo.ts';
 import type { Run } from '../runs/run.ts';
 import type { Source } from './selection.ts';
 
 const HEAD: Source = { remote: 'HEAD', local: 'refs/slipway/HEAD' };
 
-/** What a fetch takes along for `findHeadBranch`. A path is quick to ask, and its HEAD may be on a person's own commit. */
+/** What a fetch takes along for `findHeadBranch`. A path or an SSH address may be a checkout, with a detached HEAD. */
 export function headSources(url: string): Source[] {
-  return localPath(url) === undefined ? [HEAD] : [];
+  return /^https?:/i.test(url) ? [HEAD] : [];
 }
 
 /**

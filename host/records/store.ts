@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
+import { setImmediate } from 'node:timers/promises';
 import { z } from 'zod';
 import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
 import { isMapping } from '../../contract/parse.ts';
@@ -17,8 +18,8 @@ export function openRecords(home: Home) {
 
   async function read(id: string): Promise<LaunchRecord | undefined> {
     try {
-      // A launch reads it thirty times, and the thread pool costs more than a file this small.
-      return await ifPresent(Promise.resolve().then(() => decode(readFileSync(home.record(id), 'utf8'))));
+      // The thread pool costs more than a file this small. The pause keeps a loop over many from holding up all else.
+      return await ifPresent(setImmediate().then(() => decode(readFileSync(home.record(id), 'utf8'))));
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
         hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${id} --force\` discards them.`,

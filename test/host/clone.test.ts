@@ -25,27 +25,32 @@ describe('the base', () => {
 
   test("follows a forge's HEAD, which is asked for by name only where its commit leaves a doubt", async () => {
     const remote = site.remote();
+    let wasAsked = false;
+    // A fetch lists only the refs that it wants.
+    const listen = (body: Buffer) => (wasAsked ||= body.includes('ls-refs') && !body.includes('ref-prefix refs/'));
+    const own = await startForge(site.remotes, { intercept: (request) => !request.on('data', listen) });
     const launch = async () => {
-      const before = forge.asked.length;
-      const { base, failure } = await site.run({ repo: urlOf(remote) });
-      return [base?.branch ?? failure?.code, forge.asked.slice(before).filter((it) => it.includes('info/refs')).length];
+      wasAsked = false;
+      const { base, failure } = await site.run({ repo: urlOf(remote, own) });
+      return [base?.branch ?? failure?.code, wasAsked];
     };
     const moveHead = (branch: string) => remote.git('symbolic-ref', 'HEAD', `refs/heads/${branch}`);
-    expect(await launch()).toEqual(['main', 1]);
+    expect(await launch()).toEqual(['main', false]);
     remote.commit('refs/heads/main', { pushed: '' }, remote.main);
-    expect(await launch()).toEqual(['main', 1]);
+    expect(await launch()).toEqual(['main', false]);
 
     remote.git('branch', 'twin', 'main');
     moveHead('twin');
-    expect(await launch()).toEqual(['twin', 2]);
+    expect(await launch()).toEqual(['twin', true]);
     remote.git('branch', 'old', remote.root);
     moveHead('old');
     expect([await launch(), await launch()]).toEqual([
-      ['old', 2],
-      ['old', 1],
+      ['old', true],
+      ['old', false],
     ]);
     moveHead('gone');
-    expect((await launch())[0]).toBe('BASE_NOT_FOUND');
+    expect(await launch()).toEqual(['BASE_NOT_FOUND', true]);
+    own.close();
   });
 
   test("is not guessed when the remote's HEAD leads nowhere", async () => {

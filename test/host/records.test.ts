@@ -14,3 +14,11 @@ test.each(readdirSync(folder))('the record %s, as a release stored it, opens who
   writeFiles(home.launch(stored.id), { 'record.json': text });
   expect(await openRecords(home).read(stored.id)).toEqual(stored);
 });
+
+test('reading record after record leaves the worker free for other work', async () => {
+  const records = openRecords(home);
+  let hadTurn = false;
+  setImmediate(() => (hadTurn = true));
+  for (const id of ['one', 'two']) await records.survey(id);
+  expect(hadTurn).toBe(true);
+});

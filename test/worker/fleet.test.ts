@@ -139,6 +139,7 @@ describe('a host that has gone', () => {
   });
 
   test('does not hold up the stop of a launch that it had sent to wait', async () => {
+    await Promise.all([gone.killWorker(), site.killWorker()]);
     writeFiles(gone.home.root, { 'config.yaml': 'minFreeDisk: 900TB' });
     await gone.startWorker();
     const launch = await gone.start({ repo: site.remote().path });
