@@ -1,8 +1,7 @@
 import { closeSync, existsSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import writeFileAtomic from 'write-file-atomic';
 import type { ProcessName } from '../contract/log.ts';
-import { errorCode } from '../system/files.ts';
+import { errorCode, writeDurablySync } from '../system/files.ts';
 import type { ProcessIdentity } from '../system/process-table.ts';
 import type { Exit } from './protocol.ts';
 
@@ -14,7 +13,7 @@ export function claimsIn(folder: string) {
   const read = (file: string): unknown => (existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined);
   const write = (file: string, value: unknown) => {
     try {
-      writeFileAtomic.sync(file, JSON.stringify(value));
+      writeDurablySync(file, JSON.stringify(value));
     } catch {
       // On a full disk this agentctl still knows; only a later one would take the process for lost.
     }

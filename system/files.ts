@@ -1,7 +1,7 @@
-import { existsSync } from 'node:fs';
-import { mkdir, readFile } from 'node:fs/promises';
+import { randomUUID } from 'node:crypto';
+import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import writeFileAtomic from 'write-file-atomic';
 
 /** The `code` of a system error, such as `ENOENT`. */
 export function errorCode(error: unknown): string | undefined {
@@ -26,10 +26,33 @@ export async function makeFolder(path: string): Promise<void> {
   await mkdir(path, { recursive: true, mode: 0o700 });
 }
 
-/** A reader sees the old file or the new one, whole, also after a crash. Only the owner may read it. */
+const DURABLE = { mode: 0o600, flush: true };
+
+/**
+ * A reader sees the old file or the new one, whole, also after a crash. Only the owner may read it. write-file-atomic
+ * and atomically will not do: they take a write that a full disk has cut short for a whole one.
+ */
 export async function writeDurably(path: string, text: string): Promise<void> {
   if (!existsSync(dirname(path))) await makeFolder(dirname(path));
-  await writeFileAtomic(path, text, { mode: 0o600 });
+  const part = `${path}.${randomUUID()}`;
+  try {
+    await writeFile(part, text, DURABLE);
+    await rename(part, path);
+  } catch (error) {
+    rmSync(part, { force: true });
+    throw error;
+  }
+}
+
+/** The same, in a folder that exists. */
+export function writeDurablySync(path: string, text: string): void {
+  const part = `${path}.${randomUUID()}`;
+  try {
+    writeFileSync(part, text, DURABLE);
+    renameSync(part, path);
+  } finally {
+    rmSync(part, { force: true });
+  }
 }
 
 /** The top of the checkout that a folder is in. */
