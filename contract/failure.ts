@@ -105,8 +105,7 @@ export class LaunchFailure extends Error {
 
 /** In Node's words, or in git's. */
 export const NO_SPACE = /\b(?:ENOSPC|EDQUOT)\b|No space left on device|Disk quota exceeded|Out of diskspace/;
-export const DISK_HINT =
-  'Free some space, and resume the launch. Work in its workspace is recorded once there is room.';
+export const DISK_HINT = 'Free some space, and resume the launch. Its work stays in the workspace.';
 
 /** Any thrown value as a failure. What Slipway did not throw itself gets the code `otherwise`. */
 export function toFailure(error: unknown, otherwise: FailureCode = 'INTERNAL_ERROR'): Failure {

@@ -45,7 +45,8 @@ async function tryEach({ root, forge, slipway, addHost }: Lab, disk: string): Pr
 
   let head = remote.main;
   const push = () => (head = remote.commit('refs/heads/main', { big: randomBytes(300_000).toString('hex') }, head));
-  const fillDisk = () => spawnSync('sh', ['-c', 'cat /dev/zero >filler'], { cwd: disk });
+  const fillDisk = (left = 0) =>
+    spawnSync('sh', ['-c', `cat /dev/zero >filler; truncate -s -${left} filler`], { cwd: disk });
   const freeDisk = () => rmSync(join(disk, 'filler'));
   let agent = 0;
   /** An agent that has done its work, and ends once `meanwhile` has happened. */
@@ -59,6 +60,8 @@ async function tryEach({ root, forge, slipway, addHost }: Lab, disk: string): Pr
   };
   const hasSnapshot = ({ id }: Result) =>
     until(async () => (await slipway.get(id).diff()).includes('+done') && snapshotsOf(id) && !isRunning(agent), 20_000);
+  const resumesToSnapshot = async ({ id }: Result) =>
+    hasSnapshot(await (await slipway.get(id).startResume({ agent: sh(':') })).result());
   const snapshotsOf = (id: string) => git(stored.snapshot?.repo, 'for-each-ref', `refs/slipway/snapshots/${id}`);
 
   const all: Fault[] = [
@@ -70,7 +73,13 @@ async function tryEach({ root, forge, slipway, addHost }: Lab, disk: string): Pr
     },
     {
       ...{ name: 'A disk that fills while the agent works', expected: 'DISK_FULL' },
-      ...{ cause: () => whileWorking(fillDisk), mend: freeDisk, isWorkKept: hasSnapshot },
+      ...{ cause: () => whileWorking(() => fillDisk()), mend: freeDisk, isWorkKept: resumesToSnapshot },
+    },
+    {
+      ...{ name: 'A disk with room for the record, but not the snapshot', expected: 'DISK_FULL' },
+      cause: () =>
+        whileWorking((id) => (writeFileSync(join(home.workspace(id), 'big'), randomBytes(2e6)), fillDisk(5e5))),
+      ...{ mend: freeDisk, isWorkKept: resumesToSnapshot },
     },
     {
       ...{ name: 'A remote that hangs', expected: 'CLONE_FAILED' },

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import { isPullRequest, LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
@@ -58,7 +58,8 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
     return { commit, ref, repo: storePath(onHost), ...capFiles(files), ...named, tree, tip, published };
   } catch (error) {
     run.signal.throwIfAborted();
-    throw new LaunchFailure('SNAPSHOT_FAILED', `The work could not be recorded: ${messageOf(error)}`, {
+    const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
+    throw new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
       hint: `It is still in ${run.workspace}. Mend the cause, and \`slipway resume ${run.id} -- true\` records it.`,
       output: error instanceof LaunchFailure ? error.output : undefined,
     });
