@@ -1,4 +1,5 @@
 import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -65,10 +66,11 @@ export async function chaos(lab: Lab, { isShort, seed }: Scale): Promise<Figure[
   const verdict = await check(orders, scene);
   const planted = await plantFaults(lab, scene, order);
   verdict.leftOver = await afterGc(lab, hosts, scene);
-  planted.leftOver = plantLeftovers(lab, scene).length === verdict.leftOver.length + 2 ? ['both'] : [];
+  planted.leftOver = (await plantLeftovers(lab, scene)).length === verdict.leftOver.length + 2 ? ['both'] : [];
   await connection.close();
 
   for (const fault of FAULTS) if (verdict[fault].length > 0) console.error(TITLES[fault], verdict[fault]);
+  for (const fault of FAULTS) if (planted[fault].length === 0) console.error(`Not caught: ${TITLES[fault]}`);
   return [
     { name: `Chaos: ${launches} launches, seed ${seed}`, value: `${kills} kills, ${serverKills} of the server` },
     atLeast('  Kills while launches were under way', underLoad, isShort ? 1 : kills, ''),
@@ -168,8 +170,9 @@ async function plantFaults({ slipway }: Lab, scene: Scene, order: ReturnType<typ
 }
 
 /** A process and a workspace. */
-function plantLeftovers({ env }: Lab, scene: Scene): string[] {
-  spawn('sleep', ['600'], { env });
+async function plantLeftovers({ env }: Lab, scene: Scene): Promise<string[]> {
+  // For a moment after an exec, /proc shows no environment.
+  await once(spawn('sh', ['-c', 'echo; read -r never'], { env }).stdout, 'data');
   mkdirSync(join(scene.homes[0] ?? '', 'workspaces/planted'), { recursive: true });
   return findLeftovers(scene);
 }
