@@ -22,6 +22,8 @@ export async function checkOut(run: Run, branch: string, head: string, isRedone:
 
   const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
   const target = standing === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
+  // What a warm script makes is mostly ignored, and git would replace such a file without a word.
+  if (run.record.workspace?.spareHead !== undefined) target.unshift('--no-overwrite-ignore');
   const switchOver = async () => {
     // Files that an interrupted checkout had written would otherwise count as someone's work.
     await repository.run(['switch', '--quiet', ...(isRedone ? ['--force'] : []), ...target], options);
