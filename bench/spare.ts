@@ -5,7 +5,8 @@ import type { Rig } from './rig.ts';
 export async function spare({ slipway, subjects, untilAgent }: Rig): Promise<Figure[]> {
   const [subject] = await subjects(1);
   const request = { repo: subject?.url ?? '', pr: subject?.pr, submodules: false };
-  const warm = { script: 'sleep 10', keyFiles: ['**/*.lock'] };
+  // A key file that the pull request changes would have the script run again.
+  const warm = { script: 'sleep 10', keyFiles: ['unchanged.lock'] };
   const samples = await inTurns(3, {
     async with() {
       await slipway.warm({ ...request, warm });
