@@ -67,7 +67,7 @@ export const pickHost =
       checkOnHost(host, request);
       const lack = isKnown ? undefined : await host.room.reserve(runId, hasWaited);
       if (lack === undefined) return answer(whereabouts(host), host.id);
-      return answer(waiting(lack), host.room.isDraining() ? undefined : host.id);
+      return answer(waiting(lack), host.room.isLeaving() ? undefined : host.id);
     });
 
 /** For the short workflows, which have no request to check. */

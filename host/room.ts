@@ -22,15 +22,20 @@ export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, rec
     return reservations.size;
   }
 
+  async function isShortOfDisk(): Promise<boolean> {
+    const { bavail, bsize } = await statfs(home.root);
+    return bavail * bsize < bytes(minFreeDisk);
+  }
+
   /** Calls `settle` with what is lacking, if anything is, before the count can change. */
   async function assess<T>(settle: (lack: string | undefined) => T): Promise<T> {
     if (maxLaunches !== undefined) await records.surveyed;
-    const { bavail, bsize } = await statfs(home.root);
+    const isShort = await isShortOfDisk();
     const lacks = {
       'is shutting down': isDraining,
       [`has its maxLaunches of ${String(maxLaunches)}`]:
         records.openRuns.size + expected() >= (maxLaunches ?? Infinity),
-      [`has less than its minFreeDisk of ${minFreeDisk}`]: bavail * bsize < bytes(minFreeDisk),
+      [`has less than its minFreeDisk of ${minFreeDisk}`]: isShort,
     };
     const lack = Object.keys(lacks).find((text) => lacks[text]);
     if (lack !== undefined) lineSeenAt = Date.now();
@@ -53,7 +58,10 @@ export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, rec
     /** The run has come, and counts by its record from now on. */
     arrived: (runId: string) => reservations.delete(runId),
     expected,
+    isShortOfDisk,
     isDraining: () => isDraining,
+    /** The host may soon be gone, for a while or for good. */
+    isLeaving: () => isDraining || maxLaunches === 0,
     drain() {
       isDraining = true;
     },

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
-import { messageOf } from '../../contract/failure.ts';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { Warmed } from '../../contract/operations.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
@@ -78,7 +78,7 @@ export async function fillSpares(host: Host, like: LaunchRequest, filling: Filli
 /** Has spares made for the next launch like this one, without waiting for that. */
 export function refillSpares({ host, id, runId, request, record }: Run): void {
   const { seen } = host.shelf;
-  if (!takesSpares(request) || host.room.isDraining()) return;
+  if (!takesSpares(request) || host.room.isLeaving()) return;
   const key = recipeKey(request);
   // A recipe that comes only once, as with a variable that differs in each launch, must not push useful spares out.
   const mayEvict = seen.has(key) || record.workspace?.spare !== undefined;
@@ -97,6 +97,11 @@ function isResting({ shelf }: Host, key: string): boolean {
 
 async function makeSpare(host: Host, request: LaunchRequest, signal: AbortSignal): Promise<void> {
   const { shelf, records } = host;
+  if (await host.room.isShortOfDisk()) {
+    throw new LaunchFailure('DISK_FULL', `${host.name} has less than its minFreeDisk of ${host.config.minFreeDisk}.`, {
+      hint: 'Free some space. A spare does not take what running agents may need.',
+    });
+  }
   const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), recipeKey(request)];
   const own = { id, temporal: '', request, logOffset: 0, steps: {}, plan: { checkout: true, setup: true } };
   shelf.making.add(id);

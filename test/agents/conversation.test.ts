@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { spawn } from '@lydell/node-pty';
 import type { AgentRequest } from '../../contract/agent.ts';
-import { CLI, ROOT } from '../support/sandbox.ts';
+import { ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
+import { onTerminal } from '../support/terminal.ts';
 import { until } from '../support/wait.ts';
 
 const site = useSite({ timing: { heartbeat: '2s' }, env: { SOME_TOKEN: 'a-long-secret' } });
@@ -50,32 +50,12 @@ test('an ACP conversation goes on with no worker, and a resume loads it without 
   expect(await site.log(launch.id)).not.toContain('said before');
 });
 
-function onTerminal(...args: string[]) {
-  const terminal = spawn(process.execPath, [CLI, ...args], { env: site.env, cols: 91, rows: 30 });
-  let screen = '';
-  terminal.onData((text) => (screen += text));
-  const exited = new Promise((resolve) => terminal.onExit(({ exitCode }) => resolve(exitCode)));
-  return {
-    type: (keys: string) => terminal.write(keys),
-    shows: (text: string) => until(() => screen.includes(text)),
-    exited,
-  };
-}
-
 test('`run --interactive` joins the terminal, Ctrl-] leaves the agent running, and `attach` shows what came before', async () => {
   const id = site.id();
   const script =
     'test -t 0; echo Ready $SOME_TOKEN; read -r word; echo "got $word"; stty size; read -r word; touch "$word"';
-  const first = onTerminal(
-    'run',
-    '--id',
-    id,
-    '--repo',
-    site.remote().path,
-    '--interactive',
-    '--',
-    ...sh(script).command,
-  );
+  const flags = ['--id', id, '--repo', site.remote().path, '--interactive'];
+  const first = onTerminal(['run', ...flags, '--', ...sh(script).command], site.env);
   await first.shows('Ready');
   first.type('one\r');
   await first.shows('30 91');
@@ -83,7 +63,7 @@ test('`run --interactive` joins the terminal, Ctrl-] leaves the agent running, a
   const launch = site.slipway.get(id);
   expect([await first.exited, (await launch.status()).state]).toEqual([0, 'running']);
 
-  const second = onTerminal('attach', id);
+  const second = onTerminal(['attach', id], site.env);
   await second.shows('Ready ***');
   await second.shows('got one');
   second.type('two\r');

@@ -62,6 +62,14 @@ describe('the base', () => {
     });
   });
 
+  test('is not guessed from the last launch when a checkout has since detached its HEAD', async () => {
+    const repo = site.path();
+    git('/', 'clone', '--quiet', site.remote().path, repo);
+    expect((await site.run({ repo })).base?.branch).toBe('main');
+    git(repo, 'switch', '--quiet', '--detach');
+    expect((await site.run({ repo })).failure?.code).toBe('BASE_NOT_FOUND');
+  });
+
   test('gets its likely spelling', async () => {
     expect((await site.run({ repo: site.remote().path, base: 'man' })).failure?.hint).toContain('Did you mean "main"?');
   });

@@ -1,13 +1,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { spawn } from '@lydell/node-pty';
 import { WebSocket } from 'ws';
 import { connect, type Launch } from '../../client/index.ts';
 import { readWorkerState } from '../../system/services.ts';
 import { SUBJECTS } from '../support/executors.ts';
-import { CLI } from '../support/sandbox.ts';
 import { useSite } from '../support/site.ts';
+import { onTerminal } from '../support/terminal.ts';
 import { collect, until } from '../support/wait.ts';
 
 const TOKENS = { ALICE: 'the-token-of-alice', BOB: 'the-token-of-robert' };
@@ -64,22 +63,19 @@ describe.each(SUBJECTS)('on $executor', ({ on }) => {
   });
 
   test('shell is a real terminal, with resize, Ctrl-C and the exit status', async () => {
-    const terminal = spawn(process.execPath, [CLI, 'shell', launch.id], { cols: 100, rows: 30, env: site.env });
-    let screen = '';
-    terminal.onData((text) => (screen += text));
-    const exit = new Promise((resolve) => terminal.onExit(resolve));
+    const terminal = onTerminal(['shell', launch.id], site.env);
     const type = async (keys: string, awaited: RegExp) => {
-      terminal.write(keys);
-      await until(() => awaited.test(screen));
+      terminal.type(keys);
+      await terminal.shows(awaited);
     };
     await type('', /[$#] /);
-    await type('stty size\r', /30 100/);
+    await type('stty size\r', /30 91/);
     terminal.resize(120, 40);
     await type('until stty size | grep "40 12."; do sleep 0.05; done\r', /40 120/);
     await type('sh -c "echo as$ONE; exec sleep 600"\r', /aslaunch/);
     await type('\x03', /\^C/);
     await type('echo status $?; exit 5\r', /status 130/);
-    expect(await exit).toMatchObject({ exitCode: 5 });
+    expect(await terminal.exited).toBe(5);
   });
 
   test("all of a terminal's output arrives, also its last", async () => {

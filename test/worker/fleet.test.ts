@@ -6,6 +6,7 @@ import { connect, type Launch } from '../../client/index.ts';
 import { makeCertificate } from '../support/certificates.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Site } from '../support/site.ts';
+import { onTerminal } from '../support/terminal.ts';
 import { awaitFile, linesOf, until } from '../support/wait.ts';
 
 const hostIdOf = ({ home }: Site) => readFileSync(home.hostId, 'utf8').trim();
@@ -97,6 +98,30 @@ describe('two hosts with room for one launch each', () => {
     expect(git(into, 'show', 'HEAD:work')).toBe(id);
   });
 
+  test('let that client run, attach, open a shell, resume, push and remove', async () => {
+    const [remote, id] = [one.remote(), one.id()];
+    const elsewhere = { SLIPWAY_HOME: one.path(), NODE_EXTRA_CA_CERTS: tls.certFile };
+    const cli = (...args: string[]) => one.cli(args, { env: elsewhere });
+    expect((await cli('run', '--repo', remote.path, '--id', id, '--', 'echo', 'first')).stdout).toBe('first');
+
+    const agent = { ...sh('echo Ready; read -r word; echo "$word" >>work'), interactive: true };
+    await (await one.slipway.get(id).resume({ agent })).started();
+    const shell = onTerminal(['shell', id], { ...one.env, ...elsewhere });
+    await shell.shows(/[$#] /);
+    shell.type('echo shell >work; exit\r');
+    expect(await shell.exited).toBe(0);
+    const attached = onTerminal(['attach', id], { ...one.env, ...elsewhere });
+    await attached.shows('Ready');
+    attached.type('attach\r');
+    expect(await attached.exited).toBe(0);
+
+    const { workspace = '' } = await one.slipway.get(id).result();
+    await cli('push', id);
+    expect(remote.git('show', `slipway/${id}:work`)).toBe('shell\nattach');
+    await cli('rm', id);
+    expect(existsSync(workspace)).toBe(false);
+  });
+
   test('run an id once, also for a client that lets Temporal start it again, and resume it where it is', async () => {
     const [workflowId, ledger] = [one.id(), one.path()];
     const args = [{ repo: one.remote().path, agent: sh(`echo ran >>'${ledger}'`) }];
@@ -120,6 +145,18 @@ describe('a host that has gone', () => {
   const site = useSite();
   const special = { type: 'docker', image: 'none', options: ['--no-such-option'] } as const;
   const gone = useSite({ taskQueue: site.taskQueue, config: () => ({ executors: { special } }) });
+
+  test("leaves a stop of its launch on record, and says so, although another host's worker is up", async () => {
+    await site.killWorker('SIGTERM');
+    const launch = await gone.slipway.launch({ repo: site.remote().path, agent: sh('exec sleep 600') });
+    await Promise.all([gone.killWorker('SIGTERM'), site.startWorker()]);
+    expect(await launch.stop()).toMatchObject({
+      state: 'running',
+      warnings: [expect.stringContaining('No worker is up for this launch')],
+    });
+    await gone.startWorker();
+    expect((await launch.result()).state).toBe('stopped');
+  });
 
   test('has launches wait for its profile, also after the other host restarts, and they can be stopped', async () => {
     const draft = { repo: site.remote().path, executor: 'special' };
@@ -208,6 +245,7 @@ describe('a host', () => {
     await restartWith({ minFreeDisk: '900TB' });
     const first = await site.start({ repo });
     expect(await waits(first)).toContain('minFreeDisk of 900TB');
+    await expect(site.slipway.warm({ repo, warm: { script: 'true' } })).rejects.toMatchObject({ code: 'DISK_FULL' });
     await restartWith({ maxLaunches: 1 });
     const second = await site.start({ repo });
     expect(await waits(second)).toContain('maxLaunches of 1');
@@ -216,6 +254,13 @@ describe('a host', () => {
       'completed',
       'completed',
     ]);
+  });
+
+  test('that is being retired does not come to own a launch which is stopped while it waits', async () => {
+    await restartWith({ maxLaunches: 0 });
+    const launch = await site.start({ repo: site.remote().path });
+    await waits(launch);
+    expect([(await launch.stop()).state, existsSync(site.home.launch(launch.id))]).toEqual(['stopped', false]);
   });
 
   test('does not open its gateway to the network without TLS', async () => {
