@@ -2,9 +2,7 @@ import { closeSync, openSync, writeSync } from 'node:fs';
 import { messageOf } from '../contract/failure.ts';
 import { ghSettings } from './credentials/gh.ts';
 import { gitCredential } from './credentials/git-helper.ts';
-import { keepHeapSmall } from './heap.ts';
 import { HELPER_PREFIX } from './protocol.ts';
-import { serve } from './serve.ts';
 
 const [STDOUT, STDERR] = [1, 2];
 const [command, ...args] = process.argv.slice(2);
@@ -14,6 +12,8 @@ async function main(): Promise<void> {
   if (command === 'git-credential') writeSync(STDOUT, await gitCredential(first, process.stdin.setEncoding('utf8')));
   else if (command === 'gh-settings') writeSync(STDOUT, await ghSettings(args));
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
+    // Git starts the helper for each credential, which has no use for these.
+    const [{ serve }, { keepHeapSmall }] = await Promise.all([import('./serve.ts'), import('./heap.ts')]);
     await serve(first, second);
     keepHeapSmall();
     // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.
