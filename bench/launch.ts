@@ -54,6 +54,10 @@ async function measure(rig: Rig, subject: Subject) {
       symlinkSync(path, rename(path));
       return untilAgent({ ...request, repo: rename(url) });
     },
+  });
+  // In turns of their own: a first launch leaves the disk busy, and whichever came next would pay for that.
+  const callers = await inTurns(7, {
+    sdk: () => untilAgent(request),
     async cli() {
       const start = Date.now();
       const flags = ['--repo', url, '--pr', String(pr), '--no-submodules', '--keep', 'never'];
@@ -76,7 +80,7 @@ async function measure(rig: Rig, subject: Subject) {
       : atMost('  Warm launch ÷ the floor', of('warm') / of('floor'), 3, '×'),
     atMost('  Warm launch ÷ plain clone', of('warm') / of('plain'), 1, '×'),
     atMost('  First launch ÷ plain clone', of('cold') / of('plain'), 1.25, '×'),
-    atMost('  What the command line adds to the SDK', of('cli') - of('warm'), 300, 'ms'),
+    atMost('  What the command line adds to the SDK', median(callers.cli) - median(callers.sdk), 300, 'ms'),
     atMost("  The worker's memory, when new", whenNew, 250, 'MB'),
     atMost("  The worker's memory afterwards", memory, 250, 'MB'),
   ];
