@@ -12,16 +12,15 @@ function hold(id, moment, step) {
 }
 
 // "unrecorded": the step's effect is complete, and the record that says so is about to replace the old one.
-const { rename } = fs;
-fs.rename = (from, to, done) => {
+const { rename, rm } = fs.promises;
+fs.promises.rename = (from, to) => {
   const run = basename(to) === 'record.json' && JSON.parse(fs.readFileSync(from, 'utf8')).runs.at(-1);
   const last = run && Object.values(run.steps).at(-1);
   const step = run?.end ? run.end.result.steps.at(-1).name : last?.outcome && last.name;
-  if (!hold(basename(dirname(to)), 'unrecorded', step)) rename(from, to, done);
+  return hold(basename(dirname(to)), 'unrecorded', step) ?? rename(from, to);
 };
 
 // Half of the workspace $HOLD_REMOVAL_OF is removed.
-const { rm } = fs.promises;
 fs.promises.rm = async (path, options) => {
   if (path !== process.env.HOLD_REMOVAL_OF) return rm(path, options);
   await rm(join(path, 'README.md'));
