@@ -10,7 +10,15 @@ export type Claims = ReturnType<typeof claimsIn>;
 /** What agentctl keeps on disk about each process, so that none starts twice and no exit is forgotten. */
 export function claimsIn(folder: string) {
   const path = (name: ProcessName, kind: 'claim' | 'leader' | 'exit') => join(folder, `${name}.${kind}`);
-  const read = (file: string): unknown => (existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : undefined);
+  const read = (file: string): unknown => {
+    try {
+      return JSON.parse(readFileSync(file, 'utf8'));
+    } catch (error) {
+      // A power cut can leave a file's name without its content.
+      if (errorCode(error) === 'ENOENT' || error instanceof SyntaxError) return undefined;
+      throw error;
+    }
+  };
   const write = (file: string, value: unknown) => {
     try {
       writeDurablySync(file, JSON.stringify(value));

@@ -1,4 +1,5 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, truncateSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { ProcessSpec } from '../../agentctl/protocol.ts';
 import { createSupervisors } from '../../host/runs/supervisors.ts';
@@ -46,6 +47,17 @@ test('a process starts once, and a later agentctl still knows its exit', async (
   supervisors.hangUp(folder);
   await until(() => readdirSync(sockets).length === 0);
   expect([await supervisor.start(spec), printed()]).toEqual([exit, 'once\n']);
+});
+
+test('a process whose notes a power cut has emptied is lost, and its run can be stopped', async () => {
+  const { supervisor, spec, folder, sockets } = supervise('true');
+  await supervisor.start(spec);
+  await supervisor.awaitExit(spec);
+  supervisors.hangUp(folder);
+  await until(() => readdirSync(sockets).length === 0);
+
+  for (const note of ['agent.leader', 'agent.exit']) truncateSync(join(folder, note));
+  expect((await supervisor.stop({ graceMs: 0 })).exits).toEqual({ agent: { kind: 'lost' } });
 });
 
 test('all that a process printed is in the log when its exit is told, with characters whole', async () => {
