@@ -57,6 +57,7 @@ export async function fillSpares(host: Host, like: LaunchRequest, filling: Filli
     const ready = waiting.filter(isAlike).length;
     const oldest = mayEvict ? waiting.findLast((it) => !isAlike(it)) : undefined;
     const isWanted = ready < Math.min(count, max) && (waiting.length < max || oldest !== undefined);
+    if (isWanted) await requireDisk(host);
     if (isWanted && oldest && waiting.length >= max) await withdrawSpare(host, oldest.id);
     return isWanted;
   };
@@ -95,13 +96,15 @@ function isResting({ shelf }: Host, key: string): boolean {
   return Date.now() - (shelf.failures.get(key)?.at ?? 0) < REST_AFTER_FAILURE_MS;
 }
 
+async function requireDisk({ room, name, config }: Host): Promise<void> {
+  if (!(await room.isShortOfDisk())) return;
+  throw new LaunchFailure('DISK_FULL', `${name} has less than its minFreeDisk of ${config.minFreeDisk}.`, {
+    hint: 'Free some space. A spare does not take what running agents may need.',
+  });
+}
+
 async function makeSpare(host: Host, request: LaunchRequest, signal: AbortSignal): Promise<void> {
   const { shelf, records } = host;
-  if (await host.room.isShortOfDisk()) {
-    throw new LaunchFailure('DISK_FULL', `${host.name} has less than its minFreeDisk of ${host.config.minFreeDisk}.`, {
-      hint: 'Free some space. A spare does not take what running agents may need.',
-    });
-  }
   const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), recipeKey(request)];
   const own = { id, temporal: '', request, logOffset: 0, steps: {}, plan: { checkout: true, setup: true } };
   shelf.making.add(id);

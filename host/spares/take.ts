@@ -1,6 +1,7 @@
 import { isPullRequest } from '../../contract/request.ts';
 import { firstFew } from '../../contract/text.ts';
 import { isSpare } from '../../system/home.ts';
+import { allOf } from '../../system/promises.ts';
 import { GitFailure } from '../git/failure.ts';
 import { differences, type Difference } from '../git/working-tree.ts';
 import { checkoutOf, markWorkspace, type Run } from '../runs/run.ts';
@@ -53,10 +54,16 @@ function warnOfWhatIsMissing(run: Run, { inHome = [], hadConfigured }: Spare['sp
 export async function moveSpare(run: Run, from: string, checkOut: () => Promise<void>): Promise<boolean> {
   const repository = run.git.checkout(run.workspace);
   const { head } = checkoutOf(run);
-  const changes = await differences(repository, ['diff-tree', '-r', from, head]);
+  const [changes, deleted] = await allOf([
+    differences(repository, ['diff-tree', '-r', from, head]),
+    differences(repository, ['diff-files', '--diff-filter=D']),
+  ]);
   const isSubmodule = ({ path, isRepository }: Difference) => isRepository || path === '.gitmodules';
   if (changes.some(({ path }) => SHAPES_THE_CHECKOUT.test(path))) return false;
   if (run.request.submodules && changes.some(isSubmodule)) return false;
+  // Git would bring back, without a word, a file that the script has deleted.
+  const gone = new Set(deleted.map(({ path }) => path));
+  if (changes.some(({ path }) => gone.has(path))) return false;
   try {
     await checkOut();
   } catch (error) {

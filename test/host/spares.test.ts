@@ -65,6 +65,7 @@ describe('a spare', () => {
   test.each<[string, string, Files]>([
     ['the script made a file that the commit has', '[ -e made ] || echo script >made', { made: 'commit\n' }],
     ['that file is an ignored one', '[ -e made.log ] || echo script >made.log', { 'made.log': 'commit\n' }],
+    ['the script deleted a file that the commit changes', '[ -e new ] || rm a.txt', { 'a.txt': 'new\n', new: '' }],
     ['the submodules differ', '', { '.gitmodules': '' }],
     ['the attributes differ', '', { '.gitattributes': 'a.txt eol=crlf\n' }],
   ])('gives way to a fresh clone where %s', async (_, more, files) => {

@@ -242,10 +242,12 @@ describe('a host', () => {
   test('takes nothing while its disk is short, nor more than maxLaunches with those from before its restart', async () => {
     const repo = site.remote().path;
     const running = await site.slipway.launch({ repo, agent: sh('exec sleep 600') });
-    await restartWith({ minFreeDisk: '900TB' });
+    await site.slipway.warm({ repo, warm: { script: ': another' } });
+    await restartWith({ minFreeDisk: '900TB', spares: { max: 1 } });
     const first = await site.start({ repo });
     expect(await waits(first)).toContain('minFreeDisk of 900TB');
     await expect(site.slipway.warm({ repo, warm: { script: 'true' } })).rejects.toMatchObject({ code: 'DISK_FULL' });
+    expect((await site.slipway.gc({ olderThan: '0s', dryRun: true })).spares).toHaveLength(1);
     await restartWith({ maxLaunches: 1 });
     const second = await site.start({ repo });
     expect(await waits(second)).toContain('maxLaunches of 1');
