@@ -265,6 +265,16 @@ describe('a host', () => {
     expect([(await launch.stop()).state, existsSync(site.home.launch(launch.id))]).toEqual(['stopped', false]);
   });
 
+  test('that takes no launch makes spares only when it is asked to', async () => {
+    const [recipe, go] = [{ repo: site.remote().path, warm: { script: ': on request' } }, site.path()];
+    await restartWith({ spares: { count: 0 } });
+    const running = await site.slipway.launch({ ...recipe, agent: sh(awaitFile(go)) });
+    await restartWith({ maxLaunches: 0 });
+    writeFileSync(go, '');
+    expect((await running.result()).state).toBe('completed');
+    expect(await site.slipway.warm(recipe)).toMatchObject([{ ready: 1, made: 1 }]);
+  });
+
   test('does not open its gateway to the network without TLS', async () => {
     const home = site.path();
     writeFiles(home, { 'config.yaml': 'gateway: { host: 0.0.0.0 }\nminFreeDisk: 2 GiB\n' });
