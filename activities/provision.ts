@@ -11,6 +11,7 @@ import { admit } from '../host/runs/admit.ts';
 import { echo, whereabouts } from '../host/runs/order.ts';
 import { perform, type Step } from '../host/runs/perform.ts';
 import { hasGate } from '../host/scripts/prepare.ts';
+import { guardFromSetup } from '../host/snapshots/capture.ts';
 import { claimWorkspace } from '../host/workspace/claim.ts';
 import { attend, reportOf } from './activity.ts';
 
@@ -29,6 +30,7 @@ const step: Step = {
     const { isFresh } = await claimWorkspace(run);
     const hasScripts = (request.setup ?? request.warm) !== undefined;
     const plan = { checkout: isFresh, setup: hasScripts || hasGate(run, isFresh) };
+    if (!isFresh && plan.setup) await guardFromSetup(run);
     await run.update((_, own) => (own.plan = plan));
     const { branch, head, base } = record.checkout ?? {};
     host.supervisors.warmUp(run.machine, run.folder);

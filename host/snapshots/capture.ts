@@ -35,15 +35,10 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
   try {
     const { tree, omitted } = await captureTree(run);
     const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}`;
-    const record = async () => {
-      const made = await store.run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
-      await pin(onHost, ref, made);
-      return made;
-    };
     const standing =
       run.request.executor === 'worktree' ? run.git.checkout(run.workspace).ask(['rev-parse', 'HEAD']) : undefined;
     const [commit, files, tip, published] = await allOf([
-      record(),
+      commitAt(run, ref, tree),
       changedFiles(store, head, tree),
       standing,
       lastPublished(run),
@@ -58,12 +53,39 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
     return { commit, ref, repo: storePath(onHost), ...capFiles(files), ...named, tree, tip, published };
   } catch (error) {
     run.signal.throwIfAborted();
-    const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
-    throw new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
-      hint: `It is still in ${run.workspace}. Mend the cause, and \`slipway resume ${run.id} -- true\` records it.`,
-      output: error instanceof LaunchFailure ? error.output : undefined,
-    });
+    throw notRecorded(run, error);
   }
+}
+
+/** Setup runs again at a resume, and may clean or reset. So work that no snapshot holds gets a ref of its own first. */
+export async function guardFromSetup(run: Run): Promise<void> {
+  const { snapshot, workspace } = run.record;
+  if (!snapshot && !workspace?.isUnsaved) return;
+  try {
+    const { tree } = await captureTree(run);
+    if (tree === snapshot?.tree) return;
+    const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}-before-setup`;
+    await commitAt(run, ref, tree);
+    run.warn(`The workspace had changes that no snapshot held. ${ref} keeps them as they were before setup ran again.`);
+  } catch (error) {
+    run.signal.throwIfAborted();
+    throw notRecorded(run, error);
+  }
+}
+
+async function commitAt(run: Run, ref: string, tree: string): Promise<string> {
+  const { head } = checkoutOf(run);
+  const commit = await inStore(run.onHost).run(['commit-tree', '-p', head, '-m', `Snapshot of ${run.id}`, tree]);
+  await pin(run.onHost, ref, commit);
+  return commit;
+}
+
+function notRecorded(run: Run, error: unknown): LaunchFailure {
+  const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
+  return new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
+    hint: `It is still in ${run.workspace}. Mend the cause, and \`slipway resume ${run.id} -- true\` records it.`,
+    output: error instanceof LaunchFailure ? error.output : undefined,
+  });
 }
 
 /** A push merges from there, or it would take the agent's own pushes for someone else's changes. */

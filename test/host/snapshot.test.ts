@@ -130,6 +130,28 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(changes(await (await launch.resume({ agent: sh(':') })).result())).toEqual(['deleted a.txt', 'added work']);
   });
 
+  test('is taken before setup runs again, where the workspace has work that none holds', async () => {
+    const launch = await site.start({ ...on(), setup: 'git clean -fdq', agent: sh('echo mine >work') });
+    const { snapshot } = await launch.result();
+    const resume = async () => (await (await launch.startResume({ agent: sh(':') })).result()).warnings;
+    expect(await resume()).toEqual([]);
+
+    await launch.exec(['sh', '-c', 'echo by hand >later']);
+    const [warning = ''] = await resume();
+    expect(git(snapshot?.repo, 'show', `${/refs\/slipway\/\S+/.exec(warning)?.[0]}:later`)).toBe('by hand');
+  });
+
+  detail('that failed keeps setup from running again, until the work is recorded', async () => {
+    const agent = sh('echo mine >work; rm a.txt; mkfifo a.txt');
+    const launch = await site.start({ ...on(), setup: 'git clean -fdq', agent });
+    const { workspace = '' } = await launch.result();
+    const resume = async () => (await launch.startResume({ agent: sh(':') })).result();
+    expect((await resume()).failure).toMatchObject({ code: 'SNAPSHOT_FAILED', step: 'provision' });
+    rmSync(join(workspace, 'a.txt'));
+    const { snapshot, warnings } = await resume();
+    expect(git(snapshot?.repo, 'show', `${/refs\/slipway\/\S+/.exec(warnings.join())?.[0]}:work`)).toBe('mine');
+  });
+
   detail('brings back a removed workspace, at a commit that origin has lost, and each run keeps its own', async () => {
     const remote = site.remote();
     const target = on(remote);
