@@ -56,7 +56,7 @@ export async function moveSpare(run: Run, from: string, checkOut: () => Promise<
   const { head } = checkoutOf(run);
   const [changes, deleted] = await allOf([
     differences(repository, ['diff-tree', '-r', from, head]),
-    differences(repository, ['diff-files', '--diff-filter=D']),
+    differences(repository, ['diff-files', '--ignore-submodules=dirty', '--diff-filter=D']),
   ]);
   const isSubmodule = ({ path, isRepository }: Difference) => isRepository || path === '.gitmodules';
   if (changes.some(({ path }) => SHAPES_THE_CHECKOUT.test(path))) return false;

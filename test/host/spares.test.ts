@@ -132,6 +132,18 @@ describe('a spare', () => {
     expect([failure?.code, existsSync(join(workspace, 'lib/a.txt'))]).toEqual(['AUTH_FAILED', false]);
   });
 
+  test('runs no filter that the script has configured in a submodule', async () => {
+    const [remote, inner, ran] = [site.remote(), site.remote(), site.path()];
+    const modules = `[submodule "lib"]\npath = lib\nurl = ${forge.url}/${basename(inner.path)}\n`;
+    remote.commit('refs/heads/main', { '.gitmodules': modules, lib: { submodule: inner.main } }, remote.main);
+    const script = `cd lib; git config filter.noting.clean "touch '${ran}'; cat"
+      echo 'a.txt filter=noting' >.gitattributes; touch -t 200101010000 a.txt`;
+    const request = { repo: remote.path, warm: { script } };
+    await site.slipway.warm(request, { count: 1 });
+    const { warm, failure } = await site.run({ ...request, setup: 'exit 1', keep: 'always' });
+    expect([warm?.spare, failure?.code, existsSync(ran)]).toEqual([true, 'SETUP_FAILED', false]);
+  });
+
   test('that cannot be made fails `warm` with the output, and the next launch says so', async () => {
     const request = { repo: site.remote().path, warm: { script: '[ -n "$NPM_TOKEN" ] || { echo no token; exit 1; }' } };
     const flags = ['--repo', request.repo, '--warm', request.warm.script, '--count', '1'];
