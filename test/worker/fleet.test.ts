@@ -259,10 +259,14 @@ describe('a host', () => {
   });
 
   test('that is being retired does not come to own a launch which is stopped while it waits', async () => {
-    await restartWith({ maxLaunches: 0 });
-    const launch = await site.start({ repo: site.remote().path });
-    await waits(launch);
-    expect([(await launch.stop()).state, existsSync(site.home.launch(launch.id))]).toEqual(['stopped', false]);
+    const waitUnder = async (settings: object) => {
+      await restartWith(settings);
+      const launch = await site.start({ repo: site.remote().path });
+      await waits(launch);
+      return launch;
+    };
+    for (const launch of [await waitUnder({ minFreeDisk: '900TB' }), await waitUnder({ maxLaunches: 0 })])
+      expect([(await launch.stop()).state, existsSync(site.home.launch(launch.id))]).toEqual(['stopped', false]);
   });
 
   test('that takes no launch makes spares only when it is asked to', async () => {
