@@ -97,12 +97,13 @@ async function look(run: Run, want: Upstream): Promise<Mirror> {
 
 async function refresh(run: Run, path: string, upstream: Upstream): Promise<Mirror> {
   const isWarm = (await run.machine.kindOf(soundMark(path))) !== undefined;
-  const filled = await fetchInto(run, path, upstream, isWarm).catch((error: unknown) => {
+  const fetching = fetchInto(run, path, upstream, isWarm).catch((error: unknown) => {
     // A damaged cache is a cache miss, not a failed step.
     if (isWarm && isDamage(error)) return fetchInto(run, path, upstream, false);
     throw error;
   });
-  const headBranch = upstream.needsHead ? await findHeadBranch(run, path, filled.refs) : undefined;
+  const finding = upstream.needsHead ? findHeadBranch(run, path, fetching) : undefined;
+  const [filled, headBranch] = await allOf([fetching, finding]);
   return { ...filled, path, headBranch, generation: run.host.cache.generationOf(path) };
 }
 

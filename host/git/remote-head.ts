@@ -10,10 +10,12 @@ export function headSources(url: string): Source[] {
 }
 
 /**
- * The branch that origin's HEAD is on, after a fetch into a mirror. A fetch tells only its commit. So origin is asked
- * for the name, unless the branch of last time is at that commit, and no other is.
+ * The branch that origin's HEAD is on. A fetch into a mirror tells at most its commit. So origin is asked for the name,
+ * unless the branch of last time is at that commit, and no other is.
  */
-export async function findHeadBranch(run: Run, mirror: string, refs: Map<string, string>): Promise<string | undefined> {
+export async function findHeadBranch(run: Run, mirror: string, fetching: Promise<{ refs: Map<string, string> }>) {
+  if (headSources(run.request.repo).length === 0) return askForHeadBranch(run);
+  const { refs } = await fetching;
   const file = join(mirror, 'HEAD');
   const known = branchIn((await run.machine.read(file)) ?? '');
   const there = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));

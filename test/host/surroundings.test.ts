@@ -72,6 +72,15 @@ describe("the worker's ssh", () => {
     const remote = site.remote();
     expect((await site.run({ repo: `git@forge.invalid:${remote.path}`, pr: 7 })).head).toBe(remote.pr);
   });
+
+  test('asks for the default branch while it fetches', async () => {
+    const arrivals = site.path();
+    const awaitBoth = `echo >>'${arrivals}'; until [ "$(wc -l <'${arrivals}')" -ge 2 ]; do sleep 0.05; done`;
+    const ssh = writeProgram(site.path(), 'ssh', `${awaitBoth}; for last; do :; done; exec sh -c "$last"`);
+    await site.startWorker({ env: { GIT_SSH_COMMAND: ssh, GIT_SSH_VARIANT: 'simple' } });
+    const remote = site.remote();
+    expect((await site.run({ repo: `git@forge.invalid:${remote.path}` })).head).toBe(remote.main);
+  });
 });
 
 describe("the worker's environment", () => {
