@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { allOf } from '../../system/promises.ts';
 import type { Run } from '../runs/run.ts';
 import type { Source } from './selection.ts';
 
@@ -14,14 +15,15 @@ export function headSources(url: string): Source[] {
  * unless the branch of last time is at that commit, and no other is.
  */
 export async function findHeadBranch(run: Run, mirror: string, fetching: Promise<{ refs: Map<string, string> }>) {
-  if (headSources(run.request.repo).length === 0) return askForHeadBranch(run);
-  const { refs } = await fetching;
+  const mustAsk = headSources(run.request.repo).length === 0;
+  const [{ refs }, answer] = await allOf([fetching, mustAsk ? askForHeadBranch(run) : undefined]);
   const file = join(mirror, 'HEAD');
   const known = branchIn((await run.machine.read(file)) ?? '');
   const there = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));
   if (known !== undefined && there.length === 1 && there[0]?.[0] === `refs/heads/${known}`) return known;
 
-  const branch = await askForHeadBranch(run);
+  const branch = mustAsk ? answer : await askForHeadBranch(run);
+  // A remote machine's stand-in for origin takes its HEAD from here too.
   if (branch !== undefined && branch !== known)
     await run.git.bare(mirror).ask(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
   return branch;

@@ -21,6 +21,9 @@ describe('the base', () => {
       head: trunk,
       base: { ref: 'origin/trunk', commit: trunk },
     });
+    remote.git('symbolic-ref', 'HEAD', 'refs/heads/main');
+    expect((await site.run({ repo: remote.path })).base?.branch).toBe('main');
+    expect(git(site.home.mirror(remote.path), 'symbolic-ref', 'HEAD')).toBe('refs/heads/main');
   });
 
   test("follows a forge's HEAD, which is asked for by name only where its commit leaves a doubt", async () => {
