@@ -8,7 +8,7 @@ import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
 import { changedSubmodules } from '../git/inspect.ts';
 import { branchSource } from '../git/selection.ts';
 import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from '../git/working-tree.ts';
-import type { SnapshotRecord } from '../records/record.ts';
+import { hasAgentStarted, type SnapshotRecord } from '../records/record.ts';
 import { checkoutOf, ownBranch, type Run } from '../runs/run.ts';
 import { readyBaseline, setupChanges, untouchedFiltered, withIndex } from './baseline.ts';
 import { bringTree, inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
@@ -59,14 +59,18 @@ export async function takeSnapshot(run: Run): Promise<SnapshotRecord> {
 
 /** Setup runs again at a resume, and may clean or reset. So work that no snapshot holds gets a ref of its own first. */
 export async function guardFromSetup(run: Run): Promise<void> {
-  const { snapshot, workspace } = run.record;
-  if (!snapshot && !workspace?.isUnsaved) return;
+  const { snapshot, workspace, runs } = run.record;
+  // A full disk may have kept any of these from being written.
+  if (!snapshot && !workspace?.isUnsaved && !runs.some(hasAgentStarted)) return;
   try {
-    const { tree } = await captureTree(run);
+    const { tree, omitted } = await captureTree(run);
+    if (omitted.length > 0) run.warn(`Nothing guards the work in these repositories from setup: ${firstFew(omitted)}.`);
     if (tree === snapshot?.tree) return;
     const ref = `${SNAPSHOT_REFS}/${run.id}/${run.runId}-before-setup`;
     await commitAt(run, ref, tree);
-    run.warn(`The workspace had changes that no snapshot held. ${ref} keeps them as they were before setup ran again.`);
+    run.warn(
+      `The workspace had changes that no snapshot held. If setup undid them, fetch ${ref} from ${storePath(run.onHost)}.`,
+    );
   } catch (error) {
     run.signal.throwIfAborted();
     throw notRecorded(run, error);

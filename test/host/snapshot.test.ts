@@ -141,6 +141,13 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(git(snapshot?.repo, 'show', `${/refs\/slipway\/\S+/.exec(warning)?.[0]}:later`)).toBe('by hand');
   });
 
+  detail('cannot guard a nested repository from setup, and the resume says so', async () => {
+    const launch = await site.start({ ...on(), setup: 'true', agent: sh('git init -q inner; touch inner/work') });
+    await launch.result();
+    const { warnings } = await (await launch.startResume({ agent: sh(':') })).result();
+    expect(warnings).toContain('Nothing guards the work in these repositories from setup: inner.');
+  });
+
   detail('that failed keeps setup from running again, until the work is recorded', async () => {
     const agent = sh('echo mine >work; rm a.txt; mkfifo a.txt');
     const launch = await site.start({ ...on(), setup: 'git clean -fdq', agent });
