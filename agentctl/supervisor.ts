@@ -4,7 +4,7 @@ import type { ProcessName } from '../contract/log.ts';
 import { endProcesses } from '../system/end-processes.ts';
 import { errorCode } from '../system/files.ts';
 import { shortHash } from '../system/home.ts';
-import { identify } from '../system/process-table.ts';
+import { identifyChild } from '../system/process-table.ts';
 import { startChild, type Child } from './child.ts';
 import { claimsIn } from './claims.ts';
 import { reply } from './commands/caller.ts';
@@ -53,7 +53,7 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
       const spellings = new Set(spec.secrets.flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)]));
       secrets.push(...[...spellings].filter((secret) => !secrets.includes(secret)));
       const child = startChild(folder, { ...spec, secrets, env: marked(spec.env) }, () => void endAll(spec.graceMs));
-      const leader = child.pid === undefined ? undefined : identify(child.pid);
+      const leader = child.pid === undefined ? undefined : identifyChild(child.pid);
       if (leader) claims.noteLeader(name, leader);
       const exited = child.exited.then((exit) => {
         claims.noteExit(name, exit);

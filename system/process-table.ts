@@ -20,13 +20,21 @@ export interface LiveProcess extends ProcessIdentity {
 /** Above the descriptors that shell scripts can name. */
 export const MARK_DESCRIPTOR = 61;
 
+const readTable = process.platform === 'linux' ? readProc : askPs;
+
 /** The live processes of this machine, or the one with `pid`. Zombies are not live. */
 export function liveProcesses(pid?: number): LiveProcess[] {
-  return process.platform === 'linux' ? readProc(pid) : askPs(pid);
+  return readTable(pid);
 }
 
 export function identify(pid: number): ProcessIdentity | undefined {
   const [found] = liveProcesses(pid);
+  return found && { pid, boot: found.boot, started: found.started };
+}
+
+/** Also one that has exited already, until it is reaped: its group may live on. */
+export function identifyChild(pid: number): ProcessIdentity | undefined {
+  const [found] = readTable(pid, true);
   return found && { pid, boot: found.boot, started: found.started };
 }
 
@@ -41,14 +49,14 @@ export function isAlive(known: ProcessIdentity): boolean {
   return found?.started === known.started && found.boot === known.boot;
 }
 
-function readProc(only?: number): LiveProcess[] {
+function readProc(only?: number, withZombies = false): LiveProcess[] {
   const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
   const pids = only === undefined ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [only];
   return pids.flatMap((pid) => {
     const stat = readProcFile(pid, 'stat');
     // The command's name comes first, in parentheses, and may hold anything.
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-    if (stat === '' || fields[0] === 'Z' || fields[0] === 'X') return [];
+    if (stat === '' || (fields[0] === 'Z' && !withZombies) || fields[0] === 'X') return [];
     const has = (variable: string) => readProcFile(pid, 'environ').split('\0').includes(variable);
     const holds = (path: string) => readProcFile(pid, `fd/${MARK_DESCRIPTOR}`, readlinkSync) === path;
     return [
@@ -71,15 +79,16 @@ function readProcFile(
 }
 
 /** For macOS, which has no /proc. Its start times are dates, so they need no boot id. */
-export function askPs(only?: number): LiveProcess[] {
+export function askPs(only?: number, withZombies = false): LiveProcess[] {
   const table = execFileSync('/bin/ps', ['axeww', '-o', 'pid=,ppid=,pgid=,stat=,lstart=,command='], {
     encoding: 'utf8',
     env: { LC_ALL: 'C', TZ: 'UTC' },
     maxBuffer: Infinity,
   });
   return table.split('\n').flatMap((line) => {
-    const [pid, parent, group, state = 'Z', ...words] = line.trim().split(/\s+/);
-    if (state.startsWith('Z') || (only !== undefined && Number(pid) !== only)) return [];
+    const [pid, parent, group, state, ...words] = line.trim().split(/\s+/);
+    if (state === undefined || (state.startsWith('Z') && !withZombies)) return [];
+    if (only !== undefined && Number(pid) !== only) return [];
     const started = Date.parse(`${words.slice(0, 5).join(' ')} UTC`);
     const has = (variable: string) => words.includes(variable);
     return [

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { endProcesses } from './end-processes.ts';
 import type { Command, Ran } from './machine.ts';
-import { identify } from './process-table.ts';
+import { identifyChild } from './process-table.ts';
 
 const GRACE_MS = 2000;
 const LINGER_MS = 300;
@@ -38,7 +38,7 @@ export async function runCommand({
 
   let ending: Promise<unknown> | undefined;
   const end = () => {
-    const leader = child.exitCode === null && child.pid !== undefined ? identify(child.pid) : undefined;
+    const leader = child.exitCode === null && child.pid !== undefined ? identifyChild(child.pid) : undefined;
     ending ??= endProcesses({ leaders: leader ? [leader] : [] }, GRACE_MS);
   };
   const stall = stallMs === undefined ? undefined : setTimeout(end, stallMs);

@@ -5,7 +5,7 @@ import type { Reply } from '../../contract/frames.ts';
 import { quoted } from '../../contract/text.ts';
 import { endProcesses, signal } from '../../system/end-processes.ts';
 import { findPrograms } from '../../system/find-program.ts';
-import { identify, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
+import { identifyChild, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
 import type { CommandSpec } from '../protocol.ts';
 import { inputTo, outputFrame, reply } from './caller.ts';
 import { startPiped } from './piped.ts';
@@ -37,7 +37,7 @@ export function openCommand(folder: string, spec: CommandSpec, socket: Socket): 
     if (!reply(socket, outputFrame(stream, bytes))) running.hold(true);
   };
   const running = size ? startInTerminal(folder, spec, size, emit) : startPiped(folder, spec, emit);
-  const leader = identify(running.pid);
+  const leader = identifyChild(running.pid);
   const hangUp = () => {
     if (leader && isAlive(leader)) signal(-leader.pid, 'SIGHUP');
   };

@@ -5,7 +5,7 @@ import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { endProcesses } from '../../system/end-processes.ts';
 import { tryLock } from '../../system/lock.ts';
-import { askPs, identify, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
+import { askPs, identify, identifyChild, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
 const sandbox = useSandbox();
@@ -28,6 +28,17 @@ describe('a process', () => {
     expect(isAlive(stranger)).toBe(true);
     await endProcesses({ leaders: [stranger] }, 0);
     expect(isAlive(stranger)).toBe(false);
+  });
+
+  test('that has exited before anyone looked still leads to the rest of its group', async () => {
+    const note = sandbox.path();
+    const { pid = 0 } = spawn('sh', ['-c', `sleep 600 & echo $! >'${note}'`], { detached: true, stdio: 'ignore' });
+    // Without an await, so that Node does not reap it.
+    while (identify(pid));
+    const [leader, left] = [identifyChild(pid), Number(readFileSync(note, 'utf8'))];
+    expect([askPs(pid).length, askPs(pid, true).length, identify(left)?.pid]).toEqual([0, 1, left]);
+    await endProcesses({ leaders: leader && [leader] }, 0);
+    expect(identify(left)).toBeUndefined();
   });
 
   test('is found by ps too, with its group, its parent and its environment', async () => {
