@@ -11,7 +11,7 @@ export const failLaunch =
     attend(host, 'CLEANUP_FAILED', async (caller) => {
       const nothing = { ms: 0, found: {} };
       // A host that is being retired would take the record with it, and the launch's id too.
-      if (order && host.config.maxLaunches === 0 && !(await host.records.read(caller.id))) return nothing;
+      if (order && host.room.isRetiring && !(await host.records.read(caller.id))) return nothing;
       const isDuplicate = order !== undefined && (await admit(host, caller, order)) !== undefined;
       return isDuplicate ? nothing : closeRun(host, caller, ending);
     });

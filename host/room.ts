@@ -15,6 +15,7 @@ const LINE_MS = 1000;
 export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, records: Records) {
   const reservations = new Map<string, number>();
   let lineSeenAt = 0;
+  const isRetiring = maxLaunches === 0;
   let isDraining = false;
 
   function expected(): number {
@@ -59,9 +60,10 @@ export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, rec
     arrived: (runId: string) => reservations.delete(runId),
     expected,
     isShortOfDisk,
+    isRetiring,
     isDraining: () => isDraining,
     /** The host may soon be gone, for a while or for good. */
-    isLeaving: () => isDraining || maxLaunches === 0,
+    isLeaving: () => isDraining || isRetiring,
     drain() {
       isDraining = true;
     },

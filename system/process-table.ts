@@ -28,14 +28,16 @@ export function liveProcesses(pid?: number): LiveProcess[] {
 }
 
 export function identify(pid: number): ProcessIdentity | undefined {
-  const [found] = liveProcesses(pid);
-  return found && { pid, boot: found.boot, started: found.started };
+  return identityIn(liveProcesses(pid));
 }
 
 /** Also one that has exited already, until it is reaped: its group may live on. */
 export function identifyChild(pid: number): ProcessIdentity | undefined {
-  const [found] = readTable(pid, true);
-  return found && { pid, boot: found.boot, started: found.started };
+  return identityIn(readTable(pid, true));
+}
+
+function identityIn([found]: LiveProcess[]): ProcessIdentity | undefined {
+  return found && { pid: found.pid, boot: found.boot, started: found.started };
 }
 
 export function identifySelf(): ProcessIdentity {
