@@ -2,7 +2,7 @@ import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activ
 import { milliseconds } from '../contract/duration.ts';
 import { toFailure, type FailureCode } from '../contract/failure.ts';
 import type { Failure } from '../contract/result.ts';
-import { WORKER_SHUTDOWN, type Call, type FailedReport, type Report } from '../contract/steps.ts';
+import { WORKER_SHUTDOWN, type StepCall, type FailedStepReport, type StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import type { Outcome } from '../host/records/record.ts';
 import { Abandoned } from '../host/runs/jobs.ts';
@@ -17,7 +17,7 @@ export interface Caller extends RunKey {
 
 /** An activity that is one recorded step of a run. */
 export function stepActivity(host: Host, step: Step) {
-  return ({ place }: Call): Promise<Report> =>
+  return ({ place }: StepCall): Promise<StepReport> =>
     attend(host, step.failsAs, async (caller) => reportOf(await perform(host, step, { ...caller, place })));
 }
 
@@ -56,13 +56,13 @@ export async function attend<T>(host: Host, failsAs: FailureCode, work: (caller:
   }
 }
 
-export function reportOf({ failure, ...report }: Outcome): Report {
+export function reportOf({ failure, ...report }: Outcome): StepReport {
   if (failure) throw activityFailure(failure, report);
   return report;
 }
 
-function activityFailure(failure: Failure, report: Report): ApplicationFailure {
-  const details: [FailedReport] = [{ ...report, failure }];
+function activityFailure(failure: Failure, report: StepReport): ApplicationFailure {
+  const details: [FailedStepReport] = [{ ...report, failure }];
   const error = ApplicationFailure.create({
     type: failure.code,
     message: failure.message,

@@ -1,4 +1,4 @@
-import type { Ending, Order, Report } from '../contract/steps.ts';
+import type { RunEnding, RunInput, StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { admit } from '../host/runs/admit.ts';
 import { closeRun } from '../host/runs/close.ts';
@@ -7,7 +7,7 @@ import { attend } from './activity.ts';
 /** Closes a run that failed or was stopped. `order` comes with one that `provision` may not have entered yet. */
 export const failLaunch =
   (host: Host) =>
-  ({ ending, order }: { ending: Ending; order?: Order }): Promise<Report> =>
+  ({ ending, order }: { ending: RunEnding; order?: RunInput }): Promise<StepReport> =>
     attend(host, 'CLEANUP_FAILED', async (caller) => {
       const nothing = { ms: 0, found: {} };
       // A host that is being retired would take the record with it, and the launch's id too.

@@ -5,7 +5,7 @@ import {
   parseRemoveOptions,
   parseWarmOptions,
 } from '../contract/operations.ts';
-import { parseId, parseRecipe } from '../contract/parse-request.ts';
+import { parseId, parseSpareRequest } from '../contract/parse-request.ts';
 import type { Host } from '../host/host.ts';
 import { applyLaunch } from '../host/operations/apply.ts';
 import { dropSnapshots, planGc } from '../host/operations/gc.ts';
@@ -34,7 +34,7 @@ export function operationActivities(host: Host) {
 
     fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
       attend(host, 'SETUP_FAILED', ({ runId }) => {
-        const [like, { count = host.config.spares.count }] = [parseRecipe(request), parseWarmOptions(options)];
+        const [like, { count = host.config.spares.count }] = [parseSpareRequest(request), parseWarmOptions(options)];
         return host.jobs.join(`spares ${runId}`, (signal) => fillSpares(host, like, { count, signal }));
       }),
 

@@ -1,7 +1,7 @@
 import { Context } from '@temporalio/activity';
 import { milliseconds } from '../contract/duration.ts';
-import type { Findings } from '../contract/result.ts';
-import type { Order, Report, Timing } from '../contract/steps.ts';
+import type { ResultUpdate } from '../contract/result.ts';
+import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
 import { executorNames } from '../host/executors/executor.ts';
 import type { Host } from '../host/host.ts';
 import { checkOnHost, echo, readOrder, unknownExecutor, whereabouts } from '../host/runs/order.ts';
@@ -9,7 +9,7 @@ import { shortHash } from '../system/home.ts';
 import { attend } from './activity.ts';
 
 /** `found.waiting` says why this host does not take the launch. */
-export interface HostPick extends Report {
+export interface HostPick extends StepReport {
   timing: Timing;
   /** This host, or the one that has the launch. Absent where this one will not be able to run it. */
   hostId?: string;
@@ -34,11 +34,11 @@ export interface Fleet {
  */
 export const pickHost =
   (host: Host, fleet: Fleet) =>
-  (order: Order): Promise<HostPick> =>
+  (order: RunInput): Promise<HostPick> =>
     attend(host, 'INVALID_REQUEST', async ({ id, runId }) => {
       const startedAt = Date.now();
       const { kind, request } = readOrder(id, order);
-      const answer = (place: Findings, hostId: string | undefined): HostPick => ({
+      const answer = (place: ResultUpdate, hostId: string | undefined): HostPick => ({
         ms: Date.now() - startedAt,
         found: { ...echo(request), ...place },
         timing: timingOf(host),

@@ -1,5 +1,5 @@
 import type { Result } from '../contract/result.ts';
-import type { Call, Order, Plan, Report } from '../contract/steps.ts';
+import type { StepCall, RunInput, StepPlan, StepReport } from '../contract/steps.ts';
 import { requireAgent } from '../host/agents/process.ts';
 import { settlePolicy } from '../host/credentials/policy.ts';
 import { executorOf } from '../host/executors/executor.ts';
@@ -16,7 +16,7 @@ import { claimWorkspace } from '../host/workspace/claim.ts';
 import { attend, reportOf } from './activity.ts';
 
 /** Either the steps that the run needs, or the result of the same launch, which this host has run before. */
-export type Provision = Report & ({ plan: Plan; existing?: never } | { existing: Result });
+export type Provision = StepReport & ({ plan: StepPlan; existing?: never } | { existing: Result });
 
 const step: Step = {
   name: 'provision',
@@ -42,7 +42,7 @@ const step: Step = {
 /** Enters the run in the host's records, and gives it a workspace: an empty one, or the one that it had. */
 export const provision =
   (host: Host) =>
-  ({ place, order }: Call & { order: Order }): Promise<Provision> =>
+  ({ place, order }: StepCall & { order: RunInput }): Promise<Provision> =>
     attend(host, step.failsAs, async (caller) => {
       const existing = await admit(host, caller, order);
       if (existing) return { ms: 0, found: {}, existing };

@@ -69,7 +69,7 @@ export interface Supervisor {
   openGate(call: { name: ProcessName; line: string; timeoutMs: number }): Promise<null>;
   awaitExit(call: { name: ProcessName }): Promise<Exit>;
   /** Installs the helper and the shims. A helper waits up to `waitMs` for a worker that is away. */
-  equip(call: { waitMs: number }): Promise<Kit>;
+  equip(call: { waitMs: number }): Promise<CredentialHelperPaths>;
   /** Ends every process. */
   stop(call: { graceMs: number }): Promise<Stopped>;
 }
@@ -83,11 +83,11 @@ export interface Stopped {
 
 /** What a worker answers for agentctl. It knows the launch by the stream, and takes nothing else on trust. */
 export interface Broker {
-  credential(want: Want): Promise<Credential | Refusal>;
+  credential(want: CredentialRequest): Promise<Credential | Refusal>;
 }
 
 /** `url` is absent where `gh` asks. `rejected` is a token that the forge has just refused. */
-export interface Want {
+export interface CredentialRequest {
   url?: string;
   rejected?: string;
 }
@@ -106,7 +106,7 @@ export interface Refusal {
 export const HELPER_PREFIX = 'slipway: ';
 
 /** The paths of what agentctl installs for managed credentials. None of it holds a secret. */
-export interface Kit {
+export interface CredentialHelperPaths {
   /** Runs agentctl, whatever the PATH. */
   agentctl: string;
   /** agentctl's socket. */
@@ -128,7 +128,7 @@ export const REPAIR_PATH =
   '[ "$slipway_path" != :: ] || slipway_path=:; export PATH="$SLIPWAY_SHIMS${slipway_path%:}"; unset slipway_path; fi';
 
 /** The first message on a stream that is to carry one command's input and output, as in contract/frames.ts. */
-export interface Opening {
+export interface OpenCommandMessage {
   /** A command to start, or the size at which to join the agent's terminal. */
   open: CommandSpec | { attach: Size };
 }

@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { converse } from '../system/conversation.ts';
+import { createRpc } from '../system/rpc.ts';
 import { receive } from '../system/messages.ts';
 import { stayAwake } from './awake.ts';
 import { createRelay } from './credentials/relay.ts';
-import type { Opening, Want } from './protocol.ts';
+import type { OpenCommandMessage, CredentialRequest } from './protocol.ts';
 import { createSupervisor } from './supervisor.ts';
 
 const FIRST_CALLER_MS = 10_000;
@@ -35,20 +35,20 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
   const { open, ...supervisor } = createSupervisor({ folder, socketPath, secrets, relay, stayFor });
   const server = createServer((socket) => {
     stayFor(new Promise((resolve) => socket.on('close', resolve)));
-    const conversation = converse(socket, {
+    const conversation = createRpc(socket, {
       ...supervisor,
-      credential: (want: Want) => relay.credential(want),
+      credential: (want: CredentialRequest) => relay.credential(want),
       /** The worker says that it is one. */
       attend() {
-        relay.attach(conversation.ask);
+        relay.attach(conversation.call);
       },
     });
     // A stream that carries a command takes no more questions: they would be its caller's.
     let command: ((message: object) => void) | undefined;
     receive(socket, (message) => {
       if (command) command(message);
-      else if ('open' in message) command = open(message as Opening, socket);
-      else conversation.hear(message);
+      else if ('open' in message) command = open(message as OpenCommandMessage, socket);
+      else conversation.onMessage(message);
     });
   });
   await once(server.listen(socketPath), 'listening');

@@ -11,7 +11,7 @@ import { reply } from './commands/caller.ts';
 import { notStarted, openCommand, type OpenCommand } from './commands/open.ts';
 import { installKit } from './credentials/kit.ts';
 import type { Relay } from './credentials/relay.ts';
-import { MARKER, type Exit, type Opening, type ProcessSpec, type Supervisor } from './protocol.ts';
+import { MARKER, type Exit, type OpenCommandMessage, type ProcessSpec, type Supervisor } from './protocol.ts';
 import { markFile } from './spawn.ts';
 
 interface Surroundings {
@@ -25,7 +25,7 @@ interface Surroundings {
 }
 
 /** Starts a command for the caller on a socket, and returns what hears that caller's input. */
-type Open = (opening: Opening, socket: Socket) => (message: object) => void;
+type Open = (opening: OpenCommandMessage, socket: Socket) => (message: object) => void;
 
 /** Owns the processes of one run. */
 export function createSupervisor(surroundings: Surroundings): Supervisor & { open: Open } {

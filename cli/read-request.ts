@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { invalidRequest } from '../contract/failure.ts';
 import { isBlank } from '../contract/parse.ts';
-import { parseChanges, parseRecipe, parseRequest } from '../contract/parse-request.ts';
+import { parseChanges, parseSpareRequest, parseRequest } from '../contract/parse-request.ts';
 import { isRelativePath } from '../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { overlay } from '../contract/resume.ts';
@@ -18,7 +18,7 @@ export async function readRequest(context: Context, flags: RequestFlags): Promis
 }
 
 export async function readRecipe(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
-  return parseRecipe(withRepo(await gather(context, flags)));
+  return parseSpareRequest(withRepo(await gather(context, flags)));
 }
 
 function withRepo(given: Record<string, unknown>): Record<string, unknown> {

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { LaunchFailure, toFailure } from '../contract/failure.ts';
 import { parseGcOptions, parseWarmOptions, type Collected, type Warmed } from '../contract/operations.ts';
-import { parseRecipe } from '../contract/parse-request.ts';
+import { parseSpareRequest } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
@@ -32,7 +32,7 @@ export async function collectGarbage(session: Session, given: unknown): Promise<
 }
 
 export async function warmHosts(session: Session, request: unknown, options: unknown): Promise<Warmed[]> {
-  const answers = await onEveryHost<Warmed>(session, 'warm', [parseRecipe(request), parseWarmOptions(options)]);
+  const answers = await onEveryHost<Warmed>(session, 'warm', [parseSpareRequest(request), parseWarmOptions(options)]);
   return answers.map(({ host, value, failure }) => value ?? { host, ready: 0, made: 0, failure });
 }
 

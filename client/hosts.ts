@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
-import { cardOf, type HostCard } from '../contract/fleet.ts';
+import { hostInfoOf, type HostInfo } from '../contract/fleet.ts';
 
 /** Temporal lists a poller for five minutes, and a live one polls anew every minute. */
 const STALE_POLLER_MS = 90_000;
@@ -41,9 +41,9 @@ export async function listPollers(
 }
 
 /** The hosts of a task queue, each as its latest worker describes it. One that was killed stays for a minute or two. */
-export async function listHosts(client: Client, taskQueue: string): Promise<HostCard[]> {
+export async function listHosts(client: Client, taskQueue: string): Promise<HostInfo[]> {
   const pollers = await listPollers(client, taskQueue, { ofEveryPartition: true });
-  const cards = pollers.flatMap(({ identity }) => cardOf(identity) ?? []);
+  const cards = pollers.flatMap(({ identity }) => hostInfoOf(identity) ?? []);
   return cards.filter((card, index) => cards.findIndex(({ hostId }) => hostId === card.hostId) === index);
 }
 

@@ -1,7 +1,14 @@
 import type { ApplicationFailure } from '@temporalio/client';
 import { isMapping } from '../contract/parse.ts';
 import type { Result } from '../contract/result.ts';
-import { advance, emptyResult, hasEnded, type FailedReport, type Report, type StepName } from '../contract/steps.ts';
+import {
+  addStep,
+  emptyResult,
+  hasEnded,
+  type FailedStepReport,
+  type StepReport,
+  type StepName,
+} from '../contract/steps.ts';
 import { decodeFailure, eventPages, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
@@ -52,9 +59,9 @@ async function changeBy(
   // A step that was cancelled can still report, after the workflow has moved on.
   if (step && isMapping(report) && String((completed ?? failed)?.scheduledEventId) === stepEvent) {
     // Only the workflow's own close ends a launch: until then its id is still taken.
-    const next = advance(result, step, report as unknown as Report);
+    const next = addStep(result, step, report as unknown as StepReport);
     // A workflow that is cancelled has no result to carry this in.
-    const trouble = step === 'failLaunch' && (report as Partial<FailedReport>).failure;
+    const trouble = step === 'failLaunch' && (report as Partial<FailedStepReport>).failure;
     if (trouble) next.warnings.push(`The clean-up did not finish: ${trouble.message}`);
     return { step: undefined, result: hasEnded(next) ? { ...next, state: result.state } : next };
   }

@@ -1,5 +1,5 @@
 /** What a worker tells the fleet of itself. It is the identity of its poller, so Temporal keeps the list of hosts. */
-export interface HostCard {
+export interface HostInfo {
   name: string;
   hostId: string;
   gateway: string;
@@ -9,11 +9,11 @@ export interface HostCard {
 
 const IDENTITY = /^(.*) host=(\S+) gateway=(\S+) profiles=(\S*)$/;
 
-export function identityOf({ name, hostId, gateway, profiles }: HostCard): string {
+export function identityOf({ name, hostId, gateway, profiles }: HostInfo): string {
   return `${name} host=${hostId} gateway=${gateway} profiles=${profiles.join(',')}`;
 }
 
-export function cardOf(identity: string): HostCard | undefined {
+export function hostInfoOf(identity: string): HostInfo | undefined {
   const [, name, hostId = '', gateway = '', profiles = ''] = IDENTITY.exec(identity) ?? [];
   return name === undefined ? undefined : { name, hostId, gateway, profiles: profiles.split(',').filter(Boolean) };
 }

@@ -42,7 +42,7 @@ export function parseChanges(input: unknown): RequestChanges {
 }
 
 /** The request that spares are to be made for. It needs no agent. */
-export function parseRecipe(input: unknown): LaunchRequest {
+export function parseSpareRequest(input: unknown): LaunchRequest {
   const request = parseRequest(isMapping(input) ? { ...input, agent: { command: ['true'] } } : input);
   if (!request.warm) throw invalidRequest('warm', 'is required.', 'Give the script, as warm.script or with --warm.');
   if ((request.executor ?? 'local') !== 'local')

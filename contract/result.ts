@@ -83,7 +83,7 @@ export const resultSchema = z.object({
   ui: z.string().optional().describe("The launch's page in the Temporal UI."),
 });
 
-export const findingsSchema = resultSchema.omit({ id: true, steps: true }).partial();
+export const resultUpdateSchema = resultSchema.omit({ id: true, steps: true }).partial();
 
 export type Failure = z.infer<typeof failureSchema>;
 export type Snapshot = z.infer<typeof snapshotSchema>;
@@ -94,4 +94,4 @@ export type Base = z.infer<typeof baseSchema>;
 export type Result = z.infer<typeof resultSchema>;
 
 /** What one step adds to the result. */
-export type Findings = z.infer<typeof findingsSchema>;
+export type ResultUpdate = z.infer<typeof resultUpdateSchema>;

@@ -1,4 +1,4 @@
-import type { Failure, Findings, Result } from './result.ts';
+import type { Failure, ResultUpdate, Result } from './result.ts';
 
 export const STEP_NAMES = [
   'pickHost',
@@ -21,7 +21,7 @@ export const DEFAULT_TASK_QUEUE = 'slipway';
 export const WORKER_SHUTDOWN = 'WorkerShutdown';
 
 /** What a workflow was started with. It is unchecked until a worker has read it. */
-export interface Order {
+export interface RunInput {
   kind: 'launch' | 'resume';
   request: unknown;
   /** The host that has the launch already, where the caller knows it. */
@@ -31,18 +31,18 @@ export interface Order {
 }
 
 /** The step's place in its run. A second dispatch has the same, and so finds the first one's work. */
-export interface Call {
+export interface StepCall {
   place: number;
 }
 
 /** What an activity answers with. */
-export interface Report {
+export interface StepReport {
   ms: number;
-  found: Findings;
+  found: ResultUpdate;
 }
 
 /** The first detail of an activity's failure. */
-export interface FailedReport extends Report {
+export interface FailedStepReport extends StepReport {
   failure: Failure;
 }
 
@@ -54,12 +54,12 @@ export interface Timing {
 }
 
 /** Which of the optional steps a run needs. */
-export interface Plan {
+export interface StepPlan {
   checkout: boolean;
   setup: boolean;
 }
 
-export type Ending =
+export type RunEnding =
   { state: 'completed' } | { state: 'stopped'; supersededBy?: string } | { state: 'failed'; failure: Failure };
 
 export function emptyResult(id: string): Result {
@@ -67,10 +67,10 @@ export function emptyResult(id: string): Result {
 }
 
 /** The result after one more step. The workflow, the host's record and the SDK all build theirs with this. */
-export function advance(
+export function addStep(
   result: Result,
   name: StepName,
-  { ms, found, failure }: Report & { failure?: Failure },
+  { ms, found, failure }: StepReport & { failure?: Failure },
 ): Result {
   const { warnings, steps, ...known } = result;
   const { warnings: added = [], ...news } = found;

@@ -6,7 +6,7 @@ import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner, type Runner } from '../system/runner.ts';
-import { createTurns, type Turns } from '../system/turns.ts';
+import { createKeyedMutex, type KeyedMutex } from '../system/keyed-mutex.ts';
 import { createCache, type Cache } from './cache/cache.ts';
 import { createRounds, type Rounds } from './cache/rounds.ts';
 import { brokerFor } from './credentials/broker.ts';
@@ -49,9 +49,9 @@ export interface Host {
   links: Links;
   remoteLogs: RemoteLogs;
   /** Turns on a repository that launches share, by its path. */
-  repositories: Turns;
+  repositories: KeyedMutex;
   /** Turns on a launch, by its id: a run is entered, or its work applied or removed, by one workflow at a time. */
-  claims: Turns;
+  claims: KeyedMutex;
   cache: Cache;
   /** Fetches into mirrors, which launches share. */
   fetches: Rounds<Upstream, Mirror>;
@@ -89,7 +89,7 @@ export async function openHost(options: Given): Promise<Host> {
   const records = openRecords(home);
   const sources = openSources(config, machine, env);
   const fixed = [...secretsIn(env), ...named.map((name) => env[name]?.trim() ?? '')];
-  const repositories = createTurns();
+  const repositories = createKeyedMutex();
   const host: Host = {
     ...options,
     id,
@@ -110,7 +110,7 @@ export async function openHost(options: Given): Promise<Host> {
     jobs: createJobs(),
     supervisors: createSupervisors((folder) => brokerFor(host, folder)),
     repositories,
-    claims: createTurns(),
+    claims: createKeyedMutex(),
     cache: createCache(),
     fetches: createRounds(repositories),
     looksAhead: new Map(),

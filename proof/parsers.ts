@@ -17,7 +17,7 @@ import { findPlaceholders } from '../contract/placeholders.ts';
 import { requestSchema } from '../contract/request.ts';
 import { agentResultSchema } from '../contract/result.ts';
 import { parseCommandCall } from '../contract/terminal.ts';
-import { converse } from '../system/conversation.ts';
+import { createRpc } from '../system/rpc.ts';
 import { receive } from '../system/messages.ts';
 
 const VALID = { repo: 'https://example.com/a/b', agent: { command: ['true'] } };
@@ -118,7 +118,7 @@ function tell(event: Listener['event'], pieces: Iterable<string>, keepsRaw = tru
 async function askHelper(input: AsyncIterable<unknown>): Promise<string> {
   process.env.SLIPWAY_LEASE = `/tmp/slipway-fuzz-${process.pid}.sock`;
   const credential = (want: object) => ({ username: 'asked', token: encodeURIComponent(JSON.stringify(want)) });
-  const server = createServer((socket) => receive(socket, converse(socket, { credential }).hear));
+  const server = createServer((socket) => receive(socket, createRpc(socket, { credential }).onMessage));
   await once(server.listen(process.env.SLIPWAY_LEASE), 'listening');
   return gitCredential('get', input).finally(() => server.close());
 }

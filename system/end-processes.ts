@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { liveProcesses, type LiveProcess, type ProcessIdentity } from './process-table.ts';
 
-export interface Family {
+export interface ProcessSelector {
   /** A `NAME=value` that every member inherits. It finds daemons, which have left their group. */
   marker?: string;
   /** A file that every member inherits open. It finds daemons that have written a title over their environment. */
@@ -14,12 +14,12 @@ const POLL_MS = 10;
 const KILL_WAIT_MS = 5000;
 
 /** Sends TERM to a family of processes, and KILL after `graceMs`. Returns the ids of any that outlived both. */
-export async function endProcesses(family: Family, graceMs: number): Promise<number[]> {
+export async function endProcesses(family: ProcessSelector, graceMs: number): Promise<number[]> {
   const seen = new Set<string>();
   const told = new Set<string>();
   const killAt = performance.now() + graceMs;
   for (let pause = POLL_MS; ; pause = Math.min(pause * 2, 100)) {
-    const members = findMembers(family, seen);
+    const members = findProcesses(family, seen);
     if (members.length === 0 || performance.now() > killAt + KILL_WAIT_MS) return members.map(({ pid }) => pid);
     const isFirstLook = seen.size === 0;
     for (const member of members) {
@@ -35,7 +35,10 @@ export async function endProcesses(family: Family, graceMs: number): Promise<num
 }
 
 /** `known` are members of an earlier look, which stay members when the parent that linked them has gone. */
-export function findMembers({ marker, file, leaders = [] }: Family, known = new Set<string>()): LiveProcess[] {
+export function findProcesses(
+  { marker, file, leaders = [] }: ProcessSelector,
+  known = new Set<string>(),
+): LiveProcess[] {
   const table = liveProcesses().filter(({ pid }) => pid !== process.pid);
   // Once another process has a leader's id, the group of that number is a stranger's.
   const ours = leaders.filter((leader) => !table.some((it) => it.pid === leader.pid && it.started !== leader.started));

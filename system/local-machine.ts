@@ -6,7 +6,7 @@ import { errorCode, ifPresent, makeFolder, readText } from './files.ts';
 import { findPrograms } from './find-program.ts';
 import type { Environment } from './home.ts';
 import type { Machine } from './machine.ts';
-import { reachAgentctl, type Installation } from './reach-agentctl.ts';
+import { connectToAgentctl, type Installation } from './connect-agentctl.ts';
 import { runCommand } from './run-command.ts';
 import { download, upload } from './transfer.ts';
 
@@ -45,7 +45,7 @@ export function localMachine(env: Environment, installation: Installation = {}):
       }),
     move: fs.rename,
     remove,
-    reachAgentctl: (folder, agentctlEnv) => reachAgentctl(folder, agentctlEnv, installation),
+    connectToAgentctl: (folder, agentctlEnv) => connectToAgentctl(folder, agentctlEnv, installation),
   };
 }
 

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode, ifPresent, makeFolder } from './files.ts';
 import { identifySelf, isAlive, type ProcessIdentity } from './process-table.ts';
 
-export type Attempt = { release: () => Promise<void> } | { holder: ProcessIdentity };
+export type LockAttempt = { release: () => Promise<void> } | { holder: ProcessIdentity };
 
 const FREE = 'free';
 
@@ -12,7 +12,7 @@ const FREE = 'free';
  * A lock between processes that is free the moment its holder dies, and that a sleeping laptop does not lose, as it
  * would one that goes stale by age. Each change of hands makes the next numbered link, which only one process can do.
  */
-export async function tryLock(folder: string): Promise<Attempt> {
+export async function tryLock(folder: string): Promise<LockAttempt> {
   await makeFolder(folder);
   const link = (turn: number) => join(folder, String(turn));
   const turns = async () => (await readdir(folder)).map(Number).filter(Number.isInteger);
@@ -36,7 +36,7 @@ export async function tryLock(folder: string): Promise<Attempt> {
   }
 }
 
-export async function withLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
+export async function withFileLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
   let attempt;
   while ('holder' in (attempt = await tryLock(folder))) await sleep(50);
   try {

@@ -16,7 +16,7 @@ export interface Command {
   onOutput?: (text: string) => void;
 }
 
-export interface Ran {
+export interface CommandResult {
   /** `missing`: it could not be started. */
   status: number | 'missing' | 'stalled' | 'killed';
   stdout: string;
@@ -24,11 +24,11 @@ export interface Ran {
 }
 
 /** A part of a file. Default: all of it. */
-export interface Span {
+export interface ByteRange {
   start?: number;
-  most?: number;
+  maxBytes?: number;
   /** Waits until the file has something after `start`, or the signal aborts. */
-  waits?: boolean;
+  waitForGrowth?: boolean;
   signal?: AbortSignal;
 }
 
@@ -41,12 +41,12 @@ export interface Content {
 export interface Machine {
   /** What a process started there has, before Slipway takes anything away. */
   env(): Promise<Environment>;
-  run(command: Command): Promise<Ran>;
+  run(command: Command): Promise<CommandResult>;
   /** What is at a path, without following a link. */
   kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
   list(folder: string): Promise<string[] | undefined>;
   read(path: string): Promise<string | undefined>;
-  download(path: string, span?: Span): Promise<Content>;
+  download(path: string, span?: ByteRange): Promise<Content>;
   /** Writes a file, whole or not at all, and the folders above it. */
   upload(path: string, content: Content): Promise<void>;
   /** The path with every link resolved, or undefined where it leads nowhere. */
@@ -63,5 +63,5 @@ export interface Machine {
   move(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
   /** A stream to the agentctl that keeps its state in `folder`, which is started if it is not running. */
-  reachAgentctl(folder: string, env: Environment): Promise<Duplex>;
+  connectToAgentctl(folder: string, env: Environment): Promise<Duplex>;
 }

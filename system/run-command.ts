@@ -2,7 +2,7 @@ import { StringDecoder } from 'node:string_decoder';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
 import { endProcesses } from './end-processes.ts';
-import type { Command, Ran } from './machine.ts';
+import type { Command, CommandResult } from './machine.ts';
 import { identifyChild } from './process-table.ts';
 
 const GRACE_MS = 2000;
@@ -19,7 +19,7 @@ export async function runCommand({
   signal,
   stallMs,
   onOutput,
-}: Command): Promise<Ran> {
+}: Command): Promise<CommandResult> {
   signal?.throwIfAborted();
   const [program, ...args] = argv;
   const child = execa(program, args, {

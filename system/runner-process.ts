@@ -1,6 +1,6 @@
 // The other end of runner.ts. It ends with the process that started it.
 import { messageOf } from '../contract/failure.ts';
-import type { Ran } from './machine.ts';
+import type { CommandResult } from './machine.ts';
 import { runCommand } from './run-command.ts';
 import type { FromRunner, ToRunner } from './runner.ts';
 
@@ -18,7 +18,7 @@ function serve(): void {
     running.set(id, controller);
     const onOutput = message.isHeard ? (output: string) => send({ id, output }) : undefined;
     void runCommand({ ...command, signal: controller.signal, onOutput })
-      .catch((error: unknown): Ran => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
+      .catch((error: unknown): CommandResult => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
       .then((ran) => {
         running.delete(id);
         send({ id, ran });

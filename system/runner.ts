@@ -1,15 +1,15 @@
 import { fork, type ChildProcess } from 'node:child_process';
-import type { Command, Ran } from './machine.ts';
+import type { Command, CommandResult } from './machine.ts';
 import { builtFile } from './package.ts';
 
 export type ToRunner =
   { id: number; command: Omit<Command, 'signal' | 'onOutput'>; isHeard: boolean } | { id: number; command?: never };
-export type FromRunner = { id: number; output: string } | { id: number; ran: Ran };
+export type FromRunner = { id: number; output: string } | { id: number; ran: CommandResult };
 
 export type Runner = ReturnType<typeof startRunner>;
 
 interface Waiting extends Pick<Command, 'onOutput'> {
-  settle: (ran: Ran) => void;
+  settle: (ran: CommandResult) => void;
 }
 
 /**
@@ -44,14 +44,14 @@ export function startRunner() {
       });
   }
 
-  async function run({ signal, onOutput, ...command }: Command): Promise<Ran> {
+  async function run({ signal, onOutput, ...command }: Command): Promise<CommandResult> {
     signal?.throwIfAborted();
     const id = ++nextId;
     const runner = (child ??= start());
     const send = (message: ToRunner) => runner.connected && runner.send(message);
     const abort = () => send({ id });
     signal?.addEventListener('abort', abort);
-    const ran = await new Promise<Ran>((settle) => {
+    const ran = await new Promise<CommandResult>((settle) => {
       waiting.set(id, { settle, onOutput });
       send({ id, command, isHeard: onOutput !== undefined });
     });

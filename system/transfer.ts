@@ -6,11 +6,11 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { changesIn } from './changes.ts';
 import { ifPresent, makeFolder } from './files.ts';
-import type { Content, Span } from './machine.ts';
+import type { Content, ByteRange } from './machine.ts';
 
 export async function download(
   path: string,
-  { start = 0, most = Infinity, waits, signal }: Span = {},
+  { start = 0, maxBytes: most = Infinity, waitForGrowth: waits, signal }: ByteRange = {},
 ): Promise<Content> {
   const size = Math.min(
     most,

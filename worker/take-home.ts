@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure } from '../contract/failure.ts';
 import { WORKER_MARKER } from '../host/git/settings.ts';
-import { endProcesses, findMembers } from '../system/end-processes.ts';
+import { endProcesses, findProcesses } from '../system/end-processes.ts';
 import type { Home } from '../system/home.ts';
 import { tryLock } from '../system/lock.ts';
 import { readWorkerState } from '../system/services.ts';
@@ -23,7 +23,7 @@ export async function takeHome(home: Home): Promise<() => Promise<void>> {
     // Most git commands are over in a moment, and one that finishes leaves nothing half done.
     const family = { marker: `${WORKER_MARKER}=${earlier.marker}` };
     const deadline = Date.now() + FINISH_MS;
-    while (findMembers(family).length > 0 && Date.now() < deadline) await sleep(20);
+    while (findProcesses(family).length > 0 && Date.now() < deadline) await sleep(20);
     await endProcesses(family, GRACE_MS);
   }
   return lock.release;

@@ -1,12 +1,12 @@
 import { ActivityFailure, ApplicationFailure, rootCause } from '@temporalio/workflow';
 import type { Failure, Result } from '../contract/result.ts';
-import type { FailedReport } from '../contract/steps.ts';
+import type { FailedStepReport } from '../contract/steps.ts';
 import { wasNotTaken } from './dispatch.ts';
 
 /** What a failed activity reported, if it got to report anything. */
-export function failedReport(error: unknown): FailedReport | undefined {
+export function failedReport(error: unknown): FailedStepReport | undefined {
   const cause = error instanceof ActivityFailure ? error.cause : undefined;
-  return cause instanceof ApplicationFailure ? (cause.details?.[0] as FailedReport | undefined) : undefined;
+  return cause instanceof ApplicationFailure ? (cause.details?.[0] as FailedStepReport | undefined) : undefined;
 }
 
 export function failureOf(error: unknown, host: string | undefined): Failure {

@@ -1,6 +1,6 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Result } from '../contract/result.ts';
-import type { Order } from '../contract/steps.ts';
+import type { RunInput } from '../contract/steps.ts';
 import { beginRun } from './run.ts';
 
 /** Starts an agent on an exact commit. The argument is the request, and the workflow's id is the launch's. */
@@ -14,7 +14,7 @@ export function resume(changes?: unknown, hostId?: string): Promise<Result> {
   return runSteps({ kind: 'resume', request: changes, hostId, mayBeRepeat: true });
 }
 
-async function runSteps(order: Order): Promise<Result> {
+async function runSteps(order: RunInput): Promise<Result> {
   // No step is ever retried. One whose worker went away is reattached instead: see dispatch.ts.
   const run = beginRun(order, { retry: { maximumAttempts: 1 } });
   try {

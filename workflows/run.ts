@@ -15,7 +15,14 @@ import type { Activities } from '../activities/index.ts';
 import { isRefusal } from '../contract/failure.ts';
 import { waitingQueue } from '../contract/fleet.ts';
 import type { Result } from '../contract/result.ts';
-import { advance, emptyResult, type Call, type Ending, type Order, type StepName } from '../contract/steps.ts';
+import {
+  addStep,
+  emptyResult,
+  type StepCall,
+  type RunEnding,
+  type RunInput,
+  type StepName,
+} from '../contract/steps.ts';
 import { dispatch, type Answer, type Destination } from './dispatch.ts';
 import { failedReport, failureOf, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
@@ -26,7 +33,7 @@ type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent'
 const BRIEF_WAIT_MS = 4000;
 
 /** Keeps the result of one run as its steps report, and ends the workflow with it. */
-export function beginRun(order: Order, options: ActivityOptions) {
+export function beginRun(order: RunInput, options: ActivityOptions) {
   let result = emptyResult(workflowInfo().workflowId);
   let destination: Destination | undefined;
   let branch: string | undefined;
@@ -58,11 +65,11 @@ export function beginRun(order: Order, options: ActivityOptions) {
         { ...options, ...(name === 'pickHost' && line), summary: stepSummary(name, story, branch) },
         name === 'pickHost' ? undefined : destination,
       );
-      show(advance(result, name, answer));
+      show(addStep(result, name, answer));
       return answer as Answer<Name>;
     } catch (error) {
       const report = failedReport(error);
-      if (report) show(advance(result, name, report));
+      if (report) show(addStep(result, name, report));
       throw error;
     }
   }
@@ -72,7 +79,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
     scope.cancel();
   }
 
-  const next = (): Call => ({ place: ++place });
+  const next = (): StepCall => ({ place: ++place });
 
   async function end(final: Result): Promise<Result> {
     show(final);
@@ -114,7 +121,7 @@ export function beginRun(order: Order, options: ActivityOptions) {
       // `end` has spoken already: the error is the workflow's own failure.
       if (error instanceof ApplicationFailure) throw error;
       const failure = isCancellation(error) ? undefined : { ...failureOf(error, result.host), step: current };
-      const ending: Ending = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
+      const ending: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
       if (destination && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
         const argument = { ending, order: result.run === undefined ? order : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(

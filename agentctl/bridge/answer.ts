@@ -5,7 +5,7 @@ import { pipeline } from 'node:stream/promises';
 import { messageOf } from '../../contract/failure.ts';
 import { errorCode } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
-import type { Command, Machine, Span } from '../../system/machine.ts';
+import type { Command, Machine, ByteRange } from '../../system/machine.ts';
 import { send } from '../../system/messages.ts';
 import { BRIDGE, type BridgeReply } from '../protocol.ts';
 
@@ -25,14 +25,14 @@ export async function answer(machine: Machine, stream: ServerHttp2Stream, header
 
   try {
     if (method === 'download') {
-      const [path, span] = given() as [string, Span];
+      const [path, span] = given() as [string, ByteRange];
       const { size, bytes } = await machine.download(path, { ...span, signal });
       stream.resume().respond({ [BRIDGE.size]: size });
       await pipeline(bytes, stream).catch(() => stream.destroy());
       return;
     }
-    if (method === 'reachAgentctl') {
-      const socket = await machine.reachAgentctl(...(given() as [string, Environment]));
+    if (method === 'connectToAgentctl') {
+      const socket = await machine.connectToAgentctl(...(given() as [string, Environment]));
       try {
         stream.respond({ [BRIDGE.size]: 0 });
         socket.on('error', () => stream.destroy()).pipe(stream);

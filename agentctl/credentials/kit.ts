@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { shellWord } from '../../contract/text.ts';
-import { REPAIR_PATH, type Kit } from '../protocol.ts';
+import { REPAIR_PATH, type CredentialHelperPaths } from '../protocol.ts';
 
 /** The shim runs gh itself, so that no Node stays between the two. 4 is gh's own status for a missing login. */
 const GH = `#!/bin/sh
@@ -22,7 +22,7 @@ ${REPAIR_PATH}
 const BASHRC = `if [ -r ~/.bashrc ]; then . ~/.bashrc; fi\n${REPAIR_PATH}\n`;
 
 /** Writes the helper, the shims and the shell fragments into agentctl's folder. */
-export function installKit(folder: string, socket: string): Kit {
+export function installKit(folder: string, socket: string): CredentialHelperPaths {
   // PATH cannot hold a folder with a colon in its name, nor BASH_ENV a file whose name the shell would expand.
   if (folder.includes(delimiter) || /[$`\\]/.test(folder)) {
     throw new Error('managed credentials need a SLIPWAY_HOME with none of : $ ` \\ in its path');

@@ -1,14 +1,14 @@
 import { connect } from 'node:net';
-import { converse } from '../../system/conversation.ts';
+import { createRpc } from '../../system/rpc.ts';
 import { receive } from '../../system/messages.ts';
-import type { Credential, Refusal, Want } from '../protocol.ts';
+import type { Credential, Refusal, CredentialRequest } from '../protocol.ts';
 
 /** Asks the launch's agentctl, from one of its children. Throws the reason for a refusal. */
-export async function redeem(want: Want): Promise<Credential> {
+export async function redeem(want: CredentialRequest): Promise<Credential> {
   const lease = process.env.SLIPWAY_LEASE;
   if (!lease) throw new Error('This process belongs to no launch with managed credentials.');
   const socket = connect(lease);
-  const { ask, hear } = converse(socket, {});
+  const { call: ask, onMessage: hear } = createRpc(socket, {});
   receive(socket, hear);
   const answer = await ask('credential', want);
   socket.destroy();

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Ask } from '../../system/conversation.ts';
+import type { RpcCall } from '../../system/rpc.ts';
 import { unlessAborted } from '../../system/promises.ts';
-import type { Credential, Refusal, Want } from '../protocol.ts';
+import type { Credential, Refusal, CredentialRequest } from '../protocol.ts';
 
 export type Relay = ReturnType<typeof createRelay>;
 
@@ -13,10 +13,10 @@ const KEEP_MS = 24 * 3_600_000;
 export function createRelay(secrets: string[], stayFor: (work: Promise<unknown>) => void) {
   const tokens = new Set<string>();
   const arrivals = new EventEmitter().setMaxListeners(0);
-  let worker: Ask | undefined;
+  let worker: RpcCall | undefined;
   let patienceMs = 0;
 
-  async function askWorker(want: Want): Promise<Credential | Refusal> {
+  async function askWorker(want: CredentialRequest): Promise<Credential | Refusal> {
     for (;;) {
       if (!worker) await once(arrivals, 'worker', { signal: AbortSignal.timeout(patienceMs) });
       const asked = worker;
@@ -30,7 +30,7 @@ export function createRelay(secrets: string[], stayFor: (work: Promise<unknown>)
     setPatience(ms: number) {
       patienceMs = ms;
     },
-    attach(ask: Ask) {
+    attach(ask: RpcCall) {
       worker = ask;
       arrivals.emit('worker');
     },
@@ -38,7 +38,7 @@ export function createRelay(secrets: string[], stayFor: (work: Promise<unknown>)
       arrivals.emit('over');
       return [...tokens];
     },
-    async credential(want: Want): Promise<Credential | Refusal> {
+    async credential(want: CredentialRequest): Promise<Credential | Refusal> {
       // A worker that is there but stands still is given up on too. It gives a source less time than this.
       const answer = await unlessAborted(askWorker(want), AbortSignal.timeout(patienceMs + 60_000)).catch(() => ({
         refusal: 'The worker is away, so no credential can be had. Try again when it is back.',

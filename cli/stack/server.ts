@@ -6,7 +6,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { lastLines } from '../../contract/text.ts';
 import { readText } from '../../system/files.ts';
 import type { Environment, Home } from '../../system/home.ts';
-import { withLock } from '../../system/lock.ts';
+import { withFileLock } from '../../system/lock.ts';
 import { identify, isAlive } from '../../system/process-table.ts';
 import { ifRunning, readServerState, writeServerState, type ServerState } from '../../system/services.ts';
 import { startDaemon, stopDaemon } from './daemon.ts';
@@ -32,7 +32,7 @@ export function ensureServer(
   notify: (notice: string) => void,
   usual: Ports = { port: 7233, uiPort: 8233 },
 ): Promise<ServerState> {
-  return withLock(home.lock('server'), async () => {
+  return withFileLock(home.lock('server'), async () => {
     const earlier = await readServerState(home);
     if (earlier?.isReady && isAlive(earlier.process)) return earlier;
     // The command that was starting it has died. Two servers must never have the database at once.
@@ -55,7 +55,7 @@ export function ensureServer(
 }
 
 export function stopServer(home: Home): Promise<boolean> {
-  return withLock(home.lock('server'), async () => {
+  return withFileLock(home.lock('server'), async () => {
     const server = ifRunning(await readServerState(home));
     if (server) await stopDaemon(server.process);
     return server !== undefined;

@@ -4,7 +4,7 @@ import type { Failure } from '../../contract/result.ts';
 import { lastLines } from '../../contract/text.ts';
 import { readText } from '../../system/files.ts';
 import type { Environment, Home } from '../../system/home.ts';
-import { withLock } from '../../system/lock.ts';
+import { withFileLock } from '../../system/lock.ts';
 import { builtFile } from '../../system/package.ts';
 import { ifRunning, readServerState, readWorkerState, type WorkerState } from '../../system/services.ts';
 import { startDaemon, stopDaemon } from './daemon.ts';
@@ -26,7 +26,7 @@ export async function startStack(home: Home, env: Environment, { restart, notify
       },
     );
   }
-  return withLock(home.lock('stack'), async () => {
+  return withFileLock(home.lock('stack'), async () => {
     if (restart) await stopBoth(home);
     const before = await readServerState(home);
     const server = await ensureServer(home, env, notify);
@@ -37,7 +37,7 @@ export async function startStack(home: Home, env: Environment, { restart, notify
 
 /** Returns whether anything was running. */
 export function stopStack(home: Home): Promise<boolean> {
-  return withLock(home.lock('stack'), () => stopBoth(home));
+  return withFileLock(home.lock('stack'), () => stopBoth(home));
 }
 
 async function stopBoth(home: Home): Promise<boolean> {

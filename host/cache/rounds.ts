@@ -1,5 +1,5 @@
 import { unlessAborted } from '../../system/promises.ts';
-import type { Turns } from '../../system/turns.ts';
+import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 
 interface Round<Want, Answer> {
   wants: Want[];
@@ -21,7 +21,7 @@ export interface Call<Want, Answer> {
 export type Rounds<Want, Answer> = (call: Call<Want, Answer>) => Promise<Answer>;
 
 /** Does one piece of work for all who asked before it began. Whoever asks later waits for the next, so no answer is stale. */
-export function createRounds<Want, Answer>(turns: Turns): Rounds<Want, Answer> {
+export function createRounds<Want, Answer>(turns: KeyedMutex): Rounds<Want, Answer> {
   const waiting = new Map<string, Round<Want, Answer>>();
 
   function open(key: string, { place, signal, work }: Call<Want, Answer>): Round<Want, Answer> {

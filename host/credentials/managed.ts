@@ -1,10 +1,10 @@
 import { basename, delimiter } from 'node:path';
-import { REPAIR_PATH, type Kit } from '../../agentctl/protocol.ts';
+import { REPAIR_PATH, type CredentialHelperPaths } from '../../agentctl/protocol.ts';
 import type { Environment } from '../../system/home.ts';
 import { MANAGED_BLOCK, withGitConfig } from './git-config.ts';
 
 /** Has git ask the launch's helper, and nobody else. */
-export function withHelper(env: Environment, { agentctl, lease }: Kit): Environment {
+export function withHelper(env: Environment, { agentctl, lease }: CredentialHelperPaths): Environment {
   return {
     ...withGitConfig(env, MANAGED_BLOCK),
     SLIPWAY_AGENTCTL: agentctl,
@@ -18,7 +18,7 @@ export function withHelper(env: Environment, { agentctl, lease }: Kit): Environm
 }
 
 /** Puts the shims first on PATH, and has bash put them back there after a profile has replaced it. */
-export function withShims(env: Environment, { shims, bashEnv, ghConfig }: Kit): Environment {
+export function withShims(env: Environment, { shims, bashEnv, ghConfig }: CredentialHelperPaths): Environment {
   const others = (env.PATH ?? '/usr/bin:/bin')
     .split(delimiter)
     .filter((folder) => folder !== shims && folder !== env.SLIPWAY_SHIMS);

@@ -1,6 +1,6 @@
 import type { SshProfile } from '../../contract/profile.ts';
 import { shortHash } from '../../system/home.ts';
-import { socketPath } from '../../system/reach-agentctl.ts';
+import { socketPath } from '../../system/connect-agentctl.ts';
 import { shellThrough, type Carrier, type Harbour } from './carrier.ts';
 
 /** ssh adds this much to the name while it makes its socket. */

@@ -3,7 +3,7 @@ import { DISK_HINT, LaunchFailure, NO_SPACE, type FailureCode } from '../../cont
 import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';
-import type { Ran } from '../../system/machine.ts';
+import type { CommandResult } from '../../system/machine.ts';
 import { SOURCE_HINT } from '../credentials/sources.ts';
 
 const REFUSED =
@@ -35,7 +35,7 @@ export interface GitContext {
 
 /** Sorts a failed git command into a kind that says what to do. */
 export function gitFailure(
-  { status, stderr }: Ran,
+  { status, stderr }: CommandResult,
   { what, failsAs, isRemote, secrets, source }: GitContext,
 ): GitFailure {
   const lines = withoutUser(mask(stderr, secrets))

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { profileSchema } from '../../contract/profile.ts';
 import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
-import { baseSchema, failureSchema, findingsSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
-import { advance, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
+import { baseSchema, failureSchema, resultUpdateSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
+import { addStep, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
 
 export const RECORD_VERSION = 1;
 
-const outcomeSchema = z.object({ ms: z.number(), found: findingsSchema, failure: failureSchema.optional() });
+const outcomeSchema = z.object({ ms: z.number(), found: resultUpdateSchema, failure: failureSchema.optional() });
 
 const runSchema = z.object({
   /** Temporal's run id, and the server and namespace that gave it. */
@@ -32,9 +32,9 @@ const runSchema = z.object({
   /** Set first when a run is closed. From then on no step starts. */
   isClosed: z.boolean().optional(),
   /** What closing had found when the snapshot was safe. */
-  saved: findingsSchema.optional(),
+  saved: resultUpdateSchema.optional(),
   /** Set last, when nothing is left to do for it. */
-  end: z.object({ at: z.number(), found: findingsSchema, result: resultSchema }).optional(),
+  end: z.object({ at: z.number(), found: resultUpdateSchema, result: resultSchema }).optional(),
 });
 
 const workspaceSchema = z.object({
@@ -152,6 +152,6 @@ export function resultOf({ id }: Pick<LaunchRecord, 'id'>, run: RunRecord) {
   const steps = Object.values(run.steps);
   return (
     run.end?.result ??
-    steps.reduce((sum, { name, outcome }) => (outcome ? advance(sum, name, outcome) : sum), emptyResult(id))
+    steps.reduce((sum, { name, outcome }) => (outcome ? addStep(sum, name, outcome) : sum), emptyResult(id))
   );
 }

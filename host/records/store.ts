@@ -6,14 +6,14 @@ import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure
 import { isMapping } from '../../contract/parse.ts';
 import { ifPresent, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
-import { createTurns } from '../../system/turns.ts';
+import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
 
 export type Records = ReturnType<typeof openRecords>;
 
 /** One file per launch, replaced whole at each change, so that a bad one harms no other launch. */
 export function openRecords(home: Home) {
-  const turns = createTurns();
+  const turns = createKeyedMutex();
   const openRuns = new Map<string, RunRecord>();
 
   async function read(id: string): Promise<LaunchRecord | undefined> {

@@ -1,7 +1,7 @@
 import { milliseconds } from '../../contract/duration.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { lastLines } from '../../contract/text.ts';
-import { createTurns } from '../../system/turns.ts';
+import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { inherited } from '../environment.ts';
 import { MACHINE_ROOTS, notOnPath, type Carrier, type Harbour, type ShellOptions } from '../executors/carrier.ts';
 import { docker } from '../executors/docker.ts';
@@ -37,7 +37,7 @@ export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
   const env = { ...inherited(host.plainEnv), SSH_ASKPASS_REQUIRE: 'never' };
   let parcel: Promise<Parcel> | undefined;
   const carriers = new Map<string, Carrier>();
-  const lanes = createTurns();
+  const lanes = createKeyedMutex();
   let dials = 0;
   let isClosed = false;
 

@@ -29,7 +29,7 @@ export function createRemoteLogs(home: Home) {
     const began = await readText(mark);
     if (began === undefined) await writeDurably(mark, String(size));
     const start = size - Number(began ?? size);
-    const { bytes } = await machine.download(remoteLog(folder), { start, waits: signal !== undefined, signal });
+    const { bytes } = await machine.download(remoteLog(folder), { start, waitForGrowth: signal !== undefined, signal });
     const file = createWriteStream(home.log(id), { flags: 'a', mode: 0o600 });
     // The next copy goes by the file's size, so no write may be under way then.
     await pipeline(bytes, file).finally(() => file.closed || new Promise<void>((resolve) => file.on('close', resolve)));

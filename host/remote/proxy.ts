@@ -2,7 +2,7 @@ import type { ClientHttp2Stream, IncomingHttpHeaders } from 'node:http2';
 import { pipeline } from 'node:stream/promises';
 import { BRIDGE, type BridgeReply } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import type { Machine, Ran } from '../../system/machine.ts';
+import type { Machine, CommandResult } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { Gone, type Link } from './link.ts';
@@ -48,7 +48,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     env: async () => (await open()).env,
     async run({ signal: own, onOutput, ...command }) {
       const stream = (await open()).request('run').end(JSON.stringify([command, onOutput !== undefined]));
-      return once(unlessAborted(answerOf<Ran>(stream, onOutput), own)).finally(() => stream.destroy());
+      return once(unlessAborted(answerOf<CommandResult>(stream, onOutput), own)).finally(() => stream.destroy());
     },
     kindOf: look('kindOf'),
     list: look('list'),
@@ -80,9 +80,9 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
       await once(answerOf(stream)).finally(() => stream.destroy());
     },
     // Launch and worker share this stream, so it is no one step's to abort.
-    reachAgentctl: (folder, env) =>
+    connectToAgentctl: (folder, env) =>
       repeated(async () => {
-        const stream = (await link.open()).request('reachAgentctl', inHeader(folder, env));
+        const stream = (await link.open()).request('connectToAgentctl', inHeader(folder, env));
         await sizeOf(stream);
         return stream.on('end', () => stream.destroy());
       }),

@@ -4,7 +4,7 @@ import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
 import { resumedRequest } from '../../contract/resume.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
-import type { Order } from '../../contract/steps.ts';
+import type { RunInput } from '../../contract/steps.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import type { Host } from '../host.ts';
 import { logSize } from '../records/log.ts';
@@ -17,7 +17,7 @@ import type { RunKey } from './run.ts';
  * Enters a run in its launch's record, once, or refuses it and changes nothing. A launch that this host has had before
  * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
  */
-export function admit(host: Host, key: RunKey, order: Order): Promise<Result | undefined> {
+export function admit(host: Host, key: RunKey, order: RunInput): Promise<Result | undefined> {
   const checked = readOrder(key.id, order);
   checkOnHost(host, checked.request);
   return host.claims(key.id, () => enter(host, key, checked)).finally(() => host.room.arrived(key.runId));

@@ -1,7 +1,7 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
 import { snapshotSchema, type Result } from '../../contract/result.ts';
-import { advance, type Ending, type Report } from '../../contract/steps.ts';
+import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
 import { allOf } from '../../system/promises.ts';
 import { noteAgentExit } from '../agents/verdict.ts';
 import type { Host } from '../host.ts';
@@ -22,7 +22,7 @@ import { NOTHING_RAN, stopProcesses } from './stop.ts';
  * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, the agent's work is
  * recorded, and the workspace is released. A second call joins the first, or returns what that found.
  */
-export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Report> {
+export function closeRun(host: Host, key: RunKey, ending: RunEnding): Promise<StepReport> {
   const { id, runId } = key;
   const startedAt = Date.now();
   return host.jobs.join(`close ${runId}`, async (signal) => {
@@ -41,7 +41,7 @@ export function closeRun(host: Host, key: RunKey, ending: Ending): Promise<Repor
     await windUp(run, ending, stopped);
     const report = { ms: Date.now() - startedAt, found: run.findings };
     const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
-    const result = advance(resultOf(run.record, run.own), step, report);
+    const result = addStep(resultOf(run.record, run.own), step, report);
     await run.update((_, own) => (own.end = { at: Date.now(), found: report.found, result }));
     host.metrics.stepEnded(step, report.ms);
     tellOfEnd(host, result);
@@ -75,7 +75,7 @@ async function stopRun(host: Host, { id, runId }: RunKey, signal: AbortSignal): 
     : NOTHING_RAN;
 }
 
-async function windUp(run: Run, ending: Ending, { exits: { agent }, tokens }: Stopped): Promise<void> {
+async function windUp(run: Run, ending: RunEnding, { exits: { agent }, tokens }: Stopped): Promise<void> {
   const { request, record, own } = run;
   // A run that was stopped before `provision` has said nothing of itself yet.
   if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1, ...whereabouts(run.host) });

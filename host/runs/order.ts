@@ -1,9 +1,9 @@
 import { invalidRequest } from '../../contract/failure.ts';
 import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
-import type { Findings } from '../../contract/result.ts';
+import type { ResultUpdate } from '../../contract/result.ts';
 import { knownHint } from '../../contract/spelling.ts';
-import type { Order } from '../../contract/steps.ts';
+import type { RunInput } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/policy.ts';
@@ -12,7 +12,7 @@ import type { Host } from '../host.ts';
 export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
 
 /** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
-export function readOrder(id: string, { kind, request }: Order): CheckedOrder {
+export function readOrder(id: string, { kind, request }: RunInput): CheckedOrder {
   const order: CheckedOrder =
     kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
   const { id: given = parseId(id) } = order.request;
@@ -33,11 +33,11 @@ export function unknownExecutor(executor: string, known: string[]) {
 }
 
 /** The part of the result that repeats the request. */
-export function echo(request: RequestChanges): Findings {
+export function echo(request: RequestChanges): ResultUpdate {
   const { repo, pr, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
   return { repo, pr, labels, executor, dirty, group, owner, interactive: agent?.interactive };
 }
 
-export function whereabouts({ name, id }: Host): Findings {
+export function whereabouts({ name, id }: Host): ResultUpdate {
   return { host: name, hostId: id };
 }

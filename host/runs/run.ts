@@ -1,8 +1,8 @@
-import type { Kit, Supervisor } from '../../agentctl/protocol.ts';
+import type { CredentialHelperPaths, Supervisor } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
 import { withDefaults, type FullRequest } from '../../contract/request.ts';
-import type { Findings } from '../../contract/result.ts';
+import type { ResultUpdate } from '../../contract/result.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Git } from '../git/git.ts';
@@ -35,14 +35,14 @@ export interface Run extends RunKey {
   folder: string;
   supervisor: Supervisor;
   /** Has agentctl install the helper and the shims. That also gives the helper a worker to ask, after a broken stream. */
-  kit(): Promise<Kit>;
+  kit(): Promise<CredentialHelperPaths>;
   /** Aborts when the run is closed, or the worker shuts down. */
   signal: AbortSignal;
   /** Hears of git's progress. */
   onProgress: (text: string) => void;
   /** What the step adds to the result, whether or not it then fails. */
-  findings: Findings;
-  found(findings: Findings): void;
+  findings: ResultUpdate;
+  found(findings: ResultUpdate): void;
   warn(warning: string): void;
   /** The record, and this run's part of it, as of the last update. */
   readonly record: LaunchRecord;
@@ -65,7 +65,7 @@ export function openRun(host: Host, first: LaunchRecord, runId: string, surround
   const { signal, failsAs, occasion = runId, onProgress = () => undefined } = surroundings;
   const { id } = first;
   const request = withDefaults(runIn(first, runId).request);
-  const findings: Findings = {};
+  const findings: ResultUpdate = {};
   let record = first;
 
   // A place is looked up at each use, since `provision` is what gives a launch its remote one.

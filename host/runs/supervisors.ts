@@ -1,7 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { Broker, Supervisor } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { converse, type Ask } from '../../system/conversation.ts';
+import { createRpc, type RpcCall } from '../../system/rpc.ts';
 import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Machine } from '../../system/machine.ts';
@@ -14,7 +14,7 @@ const MOST_BREAKS = 5;
 
 /** This worker's streams to agentctl: one per folder, opened on first use and again after a break. */
 export function createSupervisors(brokerFor: (folder: string) => Broker) {
-  const links = new Map<string, Promise<{ stream: Duplex; ask: Ask }>>();
+  const links = new Map<string, Promise<{ stream: Duplex; ask: RpcCall }>>();
 
   function linkTo(machine: Machine, folder: string) {
     const known = links.get(folder);
@@ -22,7 +22,7 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
     const forget = () => links.get(folder) === link && links.delete(folder);
     const link = reachAgentctl(machine, folder).then((stream) => {
       stream.on('close', forget);
-      const { ask, hear } = converse(stream, brokerFor(folder));
+      const { call: ask, onMessage: hear } = createRpc(stream, brokerFor(folder));
       receive(stream, hear);
       void ask('attend', null);
       return { stream, ask };
@@ -76,7 +76,7 @@ export function createSupervisors(brokerFor: (folder: string) => Broker) {
 }
 
 export async function reachAgentctl(machine: Machine, folder: string): Promise<Duplex> {
-  return machine.reachAgentctl(folder, agentctlEnvironment(await machine.env()));
+  return machine.connectToAgentctl(folder, agentctlEnvironment(await machine.env()));
 }
 
 function ignore(): void {

@@ -28,7 +28,7 @@ async function readInside({ machine, workspace }: Run, path: string, most: numbe
   const root = (await machine.kindOf(workspace)) === 'folder' ? await machine.realPath(workspace) : undefined;
   if (root === undefined || !real.startsWith(`${root}/`)) throw new Error('it leads out of the workspace');
   if ((await machine.kindOf(real)) !== 'file') throw new Error('it is not a regular file');
-  const bytes = await buffer((await machine.download(real, { most: most + 1 })).bytes);
+  const bytes = await buffer((await machine.download(real, { maxBytes: most + 1 })).bytes);
   if (bytes.length > most) {
     throw new Error(`it is over the limit of ${LIMITS.outputBytes} bytes for one, or ${LIMITS.allOutputBytes} for all`);
   }

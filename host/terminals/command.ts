@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { basename } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { CommandSpec, Opening } from '../../agentctl/protocol.ts';
+import type { CommandSpec, OpenCommandMessage } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { DEFAULT_SIZE } from '../../contract/frames.ts';
@@ -106,7 +106,7 @@ function requireTerminal(record: LaunchRecord): void {
 }
 
 async function open(run: Run, call: CommandCall, isAlone: boolean): Promise<Duplex> {
-  const opening: Opening = {
+  const opening: OpenCommandMessage = {
     open: call.attach ? { attach: call.size ?? DEFAULT_SIZE } : await specOf(run, call, isAlone),
   };
   const stream = await reachAgentctl(run.machine, run.folder);

@@ -1,6 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { withLock } from '../../system/lock.ts';
+import { withFileLock } from '../../system/lock.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import type { Repository, Tools } from '../git/git.ts';
 import { worktreesFolder } from './names.ts';
@@ -41,7 +41,7 @@ export async function openRepository({ git, machine }: Tools, given: string): Pr
     path,
     common,
     repository: git.checkout(path),
-    inTurn: (work) => withLock(join(common, 'slipway-lock'), work),
+    inTurn: (work) => withFileLock(join(common, 'slipway-lock'), work),
   };
 }
 

@@ -72,7 +72,7 @@ test('a caller that sends nonsense is hung up on, and the process is not disturb
   const { supervisor, machine, spec, folder } = supervise('exec sleep 600');
   await supervisor.start(spec);
   for (const nonsense of ['{not json\n', 'null\n']) {
-    const stream = await machine.reachAgentctl(folder, {});
+    const stream = await machine.connectToAgentctl(folder, {});
     stream.resume().write(nonsense);
     await until(() => stream.closed);
   }

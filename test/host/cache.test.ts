@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { createRounds } from '../../host/cache/rounds.ts';
-import { createTurns } from '../../system/turns.ts';
+import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
 import { pileUpPacks } from '../support/packs.ts';
@@ -30,7 +30,7 @@ function heavyRemote() {
 
 describe('a fetch', () => {
   function callers() {
-    const rounds = createRounds<string, string>(createTurns());
+    const rounds = createRounds<string, string>(createKeyedMutex());
     const held: (() => void)[] = [];
     const ask = (want: string, party = 'same', signal = new AbortController().signal) =>
       rounds({

@@ -1,9 +1,9 @@
 import { unlessAborted } from './promises.ts';
 
 /** Runs pieces of work that share a key one after another, within this process. An abort gives up the place in line. */
-export type Turns = <T>(key: string, work: () => Promise<T>, signal?: AbortSignal) => Promise<T>;
+export type KeyedMutex = <T>(key: string, work: () => Promise<T>, signal?: AbortSignal) => Promise<T>;
 
-export function createTurns(): Turns {
+export function createKeyedMutex(): KeyedMutex {
   const lastOf = new Map<string, Promise<unknown>>();
   return async (key, work, signal) => {
     const before = lastOf.get(key) ?? Promise.resolve();

@@ -19,7 +19,7 @@ export interface Installation {
 }
 
 /** Connects to the agentctl of `folder` on this machine, starting it first if none listens. */
-export async function reachAgentctl(
+export async function connectToAgentctl(
   folder: string,
   env: Environment,
   { sockets, agentctl }: Installation,
