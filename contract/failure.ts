@@ -1,61 +1,7 @@
+import { FAILURE_CODES, type FailureCode } from './failure-codes.ts';
 import type { Failure, Result } from './result.ts';
 
-export const FAILURE_CODES = [
-  'INVALID_REQUEST',
-  'INVALID_CONFIG',
-  'LAUNCH_EXISTS',
-  'LAUNCH_NOT_FOUND',
-  'LAUNCH_RUNNING',
-  'PROVISION_FAILED',
-  'CLONE_FAILED',
-  'AUTH_FAILED',
-  'NOT_A_REPOSITORY',
-  'EMPTY_REPOSITORY',
-  'BASE_NOT_FOUND',
-  'REF_NOT_FOUND',
-  'HEAD_MISMATCH',
-  'BRANCH_CONFLICT',
-  'CHECKOUT_FAILED',
-  'SUBMODULE_FAILED',
-  'LFS_FAILED',
-  'WORKSPACE_CONFLICT',
-  'SELECTION_CHANGED',
-  'SETUP_FAILED',
-  'SETUP_TIMEOUT',
-  'AGENT_START_FAILED',
-  'AGENT_FAILED',
-  'AGENT_AUTH_FAILED',
-  'AGENT_RATE_LIMITED',
-  'AGENT_TIMEOUT',
-  'SNAPSHOT_FAILED',
-  'CLEANUP_FAILED',
-  'NO_SNAPSHOT',
-  'APPLY_CONFLICT',
-  'APPLY_FAILED',
-  'PUSH_REFUSED',
-  'PUSH_CONFLICT',
-  'PUSH_FAILED',
-  'VERIFY_FAILED',
-  'NO_WORKSPACE',
-  'NO_TERMINAL',
-  'EXEC_FAILED',
-  'UNSAVED_WORK',
-  'PROCESS_LOST',
-  'DISK_FULL',
-  'OUT_OF_MEMORY',
-  'EXECUTOR_LOST',
-  'HOST_LOST',
-  'RECORD_UNREADABLE',
-  'STOPPED',
-  'TEMPORAL_UNAVAILABLE',
-  'NO_WORKER',
-  'WORKER_FAILED',
-  'GATEWAY_UNAVAILABLE',
-  'REPLAY_FAILED',
-  'INTERNAL_ERROR',
-] as const;
-
-export type FailureCode = (typeof FAILURE_CODES)[number];
+export { FAILURE_CODES, type FailureCode };
 
 /** A run that ends with one of these changed nothing: the launch is still what its earlier runs made it. */
 export function isRefusal(code: FailureCode | undefined): boolean {

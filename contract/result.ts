@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { FAILURE_CODES } from './failure.ts';
-import { STEP_NAMES } from './steps.ts';
+import { FAILURE_CODES } from './failure-codes.ts';
+import { STEP_NAMES } from './step-names.ts';
 
 export const failureSchema = z.object({
   code: z.enum(FAILURE_CODES),

@@ -1,19 +1,7 @@
 import type { Failure, ResultUpdate, Result } from './result.ts';
+import { STEP_NAMES, type StepName } from './step-names.ts';
 
-export const STEP_NAMES = [
-  'pickHost',
-  'provision',
-  'clone',
-  'fetchRef',
-  'verifyHead',
-  'runSetup',
-  'startAgent',
-  'awaitAgent',
-  'snapshot',
-  'failLaunch',
-] as const;
-
-export type StepName = (typeof STEP_NAMES)[number];
+export { STEP_NAMES, type StepName };
 
 export const DEFAULT_TASK_QUEUE = 'slipway';
 

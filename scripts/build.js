@@ -13,7 +13,7 @@ await execa({ preferLocal: true, stdio: 'inherit' })`tsc --noCheck`;
 await Promise.all(['dist/bundles', 'dist/schemas'].map((folder) => mkdir(folder)));
 
 await build({
-  entryPoints: { agentctl: 'agentctl/main.ts', bridge: 'agentctl/bridge/main.ts' },
+  entryPoints: { agentctl: 'agentctl/cli/main.ts', bridge: 'agentctl/bridge/main.ts' },
   outdir: 'dist/bundles',
   outExtension: { '.js': '.cjs' },
   // The bridge is told where agentctl is, and never looks for this package's files.

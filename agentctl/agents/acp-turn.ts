@@ -14,7 +14,7 @@ import {
   type ToolKind,
 } from '@agentclientprotocol/sdk';
 import type { AcpTurn } from '../protocol.ts';
-import type { Story } from './story.ts';
+import type { Story } from './formats/transcript.ts';
 
 type Turn = AcpTurn & { cwd: string };
 

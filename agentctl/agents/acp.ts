@@ -4,7 +4,7 @@ import { messageOf } from '../../contract/failure.ts';
 import { shortHash } from '../../system/home.ts';
 import { makeFifos, openInput } from '../fifo.ts';
 import type { Log } from '../log.ts';
-import { startLogged, type Logged } from '../logged.ts';
+import { startLogged, type Logged } from '../logged-process.ts';
 import type { AcpTurn, ProcessSpec } from '../protocol.ts';
 import { acpUpdate } from './formats/acp.ts';
 import { narrate } from './narrate.ts';

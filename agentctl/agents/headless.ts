@@ -1,7 +1,7 @@
 import { openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Log } from '../log.ts';
-import { startLogged, type Logged } from '../logged.ts';
+import { startLogged, type Logged } from '../logged-process.ts';
 import type { HeadlessTurn, ProcessSpec } from '../protocol.ts';
 import { claude } from './formats/claude.ts';
 import { codex } from './formats/codex.ts';

@@ -1,7 +1,7 @@
 import type { Channel, Log } from '../log.ts';
-import type { Ended } from '../logged.ts';
+import type { Ended } from '../logged-process.ts';
 import { splitLines } from './lines.ts';
-import { createStory, type Story } from './story.ts';
+import { createStory, type Story } from './formats/transcript.ts';
 
 export interface Listener {
   event(event: never, story: Story): void;

@@ -7,7 +7,7 @@ import { shortHash } from '../../system/home.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { keepHeapSmall } from '../heap.ts';
 import { BRIDGE, type Hello } from '../protocol.ts';
-import { answer } from './answer.ts';
+import { answer } from './handle-call.ts';
 
 const MARKER = 'SLIPWAY_BRIDGE';
 const GRACE_MS = 2000;

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import type { Input, Reply } from '../../contract/frames.ts';
 import { send } from '../../system/messages.ts';
-import type { Running } from './running.ts';
+import type { Running } from './running-command.ts';
 
 /** A caller waits for `taken` long before this. */
 const MOST_UNTAKEN_BYTES = 8 * 1024 * 1024;

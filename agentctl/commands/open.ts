@@ -9,7 +9,7 @@ import { identifyChild, isAlive, type ProcessIdentity } from '../../system/proce
 import type { CommandSpec } from '../protocol.ts';
 import { inputTo, outputFrame, reply } from './caller.ts';
 import { startPiped } from './piped.ts';
-import type { Emit } from './running.ts';
+import type { Emit } from './running-command.ts';
 import { startInTerminal } from './terminal.ts';
 
 export interface OpenCommand {

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { CommandExit } from '../../contract/frames.ts';
 import { makeFifos, openInput, openPipe } from '../fifo.ts';
 import { spawnLeader } from '../spawn.ts';
-import type { Emit, Program, Running } from './running.ts';
+import type { Emit, Program, Running } from './running-command.ts';
 
 const STREAMS = ['stdout', 'stderr'] as const;
 

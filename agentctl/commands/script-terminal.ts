@@ -6,14 +6,23 @@ import type { Size } from '../../contract/frames.ts';
 import { shellWord } from '../../contract/text.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { startPiped } from './piped.ts';
-import type { Emit, Program, Running } from './running.ts';
+import type { Emit, Program, Running } from './running-command.ts';
 
 const SYSTEM_PATH = '/usr/bin:/bin';
 
-/** A terminal from util-linux's `script`, for a machine of another kind than the worker's host. */
-export function startUnderScript(folder: string, { argv, cwd, env }: Program, size: Size, emit: Emit): Running {
-  const [script] = findPrograms('script', `${SYSTEM_PATH}:${env.PATH ?? ''}`);
-  if (script === undefined) throw new Error('a terminal on this machine needs `script`, from util-linux');
+/** The path of the `script` program, or undefined if it is not installed. */
+export function findScript(env: Program['env']): string | undefined {
+  return findPrograms('script', `${SYSTEM_PATH}:${env.PATH ?? ''}`)[0];
+}
+
+/** Starts a command in a terminal that util-linux's `script` provides, for a machine on which node-pty does not load. */
+export function startUnderScript(
+  script: string,
+  folder: string,
+  { argv, cwd, env }: Program,
+  size: Size,
+  emit: Emit,
+): Running {
   const name = join(folder, `${randomUUID()}.tty`);
   const sizing = ({ columns, rows }: Size) => ['cols', String(columns), 'rows', String(rows)];
   const command = [

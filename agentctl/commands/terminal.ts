@@ -6,16 +6,24 @@ import type { CommandExit, Size } from '../../contract/frames.ts';
 import { errorCode } from '../../system/files.ts';
 import { identify } from '../../system/process-table.ts';
 import { loadPty } from './pty.ts';
-import type { Emit, Program, Running } from './running.ts';
-import { startUnderScript } from './script-terminal.ts';
+import type { Emit, Program, Running } from './running-command.ts';
+import { findScript, startUnderScript } from './script-terminal.ts';
 
 const RETRY_MS = 20;
 
-/** Starts a command as the leader of a terminal of its own. */
+/** Starts a command as the session leader of a new terminal. Uses node-pty, or `script` if node-pty cannot be loaded. */
 export function startInTerminal(folder: string, spec: Program, size: Size, emit: Emit): Running {
-  const pty = loadPty();
-  if (!pty) return startUnderScript(folder, spec, size, emit);
-  const { argv, cwd, env } = spec;
+  const loaded = loadPty();
+  if ('pty' in loaded) return startWithPty(loaded.pty, spec, size, emit);
+  const script = findScript(spec.env);
+  if (script !== undefined) return startUnderScript(script, folder, spec, size, emit);
+  throw new Error(
+    `a terminal needs node-pty or \`script\`, but node-pty does not load on this machine (${loaded.loadError}) and ` +
+      '`script` was not found. Install `script`, which is part of util-linux, on the machine or in its image',
+  );
+}
+
+function startWithPty(pty: typeof NodePty, { argv, cwd, env }: Program, size: Size, emit: Emit): Running {
   const terminal = pty.spawn(argv[0] ?? '', argv.slice(1), { cwd, env, cols: size.columns, rows: size.rows });
   const { pid, fd, ptsName } = terminal as NodePty.IPty & { fd: number; ptsName: string };
   // Without this, the last process's exit hangs the terminal up, and Node drops what it has not read yet.

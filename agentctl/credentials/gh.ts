@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { isGithubCloud } from '../../contract/forge.ts';
 import { shellWord } from '../../contract/text.ts';
 import { findPrograms } from '../../system/find-program.ts';
-import { redeem } from './redeem.ts';
+import { redeem } from './request-credential.ts';
 
 /** After these an address is text, such as a comment's body. */
 const TAKES_TEXT =

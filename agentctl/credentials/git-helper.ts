@@ -1,4 +1,4 @@
-import { redeem } from './redeem.ts';
+import { redeem } from './request-credential.ts';
 
 const MOST_CHARACTERS = 64 * 1024;
 

@@ -1,5 +1,5 @@
 import type { SessionUpdate, ToolCallContent } from '@agentclientprotocol/sdk';
-import type { Story } from '../story.ts';
+import type { Story } from './transcript.ts';
 
 export function acpUpdate(update: SessionUpdate, story: Story): void {
   if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')

@@ -1,4 +1,4 @@
-import { count, type Story } from '../story.ts';
+import { count, type Story } from './transcript.ts';
 
 interface Block {
   type?: string;

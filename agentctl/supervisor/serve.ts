@@ -2,11 +2,11 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { createRpc } from '../system/rpc.ts';
-import { receive } from '../system/messages.ts';
-import { stayAwake } from './awake.ts';
-import { createRelay } from './credentials/relay.ts';
-import type { OpenCommandMessage, CredentialRequest } from './protocol.ts';
+import { createRpc } from '../../system/rpc.ts';
+import { receive } from '../../system/messages.ts';
+import { stayAwake } from './keep-awake.ts';
+import { createRelay } from '../credentials/relay.ts';
+import type { OpenCommandMessage, CredentialRequest } from '../protocol.ts';
 import { createSupervisor } from './supervisor.ts';
 
 const FIRST_CALLER_MS = 10_000;

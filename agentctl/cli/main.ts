@@ -1,8 +1,8 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
-import { messageOf } from '../contract/failure.ts';
-import { ghSettings } from './credentials/gh.ts';
-import { gitCredential } from './credentials/git-helper.ts';
-import { HELPER_PREFIX } from './protocol.ts';
+import { messageOf } from '../../contract/failure.ts';
+import { ghSettings } from '../credentials/gh.ts';
+import { gitCredential } from '../credentials/git-helper.ts';
+import { HELPER_PREFIX } from '../protocol.ts';
 
 const [STDOUT, STDERR] = [1, 2];
 const [command, ...args] = process.argv.slice(2);
@@ -13,7 +13,7 @@ async function main(): Promise<void> {
   else if (command === 'gh-settings') writeSync(STDOUT, await ghSettings(args));
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
     // Git starts the helper for each credential, which has no use for these.
-    const [{ serve }, { keepHeapSmall }] = await Promise.all([import('./serve.ts'), import('./heap.ts')]);
+    const [{ serve }, { keepHeapSmall }] = await Promise.all([import('../supervisor/serve.ts'), import('../heap.ts')]);
     await serve(first, second);
     keepHeapSmall();
     // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.

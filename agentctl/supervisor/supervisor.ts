@@ -1,18 +1,19 @@
 import { realpathSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import type { ProcessName } from '../contract/log.ts';
-import { endProcesses } from '../system/end-processes.ts';
-import { errorCode } from '../system/files.ts';
-import { shortHash } from '../system/home.ts';
-import { identifyChild } from '../system/process-table.ts';
+import { messageOf } from '../../contract/failure.ts';
+import type { ProcessName } from '../../contract/log.ts';
+import { endProcesses } from '../../system/end-processes.ts';
+import { errorCode } from '../../system/files.ts';
+import { shortHash } from '../../system/home.ts';
+import { identifyChild } from '../../system/process-table.ts';
 import { startChild, type Child } from './child.ts';
 import { claimsIn } from './claims.ts';
-import { reply } from './commands/caller.ts';
-import { notStarted, openCommand, type OpenCommand } from './commands/open.ts';
-import { installKit } from './credentials/kit.ts';
-import type { Relay } from './credentials/relay.ts';
-import { MARKER, type Exit, type OpenCommandMessage, type ProcessSpec, type Supervisor } from './protocol.ts';
-import { markFile } from './spawn.ts';
+import { reply } from '../commands/caller.ts';
+import { notStarted, openCommand, type OpenCommand } from '../commands/open.ts';
+import { installKit } from '../credentials/install-helpers.ts';
+import type { Relay } from '../credentials/relay.ts';
+import { MARKER, type Exit, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
+import { markFile } from '../spawn.ts';
 
 interface Surroundings {
   folder: string;
@@ -62,7 +63,7 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
       children.set(name, { ...child, exited });
       stayFor(Promise.all([exited, child.silent]));
     } catch (error) {
-      claims.noteExit(name, { kind: 'unstartable', code: errorCode(error) ?? String(error) });
+      claims.noteExit(name, { kind: 'unstartable', code: errorCode(error) ?? messageOf(error) });
     }
   }
 

@@ -1,10 +1,10 @@
-import { startAcp } from './agents/acp.ts';
-import { startHeadless } from './agents/headless.ts';
-import { startOnScreen } from './agents/screen.ts';
+import { startAcp } from '../agents/acp.ts';
+import { startHeadless } from '../agents/headless.ts';
+import { startOnScreen } from '../agents/interactive.ts';
 import { makeGate } from './gate.ts';
-import { openLog, type Log } from './log.ts';
-import type { Logged } from './logged.ts';
-import { type Exit, type ProcessSpec } from './protocol.ts';
+import { openLog, type Log } from '../log.ts';
+import type { Logged } from '../logged-process.ts';
+import { type Exit, type ProcessSpec } from '../protocol.ts';
 
 export interface Child extends Pick<Logged, 'pid' | 'silent' | 'attach'> {
   gated: Promise<{ kind: 'gated' }>;

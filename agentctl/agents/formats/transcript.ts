@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
-import { mask } from '../../contract/mask.ts';
-import { printable } from '../../contract/text.ts';
-import type { AgentReport } from '../protocol.ts';
+import { mask } from '../../../contract/mask.ts';
+import { printable } from '../../../contract/text.ts';
+import type { AgentReport } from '../../protocol.ts';
 
 export type Story = ReturnType<typeof createStory>;
 

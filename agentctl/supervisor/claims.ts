@@ -1,9 +1,9 @@
 import { closeSync, existsSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { ProcessName } from '../contract/log.ts';
-import { errorCode, writeDurablySync } from '../system/files.ts';
-import type { ProcessIdentity } from '../system/process-table.ts';
-import type { Exit } from './protocol.ts';
+import type { ProcessName } from '../../contract/log.ts';
+import { errorCode, writeDurablySync } from '../../system/files.ts';
+import type { ProcessIdentity } from '../../system/process-table.ts';
+import type { Exit } from '../protocol.ts';
 
 export type Claims = ReturnType<typeof claimsIn>;
 

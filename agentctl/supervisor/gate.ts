@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { Socket } from 'node:net';
-import { makeFifos } from './fifo.ts';
-import { gatePipes } from './protocol.ts';
+import { makeFifos } from '../fifo.ts';
+import { gatePipes } from '../protocol.ts';
 
 export type Gate = ReturnType<typeof makeGate>;
 

@@ -4,7 +4,7 @@ import { findPrograms } from '../../system/find-program.ts';
 import { inputTo, outputFrame, reply } from '../commands/caller.ts';
 import { startInTerminal } from '../commands/terminal.ts';
 import type { Log } from '../log.ts';
-import type { Logged } from '../logged.ts';
+import type { Logged } from '../logged-process.ts';
 import type { ProcessSpec } from '../protocol.ts';
 
 const FIRST_SIZE = { columns: 120, rows: 40 };
