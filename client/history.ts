@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Payload } from '@temporalio/client';
-import {
-  decodeArrayFromPayloads,
-  decodeOptionalFailureToOptionalError,
-} from '@temporalio/common/internal/internal-non-workflow';
+import type { ProtoFailure } from '@temporalio/common';
 import type { History } from '@temporalio/common/proto-utils';
 import proto from '@temporalio/proto';
+import { isMapping } from '../contract/parse.ts';
 import { unlessAborted } from '../system/promises.ts';
 import { isOutage, type Session } from './session.ts';
 
@@ -70,12 +68,29 @@ export async function abortable<T>({ client }: Session, signal: AbortSignal, cal
   }
 }
 
-export async function firstPayload(session: Session, holder: { payloads?: Payload[] | null } | null | undefined) {
-  return (await decodeArrayFromPayloads(session.client.options.loadedDataConverter, holder?.payloads))[0];
+/** Decodes the first of a list of payloads with the client's data converter. Undefined if there is none. */
+export async function firstPayload(
+  { client }: Session,
+  holder: { payloads?: Payload[] | null } | null | undefined,
+): Promise<unknown> {
+  const { payloadCodecs, payloadConverter } = client.options.loadedDataConverter;
+  let payloads = holder?.payloads ?? [];
+  if (payloads.length === 0) return undefined;
+  // Codecs encode in the order of the list, so they decode in reverse.
+  for (const codec of payloadCodecs.toReversed()) payloads = await codec.decode(payloads);
+  return payloads[0] && payloadConverter.fromPayload(payloads[0]);
 }
 
-type EncodedFailure = Parameters<typeof decodeOptionalFailureToOptionalError>[1];
+/** The first detail of an `ApplicationFailure`. Undefined for any other kind of failure. */
+export function failureDetail(session: Session, failure: ProtoFailure | null | undefined): Promise<unknown> {
+  return firstPayload(session, failure?.applicationFailureInfo?.details);
+}
 
-export function decodeFailure(session: Session, failure: EncodedFailure) {
-  return decodeOptionalFailureToOptionalError(session.client.options.loadedDataConverter, failure);
+/** A failure's message. A worker that encrypts has moved the message into the `encodedAttributes` payload. */
+export async function failureMessage(session: Session, failure: ProtoFailure | null | undefined): Promise<string> {
+  const encoded = failure?.encodedAttributes;
+  const attributes = encoded && (await firstPayload(session, { payloads: [encoded] }));
+  return isMapping(attributes) && typeof attributes.message === 'string'
+    ? attributes.message
+    : (failure?.message ?? '');
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
-import { invalidRequest, LaunchFailure, launchNotFound, launchRunning, messageOf } from '../contract/failure.ts';
+import { invalidRequest, LaunchFailure, launchNotFound, launchRunning } from '../contract/failure.ts';
 import * as operations from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
@@ -8,7 +8,7 @@ import { hasEnded } from '../contract/steps.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import { findLaunch } from './find.ts';
 import { isOwnHost } from './gateway.ts';
-import { decodeFailure, eventPages, firstPayload, type RunRef } from './history.ts';
+import { eventPages, failureDetail, failureMessage, firstPayload, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 import { startUnder } from './start.ts';
 import { requireTaken, requireWorker } from './workers.ts';
@@ -74,8 +74,10 @@ export async function awaitClose(session: Session, run: RunRef, signal?: AbortSi
       events.at(-1) ?? {};
     if (completed) return firstPayload(session, completed.result);
     if (!failed) continue;
-    const error = (await decodeFailure(session, failed.failure)) as { details?: [{ failure?: Failure }?] } | undefined;
-    throw LaunchFailure.from(error?.details?.[0]?.failure ?? { code: 'INTERNAL_ERROR', message: messageOf(error) });
+    const detail = (await failureDetail(session, failed.failure)) as { failure?: Failure } | undefined;
+    throw LaunchFailure.from(
+      detail?.failure ?? { code: 'INTERNAL_ERROR', message: await failureMessage(session, failed.failure) },
+    );
   }
   throw new LaunchFailure('STOPPED', `The workflow ${run.id} was cancelled or terminated.`);
 }

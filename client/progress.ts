@@ -1,4 +1,3 @@
-import type { ApplicationFailure } from '@temporalio/client';
 import { isMapping } from '../contract/parse.ts';
 import type { Result } from '../contract/result.ts';
 import {
@@ -9,7 +8,7 @@ import {
   type StepReport,
   type StepName,
 } from '../contract/steps.ts';
-import { decodeFailure, eventPages, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
+import { eventPages, failureDetail, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
 /** A run as its history tells it so far. */
@@ -55,7 +54,9 @@ async function changeBy(
   if (scheduled) return { step: scheduled.activityType?.name as StepName, stepEvent: String(event.eventId) };
 
   const { activityTaskCompletedEventAttributes: completed, activityTaskFailedEventAttributes: failed } = event;
-  const report = completed ? await firstPayload(session, completed.result) : await detailOf(session, failed?.failure);
+  const report = completed
+    ? await firstPayload(session, completed.result)
+    : await failureDetail(session, failed?.failure);
   // A step that was cancelled can still report, after the workflow has moved on.
   if (step && isMapping(report) && String((completed ?? failed)?.scheduledEventId) === stepEvent) {
     // Only the workflow's own close ends a launch: until then its id is still taken.
@@ -75,7 +76,7 @@ async function closing(session: Session, result: Result, event: HistoryEvent): P
   const failed = event.workflowExecutionFailedEventAttributes;
   if (failed) {
     const failure = { code: 'INTERNAL_ERROR', message: failed.failure?.message ?? '' } as const;
-    const detail = (await detailOf(session, failed.failure)) as Result | undefined;
+    const detail = (await failureDetail(session, failed.failure)) as Result | undefined;
     return { step: undefined, result: detail ?? { ...result, state: 'failed', failure } };
   }
   if (event.workflowExecutionCanceledEventAttributes)
@@ -87,10 +88,6 @@ async function closing(session: Session, result: Result, event: HistoryEvent): P
   if (!how) return {};
   const warnings = [...result.warnings, `The workflow ${how}, so its host stops the launch by itself.`];
   return { step: undefined, wasCutOff: true, result: { ...result, waiting: undefined, state: 'stopped', warnings } };
-}
-
-async function detailOf(session: Session, failure: Parameters<typeof decodeFailure>[1]): Promise<unknown> {
-  return ((await decodeFailure(session, failure)) as ApplicationFailure | undefined)?.details?.[0];
 }
 
 function uiPage({ ui, client }: Session, { id, runId }: RunRef): string | undefined {

@@ -1,10 +1,10 @@
 // Compiles the source into dist/, with the bundles and the JSON Schemas that the package ships.
 import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build } from 'esbuild';
 import { execa } from 'execa';
 import { z } from 'zod';
-import { bundleCommands } from './bundle-commands.js';
 
 process.chdir(`${import.meta.dirname}/..`);
 await rm('dist', { recursive: true, force: true });
@@ -26,15 +26,24 @@ await build({
   logLevel: 'warning',
 });
 
-await bundleCommands();
+// The commands that only need the SDK, as one file: see cli/main.ts.
+const { UNBUNDLED_COMMANDS } = await import('../dist/cli/unbundled-commands.js');
+await build({
+  entryPoints: ['cli/start.ts'],
+  outfile: 'dist/bundles/commands.cjs',
+  external: UNBUNDLED_COMMANDS.map((name) => `./commands/${name}.ts`),
+  // CommonJS has no `import.meta`. `createRequire`, its only user here, accepts a path too.
+  define: { 'import.meta.url': '__filename' },
+  bundle: true,
+  minifyWhitespace: true,
+  platform: 'node',
+  target: 'node20',
+  logLevel: 'warning',
+});
 
-// Bundling when a worker starts would cost it seconds.
-const workflowsPath = `${process.cwd()}/dist/workflows/index.js`;
-const failureConverterPath = `${process.cwd()}/dist/workflows/failure-converter.js`;
-const { code } = await bundleWorkflowCode({ workflowsPath, failureConverterPath, logger: new DefaultLogger('WARN') });
-// The SDK insists on a source map, and keeps it parsed in memory. No failure of a launch carries a stack trace.
-const noMap = btoa(JSON.stringify({ version: 3, file: 'workflows.js', sources: [], names: [], mappings: '' }));
-await writeFile('dist/bundles/workflows.js', code.replace(/(?<=sourceMappingURL=data:\S+;base64,)\S+\s*$/, noMap));
+// Workflows are bundled here because doing so at a worker's start would take seconds. worker/converter.ts picks a bundle.
+await bundleWorkflows('workflows.js');
+await bundleWorkflows('encrypting-workflows.js', resolve('dist/workflows/encrypting-failure-converter.js'));
 
 const { requestSchema } = await import('../dist/contract/request.js');
 const { resultSchema } = await import('../dist/contract/result.js');
@@ -44,3 +53,14 @@ for (const [name, schema] of Object.entries({ request: requestSchema, result: re
 }
 
 await execa`chmod +x dist/cli/main.js`;
+
+async function bundleWorkflows(fileName, failureConverterPath) {
+  const { code } = await bundleWorkflowCode({
+    workflowsPath: resolve('dist/workflows/index.js'),
+    failureConverterPath,
+    logger: new DefaultLogger('WARN'),
+    // The worker requires an inline source map and keeps it in memory, so leave the source text and the columns out.
+    webpackConfigHook: (config) => ({ ...config, devtool: 'inline-nosources-cheap-source-map' }),
+  });
+  await writeFile(`dist/bundles/${fileName}`, code);
+}

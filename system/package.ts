@@ -1,6 +1,14 @@
 import { createRequire } from 'node:module';
 
-type Built = 'agentctl' | 'bridge' | 'workflows' | 'failure-converter' | 'cli' | 'commands' | 'runner';
+type Built =
+  | 'agentctl'
+  | 'bridge'
+  | 'workflows'
+  | 'encrypting-workflows'
+  | 'encrypting-failure-converter'
+  | 'cli'
+  | 'commands'
+  | 'runner';
 
 /** The path of one of this package's built files, by its name under `imports` in package.json. */
 export function builtFile(name: `#${Built}`): string {

@@ -4,19 +4,21 @@ import { encryptionCodec, encryptionKeys } from '../client/encryption.ts';
 import type { Environment } from '../system/home.ts';
 import { builtFile } from '../system/package.ts';
 
-/** A worker's workflow code and data converter. With any codec, the messages of failures go through it too. */
-export async function convertingOptions(env: Environment, own: PayloadCodec[] = []) {
+/**
+ * The `workflowBundle` and `dataConverter` options of a Temporal worker. If there is any payload codec, the caller's or
+ * the one for `SLIPWAY_ENCRYPTION_KEYS`, failure messages are encoded with it too. Temporal compiles the failure
+ * converter into the workflow bundle, so that case has its own bundle.
+ */
+export async function convertingOptions(env: Environment, customCodecs: PayloadCodec[] = []) {
   const keys = encryptionKeys(env);
-  const payloadCodecs = keys.length > 0 ? [...own, encryptionCodec(keys)] : own;
-  const code = await readFile(builtFile('#workflows'), 'utf8');
-  if (payloadCodecs.length === 0) return { workflowBundle: { code }, dataConverter: {} };
-  Object.assign(globalThis, { slipwayEncrypts: true });
+  const payloadCodecs = keys.length > 0 ? [...customCodecs, encryptionCodec(keys)] : customCodecs;
+  if (payloadCodecs.length === 0) return { workflowBundle: await readBundle('#workflows'), dataConverter: {} };
   return {
-    // The first line names the SDK's version.
-    workflowBundle: { code: code.replace('\n', '\nglobalThis.slipwayEncrypts = true;') },
-    dataConverter: {
-      payloadCodecs,
-      failureConverterPath: builtFile('#failure-converter'),
-    },
+    workflowBundle: await readBundle('#encrypting-workflows'),
+    dataConverter: { payloadCodecs, failureConverterPath: builtFile('#encrypting-failure-converter') },
   };
+}
+
+async function readBundle(name: '#workflows' | '#encrypting-workflows') {
+  return { code: await readFile(builtFile(name), 'utf8') };
 }
