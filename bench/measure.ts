@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { cpus } from 'node:os';
-import { table } from '../cli/format.ts';
+import { table } from '../cli/io/format.ts';
 
 export interface Bar {
   group: string;

@@ -1,7 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { packageVersion } from '../system/package.ts';
-import type { Context } from './context.ts';
-import { addRequestFlags, collect } from './request-flags.ts';
+import type { Context } from './context/context.ts';
+import { addRequestFlags, collect } from './request/flags.ts';
 
 type Action = (context: Context, ...args: never[]) => Promise<void>;
 

@@ -1,7 +1,7 @@
 import { CommanderError } from 'commander';
 import { LaunchFailure } from '../contract/failure.ts';
 import { errorCode } from '../system/files.ts';
-import { createOutput } from './output.ts';
+import { createOutput } from './io/output.ts';
 import { createProgram } from './program.ts';
 
 /** Runs the command line, and sets the exit status. */

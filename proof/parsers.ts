@@ -8,7 +8,7 @@ import { FORMATS } from '../agentctl/agents/headless.ts';
 import { narrate, type Listener } from '../agentctl/agents/narrate.ts';
 import { gitCredential } from '../agentctl/credentials/git-helper.ts';
 import type { Log } from '../agentctl/log.ts';
-import { readRequestFile } from '../cli/read-file.ts';
+import { readRequestFile } from '../cli/request/read-file.ts';
 import { parseConfig } from '../contract/config.ts';
 import { readDocument } from '../contract/document.ts';
 import { invalidRequest, LaunchFailure } from '../contract/failure.ts';

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { createOutput } from '../cli/output.ts';
+import { createOutput } from '../cli/io/output.ts';
 import { createProgram } from '../cli/program.ts';
 import { parseConfig } from '../contract/config.ts';
 import { readDocument } from '../contract/document.ts';

@@ -26,7 +26,7 @@ import {
 import { dispatch, type Answer, type Destination } from './dispatch.ts';
 import { failedReport, failureOf, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
-import { details, stepSummary } from './story.ts';
+import { details, stepSummary } from './summaries.ts';
 
 type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
 

@@ -1,8 +1,8 @@
 import type { Applied, ApplyOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import type { Context } from '../context.ts';
-import { forEach, leaveOnInterrupt } from '../each.ts';
-import { describeFiles, describeWarning, type Paint } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { forEach, leaveOnInterrupt } from '../context/for-each-launch.ts';
+import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 
 export default function apply(
   context: Context,

@@ -1,5 +1,5 @@
-import { withSlipway, type Context } from '../context.ts';
-import { attachTo } from '../terminal.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { attachTo } from '../io/terminal.ts';
 
 export default async function attach(context: Context, id: string): Promise<void> {
   await withSlipway(context, (slipway) => attachTo(slipway.get(id), context.output));

@@ -1,4 +1,4 @@
-import { withSlipway, type Context } from '../context.ts';
+import { withSlipway, type Context } from '../context/context.ts';
 
 export default function diff(context: Context, id: string, { stat }: { stat?: boolean }): Promise<void> {
   const { output } = context;

@@ -13,8 +13,8 @@ import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
 import { ifRunning, readServerState, readWorkerState } from '../../system/services.ts';
 import { probesOf } from '../../worker/probes.ts';
-import type { Context } from '../context.ts';
-import { table } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { table } from '../io/format.ts';
 import { findTemporalCli } from '../stack/temporal-cli.ts';
 
 interface Check {

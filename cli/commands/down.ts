@@ -1,5 +1,5 @@
 import { findHome } from '../../system/home.ts';
-import type { Context } from '../context.ts';
+import type { Context } from '../context/context.ts';
 import { stopStack } from '../stack/stack.ts';
 
 export default async function down({ env, output }: Context): Promise<void> {

@@ -1,7 +1,7 @@
 import { invalidRequest } from '../../contract/failure.ts';
-import { withSlipway, type Context } from '../context.ts';
-import { pairs } from '../read-request.ts';
-import { joinCommand } from '../terminal.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { pairs } from '../request/read-request.ts';
+import { joinCommand } from '../io/terminal.ts';
 
 export default async function exec(context: Context, id: string, flags: { env?: string[] }): Promise<void> {
   const { command } = context;

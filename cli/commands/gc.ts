@@ -1,6 +1,6 @@
 import type { GcOptions } from '../../client/index.ts';
-import { withSlipway, type Context } from '../context.ts';
-import { table } from '../format.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { table } from '../io/format.ts';
 
 export default async function gc(context: Context, { olderThan, dryRun, snapshots }: GcOptions): Promise<void> {
   const collected = await withSlipway(context, (slipway) => slipway.gc({ olderThan, dryRun, snapshots }));

@@ -1,4 +1,4 @@
-import { withSlipway, type Context } from '../context.ts';
+import { withSlipway, type Context } from '../context/context.ts';
 
 export default async function history(context: Context, id: string): Promise<void> {
   const json = await withSlipway(context, (slipway) => slipway.get(id).history());

@@ -1,7 +1,7 @@
-import { withSlipway, type Context } from '../context.ts';
+import { withSlipway, type Context } from '../context/context.ts';
 import { follow } from '../follow/follow.ts';
-import { readRequest } from '../read-request.ts';
-import type { RequestFlags } from '../request-flags.ts';
+import { readRequest } from '../request/read-request.ts';
+import type { RequestFlags } from '../request/flags.ts';
 
 export default async function launch(context: Context, flags: RequestFlags): Promise<void> {
   const request = await readRequest(context, flags);

@@ -1,7 +1,7 @@
 import type { ListOptions } from '../../client/index.ts';
-import { withSlipway, type Context } from '../context.ts';
-import { table } from '../format.ts';
-import { absolute, pairs } from '../read-request.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { table } from '../io/format.ts';
+import { absolute, pairs } from '../request/read-request.ts';
 
 type Flags = Omit<ListOptions, 'labels'> & { label?: string[] };
 

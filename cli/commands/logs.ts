@@ -1,5 +1,5 @@
 import type { LogOptions } from '../../client/index.ts';
-import { withSlipway, type Context } from '../context.ts';
+import { withSlipway, type Context } from '../context/context.ts';
 
 export default function logs(context: Context, id: string, { follow, raw }: LogOptions): Promise<void> {
   const { output } = context;

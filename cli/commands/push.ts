@@ -1,9 +1,9 @@
 import type { Pushed, PushOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import type { Context } from '../context.ts';
-import { forEach, leaveOnInterrupt } from '../each.ts';
-import { describeFiles, describeWarning, type Paint } from '../format.ts';
-import { readTextFile } from '../read-file.ts';
+import type { Context } from '../context/context.ts';
+import { forEach, leaveOnInterrupt } from '../context/for-each-launch.ts';
+import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
+import { readTextFile } from '../request/read-file.ts';
 
 type Flags = Omit<PushOptions, 'body'> & { bodyFile?: string };
 

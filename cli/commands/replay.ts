@@ -3,7 +3,7 @@ import { guarded, openSession, type Session } from '../../client/session.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import { printable } from '../../contract/text.ts';
 import { replay as replayAll, type ReplaySource } from '../../worker/replay.ts';
-import type { Context } from '../context.ts';
+import type { Context } from '../context/context.ts';
 
 export default async function replay(
   { env, output }: Context,

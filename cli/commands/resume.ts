@@ -1,7 +1,7 @@
-import { withSlipway, type Context } from '../context.ts';
+import { withSlipway, type Context } from '../context/context.ts';
 import { follow } from '../follow/follow.ts';
-import { readChanges } from '../read-request.ts';
-import type { RequestFlags } from '../request-flags.ts';
+import { readChanges } from '../request/read-request.ts';
+import type { RequestFlags } from '../request/flags.ts';
 
 export default async function resume(context: Context, id: string, flags: RequestFlags): Promise<void> {
   const changes = await readChanges(context, flags);

@@ -1,8 +1,8 @@
 import type { Removed } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import type { Context } from '../context.ts';
-import { forEach } from '../each.ts';
-import { describeWarning, type Paint } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { forEach } from '../context/for-each-launch.ts';
+import { describeWarning, type Paint } from '../io/format.ts';
 
 export default function rm(context: Context, ids: string[], { force }: { force?: boolean }): Promise<void> {
   return forEach(context, [...new Set(ids)], { act: (launch) => launch.rm({ force }), describe });

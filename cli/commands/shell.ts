@@ -1,6 +1,6 @@
-import { withSlipway, type Context } from '../context.ts';
-import { pairs } from '../read-request.ts';
-import { joinCommand, terminalSize } from '../terminal.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { pairs } from '../request/read-request.ts';
+import { joinCommand, terminalSize } from '../io/terminal.ts';
 
 export default async function shell(context: Context, id: string, flags: { env?: string[] }): Promise<void> {
   const command = context.command.length > 0 ? context.command : undefined;

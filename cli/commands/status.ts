@@ -1,6 +1,6 @@
-import type { Context } from '../context.ts';
-import { forEach } from '../each.ts';
-import { describeResult } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { forEach } from '../context/for-each-launch.ts';
+import { describeResult } from '../io/format.ts';
 
 export default function status(context: Context, id: string): Promise<void> {
   return forEach(context, [id], { act: (launch) => launch.status(), describe: describeResult });

@@ -1,6 +1,6 @@
-import type { Context } from '../context.ts';
-import { forEach } from '../each.ts';
-import { describeResult } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { forEach } from '../context/for-each-launch.ts';
+import { describeResult } from '../io/format.ts';
 
 export default function stop(context: Context, ids: string[]): Promise<void> {
   return forEach(context, ids, { act: (launch) => launch.stop(), describe: describeResult });

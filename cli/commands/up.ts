@@ -1,7 +1,7 @@
 import { findHome } from '../../system/home.ts';
 import { serverAddresses } from '../../system/services.ts';
-import type { Context } from '../context.ts';
-import { table } from '../format.ts';
+import type { Context } from '../context/context.ts';
+import { table } from '../io/format.ts';
 import { startStack } from '../stack/stack.ts';
 
 export default async function up({ env, output }: Context, { restart }: { restart?: boolean }): Promise<void> {

@@ -1,8 +1,8 @@
-import type { Context } from '../context.ts';
-import { forEach } from '../each.ts';
+import type { Context } from '../context/context.ts';
+import { forEach } from '../context/for-each-launch.ts';
 import { watchPending } from '../follow/pending.ts';
-import { describeResult } from '../format.ts';
-import { exitStatus } from '../output.ts';
+import { describeResult } from '../io/format.ts';
+import { exitStatus } from '../io/output.ts';
 
 export default function wait(context: Context, ids: string[]): Promise<void> {
   return forEach(context, ids, {

@@ -1,8 +1,8 @@
-import { withSlipway, type Context } from '../context.ts';
-import { leaveOnInterrupt } from '../each.ts';
-import { describeFailure, table } from '../format.ts';
-import { readRecipe } from '../read-request.ts';
-import type { RequestFlags } from '../request-flags.ts';
+import { withSlipway, type Context } from '../context/context.ts';
+import { leaveOnInterrupt } from '../context/for-each-launch.ts';
+import { describeFailure, table } from '../io/format.ts';
+import { readRecipe } from '../request/read-request.ts';
+import type { RequestFlags } from '../request/flags.ts';
 
 export default async function warm(context: Context, { count, ...flags }: RequestFlags & { count?: number }) {
   const { output } = context;

@@ -4,7 +4,7 @@ import { messageOf, toFailure } from '../../contract/failure.ts';
 import { printable } from '../../contract/text.ts';
 import { findHome } from '../../system/home.ts';
 import { startWorker } from '../../worker/index.ts';
-import type { Context } from '../context.ts';
+import type { Context } from '../context/context.ts';
 import { ensureServer } from '../stack/server.ts';
 
 const SHUTDOWN_MS = 5000;

@@ -2,11 +2,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Result } from '../../client/index.ts';
 import { isRefusal, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
-import type { Context } from '../context.ts';
-import { describeFailure, describeFiles, table } from '../format.ts';
-import { exitStatus } from '../output.ts';
-import { withStaleWorkerHint } from '../stale-worker.ts';
-import { attachTo, hasTerminal } from '../terminal.ts';
+import type { Context } from '../context/context.ts';
+import { describeFailure, describeFiles, table } from '../io/format.ts';
+import { exitStatus } from '../io/output.ts';
+import { withStaleWorkerHint } from './stale-worker.ts';
+import { attachTo, hasTerminal } from '../io/terminal.ts';
 import { showLog } from './log.ts';
 import { showSteps } from './steps.ts';
 

@@ -1,6 +1,6 @@
 import type { Launch } from '../../client/index.ts';
 import { toFailure } from '../../contract/failure.ts';
-import type { Output } from '../output.ts';
+import type { Output } from '../io/output.ts';
 
 /** How long the end of a run waits for a gateway that has gone quiet. */
 const PATIENCE_MS = 10_000;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch } from '../../client/index.ts';
-import type { Output } from '../output.ts';
+import type { Output } from '../io/output.ts';
 
 const UNATTENDED_MS = 5000;
 

@@ -1,7 +1,7 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import { describeSpent, describeWarning, duration } from '../format.ts';
-import type { Output } from '../output.ts';
+import { describeSpent, describeWarning, duration } from '../io/format.ts';
+import type { Output } from '../io/output.ts';
 import { watchPending } from './pending.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';

@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
-import type { Failure, Result, Snapshot } from '../contract/result.ts';
-import { printable, shorten } from '../contract/text.ts';
+import type { Failure, Result, Snapshot } from '../../contract/result.ts';
+import { printable, shorten } from '../../contract/text.ts';
 
 export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
 

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
-import { LaunchFailure, toFailure } from '../contract/failure.ts';
-import type { Failure, Result } from '../contract/result.ts';
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import type { Failure, Result } from '../../contract/result.ts';
 import { describeFailure, paintFor } from './format.ts';
 
 export type Output = ReturnType<typeof createOutput>;

@@ -1,8 +1,8 @@
 import { delimiter } from 'node:path';
-import type { Result } from '../contract/result.ts';
-import { firstFew } from '../contract/text.ts';
-import { findHome, type Environment } from '../system/home.ts';
-import { readWorkerState } from '../system/services.ts';
+import type { Result } from '../../contract/result.ts';
+import { firstFew } from '../../contract/text.ts';
+import { findHome, type Environment } from '../../system/home.ts';
+import { readWorkerState } from '../../system/services.ts';
 
 const TRANSPORT = /^(?:SSH_AUTH_SOCK|GIT_SSH.*|GIT_SSL_.*|(?:GH|GITHUB|GITLAB)_.*TOKEN|https?_proxy)$/i;
 const ENVIRONMENT_FAILURES = [

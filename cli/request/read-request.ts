@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { invalidRequest } from '../contract/failure.ts';
-import { isBlank } from '../contract/parse.ts';
-import { parseChanges, parseSpareRequest, parseRequest } from '../contract/parse-request.ts';
-import { isRelativePath } from '../contract/repo.ts';
-import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
-import { overlay } from '../contract/resume.ts';
-import { quoted } from '../contract/text.ts';
-import { enclosingCheckout } from '../system/files.ts';
-import type { Context } from './context.ts';
+import { invalidRequest } from '../../contract/failure.ts';
+import { isBlank } from '../../contract/parse.ts';
+import { parseChanges, parseSpareRequest, parseRequest } from '../../contract/parse-request.ts';
+import { isRelativePath } from '../../contract/repo.ts';
+import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
+import { overlay } from '../../contract/resume.ts';
+import { quoted } from '../../contract/text.ts';
+import { enclosingCheckout } from '../../system/files.ts';
+import type { Context } from '../context/context.ts';
 import { readRequestFile, readTextFile } from './read-file.ts';
-import type { RequestFlags } from './request-flags.ts';
+import type { RequestFlags } from './flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
   return parseRequest(withRepo(await gather(context, flags)));

@@ -1,8 +1,8 @@
 import { constants } from 'node:os';
 import { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import type { Launch, Spawned } from '../client/index.ts';
-import type { Size } from '../contract/frames.ts';
+import type { Launch, Spawned } from '../../client/index.ts';
+import type { Size } from '../../contract/frames.ts';
 import type { Output } from './output.ts';
 
 /** Ctrl-], also as a terminal sends it to a program that has asked for every key by number. */

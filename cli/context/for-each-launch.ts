@@ -1,8 +1,8 @@
-import type { Launch } from '../client/index.ts';
-import { toFailure } from '../contract/failure.ts';
+import type { Launch } from '../../client/index.ts';
+import { toFailure } from '../../contract/failure.ts';
 import { withSlipway, type Context } from './context.ts';
-import { describeFailure, paintFor, type Paint } from './format.ts';
-import { exitStatus, failedValue } from './output.ts';
+import { describeFailure, paintFor, type Paint } from '../io/format.ts';
+import { exitStatus, failedValue } from '../io/output.ts';
 
 export interface Action<T> {
   act(launch: Launch): Promise<T>;
