@@ -5,10 +5,10 @@ import { addRequestFlags, collect } from './request/flags.ts';
 
 type Action = (context: Context, ...args: never[]) => Promise<void>;
 
-/** Their standard output is someone else's. */
-const WITHOUT_JSON = ['worker', 'exec', 'shell', 'attach'];
+/** These commands have no --json flag, because their standard output belongs to the worker or to another process. */
+const COMMANDS_WITHOUT_JSON = ['worker', 'exec', 'shell', 'attach'];
 
-/** The commands and their flags. Each one's code is loaded when it runs, so that `--help` loads none. */
+/** Defines the commands and their flags. A command's code is loaded only when it runs, so that `--help` is fast. */
 export function createProgram(context: Context): Command {
   const program = new Command('slipway')
     .description('Launch a coding agent on exactly the commit that was asked for.')
@@ -18,7 +18,7 @@ export function createProgram(context: Context): Command {
 
   const add = (usage: string, description: string, load: () => Promise<{ default: Action }>) => {
     const command = program.command(usage).description(description);
-    if (!WITHOUT_JSON.includes(command.name()))
+    if (!COMMANDS_WITHOUT_JSON.includes(command.name()))
       command.option('--json', 'print one JSON value, and nothing else, on standard output');
     return command.action(async (...args: unknown[]) => {
       await (await load()).default(context, ...(args as never[]));
@@ -26,68 +26,81 @@ export function createProgram(context: Context): Command {
   };
 
   addRequestFlags(
-    add('run', "launch, show the steps and the agent's output, and wait", () => import('./commands/run.ts')),
+    add(
+      'run',
+      "start a launch, show its steps and the agent's output, and wait for it to end",
+      () => import('./commands/run.ts'),
+    ),
   );
-  addRequestFlags(add('launch', 'launch, and return once the agent runs', () => import('./commands/launch.ts')));
+  addRequestFlags(
+    add('launch', 'start a launch, and return once the agent is running', () => import('./commands/launch.ts')),
+  );
   addRequestFlags(
     add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')),
   );
   addRequestFlags(
-    add('warm', 'make spare workspaces for launches like this one', () => import('./commands/warm.ts')).option(
+    add('warm', 'create spare workspaces for launches like this one', () => import('./commands/warm.ts')).option(
       '--count <count>',
-      "how many are to wait on each host (default: the worker's spares.count)",
-      count,
+      "how many spares to keep ready on each host (default: the worker's spares.count)",
+      parseCount,
     ),
   );
   add('wait <ids...>', 'wait until launches have ended', () => import('./commands/wait.ts'));
   add('status <id>', 'show a launch', () => import('./commands/status.ts'));
-  add('list', 'list the launches, the latest first', () => import('./commands/list.ts'))
-    .option('--state <state>', 'only preparing, running, completed, failed or stopped ones')
-    .option('--repo <repo>', 'only those of this repository')
-    .option('--owner <name>', 'only those of this owner')
-    .option('--label <name=value>', 'only those with this label', collect)
-    .option('--limit <count>', 'the most to list', count, 50)
-    .option('--after <cursor>', 'go on from the page before');
-  add('logs <id>', 'print what the scripts and the agent printed', () => import('./commands/logs.ts'))
-    .option('-f, --follow', 'go on until the launch has ended')
-    .option('--raw', "a named agent's events as it printed them");
-  add('stop <ids...>', 'stop launches, with all that they started', () => import('./commands/stop.ts'));
+  add('list', 'list launches, newest first', () => import('./commands/list.ts'))
+    .option('--state <state>', 'only launches in this state: preparing, running, completed, failed or stopped')
+    .option('--repo <repo>', 'only launches of this repository')
+    .option('--owner <name>', 'only launches with this owner')
+    .option('--label <name=value>', 'only launches with this label', collect)
+    .option('--limit <count>', 'the maximum number of launches to list', parseCount, 50)
+    .option('--after <cursor>', 'continue from the cursor that the previous page printed');
+  add('logs <id>', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
+    .option('-f, --follow', 'keep printing new output until the launch has ended')
+    .option('--raw', "print a named agent's raw events instead of their readable form");
+  add('stop <ids...>', 'stop launches, and every process that they started', () => import('./commands/stop.ts'));
   add(
     'diff <id>',
     "show a launch's work against the commit that it started from",
     () => import('./commands/diff.ts'),
-  ).option('--stat', 'only the files');
-  add('apply <id>', "take a launch's work into a checkout, as one commit", () => import('./commands/apply.ts'))
-    .option('--into <repo>', "the checkout (default: the launch's repo where that is one, else this one)")
-    .option('--onto <branch>', 'the branch (default: the current one)')
+  ).option('--stat', 'only list the changed files');
+  add('apply <id>', "apply a launch's work to a checkout, as one commit", () => import('./commands/apply.ts'))
+    .option(
+      '--into <repo>',
+      "the checkout to apply to (default: the launch's repo if it is a checkout, else the current checkout)",
+    )
+    .option('--onto <branch>', 'the branch to commit to (default: the current branch)')
     .option('-m, --message <text>', "the commit's message")
-    .option('--verify <command>', 'apply only if this passes, in a temporary checkout of the result')
+    .option('--verify <command>', 'apply only if this command succeeds in a temporary checkout of the result')
     .option('--uncommitted', 'merge into the working files, and make no commit');
   add('push <id>', "push a launch's work to its branch, as one commit", () => import('./commands/push.ts'))
     .option('-m, --message <text>', "the commit's message")
-    .option('--verify <command>', 'push only if this passes, in a temporary checkout of the result')
-    .option('--open-pr', 'also open the GitHub pull request, or find it, and print its address')
+    .option('--verify <command>', 'push only if this command succeeds in a temporary checkout of the result')
+    .option('--open-pr', 'also open a GitHub pull request, or find the existing one, and print its URL')
     .option('--title <text>', "a new pull request's title (default: the message's first line)")
     .option('--body-file <file>', "a file with a new pull request's text, or - for standard input");
   add('exec <id>', "run a command in a launch's workspace, with its environment", () => import('./commands/exec.ts'))
     .usage('[options] <id> -- command...')
-    .option('--env <name=value>', "set a variable, over the launch's", collect);
+    .option('--env <name=value>', "set an environment variable, overriding the launch's value", collect);
   add(
     'shell <id>',
     "open a terminal in a launch's workspace, with its environment",
     () => import('./commands/shell.ts'),
   )
     .usage('[options] <id> [-- command...]')
-    .option('--env <name=value>', "set a variable, over the launch's", collect);
-  add('attach <id>', "join an interactive agent's terminal; Ctrl-] detaches", () => import('./commands/attach.ts'));
+    .option('--env <name=value>', "set an environment variable, overriding the launch's value", collect);
+  add(
+    'attach <id>',
+    "attach to an interactive agent's terminal; Ctrl-] detaches",
+    () => import('./commands/attach.ts'),
+  );
   add(
     'rm <ids...>',
     'remove launches with their workspaces, and free their ids',
     () => import('./commands/rm.ts'),
-  ).option('--force', 'also where work was not applied');
-  add('gc', 'remove old launches that hold no work of their own', () => import('./commands/gc.ts'))
-    .option('--older-than <duration>', 'only those that ended this long ago (default: 7d)')
-    .option('--dry-run', 'only say what would be removed')
+  ).option('--force', 'remove a launch even if its work was not applied');
+  add('gc', 'remove old launches, except those with work that exists nowhere else', () => import('./commands/gc.ts'))
+    .option('--older-than <duration>', 'only launches that ended at least this long ago (default: 7d)')
+    .option('--dry-run', 'only list what would be removed')
     .option('--snapshots', 'also drop the old snapshots of removed launches');
   add('history <id>', "print a launch's workflow history as JSON", () => import('./commands/history.ts'));
   add('replay [files...]', 'replay histories against this build', () => import('./commands/replay.ts')).option(
@@ -99,14 +112,14 @@ export function createProgram(context: Context): Command {
   );
   add('up', 'start the embedded Temporal server, its UI and a worker', () => import('./commands/up.ts')).option(
     '--restart',
-    'restart them, with this environment; running agents go on',
+    'restart the server and the worker with the current environment; agents keep running',
   );
-  add('down', 'stop the embedded stack; running agents go on', () => import('./commands/down.ts'));
-  add('doctor', 'check the set-up, and say how to mend it', () => import('./commands/doctor.ts'));
+  add('down', 'stop the embedded stack; agents keep running', () => import('./commands/down.ts'));
+  add('doctor', 'check the setup, and say how to fix any problems', () => import('./commands/doctor.ts'));
   return program;
 }
 
-function count(value: string): number {
+function parseCount(value: string): number {
   if (!/^[1-9]\d*$/.test(value)) throw new InvalidArgumentError('It must be 1 or more.');
   return Number(value);
 }

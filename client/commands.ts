@@ -7,56 +7,86 @@ import type { CommandExit, Input, Reply, Size } from '../contract/frames.ts';
 import { parseId } from '../contract/parse-request.ts';
 import { parseCommandCall, type CommandCall } from '../contract/terminal.ts';
 import { receive, send } from '../system/messages.ts';
-import { findGateway, gatewayUnavailable, noAnswer, refusalIn } from './gateway.ts';
+import { findGateway, gatewayUnavailable, gatewayUnreachable, failureFromResponse } from './gateway.ts';
 import type { Session } from './session.ts';
 
+/** Options for `Launch.spawn` and `Launch.shell`. */
 export interface SpawnOptions extends CommandCall {
-  /** Hangs up on the command, and rejects with the signal's reason. */
+  /**
+   * Aborting disconnects from the command, which hangs it up. The call, or `exited` once the command has started, then
+   * rejects with the signal's reason.
+   *
+   * @default undefined
+   */
   signal?: AbortSignal;
 }
 
-/** A command that runs in a launch's workspace. On a terminal, all of its output is in `stdout`. */
+/** A command that is running in a launch's workspace. */
 export interface Spawned {
+  /** The command's standard input. */
   stdin: Writable;
-  /** Read both, or the command waits once they are full. */
+  /**
+   * The command's standard output, or all of its output if it runs on a terminal. Read both this and `stderr`, because
+   * the command blocks once either buffer is full.
+   */
   stdout: Readable;
+  /** The command's standard error. Empty if the command runs on a terminal. */
   stderr: Readable;
+  /** Changes the size of the command's terminal. */
   resize(size: Size): void;
-  /** Rejects with `GATEWAY_UNAVAILABLE` where the connection ends before the command does. */
+  /**
+   * Resolves with the command's exit code or signal. Rejects with `GATEWAY_UNAVAILABLE` if the connection closes before
+   * the command ends.
+   */
   exited: Promise<CommandExit>;
 }
 
+/** Options for `Launch.exec`. */
 export interface ExecOptions extends Pick<SpawnOptions, 'env' | 'signal'> {
-  /** Default: none. */
+  /**
+   * Written to the command's standard input, which is then closed.
+   *
+   * @default No input
+   */
   stdin?: string | Uint8Array;
 }
 
-export type Executed = CommandExit & { stdout: string; stderr: string };
+/** How a command that `Launch.exec` ran ended, and what it printed. */
+export type Executed = CommandExit & {
+  /** The command's whole standard output, decoded as UTF-8. */
+  stdout: string;
+  /** The command's whole standard error, decoded as UTF-8. */
+  stderr: string;
+};
 
 const CHUNK_BYTES = 256 * 1024;
 
-export async function execIn(
+export async function execInWorkspace(
   session: Session,
   id: string,
   command: string[],
   { stdin, ...options }: ExecOptions,
 ): Promise<Executed> {
-  const spawned = await spawnIn(session, id, { ...options, command });
+  const spawned = await spawnInWorkspace(session, id, { ...options, command });
   spawned.stdin.end(stdin);
   const [stdout, stderr, exit] = await Promise.all([text(spawned.stdout), text(spawned.stderr), spawned.exited]);
   return { ...exit, stdout, stderr };
 }
 
 /** Resolves once the command has started. */
-export async function spawnIn(session: Session, id: string, { signal: own, ...given }: SpawnOptions): Promise<Spawned> {
-  const call = parseCommandCall(given);
-  const signal = AbortSignal.any([session.signal, ...(own ? [own] : [])]);
-  const stream = await dial(session, parseId(id), signal);
+export async function spawnInWorkspace(
+  session: Session,
+  id: string,
+  { signal: callerSignal, ...uncheckedCall }: SpawnOptions,
+): Promise<Spawned> {
+  const call = parseCommandCall(uncheckedCall);
+  const signal = AbortSignal.any([session.signal, ...(callerSignal ? [callerSignal] : [])]);
+  const stream = await openCommandSocket(session, parseId(id), signal);
   send(stream, call);
-  return attend(stream, signal);
+  return toSpawned(stream, signal);
 }
 
-async function dial(session: Session, id: string, signal: AbortSignal): Promise<Duplex> {
+async function openCommandSocket(session: Session, id: string, signal: AbortSignal): Promise<Duplex> {
   signal.throwIfAborted();
   const { url, headers } = await findGateway(session, id);
   const { WebSocket, createWebSocketStream } = await import('ws');
@@ -65,30 +95,34 @@ async function dial(session: Session, id: string, signal: AbortSignal): Promise<
     perMessageDeflate: false,
   });
   const stream = createWebSocketStream(socket).on('error', () => undefined);
-  const refusal = once(socket, 'unexpected-response', { signal }).then(async ([, response]) => {
-    throw await refusalIn(response as IncomingMessage, url);
+  const rejection = once(socket, 'unexpected-response', { signal }).then(async ([, response]) => {
+    throw await failureFromResponse(response as IncomingMessage, url);
   });
   try {
-    await Promise.race([once(socket, 'open', { signal }), refusal]);
+    await Promise.race([once(socket, 'open', { signal }), rejection]);
     return stream;
   } catch (error) {
     socket.terminate();
     signal.throwIfAborted();
-    throw error instanceof LaunchFailure ? error : noAnswer(url, error);
+    throw error instanceof LaunchFailure ? error : gatewayUnreachable(url, error);
   }
 }
 
-function attend(stream: Duplex, signal: AbortSignal): Promise<Spawned> {
+/**
+ * Wraps a gateway connection in the command's streams. Resolves when the gateway reports that the command has started.
+ */
+function toSpawned(stream: Duplex, signal: AbortSignal): Promise<Spawned> {
   const [stdout, stderr] = [new PassThrough(), new PassThrough()];
-  const tell = (input: Input) => stream.writable && send(stream, input);
-  let onTaken = (): void => undefined;
+  const sendInput = (input: Input) => stream.writable && send(stream, input);
+  // Standard input is sent one chunk at a time. The gateway acknowledges each with `taken` when it can accept more.
+  let onStdinAck = (): void => undefined;
   const write = (bytes: Buffer, done: () => void) => {
     if (bytes.length === 0 || !stream.writable) done();
     else {
-      onTaken = () => {
+      onStdinAck = () => {
         write(bytes.subarray(CHUNK_BYTES), done);
       };
-      tell({ stdin: bytes.subarray(0, CHUNK_BYTES).toString('base64') });
+      sendInput({ stdin: bytes.subarray(0, CHUNK_BYTES).toString('base64') });
     }
   };
   const stdin = new Writable({
@@ -96,41 +130,42 @@ function attend(stream: Duplex, signal: AbortSignal): Promise<Spawned> {
       write(bytes, done);
     },
     final(done) {
-      tell({ end: true });
+      sendInput({ end: true });
       done();
     },
   });
-  const pass = (output: PassThrough, encoded: string) => {
+  const forward = (output: PassThrough, encoded: string) => {
     if (!output.destroyed && !output.write(Buffer.from(encoded, 'base64'))) stream.pause();
   };
   for (const output of [stdout, stderr]) output.on('drain', () => stream.resume()).on('close', () => stream.resume());
 
-  return new Promise((opened, notOpened) => {
+  return new Promise((resolveSpawned, rejectSpawned) => {
     const exited = new Promise<CommandExit>((resolve, reject) => {
-      const hangUp = () => stream.destroy();
-      signal.addEventListener('abort', hangUp);
-      stream.on('end', hangUp).on('close', () => {
-        signal.removeEventListener('abort', hangUp);
+      const disconnect = () => stream.destroy();
+      signal.addEventListener('abort', disconnect);
+      stream.on('end', disconnect).on('close', () => {
+        signal.removeEventListener('abort', disconnect);
         for (const output of [stdout, stderr]) output.end();
         reject(
           signal.aborted
             ? (signal.reason as Error)
-            : gatewayUnavailable('The connection ended before the command did, so how that ended is unknown.'),
+            : gatewayUnavailable('The connection ended before the command did, so its exit status is unknown.'),
         );
       });
       receive(stream, (message) => {
         const reply = message as Reply;
-        if ('opened' in reply) opened({ stdin, stdout, stderr, exited, resize: (size) => void tell({ size }) });
-        else if ('taken' in reply) onTaken();
-        else if ('stdout' in reply) pass(stdout, reply.stdout);
-        else if ('stderr' in reply) pass(stderr, reply.stderr);
+        if ('opened' in reply)
+          resolveSpawned({ stdin, stdout, stderr, exited, resize: (size) => void sendInput({ size }) });
+        else if ('taken' in reply) onStdinAck();
+        else if ('stdout' in reply) forward(stdout, reply.stdout);
+        else if ('stderr' in reply) forward(stderr, reply.stderr);
         else {
           if ('exit' in reply) resolve(reply.exit);
           else reject(LaunchFailure.from(reply.failure));
-          hangUp();
+          disconnect();
         }
       });
     });
-    exited.catch(notOpened);
+    exited.catch(rejectSpawned);
   });
 }

@@ -5,18 +5,18 @@ import type { Environment, Home } from '../system/home.ts';
 import { builtFile } from '../system/package.ts';
 import { ifRunning, readServerState, readWorkerState } from '../system/services.ts';
 
-/** Starts the embedded stack, through `slipway up`, unless it runs. */
+/** Starts the embedded stack by running `slipway up`, unless the stack is already running. */
 export async function ensureStack(env: Environment, home: Home, notify: (notice: string) => void): Promise<void> {
   const worker = ifRunning(await readWorkerState(home));
   if (ifRunning(await readServerState(home))?.isReady && worker?.isEmbedded) return;
 
-  const printed = await new Promise<string>((resolve, reject) => {
+  const upOutput = await new Promise<string>((resolve, reject) => {
     execFile(process.execPath, [builtFile('#cli'), 'up', '--json'], { env }, (error, stdout) => {
       if (error && stdout === '') reject(new LaunchFailure('WORKER_FAILED', `slipway up failed: ${error.message}`));
       else resolve(stdout);
     });
   });
-  const { ui, failure } = JSON.parse(printed) as { ui?: string; failure?: Failure };
+  const { ui, failure } = JSON.parse(upOutput) as { ui?: string; failure?: Failure };
   if (failure) throw LaunchFailure.from(failure);
   notify(`Started the embedded Temporal server and worker (UI: ${ui ?? ''}). \`slipway down\` stops them.`);
 }

@@ -5,59 +5,62 @@ import { parseSpareRequest } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
-import { explained, type Session } from './session.ts';
-import { startUnder } from './start.ts';
-import { requireWorker, unlessUnattended, WORKER_HINT } from './workers.ts';
+import { mapTemporalError, type Session } from './session.ts';
+import { startWorkflow } from './start.ts';
+import { requireWorker, unlessNoWorker, WORKER_HINT } from './workers.ts';
 
-type Answer<T> = { host: string } & ({ value: T; failure?: never } | { value?: never; failure: Failure });
+type HostOutcome<T> = { host: string } & ({ value: T; failure?: never } | { value?: never; failure: Failure });
 
-const PATIENCE_MS = 15_000;
+const NO_WORKER_TIMEOUT_MS = 15_000;
 
-export async function collectGarbage(session: Session, given: unknown): Promise<Collected> {
-  const options = parseGcOptions(given);
-  const answers = await onEveryHost<Collected>(session, 'gc', [options]);
-  const all = answers.flatMap(({ value }) => value ?? []);
-  const failed = answers.flatMap(({ host, failure }) =>
+export async function collectGarbage(session: Session, uncheckedOptions: unknown): Promise<Collected> {
+  const options = parseGcOptions(uncheckedOptions);
+  const outcomes = await onEveryHost<Collected>(session, 'gc', [options]);
+  const collected = outcomes.flatMap(({ value }) => value ?? []);
+  const failed = outcomes.flatMap(({ host, failure }) =>
     failure ? [{ id: `host ${host}`, reason: failure.message }] : [],
   );
   return {
     dryRun: options.dryRun ?? false,
-    removed: all.flatMap(({ removed }) => removed),
-    kept: [...all.flatMap(({ kept }) => kept), ...failed],
-    leftovers: all.flatMap(({ leftovers }) => leftovers),
-    spares: all.flatMap(({ spares }) => spares),
-    snapshots: all.flatMap(({ snapshots }) => snapshots),
-    hasMore: all.some(({ hasMore }) => hasMore),
+    removed: collected.flatMap(({ removed }) => removed),
+    kept: [...collected.flatMap(({ kept }) => kept), ...failed],
+    leftovers: collected.flatMap(({ leftovers }) => leftovers),
+    spares: collected.flatMap(({ spares }) => spares),
+    snapshots: collected.flatMap(({ snapshots }) => snapshots),
+    hasMore: collected.some(({ hasMore }) => hasMore),
   };
 }
 
 export async function warmHosts(session: Session, request: unknown, options: unknown): Promise<Warmed[]> {
-  const answers = await onEveryHost<Warmed>(session, 'warm', [parseSpareRequest(request), parseWarmOptions(options)]);
-  return answers.map(({ host, value, failure }) => value ?? { host, ready: 0, made: 0, failure });
+  const outcomes = await onEveryHost<Warmed>(session, 'warm', [parseSpareRequest(request), parseWarmOptions(options)]);
+  return outcomes.map(({ host, value, failure }) => value ?? { host, ready: 0, made: 0, failure });
 }
 
-/** Runs a short workflow for each host. One host's failure spares the others, and rejects only where all fail. */
-async function onEveryHost<T>(session: Session, type: string, args: unknown[]): Promise<Answer<T>[]> {
+/**
+ * Runs one workflow for each host. A failure on one host does not affect the others. Rejects only if every host fails.
+ */
+async function onEveryHost<T>(session: Session, type: string, args: unknown[]): Promise<HostOutcome<T>[]> {
   await requireWorker(session);
   const run = async (host: string, hostId: string) => {
-    const started = await startUnder(session, `${type}/${randomUUID()}`, type, { args: [...args, hostId] });
+    const started = await startWorkflow(session, `${type}/${randomUUID()}`, type, { args: [...args, hostId] });
     const value =
-      started && (await unlessUnattended(session, started, PATIENCE_MS, (stop) => awaitClose(session, started, stop)));
+      started &&
+      (await unlessNoWorker(session, started, NO_WORKER_TIMEOUT_MS, (signal) => awaitClose(session, started, signal)));
     if (value) return value as T;
-    // It must not begin by itself, long after the caller has gone.
+    // Cancel the workflow, or it would run whenever the host's worker returns, long after the caller has gone.
     if (started) await session.client.workflow.getHandle(started.id).cancel();
     throw new LaunchFailure('NO_WORKER', `No worker is up on ${host}.`, { hint: WORKER_HINT });
   };
   const hosts = await listHosts(session.client, session.taskQueue);
-  const answers = await Promise.all(
-    hosts.map(({ name: host, hostId }): Promise<Answer<T>> =>
+  const outcomes = await Promise.all(
+    hosts.map(({ name: host, hostId }): Promise<HostOutcome<T>> =>
       run(host, hostId).then(
         (value) => ({ host, value }),
-        (error: unknown) => ({ host, failure: toFailure(explained(error)) }),
+        (error: unknown) => ({ host, failure: toFailure(mapTemporalError(error)) }),
       ),
     ),
   );
-  const [first] = answers;
-  if (first?.failure && answers.every(({ failure }) => failure)) throw LaunchFailure.from(first.failure);
-  return answers;
+  const [first] = outcomes;
+  if (first?.failure && outcomes.every(({ failure }) => failure)) throw LaunchFailure.from(first.failure);
+  return outcomes;
 }

@@ -4,14 +4,18 @@ import { idSchema } from '../contract/request.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
 
+/** The workflow types that run an agent. */
 export const RUN_TYPES = ['launch', 'resume'];
 
-/** The run that is the launch's present: its latest, not counting those that were refused. */
-export async function findLaunch(session: Session, id: string, types = RUN_TYPES, butRunId?: string) {
+/**
+ * Finds the run that holds a launch's current state: the latest run that was not refused (see `isRefusal`). If every
+ * run was refused, returns the latest refused `launch` run. Runs from before a completed `remove` are ignored.
+ */
+export async function findLaunch(session: Session, id: string, types = RUN_TYPES, excludedRunId?: string) {
   let refused: RunView | undefined;
-  for await (const { type, runId, status } of executions(session, id)) {
+  for await (const { type, runId, status } of executionsNewestFirst(session, id)) {
     if (type === 'remove' && status.name === 'COMPLETED') break;
-    if (!types.includes(type) || runId === butRunId) continue;
+    if (!types.includes(type) || runId === excludedRunId) continue;
     const view = await readRun(session, { id, runId });
     if (!isRefusal(view.result.failure?.code)) return view;
     if (type === 'launch') refused ??= view;
@@ -34,8 +38,10 @@ export async function latestExecution({ client }: Session, id: string) {
   }
 }
 
-/** Newest first. Temporal's list lags a moment behind, so the latest run is asked for by itself. */
-async function* executions(session: Session, id: string): AsyncGenerator<WorkflowExecutionDescription> {
+/**
+ * All workflow executions with this id. Temporal's list API lags slightly, so the latest execution is fetched directly.
+ */
+async function* executionsNewestFirst(session: Session, id: string): AsyncGenerator<WorkflowExecutionDescription> {
   // A valid id needs no escaping in a query.
   const latest = idSchema.safeParse(id).success ? await latestExecution(session, id) : undefined;
   if (!latest) return;

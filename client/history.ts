@@ -1,3 +1,6 @@
+// The SDK reads a launch's state from its workflow history instead of querying the workflow. That lets `status`, `wait`
+// and `stop` work while no worker is running, and lets `slipway run` show each step as soon as it ends. The only
+// exception is `Launch.started`, which first waits on a workflow update because that is faster.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Payload } from '@temporalio/client';
 import type { ProtoFailure } from '@temporalio/common';
@@ -14,18 +17,22 @@ export interface RunRef {
   runId: string;
 }
 
-const OUTAGE_PAUSE_MS = 500;
+const OUTAGE_RETRY_MS = 500;
 const CLOSE_EVENT = proto.temporal.api.enums.v1.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 
-/** `true` waits for new events until the run closes. `closed` waits for that first, which spares the server a read for each. */
+/**
+ * How to read the history of a run that is still open. `false` reads the events so far. `true` also waits for new
+ * events until the run closes. `'closed'` waits for the run to close and then reads everything, which saves the server
+ * a read for each new event.
+ */
 export type Follow = boolean | 'closed';
 
-/** A run's events, a page at a time. Following goes on through an outage. */
-export async function* eventPages(session: Session, { id, runId }: RunRef, follow: Follow, stop?: AbortSignal) {
+/** Yields a run's history events, one page at a time. While following, it retries through a Temporal outage. */
+export async function* eventPages(session: Session, { id, runId }: RunRef, follow: Follow, callerSignal?: AbortSignal) {
   const { client } = session;
-  const signal = AbortSignal.any([session.signal, ...(stop ? [stop] : [])]);
+  const signal = AbortSignal.any([session.signal, ...(callerSignal ? [callerSignal] : [])]);
   let nextPageToken: Uint8Array | undefined;
-  let isAway = false;
+  let isServerDown = false;
   let isAwaitingClose = follow === 'closed';
   for (;;) {
     const request = {
@@ -41,13 +48,13 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
     } catch (error) {
       signal.throwIfAborted();
       if (!follow || !isOutage(error)) throw error;
-      if (!isAway)
-        session.notify('Temporal is away. The launch is safe, and this goes on when it returns (`slipway up`).');
-      isAway = true;
-      await sleep(OUTAGE_PAUSE_MS);
+      if (!isServerDown)
+        session.notify('Temporal is away. The launch is safe. Waiting for the server to come back (`slipway up`).');
+      isServerDown = true;
+      await sleep(OUTAGE_RETRY_MS);
       continue;
     }
-    isAway = false;
+    isServerDown = false;
     const isLast = page.nextPageToken.length === 0;
     nextPageToken = isLast ? undefined : page.nextPageToken;
     if (isAwaitingClose) isAwaitingClose = !isLast;
@@ -58,13 +65,16 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
   }
 }
 
-/** Gives the call a signal of its own, since Temporal's client never takes its listener off one. */
+/**
+ * Makes a Temporal call that `signal` can abort. The call gets a separate signal, because Temporal's client never
+ * removes its listener and would leak one on a long-lived signal.
+ */
 export async function abortable<T>({ client }: Session, signal: AbortSignal, call: () => Promise<T>): Promise<T> {
-  const own = new AbortController();
+  const callController = new AbortController();
   try {
-    return await unlessAborted(client.withAbortSignal(own.signal, call), signal);
+    return await unlessAborted(client.withAbortSignal(callController.signal, call), signal);
   } finally {
-    if (signal.aborted) own.abort();
+    if (signal.aborted) callController.abort();
   }
 }
 

@@ -1,4 +1,4 @@
-// slipway: the SDK for orchestrators.
+// The `slipway` entry point: the SDK for programs that start and manage launches.
 import type { Listed, ListOptions } from '../contract/list.ts';
 import type { Collected, GcOptions, Warmed, WarmOptions } from '../contract/operations.ts';
 import { parseRequest } from '../contract/parse-request.ts';
@@ -6,7 +6,7 @@ import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { collectGarbage, warmHosts } from './every-host.ts';
 import { launchHandle, type Launch } from './launch.ts';
 import { listLaunches } from './list.ts';
-import { guarded, openSession, type ConnectOptions, type Session } from './session.ts';
+import { mapErrors, openSession, type ConnectOptions, type Session } from './session.ts';
 import { startLaunch } from './start.ts';
 import { requireWorker } from './workers.ts';
 
@@ -37,37 +37,64 @@ export type { Progress } from './progress.ts';
 export type { Pending } from './workers.ts';
 export type { ConnectOptions, Launch, Listed, ListOptions };
 
+/** Options for {@link Slipway.start}. */
 export interface StartOptions {
-  /** Reject with `NO_WORKER`, and start nothing, when no worker is up. Default: false, and the launch waits for one. */
+  /**
+   * If true and no worker is running, nothing is started and the call rejects with `NO_WORKER`. If false, the launch
+   * waits for a worker.
+   *
+   * @default false
+   */
   needsWorker?: boolean;
 }
 
+/** A client for Slipway, created by {@link connect}. Call `close` when you are done with it. */
 export interface Slipway {
-  /** Resolves once the agent runs. Otherwise it rejects with a `LaunchFailure`, which has the code and the step. */
+  /**
+   * Starts a launch, and resolves once its agent is running. If the launch ends before that, or no worker is running,
+   * rejects with a `LaunchFailure` that has the failure code and any step that failed.
+   */
   launch(request: LaunchRequest): Promise<Launch>;
-  /** Resolves as soon as Temporal has accepted the launch, for a webhook that must answer at once. */
+  /**
+   * Starts a launch, and resolves as soon as Temporal has accepted it. Use this where you must respond at once, as in a
+   * webhook. If the same id and request were already started, returns that launch instead.
+   */
   start(request: LaunchRequest, options?: StartOptions): Promise<Launch>;
-  /** A handle on a launch. An unknown id shows at its first call, as `LAUNCH_NOT_FOUND`. */
+  /**
+   * Returns a handle for an existing launch. If the id is unknown, the handle's calls reject with `LAUNCH_NOT_FOUND`.
+   */
   get(id: string): Launch;
-  /** A page of launches, the latest first. */
+  /** Returns one page of launches, newest first. */
   list(options?: ListOptions): Promise<Listed[]>;
-  /** Makes spare workspaces on every host, for launches like `request`, and resolves once they are ready. */
+  /**
+   * Creates spare workspaces on every host, for launches like `request`, and resolves once they are ready. Returns one
+   * entry for each host, and rejects only if every host fails.
+   */
   warm(request: RequestChanges, options?: WarmOptions): Promise<Warmed[]>;
-  /** Removes every host's old launches, and leaves alone, with the reason, what runs or holds work of its own. */
+  /**
+   * Removes old launches on every host. Launches that are running, or that hold work which exists nowhere else, are
+   * kept and listed with the reason.
+   */
   gc(options?: GcOptions): Promise<Collected>;
-  /** Ends this client's waits. Launches go on. */
+  /**
+   * Aborts this client's pending calls, and closes its Temporal connection unless you passed in your own client.
+   * Launches keep running.
+   */
   close(): Promise<void>;
 }
 
-/** Connects to Temporal. With no client given and no address set, it starts the embedded stack if that is not up. */
+/**
+ * Connects to Temporal and returns a Slipway client. Without `options.client`, `TEMPORAL_ADDRESS` or
+ * `TEMPORAL_PROFILE`, it uses the embedded stack, and starts that if it is not running.
+ */
 export async function connect(options: ConnectOptions = {}): Promise<Slipway> {
-  return slipwayOn(await openSession(options));
+  return createSlipway(await openSession(options));
 }
 
-function slipwayOn(session: Session): Slipway {
-  const start: Slipway['start'] = (unchecked, { needsWorker = false } = {}) =>
-    guarded(async () => {
-      const request = parseRequest(unchecked);
+function createSlipway(session: Session): Slipway {
+  const start: Slipway['start'] = (uncheckedRequest, { needsWorker = false } = {}) =>
+    mapErrors(async () => {
+      const request = parseRequest(uncheckedRequest);
       if (needsWorker) await requireWorker(session);
       const run = await startLaunch(session, request);
       return launchHandle(session, run.id, run);
@@ -80,9 +107,9 @@ function slipwayOn(session: Session): Slipway {
       return launch;
     },
     get: (id) => launchHandle(session, id),
-    list: (options = {}) => guarded(() => listLaunches(session, options)),
-    warm: (request, options = {}) => guarded(() => warmHosts(session, request, options)),
-    gc: (options = {}) => guarded(() => collectGarbage(session, options)),
+    list: (options = {}) => mapErrors(() => listLaunches(session, options)),
+    warm: (request, options = {}) => mapErrors(() => warmHosts(session, request, options)),
+    gc: (options = {}) => mapErrors(() => collectGarbage(session, options)),
     close: () => session.close(),
   };
 }

@@ -9,82 +9,121 @@ import { parseChanges, parseId } from '../contract/parse-request.ts';
 import type { RequestChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
-import { execIn, spawnIn, type ExecOptions, type Executed, type Spawned, type SpawnOptions } from './commands.ts';
+import {
+  execInWorkspace,
+  spawnInWorkspace,
+  type ExecOptions,
+  type Executed,
+  type Spawned,
+  type SpawnOptions,
+} from './commands.ts';
 import { requireLaunch } from './find.ts';
-import { askGateway, gatewayUnavailable } from './gateway.ts';
+import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
 import { applyLaunch, pushLaunch, removeLaunch } from './operations.ts';
-import { readRun, views, type Progress, type RunView } from './progress.ts';
-import { explained, guarded, type Session } from './session.ts';
-import { startResume, type Started } from './start.ts';
-import { readPending, requireTaken, requireWorker, unlessUnattended, type Pending } from './workers.ts';
+import { readRun, runViews, type Progress, type RunView } from './progress.ts';
+import { mapTemporalError, mapErrors, type Session } from './session.ts';
+import { startResume, type StartedRun } from './start.ts';
+import { readPending, requirePickedUp, requireWorker, unlessNoWorker, type Pending } from './workers.ts';
 
-/** A handle on one launch. Every call rejects with a `LaunchFailure`. */
+/** A handle for one launch. When a call fails, it rejects with a `LaunchFailure`. */
 export interface Launch {
+  /** The launch's id, which is also its Temporal workflow id. */
   readonly id: string;
-  /** Whether this handle started a run. False for a second delivery of the same request, and from `get`. */
+  /**
+   * Whether this handle started a run. False if the same request had already been started, and for a handle from `get`.
+   */
   readonly isNew: boolean;
-  /** The launch as it is now. */
+  /** Returns the launch's current result, without waiting for the launch to end. */
   status(): Promise<Result>;
-  /** Resolves once the agent runs, or has run. Rejects if the launch ends before that. */
+  /** Resolves once the agent has started, even if it has exited since. Rejects if the launch ends before that. */
   started(): Promise<Result>;
-  /** Resolves however the launch ends: read `state`. It waits through restarts of the worker and of Temporal. */
+  /**
+   * Resolves when the launch has ended, even if it failed or was stopped: check `state`. It keeps waiting through
+   * restarts of the worker and of Temporal.
+   */
   result(): Promise<Result>;
-  /** The result so far and the step under way, at each change, until the launch has ended. */
+  /** Yields the result so far and the current step whenever they change, until the launch has ended. */
   watch(): AsyncIterable<Progress>;
+  /** Returns git's latest progress line, and how long the launch has been waiting for a worker. */
   pending(): Promise<Pending>;
-  /** What the scripts and the agent printed, as text. */
+  /** Yields the output of the scripts and the agent, as text. */
   logs(options?: LogOptions): AsyncIterable<string>;
-  /** The same, with who printed each piece, and on which stream. */
+  /** Like `logs`, but each entry also says which process printed the text, and on which stream. */
   logEntries(options?: LogOptions): AsyncIterable<LogEntry>;
-  /** Stops the launch, and resolves when it has ended. With no worker up, the stop is kept for one, and a warning says so. */
+  /**
+   * Stops the launch, and resolves when it has ended. If no worker is running, it resolves earlier with a warning, and
+   * the stop takes effect when a worker returns.
+   */
   stop(): Promise<Result>;
-  /** Runs a finished launch again in its workspace, and resolves once the agent runs. */
+  /**
+   * Runs a finished launch again in its workspace, and resolves with this handle once the agent is running.
+   *
+   * @param changes The request fields to change for the new run. By default, none change.
+   */
   resume(changes?: RequestChanges): Promise<Launch>;
-  /** As `resume`, but resolves as soon as Temporal has accepted it. */
+  /** Like `resume`, but resolves as soon as Temporal has accepted the new run. */
   startResume(changes?: RequestChanges): Promise<Launch>;
-  /** The snapshot against `head`, or the live tree while the launch runs, as a patch that `git apply` takes. */
+  /**
+   * Returns the launch's changes since `head`, as a patch for `git apply`. They come from the snapshot, or from the
+   * working tree while the launch is running.
+   */
   diff(options?: DiffOptions): Promise<string>;
-  /** The same, byte for byte and as it comes, for a large patch or files that are not UTF-8. */
+  /** Like `diff`, but streams the raw bytes. Use it for a large patch, or for files that are not UTF-8. */
   diffBytes(options?: DiffOptions): AsyncIterable<Uint8Array>;
-  /** Takes the snapshot into a checkout on the worker's host. On any failure it changes nothing. */
+  /** Applies the snapshot to a checkout on the worker's host. If it fails, nothing is changed. */
   apply(options?: ApplyOptions): Promise<Applied>;
-  /** Commits what has changed since the last push onto the tip of the launch's branch, or its contribution's. Never forced. */
+  /**
+   * Commits the changes since the last push on top of the launch's remote branch, and pushes that commit. For a request
+   * with `contribution`, that is the contribution's head branch. It never force-pushes.
+   */
   push(options?: PushOptions): Promise<Pushed>;
-  /** Runs a command in the workspace, with the launch's environment. It resolves whatever the exit status is. */
+  /** Runs a command in the workspace, with the launch's environment. A non-zero exit code does not reject the call. */
   exec(command: string[], options?: ExecOptions): Promise<Executed>;
-  /** As `exec`, with streams. It resolves once the command has started. */
+  /** Like `exec`, but returns streams. Resolves once the command has started. */
   spawn(options: SpawnOptions): Promise<Spawned>;
-  /** As `spawn`, on a terminal. Default: the user's shell, at 80 by 24. */
+  /** Like `spawn`, but on a terminal. By default it runs the user's shell, with 80 columns and 24 rows. */
   shell(options?: SpawnOptions): Promise<Spawned>;
-  /** Joins an interactive agent's terminal, with what came before. The signal detaches, and the agent goes on. */
+  /**
+   * Attaches to an interactive agent's terminal, starting with its recent output. Aborting `signal` detaches, and the
+   * agent keeps running.
+   */
   attach(options?: Pick<SpawnOptions, 'size' | 'signal'>): Promise<Spawned>;
-  /** Removes the workspace, the record and the log, and frees the id. Snapshots stay. */
+  /** Removes the launch's workspace, record and log, so that its id can be used again. Its snapshots are kept. */
   rm(options?: RemoveOptions): Promise<Removed>;
-  /** The workflow's history as JSON, for `slipway/testing` and `slipway replay`. */
+  /** Returns the workflow history as JSON, for `slipway/testing` and `slipway replay`. */
   history(): Promise<string>;
 }
 
+/** Options for `Launch.diff` and `Launch.diffBytes`. */
 export interface DiffOptions {
-  /** Only the files, with how much each changed. Default: false. */
+  /**
+   * List the changed files and how much each changed, instead of the patch, like `git diff --stat`.
+   *
+   * @default false
+   */
   stat?: boolean;
 }
 
-const STOP_PATIENCE_MS = 5000;
-const ASK_MS = 5000;
+const STOP_NO_WORKER_TIMEOUT_MS = 5000;
+const STARTED_UPDATE_TIMEOUT_MS = 5000;
 
-/** `own` is the run that this handle started. Without one, it follows whichever is the launch's latest. */
-export function launchHandle(session: Session, id: string, own?: Started): Launch {
-  const current = async () => own ?? (await requireLaunch(session, id));
-  const taken = async () => {
-    if (own) await requireTaken(session, own);
-    return current();
+/**
+ * Creates a handle. `startedRun` is the run that the caller has just started. Without it, the handle uses the latest
+ * run.
+ */
+export function launchHandle(session: Session, id: string, startedRun?: StartedRun): Launch {
+  const currentRun = async () => startedRun ?? (await requireLaunch(session, id));
+  const pickedUpRun = async () => {
+    if (startedRun) await requirePickedUp(session, startedRun);
+    return currentRun();
   };
-  // The gateway does not know a launch until its host has entered it.
-  const onHost = () =>
-    guarded(async () => {
-      if (own) for await (const { result } of views(session, own, true)) if (result.run !== undefined) break;
+  // Waits until the host has a record of the run, because the gateway does not know the launch before that.
+  const idOnceOnHost = () =>
+    mapErrors(async () => {
+      if (startedRun)
+        for await (const { result } of runViews(session, startedRun, true)) if (result.run !== undefined) break;
       return id;
     });
   const handleOf = ({ runId }: RunRef) => session.client.workflow.getHandle(id, runId);
@@ -92,23 +131,23 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
   const launch: Launch = {
     id,
     get isNew() {
-      return own?.isNew ?? false;
+      return startedRun?.isNew ?? false;
     },
-    status: () => guarded(async () => withHostsWord(session, await requireLaunch(session, id))),
+    status: () => mapErrors(async () => withHostResult(session, await requireLaunch(session, id))),
     started: () =>
-      guarded(async () => {
-        const hasAnswered = own?.isNew === true && (await askForStart(session, own));
-        return awaitAgentStart(session, await (hasAnswered ? current() : taken()));
+      mapErrors(async () => {
+        const updateCompleted = startedRun?.isNew === true && (await awaitStartedUpdate(session, startedRun));
+        return awaitAgentStart(session, await (updateCompleted ? currentRun() : pickedUpRun()));
       }),
-    result: () => guarded(async () => withHostsWord(session, await readRun(session, await current(), true))),
+    result: () => mapErrors(async () => withHostResult(session, await readRun(session, await currentRun(), true))),
     async *watch() {
       try {
-        for await (const { result, step } of views(session, await taken(), true)) yield { result, step };
+        for await (const { result, step } of runViews(session, await pickedUpRun(), true)) yield { result, step };
       } catch (error) {
-        throw explained(error);
+        throw mapTemporalError(error);
       }
     },
-    pending: () => guarded(async () => readPending(session, await current())),
+    pending: () => mapErrors(async () => readPending(session, await currentRun())),
     async *logs(options) {
       for await (const entry of launch.logEntries(options)) yield entry.text;
     },
@@ -116,19 +155,19 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
       try {
         yield* logEntries(session, id, options);
       } catch (error) {
-        throw explained(error);
+        throw mapTemporalError(error);
       }
     },
     stop: () =>
-      guarded(async () => {
+      mapErrors(async () => {
         const view = await requireLaunch(session, id);
-        if (hasEnded(view.result)) return withHostsWord(session, view);
+        if (hasEnded(view.result)) return withHostResult(session, view);
         await handleOf(view)
           .cancel()
           .catch((error: unknown) => {
             if (!(error instanceof WorkflowNotFoundError)) throw error;
           });
-        const ended = await unlessUnattended(session, view, STOP_PATIENCE_MS, (signal) =>
+        const ended = await unlessNoWorker(session, view, STOP_NO_WORKER_TIMEOUT_MS, (signal) =>
           readRun(session, view, true, signal),
         );
         if (ended) return ended.result;
@@ -140,66 +179,71 @@ export function launchHandle(session: Session, id: string, own?: Started): Launc
       return launch;
     },
     startResume: (changes = {}) =>
-      guarded(async () => {
+      mapErrors(async () => {
         const parsed = parseChanges(changes);
         await requireWorker(session);
-        own = await startResume(session, parseId(id), parsed);
+        startedRun = await startResume(session, parseId(id), parsed);
         return launch;
       }),
     diff: (options) => text(launch.diffBytes(options)),
     async *diffBytes({ stat = false } = {}) {
-      const response = await askGateway(session, id, `diff?stat=${String(stat)}`);
+      const response = await getFromGateway(session, id, `diff?stat=${String(stat)}`);
       try {
         yield* response;
       } catch (error) {
         throw gatewayUnavailable(`The diff was cut off: ${messageOf(error)}.`);
       }
     },
-    apply: (options = {}) => guarded(() => applyLaunch(session, id, options)),
-    push: (options = {}) => guarded(() => pushLaunch(session, id, options)),
-    exec: async (command, options = {}) => execIn(session, await onHost(), command, options),
-    spawn: async (options) => spawnIn(session, await onHost(), options),
+    apply: (options = {}) => mapErrors(() => applyLaunch(session, id, options)),
+    push: (options = {}) => mapErrors(() => pushLaunch(session, id, options)),
+    exec: async (command, options = {}) => execInWorkspace(session, await idOnceOnHost(), command, options),
+    spawn: async (options) => spawnInWorkspace(session, await idOnceOnHost(), options),
     shell: (options) => launch.spawn({ ...options, size: options?.size ?? DEFAULT_SIZE }),
     attach: (options) => launch.spawn({ ...options, attach: true }),
-    rm: (options = {}) => guarded(() => removeLaunch(session, id, options)),
-    history: () => guarded(async () => historyToJSON(await handleOf(await current()).fetchHistory())),
+    rm: (options = {}) => mapErrors(() => removeLaunch(session, id, options)),
+    history: () => mapErrors(async () => historyToJSON(await handleOf(await currentRun()).fetchHistory())),
   };
   return launch;
 }
 
 /**
- * Waits on the workflow's own word, for a moment. Following its history instead has the server read that after every
- * step, which holds up a quick launch. Whatever keeps the answer away is for that other way to deal with.
+ * Waits briefly for the workflow's `started` update, and returns whether it completed. Following the history instead
+ * makes the server read it after every step, which slows down a quick launch. Errors are ignored here, because the
+ * caller then follows the history, which handles them.
  */
-async function askForStart(session: Session, { id, runId }: RunRef): Promise<boolean> {
+async function awaitStartedUpdate(session: Session, { id, runId }: RunRef): Promise<boolean> {
   const { client } = session;
-  const ask = () => client.workflow.getHandle(id, runId).executeUpdate('started');
-  const enough = new AbortController();
+  const executeUpdate = () => client.workflow.getHandle(id, runId).executeUpdate('started');
+  const timeout = new AbortController();
   const timer = setTimeout(() => {
-    enough.abort();
-  }, ASK_MS);
-  const hasAnswered = await abortable(session, AbortSignal.any([session.signal, enough.signal]), ask).then(
-    Boolean,
-    () => false,
-  );
+    timeout.abort();
+  }, STARTED_UPDATE_TIMEOUT_MS);
+  const updateCompleted = await abortable(
+    session,
+    AbortSignal.any([session.signal, timeout.signal]),
+    executeUpdate,
+  ).then(Boolean, () => false);
   clearTimeout(timer);
-  return hasAnswered;
+  return updateCompleted;
 }
 
 async function awaitAgentStart(session: Session, run: RunRef): Promise<Result> {
   let last: Result | undefined;
-  for await ({ result: last } of views(session, run, true)) if (last.state === 'running' || last.agent) return last;
+  for await ({ result: last } of runViews(session, run, true)) if (last.state === 'running' || last.agent) return last;
   const stopped = { code: 'STOPPED', message: `The launch ${run.id} was stopped before its agent started.` } as const;
   throw LaunchFailure.from(last?.failure ?? stopped, last);
 }
 
-/** A terminated workflow cannot tell how its launch was wound up. The host can, where its gateway is in reach. */
-async function withHostsWord(session: Session, { id, runId, result, wasCutOff }: RunView): Promise<Result> {
-  if (!wasCutOff) return result;
+/**
+ * The run's result, completed from the host's record if the workflow was terminated or timed out. The history of such a
+ * workflow does not show the clean-up. If the host's gateway is unreachable, the result is returned as it is.
+ */
+async function withHostResult(session: Session, { id, runId, result, endedWithoutCleanup }: RunView): Promise<Result> {
+  if (!endedWithoutCleanup) return result;
   try {
-    const hosts = (await json(await askGateway(session, id, `result?runId=${runId}`))) as Result;
-    const warnings = [...new Set([...result.warnings, ...hosts.warnings])];
-    return { ...hosts, state: result.state, failure: undefined, steps: result.steps, ui: result.ui, warnings };
+    const hostResult = (await json(await getFromGateway(session, id, `result?runId=${runId}`))) as Result;
+    const warnings = [...new Set([...result.warnings, ...hostResult.warnings])];
+    return { ...hostResult, state: result.state, failure: undefined, steps: result.steps, ui: result.ui, warnings };
   } catch {
     return result;
   }

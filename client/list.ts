@@ -4,9 +4,9 @@ import type { Result } from '../contract/result.ts';
 import { findLaunch, RUN_TYPES } from './find.ts';
 import type { Session } from './session.ts';
 
-const AT_ONCE = 10;
+const MAX_CONCURRENT_READS = 10;
 
-/** The statuses that the workflow of a launch in each state can have. */
+/** For each launch state, the statuses that the launch's workflow can have. */
 const STATUSES: Record<Result['state'], string[]> = {
   preparing: ['Running'],
   running: ['Running'],
@@ -15,14 +15,18 @@ const STATUSES: Record<Result['state'], string[]> = {
   stopped: ['Canceled', 'Terminated', 'TimedOut', 'Completed'],
 };
 
-/** The launches of this task queue, by the start of their latest run, the latest first. It needs no search attribute. */
-export async function listLaunches(session: Session, given: ListOptions): Promise<Listed[]> {
-  const { limit = 50, after, ...filter } = parseListOptions(given);
+/**
+ * Lists this task queue's launches by the start time of their latest run, newest first. It needs no custom search
+ * attributes.
+ */
+export async function listLaunches(session: Session, uncheckedOptions: ListOptions): Promise<Listed[]> {
+  const { limit = 50, after, ...filter } = parseListOptions(uncheckedOptions);
   const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
-  // Nothing of the caller's is in the query but a number and a plain word: the rest is compared here.
+  // To avoid escaping, the only caller input in the query is a timestamp and a task queue name of safe characters. The
+  // other filters are applied below.
   const query = [
     anyOf('WorkflowType', RUN_TYPES),
-    // Another queue's memos may be under other keys.
+    // Filter by task queue on the server, because another queue's memos may be encrypted with other keys.
     ...(/^[\w./-]+$/.test(session.taskQueue) ? [anyOf('TaskQueue', [session.taskQueue])] : []),
     ...(filter.state ? [anyOf('ExecutionStatus', STATUSES[filter.state])] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
@@ -37,12 +41,12 @@ export async function listLaunches(session: Session, given: ListOptions): Promis
   };
   const readBatch = async () => listed.push(...(await Promise.all(batch.splice(0).map(read))).flat());
 
-  for await (const execution of latestFirst(session.client.workflow.list({ query }))) {
+  for await (const execution of sortByStartTime(session.client.workflow.list({ query }))) {
     if (execution.taskQueue !== session.taskQueue || (after !== undefined && cursorOf(execution) >= after)) continue;
-    // The memo spares reading the history of most that do not match.
-    const { data: noted } = memoSchema.safeParse(execution.memo?.slipway);
-    if (noted && !isMatch(noted, { ...filter, state: undefined })) continue;
-    if (batch.push(execution) >= Math.min(AT_ONCE, limit - listed.length)) await readBatch();
+    // Checking the memo first avoids reading the history of most launches that do not match.
+    const { data: memo } = memoSchema.safeParse(execution.memo?.slipway);
+    if (memo && !isMatch(memo, { ...filter, state: undefined })) continue;
+    if (batch.push(execution) >= Math.min(MAX_CONCURRENT_READS, limit - listed.length)) await readBatch();
     if (listed.length >= limit) break;
   }
   await readBatch();
@@ -54,20 +58,25 @@ function cursorOf({ startTime, runId }: WorkflowExecutionInfo): string {
 }
 
 /**
- * Temporal lists those that run first, and the rest by their end, so a launch that ends would move between pages. No
- * run starts after its end, so one that started after the end at hand has no later one still to come.
+ * Reorders executions by start time, newest first, without reading the whole list.
+ *
+ * Temporal lists running executions first and the others by close time, so a launch would move between pages when it
+ * ends. An execution starts before it closes, so everything still to come started before the current close time. Any
+ * buffered execution that started after that time can therefore be yielded.
  */
-async function* latestFirst(byEnd: AsyncIterable<WorkflowExecutionInfo>): AsyncGenerator<WorkflowExecutionInfo> {
-  const held: WorkflowExecutionInfo[] = [];
+async function* sortByStartTime(
+  byCloseTime: AsyncIterable<WorkflowExecutionInfo>,
+): AsyncGenerator<WorkflowExecutionInfo> {
+  const buffer: WorkflowExecutionInfo[] = [];
   const seen = new Set<string>();
-  for await (const execution of byEnd) {
+  for await (const execution of byCloseTime) {
     if (seen.has(execution.runId)) continue;
     seen.add(execution.runId);
     const cursor = cursorOf(execution);
-    held.splice(held.findLastIndex((it) => cursorOf(it) > cursor) + 1, 0, execution);
+    buffer.splice(buffer.findLastIndex((it) => cursorOf(it) > cursor) + 1, 0, execution);
     const { closeTime } = execution;
-    const unsure = closeTime ? held.findIndex(({ startTime }) => startTime <= closeTime) : 0;
-    yield* held.splice(0, unsure);
+    const readyCount = closeTime ? buffer.findIndex(({ startTime }) => startTime <= closeTime) : 0;
+    yield* buffer.splice(0, readyCount);
   }
-  yield* held;
+  yield* buffer;
 }

@@ -3,70 +3,90 @@ import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { OFFSET_HEADER, type LogEntry, type StoredEntry } from '../contract/log.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { findLaunch } from './find.ts';
-import { askGateway, gatewayUnavailable, isOwnHost } from './gateway.ts';
-import { views } from './progress.ts';
+import { getFromGateway, gatewayUnavailable, isLocalHost } from './gateway.ts';
+import { runViews } from './progress.ts';
 import type { Session } from './session.ts';
 
+/** Options for `Launch.logs` and `Launch.logEntries`. */
 export interface LogOptions {
-  /** Go on until the launch has ended, also across restarts of its worker. Default: false. */
+  /**
+   * Keep yielding new output until the launch has ended, even across restarts of its worker.
+   *
+   * @default false
+   */
   follow?: boolean;
-  /** Only this run: 1 for the launch, 2 for its first resume. Default: all. */
+  /**
+   * Only the output of this run: 1 is the original launch, 2 its first resume, and so on.
+   *
+   * @default All runs
+   */
   run?: number;
-  /** A named agent's events as it printed them, in place of their readable form. Default: false. */
+  /**
+   * Yield a named agent's events exactly as it printed them, instead of their readable form.
+   *
+   * @default false
+   */
   raw?: boolean;
-  /** Ends the iteration with the signal's reason. */
+  /**
+   * Aborting makes the iteration throw the signal's reason.
+   *
+   * @default undefined
+   */
   signal?: AbortSignal;
 }
 
-const [PAUSE_MS, LONGEST_PAUSE_MS] = [100, 1000];
+const [MIN_RETRY_MS, MAX_RETRY_MS] = [100, 1000];
 const NEWLINE = 10;
 
-/** A launch's log. It is read by byte offset, so a broken stream goes on with no gap and no repeat. */
+/** Yields a launch's log. After a broken connection it resumes at a byte offset, so nothing is skipped or repeated. */
 export async function* logEntries(session: Session, id: string, options: LogOptions): AsyncGenerator<LogEntry> {
   const { follow = false, run, raw = false } = options;
   const signal = AbortSignal.any([session.signal, ...(options.signal ? [options.signal] : [])]);
   if (!(await hasReachedHost(session, id, follow, signal))) return;
 
   let offset: number | undefined;
-  let isAway = false;
-  for (let pauseMs = PAUSE_MS; ; pauseMs = Math.min(pauseMs * 1.3, LONGEST_PAUSE_MS)) {
+  let isDisconnected = false;
+  for (let retryMs = MIN_RETRY_MS; ; retryMs = Math.min(retryMs * 1.3, MAX_RETRY_MS)) {
     try {
       const query = Object.entries({ follow, run, offset }).filter(([, value]) => value !== undefined);
       const route = `log?${query.map((pair) => pair.join('=')).join('&')}`;
-      const response = await askGateway(session, id, route, signal);
-      [isAway, pauseMs] = [false, PAUSE_MS];
+      const response = await getFromGateway(session, id, route, signal);
+      [isDisconnected, retryMs] = [false, MIN_RETRY_MS];
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
         offset += line.length + 1;
-        for (const { view, ...entry } of entryOf(line)) if (view !== (raw ? 'readable' : 'raw')) yield entry;
+        for (const { view, ...entry } of parseEntry(line)) if (view !== (raw ? 'readable' : 'raw')) yield entry;
       }
       return;
     } catch (error) {
       signal.throwIfAborted();
       const failure =
         error instanceof LaunchFailure ? error : gatewayUnavailable(`The log was cut off: ${messageOf(error)}.`);
-      // Another host's gateway is looked up in Temporal.
+      // A Temporal outage is retried too, because finding another host's gateway needs Temporal.
       if (!follow || !['GATEWAY_UNAVAILABLE', 'TEMPORAL_UNAVAILABLE'].includes(failure.code)) throw failure;
-      // A gateway that has answered before is expected back, and so is the worker here of a launch that goes on.
-      if (offset === undefined && !isAway && !(await isExpectedBack(session, id))) throw failure;
-      if (!isAway) session.notify('The worker is away. The output goes on when it returns.');
-      isAway = true;
+      // Retry only if the gateway has responded before, or if the launch is still running on the local host.
+      if (offset === undefined && !isDisconnected && !(await isLocalAndRunning(session, id))) throw failure;
+      if (!isDisconnected) session.notify('The worker is unreachable. The output continues when the worker is back.');
+      isDisconnected = true;
     }
-    await sleep(pauseMs, undefined, { signal });
+    await sleep(retryMs, undefined, { signal });
   }
 }
 
-async function isExpectedBack(session: Session, id: string): Promise<boolean> {
+async function isLocalAndRunning(session: Session, id: string): Promise<boolean> {
   const result = (await findLaunch(session, id))?.result;
-  const isHere = !session.gateway.url && (await isOwnHost(session, result?.hostId));
-  return result !== undefined && isHere && !hasEnded(result);
+  const isLocal = !session.gateway.url && (await isLocalHost(session, result?.hostId));
+  return result !== undefined && isLocal && !hasEnded(result);
 }
 
-/** A run has no log until its host has entered it. One that Temporal has forgotten may still have one. */
+/**
+ * Whether the run may have a log, which is so once its host has a record of it. With `follow`, waits for that. A launch
+ * whose history Temporal has already deleted may still have a log.
+ */
 async function hasReachedHost(session: Session, id: string, follow: boolean, signal: AbortSignal): Promise<boolean> {
   const view = await findLaunch(session, id);
   if (!view || view.result.run !== undefined) return true;
-  for await (const { result } of views(session, view, follow, signal)) if (result.run !== undefined) return true;
+  for await (const { result } of runViews(session, view, follow, signal)) if (result.run !== undefined) return true;
   return false;
 }
 
@@ -81,8 +101,8 @@ async function* lines(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   }
 }
 
-/** Nothing for a line that a crash or a full disk cut short. */
-function entryOf(line: Buffer): StoredEntry[] {
+/** Parses one line of the log. Returns no entry for a line that was truncated by a crash or a full disk. */
+function parseEntry(line: Buffer): StoredEntry[] {
   try {
     return [JSON.parse(line.toString()) as StoredEntry];
   } catch {

@@ -7,67 +7,75 @@ import type { Failure } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import { findLaunch } from './find.ts';
-import { isOwnHost } from './gateway.ts';
+import { isLocalHost } from './gateway.ts';
 import { eventPages, failureDetail, failureMessage, firstPayload, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
-import { startUnder } from './start.ts';
-import { requireTaken, requireWorker } from './workers.ts';
+import { startWorkflow } from './start.ts';
+import { requirePickedUp, requireWorker } from './workers.ts';
 
 export async function applyLaunch(
   session: Session,
   id: string,
-  given: operations.ApplyOptions,
+  uncheckedOptions: operations.ApplyOptions,
 ): Promise<operations.Applied> {
-  const here = { current: enclosingCheckout(), ...given, into: given.into ? resolve(given.into) : undefined };
-  let options = operations.parseApplyOptions(here);
-  const { host } = await findEnded(session, id);
-  // The caller's folders mean nothing on another machine, or worse, something else.
-  if (host.length > 0 && !(await isOwnHost(session, host[0]))) {
-    const hint = `Name a checkout there, with --into. \`slipway diff ${id} | git apply\` takes the work here instead.`;
-    if (!given.into) throw invalidRequest('into', 'is required, since the launch is on another host.', hint);
-    options = operations.parseApplyOptions(given);
+  const localOptions = {
+    current: enclosingCheckout(),
+    ...uncheckedOptions,
+    into: uncheckedOptions.into ? resolve(uncheckedOptions.into) : undefined,
+  };
+  let options = operations.parseApplyOptions(localOptions);
+  const { hostArgs } = await findEndedLaunch(session, id);
+  // Do not send local paths to another host, where they may not exist or may be a different checkout.
+  if (hostArgs.length > 0 && !(await isLocalHost(session, hostArgs[0]))) {
+    const hint = `Use --into to name a checkout on that host. To apply the work on this machine, run \`slipway diff ${id} | git apply\`.`;
+    if (!uncheckedOptions.into) throw invalidRequest('into', 'is required, since the launch is on another host.', hint);
+    options = operations.parseApplyOptions(uncheckedOptions);
   }
-  return operate(session, `${id}/apply/${randomUUID()}`, 'apply', [id, options, ...host]);
+  return runOperation(session, `${id}/apply/${randomUUID()}`, 'apply', [id, options, ...hostArgs]);
 }
 
 export async function pushLaunch(
   session: Session,
   id: string,
-  given: operations.PushOptions,
+  uncheckedOptions: operations.PushOptions,
 ): Promise<operations.Pushed> {
-  const options = operations.parsePushOptions(given);
-  const { host } = await findEnded(session, id);
-  return operate(session, `${id}/push/${randomUUID()}`, 'push', [id, options, ...host]);
+  const options = operations.parsePushOptions(uncheckedOptions);
+  const { hostArgs } = await findEndedLaunch(session, id);
+  return runOperation(session, `${id}/push/${randomUUID()}`, 'push', [id, options, ...hostArgs]);
 }
 
 export async function removeLaunch(
   session: Session,
   id: string,
-  given: operations.RemoveOptions,
+  uncheckedOptions: operations.RemoveOptions,
 ): Promise<operations.Removed> {
-  const options = operations.parseRemoveOptions(given);
-  const { host, isKnown } = await findEnded(session, id);
-  const removed = await operate<operations.Removed>(session, id, 'remove', [options, ...host]);
+  const options = operations.parseRemoveOptions(uncheckedOptions);
+  const { hostArgs, isKnown } = await findEndedLaunch(session, id);
+  const removed = await runOperation<operations.Removed>(session, id, 'remove', [options, ...hostArgs]);
   if (!isKnown && !removed.removed) throw launchNotFound(id);
   return { ...removed, removed: true };
 }
 
-/** Temporal may have forgotten a launch that a host still has, so an unknown one is no error yet. */
-async function findEnded(session: Session, id: string) {
+/**
+ * Throws if the launch is still running. `hostArgs` holds its host id, if known, as the workflow's last argument. An
+ * unknown launch is not an error yet, because a host may still have a launch whose history Temporal has deleted.
+ */
+async function findEndedLaunch(session: Session, id: string) {
   const result = (await findLaunch(session, parseId(id)))?.result;
   if (result && !hasEnded(result)) throw launchRunning(id);
-  return { isKnown: result !== undefined, host: result?.hostId === undefined ? [] : [result.hostId] };
+  return { isKnown: result !== undefined, hostArgs: result?.hostId === undefined ? [] : [result.hostId] };
 }
 
-/** Runs a short workflow to its end, through any outage. */
-async function operate<T>(session: Session, workflowId: string, type: string, args: unknown[]): Promise<T> {
+/** Starts an operation's workflow and waits for its result, even through an outage. */
+async function runOperation<T>(session: Session, workflowId: string, type: string, args: unknown[]): Promise<T> {
   await requireWorker(session);
-  const run = await startUnder(session, workflowId, type, { args });
+  const run = await startWorkflow(session, workflowId, type, { args });
   if (!run) throw launchRunning(workflowId);
-  await requireTaken(session, run);
+  await requirePickedUp(session, run);
   return (await awaitClose(session, run)) as T;
 }
 
+/** Waits for a workflow to close. Returns its result, or throws its failure as a `LaunchFailure`. */
 export async function awaitClose(session: Session, run: RunRef, signal?: AbortSignal): Promise<unknown> {
   for await (const events of eventPages(session, run, 'closed', signal)) {
     const { workflowExecutionCompletedEventAttributes: completed, workflowExecutionFailedEventAttributes: failed } =

@@ -11,65 +11,71 @@ import {
 import { eventPages, failureDetail, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
-/** A run as its history tells it so far. */
+/** A run's progress so far, as `Launch.watch` yields it. */
 export interface Progress {
+  /** The result so far. */
   result: Result;
-  /** The step that is under way. */
+  /** The step that is running. Absent between steps, and once the run has ended. */
   step?: StepName;
 }
 
+/** A run's state, rebuilt from its workflow history. */
 export interface RunView extends Progress, RunRef {
-  /** The event that scheduled `step`. */
-  stepEvent?: string;
-  /** What the workflow was started with. */
+  /** The id of the history event that scheduled `step`. */
+  scheduledEventId?: string;
+  /** The workflow's first argument. */
   argument?: unknown;
-  /** The workflow closed without its failure path, so only the host knows the rest. */
-  wasCutOff?: boolean;
+  /** The workflow was terminated or timed out, so failLaunch did not run and only the host knows the final result. */
+  endedWithoutCleanup?: boolean;
 }
 
-/** The run after each page of its history. This needs no worker, and with `follow` it is pushed, not polled. */
-export async function* views(session: Session, run: RunRef, follow: Follow, signal?: AbortSignal) {
+/**
+ * Yields the run's state after each page of its history. It needs no worker. With `follow` it long-polls, so each
+ * change arrives immediately. The result is built with `addStep`, as it is in the workflow and in the host's record.
+ */
+export async function* runViews(session: Session, run: RunRef, follow: Follow, signal?: AbortSignal) {
   let view: RunView = { ...run, result: emptyResult(run.id) };
   for await (const events of eventPages(session, run, follow, signal)) {
-    for (const event of events) view = { ...view, ...(await changeBy(session, view, event)) };
-    if (events.length > 0) yield { ...view, result: { ...view.result, ui: uiPage(session, run) } };
+    for (const event of events) view = { ...view, ...(await changesFromEvent(session, view, event)) };
+    if (events.length > 0) yield { ...view, result: { ...view.result, ui: uiUrl(session, run) } };
   }
 }
 
+/** Returns the run's current state, or with `follow` waits for its final state. */
 export async function readRun(session: Session, run: RunRef, follow = false, signal?: AbortSignal): Promise<RunView> {
   let last: RunView = { ...run, result: emptyResult(run.id) };
-  for await (last of views(session, run, follow && 'closed', signal));
+  for await (last of runViews(session, run, follow && 'closed', signal));
   return last;
 }
 
-async function changeBy(
+async function changesFromEvent(
   session: Session,
-  { result, step, stepEvent }: RunView,
+  { result, step, scheduledEventId }: RunView,
   event: HistoryEvent,
 ): Promise<Partial<RunView>> {
   const started = event.workflowExecutionStartedEventAttributes;
   if (started) return { argument: await firstPayload(session, started.input) };
 
   const scheduled = event.activityTaskScheduledEventAttributes;
-  if (scheduled) return { step: scheduled.activityType?.name as StepName, stepEvent: String(event.eventId) };
+  if (scheduled) return { step: scheduled.activityType?.name as StepName, scheduledEventId: String(event.eventId) };
 
   const { activityTaskCompletedEventAttributes: completed, activityTaskFailedEventAttributes: failed } = event;
   const report = completed
     ? await firstPayload(session, completed.result)
     : await failureDetail(session, failed?.failure);
-  // A step that was cancelled can still report, after the workflow has moved on.
-  if (step && isMapping(report) && String((completed ?? failed)?.scheduledEventId) === stepEvent) {
-    // Only the workflow's own close ends a launch: until then its id is still taken.
+  // Accept only the current step's report: a cancelled step can still report after the workflow has moved on.
+  if (step && isMapping(report) && String((completed ?? failed)?.scheduledEventId) === scheduledEventId) {
     const next = addStep(result, step, report as unknown as StepReport);
-    // A workflow that is cancelled has no result to carry this in.
-    const trouble = step === 'failLaunch' && (report as Partial<FailedStepReport>).failure;
-    if (trouble) next.warnings.push(`The clean-up did not finish: ${trouble.message}`);
+    // Add the warning here, because a cancelled workflow returns no result that could contain it.
+    const cleanupFailure = step === 'failLaunch' && (report as Partial<FailedStepReport>).failure;
+    if (cleanupFailure) next.warnings.push(`The clean-up did not finish: ${cleanupFailure.message}`);
+    // Keep the previous state until the workflow closes, because the launch's id is still in use until then.
     return { step: undefined, result: hasEnded(next) ? { ...next, state: result.state } : next };
   }
-  return closing(session, result, event);
+  return changesFromCloseEvent(session, result, event);
 }
 
-async function closing(session: Session, result: Result, event: HistoryEvent): Promise<Partial<RunView>> {
+async function changesFromCloseEvent(session: Session, result: Result, event: HistoryEvent): Promise<Partial<RunView>> {
   const completed = event.workflowExecutionCompletedEventAttributes;
   if (completed) return { step: undefined, result: (await firstPayload(session, completed.result)) as Result };
 
@@ -82,15 +88,19 @@ async function closing(session: Session, result: Result, event: HistoryEvent): P
   if (event.workflowExecutionCanceledEventAttributes)
     return { step: undefined, result: { ...result, waiting: undefined, state: 'stopped' } };
 
-  const how = event.workflowExecutionTerminatedEventAttributes
+  const ending = event.workflowExecutionTerminatedEventAttributes
     ? 'was terminated'
     : event.workflowExecutionTimedOutEventAttributes && 'timed out';
-  if (!how) return {};
-  const warnings = [...result.warnings, `The workflow ${how}, so its host stops the launch by itself.`];
-  return { step: undefined, wasCutOff: true, result: { ...result, waiting: undefined, state: 'stopped', warnings } };
+  if (!ending) return {};
+  const warnings = [...result.warnings, `The workflow ${ending}, so its host stops the launch by itself.`];
+  return {
+    step: undefined,
+    endedWithoutCleanup: true,
+    result: { ...result, waiting: undefined, state: 'stopped', warnings },
+  };
 }
 
-function uiPage({ ui, client }: Session, { id, runId }: RunRef): string | undefined {
+function uiUrl({ ui, client }: Session, { id, runId }: RunRef): string | undefined {
   const path = ['namespaces', client.options.namespace, 'workflows', id, runId, 'timeline'].map(encodeURIComponent);
   return ui && `${ui.replace(/\/$/, '')}/${path.join('/')}`;
 }

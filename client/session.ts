@@ -5,45 +5,83 @@ import { ensureStack } from './embedded.ts';
 import { encryptionCodec, encryptionKeys } from './encryption.ts';
 import { findTarget, taskQueueOf, unreachable, usesEmbeddedStack } from './target.ts';
 
+/** Options for `connect`. */
 export interface ConnectOptions {
-  /** Your own Temporal client, which `close` then leaves open. Default: by Temporal's variables, else the embedded stack. */
+  /**
+   * Your own Temporal client. `close` leaves it open.
+   *
+   * @default A new client for `TEMPORAL_ADDRESS` or `TEMPORAL_PROFILE`, or for the embedded stack if neither is set
+   */
   client?: Client;
-  /** The queue that Slipway's workers poll. Default: `SLIPWAY_TASK_QUEUE`, else `slipway`. */
+  /**
+   * The task queue that Slipway's workers poll.
+   *
+   * @default `SLIPWAY_TASK_QUEUE`, or else 'slipway'
+   */
   taskQueue?: string;
-  /** The worker's gateway, for logs. Default: `SLIPWAY_GATEWAY_URL` and `_TOKEN`, else the worker of `SLIPWAY_HOME`. */
-  gateway?: { url?: string; token?: string };
-  /** The address of the Temporal UI, for each result's `ui`. Default: `SLIPWAY_UI_URL`, or the embedded one. */
+  /** How to reach the worker's gateway, the HTTP server for logs, diffs, commands and terminals. */
+  gateway?: {
+    /**
+     * The gateway's base URL. It must use https, unless it is a loopback address.
+     *
+     * @default `SLIPWAY_GATEWAY_URL`, or else the gateway of the launch's host
+     */
+    url?: string;
+    /**
+     * The bearer token for the gateway.
+     *
+     * @default `SLIPWAY_GATEWAY_TOKEN`, or else the token in `SLIPWAY_HOME`, which is not sent to a gateway that was
+     * discovered on another host
+     */
+    token?: string;
+  };
+  /**
+   * The base URL of the Temporal UI, used for the `ui` link in each result.
+   *
+   * @default The embedded UI when connecting to the embedded stack, or else `SLIPWAY_UI_URL`
+   */
   ui?: string;
-  /** Where the defaults are read from. Default: `process.env`. */
+  /**
+   * The environment variables that the defaults are read from.
+   *
+   * @default process.env
+   */
   env?: Environment;
-  /** Hears what a person who waits would want to know, such as that Temporal is away. Default: nobody does. */
+  /**
+   * Called with status messages for a person who is waiting, for example that Temporal is unreachable.
+   *
+   * @default Notices are discarded
+   */
   onNotice?: (notice: string) => void;
 }
 
-/** What the SDK's calls share. */
+/** The Temporal client and the settings that all SDK calls share. */
 export interface Session {
   client: Client;
   taskQueue: string;
   home: Home;
-  /** Whether Temporal's variables name the server. Then it is not the embedded one, as a rule. */
+  /**
+   * Whether `TEMPORAL_ADDRESS` or `TEMPORAL_PROFILE` is set, which usually means that the server is not the embedded
+   * one.
+   */
   hasAddress: boolean;
   gateway: { url?: string; token?: string };
   ui: string | undefined;
   notify: (notice: string) => void;
-  /** Aborts when the session is closed, which ends every wait. */
+  /** Aborted when the session is closed, which ends every pending call. */
   signal: AbortSignal;
   close(): Promise<void>;
 }
 
-/** Up to two minutes by default, which a restarted server would be waited for in vain. */
-const RECONNECT = { 'grpc.initial_reconnect_backoff_ms': 100, 'grpc.max_reconnect_backoff_ms': 1000 };
+/** gRPC's backoff grows to two minutes by default, which would leave the client waiting long after a server restart. */
+const RECONNECT_BACKOFF = { 'grpc.initial_reconnect_backoff_ms': 100, 'grpc.max_reconnect_backoff_ms': 1000 };
 
 export async function openSession(options: ConnectOptions): Promise<Session> {
   const { env = process.env, onNotice: notify = () => undefined } = options;
   const home = findHome(env);
   const { client, ui } = options.client
     ? { client: options.client, ui: env.SLIPWAY_UI_URL }
-    : await dial(env, home, notify);
+    : await connectToTemporal(env, home, notify);
   const controller = new AbortController();
   return {
     client,
@@ -65,11 +103,11 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
   };
 }
 
-async function dial(env: Environment, home: Home, notify: Session['notify']) {
+async function connectToTemporal(env: Environment, home: Home, notify: Session['notify']) {
   if (usesEmbeddedStack(env)) await ensureStack(env, home, notify);
   const target = await findTarget(env, home);
   const dataConverter = { payloadCodecs: [encryptionCodec(encryptionKeys(env))] };
-  const connection = Connection.lazy({ ...target.connection, connectTimeout: 3000, channelArgs: RECONNECT });
+  const connection = Connection.lazy({ ...target.connection, connectTimeout: 3000, channelArgs: RECONNECT_BACKOFF });
   try {
     await connection.ensureConnected();
   } catch (error) {
@@ -80,7 +118,7 @@ async function dial(env: Environment, home: Home, notify: Session['notify']) {
 }
 
 /** gRPC's CANCELLED, UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE. */
-const PASSING = [1, 2, 4, 8, 10, 13, 14];
+const TRANSIENT_GRPC_CODES = [1, 2, 4, 8, 10, 13, 14];
 
 function grpcCause(error: unknown) {
   const cause = error instanceof Error ? error.cause : undefined;
@@ -88,23 +126,24 @@ function grpcCause(error: unknown) {
 }
 
 export function isOutage(error: unknown): boolean {
-  return PASSING.includes(grpcCause(error)?.code ?? 0);
+  return TRANSIENT_GRPC_CODES.includes(grpcCause(error)?.code ?? 0);
 }
 
-/** Runs one of the SDK's calls, so that trouble with Temporal is a `LaunchFailure` like any other. */
-export async function guarded<T>(work: () => Promise<T>): Promise<T> {
+/** Runs an SDK call, and rethrows Temporal's errors as a `LaunchFailure`. */
+export async function mapErrors<T>(work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
-    throw explained(error);
+    throw mapTemporalError(error);
   }
 }
 
-export function explained(error: unknown): unknown {
-  const isNamespace = error instanceof Error && error.name === 'NamespaceNotFoundError';
-  const reason = isNamespace ? error.message : grpcCause(error)?.details;
+/** Converts a gRPC or missing-namespace error to `TEMPORAL_UNAVAILABLE`. Other errors are returned unchanged. */
+export function mapTemporalError(error: unknown): unknown {
+  const isNamespaceMissing = error instanceof Error && error.name === 'NamespaceNotFoundError';
+  const reason = isNamespaceMissing ? error.message : grpcCause(error)?.details;
   if (reason === undefined) return error;
-  return new LaunchFailure('TEMPORAL_UNAVAILABLE', `Temporal did not take the call: ${reason}`, {
-    hint: 'Check that the server runs, and TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and the credentials.',
+  return new LaunchFailure('TEMPORAL_UNAVAILABLE', `The call to Temporal failed: ${reason}`, {
+    hint: 'Check that the server is running. Also check TEMPORAL_ADDRESS, TEMPORAL_NAMESPACE and the credentials.',
   });
 }

@@ -1,3 +1,5 @@
+// The `launch`, `resume` and `remove` workflows all use the launch id as their workflow id. Temporal therefore runs
+// only one of them at a time for a launch, and a completed `remove` workflow marks the id as free to use again.
 import { randomBytes } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from '@temporalio/client';
 import { isRefusal, launchExists, launchRunning } from '../contract/failure.ts';
@@ -11,39 +13,45 @@ import { findLaunch, latestExecution, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
-export type Started = RunRef & { isNew: boolean };
+export type StartedRun = RunRef & { isNew: boolean };
 
-/** Starts a launch, or returns the run that this id and request have already. An event delivered twice is no retry. */
-export async function startLaunch(session: Session, given: LaunchRequest): Promise<Started> {
-  const request = { id: generateId(given), ...given };
+/**
+ * Starts a launch. If the same id and request were already started, returns that run instead, so an event that is
+ * delivered twice never runs the launch again.
+ */
+export async function startLaunch(session: Session, requested: LaunchRequest): Promise<StartedRun> {
+  const request = { id: generateId(requested), ...requested };
   const { id } = request;
   const options = { args: [request], staticSummary: launchSummary(request), memo: launchMemo(request) };
-  const first = await startUnder(session, id, 'launch', { ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
-  const run = first ?? (await findSame(session, request)) ?? (await startUnder(session, id, 'launch', options));
-  // Two callers can find a freed id at once. The one that lost the race looks again.
-  const found = run ?? (await findSame(session, request));
+  const first = await startWorkflow(session, id, 'launch', { ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
+  const run = first ?? (await findDuplicate(session, request)) ?? (await startWorkflow(session, id, 'launch', options));
+  // Two callers can both find that an id is free. The caller that loses the race to start it looks up the winner's run.
+  const found = run ?? (await findDuplicate(session, request));
   if (!found) throw launchExists(id);
   return found;
 }
 
-export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<Started> {
-  // Temporal may have forgotten a launch that its host still has.
+export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<StartedRun> {
+  // Resume even if Temporal has no such workflow: a host may still have a launch whose history Temporal has deleted.
   const last = (await latestExecution(session, id)) && (await requireLaunch(session, id));
   if (last && !hasEnded(last.result)) throw launchRunning(id);
   const staticSummary = `Resume ${last ? launchSummary(last.result) : ''}`;
   const hostId = last?.result.hostId;
-  const run = await startUnder(session, id, 'resume', { args: hostId ? [changes, hostId] : [changes], staticSummary });
+  const run = await startWorkflow(session, id, 'resume', {
+    args: hostId ? [changes, hostId] : [changes],
+    staticSummary,
+  });
   if (!run) throw launchRunning(id);
   return run;
 }
 
-/** Starts a workflow under a launch's id. Undefined where Temporal's policy for a used id refuses it. */
-export async function startUnder(
+/** Starts a workflow with the given id. Returns undefined if Temporal refuses because the id is or was in use. */
+export async function startWorkflow(
   { client, taskQueue }: Session,
   id: string,
   type: string,
   options: Partial<WorkflowStartOptions>,
-): Promise<Started | undefined> {
+): Promise<StartedRun | undefined> {
   try {
     const handle = await client.workflow.start(type, { args: [], ...options, taskQueue, workflowId: id });
     return { id, runId: handle.firstExecutionRunId, isNew: true };
@@ -53,8 +61,14 @@ export async function startUnder(
   }
 }
 
-/** Undefined where the id is free: it was removed, or all that was started under it was refused. */
-async function findSame(session: Session, request: LaunchRequest & { id: string }): Promise<Started | undefined> {
+/**
+ * Finds the existing launch with this id, and throws `LAUNCH_EXISTS` if its request differs. Returns undefined if the
+ * id is free, because the launch was removed or all of its runs were refused.
+ */
+async function findDuplicate(
+  session: Session,
+  request: LaunchRequest & { id: string },
+): Promise<StartedRun | undefined> {
   const original = await findLaunch(session, request.id, ['launch']);
   if (!original || isRefusal(original.result.failure?.code)) return undefined;
   if (!isSameRequest(parseRequest(original.argument), request)) throw launchExists(request.id);

@@ -50,7 +50,7 @@ export function unreachable({ connection, isEmbedded }: Target, error: unknown):
   return new LaunchFailure('TEMPORAL_UNAVAILABLE', `No Temporal server answers at ${connection.address}.`, {
     hint: isEmbedded
       ? 'Run `slipway up --restart`.'
-      : 'Start it, or check TEMPORAL_ADDRESS. With that unset, Slipway runs a server of its own.',
+      : 'Start the server, or check TEMPORAL_ADDRESS. If that variable is unset, Slipway runs its embedded server.',
     output: messageOf(error),
   });
 }

@@ -7,20 +7,25 @@ import type { Session } from './session.ts';
 
 const WORKER_WAIT_MS = 3000;
 const FIRST_TASK_WAIT_MS = 15_000;
-const USUAL_WAIT_MS = 500;
-const SCHEDULED = 1;
+const NORMAL_QUEUE_DELAY_MS = 500;
+const TASK_STATE_SCHEDULED = 1;
 
 export const WORKER_HINT = 'Start one with `slipway worker`, against the same server, namespace and task queue.';
 
-/** What a run is doing right now, which its history does not hold. */
+/** What a run is doing right now. This information is not in its workflow history. */
 export interface Pending {
-  /** The latest line of git's progress. */
+  /** The latest line of git's progress output, if the current step has reported any. */
   progress?: string;
-  /** How long the next piece of work has waited while no worker took any from its queue. A busy worker keeps it low. */
+  /**
+   * How many milliseconds the run's next task has waited while no worker polled its task queue. It stays low while a
+   * worker is running, even if that worker is busy.
+   */
   unattendedMs: number;
 }
 
-/** For calls that wait for an answer, which without a worker would never come. */
+/**
+ * Rejects with `NO_WORKER` if no worker polls the task queue. Call it before waiting for something that needs a worker.
+ */
 export async function requireWorker(session: Session): Promise<void> {
   const deadline = Date.now() + WORKER_WAIT_MS;
   while ((await listPollers(session.client, session.taskQueue)).length === 0) {
@@ -38,21 +43,22 @@ function noWorker({ taskQueue }: Session, consequence: string): LaunchFailure {
 export async function readPending(session: Session, { id, runId }: RunRef): Promise<Pending> {
   const { client } = session;
   const { raw, taskQueue } = await client.workflow.getHandle(id, runId).describe();
-  // They come in no order, and a cancelled step may be among them.
+  // Take the most recently scheduled activity. The list is unordered, and may include a cancelled step.
   const activity = raw.pendingActivities?.toSorted((a, b) => Number(a.activityId) - Number(b.activityId)).at(-1);
-  // A launch that stands in line waits for room, and not for a worker.
+  // Ignore pickHost: a launch in the wait queue is waiting for capacity, not for a worker.
   const step = activity?.activityType?.name === 'pickHost' ? undefined : activity;
 
   async function unattendedMs(
     task: typeof step | typeof raw.pendingWorkflowTask,
     queue?: string | null,
   ): Promise<number> {
-    const waitedMs = Number(task?.state) === SCHEDULED ? ageOf(task?.scheduledTime) : 0;
-    if (waitedMs < USUAL_WAIT_MS) return 0;
-    // Older servers do not name a step's queue.
+    const waitedMs = Number(task?.state) === TASK_STATE_SCHEDULED ? ageOf(task?.scheduledTime) : 0;
+    if (waitedMs < NORMAL_QUEUE_DELAY_MS) return 0;
+    // Older Temporal servers do not report an activity's task queue.
     if (!queue) return waitedMs;
-    // Behind a backlog a task waits for long too, but its queue is polled all the while.
-    const [latest] = await listPollers(client, queue, { ofActivities: task === step });
+    // A task also waits a long time behind a backlog. The queue is still being polled then, so count from the last
+    // poll.
+    const [latest] = await listPollers(client, queue, { activityPollers: task === step });
     return Math.min(waitedMs, latest?.age ?? Infinity);
   }
   const [progress, ...waits] = await Promise.all([
@@ -64,7 +70,7 @@ export async function readPending(session: Session, { id, runId }: RunRef): Prom
 }
 
 /** Waits for `work`, but gives up with `undefined` once the run has waited `limitMs` for a worker. */
-export async function unlessUnattended<T>(
+export async function unlessNoWorker<T>(
   session: Session,
   run: RunRef,
   limitMs: number,
@@ -86,14 +92,20 @@ export async function unlessUnattended<T>(
   }
 }
 
-/** Temporal lists a killed worker for a while, so only a run that nobody takes proves that there is none. */
-export async function requireTaken(session: Session, run: RunRef): Promise<void> {
-  const isTaken = await unlessUnattended(session, run, FIRST_TASK_WAIT_MS, async (signal) => {
+/**
+ * Rejects with `NO_WORKER` if no worker picks up the run's first workflow task. `requireWorker` is not enough, because
+ * Temporal keeps listing a killed worker for a while.
+ */
+export async function requirePickedUp(session: Session, run: RunRef): Promise<void> {
+  const isPickedUp = await unlessNoWorker(session, run, FIRST_TASK_WAIT_MS, async (signal) => {
     for await (const events of eventPages(session, run, true, signal)) {
       if (events.some((event) => event.workflowTaskStartedEventAttributes)) break;
     }
     return true;
   });
-  if (!isTaken)
-    throw noWorker(session, `${run.id} is queued, and goes on when one returns; \`slipway stop ${run.id}\` drops it.`);
+  if (!isPickedUp)
+    throw noWorker(
+      session,
+      `${run.id} is queued, and continues when a worker is back. To cancel it, run \`slipway stop ${run.id}\`.`,
+    );
 }

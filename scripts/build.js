@@ -8,7 +8,7 @@ import { z } from 'zod';
 
 process.chdir(`${import.meta.dirname}/..`);
 await rm('dist', { recursive: true, force: true });
-// Types are `npm run typecheck`'s job, which keeps an install from git quick.
+// Skip type checking, which keeps an install from git quick. `npm run typecheck` checks the types.
 await execa({ preferLocal: true, stdio: 'inherit' })`tsc --noCheck`;
 await Promise.all(['dist/bundles', 'dist/schemas'].map((folder) => mkdir(folder)));
 
@@ -16,10 +16,10 @@ await build({
   entryPoints: { agentctl: 'agentctl/cli/main.ts', bridge: 'agentctl/bridge/main.ts' },
   outdir: 'dist/bundles',
   outExtension: { '.js': '.cjs' },
-  // The bridge is told where agentctl is, and never looks for this package's files.
+  // `import.meta` is only used to find this package's files. The bridge never does that: it is given agentctl's path.
   logOverride: { 'empty-import-meta': 'silent' },
   bundle: true,
-  // Git starts it for each credential, and reading it is most of that time.
+  // Git starts agentctl for each credential request, and reading the bundle takes most of that time.
   minify: true,
   platform: 'node',
   target: 'node20',
@@ -41,7 +41,7 @@ await build({
   logLevel: 'warning',
 });
 
-// Workflows are bundled here because doing so at a worker's start would take seconds. worker/converter.ts picks a bundle.
+// Bundle the workflows now, because doing it when a worker starts takes seconds. worker/converter.ts picks a bundle.
 await bundleWorkflows('workflows.js');
 await bundleWorkflows('encrypting-workflows.js', resolve('dist/workflows/encrypting-failure-converter.js'));
 

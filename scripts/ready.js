@@ -1,4 +1,5 @@
-// Installs and builds whatever a fresh or changed checkout lacks. It runs before anything is installed.
+// Installs dependencies and builds, if either is missing or out of date. It must work before any dependency is
+// installed.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';

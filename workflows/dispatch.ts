@@ -11,64 +11,73 @@ import type { Activities } from '../activities/index.ts';
 import { hostQueue } from '../contract/fleet.ts';
 import { WORKER_SHUTDOWN, type Timing } from '../contract/steps.ts';
 
-export type Answer<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
+export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
 
-/** The host that a step is for. */
-export interface Destination extends Timing {
+/** The host that must run an activity, with that host's timeouts. */
+export interface TargetHost extends Timing {
   hostId: string;
 }
 
-/** Deadlines are the step's own business, so Temporal's is out of reach. */
-const NO_DEADLINE = 10 * 365 * 24 * 3600 * 1000;
-const ANY_HOST = { answerMs: 5000, hostLostMs: 600_000 };
+/** Temporal requires a start-to-close timeout. Each step enforces its own deadline, so this one is never reached. */
+const TEN_YEARS_MS = 10 * 365 * 24 * 3600 * 1000;
+/** The timeouts of an activity that any host may run. */
+const SHARED_QUEUE_TIMING = { startToCloseMs: 5000, hostLostMs: 600_000 };
 
 /**
- * Runs a step once, without losing it to a crash. A step that throws has failed, and that is final. A step whose worker
- * went away has not ended at all: it is scheduled anew, and adopts the work or the outcome that is there.
+ * Runs an activity, and schedules it again if its worker crashes or shuts down.
+ *
+ * An activity that throws has failed, and is never retried. An activity that lost its worker has no outcome yet, so it
+ * is scheduled again. The new activity reattaches to the work that is still running, or returns the saved outcome.
  */
 export async function dispatch<Name extends keyof Activities>(
   name: Name,
   argument: Parameters<Activities[Name]>[0],
   options: ActivityOptions & { summary: string },
-  destination?: Destination,
-): Promise<Answer<Name>> {
-  const placement = destination
+  targetHost?: TargetHost,
+): Promise<ActivityResult<Name>> {
+  const routing = targetHost
     ? {
-        taskQueue: hostQueue(workflowInfo().taskQueue, destination.hostId),
-        heartbeatTimeout: destination.heartbeatMs,
-        startToCloseTimeout: NO_DEADLINE,
+        taskQueue: hostQueue(workflowInfo().taskQueue, targetHost.hostId),
+        heartbeatTimeout: targetHost.heartbeatMs,
+        startToCloseTimeout: TEN_YEARS_MS,
       }
-    : { startToCloseTimeout: ANY_HOST.answerMs };
-  const { hostLostMs } = destination ?? ANY_HOST;
+    : { startToCloseTimeout: SHARED_QUEUE_TIMING.startToCloseMs };
+  const { hostLostMs } = targetHost ?? SHARED_QUEUE_TIMING;
 
-  let note = '';
-  let isLastCall = false;
+  let summarySuffix = '';
+  let isSecondWait = false;
   for (;;) {
     try {
-      return await scheduleActivity<Answer<Name>>(name, [argument], {
+      return await scheduleActivity<ActivityResult<Name>>(name, [argument], {
         ...options,
-        ...placement,
-        summary: options.summary + note,
-        // A launch that stands in line, on a queue that the caller names, waits for as long as it takes.
+        ...routing,
+        summary: options.summary + summarySuffix,
+        // The caller names a task queue only for the wait queue, where a launch may wait indefinitely.
         scheduleToStartTimeout: options.taskQueue === undefined ? Math.ceil(hostLostMs / 2) : undefined,
-        // A cancel only ends the wait. What runs is stopped by failLaunch, which need not wait for a heartbeat.
+        // Cancelling only makes the workflow stop waiting for the activity. The failLaunch step then stops the
+        // processes. An activity learns of a cancellation only at its next heartbeat, and failLaunch does not depend on
+        // that.
         cancellationType: ActivityCancellationType.TRY_CANCEL,
       });
     } catch (error) {
-      // The wait also runs out while the server is down, so a host gets a last call before it counts as lost.
-      if (wasNotTaken(error) ? isLastCall : !hasLostItsWorker(error)) throw error;
-      isLastCall = wasNotTaken(error);
-      note = isLastCall ? ' (last call for the host)' : ' (reattached)';
+      // A host counts as lost only after two schedule-to-start timeouts in a row, each half of `hostLostMs`. Temporal's
+      // timers also expire while its server is down, so the first timeout may not be the host's fault. The second wait
+      // begins only when the server and a worker are back.
+      if (isScheduleToStartTimeout(error) ? isSecondWait : !isWorkerLost(error)) throw error;
+      isSecondWait = isScheduleToStartTimeout(error);
+      summarySuffix = isSecondWait ? ' (last call for the host)' : ' (reattached)';
     }
   }
 }
 
-export function wasNotTaken(error: unknown): boolean {
+/** Whether an activity failed because no worker picked it up in time. */
+export function isScheduleToStartTimeout(error: unknown): boolean {
   const cause = error instanceof ActivityFailure ? error.cause : undefined;
   return cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START';
 }
 
-function hasLostItsWorker(error: unknown): boolean {
+/** Whether an activity ended because its worker stopped responding or shut down. */
+function isWorkerLost(error: unknown): boolean {
   const cause = error instanceof ActivityFailure ? error.cause : undefined;
   return cause instanceof TimeoutFailure || (cause instanceof ApplicationFailure && cause.type === WORKER_SHUTDOWN);
 }

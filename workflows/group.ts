@@ -10,97 +10,118 @@ import {
   workflowInfo,
 } from '@temporalio/workflow';
 
+/** A launch that belongs to a group. */
 interface Member {
   id: string;
   runId: string;
-  /** By the server's clock, so that no two hosts disagree on which launch is older. */
+  /**
+   * When the launch's workflow started, by the Temporal server's clock, so all hosts agree on which launch is older.
+   */
   startedAt: number;
+  /** Whether the launch has passed its verifyHead step. */
   isVerified: boolean;
 }
 
+/** The group workflow's argument. It is stored in workflow histories, so its keys must not change. */
 interface GroupState {
+  /** Announcements that have not been handled yet. */
   inbox: Member[];
+  /** The launches that have announced themselves and have not been superseded. */
   members: Member[];
   /** The newest launch whose head was verified. */
   leader?: Member;
 }
 
-const announce = defineSignal<[Member]>('announce');
-const superseded = defineSignal<[by: string]>('superseded');
-const leads = defineSignal('leads');
-const rollCall = defineSignal('rollCall');
+/** From a launch to the group: the launch has started, or its head has been verified. */
+const announceSignal = defineSignal<[Member]>('announce');
+/** From the group to a launch: stop, because the newer launch with this id replaces you. */
+const supersededSignal = defineSignal<[by: string]>('superseded');
+/** From the group to a launch: you are the newest verified launch, and may continue. */
+const leadsSignal = defineSignal('leads');
+/** From the group to a launch. It does nothing, but sending it fails if the launch has ended. */
+const rollCallSignal = defineSignal('rollCall');
 
-const ROLL_CALL_MS = 3_600_000;
-const ASK_AGAIN_MS = 60_000;
-const MOST_TRIES = 10;
+const ROLL_CALL_INTERVAL_MS = 3_600_000;
+const ANNOUNCE_RETRY_MS = 60_000;
+const MAX_ANNOUNCE_ATTEMPTS = 10;
 
 /**
- * The one place that decides which launch of a group goes on. It hears of them one at a time, so two that arrive
- * together cannot each stop the other. The first launch starts it, and it ends when a roll call finds none left.
+ * Decides which launch of a group continues, and stops the older ones.
+ *
+ * A group is a workflow so that announcements are handled one at a time: two launches that arrive together cannot stop
+ * each other. The group's first launch starts this workflow. It ends when a periodic check finds no member still
+ * running.
  */
-export async function group(state: GroupState, rollCallMs = ROLL_CALL_MS): Promise<void> {
-  setHandler(announce, (member) => void state.inbox.push(member));
+export async function group(state: GroupState, rollCallMs = ROLL_CALL_INTERVAL_MS): Promise<void> {
+  setHandler(announceSignal, (member) => void state.inbox.push(member));
   for (;;) {
     const next = state.inbox.shift();
-    if (next) await hear(state, next);
+    if (next) await handleAnnouncement(state, next);
     else if (workflowInfo().continueAsNewSuggested) await continueAsNew<typeof group>(state, rollCallMs);
     else if (!(await condition(() => state.inbox.length > 0, rollCallMs))) {
-      const answers = await Promise.all(state.members.map((it) => succeeds(handleOf(it).signal(rollCall))));
-      state.members = state.members.filter((_, index) => answers[index]);
+      const isRunning = await Promise.all(state.members.map((it) => succeeds(handleOf(it).signal(rollCallSignal))));
+      state.members = state.members.filter((_, index) => isRunning[index]);
       if (state.members.length + state.inbox.length === 0) return;
     }
   }
 }
 
-async function hear(state: GroupState, member: Member): Promise<void> {
+/**
+ * Records a member, makes it the leader if it is the newest verified one, and stops all members older than the leader.
+ */
+async function handleAnnouncement(state: GroupState, member: Member): Promise<void> {
   const members = [...state.members.filter(({ runId }) => runId !== member.runId), member];
   const isLeader = member.isVerified && !(state.leader && isOlder(member, state.leader));
   if (isLeader) state.leader = member;
   const { leader } = state;
   const older = members.filter((it) => leader && isOlder(it, leader));
   state.members = members.filter((it) => !older.includes(it));
-  await Promise.all(older.map((it) => succeeds(handleOf(it).signal(superseded, leader?.id ?? ''))));
-  if (isLeader) await succeeds(handleOf(member).signal(leads));
+  await Promise.all(older.map((it) => succeeds(handleOf(it).signal(supersededSignal, leader?.id ?? ''))));
+  if (isLeader) await succeeds(handleOf(member).signal(leadsSignal));
 }
 
-/** Enters the calling launch in its group. `lead` says that its head is verified, and waits until it may go on. */
+/**
+ * Adds the calling launch to its group. Call `becomeLeader` once the launch's head is verified: it tells the group so,
+ * and waits until the group lets the launch continue.
+ */
 export function joinGroup(workflowId: string, onSuperseded: (by: string) => void) {
   const { workflowId: id, runId, startTime } = workflowInfo();
-  let mayGoOn = false;
-  setHandler(superseded, onSuperseded);
-  setHandler(leads, () => void (mayGoOn = true));
-  setHandler(rollCall, () => undefined);
+  let isLeader = false;
+  setHandler(supersededSignal, onSuperseded);
+  setHandler(leadsSignal, () => void (isLeader = true));
+  setHandler(rollCallSignal, () => undefined);
 
-  async function tell(isVerified: boolean): Promise<void> {
+  async function announce(isVerified: boolean): Promise<void> {
     const member = { id, runId, startedAt: startTime.getTime(), isVerified };
     const args: [GroupState] = [{ inbox: [member], members: [] }];
-    // The group's workflow can end, or be started by another launch, between the one try and the other.
-    for (let tries = 0; tries < MOST_TRIES; tries++) {
-      if (await succeeds(getExternalWorkflowHandle(workflowId).signal(announce, member))) return;
+    // Signal the group's workflow, or start it if it is not running. Both calls can fail, because the workflow can end
+    // or be started by another launch between them.
+    for (let attempt = 0; attempt < MAX_ANNOUNCE_ATTEMPTS; attempt++) {
+      if (await succeeds(getExternalWorkflowHandle(workflowId).signal(announceSignal, member))) return;
       if (await succeeds(startChild(group, { workflowId, args, parentClosePolicy: ParentClosePolicy.ABANDON }))) return;
     }
   }
 
-  // At once, so that a launch which is still waiting or cloning is stopped too.
-  const joined = CancellationScope.nonCancellable(() => tell(false));
+  // Join immediately, so that a newer launch can also stop this one while it is still queued or cloning.
+  const joined = CancellationScope.nonCancellable(() => announce(false));
   return {
-    async lead(): Promise<void> {
+    async becomeLeader(): Promise<void> {
       await joined;
-      do await CancellationScope.nonCancellable(() => tell(true));
-      while (!(await condition(() => mayGoOn, ASK_AGAIN_MS)));
+      do await CancellationScope.nonCancellable(() => announce(true));
+      while (!(await condition(() => isLeader, ANNOUNCE_RETRY_MS)));
     },
   };
 }
 
-function isOlder(one: Member, other: Member): boolean {
-  return one.startedAt === other.startedAt ? one.runId < other.runId : one.startedAt < other.startedAt;
+function isOlder(a: Member, b: Member): boolean {
+  return a.startedAt === b.startedAt ? a.runId < b.runId : a.startedAt < b.startedAt;
 }
 
 function handleOf({ id, runId }: Member) {
   return getExternalWorkflowHandle(id, runId);
 }
 
-/** A signal to a workflow that has ended fails, and so does the start of one that runs. */
+/** Whether a call succeeds. Signalling a workflow that has ended fails, and so does starting one that is running. */
 function succeeds(call: Promise<unknown>): Promise<boolean> {
   return call.then(
     () => true,

@@ -3,9 +3,9 @@ import type { Result } from '../contract/result.ts';
 import type { RunInput } from '../contract/steps.ts';
 import { beginRun } from './run.ts';
 
-/** Starts an agent on an exact commit. The argument is the request, and the workflow's id is the launch's. */
+/** Starts an agent on an exact commit. The argument is the launch request, and the workflow id is the launch id. */
 export function launch(request: unknown): Promise<Result> {
-  // The SDK, which leaves this memo, starts an id only once.
+  // The SDK sets this memo, and never starts an id twice. Any other Temporal client might.
   return runSteps({ kind: 'launch', request, mayBeRepeat: workflowInfo().memo?.slipway === undefined });
 }
 
@@ -14,9 +14,9 @@ export function resume(changes?: unknown, hostId?: string): Promise<Result> {
   return runSteps({ kind: 'resume', request: changes, hostId, mayBeRepeat: true });
 }
 
-async function runSteps(order: RunInput): Promise<Result> {
-  // No step is ever retried. One whose worker went away is reattached instead: see dispatch.ts.
-  const run = beginRun(order, { retry: { maximumAttempts: 1 } });
+async function runSteps(runInput: RunInput): Promise<Result> {
+  // A failed step is never retried. A step whose worker died is reattached instead: see dispatch.ts.
+  const run = beginRun(runInput, { retry: { maximumAttempts: 1 } });
   try {
     await run.pickHost();
     const provision = await run.provision();

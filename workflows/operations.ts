@@ -1,43 +1,43 @@
 import { ChildWorkflowFailure, executeChild, isCancellation, rootCause } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
 import type { Applied, Collected, Pushed, Removed, Warmed } from '../contract/operations.ts';
-import { dispatch, type Answer } from './dispatch.ts';
-import { failureOf, workflowFailure } from './failure.ts';
+import { dispatch, type ActivityResult } from './dispatch.ts';
+import { toStepFailure, workflowFailure } from './failure.ts';
 
 const ONE_ATTEMPT = { retry: { maximumAttempts: 1 } };
 
-/** Takes the snapshot of the launch `id` into a checkout on its host. */
+/** Applies the snapshot of the launch `id` to a checkout on the launch's host. */
 export async function apply(id: unknown, options?: unknown, hostId?: string): Promise<Applied> {
-  const { step } = await onHost(hostId);
+  const { step } = await stepRunnerFor(hostId);
   return step('applySnapshot', { id, options }, 'Merge the snapshot, check it, and apply it');
 }
 
 /** Pushes the snapshot of the launch `id` to its branch. */
 export async function push(id: unknown, options?: unknown, hostId?: string): Promise<Pushed> {
-  const { step } = await onHost(hostId);
+  const { step } = await stepRunnerFor(hostId);
   return step('pushSnapshot', { id, options }, "Merge the snapshot onto the remote's tip, check it, and push it");
 }
 
-/** Removes a launch's workspace, record and log. It runs under the launch's id, which is free once it has completed. */
+/** Removes a launch's workspace, record and log. Its workflow id is the launch id, which can be reused afterwards. */
 export async function remove(options?: unknown, hostId?: string): Promise<Removed> {
-  const { step } = await onHost(hostId);
+  const { step } = await stepRunnerFor(hostId);
   return step('removeLaunch', options, 'Remove the workspace, the record and the log');
 }
 
-/** Makes spare workspaces on one host, for launches like `request`. */
+/** Creates spare workspaces on one host, for launches like `request`. */
 export async function warm(request?: unknown, options?: unknown, hostId?: string): Promise<Warmed> {
-  const { step } = await onHost(hostId);
+  const { step } = await stepRunnerFor(hostId);
   return step('fillSpares', { request, options }, 'Clone the base, and run the warm script');
 }
 
-/** Removes the old launches of one host that hold no work of their own. */
-export async function gc(unchecked?: unknown, hostId?: string): Promise<Collected> {
-  const { step, destination } = await onHost(hostId);
-  const { options, plan } = await step('planGc', unchecked, 'Find the launches that can go');
+/** Removes one host's old launches, except those that hold work which exists nowhere else. */
+export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<Collected> {
+  const { step, targetHost } = await stepRunnerFor(hostId);
+  const { options, plan } = await step('planGc', uncheckedOptions, 'Find the launches that can go');
   const collected = { ...plan, removed: plan.dryRun ? plan.removed : [] };
   for (const id of plan.dryRun ? [] : plan.removed) {
     try {
-      await executeChild(remove, { workflowId: id, args: [{}, destination.hostId] });
+      await executeChild(remove, { workflowId: id, args: [{}, targetHost.hostId] });
       collected.removed.push(id);
     } catch (error) {
       if (isCancellation(error)) throw error;
@@ -52,20 +52,23 @@ export async function gc(unchecked?: unknown, hostId?: string): Promise<Collecte
   return { ...collected, snapshots: refs, hasMore: collected.hasMore || hasMore };
 }
 
-/** Steps on the host `hostId`, or else on whichever answers. A failed one fails the workflow, with its code as the type. */
-async function onHost(hostId: string | undefined) {
-  const orFail = <T>(work: Promise<T>) =>
+/**
+ * Returns a function that runs activities on the host `hostId`, or without one on whichever host responds. If an
+ * activity fails, the workflow fails, with the failure code as the error's type.
+ */
+async function stepRunnerFor(hostId: string | undefined) {
+  const orFailWorkflow = <T>(work: Promise<T>) =>
     work.catch((error: unknown) => {
       if (isCancellation(error)) throw error;
-      const failure = failureOf(error, undefined);
+      const failure = toStepFailure(error, undefined);
       throw workflowFailure(failure, { failure });
     });
-  const found = await orFail(dispatch('findHost', undefined, { ...ONE_ATTEMPT, summary: 'Find the host' }));
-  const destination = { ...found, hostId: hostId ?? found.hostId };
+  const available = await orFailWorkflow(dispatch('findHost', undefined, { ...ONE_ATTEMPT, summary: 'Find the host' }));
+  const targetHost = { ...available, hostId: hostId ?? available.hostId };
   const step = <Name extends keyof Activities>(
     name: Name,
     argument: Parameters<Activities[Name]>[0],
     summary: string,
-  ): Promise<Answer<Name>> => orFail(dispatch(name, argument, { ...ONE_ATTEMPT, summary }, destination));
-  return { step, destination };
+  ): Promise<ActivityResult<Name>> => orFailWorkflow(dispatch(name, argument, { ...ONE_ATTEMPT, summary }, targetHost));
+  return { step, targetHost };
 }

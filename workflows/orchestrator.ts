@@ -1,4 +1,4 @@
-// slipway/workflows: for an orchestrator's own workflow code.
+// The `slipway/workflows` entry point, for starting launches from your own workflow code.
 import {
   ApplicationFailure,
   ChildWorkflowCancellationType,
@@ -18,14 +18,22 @@ export type { LaunchRequest, Result };
 
 type Launch = (request: LaunchRequest) => Promise<Result>;
 
+/** Options for {@link startLaunch}. */
 export interface StartLaunchOptions {
-  /** The queue that Slipway's workers poll. Default: `slipway`. */
+  /**
+   * The task queue that Slipway's workers poll.
+   *
+   * @default 'slipway'
+   */
   taskQueue?: string;
 }
 
 /**
- * Starts a launch as a child workflow. When the parent closes, the launch is cancelled and not terminated, so that it
- * cleans up. The handle's `result()` rejects if the launch fails: `failedLaunch` reads that error.
+ * Starts a launch as a child workflow, and resolves with its handle. The child's workflow id is `request.id`, or a
+ * random UUID if the request has none.
+ *
+ * When the parent closes, the launch is cancelled rather than terminated, so that it cleans up. The handle's `result()`
+ * rejects if the launch fails: pass that error to {@link failedLaunch} to get the result.
  */
 export function startLaunch(
   request: LaunchRequest,
@@ -35,7 +43,7 @@ export function startLaunch(
     args: [request],
     taskQueue,
     workflowId: request.id || uuid4(),
-    // The host's records make a second start return the first one's result.
+    // Reusing an id is safe: the host finds the launch's record and returns the first run's result.
     workflowIdReusePolicy: WorkflowIdReusePolicy.ALLOW_DUPLICATE,
     parentClosePolicy: ParentClosePolicy.REQUEST_CANCEL,
     cancellationType: ChildWorkflowCancellationType.WAIT_CANCELLATION_COMPLETED,
@@ -43,7 +51,10 @@ export function startLaunch(
   });
 }
 
-/** The result of a child launch that failed, from the error of its `result()`. Undefined for any other error. */
+/**
+ * Extracts a failed child launch's result from the error that its `result()` rejected with. Returns undefined for any
+ * other error.
+ */
 export function failedLaunch(error: unknown): Result | undefined {
   const cause = error instanceof ChildWorkflowFailure && error.workflowType === 'launch' ? error.cause : undefined;
   return cause instanceof ApplicationFailure ? (cause.details?.[0] as Result | undefined) : undefined;

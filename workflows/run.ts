@@ -23,120 +23,144 @@ import {
   type RunInput,
   type StepName,
 } from '../contract/steps.ts';
-import { dispatch, type Answer, type Destination } from './dispatch.ts';
-import { failedReport, failureOf, workflowFailure } from './failure.ts';
+import { dispatch, type ActivityResult, type TargetHost } from './dispatch.ts';
+import { failedStepReport, toStepFailure, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
-import { details, stepSummary } from './summaries.ts';
+import { launchDetails, stepSummary } from './summaries.ts';
 
-type PlainStep = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
+type StepWithoutInput = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
 
-const BRIEF_WAIT_MS = 4000;
+/** Replaces `hostLostMs` while a launch is in the wait queue. */
+const QUEUED_HOST_LOST_MS = 4000;
 
-/** Keeps the result of one run as its steps report, and ends the workflow with it. */
-export function beginRun(order: RunInput, options: ActivityOptions) {
+/**
+ * Returns the steps that launch.ts calls for one run. Each step adds its report to the run's result, and the last step
+ * ends the workflow with that result.
+ */
+export function beginRun(runInput: RunInput, options: ActivityOptions) {
   let result = emptyResult(workflowInfo().workflowId);
-  let destination: Destination | undefined;
+  let targetHost: TargetHost | undefined;
   let branch: string | undefined;
-  let current: StepName = 'pickHost';
-  let place = 0;
-  let line: ActivityOptions | undefined;
+  let currentStep: StepName = 'pickHost';
+  let stepIndex = 0;
+  let waitQueueOptions: ActivityOptions | undefined;
   let membership: ReturnType<typeof joinGroup> | undefined;
   let supersededBy: string | undefined;
   const scope = CancellationScope.current();
 
-  // The SDK mostly reads history instead, which needs no worker.
+  // The SDK mostly reads the workflow history instead of using these handlers, because that works without a worker.
   setHandler(defineQuery<Result>('status'), () => result);
   setHandler(defineUpdate<Result>('started'), async () => {
     await CancellationScope.nonCancellable(() => condition(() => result.state !== 'preparing'));
     return result;
   });
 
-  function show(next: Result): void {
+  function setResult(next: Result): void {
     result = next;
-    setCurrentDetails(details(result, branch));
+    setCurrentDetails(launchDetails(result, branch));
   }
 
-  async function step<Name extends StepName>(name: Name, argument: Parameters<Activities[Name]>[0], story = result) {
-    current = name;
+  async function step<Name extends StepName>(
+    name: Name,
+    argument: Parameters<Activities[Name]>[0],
+    resultForSummary = result,
+  ) {
+    currentStep = name;
     try {
-      const answer: Answer<StepName> = await dispatch(
+      const stepResult: ActivityResult<StepName> = await dispatch(
         name,
         argument,
-        { ...options, ...(name === 'pickHost' && line), summary: stepSummary(name, story, branch) },
-        name === 'pickHost' ? undefined : destination,
+        {
+          ...options,
+          ...(name === 'pickHost' && waitQueueOptions),
+          summary: stepSummary(name, resultForSummary, branch),
+        },
+        name === 'pickHost' ? undefined : targetHost,
       );
-      show(addStep(result, name, answer));
-      return answer as Answer<Name>;
+      setResult(addStep(result, name, stepResult));
+      return stepResult as ActivityResult<Name>;
     } catch (error) {
-      const report = failedReport(error);
-      if (report) show(addStep(result, name, report));
+      const report = failedStepReport(error);
+      if (report) setResult(addStep(result, name, report));
       throw error;
     }
   }
 
-  function giveWay(newer: string): void {
-    if (!scope.consideredCancelled) supersededBy = newer;
+  function onSuperseded(newerLaunchId: string): void {
+    if (!scope.consideredCancelled) supersededBy = newerLaunchId;
     scope.cancel();
   }
 
-  const next = (): StepCall => ({ place: ++place });
+  /** Numbers the steps of a run. `place` is the payload's key for the step index. */
+  const nextStepCall = (): StepCall => ({ place: ++stepIndex });
 
-  async function end(final: Result): Promise<Result> {
-    show(final);
+  async function finish(finalResult: Result): Promise<Result> {
+    setResult(finalResult);
     await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
-    if (final.failure) throw workflowFailure(final.failure, final);
-    return final;
+    if (finalResult.failure) throw workflowFailure(finalResult.failure, finalResult);
+    return finalResult;
   }
 
   return {
-    /** Asks any host, and then stands in line until one has room. */
+    /**
+     * Lets any host check the request. If that host cannot take the launch, waits in the wait queue for one that can.
+     */
     async pickHost() {
-      // The first answer is not cancelled, so that even a launch that is stopped at once has a record to resume from.
-      let pick = await CancellationScope.nonCancellable(() => step('pickHost', order));
-      branch = pick.branch;
-      if (pick.group !== undefined) membership = joinGroup(pick.group, giveWay);
+      // The first call cannot be cancelled, so that even a launch that is stopped immediately gets a record to resume
+      // from.
+      let hostPick = await CancellationScope.nonCancellable(() => step('pickHost', runInput));
+      branch = hostPick.branch;
+      if (hostPick.group !== undefined) membership = joinGroup(hostPick.group, onSuperseded);
       for (;;) {
-        if (pick.hostId !== undefined) destination = { hostId: pick.hostId, ...pick.timing };
+        if (hostPick.hostId !== undefined) targetHost = { hostId: hostPick.hostId, ...hostPick.timing };
         if (result.waiting === undefined) return;
-        // A stop has that host make a record, to resume from. If it has gone by then, that is not worth a wait.
-        if (destination) destination.hostLostMs = BRIEF_WAIT_MS;
-        // One that was called up by a host which had just filled goes back to the front.
-        const priority = line && { priorityKey: 1 };
-        line = { taskQueue: waitingQueue(workflowInfo().taskQueue, result.executor ?? ''), priority };
-        pick = await step('pickHost', order);
+        // If the launch is stopped while queued, failLaunch has this host write a record to resume from. That is not
+        // worth a long wait if the host has gone by then.
+        if (targetHost) targetHost.hostLostMs = QUEUED_HOST_LOST_MS;
+        // If a host took the launch from the wait queue but had just become full, the launch returns to the queue's
+        // front.
+        const priority = waitQueueOptions && { priorityKey: 1 };
+        waitQueueOptions = { taskQueue: waitingQueue(workflowInfo().taskQueue, result.executor ?? ''), priority };
+        hostPick = await step('pickHost', runInput);
       }
     },
-    supersedeOlder: () => membership?.lead(),
-    provision: () => step('provision', { ...next(), order }),
-    step: (name: PlainStep) => step(name, next()),
+    /** Stops the older launches of this launch's group, if it has a group. */
+    supersedeOlder: () => membership?.becomeLeader(),
+    provision: () => step('provision', { ...nextStepCall(), order: runInput }),
+    step: (name: StepWithoutInput) => step(name, nextStepCall()),
 
-    /** The agent has finished, so there is nothing left for a cancel to stop. */
+    /**
+     * Takes the snapshot and ends the run. It cannot be cancelled: the agent has finished, so there is nothing to stop.
+     */
     async snapshot(): Promise<Result> {
       await CancellationScope.nonCancellable(() => step('snapshot', undefined));
-      return end(result);
+      return finish(result);
     },
 
-    /** The one failure path, for a stop too. What goes wrong on it becomes a warning, and never hides the cause. */
+    /**
+     * Cleans up and ends the run after any failure or a stop. An error during the clean-up becomes a warning, so that
+     * it never hides the original failure.
+     */
     async failLaunch(error: unknown): Promise<Result> {
-      // `end` has spoken already: the error is the workflow's own failure.
+      // `finish` threw this error to fail the workflow, so the run has already ended.
       if (error instanceof ApplicationFailure) throw error;
-      const failure = isCancellation(error) ? undefined : { ...failureOf(error, result.host), step: current };
+      const failure = isCancellation(error) ? undefined : { ...toStepFailure(error, result.host), step: currentStep };
       const ending: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
-      if (destination && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
-        const argument = { ending, order: result.run === undefined ? order : undefined };
+      if (targetHost && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
+        const argument = { ending, order: result.run === undefined ? runInput : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
-          (trouble: unknown) =>
+          (cleanupError: unknown) =>
             result.waiting ??
-            result.warnings.push(`The clean-up did not finish: ${failureOf(trouble, result.host).message}`),
+            result.warnings.push(`The clean-up did not finish: ${toStepFailure(cleanupError, result.host).message}`),
         );
       }
-      const final = await end({ ...result, waiting: undefined, failure: undefined, ...ending });
-      // Nobody has cancelled a launch that was superseded, so its workflow completes.
+      const finalResult = await finish({ ...result, waiting: undefined, failure: undefined, ...ending });
+      // A superseded launch completes its workflow normally, because nobody asked Temporal to cancel it.
       if (supersededBy === undefined) throw error;
-      return final;
+      return finalResult;
     },
 
-    /** Ends as the earlier run of the same launch did. */
-    endAs: end,
+    /** Ends the workflow with the result of an earlier run of the same launch. */
+    endAs: finish,
   };
 }

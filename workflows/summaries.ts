@@ -3,7 +3,7 @@ import type { StepName } from '../contract/steps.ts';
 import { launchSummary } from '../contract/summary.ts';
 import { markdownCode } from '../contract/text.ts';
 
-/** The one line that an activity shows in the Temporal UI. `branch` is the request's. */
+/** An activity's one-line summary in the Temporal UI. `branch` is the branch that the request named. */
 export function stepSummary(name: StepName, result: Result, branch: string | undefined): string {
   const { pr, repo, host, failure } = result;
   const selection =
@@ -26,8 +26,8 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
   return summaries[name]();
 }
 
-/** The launch at a glance, as Markdown for the Temporal UI. */
-export function details(result: Result, branch: string | undefined): string {
+/** The workflow's "current details" in the Temporal UI, as Markdown. */
+export function launchDetails(result: Result, branch: string | undefined): string {
   const { repo, pr, state, head, base, host, workspace, failure, warnings } = result;
   const line = (label: string, value: string | undefined) => (value ? [`- ${label}: ${markdownCode(value, 600)}`] : []);
   return [

@@ -1,7 +1,7 @@
 import type { Applied, ApplyOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
-import { forEach, leaveOnInterrupt } from '../context/for-each-launch.ts';
+import { forEachLaunch, exitOnInterrupt } from '../context/for-each-launch.ts';
 import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 
 export default function apply(
@@ -9,8 +9,8 @@ export default function apply(
   id: string,
   { into, onto, message, verify, uncommitted }: ApplyOptions,
 ): Promise<void> {
-  leaveOnInterrupt(context, 'An apply');
-  return forEach(context, [id], {
+  exitOnInterrupt(context, 'An apply');
+  return forEachLaunch(context, [id], {
     act: (launch) => launch.apply({ into, onto, message, verify, uncommitted }),
     describe,
   });
@@ -21,7 +21,7 @@ function describe(applied: Applied, paint: Paint): string {
   const where = branch === undefined ? `the files of ${into}` : `${branch} in ${into}`;
   const headline =
     fileCount === 0
-      ? `There was nothing of ${id} left to apply to ${where}.`
+      ? `${id} has no changes left to apply to ${where}.`
       : `Applied ${id} to ${where}${commit ? `, as ${commit.slice(0, 12)}` : ''}.`;
   return [
     printable(headline),

@@ -1,9 +1,9 @@
 import { access, constants } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
-import { askGateway } from '../../client/gateway.ts';
+import { getFromGateway } from '../../client/gateway.ts';
 import { listHosts } from '../../client/hosts.ts';
-import { guarded, openSession, type Session } from '../../client/session.ts';
+import { mapErrors, openSession, type Session } from '../../client/session.ts';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { requireWorker } from '../../client/workers.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
@@ -19,7 +19,7 @@ import { findTemporalCli } from '../stack/temporal-cli.ts';
 
 interface Check {
   name: string;
-  /** A warning is something that only some launches need. */
+  /** `warning` means that the check failed, but only some launches need what it checks. */
   status: 'ok' | 'warning' | 'failed';
   detail: string;
   hint?: string;
@@ -27,14 +27,14 @@ interface Check {
 
 const MARKS = { ok: '✓', warning: '!', failed: '✗' };
 
-/** Looks, and leaves nothing running. */
+/** Checks the installation and the configuration. It leaves no process running. */
 export default async function doctor({ env, output }: Context): Promise<void> {
   const home = findHome(env);
   const checks = [
     await check('git', () => checkGit(env)),
     await check(
       'git-lfs',
-      () => version(env, 'lfs', 'Install git-lfs, for repositories that have LFS files.'),
+      () => gitVersion(env, 'lfs', 'Install git-lfs, for repositories that have LFS files.'),
       'warning',
     ),
     await check('data', () => checkHome(home)),
@@ -50,12 +50,16 @@ export default async function doctor({ env, output }: Context): Promise<void> {
   if (!ok) process.exitCode = 1;
 }
 
-async function check(name: string, look: () => Promise<string>, otherwise: Check['status'] = 'failed'): Promise<Check> {
+async function check(
+  name: string,
+  probe: () => Promise<string>,
+  statusOnError: Check['status'] = 'failed',
+): Promise<Check> {
   try {
-    return { name, status: 'ok', detail: await guarded(look) };
+    return { name, status: 'ok', detail: await mapErrors(probe) };
   } catch (error) {
     const { message, hint } = toFailure(error);
-    return { name, status: otherwise, detail: message, hint };
+    return { name, status: statusOnError, detail: message, hint };
   }
 }
 
@@ -67,7 +71,7 @@ async function checkConfiguration(home: Home, env: Environment): Promise<Check[]
   return checks;
 }
 
-async function version(env: Environment, command: '' | 'lfs', hint: string): Promise<string> {
+async function gitVersion(env: Environment, command: '' | 'lfs', hint: string): Promise<string> {
   const { failed, stdout } = await execa('git', [command, 'version'].filter(Boolean), {
     env,
     extendEnv: false,
@@ -79,7 +83,7 @@ async function version(env: Environment, command: '' | 'lfs', hint: string): Pro
 
 async function checkGit(env: Environment): Promise<string> {
   const hint = 'Install git 2.39 or later.';
-  const found = await version(env, '', hint);
+  const found = await gitVersion(env, '', hint);
   if (isTooOld(found)) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
   return found;
 }
@@ -91,7 +95,7 @@ async function checkHome({ root }: Home): Promise<string> {
     return root;
   } catch {
     throw new LaunchFailure('INVALID_CONFIG', `${root} cannot be written to.`, {
-      hint: 'Set SLIPWAY_HOME to a folder of yours.',
+      hint: 'Set SLIPWAY_HOME to a folder that you can write to.',
     });
   }
 }
@@ -105,11 +109,11 @@ async function checkWorkers(session: Session): Promise<string> {
 async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
   const isUp = async () => ifRunning(await readServerState(home)) && ifRunning(await readWorkerState(home))?.isEmbedded;
   if (usesEmbeddedStack(env) && !(await isUp())) {
-    const look = async () => {
+    const describeStack = async () => {
       const cli = await findTemporalCli(home, env);
       return `The embedded stack is down, and starts on first use${cli === undefined ? ', after installing the Temporal CLI' : ` with ${cli}`}.`;
     };
-    return [await check('Temporal', look)];
+    return [await check('Temporal', describeStack)];
   }
 
   const sessions: Session[] = [];
@@ -118,7 +122,7 @@ async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
     sessions.push(session);
     const { namespace } = session.client.options;
     await session.client.workflowService.describeNamespace({ namespace });
-    return `It answers, and has the namespace ${namespace}.`;
+    return `The server responds, and has the namespace ${namespace}.`;
   });
   const [session] = sessions;
   try {
@@ -128,7 +132,10 @@ async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
       await check('worker', () => checkWorkers(session)),
       await check(
         'gateway',
-        async () => text(await askGateway(session, undefined, 'host')).then(() => 'It answers, and takes the token.'),
+        async () =>
+          text(await getFromGateway(session, undefined, 'host')).then(
+            () => 'The gateway responds, and accepts the token.',
+          ),
         'warning',
       ),
     ];

@@ -6,6 +6,6 @@ export default async function down({ env, output }: Context): Promise<void> {
   const stopped = await stopStack(findHome(env));
   output.report(
     { stopped },
-    stopped ? 'Stopped the embedded stack. Running agents go on.' : 'The embedded stack is not running.',
+    stopped ? 'Stopped the embedded stack. Agents keep running.' : 'The embedded stack is not running.',
   );
 }

@@ -1,12 +1,12 @@
 import { invalidRequest } from '../../contract/failure.ts';
 import { withSlipway, type Context } from '../context/context.ts';
-import { pairs } from '../request/read-request.ts';
-import { joinCommand } from '../io/terminal.ts';
+import { parsePairs } from '../request/read-request.ts';
+import { connectStdio } from '../io/terminal.ts';
 
 export default async function exec(context: Context, id: string, flags: { env?: string[] }): Promise<void> {
   const { command } = context;
   if (command.length === 0)
     throw invalidRequest('command', 'is missing.', `Give it after \`--\`: slipway exec ${id} -- git status`);
-  const env = pairs('env', flags.env);
-  await withSlipway(context, async (slipway) => joinCommand(await slipway.get(id).spawn({ command, env }), false));
+  const env = parsePairs('env', flags.env);
+  await withSlipway(context, async (slipway) => connectStdio(await slipway.get(id).spawn({ command, env }), false));
 }

@@ -17,6 +17,8 @@ export default async function gc(context: Context, { olderThan, dryRun, snapshot
   const lines = rows.length > 0 ? table(rows) : ['There are no launches.'];
   context.output.report(
     collected,
-    [...lines, ...(collected.hasMore ? ['There are more than one gc lists.'] : [])].join('\n'),
+    [...lines, ...(collected.hasMore ? ['The list is incomplete. Run `slipway gc` again to continue.'] : [])].join(
+      '\n',
+    ),
   );
 }

@@ -1,7 +1,7 @@
 import type { ListOptions } from '../../client/index.ts';
 import { withSlipway, type Context } from '../context/context.ts';
 import { table } from '../io/format.ts';
-import { absolute, pairs } from '../request/read-request.ts';
+import { resolveRepo, parsePairs } from '../request/read-request.ts';
 
 type Flags = Omit<ListOptions, 'labels'> & { label?: string[] };
 
@@ -9,7 +9,7 @@ export default async function list(
   context: Context,
   { limit, after, state, repo, owner, label }: Flags,
 ): Promise<void> {
-  const options = { limit, after, state, owner, repo: repo && absolute(repo), labels: pairs('labels', label) };
+  const options = { limit, after, state, owner, repo: repo && resolveRepo(repo), labels: parsePairs('labels', label) };
   const results = await withSlipway(context, (slipway) => slipway.list(options));
   const rows = results.map(({ id, state, failure, waiting, host = '', repo = '', pr, branch = '', head = '' }) => [
     id,

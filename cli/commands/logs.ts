@@ -9,7 +9,7 @@ export default function logs(context: Context, id: string, { follow, raw }: LogO
       for await (const text of launch.logs({ follow, raw })) await output.relay(text, 'stdout');
       return;
     }
-    // One array, written as it comes: a log can be larger than memory.
+    // Write the JSON array one entry at a time, because a log can be larger than memory.
     let count = 0;
     try {
       for await (const entry of launch.logEntries({ follow, raw })) {

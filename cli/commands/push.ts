@@ -1,7 +1,7 @@
 import type { Pushed, PushOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
-import { forEach, leaveOnInterrupt } from '../context/for-each-launch.ts';
+import { forEachLaunch, exitOnInterrupt } from '../context/for-each-launch.ts';
 import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 import { readTextFile } from '../request/read-file.ts';
 
@@ -13,8 +13,11 @@ export default async function push(
   { message, verify, openPr, title, bodyFile }: Flags,
 ): Promise<void> {
   const body = bodyFile === undefined ? undefined : await readTextFile('body', bodyFile);
-  leaveOnInterrupt(context, 'A push');
-  await forEach(context, [id], { act: (launch) => launch.push({ message, verify, openPr, title, body }), describe });
+  exitOnInterrupt(context, 'A push');
+  await forEachLaunch(context, [id], {
+    act: (launch) => launch.push({ message, verify, openPr, title, body }),
+    describe,
+  });
 }
 
 function describe(pushed: Pushed, paint: Paint): string {
@@ -22,7 +25,7 @@ function describe(pushed: Pushed, paint: Paint): string {
   const where = `${branch} of ${remote}`;
   const headline = commit
     ? `Pushed ${id} to ${where}, as ${commit.slice(0, 12)}.`
-    : `There was nothing of ${id} left to push to ${where}.`;
+    : `${id} has no changes left to push to ${where}.`;
   return [
     printable(headline),
     ...describeFiles(pushed, paint),

@@ -1,5 +1,5 @@
 import { DefaultLogger, Runtime } from '@temporalio/worker';
-import { guarded, openSession, type Session } from '../../client/session.ts';
+import { mapErrors, openSession, type Session } from '../../client/session.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import { printable } from '../../contract/text.ts';
 import { replay as replayAll, type ReplaySource } from '../../worker/replay.ts';
@@ -11,9 +11,13 @@ export default async function replay(
   { query }: { query?: string },
 ): Promise<void> {
   if (files.length === 0 && query === undefined) {
-    throw invalidRequest('files', 'are missing.', "Name saved histories, or the server's with --query.");
+    throw invalidRequest(
+      'files',
+      'are missing.',
+      'Pass the paths of saved histories, or select histories on the server with --query.',
+    );
   }
-  // The report says all that the SDK would log.
+  // Silence Temporal's logger. The report already contains everything that it would log.
   Runtime.install({
     logger: new DefaultLogger('ERROR', () => undefined),
     telemetryOptions: { logging: { forward: {} } },
@@ -21,11 +25,11 @@ export default async function replay(
   const session = query === undefined ? undefined : await openSession({ env, onNotice: output.note });
   let reports;
   try {
-    reports = await replayAll([...files, ...(session ? await guarded(() => fetchAll(session, query ?? '')) : [])]);
+    reports = await replayAll([...files, ...(session ? await mapErrors(() => fetchAll(session, query ?? '')) : [])]);
   } finally {
     await session?.close();
   }
-  if (reports.length === 0) throw new LaunchFailure('REPLAY_FAILED', 'No workflow of Slipway matches the query.');
+  if (reports.length === 0) throw new LaunchFailure('REPLAY_FAILED', 'No Slipway workflow matches the query.');
 
   const failed = reports.filter(({ error }) => error !== undefined).length;
   const lines = reports.map(({ name, error }) => printable(error === undefined ? `✓ ${name}` : `✗ ${name}: ${error}`));

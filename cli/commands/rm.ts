@@ -1,16 +1,17 @@
 import type { Removed } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
-import { forEach } from '../context/for-each-launch.ts';
+import { forEachLaunch } from '../context/for-each-launch.ts';
 import { describeWarning, type Paint } from '../io/format.ts';
 
 export default function rm(context: Context, ids: string[], { force }: { force?: boolean }): Promise<void> {
-  return forEach(context, [...new Set(ids)], { act: (launch) => launch.rm({ force }), describe });
+  return forEachLaunch(context, [...new Set(ids)], { act: (launch) => launch.rm({ force }), describe });
 }
 
 function describe({ id, snapshot, warnings }: Removed, paint: Paint): string {
-  const stays = snapshot ? ` Its snapshot stays, as ${snapshot.commit.slice(0, 12)} in ${snapshot.repo}.` : '';
-  return [printable(`Removed ${id}.${stays}`), ...warnings.map((warning) => describeWarning(warning, paint))].join(
-    '\n',
-  );
+  const snapshotNote = snapshot ? ` Its snapshot is kept as ${snapshot.commit.slice(0, 12)} in ${snapshot.repo}.` : '';
+  return [
+    printable(`Removed ${id}.${snapshotNote}`),
+    ...warnings.map((warning) => describeWarning(warning, paint)),
+  ].join('\n');
 }

@@ -1,11 +1,11 @@
 import { withSlipway, type Context } from '../context/context.ts';
-import { pairs } from '../request/read-request.ts';
-import { joinCommand, terminalSize } from '../io/terminal.ts';
+import { parsePairs } from '../request/read-request.ts';
+import { connectStdio, terminalSize } from '../io/terminal.ts';
 
 export default async function shell(context: Context, id: string, flags: { env?: string[] }): Promise<void> {
   const command = context.command.length > 0 ? context.command : undefined;
-  const env = { TERM: context.env.TERM || 'xterm', ...pairs('env', flags.env) };
+  const env = { TERM: context.env.TERM || 'xterm', ...parsePairs('env', flags.env) };
   await withSlipway(context, async (slipway) =>
-    joinCommand(await slipway.get(id).shell({ command, env, size: terminalSize() }), true),
+    connectStdio(await slipway.get(id).shell({ command, env, size: terminalSize() }), true),
   );
 }

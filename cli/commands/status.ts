@@ -1,7 +1,7 @@
 import type { Context } from '../context/context.ts';
-import { forEach } from '../context/for-each-launch.ts';
+import { forEachLaunch } from '../context/for-each-launch.ts';
 import { describeResult } from '../io/format.ts';
 
 export default function status(context: Context, id: string): Promise<void> {
-  return forEach(context, [id], { act: (launch) => launch.status(), describe: describeResult });
+  return forEachLaunch(context, [id], { act: (launch) => launch.status(), describe: describeResult });
 }

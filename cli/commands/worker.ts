@@ -7,16 +7,16 @@ import { startWorker } from '../../worker/index.ts';
 import type { Context } from '../context/context.ts';
 import { ensureServer } from '../stack/server.ts';
 
-const SHUTDOWN_MS = 5000;
+const SHUTDOWN_GRACE_MS = 5000;
 
-/** What the SDK says of every healthy start. */
-const ROUTINE = /^Worker state changed|^No \w+( services)? registered/;
+/** Messages that Temporal's SDK logs at every normal start. They are left out of the log. */
+const ROUTINE_SDK_MESSAGE = /^Worker state changed|^No \w+( services)? registered/;
 
 export default async function worker({ env, output }: Context, { logFormat }: { logFormat?: string }): Promise<void> {
   const isJson = (logFormat ?? (process.stderr.isTTY ? 'text' : 'json')) === 'json';
   const log = ({ level, message, meta = {} }: Pick<LogEntry, 'level' | 'message' | 'meta'>) => {
-    if (ROUTINE.test(message)) return;
-    const fields = { time: new Date().toISOString(), level, message, ...factsIn(meta) };
+    if (ROUTINE_SDK_MESSAGE.test(message)) return;
+    const fields = { time: new Date().toISOString(), level, message, ...logFields(meta) };
     const text = Object.values<unknown>(fields).filter((value) => value !== undefined);
     output.note(isJson ? JSON.stringify(fields) : printable(text.map(String).join(' ')));
   };
@@ -38,24 +38,28 @@ export default async function worker({ env, output }: Context, { logFormat }: { 
   const { host, taskQueue, gateway, drainMs, done } = started;
   log({ level: 'INFO', message: `Ready on ${host}: task queue ${taskQueue}, gateway ${gateway}` });
 
-  let isLeaving = false;
+  let isShuttingDown = false;
   for (const signal of ['SIGINT', 'SIGTERM']) {
     process.on(signal, () => {
-      if (isLeaving && signal === 'SIGINT') process.exit(130);
-      isLeaving = true;
-      log({ level: 'INFO', message: 'Draining. Scripts and agents go on.' });
-      // With Temporal away the steps cannot be handed back, and nothing is lost by leaving anyway.
-      setTimeout(() => process.exit(), drainMs + SHUTDOWN_MS).unref();
+      if (isShuttingDown && signal === 'SIGINT') process.exit(130);
+      isShuttingDown = true;
+      log({ level: 'INFO', message: 'Draining. Scripts and agents keep running.' });
+      // Exit even if the shutdown hangs. While Temporal is down the worker cannot hand back its running activities, and
+      // exiting without doing so loses nothing.
+      setTimeout(() => process.exit(), drainMs + SHUTDOWN_GRACE_MS).unref();
       started.shutdown().catch(() => undefined);
     });
   }
-  // For `slipway up`, which started this process.
+  // If `slipway up` started this process, tell it that the worker is ready.
   if (process.connected) process.send?.({});
   await done;
 }
 
-/** Slipway's own lines name the launch. Temporal's name a workflow, whose id starts with the launch's. */
-function factsIn({ launch, workflowId, step, activityType, state, code, ms, error }: Record<string, unknown>) {
+/**
+ * The fields to log from a log entry's metadata. Slipway's entries name the launch. Temporal's entries name a workflow
+ * instead, whose id starts with the launch id.
+ */
+function logFields({ launch, workflowId, step, activityType, state, code, ms, error }: Record<string, unknown>) {
   const id =
     typeof workflowId === 'string' && !/^(?:gc|warm|group)\//.test(workflowId) ? workflowId.split('/')[0] : undefined;
   return {

@@ -10,9 +10,9 @@ import { attachTo, hasTerminal } from '../io/terminal.ts';
 import { showLog } from './log.ts';
 import { showSteps } from './steps.ts';
 
-const HEAD_START_MS = 500;
+const PROGRESS_DELAY_MS = 500;
 
-/** Starts a run and shows it, until it ends or only until its agent runs. Ctrl-C stops it. */
+/** Starts a run and shows its progress, until the run ends or until its agent is running. Ctrl-C stops the run. */
 export async function follow(
   context: Context,
   start: () => Promise<Launch>,
@@ -20,48 +20,54 @@ export async function follow(
 ): Promise<void> {
   const { output } = context;
   const starting = start();
-  const restore = stopOnInterrupt(context, starting);
+  const removeInterruptHandler = stopOnInterrupt(context, starting);
   try {
     const launch = await starting;
-    const again = launch.isNew
+    const duplicateNote = launch.isNew
       ? ''
-      : ` exists already, and is not run again: this is that launch. \`slipway resume ${launch.id}\` runs it again.`;
-    output.note(output.paint('bold', launch.id) + again);
-    const { result: last, hasShownLog } = await show(context, launch, until);
+      : ` exists already, and is not run again: showing the existing launch. To run it again, use \`slipway resume ${launch.id}\`.`;
+    output.note(output.paint('bold', launch.id) + duplicateNote);
+    const { result: last, hasShownLog } = await showProgress(context, launch, until);
     const result = await withStaleWorkerHint(last, context.env);
-    tellEnd(context, result, hasShownLog);
+    printSummary(context, result, hasShownLog);
     output.report(result, until === 'running' && !result.failure ? result.id : undefined);
     process.exitCode = exitStatus(result);
   } finally {
-    restore();
+    removeInterruptHandler();
   }
 }
 
-async function show({ output }: Context, launch: Launch, until: 'ended' | 'running') {
+async function showProgress({ output }: Context, launch: Launch, until: 'ended' | 'running') {
   const steps = showSteps(launch, output);
   let log: ReturnType<typeof showLog> | undefined;
-  let hasJoined = false;
+  let hasOfferedTerminal = false;
   try {
-    // Following each step holds up a quick launch. Whatever went wrong is told below.
+    // Give a quick launch time to start first, because following its history step by step slows it down. An error is
+    // ignored here because the loop below reports it.
     if (launch.isNew)
-      await Promise.race([launch.started().catch(() => undefined), sleep(HEAD_START_MS, undefined, { ref: false })]);
+      await Promise.race([
+        launch.started().catch(() => undefined),
+        sleep(PROGRESS_DELAY_MS, undefined, { ref: false }),
+      ]);
     for await (const progress of launch.watch()) {
       const { result } = progress;
       const isDone = hasEnded(result) || result.state === until;
-      const joins = result.interactive === true && until === 'ended' && hasTerminal() && !output.isJson;
-      if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output, !joins);
-      // The agent's last words come before the line that says it has ended, and the log is whole only at the very end.
-      const agentEnd = result.steps.findIndex(({ name }) => name === 'awaitAgent');
-      const steady = isDone || agentEnd < 0 ? result : { ...result, steps: result.steps.slice(0, agentEnd) };
-      await steps.show({ ...progress, result: steady }, async (name) => {
+      const shouldAttach = result.interactive === true && until === 'ended' && hasTerminal() && !output.isJson;
+      if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output, !shouldAttach);
+      // Hold back the awaitAgent line and later lines until the run has ended. They must follow the agent's last
+      // output, and the log is complete only then.
+      const awaitAgentIndex = result.steps.findIndex(({ name }) => name === 'awaitAgent');
+      const visibleResult =
+        isDone || awaitAgentIndex < 0 ? result : { ...result, steps: result.steps.slice(0, awaitAgentIndex) };
+      await steps.show({ ...progress, result: visibleResult }, async (name) => {
         if (isDone && (name === 'awaitAgent' || name === 'failLaunch')) await log?.finish();
       });
-      if (result.state === 'running') log?.release();
-      if (result.state === 'running' && result.interactive && !hasJoined) {
-        hasJoined = true;
-        if (!joins) output.note(`\`slipway attach ${launch.id}\` joins the agent's terminal.`);
-        else if (await steps.aside(() => attachTo(launch, output).catch(unlessEnded))) {
-          log?.leave();
+      if (result.state === 'running') log?.startAgentOutput();
+      if (result.state === 'running' && result.interactive && !hasOfferedTerminal) {
+        hasOfferedTerminal = true;
+        if (!shouldAttach) output.note(`To attach to the agent's terminal, run \`slipway attach ${launch.id}\`.`);
+        else if (await steps.withoutSpinner(() => attachTo(launch, output).catch(ignoreNoTerminal))) {
+          log?.cancel();
           return { result, hasShownLog: false };
         }
       }
@@ -73,42 +79,44 @@ async function show({ output }: Context, launch: Launch, until: 'ended' | 'runni
   }
 }
 
-/** An agent that has ended before anyone could join it is told of by the launch's result. */
-function unlessEnded(error: unknown): false {
+/**
+ * Ignores the error for an agent that ended before it could be attached to. The launch's result reports that ending.
+ */
+function ignoreNoTerminal(error: unknown): false {
   if (toFailure(error).code !== 'NO_TERMINAL') throw error;
   return false;
 }
 
-function tellEnd({ output }: Context, result: Result, hasShownLog: boolean): void {
+function printSummary({ output }: Context, result: Result, hasShownLog: boolean): void {
   const { id, failure, snapshot, dirty, ui, supersededBy } = result;
   const ending = isRefusal(failure?.code) ? 'was not run' : result.state;
   const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
   const { paint } = output;
-  const isScript = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
-  if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isScript)));
+  const isOutputInLog = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
+  if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isOutputInLog)));
   output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
   if (!snapshot) return;
   if (snapshot.fileCount === 0) {
     output.note('No file was changed.');
     return;
   }
-  const next = [
+  const nextCommands = [
     ['review', `slipway diff ${id}`],
     ['take', `slipway apply ${id}${dirty ? ' --uncommitted' : ''}`],
     ['discard', `slipway rm ${id} --force`],
   ];
-  output.note([...describeFiles(snapshot, paint), '', ...table(next).map((line) => `  ${line}`)].join('\n'));
+  output.note([...describeFiles(snapshot, paint), '', ...table(nextCommands).map((line) => `  ${line}`)].join('\n'));
 }
 
 function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => void {
   let isStopping = false;
-  let isOver = false;
+  let isFinished = false;
   const stop = async (launch: Launch) => {
-    for (let isFirst = true; !isOver; isFirst = false) {
+    for (let isFirst = true; !isFinished; isFirst = false) {
       if (await launch.stop().then(Boolean, () => false)) return;
       if (isFirst)
         output.note(
-          `The stop is not on record yet, and is sent again. If you leave, run \`slipway stop ${launch.id}\`.`,
+          `The stop is not on record yet in Temporal. Retrying. If you exit now, run \`slipway stop ${launch.id}\`.`,
         );
       await sleep(500, undefined, { ref: false });
     }
@@ -116,13 +124,13 @@ function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => 
   const onInterrupt = () => {
     if (isStopping) process.exit(130);
     isStopping = true;
-    output.note('Stopping the launch. Ctrl-C again leaves without waiting for that.');
-    // A launch that did not start is told of by the wait for it.
+    output.note('Stopping the launch. Press Ctrl-C again to exit without waiting.');
+    // If the launch failed to start, `follow` reports that error.
     starting.then(stop).catch(() => undefined);
   };
   process.on('SIGINT', onInterrupt);
   return () => {
-    isOver = true;
+    isFinished = true;
     process.off('SIGINT', onInterrupt);
   };
 }

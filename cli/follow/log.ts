@@ -2,18 +2,21 @@ import type { Launch } from '../../client/index.ts';
 import { toFailure } from '../../contract/failure.ts';
 import type { Output } from '../io/output.ts';
 
-/** How long the end of a run waits for a gateway that has gone quiet. */
-const PATIENCE_MS = 10_000;
-const LEFT = 'left';
+/** After a run has ended, how long to wait for more output from a silent gateway. */
+const IDLE_TIMEOUT_MS = 10_000;
+const CANCELLED = 'cancelled';
 
-/** Shows one run's output beside its steps. The agent's standard output is this command's; all else is its telling. */
+/**
+ * Prints one run's log. The agent's standard output goes to this command's standard output, except with --json.
+ * Everything else goes to standard error.
+ */
 export function showLog(launch: Launch, run: number, output: Output, showsAgent: boolean) {
   const stop = new AbortController();
-  let release = (): void => undefined;
-  const agentStarted = new Promise<void>((resolve) => (release = resolve));
-  let lastHeard = Date.now();
+  let markAgentStarted = (): void => undefined;
+  const agentStarted = new Promise<void>((resolve) => (markAgentStarted = resolve));
+  let lastEntryAt = Date.now();
   let isRelaying = false;
-  let isWhole = false;
+  let isComplete = false;
 
   const done = (async () => {
     try {
@@ -23,35 +26,36 @@ export function showLog(launch: Launch, run: number, output: Output, showsAgent:
         isRelaying = true;
         await output.relay(text, source === 'agent' && !output.isJson ? stream : 'stderr');
         isRelaying = false;
-        lastHeard = Date.now();
+        lastEntryAt = Date.now();
       }
-      isWhole = true;
+      isComplete = true;
     } catch (error) {
-      if (stop.signal.reason === LEFT) return;
+      if (stop.signal.reason === CANCELLED) return;
       output.note(
-        `Going on without the output. ${stop.signal.aborted ? "The worker's gateway is out of reach." : toFailure(error).message}`,
+        `Going on without the output. ${stop.signal.aborted ? "The worker's gateway is unreachable." : toFailure(error).message}`,
       );
     }
   })();
 
   return {
-    /** Lets the agent's output through, now that its start has been shown. */
-    release: () => {
-      release();
+    /** Starts printing the agent's output, which is held back until the startAgent step has been shown. */
+    startAgentOutput: () => {
+      markAgentStarted();
     },
-    leave: () => {
-      stop.abort(LEFT);
+    /** Stops showing the log, without a message. */
+    cancel: () => {
+      stop.abort(CANCELLED);
     },
     /** Waits for the rest of the output. Returns whether all of it was shown. */
     async finish(): Promise<boolean> {
-      release();
-      lastHeard = Date.now();
+      markAgentStarted();
+      lastEntryAt = Date.now();
       const timer = setInterval(() => {
-        if (!isRelaying && Date.now() - lastHeard > PATIENCE_MS) stop.abort();
+        if (!isRelaying && Date.now() - lastEntryAt > IDLE_TIMEOUT_MS) stop.abort();
       }, 100);
       await done;
       clearInterval(timer);
-      return isWhole && showsAgent;
+      return isComplete && showsAgent;
     },
   };
 }

@@ -2,24 +2,27 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch } from '../../client/index.ts';
 import type { Output } from '../io/output.ts';
 
-const UNATTENDED_MS = 5000;
+const NO_WORKER_NOTICE_MS = 5000;
 
-/** Says so when a launch is waiting for a worker, and passes git's progress on, until the returned function is called. */
-export function watchPending(launch: Launch, output: Output, everyMs: number, onProgress?: (text?: string) => void) {
+/**
+ * Polls a launch until the returned function is called. Prints a note if the launch is waiting for a worker, and passes
+ * git's progress to `onProgress`.
+ */
+export function watchPending(launch: Launch, output: Output, intervalMs: number, onProgress?: (text?: string) => void) {
   const stop = new AbortController();
   const watch = async () => {
-    for (let wasUnattended = false; ;) {
-      await sleep(everyMs, undefined, { signal: stop.signal });
-      // The wait for the result is the one to tell of an outage.
+    for (let wasWaitingForWorker = false; ;) {
+      await sleep(intervalMs, undefined, { signal: stop.signal });
+      // Ignore errors: the caller is also waiting for the result, and that call reports an outage.
       const pending = await launch.pending().catch(() => undefined);
-      const isUnattended = (pending?.unattendedMs ?? 0) >= UNATTENDED_MS;
+      const isWaitingForWorker = (pending?.unattendedMs ?? 0) >= NO_WORKER_NOTICE_MS;
       stop.signal.throwIfAborted();
-      if (isUnattended && !wasUnattended) {
+      if (isWaitingForWorker && !wasWaitingForWorker) {
         output.note(
-          `${launch.id} is waiting for a worker, and goes on when one returns: \`slipway up\` or \`slipway worker\`.`,
+          `${launch.id} is waiting for a worker, and continues when one is running. Start one with \`slipway up\` or \`slipway worker\`.`,
         );
       }
-      wasUnattended = isUnattended;
+      wasWaitingForWorker = isWaitingForWorker;
       onProgress?.(pending?.progress);
     }
   };

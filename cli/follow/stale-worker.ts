@@ -4,7 +4,7 @@ import { firstFew } from '../../contract/text.ts';
 import { findHome, type Environment } from '../../system/home.ts';
 import { readWorkerState } from '../../system/services.ts';
 
-const TRANSPORT = /^(?:SSH_AUTH_SOCK|GIT_SSH.*|GIT_SSL_.*|(?:GH|GITHUB|GITLAB)_.*TOKEN|https?_proxy)$/i;
+const GIT_TRANSPORT_VARIABLE = /^(?:SSH_AUTH_SOCK|GIT_SSH.*|GIT_SSL_.*|(?:GH|GITHUB|GITLAB)_.*TOKEN|https?_proxy)$/i;
 const ENVIRONMENT_FAILURES = [
   'CLONE_FAILED',
   'AUTH_FAILED',
@@ -16,8 +16,8 @@ const ENVIRONMENT_FAILURES = [
 ];
 
 /**
- * The embedded worker has the environment of whichever command first started it. Where a launch failed for what may be
- * the lack of something that this caller has, the hint names it.
+ * Adds a hint to a failed result if the embedded worker lacks a variable or PATH entry that this caller has, and that
+ * may explain the failure. The embedded worker keeps the environment of the command that first started it.
  */
 export async function withStaleWorkerHint(result: Result, env: Environment): Promise<Result> {
   const { failure } = result;
@@ -29,30 +29,31 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
     failure.message,
   );
   const isOnHost = result.executor === 'local' || result.executor === 'worktree';
-  const folders =
+  const missingFolders =
     isProgramMissing && isOnHost ? (env.PATH ?? '').split(delimiter).filter((it) => !workerFolders.includes(it)) : [];
-  // A pull request's code gets no key from any worker, but its clone does.
   const isNamedIn = (text: string, name: string) => name.length > 3 && text.split(/\W/).includes(name);
+  // For a pull request, a variable named in a script's output does not count: its code never gets the worker's
+  // variables. The clone and the fetch do use them.
   const isNeeded = (name: string) =>
     isNamedIn(failure.message, name) ||
     (failure.code === 'AGENT_AUTH_FAILED' && isNamedIn(failure.hint ?? '', name)) ||
     (failure.step === 'clone' || failure.step === 'fetchRef'
-      ? result.credentials !== 'managed' && TRANSPORT.test(name)
+      ? result.credentials !== 'managed' && GIT_TRANSPORT_VARIABLE.test(name)
       : result.pr === undefined && isNamedIn(failure.output ?? '', name));
-  const keys = Object.keys(env).filter((name) => !worker.variables.includes(name) && isNeeded(name));
+  const missingVariables = Object.keys(env).filter((name) => !worker.variables.includes(name) && isNeeded(name));
 
-  const lacks = [
-    ...(folders.length > 0 ? [`${firstFew(folders, 3)} on its PATH`] : []),
-    ...(keys.length > 0 ? [firstFew(keys, 5)] : []),
+  const missing = [
+    ...(missingFolders.length > 0 ? [`${firstFew(missingFolders, 3)} on its PATH`] : []),
+    ...(missingVariables.length > 0 ? [firstFew(missingVariables, 5)] : []),
   ];
-  if (lacks.length === 0) return result;
-  const hint = `The embedded worker was started without ${lacks.join(', and without ')}, which you have: run \`slipway up --restart\`.`;
+  if (missing.length === 0) return result;
+  const hint = `The embedded worker was started without ${missing.join(', and without ')}, which you have: run \`slipway up --restart\`.`;
   return {
     ...result,
     failure: {
       ...failure,
       hint:
-        (folders.length > 0 && !failure.message.includes('not installed')) || !failure.hint
+        (missingFolders.length > 0 && !failure.message.includes('not installed')) || !failure.hint
           ? hint
           : `${failure.hint} ${hint}`,
     },

@@ -1,48 +1,50 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
-import { describeSpent, describeWarning, duration } from '../io/format.ts';
+import { describeUsage, describeWarning, formatDuration } from '../io/format.ts';
 import type { Output } from '../io/output.ts';
 import { watchPending } from './pending.ts';
 
 const SPINNER = '⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏';
 const FRAME_MS = 100;
-const WAIT_MS = 1000;
+const QUEUED_NOTICE_MS = 1000;
 
-/** Shows a line for each step that has ended, and on a terminal one for the step under way. */
+/** Prints a line for each finished step. On a terminal, it also shows a spinner for the running step. */
 export function showSteps(launch: Launch, output: Output) {
   const { paint } = output;
   let shown = { steps: 0, warnings: 0 };
   let current: { step: StepName; since: number; progress?: string } | undefined;
 
   let waiting: string | undefined;
-  let hasToldOfWait = false;
+  let hasShownQueuedNotice = false;
 
-  const spin = setInterval(() => {
-    // The agent's own output needs the terminal to itself.
+  const spinnerTimer = setInterval(() => {
+    // Show no spinner while the agent runs, because it would mix with the agent's output.
     if (!current || current.step === 'awaitAgent') return;
     const elapsed = Date.now() - current.since;
-    // Mostly another host takes it at once.
-    if (waiting && elapsed > WAIT_MS && !hasToldOfWait) {
-      hasToldOfWait = true;
+    // Mention the wait queue only after a delay, because another host usually takes the launch immediately.
+    if (waiting && elapsed > QUEUED_NOTICE_MS && !hasShownQueuedNotice) {
+      hasShownQueuedNotice = true;
       output.note(`Waiting: ${printable(waiting)}`);
     }
     const frame = SPINNER.charAt(Math.floor(elapsed / FRAME_MS) % SPINNER.length);
-    output.status(`${frame} ${columns(current.step, elapsed)}  ${printable(current.progress ?? '')}`);
+    output.status(`${frame} ${formatStep(current.step, elapsed)}  ${printable(current.progress ?? '')}`);
   }, FRAME_MS);
 
-  const stopAsking = watchPending(launch, output, output.isLive ? 500 : 3000, (progress) => {
+  const stopPolling = watchPending(launch, output, output.isLive ? 500 : 3000, (progress) => {
     if (current) current.progress = progress;
   });
 
   return {
-    /** `before` runs ahead of each step's line, for the output that belongs above it. */
-    async show({ result, step }: Progress, before: (name: StepName) => Promise<void>): Promise<void> {
+    /**
+     * Prints the new steps and warnings. `beforeStepLine` runs before each step's line, to print what belongs above it.
+     */
+    async show({ result, step }: Progress, beforeStepLine: (name: StepName) => Promise<void>): Promise<void> {
       for (const [index, { name, ms, failed: hasFailed }] of result.steps.entries()) {
         if (index < shown.steps) continue;
-        await before(name);
-        const detail = hasFailed ? '' : printable(detailOf(name, result) ?? '');
+        await beforeStepLine(name);
+        const detail = hasFailed ? '' : printable(stepDetail(name, result) ?? '');
         output.note(
-          `${hasFailed ? paint('red', '✗') : paint('green', '✓')} ${columns(name, ms)}  ${paint('dim', detail)}`.trimEnd(),
+          `${hasFailed ? paint('red', '✗') : paint('green', '✓')} ${formatStep(name, ms)}  ${paint('dim', detail)}`.trimEnd(),
         );
       }
       for (const warning of result.warnings.slice(shown.warnings)) output.note(describeWarning(warning, paint));
@@ -50,23 +52,23 @@ export function showSteps(launch: Launch, output: Output) {
       waiting = result.waiting;
       if (step !== current?.step) current = step && { step, since: Date.now() };
     },
-    /** Leaves the terminal to `work`. */
-    aside<T>(work: () => Promise<T>): Promise<T> {
+    /** Stops the spinner, so that `work` can use the terminal. */
+    withoutSpinner<T>(work: () => Promise<T>): Promise<T> {
       current = undefined;
       return work();
     },
     close() {
-      clearInterval(spin);
-      stopAsking();
+      clearInterval(spinnerTimer);
+      stopPolling();
     },
   };
 }
 
-function columns(name: StepName, ms: number): string {
-  return name.padEnd(10) + duration(ms).padStart(9);
+function formatStep(name: StepName, ms: number): string {
+  return name.padEnd(10) + formatDuration(ms).padStart(9);
 }
 
-function detailOf(
+function stepDetail(
   name: StepName,
   { host, workspace, repo, branch, base, head, agent, snapshot, warm }: Result,
 ): string | undefined {
@@ -77,7 +79,7 @@ function detailOf(
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
     runSetup: warm?.spare ? `in the spare ${workspace ?? ''}${warm.ran ? ', warmed again' : ''}` : undefined,
-    awaitAgent: describeSpent(agent),
+    awaitAgent: describeUsage(agent),
     snapshot: snapshot?.commit,
   };
   return details[name];

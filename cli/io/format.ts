@@ -47,7 +47,7 @@ export function describeResult(result: Result, paint: Paint): string {
       [agent.name, agent.signal ? `ended by ${agent.signal}` : `exited with ${String(agent.exitCode)}`]
         .join(' ')
         .trim(),
-    spent: describeSpent(agent),
+    spent: describeUsage(agent),
     said: agent?.message && shorten(agent.message.replace(/\s+/g, ' '), 300),
     snapshot:
       snapshot &&
@@ -65,7 +65,7 @@ export function describeResult(result: Result, paint: Paint): string {
   ].join('\n');
 }
 
-export function describeSpent({ usage, costUsd }: Result['agent'] = {}): string {
+export function describeUsage({ usage, costUsd }: Result['agent'] = {}): string {
   const number = (value: number) => value.toLocaleString('en');
   return [
     ...(usage ? [`${number(usage.inputTokens)} tokens in`, `${number(usage.outputTokens)} out`] : []),
@@ -81,7 +81,7 @@ export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fi
   return fileCount > shown.length ? [...lines, `  and ${fileCount - shown.length} more`] : lines;
 }
 
-/** Lines up columns. No cell can break out of its row. */
+/** Formats rows as aligned columns. Control characters are made printable, so a cell cannot span several lines. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) => row.map(printable));
   const width = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));
@@ -94,7 +94,7 @@ export function table(rows: string[][]): string[] {
   );
 }
 
-export function duration(ms: number): string {
+export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
   return `${Math.floor(ms / 60_000)} min ${Math.floor((ms % 60_000) / 1000)} s`;

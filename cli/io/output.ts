@@ -7,7 +7,9 @@ export type Output = ReturnType<typeof createOutput>;
 
 const CLEAR_LINE = '\r\x1b[2K';
 
-/** Standard output is for what was asked for, and standard error for the telling of it. */
+/**
+ * Creates the command line's output. Results go to standard output. Progress, notes and errors go to standard error.
+ */
 export function createOutput(isJson: boolean) {
   const { stdout, stderr } = process;
   const isLive = stderr.isTTY && process.env.TERM !== 'dumb';
@@ -21,13 +23,14 @@ export function createOutput(isJson: boolean) {
     hasStatusLine = false;
   }
 
+  /** Prints a line on standard error. */
   function note(text: string): void {
     clearStatus();
     stderr.write(`${isMidLine ? '\n' : ''}${text}\n`);
     isMidLine = false;
   }
 
-  /** The command's answer: `value` under --json, else `text`, where there is any. */
+  /** Prints the command's result: `value` with --json, or else `text`, if there is any. */
   function report(value: unknown, text?: string): void {
     clearStatus();
     hasReported = true;
@@ -41,7 +44,9 @@ export function createOutput(isJson: boolean) {
     paint,
     note,
     report,
-    /** A line that the next one replaces. Only a terminal shows it. */
+    /**
+     * Shows a temporary status line, which the next output replaces. Does nothing unless standard error is a terminal.
+     */
     status(text: string): void {
       if (!isLive || isMidLine) return;
       stderr.write(
@@ -52,7 +57,7 @@ export function createOutput(isJson: boolean) {
       );
       hasStatusLine = true;
     },
-    /** Passes on what someone else printed, as fast as the reader takes it. */
+    /** Writes another process's output unchanged, and waits if the stream's buffer is full. */
     async relay(text: string | Uint8Array, to: 'stdout' | 'stderr'): Promise<void> {
       clearStatus();
       if (to === 'stdout') hasReported = true;
@@ -62,14 +67,14 @@ export function createOutput(isJson: boolean) {
     fail(error: unknown): void {
       const failure = toFailure(error);
       note(describeFailure(failure, paint));
-      if (!hasReported) report(failedValue(error));
+      if (!hasReported) report(errorAsJson(error));
       process.exitCode = exitStatus({ state: 'failed', failure });
     },
   };
 }
 
-/** What --json prints for an error: the launch's result where there is one, and else the same shape without an id. */
-export function failedValue(error: unknown): Partial<Result> & { state: Result['state']; failure?: Failure } {
+/** What --json prints for an error: the launch's result if the error has one, or else the same shape without an id. */
+export function errorAsJson(error: unknown): Partial<Result> & { state: Result['state']; failure?: Failure } {
   const result = error instanceof LaunchFailure ? error.result : undefined;
   return result ?? { state: 'failed', failure: toFailure(error), warnings: [], steps: [] };
 }

@@ -5,37 +5,40 @@ import type { Launch, Spawned } from '../../client/index.ts';
 import type { Size } from '../../contract/frames.ts';
 import type { Output } from './output.ts';
 
-/** Ctrl-], also as a terminal sends it to a program that has asked for every key by number. */
+/** Ctrl-] as a plain byte, in the kitty keyboard protocol, and in xterm's modifyOtherKeys mode. */
 const DETACH_KEYS = ['\x1d', '\x1b[93;5u', '\x1b[27;5;93~'];
-/** Undoes what a program may have switched on: key numbers, the mouse, focus and paste reports, and its own screen. */
-const RESET = '\x1b[<u\x1b[>4;0m\x1b[?1000;1002;1003;1004;1006;2004;1047l\x1b[?25h\x1b[0m\r\n';
+/**
+ * Turns off the terminal modes that the agent may have enabled: extended key reporting, mouse and focus reporting,
+ * bracketed paste and the alternate screen. It also shows the cursor and resets colours.
+ */
+const RESET_TERMINAL = '\x1b[<u\x1b[>4;0m\x1b[?1000;1002;1003;1004;1006;2004;1047l\x1b[?25h\x1b[0m\r\n';
 
 export function hasTerminal(): boolean {
   return process.stdin.isTTY && process.stdout.isTTY;
 }
 
-/** Joins the agent's terminal until the agent ends, or the person detaches. Returns whether they did. */
+/** Attaches to the agent's terminal until the agent ends or the user detaches. Returns whether the user detached. */
 export async function attachTo(launch: Launch, output: Output): Promise<boolean> {
   const detach = new AbortController();
   const terminal = await launch.attach({ size: terminalSize(), signal: detach.signal });
-  output.note('Attached. Ctrl-] detaches, and the agent goes on.');
-  const keys = new Writable({
+  output.note('Attached. Ctrl-] detaches and leaves the agent running.');
+  const keyboardInput = new Writable({
     write(bytes: Buffer, _, done) {
-      const at = Math.min(...DETACH_KEYS.map((key) => bytes.indexOf(key)).filter((index) => index >= 0));
-      terminal.stdin.write(bytes.subarray(0, at), () => {
-        if (at < bytes.length) detach.abort();
+      const detachIndex = Math.min(...DETACH_KEYS.map((key) => bytes.indexOf(key)).filter((index) => index >= 0));
+      terminal.stdin.write(bytes.subarray(0, detachIndex), () => {
+        if (detachIndex < bytes.length) detach.abort();
         done();
       });
     },
   });
   try {
-    await joinCommand({ ...terminal, stdin: keys }, true);
+    await connectStdio({ ...terminal, stdin: keyboardInput }, true);
   } catch (error) {
     if (!detach.signal.aborted) throw error;
   } finally {
-    if (process.stdout.isTTY) process.stdout.write(RESET);
+    if (process.stdout.isTTY) process.stdout.write(RESET_TERMINAL);
   }
-  if (detach.signal.aborted) output.note(`Detached. \`slipway attach ${launch.id}\` joins it again.`);
+  if (detach.signal.aborted) output.note(`Detached. To attach again, run \`slipway attach ${launch.id}\`.`);
   return detach.signal.aborted;
 }
 
@@ -44,18 +47,21 @@ export function terminalSize(): Size {
   return { columns: columns || 80, rows: rows || 24 };
 }
 
-/** Joins this process's streams to a command's, until that ends, and takes its exit status as a shell would. */
-export async function joinCommand(command: Spawned, isTerminal: boolean): Promise<void> {
+/**
+ * Connects this process's standard streams to a command until the command ends, and sets the exit code as a shell
+ * would.
+ */
+export async function connectStdio(command: Spawned, isTerminal: boolean): Promise<void> {
   const { stdin, stdout, stderr } = process;
   const isRaw = isTerminal && stdin.isTTY;
   const resize = () => {
     command.resize(terminalSize());
   };
-  // In raw mode Ctrl-C is a byte for the other terminal, and no signal here.
+  // In raw mode, Ctrl-C is sent to the command's terminal as a byte instead of raising SIGINT in this process.
   if (isRaw) stdin.setRawMode(true);
   if (isTerminal) process.on('SIGWINCH', resize);
   stdin.pipe(command.stdin);
-  const shown = Promise.all([
+  const outputDone = Promise.all([
     pipeline(command.stdout, stdout, { end: false }),
     pipeline(command.stderr, stderr, { end: false }),
   ]);
@@ -63,7 +69,7 @@ export async function joinCommand(command: Spawned, isTerminal: boolean): Promis
     const { exitCode, signal } = await command.exited;
     process.exitCode = exitCode ?? 128 + constants.signals[signal as NodeJS.Signals];
   } finally {
-    await shown;
+    await outputDone;
     if (isRaw) stdin.setRawMode(false);
     process.off('SIGWINCH', resize);
     stdin.destroy();

@@ -49,52 +49,67 @@ export function addRequestFlags(command: Command): void {
     .usage(`${command.usage()} [-- command...]`)
     .option('-f, --file <file>', 'a request as YAML or JSON, or - for standard input; flags override it')
     .option('--id <id>', 'name the launch')
-    .option('--repo <repo>', "a git URL, a path, or a pull request's web address (default: this repository)")
+    .option('--repo <repo>', "a git URL, a path, or a pull request's URL (default: this repository)")
     .option('--pr <number>', 'select a pull request')
     .option('--branch <name>', 'select a branch of origin; with --pr, name the local branch')
     .option('--base <branch>', "the branch to compare with (default: the remote's HEAD)")
-    .option('--expect-sha <commit>', 'fail on any other commit')
-    .option('--agent <name>', "claude, codex, gemini, opencode, copilot, cursor, or one of the worker's own")
+    .option('--expect-sha <commit>', 'fail unless the launch checks out this commit')
+    .option(
+      '--agent <name>',
+      "claude, codex, gemini, opencode, copilot, cursor, or an agent in the worker's configuration",
+    )
     .option('--prompt <text>', "the agent's task")
     .option('--prompt-file <file>', 'a file with the task, or - for standard input')
     .option('--model <name>', "the agent's model")
-    .option('--agent-arg <argument>', 'one more argument for the named agent', collect)
+    .option('--agent-arg <argument>', 'an extra argument for the named agent; repeatable', collect)
     .option('--sandbox', "use the agent's own sandbox (the default)")
     .option('--no-sandbox', "turn the agent's own sandbox off, as inside a container")
-    .option('--interactive', 'run the agent on a terminal of its own')
-    .option('--no-interactive', 'run the agent with nobody there (the default)')
+    .option('--interactive', 'run the agent on a terminal that you can attach to')
+    .option('--no-interactive', 'run the agent without a terminal or user input (the default)')
     .option('--acp', 'talk to the agent over the Agent Client Protocol')
-    .option('--no-acp', 'run the agent in its own headless form (the default)')
-    .option('--permissions <policy>', 'what an ACP agent is allowed: all (the default), edits or reads')
-    .option('--continue', "resume: go on with the agent's conversation (the default)")
+    .option('--no-acp', 'run the agent in its own headless mode (the default)')
+    .option('--permissions <policy>', 'what an ACP agent is allowed to do: all (the default), edits or reads')
+    .option('--continue', "resume: continue the agent's conversation (the default)")
     .option('--no-continue', 'resume: start a new conversation')
     .option('--submodules', 'check out submodules (the default)')
     .option('--no-submodules', 'leave submodules out')
     .option('--lfs', 'fetch Git LFS files (the default)')
     .option('--no-lfs', 'leave Git LFS files as pointers')
     .option('--prepare <script>', 'a shell script that replaces the built-in clone')
-    .option('--warm <script>', 'the slow part of setup, which a spare workspace has run already')
-    .option('--key-file <path>', "run the warm script again where this differs from the spare's", collect)
+    .option('--warm <script>', 'a shell script for the slow part of setup, which spare workspaces run in advance')
+    .option(
+      '--key-file <path>',
+      "run the warm script again if this file differs from the spare workspace's copy",
+      collect,
+    )
     .option('--setup <script>', 'a shell script to run before the agent')
     .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
     .option('--executor <name>', 'where to run: local (the default), worktree, or a profile of the worker')
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
-    .option('--detach', 'worktree: make no branch')
-    .option('--trusted', 'vouch for this pull request, so that it may have secrets, included files and agent settings')
-    .option('--output <path>', "carry this file's text back in the result", collect)
-    .option('--credentials <mode>', 'managed (the default where the worker has a source for the host) or inherit')
-    .option('--secret <name>', "pass on this variable of the worker's, if its configuration allows it", collect)
-    .option('--group <name>', 'once its head is verified, stop the older launches of this group')
-    .option('--owner <name>', 'whose gateway token may open its terminals')
-    .option('--keep <when>', 'when the workspace stays: worked (the default), always or never')
-    .option('--env <name=value>', 'set a variable; it is visible in history', collect)
-    .option('--label <name=value>', 'add a note of your own', collect)
+    .option('--detach', 'worktree: do not create a branch')
+    .option('--trusted', 'trust this pull request, so that it may use secrets, included files and agent settings')
+    .option('--output <path>', "include this file's text in the result", collect)
+    .option(
+      '--credentials <mode>',
+      'managed (the default if the worker has a credential source for the git host) or inherit',
+    )
+    .option(
+      '--secret <name>',
+      "pass this variable from the worker's environment, if the worker's configuration allows it",
+      collect,
+    )
+    .option('--group <name>', "once this launch's head is verified, stop the older launches of this group")
+    .option('--owner <name>', "the user whose gateway token may open this launch's terminals")
+    .option('--keep <when>', 'when to keep the workspace: worked (the default), always or never')
+    .option('--env <name=value>', 'set an environment variable; it is visible in the workflow history', collect)
+    .option('--label <name=value>', 'add a label, which `slipway list` can filter by', collect)
     .option('--ref-timeout <duration>', 'wait this long for the ref to exist and match (default: 0s)')
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
     .option('--timeout <duration>', "the agent's deadline (default: none)");
 }
 
+/** Commander's parser for a flag that may be repeated. */
 export function collect(value: string, earlier: string[] | undefined): string[] {
   return [...(earlier ?? []), value];
 }

@@ -7,12 +7,12 @@ import { readUpTo } from '../../system/files.ts';
 
 /** The text of the file that a flag names, or of standard input for `-`. */
 export async function readTextFile(field: string, file: string): Promise<string> {
-  return decodeText(await readBytes(field, file), refusal(field, file));
+  return decodeText(await readBytes(field, file), invalidFile(field, file));
 }
 
 export async function readRequestFile(file: string): Promise<Record<string, unknown>> {
-  const document = readDocument(await readBytes('file', file), refusal('file', file)) ?? {};
-  if (!isMapping(document)) throw refusal('file', file)('must hold a mapping of fields, such as `repo: …`.');
+  const document = readDocument(await readBytes('file', file), invalidFile('file', file)) ?? {};
+  if (!isMapping(document)) throw invalidFile('file', file)('must hold a mapping of fields, such as `repo: …`.');
   return document;
 }
 
@@ -20,10 +20,10 @@ async function readBytes(field: string, file: string): Promise<Buffer> {
   try {
     return await readUpTo(file === '-' ? process.stdin : createReadStream(file), LIMITS.fileBytes);
   } catch (error) {
-    throw refusal(field, file)(`cannot be read: ${messageOf(error)}`);
+    throw invalidFile(field, file)(`cannot be read: ${messageOf(error)}`);
   }
 }
 
-function refusal(field: string, file: string) {
+function invalidFile(field: string, file: string) {
   return (problem: string) => invalidRequest(field, `${file === '-' ? 'standard input' : file} ${problem}`);
 }

@@ -14,23 +14,23 @@ import { readRequestFile, readTextFile } from './read-file.ts';
 import type { RequestFlags } from './flags.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
-  return parseRequest(withRepo(await gather(context, flags)));
+  return parseRequest(withDefaultRepo(await readFields(context, flags)));
 }
 
-export async function readRecipe(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
-  return parseSpareRequest(withRepo(await gather(context, flags)));
+export async function readSpareRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
+  return parseSpareRequest(withDefaultRepo(await readFields(context, flags)));
 }
 
-function withRepo(given: Record<string, unknown>): Record<string, unknown> {
+function withDefaultRepo(given: Record<string, unknown>): Record<string, unknown> {
   return isBlank(given.repo) ? { ...given, repo: enclosingCheckout() } : given;
 }
 
 export async function readChanges(context: Context, flags: RequestFlags): Promise<RequestChanges> {
-  return parseChanges(await gather(context, flags));
+  return parseChanges(await readFields(context, flags));
 }
 
-/** The file's fields, with the flags on top. */
-async function gather({ command }: Context, flags: RequestFlags): Promise<Record<string, unknown>> {
+/** Merges the fields of the --file request with the flags. Flags take precedence. */
+async function readFields({ command }: Context, flags: RequestFlags): Promise<Record<string, unknown>> {
   const {
     agent,
     prompt,
@@ -41,35 +41,36 @@ async function gather({ command }: Context, flags: RequestFlags): Promise<Record
     interactive,
     acp,
     permissions,
-    continue: goesOn,
+    continue: continueConversation,
     ...rest
   } = flags;
-  const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...same } = rest;
-  delete same.json;
+  const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...sameNamedFields } =
+    rest;
+  delete sameNamedFields.json;
   for (const field of ['repo', 'pr', 'branch', 'expectSha', 'agent', 'prompt'] as const) {
-    // As from an unset variable. Taken as absent, it would launch on something else.
+    // An empty value usually comes from an unset shell variable. Ignoring it would launch on the wrong code or task.
     if (flags[field] !== undefined && isBlank(flags[field]))
       throw invalidRequest(field, 'is empty.', 'Give it a value, or leave the flag out.');
   }
-  const fromFlags = defined({
-    ...same,
-    agent: defined({
+  const fromFlags = omitUndefined({
+    ...sameNamedFields,
+    agent: omitUndefined({
       command: command.length > 0 ? command : undefined,
       name: agent,
       prompt: promptFile === undefined ? prompt : await readPrompt(promptFile, flags),
       args: agentArg,
-      continue: goesOn,
+      continue: continueConversation,
       ...{ model, sandbox, interactive, acp, permissions },
     }),
-    env: pairs('env', env),
-    labels: pairs('labels', label),
-    timeouts: defined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
-    warm: defined({ script: warm, keyFiles: keyFile }),
+    env: parsePairs('env', env),
+    labels: parsePairs('labels', label),
+    timeouts: omitUndefined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
+    warm: omitUndefined({ script: warm, keyFiles: keyFile }),
     secrets: secret,
     outputs: output,
   });
   const request = overlay(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
-  return typeof request.repo === 'string' ? { ...request, repo: absolute(request.repo.trim()) } : request;
+  return typeof request.repo === 'string' ? { ...request, repo: resolveRepo(request.repo.trim()) } : request;
 }
 
 async function readPrompt(path: string, { prompt, file }: RequestFlags): Promise<string> {
@@ -81,10 +82,11 @@ async function readPrompt(path: string, { prompt, file }: RequestFlags): Promise
   return text;
 }
 
-export function absolute(repo: string): string {
+/** Turns a relative repository path into an absolute one. URLs and absolute paths are returned unchanged. */
+export function resolveRepo(repo: string): string {
   if (repo === '' || !isRelativePath(repo)) return repo;
   const path = resolve(repo.replace(/^~(?=\/|$)/, homedir()));
-  // As for git, a folder inside a checkout stands for it.
+  // As in git, a folder inside a checkout refers to that checkout.
   if (existsSync(path)) return existsSync(join(path, 'HEAD')) ? path : (enclosingCheckout(path) ?? path);
   if (existsSync(`${path}.git`)) return `${path}.git`;
   const address = /^[^/.]+\.[^/]+\//.test(repo) ? `https://${repo}` : 'https://host/owner/name';
@@ -95,16 +97,18 @@ export function absolute(repo: string): string {
   );
 }
 
-export function pairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
+/** Parses the values of a repeated NAME=value flag. */
+export function parsePairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
   const entries = given?.map((pair) => {
-    const at = pair.indexOf('=');
-    if (at <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);
-    return [pair.slice(0, at), pair.slice(at + 1)] as const;
+    const equalsIndex = pair.indexOf('=');
+    if (equalsIndex <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);
+    return [pair.slice(0, equalsIndex), pair.slice(equalsIndex + 1)] as const;
   });
   return entries && Object.fromEntries(entries);
 }
 
-function defined(fields: Record<string, unknown>): Record<string, unknown> | undefined {
+/** Drops the fields that are undefined. Returns undefined if no field is left. */
+function omitUndefined(fields: Record<string, unknown>): Record<string, unknown> | undefined {
   const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

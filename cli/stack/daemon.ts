@@ -7,14 +7,14 @@ import { ifPresent, makeFolder } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
 import { isAlive, type ProcessIdentity } from '../../system/process-table.ts';
 
-const GRACE_MS = 10_000;
+const SIGKILL_AFTER_MS = 10_000;
 
-/** Starts a process that outlives this one, with its output in `log`. The log of the one before is kept beside it. */
+/** Starts a detached process that writes its output to the file `log`. The previous log is kept as `<log>.1`. */
 export async function startDaemon(
   argv: [string, ...string[]],
   env: Environment,
   log: string,
-  hasChannel = false,
+  withIpc = false,
 ): Promise<ChildProcess> {
   await makeFolder(dirname(log));
   await ifPresent(rename(log, `${log}.1`));
@@ -25,7 +25,7 @@ export async function startDaemon(
       cwd: '/',
       env,
       detached: true,
-      stdio: ['ignore', file.fd, file.fd, hasChannel ? 'ipc' : 'ignore'],
+      stdio: ['ignore', file.fd, file.fd, withIpc ? 'ipc' : 'ignore'],
     });
     await once(child, 'spawn');
     child.unref();
@@ -35,9 +35,9 @@ export async function startDaemon(
   }
 }
 
-/** Ends one process and waits until it has gone. Its children are left alone: some of them are agents. */
+/** Stops one process and waits until it has exited. Its children keep running, because some of them are agents. */
 export async function stopDaemon(daemon: ProcessIdentity): Promise<void> {
-  const killAt = Date.now() + GRACE_MS;
+  const killAt = Date.now() + SIGKILL_AFTER_MS;
   for (let isFirst = true; isAlive(daemon); isFirst = false) {
     try {
       if (isFirst || Date.now() > killAt) process.kill(daemon.pid, isFirst ? 'SIGTERM' : 'SIGKILL');

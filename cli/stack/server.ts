@@ -14,35 +14,39 @@ import { ensureTemporalCli } from './temporal-cli.ts';
 
 type Ports = Pick<ServerState, 'port' | 'uiPort'>;
 
-const START_MS = 60_000;
+const START_TIMEOUT_MS = 60_000;
 const RETENTION = `${90 * 24}h`;
 
-/** Together these cut a launch's time in Temporal to a fifth. A killed server loses nothing; a power cut can. */
-const TUNING = [
+/**
+ * These flags cut the time that a launch spends in Temporal to a fifth. With them, killing the server still loses no
+ * data, but a power cut can lose the last commits.
+ */
+const TUNING_FLAGS = [
   ...['--dynamic-config-value', 'history.transferProcessorMaxPollRPS=2000'],
-  // With one partition, launches that wait are also taken in order.
+  // A single partition also makes queued launches start in order.
   ...['Read', 'Write'].flatMap((side) => ['--dynamic-config-value', `matching.numTaskqueue${side}Partitions=1`]),
   ...['--sqlite-pragma', 'journal_mode=wal', '--sqlite-pragma', 'synchronous=normal'],
 ];
 
-/** Starts the embedded Temporal server, unless it runs. */
+/** Starts the embedded Temporal server, unless it is already running. */
 export function ensureServer(
   home: Home,
   env: Environment,
   notify: (notice: string) => void,
-  usual: Ports = { port: 7233, uiPort: 8233 },
+  defaultPorts: Ports = { port: 7233, uiPort: 8233 },
 ): Promise<ServerState> {
   return withFileLock(home.lock('server'), async () => {
-    const earlier = await readServerState(home);
-    if (earlier?.isReady && isAlive(earlier.process)) return earlier;
-    // The command that was starting it has died. Two servers must never have the database at once.
-    if (earlier) await stopDaemon(earlier.process);
+    const previous = await readServerState(home);
+    if (previous?.isReady && isAlive(previous.process)) return previous;
+    // The command that started this server died before it was ready. Stop the server, so that two never share the
+    // database.
+    if (previous) await stopDaemon(previous.process);
 
     const cli = await ensureTemporalCli(home, env, notify);
-    // The ports of last time come first, so that a command which is waiting finds the server again.
+    // Prefer the previous ports, so that a command which is waiting for the server can reconnect.
     const ports = {
-      port: await freePort(earlier?.port, usual.port),
-      uiPort: await freePort(earlier?.uiPort, usual.uiPort),
+      port: await freePort(previous?.port, defaultPorts.port),
+      uiPort: await freePort(previous?.uiPort, defaultPorts.uiPort),
     };
     const server =
       (await start(cli, home, ports)) ?? (await start(cli, home, { port: await freePort(), uiPort: await freePort() }));
@@ -62,45 +66,47 @@ export function stopServer(home: Home): Promise<boolean> {
   });
 }
 
-/** Undefined if it does not come up, as when another process took a port in the meantime. */
+/**
+ * Starts the server. Returns undefined if it does not come up, for example because another process took a port first.
+ */
 async function start(cli: string, home: Home, ports: Ports): Promise<ServerState | undefined> {
   const listen = ['--ip', '127.0.0.1', '--port', String(ports.port), '--ui-port', String(ports.uiPort)];
-  const flags = [...listen, '--db-filename', home.serverDatabase, ...TUNING];
-  // Go then collects its garbage less often, for about 100 MB more.
+  const flags = [...listen, '--db-filename', home.serverDatabase, ...TUNING_FLAGS];
+  // GOGC makes the server collect garbage less often, at the cost of about 100 MB of memory.
   const env = { HOME: home.root, GOGC: '300' };
   const child = await startDaemon([cli, 'server', 'start-dev', ...flags], env, home.serverLog);
   const process = identify(child.pid ?? 0);
   if (!process) return undefined;
   await writeServerState(home, { process, ...ports, isReady: false });
 
-  // Its own word, since whatever answers on the port may be another server.
-  const deadline = Date.now() + START_MS;
+  // Wait for the server's log to show its UI port. Probing the port is not enough, because another server might answer.
+  const deadline = Date.now() + START_TIMEOUT_MS;
   while (!(await readText(home.serverLog))?.includes(`:${ports.uiPort}\n`)) {
     if (Date.now() > deadline) await stopDaemon(process);
     if (!isAlive(process)) return undefined;
     await sleep(20);
   }
-  await keepHistories(cli, ports.port, home);
+  await extendRetention(cli, ports.port, home);
   const server = { process, ...ports, isReady: true };
   await writeServerState(home, server);
   return server;
 }
 
-/** The development server forgets a workflow after a day, and with it that its id was used. */
-async function keepHistories(cli: string, port: number, home: Home): Promise<void> {
+/** By default the development server deletes a workflow after a day, and then no longer knows that its id was used. */
+async function extendRetention(cli: string, port: number, home: Home): Promise<void> {
   const flags = ['--address', `127.0.0.1:${port}`, '--namespace', 'default', '--retention', RETENTION];
   await execa(cli, ['operator', 'namespace', 'update', ...flags], { env: { HOME: home.root }, extendEnv: false });
 }
 
-/** The first of the wished-for ports that is free on loopback, or else any. */
-export async function freePort(...wishes: (number | undefined)[]): Promise<number> {
-  const [wish = 0, ...rest] = wishes.filter((port) => port !== undefined);
+/** Returns the first preferred port that is free on loopback, or else any free port. */
+export async function freePort(...preferredPorts: (number | undefined)[]): Promise<number> {
+  const [preferred = 0, ...rest] = preferredPorts.filter((port) => port !== undefined);
   const server = createServer();
   try {
-    await once(server.listen(wish, '127.0.0.1'), 'listening');
+    await once(server.listen(preferred, '127.0.0.1'), 'listening');
     return (server.address() as AddressInfo).port;
   } catch (error) {
-    if (wish === 0) throw error;
+    if (preferred === 0) throw error;
     return await freePort(...rest);
   } finally {
     server.close();

@@ -15,7 +15,7 @@ interface StartOptions {
   notify: (notice: string) => void;
 }
 
-/** Starts whatever part of the embedded stack is not running. Commands that race to do so take turns. */
+/** Starts the embedded server and worker, if they are not running. A file lock serializes concurrent calls. */
 export async function startStack(home: Home, env: Environment, { restart, notify }: StartOptions) {
   if (!usesEmbeddedStack(env)) {
     throw new LaunchFailure(
@@ -27,20 +27,20 @@ export async function startStack(home: Home, env: Environment, { restart, notify
     );
   }
   return withFileLock(home.lock('stack'), async () => {
-    if (restart) await stopBoth(home);
-    const before = await readServerState(home);
+    if (restart) await stopWorkerAndServer(home);
+    const previousServer = await readServerState(home);
     const server = await ensureServer(home, env, notify);
-    if (server.port !== before?.port) await stopWorker(home);
+    if (server.port !== previousServer?.port) await stopWorker(home);
     return { server, worker: (await embeddedWorker(home)) ?? (await startWorker(home, env)) };
   });
 }
 
-/** Returns whether anything was running. */
+/** Stops the embedded worker and server. Returns whether either was running. */
 export function stopStack(home: Home): Promise<boolean> {
-  return withFileLock(home.lock('stack'), () => stopBoth(home));
+  return withFileLock(home.lock('stack'), () => stopWorkerAndServer(home));
 }
 
-async function stopBoth(home: Home): Promise<boolean> {
+async function stopWorkerAndServer(home: Home): Promise<boolean> {
   return [await stopWorker(home), await stopServer(home)].includes(true);
 }
 
@@ -71,7 +71,7 @@ async function startWorker(home: Home, env: Environment): Promise<WorkerState> {
   if (failure) throw LaunchFailure.from(failure);
   const worker = await embeddedWorker(home);
   if (worker) return worker;
-  throw new LaunchFailure('WORKER_FAILED', 'The embedded worker ended as it started.', {
+  throw new LaunchFailure('WORKER_FAILED', 'The embedded worker exited during startup.', {
     hint: `Its log is ${home.workerLog}.`,
     output: lastLines((await readText(home.workerLog)) ?? ''),
   });

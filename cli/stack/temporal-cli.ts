@@ -7,21 +7,26 @@ import { makeFolder } from '../../system/files.ts';
 import type { Environment, Home } from '../../system/home.ts';
 
 const INSTALL_HINT =
-  'Install the Temporal CLI (https://docs.temporal.io/cli) on PATH or name it in SLIPWAY_TEMPORAL_BIN, or set TEMPORAL_ADDRESS to a server of your own.';
-const INSTALL_MS = 300_000;
+  'Install the Temporal CLI (https://docs.temporal.io/cli) on PATH, or set SLIPWAY_TEMPORAL_BIN to its path. To use your own server instead, set TEMPORAL_ADDRESS.';
+const INSTALL_TIMEOUT_MS = 300_000;
 
-/** The Temporal CLI that is named, on PATH or in Slipway's cache. */
+/** Finds the Temporal CLI: the one in `SLIPWAY_TEMPORAL_BIN` if that is set, or else on PATH or in Slipway's cache. */
 export async function findTemporalCli(home: Home, env: Environment): Promise<string | undefined> {
-  const named = env.SLIPWAY_TEMPORAL_BIN;
-  if (!named) return firstProgram([...onPath(env, 'temporal'), cached(home)]);
-  const found = await firstProgram(named.includes('/') ? [resolve(named)] : onPath(env, named));
+  const configured = env.SLIPWAY_TEMPORAL_BIN;
+  if (!configured) return firstExecutable([...pathCandidates(env, 'temporal'), cachedCliPath(home)]);
+  const found = await firstExecutable(
+    configured.includes('/') ? [resolve(configured)] : pathCandidates(env, configured),
+  );
   if (found !== undefined) return found;
-  throw new LaunchFailure('TEMPORAL_UNAVAILABLE', `SLIPWAY_TEMPORAL_BIN is ${named}, which is not a program.`, {
+  throw new LaunchFailure('TEMPORAL_UNAVAILABLE', `SLIPWAY_TEMPORAL_BIN is ${configured}, which is not a program.`, {
     hint: INSTALL_HINT,
   });
 }
 
-/** Finds the CLI, or installs it into Slipway's cache: from conda-forge where micromamba is at hand, else from its makers. */
+/**
+ * Finds the Temporal CLI, or installs it into Slipway's cache. It is installed from conda-forge if micromamba is on
+ * PATH, or else downloaded by Temporal's SDK.
+ */
 export async function ensureTemporalCli(
   home: Home,
   env: Environment,
@@ -32,11 +37,14 @@ export async function ensureTemporalCli(
 
   notify(`Installing the Temporal CLI into ${home.tools}.`);
   const staging = join(home.tools, `installing-${process.pid}`);
-  const micromamba = await firstProgram(onPath(env, 'micromamba'));
+  const micromamba = await firstExecutable(pathCandidates(env, 'micromamba'));
   try {
     await makeFolder(staging);
-    await rename(await (micromamba ? fromCondaForge(micromamba, staging, env) : fromMakers(staging)), cached(home));
-    return cached(home);
+    await rename(
+      await (micromamba ? installFromCondaForge(micromamba, staging, env) : downloadWithSdk(staging)),
+      cachedCliPath(home),
+    );
+    return cachedCliPath(home);
   } catch (error) {
     const output = lastLines(messageOf(error));
     throw new LaunchFailure('TEMPORAL_UNAVAILABLE', 'The Temporal CLI is not installed, and could not be downloaded.', {
@@ -48,7 +56,7 @@ export async function ensureTemporalCli(
   }
 }
 
-async function fromCondaForge(micromamba: string, folder: string, env: Environment): Promise<string> {
+async function installFromCondaForge(micromamba: string, folder: string, env: Environment): Promise<string> {
   const prefix = join(folder, 'conda');
   const flags = [
     '--yes',
@@ -64,38 +72,38 @@ async function fromCondaForge(micromamba: string, folder: string, env: Environme
     env,
     extendEnv: false,
     stdin: 'ignore',
-    timeout: INSTALL_MS,
+    timeout: INSTALL_TIMEOUT_MS,
   });
   return join(prefix, 'bin', 'temporal');
 }
 
-/** The SDK downloads the CLI only to start a server with it, so one is started and ended again. */
-async function fromMakers(folder: string): Promise<string> {
+/** Temporal's SDK downloads the CLI only when it starts a test server, so this starts a server and stops it again. */
+async function downloadWithSdk(folder: string): Promise<string> {
   const { TestWorkflowEnvironment } = await import('@temporalio/testing');
   const server = { ip: '127.0.0.1', executable: { type: 'cached-download', downloadDir: folder } } as const;
   await (await TestWorkflowEnvironment.createLocal({ server })).teardown();
-  const program = await firstProgram((await readdir(folder)).map((name) => join(folder, name)));
-  if (program === undefined) throw new Error('The download left no program.');
+  const program = await firstExecutable((await readdir(folder)).map((name) => join(folder, name)));
+  if (program === undefined) throw new Error('The download contained no executable.');
   return program;
 }
 
-function cached(home: Home): string {
+function cachedCliPath(home: Home): string {
   return join(home.tools, 'temporal');
 }
 
-function onPath(env: Environment, name: string): string[] {
+function pathCandidates(env: Environment, name: string): string[] {
   return (env.PATH ?? '')
     .split(delimiter)
     .filter(Boolean)
     .map((folder) => resolve(folder, name));
 }
 
-async function firstProgram(paths: string[]): Promise<string | undefined> {
-  const isProgram = (path: string) =>
+async function firstExecutable(paths: string[]): Promise<string | undefined> {
+  const isExecutable = (path: string) =>
     access(path, constants.X_OK).then(
       () => true,
       () => false,
     );
-  for (const path of paths) if (await isProgram(path)) return path;
+  for (const path of paths) if (await isExecutable(path)) return path;
   return undefined;
 }
