@@ -1,13 +1,13 @@
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import type { Subject } from './repository.ts';
+import type { BenchRepository } from './repository.ts';
 
-/** A way to get a pull request's files into an empty folder. */
+/** Checks out a pull request into an empty folder, without Slipway. */
 export type Baseline = (folder: string) => Promise<unknown>;
 
-/** The ways that Slipway is held against. `scratch` is for what they keep between rounds. */
-export async function baselinesFor({ url, pr }: Subject, scratch: string) {
+/** The checkout methods that Slipway is compared with. They keep files between rounds in the folder `scratch`. */
+export async function baselinesFor({ url, pr }: BenchRepository, scratch: string) {
   const ref = `refs/pull/${pr}/head`;
   const mirror = mkdtempSync(join(scratch, 'floor-'));
   await execa`git clone --quiet --bare ${url} ${mirror}`;
@@ -18,6 +18,7 @@ export async function baselinesFor({ url, pr }: Subject, scratch: string) {
       await execa`git -C ${folder} fetch --quiet --no-tags --depth=1 ${url} ${ref}`;
       await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
     },
+    /** The minimum git work: a fetch into an existing mirror, and a local clone of that mirror. */
     async floor(folder: string) {
       await execa`git -C ${mirror} fetch --quiet origin +refs/heads/*:refs/heads/* +${ref}:refs/heads/pr-${pr}`;
       await execa`git clone --quiet --branch pr-${pr} ${mirror} ${folder}`;
@@ -26,13 +27,13 @@ export async function baselinesFor({ url, pr }: Subject, scratch: string) {
   };
 }
 
-export async function plainClone({ url, pr }: Pick<Subject, 'url' | 'pr'>, folder: string): Promise<void> {
+export async function plainClone({ url, pr }: Pick<BenchRepository, 'url' | 'pr'>, folder: string): Promise<void> {
   await execa`git clone --quiet ${url} ${folder}`;
   await execa`git -C ${folder} fetch --quiet origin refs/pull/${pr}/head`;
   await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
 }
 
-/** actions/checkout at depth 1, with its defaults, from the copy that BENCH_CHECKOUT_ACTION names. */
+/** Runs actions/checkout at depth 1, with its defaults. BENCH_CHECKOUT_ACTION is the folder that holds the action. */
 function checkoutAction(url: string, ref: string, folder: string, scratch: string) {
   const { origin, pathname } = new URL(url);
   const repository = pathname.slice(1).replace(/\.git$/, '');

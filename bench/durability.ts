@@ -3,10 +3,12 @@ import { join } from 'node:path';
 import { sampleRemote } from '../test/support/git.ts';
 import { awaitFile, isRunning, until } from '../test/support/wait.ts';
 import { atMost, timed, type Figure } from './measure.ts';
-import type { Rig } from './rig.ts';
+import type { BenchContext } from './context.ts';
 
-/** How soon a stop has ended an agent, and a launch goes on after its worker was killed. Default settings. */
-export async function durability({ root, slipway, cli, workerPid }: Rig): Promise<Figure[]> {
+/**
+ * Measures, with default settings, how long `stop` takes, and how soon a launch continues after its worker was killed.
+ */
+export async function durability({ root, slipway, cli, workerPid }: BenchContext): Promise<Figure[]> {
   const repo = sampleRemote(join(root, 'durability.git')).path;
   const stops = [];
   for (let round = 0; round < 5; round++) {
@@ -28,6 +30,6 @@ export async function durability({ root, slipway, cli, workerPid }: Rig): Promis
   }
   return [
     atMost('`slipway stop`, slowest of 5', Math.max(...stops) / 1000, 2, 's'),
-    atMost("From a killed worker's return to the launch's end, slowest of 3", Math.max(...recoveries) / 1000, 15, 's'),
+    atMost("From a killed worker's restart to the launch's end, slowest of 3", Math.max(...recoveries) / 1000, 15, 's'),
   ];
 }

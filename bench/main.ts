@@ -1,4 +1,5 @@
-// npm run bench [-- PART… --repo URL --pr N --chart FILE]: measures, prints a table, and exits with 1 if a target is missed.
+// npm run bench [-- PART… --repo URL --pr N --chart FILE]: measures, prints a table, and exits with 1 if a target is
+// missed.
 import { writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { agents } from './agents.ts';
@@ -10,7 +11,7 @@ import { idle } from './idle.ts';
 import { launch } from './launch.ts';
 import { report, type Figure } from './measure.ts';
 import { remote } from './remote.ts';
-import { startRig } from './rig.ts';
+import { createContext } from './context.ts';
 import { snapshot } from './snapshot.ts';
 import { spare } from './spare.ts';
 
@@ -28,11 +29,13 @@ if (!names.every((name) => Object.hasOwn(PARTS, name)))
 const figures: Figure[] = [];
 for (const name of names) {
   console.error(`Measuring ${name}…`);
-  const rig = await startRig(values.repo === undefined ? undefined : { repo: values.repo, pr: Number(values.pr) });
+  const context = await createContext(
+    values.repo === undefined ? undefined : { repo: values.repo, pr: Number(values.pr) },
+  );
   try {
-    figures.push(...(await PARTS[name as keyof typeof PARTS](rig)));
+    figures.push(...(await PARTS[name as keyof typeof PARTS](context)));
   } finally {
-    await rig.close();
+    await context.close();
   }
 }
 report(figures);

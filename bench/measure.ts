@@ -6,7 +6,7 @@ export interface Bar {
   group: string;
   title: string;
   ms: number;
-  isOurs: boolean;
+  isSlipway: boolean;
 }
 
 export interface Figure {
@@ -14,7 +14,7 @@ export interface Figure {
   value: string;
   target?: string;
   isMet?: boolean;
-  /** Its place in the chart. */
+  /** The figure's bar in the chart, if it has one. */
   bar?: Bar;
 }
 
@@ -23,7 +23,8 @@ export function median(samples: number[]): number {
   return sorted[Math.floor(sorted.length / 2)] ?? NaN;
 }
 
-export function spread(samples: number[]): string {
+/** Formats times as "median ms (minimum to maximum)". */
+export function formatSamples(samples: number[]): string {
   const ms = (value: number) => value.toFixed(0);
   return `${ms(median(samples))} ms (${ms(Math.min(...samples))} to ${ms(Math.max(...samples))})`;
 }
@@ -34,13 +35,19 @@ export async function timed(work: () => unknown): Promise<number> {
   return performance.now() - start;
 }
 
-/** Takes a sample of each way in turn, so that a slow spell of the machine hits all alike. The first round warms up. */
-export async function inTurns<Way extends string>(rounds: number, ways: Record<Way, () => Promise<number>>) {
-  const names = Object.keys(ways) as Way[];
-  const samples = Object.fromEntries(names.map((name) => [name, [] as number[]])) as Record<Way, number[]>;
+/**
+ * Samples each variant once per round, so that a temporary slowdown of the machine affects all variants equally.
+ * An extra first round warms up, and is discarded.
+ */
+export async function sampleInterleaved<Variant extends string>(
+  rounds: number,
+  variants: Record<Variant, () => Promise<number>>,
+) {
+  const names = Object.keys(variants) as Variant[];
+  const samples = Object.fromEntries(names.map((name) => [name, [] as number[]])) as Record<Variant, number[]>;
   for (let round = 0; round <= rounds; round++) {
     for (const name of names) {
-      const sample = await ways[name]();
+      const sample = await variants[name]();
       if (round > 0) samples[name].push(sample);
     }
   }
@@ -61,7 +68,7 @@ export function memoryOf(pid: number | string): number {
   return (Number(/^Pss:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'utf8'))?.[1]) * 1024) / 1e6;
 }
 
-/** The processor time that a process has had. Linux only. */
+/** The CPU time that a process has used, in milliseconds. Linux only. */
 export function cpuMs(pid: number): number {
   const [user = NaN, system = NaN] = readFileSync(`/proc/${pid}/stat`, 'utf8')
     .replace(/.*\) /s, '')

@@ -2,22 +2,22 @@ import { createHash } from 'node:crypto';
 import { emptyRemote, gitWith } from '../test/support/git.ts';
 
 /** A repository that the forge serves, and the pull request to check out. */
-export interface Subject {
+export interface BenchRepository {
   name: string;
   url: string;
   path: string;
   pr: number;
 }
 
-/** A repository with `main`, and pull request 1 on top of it. The same sizes give the same content. */
+/** Creates a repository with `main`, and pull request 1 on top of it. The same arguments give the same content. */
 export function generateRepository(path: string, files: number, commits: number): void {
   const remote = emptyRemote(path);
   const data = (text: string) => `data ${text.length}\n${text}\n`;
   const line = (seed: string) => `export const v${createHash('sha1').update(seed).digest('hex')} = '${seed}';\n`;
-  // About 5 kB of source-like text, of which a change rewrites a few lines.
+  // Each file is about 5 kB of source-like text. Each new version rewrites a few of its lines.
   const file = (index: number, version: number) => {
-    const lines = Array.from({ length: 70 }, (_, at) =>
-      line(`${index}:${at}:${(at + version) % 14 === 0 ? version : 0}`),
+    const lines = Array.from({ length: 70 }, (_, lineNumber) =>
+      line(`${index}:${lineNumber}:${(lineNumber + version) % 14 === 0 ? version : 0}`),
     );
     return `M 644 inline src/${index % 40}/${index}.ts\n${data(lines.join(''))}`;
   };

@@ -2,22 +2,25 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { awaitFile } from '../test/support/wait.ts';
-import { atMost, inTurns, median, spread, timed, type Figure } from './measure.ts';
+import { atMost, sampleInterleaved, median, formatSamples, timed, type Figure } from './measure.ts';
 import { generateRepository } from './repository.ts';
-import type { Rig } from './rig.ts';
+import type { BenchContext } from './context.ts';
 
 const agent = (script: string) => ({ command: ['sh', '-c', script] });
 
-/** The snapshot step against plain git in the same workspace, and the worker's memory with a very large file. */
-export async function snapshot({ root, slipway, workerMemory }: Rig): Promise<Figure[]> {
+/**
+ * Compares the snapshot step with plain git in the same workspace, and measures the worker's memory on a very large
+ * file.
+ */
+export async function snapshot({ root, slipway, workerMemory }: BenchContext): Promise<Figure[]> {
   const repo = join(root, 'wide.git');
   generateRepository(repo, 20_000, 1);
-  // An agent that takes a few seconds, as any real one does: the snapshot's groundwork is done meanwhile.
+  // The agent takes a few seconds, as a real agent does, so that the worker can prepare the snapshot meanwhile.
   const launch = await slipway.launch({ repo, agent: agent('sleep 10') });
   const { workspace = '' } = await launch.result();
   const file = join(workspace, 'src/0/0.ts');
 
-  const samples = await inTurns(7, {
+  const samples = await sampleInterleaved(7, {
     async plain() {
       writeFileSync(file, `${readFileSync(file, 'utf8')}plain\n`);
       return timed(async () => {
@@ -42,9 +45,9 @@ export async function snapshot({ root, slipway, workerMemory }: Rig): Promise<Fi
   if (!taken?.files.some(({ path }) => path === 'large')) throw new Error('The large file is not in the snapshot.');
 
   return [
-    { name: '`git add --all` and `git write-tree`, 20,000 files', value: spread(samples.plain) },
-    { name: 'The snapshot step, one file changed', value: spread(samples.step) },
+    { name: '`git add --all` and `git write-tree`, 20,000 files', value: formatSamples(samples.plain) },
+    { name: 'The snapshot step, one file changed', value: formatSamples(samples.step) },
     atMost('Snapshot step ÷ plain git', median(samples.step) / median(samples.plain), 2, '×'),
-    atMost("Growth of the worker with a 500 MB file's snapshot", peak - before, 50, 'MB'),
+    atMost("Growth of the worker's memory during the snapshot of a 500 MB file", peak - before, 50, 'MB'),
   ];
 }

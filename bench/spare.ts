@@ -1,23 +1,23 @@
-import { atLeast, inTurns, median, spread, type Figure } from './measure.ts';
-import type { Rig } from './rig.ts';
+import { atLeast, sampleInterleaved, median, formatSamples, type Figure } from './measure.ts';
+import type { BenchContext } from './context.ts';
 
-/** A launch whose warm script takes 10 s, with a spare workspace and without. */
-export async function spare({ slipway, subjects, untilAgent }: Rig): Promise<Figure[]> {
-  const [subject] = await subjects(1);
-  const request = { repo: subject?.url ?? '', pr: subject?.pr, submodules: false };
-  // A key file that the pull request changes would have the script run again.
+/** Measures a launch whose warm script takes 10 s, with a spare workspace and without. */
+export async function spare({ slipway, repositories, timeToAgent }: BenchContext): Promise<Figure[]> {
+  const [repository] = await repositories(1);
+  const request = { repo: repository?.url ?? '', pr: repository?.pr, submodules: false };
+  // The key file must be one that the pull request does not change, or the script would run again.
   const warm = { script: 'sleep 10', keyFiles: ['unchanged.lock'] };
-  const samples = await inTurns(3, {
+  const samples = await sampleInterleaved(3, {
     async with() {
       await slipway.warm({ ...request, warm });
-      return untilAgent({ ...request, warm });
+      return timeToAgent({ ...request, warm });
     },
-    // Another script each time, for which there is no spare.
-    without: () => untilAgent({ ...request, warm: { script: `sleep 10 # ${crypto.randomUUID()}` } }),
+    // A different script each time, so that no spare matches.
+    without: () => timeToAgent({ ...request, warm: { script: `sleep 10 # ${crypto.randomUUID()}` } }),
   });
   return [
-    { name: 'A 10 s warm script, without a spare', value: spread(samples.without) },
-    { name: 'The same, from a spare', value: spread(samples.with) },
-    atLeast('Without ÷ with', median(samples.without) / median(samples.with), 10, '×'),
+    { name: 'A 10 s warm script, without a spare', value: formatSamples(samples.without) },
+    { name: 'A 10 s warm script, with a spare', value: formatSamples(samples.with) },
+    atLeast('Without a spare ÷ with a spare', median(samples.without) / median(samples.with), 10, '×'),
   ];
 }

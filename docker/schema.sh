@@ -1,5 +1,5 @@
 #!/bin/sh
-# Makes Temporal's two databases, or brings them up to this version.
+# Creates Temporal's two databases, or migrates their schemas to this version of Temporal.
 set -eu
 
 prepare() {

@@ -1,7 +1,7 @@
-# The default holds back each step of a launch by tens of milliseconds.
+# The default rate limit delays each step of a launch by tens of milliseconds.
 history.transferProcessorMaxPollRPS:
   - value: 2000
-# With one partition, launches that wait are taken in order.
+# With one partition per task queue, waiting launches start in the order in which they arrived.
 matching.numTaskqueueReadPartitions:
   - value: 1
 matching.numTaskqueueWritePartitions:

@@ -21,7 +21,7 @@ git('init', '--initial-branch=main');
 commit('Hello', 'Add a greeting');
 git('switch', '--detach');
 commit('Hello, world', 'Greet the world');
-// As on a forge, a fork's work exists only under the pull request's ref.
+// As on GitHub, the fork's commit is reachable only from the pull request's ref.
 git('update-ref', 'refs/pull/1/head', 'HEAD');
 git('switch', 'main');
 
@@ -32,5 +32,7 @@ const { exitCode } = execaSync(process.execPath, [join(root, 'dist/cli/main.js')
   stdio: 'inherit',
   reject: false,
 });
-console.error('\nThe embedded stack is still up, for its UI. `npm run -s slipway -- down` stops it.');
+console.error(
+  '\nThe embedded stack is still running, so that you can open its UI. `npm run -s slipway -- down` stops it.',
+);
 process.exitCode = exitCode;

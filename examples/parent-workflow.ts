@@ -5,7 +5,7 @@ export interface Batch {
   repo: string;
   prs: number[];
   command: string[];
-  /** The queue that Slipway's workers poll, where it is not the default. */
+  /** The task queue that Slipway's workers poll. Default: `slipway`. */
   taskQueue?: string;
 }
 

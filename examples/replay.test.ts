@@ -1,5 +1,5 @@
-// A replay test of your own. Save histories with `slipway history ID > histories/NAME.json`, and run this before you
-// deploy another version of Slipway: launches that are under way will then go on under it.
+// A replay test to copy. Save histories with `slipway history ID > histories/NAME.json`, and run this before you
+// deploy another version of Slipway. If the histories replay, running launches can continue on that version.
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';

@@ -12,15 +12,15 @@ import { sh } from '../test/support/programs.ts';
 import { until } from '../test/support/wait.ts';
 import {
   check,
-  eventsOf,
-  FAULTS,
+  fetchEvents,
+  VIOLATIONS,
   findLeftovers,
-  readHistory,
+  summarizeHistory,
   type Expected,
-  type Scene,
-  type Verdict,
+  type CheckContext,
+  type CheckReport,
 } from './checker.ts';
-import type { Lab, LabHost, Scale } from './lab.ts';
+import type { Testbed, TestbedHost, ExperimentOptions } from './testbed.ts';
 
 const TITLES = {
   lost: 'Lost',
@@ -30,74 +30,90 @@ const TITLES = {
   snapshotMissing: 'Snapshot missing',
   leftOver: 'Processes and workspaces left after gc',
 };
-const MEANT_FAILURES = ['SETUP_FAILED', 'AGENT_FAILED', 'REF_NOT_FOUND', 'HEAD_MISMATCH'];
-/** More than the hosts have room for, so that some always wait. */
+const INTENDED_FAILURES = ['SETUP_FAILED', 'AGENT_FAILED', 'REF_NOT_FOUND', 'HEAD_MISMATCH'];
+/** How many launches run at a time. It exceeds the hosts' capacity, so that some launches always wait. */
 const IN_FLIGHT = 16;
-const LONGEST_LAUNCH_MS = 300_000;
+const MAX_LAUNCH_MS = 300_000;
 
-type Order = Expected & { request: LaunchRequest };
+type PlannedLaunch = Expected & { request: LaunchRequest };
 
-/** Launches on three hosts, while their workers and the Temporal server are killed at random. */
-export async function chaos(lab: Lab, { isShort, seed }: Scale): Promise<Figure[]> {
+/** Runs launches on three hosts, while their workers and the Temporal server are killed at random. */
+export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptions): Promise<Figure[]> {
   const [launches, kills] = isShort ? [20, 4] : [500, 50];
   const config = { maxLaunches: 4, timing: { heartbeat: '4s' } };
-  const hosts = await Promise.all(['one', 'two', 'three'].map((name) => lab.addHost(name, config)));
-  const connection = await Connection.connect({ address: lab.env.TEMPORAL_ADDRESS });
+  const hosts = await Promise.all(['one', 'two', 'three'].map((name) => testbed.addHost(name, config)));
+  const connection = await Connection.connect({ address: testbed.env.TEMPORAL_ADDRESS });
   const homes = hosts.map(({ home }) => home.root);
-  const scene = { client: new Client({ connection }), ledger: join(lab.root, 'ledger'), homes, marker: lab.marker };
-  const order = orderBook(lab, scene.ledger);
+  const context = {
+    client: new Client({ connection }),
+    ledger: join(testbed.root, 'ledger'),
+    homes,
+    marker: testbed.marker,
+  };
+  const plan = createPlanner(testbed, context.ledger);
 
-  const dice = (count: number, max: number) =>
+  const randomInts = (count: number, max: number) =>
     fc.sample(fc.noBias(fc.nat(max - 1)), { numRuns: count, seed: seed + max });
-  const orders = dice(launches, 1000).map((roll, index) =>
-    order(`chaos-${index}`, roll, index % 10 === 9 ? MEANT_FAILURES[((index + 1) / 10) % 4] : undefined),
+  const plans = randomInts(launches, 1000).map((random, index) =>
+    plan(`chaos-${index}`, random, index % 10 === 9 ? INTENDED_FAILURES[((index + 1) / 10) % 4] : undefined),
   );
-  const waiting = [...orders];
+  const waiting = [...plans];
   let ended = 0;
-  const feed = async () => {
-    for (let next; (next = waiting.shift()); ended++) await launchToItsEnd(lab, next.request);
+  const runWaiting = async () => {
+    for (let next; (next = waiting.shift()); ended++) await runLaunch(testbed, next.request);
   };
   const progress = () => ended / launches;
   const [{ serverKills, underLoad }] = await Promise.all([
-    killAtRandom(lab, hosts, dice(kills, 1200), progress),
-    ...Array.from({ length: IN_FLIGHT }, feed),
+    killAtRandom(testbed, hosts, randomInts(kills, 1200), progress),
+    ...Array.from({ length: IN_FLIGHT }, runWaiting),
   ]);
 
-  const verdict = await check(orders, scene);
-  const planted = await plantFaults(lab, scene, order);
-  verdict.leftOver = await afterGc(lab, hosts, scene);
-  planted.leftOver = (await plantLeftovers(lab, scene)).length === verdict.leftOver.length + 2 ? ['both'] : [];
+  const report = await check(plans, context);
+  const injected = await injectViolations(testbed, context, plan);
+  report.leftOver = await findLeftoversAfterGc(testbed, hosts, context);
+  injected.leftOver = (await injectLeftovers(testbed, context)).length === report.leftOver.length + 2 ? ['both'] : [];
   await connection.close();
 
-  for (const fault of FAULTS) if (verdict[fault].length > 0) console.error(TITLES[fault], verdict[fault]);
-  for (const fault of FAULTS) if (planted[fault].length === 0) console.error(`Not caught: ${TITLES[fault]}`);
+  for (const violation of VIOLATIONS)
+    if (report[violation].length > 0) console.error(TITLES[violation], report[violation]);
+  for (const violation of VIOLATIONS)
+    if (injected[violation].length === 0)
+      console.error(`The checker missed an injected violation: ${TITLES[violation]}`);
   return [
     { name: `Chaos: ${launches} launches, seed ${seed}`, value: `${kills} kills, ${serverKills} of the server` },
     atLeast('  Kills while launches were under way', underLoad, isShort ? 1 : kills, ''),
-    { name: '  Steps that a kill cut short', value: String(verdict.reattached) },
-    ...FAULTS.map((fault) => atMost(`  ${TITLES[fault]}`, verdict[fault].length, 0, '')),
-    atLeast('  Kinds of planted fault that were caught', FAULTS.filter((it) => planted[it].length > 0).length, 6, ''),
+    { name: '  Steps interrupted by a kill', value: String(report.interruptedSteps) },
+    ...VIOLATIONS.map((violation) => atMost(`  ${TITLES[violation]}`, report[violation].length, 0, '')),
+    atLeast(
+      '  Kinds of injected violation that the checker caught',
+      VIOLATIONS.filter((it) => injected[it].length > 0).length,
+      6,
+      '',
+    ),
   ];
 }
 
-/** Makes the requests, on pull requests that each have a commit of their own. `roll` decides the rest. */
-function orderBook({ root, forge }: Lab, ledger: string) {
+/**
+ * Returns a function that plans one launch: its request and its expected outcome. Each pull request has a different
+ * commit. `random` selects the pull request, how long the scripts take, and whether the agent writes a file.
+ */
+function createPlanner({ root, forge }: Testbed, ledger: string) {
   const remote = sampleRemote(join(root, 'origin.git'));
-  const heads = Array.from({ length: 20 }, (_, at) =>
-    remote.commit(`refs/pull/${at + 1}/head`, { pr: `${at}` }, remote.main),
+  const heads = Array.from({ length: 20 }, (_, index) =>
+    remote.commit(`refs/pull/${index + 1}/head`, { pr: `${index}` }, remote.main),
   );
-  return (id: string, roll: number, code?: string): Order => {
-    const head = heads[roll % heads.length] ?? '';
+  return (id: string, random: number, code?: string): PlannedLaunch => {
+    const head = heads[random % heads.length] ?? '';
     const script = (name: string, failsWith: string, work = ':') =>
-      `echo ${id} ${name} $(git rev-parse HEAD) >>'${ledger}'; sleep ${roll / 1000}; ${work}; exit ${Number(code === failsWith)}`;
-    // gc keeps a workspace that holds work, so those are released by their launch.
-    const work = roll % 2 === 0 ? id : undefined;
+      `echo ${id} ${name} $(git rev-parse HEAD) >>'${ledger}'; sleep ${random / 1000}; ${work}; exit ${Number(code === failsWith)}`;
+    // gc keeps a workspace that holds work, so a launch whose agent writes a file removes its own, with `keep: never`.
+    const work = random % 2 === 0 ? id : undefined;
     const request: LaunchRequest = {
       ...{ id, repo: `${forge.url}/origin.git`, keep: work ? 'never' : 'worked' },
       pr: code === 'REF_NOT_FOUND' ? 999 : heads.indexOf(head) + 1,
       expectSha: code === 'HEAD_MISMATCH' ? remote.main : undefined,
       setup: script('setup', 'SETUP_FAILED'),
-      // The daemon is for the launch to end.
+      // The agent leaves a daemon behind, which Slipway must kill when the launch ends.
       agent: sh(script('agent', 'AGENT_FAILED', `(setsid sleep 3600 &); ${work ? `echo ${work} >work` : ':'}`)),
     };
     const started = { SETUP_FAILED: 1, REF_NOT_FOUND: 0, HEAD_MISMATCH: 0 }[code ?? ''] ?? 2;
@@ -105,74 +121,87 @@ function orderBook({ root, forge }: Lab, ledger: string) {
   };
 }
 
-/** As a webhook's sender does, it sends the event again until it is accepted. One that never ends is the checker's to find. */
-async function launchToItsEnd({ slipway }: Lab, request: LaunchRequest): Promise<void> {
+/**
+ * Repeats the request until it is accepted, as a webhook's sender does, and waits for the launch to end. After
+ * `MAX_LAUNCH_MS` it stops waiting, and the checker reports the launch as lost.
+ */
+async function runLaunch({ slipway }: Testbed, request: LaunchRequest): Promise<void> {
   const launch = await until(() => slipway.start(request).catch(() => undefined));
-  await Promise.race([launch.result(), sleep(LONGEST_LAUNCH_MS, undefined, { ref: false })]);
+  await Promise.race([launch.result(), sleep(MAX_LAUNCH_MS, undefined, { ref: false })]);
 }
 
-/** Spreads the kills over the run. Each victim is away for a moment, and others may be killed meanwhile. */
-async function killAtRandom(lab: Lab, hosts: LabHost[], rolls: number[], progress: () => number) {
-  const server = { kill: lab.killServer, start: lab.startServer };
-  const victims = [...hosts, server];
-  const returns = new Map<unknown, Promise<unknown>>();
+/**
+ * Spreads the kills over the run. Each killed process restarts after a short delay, during which others may be killed.
+ */
+async function killAtRandom(testbed: Testbed, hosts: TestbedHost[], randoms: number[], progress: () => number) {
+  const server = { kill: testbed.killServer, start: testbed.startServer };
+  const targets = [...hosts, server];
+  const restarts = new Map<unknown, Promise<unknown>>();
   let [serverKills, underLoad] = [0, 0];
-  for (const [index, roll] of rolls.entries()) {
-    await until(() => progress() >= (0.9 * index) / rolls.length, 2 * LONGEST_LAUNCH_MS);
-    // The first few go round, so that even the shortest run kills each.
-    const victim = victims[index] ?? victims[roll % victims.length] ?? server;
-    await Promise.all([returns.get(victim), sleep(roll)]);
+  for (const [index, random] of randoms.entries()) {
+    await until(() => progress() >= (0.9 * index) / randoms.length, 2 * MAX_LAUNCH_MS);
+    // The first kills take the targets in order, so that even the shortest run kills each target once.
+    const target = targets[index] ?? targets[random % targets.length] ?? server;
+    await Promise.all([restarts.get(target), sleep(random)]);
     if (progress() < 1) underLoad++;
-    await victim.kill();
-    returns.set(victim, sleep(roll / 2).then(victim.start));
-    if (victim === server) serverKills++;
+    await target.kill();
+    restarts.set(target, sleep(random / 2).then(target.start));
+    if (target === server) serverKills++;
   }
-  await Promise.all(returns.values());
+  await Promise.all(restarts.values());
   return { serverKills, underLoad };
 }
 
-async function afterGc({ slipway }: Lab, hosts: LabHost[], scene: Scene): Promise<string[]> {
-  // A server that has just restarted lists a host only once that has polled again.
-  for (let isMore = true; isMore;) {
+async function findLeftoversAfterGc(
+  { slipway }: Testbed,
+  hosts: TestbedHost[],
+  context: CheckContext,
+): Promise<string[]> {
+  // Repeat gc until it removes nothing: a server that has just restarted lists a host only after that host polls again.
+  for (let hasMore = true; hasMore;) {
     const { removed, kept } = await slipway.gc({ olderThan: '0s', snapshots: true });
-    isMore = removed.length > 0;
-    if (!isMore && kept.length > 0) console.error(kept);
+    hasMore = removed.length > 0;
+    if (!hasMore && kept.length > 0) console.error(kept);
   }
   await Promise.all(hosts.map((host) => host.kill('SIGTERM')));
-  await until(() => findLeftovers(scene).length === 0, 5000).catch(() => undefined);
-  return findLeftovers(scene);
+  await until(() => findLeftovers(context).length === 0, 5000).catch(() => undefined);
+  return findLeftovers(context);
 }
 
-/** Does by hand, to launches of their own, what must never happen by itself. */
-async function plantFaults({ slipway }: Lab, scene: Scene, order: ReturnType<typeof orderBook>): Promise<Verdict> {
-  const orders = {
-    lost: order('planted-lost', 1),
-    wrongCommit: { ...order('planted-wrong', 1), request: order('planted-wrong', 3).request },
-    startedTwice: order('planted-twice', 1),
-    retried: order('planted-retry', 1, 'SETUP_FAILED'),
-    snapshotMissing: order('planted-missing', 1),
+/** Tests the checker: causes each violation on purpose, in a separate launch, and returns what the checker found. */
+async function injectViolations(
+  { slipway }: Testbed,
+  context: CheckContext,
+  plan: ReturnType<typeof createPlanner>,
+): Promise<CheckReport> {
+  const plans = {
+    lost: plan('injected-lost', 1),
+    wrongCommit: { ...plan('injected-wrong', 1), request: plan('injected-wrong', 3).request },
+    startedTwice: plan('injected-twice', 1),
+    retried: plan('injected-retry', 1, 'SETUP_FAILED'),
+    snapshotMissing: plan('injected-missing', 1),
   };
-  const plant = async ({ id, request }: Order) => {
-    const launch = await slipway.start(id === 'planted-lost' ? { ...request, agent: sh('exec sleep 600') } : request);
-    if (id === 'planted-lost') return launch.started().then(() => launch.stop());
+  const inject = async ({ id, request }: PlannedLaunch) => {
+    const launch = await slipway.start(id === 'injected-lost' ? { ...request, agent: sh('exec sleep 600') } : request);
+    if (id === 'injected-lost') return launch.started().then(() => launch.stop());
     const { snapshot } = await launch.result();
-    if (id === 'planted-missing') git(snapshot?.repo, 'update-ref', '-d', snapshot?.ref ?? '');
-    if (id === 'planted-twice' || id === 'planted-retry') await (await launch.startResume()).result();
+    if (id === 'injected-missing') git(snapshot?.repo, 'update-ref', '-d', snapshot?.ref ?? '');
+    if (id === 'injected-twice' || id === 'injected-retry') await (await launch.startResume()).result();
   };
-  await Promise.all(Object.values(orders).map(plant));
-  const verdict = await check(Object.values(orders), scene);
-  for (const [fault, { id }] of Object.entries(orders) as [keyof typeof orders, Order][])
-    verdict[fault] = verdict[fault].filter((caught) => caught === id);
-  // No worker retries a step, so that history is forged: a failed one, twice over.
-  const failed = await eventsOf(scene, orders.retried.id);
-  if (readHistory(failed).isRetried || !readHistory([...failed, ...failed]).isRetried) verdict.retried = [];
-  return verdict;
+  await Promise.all(Object.values(plans).map(inject));
+  const report = await check(Object.values(plans), context);
+  for (const [violation, { id }] of Object.entries(plans) as [keyof typeof plans, PlannedLaunch][])
+    report[violation] = report[violation].filter((caught) => caught === id);
+  // No worker retries a step, so a history with a retry is simulated by repeating a failed launch's events.
+  const failed = await fetchEvents(context, plans.retried.id);
+  if (summarizeHistory(failed).isRetried || !summarizeHistory([...failed, ...failed]).isRetried) report.retried = [];
+  return report;
 }
 
-/** A process and a workspace. */
-async function plantLeftovers({ env }: Lab, scene: Scene): Promise<string[]> {
-  // For a moment after an exec, /proc shows no environment.
+/** Leaves a process and a workspace behind on purpose, and returns the leftovers that the checker then finds. */
+async function injectLeftovers({ env }: Testbed, context: CheckContext): Promise<string[]> {
+  // Wait for the process's output, because /proc shows no environment for a moment after an exec.
   await once(spawn('sh', ['-c', 'echo; read -r never'], { env }).stdout, 'data');
-  mkdirSync(join(scene.homes[0] ?? '', 'workspaces/planted'), { recursive: true });
-  return findLeftovers(scene);
+  mkdirSync(join(context.homes[0] ?? '', 'workspaces/injected'), { recursive: true });
+  return findLeftovers(context);
 }

@@ -1,63 +1,70 @@
-// Judges a chaos run with none of Slipway's code: from Temporal's histories, git, /proc, and what the scripts wrote down.
+// Checks a chaos run without using Slipway's code. It reads Temporal's histories, git, /proc and the scripts' ledger
+// file.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Client, WorkflowHandle } from '@temporalio/client';
 
-/** What was asked for, and what is to come of it. */
+/** The expected outcome of one launch. */
 export interface Expected {
   id: string;
   head: string;
-  /** The failure that it is meant to end with. */
+  /** The expected failure code. Absent if the launch should complete. */
   code?: string;
-  /** The scripts that are to start, once each. */
+  /** The scripts that should start, exactly once each. */
   scripts: ('setup' | 'agent')[];
-  /** What its agent writes to the file `work`. */
+  /** The text that the agent writes to the file `work`. */
   work?: string;
 }
 
-export interface Scene {
+export interface CheckContext {
   client: Client;
-  /** Each script appends its launch's id, its own name and HEAD. */
+  /**
+   * The path of a file to which each script appends a line when it starts: the launch's id, the script's name and HEAD.
+   */
   ledger: string;
   homes: string[];
-  /** In the environment of the workers, and of all that they start. */
+  /** A `NAME=value` entry in the environment of the workers and of every process that they start. */
   marker: string;
 }
 
-export const FAULTS = ['lost', 'wrongCommit', 'startedTwice', 'retried', 'snapshotMissing', 'leftOver'] as const;
+export const VIOLATIONS = ['lost', 'wrongCommit', 'startedTwice', 'retried', 'snapshotMissing', 'leftOver'] as const;
 
-/** The ids, or the paths and processes, that have each fault. */
-export type Verdict = Record<(typeof FAULTS)[number], string[]> & { reattached: number };
+/** For each kind of violation, the ids of the affected launches. For `leftOver`, the paths and processes. */
+export type CheckReport = Record<(typeof VIOLATIONS)[number], string[]> & { interruptedSteps: number };
 
 const read = (path: string) => (existsSync(path) ? readFileSync(path, 'utf8') : '');
 const list = (folder: string) => (existsSync(folder) ? readdirSync(folder).map((name) => join(folder, name)) : []);
 
-export async function check(launches: Expected[], scene: Scene): Promise<Verdict> {
-  const verdict = { ...Object.fromEntries(FAULTS.map((fault) => [fault, []])), reattached: 0 } as unknown as Verdict;
-  const ledger = read(scene.ledger).trim().split('\n');
-  const snapshots = listSnapshots(scene.homes);
+export async function check(launches: Expected[], context: CheckContext): Promise<CheckReport> {
+  const report = {
+    ...Object.fromEntries(VIOLATIONS.map((violation) => [violation, []])),
+    interruptedSteps: 0,
+  } as unknown as CheckReport;
+  const ledger = read(context.ledger).trim().split('\n');
+  const snapshots = listSnapshots(context.homes);
   for (const launch of launches) {
     const { id, head, code, scripts, work = '' } = launch;
-    const starts = ledger.map((line) => line.split(' ')).filter(([who]) => who === id);
+    const starts = ledger.map((line) => line.split(' ')).filter(([launchId]) => launchId === id);
     const countOf = (script: string) => starts.filter(([, name]) => name === script).length;
-    const history = readHistory(await eventsOf(scene, id));
-    const isKept = (it: Snapshot) => it.id === id && it.parents === head && workIn(it) === work;
-    const faults = {
+    const history = summarizeHistory(await fetchEvents(context, id));
+    const hasExpectedWork = (it: Snapshot) => it.id === id && it.parents === head && readWorkFile(it) === work;
+    const violations = {
       lost: history.ending !== (code ?? 'completed') || scripts.some((script) => countOf(script) === 0),
       wrongCommit: starts.some(([, , commit]) => commit !== head),
       startedTwice: countOf('setup') > 1 || countOf('agent') > 1,
       retried: history.isRetried || (code !== undefined && starts.length > scripts.length),
-      snapshotMissing: scripts.includes('agent') && !snapshots.some(isKept),
+      snapshotMissing: scripts.includes('agent') && !snapshots.some(hasExpectedWork),
     };
-    for (const [fault, has] of Object.entries(faults)) if (has) verdict[fault as keyof typeof faults].push(id);
-    verdict.reattached += history.reattached;
+    for (const [violation, isFound] of Object.entries(violations))
+      if (isFound) report[violation as keyof typeof violations].push(id);
+    report.interruptedSteps += history.interruptedSteps;
   }
-  return verdict;
+  return report;
 }
 
-/** To be asked after gc, with the workers stopped. */
-export function findLeftovers({ homes, marker }: Scene): string[] {
+/** Lists the remaining processes, workspaces and launch folders. Call it after gc, with the workers stopped. */
+export function findLeftovers({ homes, marker }: CheckContext): string[] {
   const readProc = (pid: string, name: string) => {
     try {
       return readFileSync(`/proc/${pid}/${name}`, 'utf8').split('\0');
@@ -74,11 +81,11 @@ export function findLeftovers({ homes, marker }: Scene): string[] {
 
 type Events = NonNullable<Awaited<ReturnType<WorkflowHandle['fetchHistory']>>['events']>;
 
-export async function eventsOf({ client }: Scene, id: string): Promise<Events> {
+export async function fetchEvents({ client }: CheckContext, id: string): Promise<Events> {
   return (await client.workflow.getHandle(id).fetchHistory()).events ?? [];
 }
 
-export function readHistory(events: Events) {
+export function summarizeHistory(events: Events) {
   const last = events.at(-1);
   const codeOf = (failed?: { failure?: { applicationFailureInfo?: { type?: string | null } | null } | null } | null) =>
     failed?.failure?.applicationFailureInfo?.type;
@@ -95,7 +102,7 @@ export function readHistory(events: Events) {
     isRetried:
       stepsAfterFailure.some((name) => name !== 'failLaunch') ||
       events.some((event) => (event.activityTaskStartedEventAttributes?.attempt ?? 1) > 1),
-    reattached: events.filter((event) => event.activityTaskTimedOutEventAttributes).length,
+    interruptedSteps: events.filter((event) => event.activityTaskTimedOutEventAttributes).length,
   };
 }
 
@@ -120,6 +127,6 @@ function listSnapshots(homes: string[]): Snapshot[] {
   );
 }
 
-function workIn({ store, ref }: Snapshot): string {
+function readWorkFile({ store, ref }: Snapshot): string {
   return git(store, 'ls-tree', ref, 'work') && git(store, 'show', `${ref}:work`);
 }

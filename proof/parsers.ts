@@ -22,7 +22,7 @@ import { receive } from '../system/messages.ts';
 
 const VALID = { repo: 'https://example.com/a/b', agent: { command: ['true'] } };
 
-/** Text of a grammar's own pieces reaches further into its parser than random characters do. */
+/** Generates text mostly from a grammar's tokens, which exercises more of its parser than random characters do. */
 const textOf = (...pieces: string[]) =>
   fc
     .array(
@@ -78,8 +78,11 @@ const events = words(
     'turn.completed item.completed agent_message step_finish assistant.message sessionUpdate agent_message_chunk rawInput',
 );
 
-/** A parser either answers, or refuses with a failure of Slipway's own. Anything else that it throws is a fault. */
-function orRefusal<T>(parse: () => T): T | undefined {
+/**
+ * Returns undefined if the parser rejects its input with an `INVALID_*` failure. Any other error is a bug, and is
+ * rethrown.
+ */
+function ignoreInvalid<T>(parse: () => T): T | undefined {
   try {
     return parse();
   } catch (error) {
@@ -88,21 +91,21 @@ function orRefusal<T>(parse: () => T): T | undefined {
   }
 }
 
-function cut<T extends string | Buffer>(whole: T, cuts: number[]): T[] {
-  const ends = [...cuts.map((at) => at % (whole.length + 1)).sort((a, b) => a - b), whole.length];
+function splitAt<T extends string | Buffer>(whole: T, offsets: number[]): T[] {
+  const ends = [...offsets.map((at) => at % (whole.length + 1)).sort((a, b) => a - b), whole.length];
   return ends.map((end, index) => whole.slice(ends[index - 1] ?? 0, end) as T);
 }
-const cuts = fc.array(fc.nat(), { maxLength: 5 });
+const splitOffsets = fc.array(fc.nat(), { maxLength: 5 });
 
-async function framesIn(pieces: Iterable<Buffer>) {
-  const [stream, heard] = [new PassThrough(), [] as object[]];
-  receive(stream, (message) => heard.push(message));
+async function readFrames(pieces: Iterable<Buffer>) {
+  const [stream, received] = [new PassThrough(), [] as object[]];
+  receive(stream, (message) => received.push(message));
   Readable.from(pieces).pipe(stream);
   await once(stream, 'close');
-  return { heard, isWhole: stream.readableEnded };
+  return { received, isComplete: stream.readableEnded };
 }
 
-function tell(event: Listener['event'], pieces: Iterable<string>, keepsRaw = true) {
+function parseAgentOutput(event: Listener['event'], pieces: Iterable<string>, keepsRaw = true) {
   const views = { raw: '', readable: '' };
   const channel: Log['channel'] = (_, view = 'raw') => ({
     write: (text) => void (views[view] += keepsRaw || view !== 'raw' ? text : ''),
@@ -114,8 +117,8 @@ function tell(event: Listener['event'], pieces: Iterable<string>, keepsRaw = tru
   return { ...views, report: story.report() };
 }
 
-/** Runs git's helper against an agentctl that answers with what it was asked. */
-async function askHelper(input: AsyncIterable<unknown>): Promise<string> {
+/** Runs the git credential helper against a fake agentctl, which returns the helper's request as the token. */
+async function runCredentialHelper(input: AsyncIterable<unknown>): Promise<string> {
   process.env.SLIPWAY_LEASE = `/tmp/slipway-fuzz-${process.pid}.sock`;
   const credential = (want: object) => ({ username: 'asked', token: encodeURIComponent(JSON.stringify(want)) });
   const server = createServer((socket) => receive(socket, createRpc(socket, { credential }).onMessage));
@@ -125,25 +128,28 @@ async function askHelper(input: AsyncIterable<unknown>): Promise<string> {
 
 export const PARSERS: Record<string, fc.IRawProperty<unknown>> = {
   Requests: fc.property(valueOf(fields, names), (given) => {
-    const request = orRefusal(() => parseRequest({ ...VALID, ...given }));
-    // The worker reads again what the SDK has read.
+    const request = ignoreInvalid(() => parseRequest({ ...VALID, ...given }));
+    // The worker parses the SDK's parsed request again, so a second parse must change nothing.
     if (request) assert.deepEqual(parseRequest(JSON.parse(JSON.stringify(request))), request);
   }),
   'Request files': fc.property(fc.oneof(yaml.map(Buffer.from), fc.uint8Array()), (bytes) => {
-    orRefusal(() => parseRequest(readDocument(bytes, (problem) => invalidRequest('file', problem))));
+    ignoreInvalid(() => parseRequest(readDocument(bytes, (problem) => invalidRequest('file', problem))));
   }),
-  Configuration: fc.property(valueOf(settings, names), (given) => void orRefusal(() => parseConfig(given, 'config'))),
+  Configuration: fc.property(
+    valueOf(settings, names),
+    (given) => void ignoreInvalid(() => parseConfig(given, 'config')),
+  ),
   "The gateway's calls": fc.property(valueOf(words('command env size columns rows attach'), names), (given) => {
-    orRefusal(() => parseCommandCall(given));
+    ignoreInvalid(() => parseCommandCall(given));
   }),
   Placeholders: fc.property(shell, (script) => {
-    for (const { key, start, end } of orRefusal(() => findPlaceholders('prepare', script)) ?? [])
+    for (const { key, start, end } of ignoreInvalid(() => findPlaceholders('prepare', script)) ?? [])
       assert.equal(script.slice(start + 2, end - 2).trim(), key);
   }),
   "Git's credential protocol": fc.asyncProperty(
     textOf(...words('protocol= host= path= url= = https a.b \r'), '\n'),
-    cuts,
-    async (text, at) => {
+    splitOffsets,
+    async (text, offsets) => {
       const fields = new Map(
         text
           .split('\n')
@@ -152,18 +158,18 @@ export const PARSERS: Record<string, fc.IRawProperty<unknown>> = {
       );
       const url = `${fields.get('protocol') ?? ''}://${fields.get('host') ?? ''}/${fields.get('path') ?? ''}`;
       const expected = `username=asked\npassword=${encodeURIComponent(JSON.stringify({ url }))}\n`;
-      assert.equal(await askHelper(Readable.from(cut(text, at))), expected);
+      assert.equal(await runCredentialHelper(Readable.from(splitAt(text, offsets))), expected);
     },
   ),
   "agentctl's frames": fc.asyncProperty(
     fc.array(valueOf(events, names), { maxLength: 4 }),
     fc.uint8Array(),
-    cuts,
-    async (sent, junk, at) => {
+    splitOffsets,
+    async (sent, junk, offsets) => {
       const lines = sent.map((message) => `${JSON.stringify(message)}\n`);
-      const { heard } = await framesIn(cut(Buffer.concat([Buffer.from(lines.join('')), junk]), at));
+      const { received } = await readFrames(splitAt(Buffer.concat([Buffer.from(lines.join('')), junk]), offsets));
       assert.deepEqual(
-        heard.slice(0, sent.length),
+        received.slice(0, sent.length),
         lines.map((line) => JSON.parse(line)),
       );
     },
@@ -173,9 +179,9 @@ export const PARSERS: Record<string, fc.IRawProperty<unknown>> = {
     fc.array(fc.oneof({ weight: 5, arbitrary: valueOf(events, names).map((it) => JSON.stringify(it)) }, yaml), {
       maxLength: 6,
     }),
-    cuts,
-    (format, lines, at) => {
-      const { raw, report } = tell(format, cut(lines.join('\n'), at));
+    splitOffsets,
+    (format, lines, offsets) => {
+      const { raw, report } = parseAgentOutput(format, splitAt(lines.join('\n'), offsets));
       assert.equal(raw, lines.join('\n'));
       agentResultSchema.parse(JSON.parse(JSON.stringify(report)));
     },
@@ -186,36 +192,40 @@ function* endless<T>(piece: T, count = Infinity): Generator<T> {
   for (let sent = 0; sent < count; sent++) yield piece;
 }
 const megabyte = () => 'x'.repeat(2 ** 20);
-const reading = (text: string) => async () => parseRequest(readDocument(Buffer.from(text), Error));
+const parsing = (text: string) => async () => parseRequest(readDocument(Buffer.from(text), Error));
 const aliases = words('a b c d e f g h i').map(
   (name, at, all) => `${name}: &${name} [${(at ? `*${all[at - 1]},` : 'x,').repeat(9)}]`,
 );
 
-/** Each is past a limit, and is to be refused in these words. */
-export const FLOODS: Record<string, { feed: () => Promise<unknown>; refusal: RegExp }> = {
-  'A request file without end': { feed: () => readRequestFile('/dev/zero'), refusal: /over the limit/ },
+/** Each input exceeds a limit, and must be rejected with a message that matches `expectedError`. */
+export const OVERSIZED_INPUTS: Record<string, { feed: () => Promise<unknown>; expectedError: RegExp }> = {
+  'An endless request file': { feed: () => readRequestFile('/dev/zero'), expectedError: /over the limit/ },
   'A request of 10 MB': {
     feed: async () => parseRequest({ ...VALID, setup: megabyte().repeat(10) }),
-    refusal: /over the limit/,
+    expectedError: /over the limit/,
   },
-  'Aliases that make a billion values': { feed: reading(aliases.join('\n')), refusal: /alias/ },
-  'A file nested a million deep': { feed: reading('['.repeat(1_000_000)), refusal: /over the limit/ },
-  'A file of 300,000 values': { feed: reading(`repo: [${'a, '.repeat(300_000)}]`), refusal: /over the limit/ },
+  'Aliases that make a billion values': { feed: parsing(aliases.join('\n')), expectedError: /alias/ },
+  'A file nested a million deep': { feed: parsing('['.repeat(1_000_000)), expectedError: /over the limit/ },
+  'A file of 300,000 values': { feed: parsing(`repo: [${'a, '.repeat(300_000)}]`), expectedError: /over the limit/ },
   'A request nested 50,000 deep': {
     feed: async () => parseRequest({ ...VALID, env: JSON.parse('['.repeat(50_000) + ']'.repeat(50_000)) }),
-    refusal: /^(?:env|request): /,
+    expectedError: /^(?:env|request): /,
   },
   'A script of 20,000 open substitutions': {
     feed: async () => parseRequest({ ...VALID, setup: `${'"$('.repeat(20_000)}'{{workspace.path}}` }),
-    refusal: /^setup: /,
+    expectedError: /^setup: /,
   },
-  'A question from git without end': { feed: () => askHelper(Readable.from(endless(megabyte()))), refusal: /too long/ },
-  'A frame without end': {
-    feed: async () => assert.ok((await framesIn(endless(Buffer.from(megabyte())))).isWhole, 'The stream was closed.'),
-    refusal: /was closed/,
+  'An endless credential request from git': {
+    feed: () => runCredentialHelper(Readable.from(endless(megabyte()))),
+    expectedError: /too long/,
+  },
+  'An endless frame': {
+    feed: async () =>
+      assert.ok((await readFrames(endless(Buffer.from(megabyte())))).isComplete, 'The stream was closed.'),
+    expectedError: /was closed/,
   },
   "An agent's line of 200 MB": {
-    feed: async () => assert.fail(tell(FORMATS.claude, endless(megabyte(), 200), false).readable),
-    refusal: /only in the raw log/,
+    feed: async () => assert.fail(parseAgentOutput(FORMATS.claude, endless(megabyte(), 200), false).readable),
+    expectedError: /only in the raw log/,
   },
 };

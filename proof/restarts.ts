@@ -3,13 +3,16 @@ import { join } from 'node:path';
 import { atMost, timed, type Figure } from '../bench/measure.ts';
 import { sampleRemote } from '../test/support/git.ts';
 import { sh } from '../test/support/programs.ts';
-import type { Lab, Scale } from './lab.ts';
+import type { Testbed, ExperimentOptions } from './testbed.ts';
 
-/** Prints a count and the time, twenty times a second. */
+/** An agent that prints a counter and the time, twenty times a second. */
 const TICKER = sh('i=0; while :; do i=$((i + 1)); echo $i $(date +%s%3N); sleep 0.05; done');
 
-/** Two agents live through the same restarts of their worker: one until its deadline, and one until it is stopped. */
-export async function restarts({ root, slipway, addHost }: Lab, { isShort }: Scale): Promise<Figure[]> {
+/**
+ * Restarts a worker repeatedly while two agents run. One agent runs until its timeout, and the other until it is
+ * stopped.
+ */
+export async function restarts({ root, slipway, addHost }: Testbed, { isShort }: ExperimentOptions): Promise<Figure[]> {
   const count = isShort ? 3 : 50;
   const host = await addHost('host');
   const repo = sampleRemote(join(root, 'origin.git')).path;
@@ -24,7 +27,7 @@ export async function restarts({ root, slipway, addHost }: Lab, { isShort }: Sca
     await host.start();
   }
   const stopMs = await timed(() => stopped.stop());
-  const endings = [(await timedOut.result()).failure?.code, (await stopped.result()).state].join(', ');
+  const outcomes = [(await timedOut.result()).failure?.code, (await stopped.result()).state].join(', ');
   const [first = [], second = []] = await Promise.all(
     [timedOut, stopped].map(async (launch) =>
       (await text(launch.logs())).match(/^\d+ \d{13}$/gm)?.map((line) => line.split(' ').map(Number)),
@@ -34,9 +37,14 @@ export async function restarts({ root, slipway, addHost }: Lab, { isShort }: Sca
   const gaps = [first, second].flatMap((ticks) => ticks.filter(([tick], index) => tick !== index + 1));
   const expected = 'AGENT_TIMEOUT, stopped';
   return [
-    { name: `Two agents across ${count} restarts`, value: endings, target: expected, isMet: endings === expected },
+    { name: `Two agents across ${count} restarts`, value: outcomes, target: expected, isMet: outcomes === expected },
     atMost(`  From the deadline of ${deadlineMs / 1000} s to the last line`, Math.abs(livedMs - deadlineMs), 500, 'ms'),
-    atMost(`  Lines out of place, of ${first.length + second.length}`, second.length > 0 ? gaps.length : NaN, 0, ''),
+    atMost(
+      `  Log lines out of sequence, of ${first.length + second.length}`,
+      second.length > 0 ? gaps.length : NaN,
+      0,
+      '',
+    ),
     atMost('  `stop`, right after the last kill and start', stopMs / 1000, 5, 's'),
   ];
 }

@@ -7,16 +7,21 @@ import { connect, type Result } from '../dist/client/index.js';
 import { findPrograms } from '../system/find-program.ts';
 import { sampleRemote, writeFiles } from '../test/support/git.ts';
 import { sh } from '../test/support/programs.ts';
-import type { Lab, Scale } from './lab.ts';
+import type { Testbed, ExperimentOptions } from './testbed.ts';
 
-/** As markup, this would be a picture and bold text. Git allows all of it. */
+/** A valid branch name that would become an image and bold text if the UI rendered it as HTML or Markdown. */
 const MARKUP = '<img/src=x>__bold__`';
 const STEPS = ['Check the request', 'Clone', 'Fetch', 'Prove that HEAD'];
-const QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-sync', '--disable-quic'];
+const NO_BACKGROUND_TRAFFIC = [
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--disable-quic',
+];
 
-/** What the Temporal UI shows of a launch that passed, and of one that failed. */
-export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
-  const { root, slipway, addHost } = lab;
+/** Checks what the Temporal UI shows for a launch that passed, one that failed, and an encrypted one. */
+export async function ui(testbed: Testbed, { screenshot }: ExperimentOptions): Promise<Figure[]> {
+  const { root, slipway, addHost } = testbed;
   const remote = sampleRemote(join(root, 'origin.git'));
   remote.git('branch', MARKUP, remote.pr);
   const repo = 'https://git.example.com/acme/app';
@@ -26,11 +31,11 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
   const passed = await run({ id: 'review-7', pr: 7, setup: 'sleep 0.3' });
   const failed = await run({ id: 'fix-tests', branch: MARKUP, setup: 'exit 1' });
 
-  const encrypted = await runEncrypted(lab, repo);
+  const encrypted = await runEncrypted(testbed, repo);
 
   const [executablePath] = findPrograms(process.env.CHROMIUM ?? 'chromium', process.env.PATH);
   if (!executablePath) throw new Error('Install Chromium, or name it in CHROMIUM.');
-  const browser = await chromium.launch({ executablePath, args: QUIET });
+  const browser = await chromium.launch({ executablePath, args: NO_BACKGROUND_TRAFFIC });
   try {
     const page = await browser.newPage({ viewport: { width: 1400, height: 1200 } });
     await page.route(
@@ -38,8 +43,8 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
       (route) => route.abort(),
     );
     const pictures: string[] = [];
-    const onTimeline = async (name: string, { ui: url }: Result, texts: string[]) => {
-      const figure = await shows(page, name, url, [...STEPS, remote.pr, ...texts]);
+    const checkTimeline = async (name: string, { ui: url }: Result, texts: string[]) => {
+      const figure = await checkPage(page, name, url, [...STEPS, remote.pr, ...texts]);
       const top = (await page.getByRole('heading', { name: 'Timeline' }).boundingBox())?.y ?? 0;
       const clip = { x: 230, y: top + 40, width: 1150, height: 365 };
       pictures.push(
@@ -48,19 +53,20 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
       return figure;
     };
     const figures = [
-      await onTimeline('A launch that passed', passed, ["Record the agent's work", 'Completed']),
-      await onTimeline('A launch that failed', failed, ['Clean up after SETUP_FAILED', 'Failed']),
-      await shows(page, 'Its summary and details', failed.ui?.replace(/timeline$/, 'user-metadata'), [
-        MARKUP,
-        'SETUP_FAILED',
-        remote.pr,
-      ]),
+      await checkTimeline('A launch that passed', passed, ["Record the agent's work", 'Completed']),
+      await checkTimeline('A launch that failed', failed, ['Clean up after SETUP_FAILED', 'Failed']),
+      await checkPage(
+        page,
+        "The failed launch's summary and details",
+        failed.ui?.replace(/timeline$/, 'user-metadata'),
+        [MARKUP, 'SETUP_FAILED', remote.pr],
+      ),
     ];
-    // As the UI's own dialogue for a codec server stores it.
+    // These are the localStorage entries that the UI's codec server dialog writes.
     const settings = { endpoint: encrypted.endpoint, overrideRemoteCodecConfiguration: true };
     for (const [name, value] of Object.entries(settings))
       await page.evaluate(`localStorage.${name} = ${JSON.stringify(JSON.stringify(value))}`);
-    figures.push(await shows(page, 'An encrypted launch, through the codec', encrypted.ui, [...STEPS, remote.pr]));
+    figures.push(await checkPage(page, 'An encrypted launch, through the codec', encrypted.ui, [...STEPS, remote.pr]));
 
     await page.setContent(`<main style="font-family: sans-serif; width: fit-content">${pictures.join('')}`);
     if (screenshot) await page.locator('main').screenshot({ path: screenshot });
@@ -70,21 +76,21 @@ export async function ui(lab: Lab, { screenshot }: Scale): Promise<Figure[]> {
   }
 }
 
-async function runEncrypted({ env, addHost }: Lab, repo: string) {
+async function runEncrypted({ env, addHost }: Testbed, repo: string) {
   const token = randomBytes(16).toString('hex');
-  const more = { SLIPWAY_TASK_QUEUE: 'encrypted', SLIPWAY_ENCRYPTION_KEYS: randomBytes(32).toString('base64') };
-  const { home } = await addHost('encrypting', {}, { ...more, SLIPWAY_CODEC_TOKEN: token });
-  const slipway = await connect({ env: { ...env, ...more } });
+  const extraEnv = { SLIPWAY_TASK_QUEUE: 'encrypted', SLIPWAY_ENCRYPTION_KEYS: randomBytes(32).toString('base64') };
+  const { home } = await addHost('encrypting', {}, { ...extraEnv, SLIPWAY_CODEC_TOKEN: token });
+  const slipway = await connect({ env: { ...env, ...extraEnv } });
   const { ui: page } = await (await slipway.start({ repo, pr: 7, agent: sh('true') })).result();
   await slipway.close();
   return { ui: page, endpoint: `${JSON.parse(readFileSync(home.workerState, 'utf8')).gateway}/codec/${token}` };
 }
 
-/** Waits until the page, with its frames, has each text. No markup of the branch's name may have become an element. */
-async function shows(page: Page, name: string, url: string | undefined, texts: string[]): Promise<Figure> {
+/** Waits until the page or its frames show every text, and checks that the branch name was not rendered as markup. */
+async function checkPage(page: Page, name: string, url: string | undefined, texts: string[]): Promise<Figure> {
   await page.goto(url ?? '');
-  const inFrames = <T>(look: string) =>
-    Promise.all(page.frames().map((it) => it.evaluate<T>(look).catch(() => undefined)));
+  const inFrames = <T>(expression: string) =>
+    Promise.all(page.frames().map((it) => it.evaluate<T>(expression).catch(() => undefined)));
   let missing = texts;
   for (
     const deadline = Date.now() + 30_000;
@@ -95,13 +101,13 @@ async function shows(page: Page, name: string, url: string | undefined, texts: s
     missing = texts.filter((text) => !shown.includes(text));
   }
   const findMarkup = `[...document.querySelectorAll('img[src=x], strong')].some((it) => it.src || it.innerText === 'bold')`;
-  const troubles = [
-    ...missing.map((text) => `no ${text}`),
-    ...((await inFrames(findMarkup)).includes(true) ? ['markup'] : []),
+  const problems = [
+    ...missing.map((text) => `missing: ${text}`),
+    ...((await inFrames(findMarkup)).includes(true) ? ['the branch name was rendered as markup'] : []),
   ];
   return {
     name: `The UI: ${name}`,
-    value: troubles.join(', ') || `shows all ${texts.length} texts`,
-    isMet: troubles.length === 0,
+    value: problems.join(', ') || `shows all ${texts.length} texts`,
+    isMet: problems.length === 0,
   };
 }

@@ -9,21 +9,21 @@ import { startForge } from '../test/support/forge.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { startGithub } from '../test/support/github.ts';
 import { memoryOf } from './measure.ts';
-import { generateRepository, type Subject } from './repository.ts';
+import { generateRepository, type BenchRepository } from './repository.ts';
 
-/** An agent whose first instruction prints the time. */
-export const CLOCK = ['date', '+%s%3N'];
+/** An agent command that prints the time at which it started, in milliseconds. */
+export const PRINT_TIME = ['date', '+%s%3N'];
 
-export type Rig = Awaited<ReturnType<typeof startRig>>;
+export type BenchContext = Awaited<ReturnType<typeof createContext>>;
 
-/** The embedded stack as a user has it, in a folder of its own, and a forge on loopback. */
-export async function startRig(real?: { repo: string; pr: number }) {
+/** Starts the embedded stack as a user would, in a temporary folder, and a forge on loopback. */
+export async function createContext(real?: { repo: string; pr: number }) {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const github = await startGithub(join(root, 'github'));
   const scripted = { command: ['sh', '-c', 'eval "$SCRIPT"'], format: 'claude', acp: [], interactive: [] };
   const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted } };
   writeFiles(root, { 'home/config.yaml': JSON.stringify(config) });
-  // Extra certificates, which nothing here needs, would triple each start-up of Node.
+  // NODE_EXTRA_CA_CERTS is not needed here, and would triple Node's start-up time.
   const unset = { TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '', NODE_EXTRA_CA_CERTS: undefined };
   const env = { ...process.env, ...unset, SLIPWAY_HOME: join(root, 'home') };
   const cli = (...args: string[]) =>
@@ -42,23 +42,26 @@ export async function startRig(real?: { repo: string; pr: number }) {
       const runner = (await execa`pgrep -P ${workerPid()} -f runner-process`).stdout;
       return memoryOf(workerPid()) + memoryOf(runner);
     },
-    /** The repository that was named, or else the first `count` generated ones, each ten times the one before. */
-    async subjects(count = 2): Promise<Subject[]> {
-      const at = (name: string) => ({ path: join(root, `bench/${name}.git`), url: `${forge.url}/bench/${name}.git` });
+    /** The repository given with --repo, or else `count` generated ones, each ten times the size of the one before. */
+    async repositories(count = 2): Promise<BenchRepository[]> {
+      const locate = (name: string) => ({
+        path: join(root, `bench/${name}.git`),
+        url: `${forge.url}/bench/${name}.git`,
+      });
       if (real) {
-        await execa`git clone --quiet --mirror --no-local ${real.repo} ${at('real').path}`;
-        return [{ ...at('real'), name: `${repoName(real.repo)}, pull request ${real.pr}`, pr: real.pr }];
+        await execa`git clone --quiet --mirror --no-local ${real.repo} ${locate('real').path}`;
+        return [{ ...locate('real'), name: `${repoName(real.repo)}, pull request ${real.pr}`, pr: real.pr }];
       }
       return [1000, 10_000].slice(0, count).map((files) => {
-        generateRepository(at(String(files)).path, files, files * 1.5);
+        generateRepository(locate(String(files)).path, files, files * 1.5);
         const name = `${files.toLocaleString('en')} files, ${(files * 1.5).toLocaleString('en')} commits`;
-        return { ...at(String(files)), name, pr: 1 };
+        return { ...locate(String(files)), name, pr: 1 };
       });
     },
-    /** The milliseconds from the SDK's `launch` call to the agent's first instruction. It waits for the launch's end. */
-    async untilAgent(request: Omit<LaunchRequest, 'agent'>): Promise<number> {
+    /** Runs a launch to its end, and returns the milliseconds from the SDK's `launch` call until the agent started. */
+    async timeToAgent(request: Omit<LaunchRequest, 'agent'>): Promise<number> {
       const start = Date.now();
-      const launch = await slipway.launch({ ...request, keep: 'never', agent: { command: CLOCK } });
+      const launch = await slipway.launch({ ...request, keep: 'never', agent: { command: PRINT_TIME } });
       await launch.result();
       return Number(await text(launch.logs())) - start;
     },

@@ -14,11 +14,11 @@ import { startForge } from '../test/support/forge.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { isRunning, until } from '../test/support/wait.ts';
 
-export type Lab = Awaited<ReturnType<typeof openLab>>;
-export type LabHost = Awaited<ReturnType<Lab['addHost']>>;
+export type Testbed = Awaited<ReturnType<typeof openTestbed>>;
+export type TestbedHost = Awaited<ReturnType<Testbed['addHost']>>;
 
-export interface Scale {
-  /** The form that CI runs. */
+export interface ExperimentOptions {
+  /** Run the short version, as CI does. */
   isShort: boolean;
   seed: number;
   screenshot?: string;
@@ -26,8 +26,11 @@ export interface Scale {
 
 const PROJECT = join(import.meta.dirname, '..');
 
-/** A Temporal server, a forge and any number of hosts, all on loopback and in a folder of their own. */
-export async function openLab() {
+/**
+ * Starts a Temporal server and a forge, to which any number of hosts can be added. All use loopback and a temporary
+ * folder.
+ */
+export async function openTestbed() {
   const root = realpathSync(mkdtempSync(join(tmpdir(), 'slipway-')));
   const cache = homeAt(join(PROJECT, 'node_modules/.cache/slipway'));
   const tools = { SLIPWAY_TEMPORAL_BIN: await ensureTemporalCli(cache, process.env, console.error) };
@@ -35,28 +38,28 @@ export async function openLab() {
   const startServer = () => ensureServer(serverHome, tools, console.error, { port: 0, uiPort: 0 });
   let server = await startServer();
 
-  // Named as a locale setting, so that even a pull request's processes carry it.
-  const mark = randomUUID();
+  // Marks every process of this testbed. The variable starts with LC_, so even a pull request's processes inherit it.
+  const markerValue = randomUUID();
   const env = {
-    ...{ PATH: process.env.PATH, HOME: root, LC_LAB: mark, SLIPWAY_HOME: join(root, 'client') },
+    ...{ PATH: process.env.PATH, HOME: root, LC_LAB: markerValue, SLIPWAY_HOME: join(root, 'client') },
     ...{ TEMPORAL_ADDRESS: `127.0.0.1:${server.port}`, SLIPWAY_UI_URL: `http://127.0.0.1:${server.uiPort}` },
     SLIPWAY_GATEWAY_TOKEN: randomUUID(),
   };
   const [slipway, forge] = [await connect({ env }), await startForge(root)];
 
-  /** A worker that is started again whenever it is asked to be, as a service manager would. */
-  async function addHost(name: string, config: WorkerConfig = {}, more = {}) {
+  /** Starts a worker with its own home. Like a service manager, `start` retries until the worker is up. */
+  async function addHost(name: string, config: WorkerConfig = {}, extraEnv = {}) {
     const home = homeAt(join(root, name));
     writeFiles(home.root, { 'config.yaml': JSON.stringify(config) });
     let worker: ChildProcess | undefined;
     const tryToStart = async () => {
       worker = spawn(process.execPath, [join(PROJECT, 'dist/cli/main.js'), 'worker'], {
-        env: { ...env, ...more, SLIPWAY_HOME: home.root },
+        env: { ...env, ...extraEnv, SLIPWAY_HOME: home.root },
         stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
       });
-      const [word] = await Promise.race([once(worker, 'message'), once(worker, 'exit')]);
+      const [message] = await Promise.race([once(worker, 'message'), once(worker, 'exit')]);
       if (worker.connected) worker.disconnect();
-      return typeof word === 'object' && word !== null && !word.failure;
+      return typeof message === 'object' && message !== null && !message.failure;
     };
     await until(tryToStart);
     return {
@@ -70,7 +73,7 @@ export async function openLab() {
 
   return {
     ...{ root, env, slipway, forge, addHost },
-    marker: `LC_LAB=${mark}`,
+    marker: `LC_LAB=${markerValue}`,
     async killServer() {
       process.kill(server.process.pid, 'SIGKILL');
       await until(() => !isRunning(server.process.pid));
@@ -81,7 +84,7 @@ export async function openLab() {
     async close() {
       await slipway.close();
       forge.close();
-      await endProcesses({ marker: `LC_LAB=${mark}` }, 0);
+      await endProcesses({ marker: `LC_LAB=${markerValue}` }, 0);
       await stopServer(serverHome);
       rmSync(root, { recursive: true, force: true, maxRetries: 3 });
     },
