@@ -3,32 +3,38 @@ import { closeSync, constants, openSync, readSync, rmSync } from 'node:fs';
 import { Socket } from 'node:net';
 
 const CHUNK_BYTES = 64 * 1024;
-/** More than a pipe holds, so that a drain ends even while a background child goes on printing. */
-const MOST_DRAINED_CHUNKS = 32;
-const NUDGE_MS = 100;
+/** Allows more bytes than a pipe can hold. The limit lets a drain finish even if a background child keeps printing. */
+const MAX_DRAINED_CHUNKS = 32;
+const UNBLOCK_INTERVAL_MS = 100;
 
-/** Makes named pipes, which Node cannot. Its own "pipes" are sockets, on which `echo >/dev/stderr` fails. */
+/**
+ * Creates named pipes with `mkfifo`, because Node has no API for that. Node's own "pipes" are sockets, on which `echo
+ * >/dev/stderr` fails.
+ */
 export function makeFifos(paths: string[]): void {
   execFileSync('mkfifo', ['-m', '600', ...paths], { env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ''}` } });
 }
 
-/** Reads a named pipe, whose name then goes. `writer` is for the child, and is to be closed here once that has it. */
-export function openPipe(path: string, accept: (bytes: Buffer) => void) {
+/**
+ * Opens a named pipe for reading, and unlinks it. Pass the `writer` descriptor to the child, and then close it in this
+ * process.
+ */
+export function openPipe(path: string, onData: (bytes: Buffer) => void) {
   const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   const writer = openSync(path, constants.O_WRONLY);
   rmSync(path);
-  const socket = new Socket({ fd: reader, writable: false }).on('data', accept).on('error', () => socket.destroy());
+  const socket = new Socket({ fd: reader, writable: false }).on('data', onData).on('error', () => socket.destroy());
   return {
     writer,
     socket,
-    /** Passes on all that has been written so far, even while the socket is paused. */
+    /** Passes everything that has been written so far to `onData`, even while the socket is paused. */
     drain() {
       while (socket.readableLength > 0 && socket.read() !== null);
-      for (let chunks = 0; chunks < MOST_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
+      for (let chunks = 0; chunks < MAX_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
         const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
         const count = readNow(reader, buffer);
         if (count === 0) break;
-        accept(buffer.subarray(0, count));
+        onData(buffer.subarray(0, count));
       }
     },
     closed: new Promise((resolve) => socket.on('close', resolve)),
@@ -39,25 +45,26 @@ function readNow(descriptor: number, buffer: Buffer): number {
   try {
     return readSync(descriptor, buffer);
   } catch {
-    // EAGAIN: the pipe is empty, and someone still holds it open.
+    // EAGAIN: the pipe is empty, and a writer still has it open.
     return 0;
   }
 }
 
-/** Writes to a named pipe. `reader` is for the child. */
+/** Opens a named pipe for writing. Pass the `reader` descriptor to the child as its stdin. */
 export function openInput(path: string) {
   const openWriter = () => openSync(path, constants.O_WRONLY | constants.O_NONBLOCK);
   const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-  // A command need not read its input.
+  // Write errors are ignored, because a command does not have to read its input.
   const socket = new Socket({ fd: openWriter(), readable: false }).on('error', () => socket.destroy());
-  // Whoever opens /dev/stdin on a named pipe waits for a writer, also after the input has ended.
-  const nudge = setInterval(() => {
+  // If stdin is a named pipe, opening /dev/stdin blocks until the pipe has a writer, even after the input has ended. So
+  // keep opening and closing a writer to unblock such a reader.
+  const unblockReaders = setInterval(() => {
     try {
       if (socket.destroyed) closeSync(openWriter());
     } catch {
-      // Nobody reads it any more.
+      // The pipe has no reader any more.
     }
-  }, NUDGE_MS);
+  }, UNBLOCK_INTERVAL_MS);
   const write = (bytes: Buffer) =>
     new Promise<void>((resolve) => {
       socket.write(bytes, () => {
@@ -69,7 +76,7 @@ export function openInput(path: string) {
     write,
     end: () => void write(Buffer.alloc(0)).then(() => socket.destroy()),
     close: () => {
-      clearInterval(nudge);
+      clearInterval(unblockReaders);
       socket.destroy();
       rmSync(path, { force: true });
     },

@@ -6,7 +6,7 @@ import type { ProcessSpec } from './protocol.ts';
 
 export type Log = ReturnType<typeof openLog>;
 
-/** One process's part of a launch's log. */
+/** Opens the launch's log for appending the output of one process. */
 export function openLog({ name, log, secrets }: ProcessSpec) {
   const append = logWriter(log);
   let source = name;
@@ -14,14 +14,17 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
 
   function record(entry: Omit<StoredEntry, 'source'>): void {
     if (entry.text === '') return;
-    const keep = (tail: string) => (tail + entry.text.slice(-OUTPUT_CHARACTERS)).slice(-OUTPUT_CHARACTERS);
-    if (entry.view !== 'raw') tails.all = keep(tails.all);
-    if (entry.stream === 'stderr') tails.stderr = keep(tails.stderr);
+    const extendTail = (tail: string) => (tail + entry.text.slice(-OUTPUT_CHARACTERS)).slice(-OUTPUT_CHARACTERS);
+    if (entry.view !== 'raw') tails.all = extendTail(tails.all);
+    if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
     append({ source, ...entry });
   }
 
   return {
-    /** Masks what it is given, and logs it. An ending that could begin a secret waits for more, or for `flush`. */
+    /**
+     * Returns a writer that masks secrets and logs the text. If the text ends in what could be the start of a secret,
+     * that part is held back until the next `write` or `flush`.
+     */
     channel(stream: StoredEntry['stream'], view?: StoredEntry['view']) {
       const masker = createMasker(secrets);
       return {
@@ -34,8 +37,8 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
       };
     },
     lastLines: (of: keyof typeof tails) => lastLines(tails[of]),
-    /** What is printed from now on is this source's. */
-    passTo(next: ProcessName) {
+    /** Logs all further output under another process name. */
+    setSource(next: ProcessName) {
       source = next;
       tails = { all: '', stderr: '' };
     },
@@ -44,16 +47,19 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
 
 export type Channel = ReturnType<Log['channel']>;
 
-/** Appends to a log. A write that was cut short, here or by an earlier process, must not take the next entry with it. */
+/**
+ * Returns a function that appends an entry to the log. If the last line may be incomplete, from this process or an
+ * earlier one, it writes a newline first, so that the new entry stays readable.
+ */
 function logWriter(log: string): (entry: StoredEntry) => void {
-  let mayBeTorn = true;
+  let mayBeMidLine = true;
   return (entry) => {
     try {
-      appendFileSync(log, `${mayBeTorn ? '\n' : ''}${JSON.stringify(entry)}\n`, { mode: 0o600 });
-      mayBeTorn = false;
+      appendFileSync(log, `${mayBeMidLine ? '\n' : ''}${JSON.stringify(entry)}\n`, { mode: 0o600 });
+      mayBeMidLine = false;
     } catch {
-      // A full disk costs these lines, but not the process that printed them.
-      mayBeTorn = true;
+      // On a full disk, drop this entry and keep the process running.
+      mayBeMidLine = true;
     }
   };
 }

@@ -8,32 +8,38 @@ import type { Channel } from './log.ts';
 import type { AgentReport, ProcessSpec } from './protocol.ts';
 import { spawnLeader } from './spawn.ts';
 
-export type Ended =
+export type ProcessEnd =
   { kind: 'exited'; exitCode?: number; signal?: string; report?: AgentReport } | { kind: 'unstartable'; code: string };
 
 /** A process whose output goes to the log. */
-export interface Logged {
+export interface LoggedProcess {
   /** Undefined when the program could not be started. */
   pid: number | undefined;
   /** Logs all that has been printed so far. */
   drain(): void;
-  /** Settles when the process itself exits, whatever it leaves in the background. */
-  exited: Promise<Ended>;
-  /** Settles when what it left in the background has let go of its output too. */
-  silent: Promise<unknown>;
-  /** Where it has a terminal: joins a caller to it, and returns what hears that caller's input. */
+  /** Settles when the process itself exits, even if it leaves background processes running. */
+  exited: Promise<ProcessEnd>;
+  /** Settles when its background processes have also closed stdout and stderr. */
+  outputClosed: Promise<unknown>;
+  /**
+   * Attaches a caller to the process's terminal, and returns the handler for that caller's messages. Absent without a
+   * terminal.
+   */
   attach?: (socket: Socket, size: Size) => (message: object) => void;
 }
 
 const STREAMS = ['stdout', 'stderr'] as const;
 
-/** Starts a process on two pipes. `input` is a descriptor, which is closed here. */
+/**
+ * Starts a process with its stdout and stderr on named pipes. `input` is the descriptor for its stdin, and this
+ * function closes it.
+ */
 export function startLogged(
   folder: string,
   spec: ProcessSpec,
   channels: Record<(typeof STREAMS)[number], Channel>,
   input: number | 'ignore' = 'ignore',
-): Logged {
+): LoggedProcess {
   const pathOf = (stream: string) => join(folder, `${spec.name}.${stream}`);
   makeFifos(STREAMS.map(pathOf));
   const pipes = STREAMS.map((stream) => openTextPipe(pathOf(stream), channels[stream]));
@@ -53,7 +59,7 @@ export function startLogged(
         resolve({ kind: 'exited', ...(signal === null ? { exitCode: exitCode ?? undefined } : { signal }) });
       });
     }),
-    silent: Promise.all(pipes.map(({ closed }) => closed)),
+    outputClosed: Promise.all(pipes.map(({ closed }) => closed)),
   };
 }
 

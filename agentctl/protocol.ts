@@ -1,31 +1,38 @@
+// The messages between a worker and agentctl. A new worker may talk to an older agentctl that is still running, so
+// method names and message keys must never change.
 import type { Format } from '../contract/agent-definition.ts';
 import type { Size } from '../contract/frames.ts';
 import type { ProcessName } from '../contract/log.ts';
 import type { Permissions } from '../contract/request.ts';
 import type { AgentResult } from '../contract/result.ts';
 
-/** A prepare script writes a line to one named pipe when it has reached its gate, and then reads from the other. */
+/**
+ * The two named pipes of the gate, where a prepare script waits while the worker verifies the commit. The script writes
+ * a line to `reached`, and then reads a line from `opened`.
+ */
 export function gatePipes(folder: string) {
   return { reached: `${folder}/gate.reached`, opened: `${folder}/gate.opened` };
 }
 
-/** The variable that marks every process of one agentctl, however it detaches. */
+/** The environment variable that identifies all processes of one agentctl, even those that have detached. */
 export const MARKER = 'SLIPWAY_RUN';
 
+/** How to start a script or the agent. */
 export interface ProcessSpec {
   name: ProcessName;
   argv: string[];
   cwd: string;
   env: Record<string, string | undefined>;
-  /** The file that its output is appended to. */
+  /** The path of the log that the process's output is appended to. */
   log: string;
   /** Values that are masked in that output. */
   secrets: string[];
+  /** Whether the process is a prepare script that waits at the gate. See `gatePipes`. */
   hasGate: boolean;
   timeoutMs?: number;
-  /** How long a process has between TERM and KILL. */
+  /** The time between SIGTERM and SIGKILL. */
   graceMs: number;
-  /** Default: it has no input, and its output is logged as it is. */
+  /** How to talk to the agent. If absent, the process has no stdin, and its output is logged without being parsed. */
   agent?: HeadlessTurn | AcpTurn | { kind: 'terminal' };
 }
 
@@ -43,50 +50,70 @@ export interface AcpTurn {
   permissions: Permissions;
 }
 
-/** What an agent's stream said of its turn. */
+/** What an agent reported about its turn, in its stream of events. */
 export interface AgentReport extends Pick<AgentResult, 'message' | 'usage' | 'costUsd' | 'session' | 'denied'> {
+  /** Whether the stream reported the end of the turn. */
   isFinished: boolean;
-  /** It could not go on with the conversation that it was given. */
+  /** True if the agent could not resume the given session, and started a new one. */
   isAnew?: boolean;
-  /** `status` is the model's HTTP status, or 0. */
+  /** `status` is the HTTP status from the model's API, or 0 if there is none. */
   error?: { message: string; status: number };
-  /** The last lines of its standard error. */
+  /** The last lines of the agent's stderr. */
   complaint: string;
 }
 
 export type Exit =
   | { kind: 'exited'; exitCode?: number; signal?: string; timedOut: boolean; output: string; report?: AgentReport }
   | { kind: 'unstartable'; code: string }
-  /** It was claimed by an agentctl that has died: nobody knows how it ended, and it is never started again. */
+  /**
+   * The agentctl that started the process has died. How the process ended is unknown, and it is never started again.
+   */
   | { kind: 'lost' };
 
-/** What agentctl does. Each call can be repeated, by this worker or the next, and has its effect once. */
+/**
+ * The methods that a worker calls on agentctl. Each is idempotent, so the same worker or its successor can repeat a
+ * call.
+ */
 export interface Supervisor {
-  /** Answers with the exit where the process is already over. */
+  /** Starts the process, unless it was started before. Returns its exit if it has already ended. */
   start(spec: ProcessSpec): Promise<Exit | { kind: 'running' }>;
+  /** Waits until the prepare script reaches the gate, or exits. */
   awaitGate(call: { name: ProcessName }): Promise<Exit | { kind: 'gated' }>;
-  /** Sends a line through the gate. What follows is logged as setup, with a deadline of its own. */
+  /**
+   * Sends a line to the script that waits at the gate. Its further output is logged as `setup`, and `timeoutMs` is its
+   * new deadline.
+   */
   openGate(call: { name: ProcessName; line: string; timeoutMs: number }): Promise<null>;
   awaitExit(call: { name: ProcessName }): Promise<Exit>;
-  /** Installs the helper and the shims. A helper waits up to `waitMs` for a worker that is away. */
+  /**
+   * Installs git's credential helper and the shims. While no worker is connected, a helper waits up to `waitMs` for
+   * one.
+   */
   equip(call: { waitMs: number }): Promise<CredentialHelperPaths>;
-  /** Ends every process. */
+  /** Kills every process of the run. */
   stop(call: { graceMs: number }): Promise<Stopped>;
 }
 
 export interface Stopped {
   exits: Partial<Record<ProcessName, Exit>>;
+  /** The pids of the processes that survived SIGKILL. */
   survivors: number[];
-  /** The tokens that its processes were given, which the worker may not know: an earlier one gave them. */
+  /**
+   * The tokens that the run's processes received. The worker may not know them all, because an earlier worker may have
+   * issued some.
+   */
   tokens: string[];
 }
 
-/** What a worker answers for agentctl. It knows the launch by the stream, and takes nothing else on trust. */
+/**
+ * The methods that agentctl calls on the worker. The worker identifies the launch by the connection, and trusts nothing
+ * in the request.
+ */
 export interface Broker {
-  credential(want: CredentialRequest): Promise<Credential | Refusal>;
+  credential(request: CredentialRequest): Promise<Credential | Refusal>;
 }
 
-/** `url` is absent where `gh` asks. `rejected` is a token that the forge has just refused. */
+/** `url` is absent if the request comes from `gh`. `rejected` is a token that the forge has just rejected. */
 export interface CredentialRequest {
   url?: string;
   rejected?: string;
@@ -98,62 +125,71 @@ export interface Credential {
   token: string;
 }
 
+/** The worker gives no credential. `refusal` says why. */
 export interface Refusal {
   refusal: string;
 }
 
-/** What a helper's messages begin with, among git's. */
+/** The prefix of the credential helper's messages, which tells them apart from git's own on stderr. */
 export const HELPER_PREFIX = 'slipway: ';
 
-/** The paths of what agentctl installs for managed credentials. None of it holds a secret. */
+/** The paths of the files that agentctl installs for managed credentials. None of the files contains a secret. */
 export interface CredentialHelperPaths {
-  /** Runs agentctl, whatever the PATH. */
+  /** A script that runs agentctl, and does not depend on PATH. */
   agentctl: string;
-  /** agentctl's socket. */
+  /** The path of agentctl's socket, on which the helpers request credentials. */
   lease: string;
-  /** Holds `agentctl` and `gh`. */
+  /** The folder that contains the `agentctl` and `gh` shims. */
   shims: string;
-  /** For BASH_ENV, and for an interactive bash. */
+  /** The startup file for a non-interactive bash, as BASH_ENV. */
   bashEnv: string;
+  /** The startup file for an interactive bash. */
   bashrc: string;
   /** An empty folder for gh's settings. */
   ghConfig: string;
 }
 
-/** Shell code that puts the shim folder first on PATH, and takes it out of any other place there. */
+/** Shell code that puts the shim folder first on PATH, and removes any other occurrence of it. */
 export const REPAIR_PATH =
   'if [ -n "${SLIPWAY_SHIMS-}" ]; then slipway_path=:${PATH-}:; ' +
   'while case $slipway_path in *:"$SLIPWAY_SHIMS":*) true;; *) false;; esac; do ' +
   'slipway_path=${slipway_path%%:"$SLIPWAY_SHIMS":*}:${slipway_path#*:"$SLIPWAY_SHIMS":}; done; ' +
   '[ "$slipway_path" != :: ] || slipway_path=:; export PATH="$SLIPWAY_SHIMS${slipway_path%:}"; unset slipway_path; fi';
 
-/** The first message on a stream that is to carry one command's input and output, as in contract/frames.ts. */
+/**
+ * The first message on a connection that carries one command's input and output, as the frames of contract/frames.ts.
+ */
 export interface OpenCommandMessage {
-  /** A command to start, or the size at which to join the agent's terminal. */
+  /** The command to start, or `attach` with the caller's terminal size to attach to the agent's terminal. */
   open: CommandSpec | { attach: Size };
 }
 
 export interface CommandSpec extends Pick<ProcessSpec, 'argv' | 'cwd' | 'env' | 'graceMs'> {
-  /** With a size, it gets a terminal. */
+  /** If present, the command runs in a terminal of this size. */
   size?: Size;
-  /** This agentctl has no other work, so all that the command started ends with it. */
+  /** True if this agentctl runs nothing else. All processes that the command started are then killed when it ends. */
   isAlone: boolean;
 }
 
-/** How a worker and the bridge on a remote machine talk: HTTP/2, with a request for each call of `Machine`. */
+/**
+ * The settings of the protocol between a worker and the bridge on a remote machine: HTTP/2, with one request for each
+ * `Machine` call.
+ */
 export const BRIDGE = {
-  /** Begins each line that the bridge prints before that. */
+  /** The prefix of each line that the bridge prints before it switches to HTTP/2. */
   prefix: 'slipway-bridge:',
+  /** The header with a call's arguments, for calls whose body is raw bytes. */
   arguments: 'slipway-arguments',
+  /** The header with the size of a download. */
   size: 'slipway-size',
-  /** The windows keep a distant machine's stream full. */
+  /** Large flow-control windows keep the throughput high on a connection with high latency. */
   http2: { settings: { initialWindowSize: 2 * 1024 * 1024, maxFrameSize: 64 * 1024 }, maxSessionMemory: 512 },
   sessionWindow: 16 * 1024 * 1024,
-  /** A stream that is silent for this long is broken. */
+  /** A connection that receives nothing for this long counts as broken. */
   silenceMs: 45_000,
 };
 
-/** The bridge's first word. */
+/** The first message that the bridge prints. */
 export interface Hello {
   /** Slipway's folder on that machine. */
   root: string;

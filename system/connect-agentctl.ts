@@ -8,17 +8,24 @@ import { makeFolder } from './files.ts';
 import { shortHash, type Environment } from './home.ts';
 import { builtFile } from './package.ts';
 
-/** macOS allows 104 bytes, and Linux silently cuts a longer path short. */
-const LONGEST_SOCKET_PATH = 100;
+/** macOS limits a socket's path to 104 bytes, and Linux silently truncates a path that is too long. */
+const MAX_SOCKET_PATH_BYTES = 100;
 
+/** Where agentctl's files are on a machine. */
 export interface Installation {
-  /** The folder for agentctl's sockets. */
+  /**
+   * The folder for agentctl's sockets.
+   * @default `/tmp/slipway-UID`
+   */
   sockets?: string;
-  /** Default: this package's own. */
+  /**
+   * The path of the agentctl bundle.
+   * @default the bundle in this package
+   */
   agentctl?: string;
 }
 
-/** Connects to the agentctl of `folder` on this machine, starting it first if none listens. */
+/** Connects to the agentctl that keeps its state in `folder`. Starts that agentctl first if it is not listening. */
 export async function connectToAgentctl(
   folder: string,
   env: Environment,
@@ -26,14 +33,14 @@ export async function connectToAgentctl(
 ): Promise<Socket> {
   const path = await socketPath(shortHash(folder), sockets);
   try {
-    return await dial(path);
+    return await connectToSocket(path);
   } catch {
     await start(agentctl ?? builtFile('#agentctl'), folder, path, env);
-    return dial(path);
+    return connectToSocket(path);
   }
 }
 
-async function dial(path: string): Promise<Socket> {
+async function connectToSocket(path: string): Promise<Socket> {
   const socket = connect(path);
   await once(socket, 'connect');
   return socket;
@@ -49,19 +56,25 @@ async function start(program: string, folder: string, socket: string, env: Envir
   });
   await once(child, 'spawn');
   child.unref();
-  // It closes its output once it listens, having printed only what went wrong.
-  const complaint = await text(child.stdout);
-  if (complaint !== '') throw new Error(`agentctl did not start: ${complaint}`);
+  // agentctl closes its stdout once it is listening. It prints something there only if it failed to start.
+  const startupError = await text(child.stdout);
+  if (startupError !== '') throw new Error(`agentctl did not start: ${startupError}`);
 }
 
-/** A path for a socket, in a folder that is this user's alone. `spare` bytes can be added to it. */
-export async function socketPath(name: string, preferred: string | undefined, spare = 0): Promise<string> {
-  const fits = preferred !== undefined && Buffer.byteLength(join(preferred, name)) + spare <= LONGEST_SOCKET_PATH;
+/**
+ * Returns a path for a Unix socket, in a folder that only this user can access. Uses the `preferred` folder if the path
+ * fits the length limit, and a folder in /tmp otherwise. `extraBytes` leaves room for a suffix that the caller adds.
+ */
+export async function socketPath(name: string, preferred: string | undefined, extraBytes = 0): Promise<string> {
+  const fits =
+    preferred !== undefined && Buffer.byteLength(join(preferred, name)) + extraBytes <= MAX_SOCKET_PATH_BYTES;
   const folder = fits ? preferred : `/tmp/slipway-${String(process.getuid?.())}`;
   await makeFolder(folder);
   const stats = await lstat(folder);
   if (!stats.isDirectory() || stats.uid !== process.getuid?.() || (stats.mode & 0o077) !== 0) {
-    throw new Error(`${folder} is to hold sockets, but is not a folder of this user's alone. Remove it.`);
+    throw new Error(
+      `${folder} is needed for sockets, but it is not a folder that only this user can access. Remove it.`,
+    );
   }
   return join(folder, name);
 }

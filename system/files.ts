@@ -8,7 +8,7 @@ export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
 
-/** Undefined where the file or folder is not there. Any other error is still thrown. */
+/** Resolves with undefined if the operation fails because the file or folder does not exist. Rethrows other errors. */
 export async function ifPresent<T>(operation: Promise<T>): Promise<T | undefined> {
   try {
     return await operation;
@@ -29,33 +29,34 @@ export async function makeFolder(path: string): Promise<void> {
 const DURABLE = { mode: 0o600, flush: true };
 
 /**
- * A reader sees the old file or the new one, whole, also after a crash. Only the owner may read it. write-file-atomic
- * and atomically will not do: they take a write that a full disk has cut short for a whole one.
+ * Replaces a file atomically: a reader sees either all of the old content or all of the new, even after a crash. Only
+ * the owner can read the file. The packages write-file-atomic and atomically are not used, because they treat a partial
+ * write on a full disk as a success.
  */
 export async function writeDurably(path: string, text: string): Promise<void> {
   if (!existsSync(dirname(path))) await makeFolder(dirname(path));
-  const part = `${path}.${randomUUID()}`;
+  const temporaryPath = `${path}.${randomUUID()}`;
   try {
-    await writeFile(part, text, DURABLE);
-    await rename(part, path);
+    await writeFile(temporaryPath, text, DURABLE);
+    await rename(temporaryPath, path);
   } catch (error) {
-    rmSync(part, { force: true });
+    rmSync(temporaryPath, { force: true });
     throw error;
   }
 }
 
-/** The same, in a folder that exists. */
+/** The synchronous form of `writeDurably`. The folder must exist. */
 export function writeDurablySync(path: string, text: string): void {
-  const part = `${path}.${randomUUID()}`;
+  const temporaryPath = `${path}.${randomUUID()}`;
   try {
-    writeFileSync(part, text, DURABLE);
-    renameSync(part, path);
+    writeFileSync(temporaryPath, text, DURABLE);
+    renameSync(temporaryPath, path);
   } finally {
-    rmSync(part, { force: true });
+    rmSync(temporaryPath, { force: true });
   }
 }
 
-/** The top of the checkout that a folder is in. */
+/** The root of the git checkout that contains `start`, if there is one. */
 export function enclosingCheckout(start = process.cwd()): string | undefined {
   for (let folder = start; ; folder = dirname(folder)) {
     if (existsSync(join(folder, '.git'))) return folder;
@@ -63,13 +64,16 @@ export function enclosingCheckout(start = process.cwd()): string | undefined {
   }
 }
 
-/** A stream's bytes. It stops reading once they are over `most`, so a longer answer means too many. */
-export async function readUpTo(stream: AsyncIterable<Buffer>, most: number): Promise<Buffer> {
+/**
+ * Reads a stream, and stops once it has more than `maxBytes`. A result that is longer than that means the stream was
+ * too large.
+ */
+export async function readUpTo(stream: AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {
     chunks.push(chunk);
-    if ((size += chunk.length) > most) break;
+    if ((size += chunk.length) > maxBytes) break;
   }
   return Buffer.concat(chunks);
 }

@@ -7,20 +7,20 @@ export type Environment = Record<string, string | undefined>;
 
 export type Home = ReturnType<typeof homeAt>;
 
-/** `SLIPWAY_HOME`, or else Slipway's folder in the user's state directory. */
+/** Finds Slipway's data folder: `SLIPWAY_HOME`, or else `slipway` in the user's state directory. */
 export function findHome(env: Environment): Home {
   const state = process.platform === 'darwin' ? 'Library/Application Support' : '.local/state';
   return homeAt(resolve(env.SLIPWAY_HOME || join(env.XDG_STATE_HOME || join(homedir(), state), 'slipway')));
 }
 
-/** A spare workspace has an id as a launch has, but one that no launch can have. */
+/** The prefix of a spare workspace's id. Spares and launches are stored by id, and no launch id can start with "_". */
 export const SPARE_PREFIX = '_spare-';
 
 export function isSpare(id: string): boolean {
   return id.startsWith(SPARE_PREFIX);
 }
 
-/** Where everything is kept. */
+/** The paths of everything that Slipway stores under `root`. */
 export function homeAt(root: string) {
   const launches = join(root, 'launches');
   const spares = join(root, 'spares');
@@ -48,10 +48,10 @@ export function homeAt(root: string) {
     log: (id: string) => join(launch(id), 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
     snapshotStores: join(root, 'snapshots'),
-    snapshotStore: (repo: string) => join(root, 'snapshots', folderOf(repo)),
+    snapshotStore: (repo: string) => join(root, 'snapshots', repoFolderName(repo)),
     cache,
-    mirror: (repo: string) => join(cache, folderOf(repo)),
-    lfsCache: (repo: string) => join(cache, folderOf(repo).replace(/git$/, 'lfs')),
+    mirror: (repo: string) => join(cache, repoFolderName(repo)),
+    lfsCache: (repo: string) => join(cache, repoFolderName(repo).replace(/git$/, 'lfs')),
   };
 }
 
@@ -59,7 +59,7 @@ export function shortHash(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 16);
 }
 
-function folderOf(repo: string): string {
+function repoFolderName(repo: string): string {
   const name = repoName(repo).replace(/[^\w-]/g, '_');
   return `${name.slice(0, 40)}-${shortHash(repoIdentity(repo))}.git`;
 }

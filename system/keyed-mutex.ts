@@ -1,17 +1,20 @@
 import { unlessAborted } from './promises.ts';
 
-/** Runs pieces of work that share a key one after another, within this process. An abort gives up the place in line. */
+/**
+ * Runs functions that share a key one at a time, within this process. If `signal` aborts while a function is still
+ * waiting, the function is not run and the call rejects.
+ */
 export type KeyedMutex = <T>(key: string, work: () => Promise<T>, signal?: AbortSignal) => Promise<T>;
 
 export function createKeyedMutex(): KeyedMutex {
-  const lastOf = new Map<string, Promise<unknown>>();
+  const queueTails = new Map<string, Promise<unknown>>();
   return async (key, work, signal) => {
-    const before = lastOf.get(key) ?? Promise.resolve();
-    const mine = unlessAborted(before, signal).then(work);
-    const done = Promise.allSettled([before, mine]).then(() => {
-      if (lastOf.get(key) === done) lastOf.delete(key);
+    const previous = queueTails.get(key) ?? Promise.resolve();
+    const result = unlessAborted(previous, signal).then(work);
+    const done = Promise.allSettled([previous, result]).then(() => {
+      if (queueTails.get(key) === done) queueTails.delete(key);
     });
-    lastOf.set(key, done);
-    return mine;
+    queueTails.set(key, done);
+    return result;
   };
 }

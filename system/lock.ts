@@ -9,30 +9,33 @@ export type LockAttempt = { release: () => Promise<void> } | { holder: ProcessId
 const FREE = 'free';
 
 /**
- * A lock between processes that is free the moment its holder dies, and that a sleeping laptop does not lose, as it
- * would one that goes stale by age. Each change of hands makes the next numbered link, which only one process can do.
+ * Tries to take a lock that is shared between processes. The lock is free as soon as its holder dies. It does not
+ * expire by age, so a laptop that sleeps keeps it.
+ *
+ * The lock is a folder of numbered symbolic links, and the link with the highest number names the holder. To take or
+ * release the lock, a process creates the next link, which only one process can do.
  */
 export async function tryLock(folder: string): Promise<LockAttempt> {
   await makeFolder(folder);
-  const link = (turn: number) => join(folder, String(turn));
-  const turns = async () => (await readdir(folder)).map(Number).filter(Number.isInteger);
+  const link = (number: number) => join(folder, String(number));
+  const listNumbers = async () => (await readdir(folder)).map(Number).filter(Number.isInteger);
   for (;;) {
-    const last = Math.max(0, ...(await turns()));
+    const last = Math.max(0, ...(await listNumbers()));
     const owner = (await ifPresent(readlink(link(last)))) ?? FREE;
     const holder = owner === FREE ? undefined : (JSON.parse(owner) as ProcessIdentity);
     if (holder && isAlive(holder)) return { holder };
 
-    const mine = last + 1;
+    const next = last + 1;
     try {
-      await symlink(JSON.stringify(identifySelf()), link(mine));
+      await symlink(JSON.stringify(identifySelf()), link(next));
     } catch (error) {
       if (errorCode(error) === 'EEXIST') continue;
       throw error;
     }
-    const all = await turns();
-    if (all.some((turn) => turn > mine)) continue;
-    await Promise.all(all.filter((turn) => turn < mine).map((turn) => rm(link(turn), { force: true })));
-    return { release: () => ifPresent(symlink(FREE, link(mine + 1))) };
+    const numbers = await listNumbers();
+    if (numbers.some((number) => number > next)) continue;
+    await Promise.all(numbers.filter((number) => number < next).map((number) => rm(link(number), { force: true })));
+    return { release: () => ifPresent(symlink(FREE, link(next + 1))) };
   }
 }
 

@@ -6,28 +6,41 @@ export interface Command {
   cwd?: string;
   /** The whole environment: nothing is inherited. */
   env: Environment;
+  /**
+   * Text for the command's stdin.
+   * @default no stdin
+   */
   input?: string;
-  /** `latin1` carries any bytes through unchanged, as file names need. Default: `utf8`. */
+  /**
+   * The encoding of stdin and stdout. `latin1` passes any bytes through unchanged, which file names need.
+   * @default 'utf8'
+   */
   encoding?: 'utf8' | 'latin1';
-  /** Ends the command and its children. `run` then rejects with the signal's reason. */
+  /** Kills the command and its children when it aborts. `run` then rejects with the signal's reason. */
   signal?: AbortSignal;
-  /** Ends the command once it has printed nothing for this long. */
+  /**
+   * Kills the command once it has printed nothing for this long.
+   * @default no limit
+   */
   stallMs?: number;
   onOutput?: (text: string) => void;
 }
 
 export interface CommandResult {
-  /** `missing`: it could not be started. */
+  /**
+   * The exit code, or why there is none: `missing` if the command could not be started, `stalled` if it exceeded
+   * `stallMs`, and `killed` if a signal ended it.
+   */
   status: number | 'missing' | 'stalled' | 'killed';
   stdout: string;
   stderr: string;
 }
 
-/** A part of a file. Default: all of it. */
+/** A part of a file. By default, the whole file. */
 export interface ByteRange {
   start?: number;
   maxBytes?: number;
-  /** Waits until the file has something after `start`, or the signal aborts. */
+  /** Waits until the file has data after `start`, or until the signal aborts. */
   waitForGrowth?: boolean;
   signal?: AbortSignal;
 }
@@ -37,31 +50,34 @@ export interface Content {
   bytes: AsyncIterable<Uint8Array>;
 }
 
-/** The place where a workspace is. Checkout and scripts reach it through this alone, whatever the executor. */
+/** The machine that a workspace is on. The checkout and the scripts use only this interface, whatever the executor. */
 export interface Machine {
-  /** What a process started there has, before Slipway takes anything away. */
+  /** The environment that a process on this machine inherits, before Slipway removes any variables. */
   env(): Promise<Environment>;
   run(command: Command): Promise<CommandResult>;
-  /** What is at a path, without following a link. */
+  /** The type of the file at a path, or undefined if there is none. Does not follow a symbolic link. */
   kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
   list(folder: string): Promise<string[] | undefined>;
   read(path: string): Promise<string | undefined>;
   download(path: string, span?: ByteRange): Promise<Content>;
-  /** Writes a file, whole or not at all, and the folders above it. */
+  /** Writes a file atomically, and creates its parent folders. */
   upload(path: string, content: Content): Promise<void>;
-  /** The path with every link resolved, or undefined where it leads nowhere. */
+  /** The path with all symbolic links resolved, or undefined if the target does not exist. */
   realPath(path: string): Promise<string | undefined>;
-  /** The program that a name stands for on a PATH. */
+  /** The first executable with this name on the PATH `path`. */
   findProgram(name: string, path: string): Promise<string | undefined>;
   /** Makes a new, empty folder that only this user can read. */
   makeTemporaryFolder(): Promise<string>;
-  /** Makes the folders above it too. */
+  /** Writes a text file, and creates its parent folders. */
   write(path: string, text: string): Promise<void>;
   makeFolder(path: string): Promise<void>;
-  /** Copies a file or a folder with its times, by reflink where the file system can. Never a hard link. */
+  /**
+   * Copies a file or a folder, and keeps the timestamps. Uses reflinks if the file system has them, and never hard
+   * links.
+   */
   copy(from: string, to: string): Promise<void>;
   move(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
-  /** A stream to the agentctl that keeps its state in `folder`, which is started if it is not running. */
+  /** Connects to the agentctl that keeps its state in `folder`. Starts that agentctl first if it is not running. */
   connectToAgentctl(folder: string, env: Environment): Promise<Duplex>;
 }

@@ -1,17 +1,20 @@
 import type { Duplex } from 'node:stream';
 
-/** Well above a request with its environment. The other end may be in a stranger's hands. */
-const LONGEST_LINE = 8 * 1024 * 1024;
+/** Much larger than a request with its environment. There is a limit because the peer may be untrusted. */
+const MAX_LINE_BYTES = 8 * 1024 * 1024;
 const NEWLINE = 10;
 
-/** Messages are lines of JSON. Returns whether the stream has room for more. */
+/** Writes a message as one line of JSON. Like `stream.write`, returns false if the caller should wait for `drain`. */
 export function send(stream: Duplex, message: object): boolean {
   return stream.write(`${JSON.stringify(message)}\n`);
 }
 
-/** A line that is no message ends the stream, and so does an error: the stream's `close` tells of both. */
-export function receive(stream: Duplex, handle: (message: object) => void, longest = LONGEST_LINE): void {
-  let pieces: Buffer[] = [];
+/**
+ * Calls `handle` with each line of JSON that arrives. The stream is destroyed on a stream error, on a line that is too
+ * long or not a JSON object, and if `handle` throws. So callers need only listen for `close`.
+ */
+export function receive(stream: Duplex, handle: (message: object) => void, maxLineBytes = MAX_LINE_BYTES): void {
+  let chunks: Buffer[] = [];
   let size = 0;
   stream.on('error', () => stream.destroy());
   stream.on('data', (chunk: Buffer) => {
@@ -19,14 +22,14 @@ export function receive(stream: Duplex, handle: (message: object) => void, longe
       for (let from = 0; from < chunk.length;) {
         const end = chunk.indexOf(NEWLINE, from);
         const piece = chunk.subarray(from, end < 0 ? undefined : end);
-        pieces.push(piece);
-        if ((size += piece.length) > longest) throw new Error('The line is too long.');
+        chunks.push(piece);
+        if ((size += piece.length) > maxLineBytes) throw new Error('The line is too long.');
         if (end < 0) return;
-        const line = Buffer.concat(pieces).toString();
-        [pieces, size, from] = [[], 0, end + 1];
+        const line = Buffer.concat(chunks).toString();
+        [chunks, size, from] = [[], 0, end + 1];
         if (line === '') continue;
         const message: unknown = JSON.parse(line);
-        if (typeof message !== 'object' || message === null) throw new Error('That is no message.');
+        if (typeof message !== 'object' || message === null) throw new Error('The line is not a JSON object.');
         handle(message);
       }
     } catch {

@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 
-type Built =
+type BuiltFileName =
   | 'agentctl'
   | 'bridge'
   | 'workflows'
@@ -11,7 +11,7 @@ type Built =
   | 'runner';
 
 /** The path of one of this package's built files, by its name under `imports` in package.json. */
-export function builtFile(name: `#${Built}`): string {
+export function builtFile(name: `#${BuiltFileName}`): string {
   return createRequire(import.meta.url).resolve(name);
 }
 

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
-/** Process ids are reused, so a process is known by its id together with when it started. */
+/** Identifies a process by its pid together with its start time, because pids are reused. */
 export interface ProcessIdentity {
   pid: number;
   boot: string;
@@ -13,30 +13,33 @@ export interface LiveProcess extends ProcessIdentity {
   group: number;
   /** Whether the process was started with this `NAME=value` in its environment. */
   has(variable: string): boolean;
-  /** Whether it has this file open as `MARK_DESCRIPTOR`. Only Linux can tell. */
+  /** Whether the process has this file open on descriptor `MARK_DESCRIPTOR`. Always false except on Linux. */
   holds(path: string): boolean;
 }
 
-/** Above the descriptors that shell scripts can name. */
+/** The descriptor on which children inherit the marker file. It is higher than any that a shell script can name. */
 export const MARK_DESCRIPTOR = 61;
 
 const readTable = process.platform === 'linux' ? readProc : askPs;
 
-/** The live processes of this machine, or the one with `pid`. Zombies are not live. */
+/** Lists the processes of this machine, or only the process with `pid`. Leaves out zombies. */
 export function liveProcesses(pid?: number): LiveProcess[] {
   return readTable(pid);
 }
 
 export function identify(pid: number): ProcessIdentity | undefined {
-  return identityIn(liveProcesses(pid));
+  return firstIdentity(liveProcesses(pid));
 }
 
-/** Also one that has exited already, until it is reaped: its group may live on. */
+/**
+ * Like `identify`, but also finds a child that has exited and is not reaped yet, because its process group may still be
+ * running.
+ */
 export function identifyChild(pid: number): ProcessIdentity | undefined {
-  return identityIn(readTable(pid, true));
+  return firstIdentity(readTable(pid, true));
 }
 
-function identityIn([found]: LiveProcess[]): ProcessIdentity | undefined {
+function firstIdentity([found]: LiveProcess[]): ProcessIdentity | undefined {
   return found && { pid: found.pid, boot: found.boot, started: found.started };
 }
 
@@ -51,12 +54,12 @@ export function isAlive(known: ProcessIdentity): boolean {
   return found?.started === known.started && found.boot === known.boot;
 }
 
-function readProc(only?: number, withZombies = false): LiveProcess[] {
+function readProc(onlyPid?: number, withZombies = false): LiveProcess[] {
   const boot = readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
-  const pids = only === undefined ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [only];
+  const pids = onlyPid === undefined ? readdirSync('/proc').map(Number).filter(Number.isInteger) : [onlyPid];
   return pids.flatMap((pid) => {
     const stat = readProcFile(pid, 'stat');
-    // The command's name comes first, in parentheses, and may hold anything.
+    // The fields follow the command's name, which is in parentheses and may contain any character.
     const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
     if (stat === '' || (fields[0] === 'Z' && !withZombies) || fields[0] === 'X') return [];
     const has = (variable: string) => readProcFile(pid, 'environ').split('\0').includes(variable);
@@ -75,13 +78,16 @@ function readProcFile(
   try {
     return read(`/proc/${pid}/${name}`, 'utf8');
   } catch {
-    // It has just ended, or belongs to another user.
+    // The process has just exited, or belongs to another user.
     return '';
   }
 }
 
-/** For macOS, which has no /proc. Its start times are dates, so they need no boot id. */
-export function askPs(only?: number, withZombies = false): LiveProcess[] {
+/**
+ * Reads the process table with `ps`, for macOS, which has no /proc. `ps` gives start times as dates, so no boot id is
+ * needed.
+ */
+export function askPs(onlyPid?: number, withZombies = false): LiveProcess[] {
   const table = execFileSync('/bin/ps', ['axeww', '-o', 'pid=,ppid=,pgid=,stat=,lstart=,command='], {
     encoding: 'utf8',
     env: { LC_ALL: 'C', TZ: 'UTC' },
@@ -90,7 +96,7 @@ export function askPs(only?: number, withZombies = false): LiveProcess[] {
   return table.split('\n').flatMap((line) => {
     const [pid, parent, group, state, ...words] = line.trim().split(/\s+/);
     if (state === undefined || (state.startsWith('Z') && !withZombies)) return [];
-    if (only !== undefined && Number(pid) !== only) return [];
+    if (onlyPid !== undefined && Number(pid) !== onlyPid) return [];
     const started = Date.parse(`${words.slice(0, 5).join(' ')} UTC`);
     const has = (variable: string) => words.includes(variable);
     return [

@@ -1,24 +1,27 @@
-/** Stops waiting when the signal aborts, and rejects with its reason. The work itself goes on. */
+/** Waits for `work`, but rejects with the signal's reason as soon as the signal aborts. Does not cancel the work. */
 export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
-  let abandon = (): void => undefined;
+  let onAbort = (): void => undefined;
   const aborted = new Promise<never>((_, reject) => {
-    abandon = () => {
+    onAbort = () => {
       reject(signal?.reason as Error);
     };
   });
-  if (signal?.aborted) abandon();
-  signal?.addEventListener('abort', abandon);
+  if (signal?.aborted) onAbort();
+  signal?.addEventListener('abort', onAbort);
   try {
     return await Promise.race([aborted, work]);
   } finally {
-    signal?.removeEventListener('abort', abandon);
+    signal?.removeEventListener('abort', onAbort);
   }
 }
 
-/** As `Promise.all`, but it leaves nothing running: it waits for all, and then throws the first one's error. */
+/**
+ * Like `Promise.all`, but waits until every promise has settled before it throws the first error in the list, so that
+ * no work is left running.
+ */
 export async function allOf<T extends readonly unknown[] | []>(
-  works: T,
+  promises: T,
 ): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
-  for (const settled of await Promise.allSettled(works)) if (settled.status === 'rejected') throw settled.reason;
-  return Promise.all(works);
+  for (const settled of await Promise.allSettled(promises)) if (settled.status === 'rejected') throw settled.reason;
+  return Promise.all(promises);
 }

@@ -10,22 +10,25 @@ interface RpcRequest {
 
 export type RpcResponse = { id: number; value: unknown } | { id: number; error: string };
 
-/** Answers with `undefined` where the stream closes first. */
+/** Calls a method of the peer. Resolves with `undefined` if the stream closes before the response arrives. */
 export type RpcCall = (method: string, argument: unknown) => Promise<RpcResponse | undefined>;
 
-/** Questions and answers in both directions on one stream. Each message that arrives is to be given to `hear`. */
+/**
+ * Remote procedure calls in both directions over one stream. The caller must pass each message that arrives to
+ * `onMessage`.
+ */
 export function createRpc(stream: Duplex, methods: object): { call: RpcCall; onMessage: (message: object) => void } {
-  const waiting = new Map<number, (answer?: RpcResponse) => void>();
+  const pending = new Map<number, (answer?: RpcResponse) => void>();
   let lastId = 0;
   stream.on('close', () => {
-    for (const settle of waiting.values()) settle();
+    for (const settle of pending.values()) settle();
   });
 
   async function answer({ id, method, argument }: RpcRequest): Promise<void> {
     try {
-      const known = methods as Record<string, (argument: unknown) => unknown>;
-      if (!Object.hasOwn(known, method)) throw new Error(`There is no method ${method}.`);
-      send(stream, { id, value: await known[method]?.(argument) });
+      const handlers = methods as Record<string, (argument: unknown) => unknown>;
+      if (!Object.hasOwn(handlers, method)) throw new Error(`There is no method ${method}.`);
+      send(stream, { id, value: await handlers[method]?.(argument) });
     } catch (error) {
       send(stream, { id, error: messageOf(error) });
     }
@@ -35,7 +38,7 @@ export function createRpc(stream: Duplex, methods: object): { call: RpcCall; onM
     call: (method, argument) =>
       new Promise((resolve) => {
         if (stream.closed) resolve(undefined);
-        waiting.set(++lastId, resolve);
+        pending.set(++lastId, resolve);
         send(stream, { id: lastId, method, argument });
       }),
     onMessage(message) {
@@ -44,8 +47,8 @@ export function createRpc(stream: Duplex, methods: object): { call: RpcCall; onM
         return;
       }
       const { id } = message as RpcResponse;
-      waiting.get(id)?.(message as RpcResponse);
-      waiting.delete(id);
+      pending.get(id)?.(message as RpcResponse);
+      pending.delete(id);
     },
   };
 }

@@ -7,7 +7,7 @@ import { identifyChild } from './process-table.ts';
 
 const GRACE_MS = 2000;
 const LINGER_MS = 300;
-const STDERR_KEPT = 256 * 1024;
+const MAX_STDERR_CHARACTERS = 256 * 1024;
 
 /** Runs a command as a child of this process. */
 export async function runCommand({
@@ -32,39 +32,41 @@ export async function runCommand({
     maxBuffer: 2 ** 29,
     stripFinalNewline: false,
     reject: false,
-    // Without a terminal nothing can prompt, and a Ctrl-C that is meant for the worker does not fail the command.
+    // A detached command has no terminal, so it cannot prompt, and it does not receive a Ctrl-C that is meant for the
+    // worker.
     detached: true,
   });
 
-  let ending: Promise<unknown> | undefined;
-  const end = () => {
+  let killing: Promise<unknown> | undefined;
+  const kill = () => {
     const leader = child.exitCode === null && child.pid !== undefined ? identifyChild(child.pid) : undefined;
-    ending ??= endProcesses({ leaders: leader ? [leader] : [] }, GRACE_MS);
+    killing ??= endProcesses({ leaders: leader ? [leader] : [] }, GRACE_MS);
   };
-  const stall = stallMs === undefined ? undefined : setTimeout(end, stallMs);
+  const stallTimer = stallMs === undefined ? undefined : setTimeout(kill, stallMs);
   let stderr = '';
   const decoder = new StringDecoder();
-  child.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + decoder.write(chunk)).slice(-STDERR_KEPT)));
+  child.stderr.on('data', (chunk: Buffer) => (stderr = (stderr + decoder.write(chunk)).slice(-MAX_STDERR_CHARACTERS)));
   for (const stream of [child.stdout, child.stderr]) {
     stream.on('data', (chunk: Uint8Array) => {
-      stall?.refresh();
+      stallTimer?.refresh();
       onOutput?.(Buffer.from(chunk).toString());
     });
   }
-  // A tunnel or a credential helper can leave a child behind that holds this open for good.
+  // An SSH tunnel or a credential helper can leave a child running that keeps stderr open forever.
   child.on('exit', () => setTimeout(() => setImmediate(() => child.stderr.destroy()), LINGER_MS).unref());
-  signal?.addEventListener('abort', end);
-  const ran = await child;
-  clearTimeout(stall);
-  signal?.removeEventListener('abort', end);
-  await ending;
-  // A service manager signals every process at once. The worker's own signal must not come too late to count.
-  if (ran.signal !== undefined && !ending) await sleep(LINGER_MS);
+  signal?.addEventListener('abort', kill);
+  const result = await child;
+  clearTimeout(stallTimer);
+  signal?.removeEventListener('abort', kill);
+  await killing;
+  // A service manager signals every process at once. If a signal killed the command, wait briefly for the worker to get
+  // its own and abort, so that this counts as a shutdown and not as a failed command.
+  if (result.signal !== undefined && !killing) await sleep(LINGER_MS);
   signal?.throwIfAborted();
 
-  if (ran.exitCode === undefined && ran.signal === undefined) {
-    return { status: 'missing', stdout: '', stderr: ran.originalMessage ?? '' };
+  if (result.exitCode === undefined && result.signal === undefined) {
+    return { status: 'missing', stdout: '', stderr: result.originalMessage ?? '' };
   }
-  const status = ending ? 'stalled' : (ran.exitCode ?? 'killed');
-  return { status, stdout: Buffer.from(ran.stdout).toString(encoding), stderr };
+  const status = killing ? 'stalled' : (result.exitCode ?? 'killed');
+  return { status, stdout: Buffer.from(result.stdout).toString(encoding), stderr };
 }

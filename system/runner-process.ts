@@ -1,4 +1,4 @@
-// The other end of runner.ts. It ends with the process that started it.
+// The runner process that runner.ts starts. It exits when its parent does.
 import { messageOf } from '../contract/failure.ts';
 import type { CommandResult } from './machine.ts';
 import { runCommand } from './run-command.ts';
@@ -16,16 +16,16 @@ function serve(): void {
     }
     const controller = new AbortController();
     running.set(id, controller);
-    const onOutput = message.isHeard ? (output: string) => send({ id, output }) : undefined;
+    const onOutput = message.wantsOutput ? (output: string) => send({ id, output }) : undefined;
     void runCommand({ ...command, signal: controller.signal, onOutput })
       .catch((error: unknown): CommandResult => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
-      .then((ran) => {
+      .then((result) => {
         running.delete(id);
-        send({ id, ran });
+        send({ id, result });
       });
   });
   process.on('disconnect', () => process.exit());
-  // A service manager signals every process at once. The worker decides what becomes of the commands.
+  // A service manager signals every process at once. Ignore that signal: the worker decides when to end the commands.
   process.on('SIGTERM', () => undefined);
 }
 

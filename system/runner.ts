@@ -2,22 +2,24 @@ import { fork, type ChildProcess } from 'node:child_process';
 import type { Command, CommandResult } from './machine.ts';
 import { builtFile } from './package.ts';
 
+/** Starts a command. Without `command`, aborts the command with that id. */
 export type ToRunner =
-  { id: number; command: Omit<Command, 'signal' | 'onOutput'>; isHeard: boolean } | { id: number; command?: never };
-export type FromRunner = { id: number; output: string } | { id: number; ran: CommandResult };
+  { id: number; command: Omit<Command, 'signal' | 'onOutput'>; wantsOutput: boolean } | { id: number; command?: never };
+export type FromRunner = { id: number; output: string } | { id: number; result: CommandResult };
 
 export type Runner = ReturnType<typeof startRunner>;
 
-interface Waiting extends Pick<Command, 'onOutput'> {
-  settle: (ran: CommandResult) => void;
+interface PendingCommand extends Pick<Command, 'onOutput'> {
+  settle: (result: CommandResult) => void;
 }
 
 /**
- * Runs commands from a small process of its own. Starting a child copies the parent's page tables, which in a process
- * as large as a Temporal worker costs more than most git commands do, and stalls everything else in it.
+ * Starts a small helper process that runs commands, such as git, for the worker. Forking copies the parent's page
+ * tables. In a process as large as a Temporal worker, that takes longer than most git commands do, and it blocks every
+ * launch in the worker meanwhile.
  */
 export function startRunner() {
-  const waiting = new Map<number, Waiting>();
+  const pending = new Map<number, PendingCommand>();
   let nextId = 0;
   let child: ChildProcess | undefined;
 
@@ -29,18 +31,18 @@ export function startRunner() {
       stdio: 'ignore',
       serialization: 'advanced',
     });
-    const lose = () => {
+    const onRunnerLost = () => {
       if (child !== started) return;
       child = undefined;
-      for (const { settle } of waiting.values())
+      for (const { settle } of pending.values())
         settle({ status: 'killed', stdout: '', stderr: "The worker's command runner died." });
     };
     return started
-      .on('error', lose)
-      .on('disconnect', lose)
+      .on('error', onRunnerLost)
+      .on('disconnect', onRunnerLost)
       .on('message', (message: FromRunner) => {
-        if ('ran' in message) waiting.get(message.id)?.settle(message.ran);
-        else waiting.get(message.id)?.onOutput?.(message.output);
+        if ('result' in message) pending.get(message.id)?.settle(message.result);
+        else pending.get(message.id)?.onOutput?.(message.output);
       });
   }
 
@@ -51,14 +53,14 @@ export function startRunner() {
     const send = (message: ToRunner) => runner.connected && runner.send(message);
     const abort = () => send({ id });
     signal?.addEventListener('abort', abort);
-    const ran = await new Promise<CommandResult>((settle) => {
-      waiting.set(id, { settle, onOutput });
-      send({ id, command, isHeard: onOutput !== undefined });
+    const result = await new Promise<CommandResult>((settle) => {
+      pending.set(id, { settle, onOutput });
+      send({ id, command, wantsOutput: onOutput !== undefined });
     });
-    waiting.delete(id);
+    pending.delete(id);
     signal?.removeEventListener('abort', abort);
     signal?.throwIfAborted();
-    return ran;
+    return result;
   }
 
   child = start();

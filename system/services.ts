@@ -2,7 +2,7 @@ import { readText, writeDurably } from './files.ts';
 import type { Home } from './home.ts';
 import { isAlive, type ProcessIdentity } from './process-table.ts';
 
-/** What the embedded Temporal server leaves on disk, so that commands find it. */
+/** The state file of the embedded Temporal server, from which commands learn its address. */
 export interface ServerState {
   process: ProcessIdentity;
   port: number;
@@ -10,16 +10,17 @@ export interface ServerState {
   isReady: boolean;
 }
 
-/** What a worker leaves on disk once it is ready. */
+/** The state file that a worker writes once it is ready. */
 export interface WorkerState {
   process: ProcessIdentity;
-  /** Marks the git processes of this worker, so that the next one can end those that outlived it. */
+  /** Marks the git processes of this worker, so that the next worker can kill any that are still running. */
   marker: string;
   isEmbedded: boolean;
   taskQueue: string;
   gateway: string;
-  /** The worker's PATH, and the names of its other variables: never their values. */
+  /** The worker's PATH. */
   path: string;
+  /** The names of the worker's other environment variables. Their values are never stored. */
   variables: string[];
 }
 

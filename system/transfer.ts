@@ -10,11 +10,11 @@ import type { Content, ByteRange } from './machine.ts';
 
 export async function download(
   path: string,
-  { start = 0, maxBytes: most = Infinity, waitForGrowth: waits, signal }: ByteRange = {},
+  { start = 0, maxBytes = Infinity, waitForGrowth, signal }: ByteRange = {},
 ): Promise<Content> {
   const size = Math.min(
-    most,
-    Math.max(0, (await (waits ? awaitGrowth(path, start, signal) : stat(path))).size - start),
+    maxBytes,
+    Math.max(0, (await (waitForGrowth ? awaitGrowth(path, start, signal) : stat(path))).size - start),
   );
   return { size, bytes: size === 0 ? Readable.from([]) : createReadStream(path, { start, end: start + size - 1 }) };
 }
@@ -28,14 +28,15 @@ async function awaitGrowth(path: string, size: number, signal: AbortSignal | und
 }
 
 export async function upload(path: string, { size, bytes }: Content): Promise<void> {
-  const part = `${dirname(path)}/tmp_${randomUUID()}`;
+  const temporaryPath = `${dirname(path)}/tmp_${randomUUID()}`;
   await makeFolder(dirname(path));
   try {
-    const file = createWriteStream(part, { flush: true });
+    const file = createWriteStream(temporaryPath, { flush: true });
     await pipeline(bytes, file);
-    if (file.bytesWritten !== size) throw new Error(`${path} was cut short on its way.`);
-    await rename(part, path);
+    if (file.bytesWritten !== size)
+      throw new Error(`The upload of ${path} is incomplete: ${file.bytesWritten} of ${size} bytes arrived.`);
+    await rename(temporaryPath, path);
   } finally {
-    await rm(part, { force: true });
+    await rm(temporaryPath, { force: true });
   }
 }

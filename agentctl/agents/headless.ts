@@ -1,7 +1,7 @@
 import { openSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Log } from '../log.ts';
-import { startLogged, type Logged } from '../logged-process.ts';
+import { startLogged, type LoggedProcess } from '../logged-process.ts';
 import type { HeadlessTurn, ProcessSpec } from '../protocol.ts';
 import { claude } from './formats/claude.ts';
 import { codex } from './formats/codex.ts';
@@ -13,9 +13,17 @@ import { narrate } from './narrate.ts';
 
 export const FORMATS = { claude, codex, copilot, cursor, gemini, opencode };
 
-/** Starts an agent that does one turn and exits. Its input ends after the prompt, so it never waits for anyone. */
-export function startHeadless(folder: string, spec: ProcessSpec, { format, input }: HeadlessTurn, log: Log): Logged {
-  const stdin = input === undefined ? undefined : inputOf(join(folder, 'prompt'), input);
+/**
+ * Starts an agent that runs one turn and exits. Its stdin ends after the prompt, so it cannot wait for a person's
+ * input.
+ */
+export function startHeadless(
+  folder: string,
+  spec: ProcessSpec,
+  { format, input }: HeadlessTurn,
+  log: Log,
+): LoggedProcess {
+  const stdin = input === undefined ? undefined : openTextAsFile(join(folder, 'prompt'), input);
   if (format === 'text') {
     return startLogged(folder, spec, { stdout: log.channel('stdout'), stderr: log.channel('stderr') }, stdin);
   }
@@ -24,7 +32,7 @@ export function startHeadless(folder: string, spec: ProcessSpec, { format, input
   return { ...logged, exited: logged.exited.then(withReport) };
 }
 
-function inputOf(path: string, text: string): number {
+function openTextAsFile(path: string, text: string): number {
   writeFileSync(path, text, { mode: 0o600 });
   const descriptor = openSync(path, 'r');
   rmSync(path);

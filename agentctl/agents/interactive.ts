@@ -1,49 +1,59 @@
 import type { Socket } from 'node:net';
 import { createMasker } from '../../contract/mask.ts';
 import { findPrograms } from '../../system/find-program.ts';
-import { inputTo, outputFrame, reply } from '../commands/caller.ts';
+import { forwardInput, outputFrame, reply } from '../commands/caller.ts';
 import { startInTerminal } from '../commands/terminal.ts';
 import type { Log } from '../log.ts';
-import type { Logged } from '../logged-process.ts';
+import type { LoggedProcess } from '../logged-process.ts';
 import type { ProcessSpec } from '../protocol.ts';
 
-const FIRST_SIZE = { columns: 120, rows: 40 };
-/** A program sets its terminal's modes as it starts, so the start is kept beside the latest output. */
-const KEPT = { first: 4 * 1024, last: 512 * 1024 };
-/** A caller that is this far behind is dropped, so that it holds back neither the agent nor other callers. */
-const MOST_UNREAD_BYTES = 4 * 1024 * 1024;
+const INITIAL_SIZE = { columns: 120, rows: 40 };
+/**
+ * How much output is replayed to a caller that attaches. The first output is kept as well as the latest, because a
+ * program sets its terminal modes when it starts.
+ */
+const SCROLLBACK = { first: 4 * 1024, last: 512 * 1024 };
+/** A caller with this much unread output is disconnected, so that it does not slow down the agent or other callers. */
+const MAX_UNREAD_BYTES = 4 * 1024 * 1024;
 
-/* eslint-disable no-control-regex -- these are a terminal's own sequences */
-/** What a program asks its terminal. Shown again, the answers would reach it as typing. */
-const QUESTIONS = /\x1b\[(?:\??\d*n|[>=]?0?c|>0?q|\?u|\??\d+\$p|1[468]t)|\x1b\](?:1\d|4;\d+);\?(?:\x07|\x1b\\)/g;
+/* eslint-disable no-control-regex -- terminal escape sequences contain control characters */
+/**
+ * The escape sequences with which a program queries its terminal. They are removed from the log and the scrollback: if
+ * they were replayed, the terminal's responses would reach the program as typed input.
+ */
+const TERMINAL_QUERIES = /\x1b\[(?:\??\d*n|[>=]?0?c|>0?q|\?u|\??\d+\$p|1[468]t)|\x1b\](?:1\d|4;\d+);\?(?:\x07|\x1b\\)/g;
 /* eslint-enable no-control-regex */
-/** Some programs give up where nobody answers these: where the cursor is, and what the terminal is. */
-const ANSWERS: Record<string, string> = { '\x1b[6n': '\x1b[1;1R', '\x1b[c': '\x1b[?1;2c' };
+/**
+ * The responses to the queries for the cursor position and the terminal type, sent while no caller is attached. Some
+ * programs exit if these get no response.
+ */
+const QUERY_RESPONSES: Record<string, string> = { '\x1b[6n': '\x1b[1;1R', '\x1b[c': '\x1b[?1;2c' };
 
-/** Starts the agent on a terminal of its own, which callers join and leave. */
-export function startOnScreen(folder: string, spec: ProcessSpec, log: Log): Logged {
+/** Starts the agent in its own terminal, which callers can attach to and detach from. */
+export function startInteractive(folder: string, spec: ProcessSpec, log: Log): LoggedProcess {
   const { argv, cwd, env } = spec;
   if (findPrograms(argv[0] ?? '', env.PATH, cwd).length === 0) throw Object.assign(new Error(), { code: 'ENOENT' });
   const channel = log.channel('stdout');
   const callers = new Set<Socket>();
   const masker = createMasker(spec.secrets);
-  const past = createScrollback();
+  const scrollback = createScrollback();
 
   const running = startInTerminal(
     folder,
     { argv, cwd, env: { ...env, TERM: 'xterm-256color' } },
-    FIRST_SIZE,
+    INITIAL_SIZE,
     (_, bytes) => {
       const text = bytes.toString();
-      const told = text.replace(QUESTIONS, '');
-      channel.write(told);
-      past.add(masker.push(told));
+      const withoutQueries = text.replace(TERMINAL_QUERIES, '');
+      channel.write(withoutQueries);
+      scrollback.add(masker.push(withoutQueries));
       for (const caller of callers) {
         reply(caller, outputFrame('stdout', bytes));
-        if (caller.writableLength > MOST_UNREAD_BYTES) caller.destroy();
+        if (caller.writableLength > MAX_UNREAD_BYTES) caller.destroy();
       }
-      const answers = callers.size === 0 ? (text.match(QUESTIONS) ?? []).map((asked) => ANSWERS[asked] ?? '') : [];
-      if (answers.length > 0) void running.write(Buffer.from(answers.slice(0, 10).join('')));
+      const responses =
+        callers.size === 0 ? (text.match(TERMINAL_QUERIES) ?? []).map((query) => QUERY_RESPONSES[query] ?? '') : [];
+      if (responses.length > 0) void running.write(Buffer.from(responses.slice(0, 10).join('')));
     },
   );
   const exited = running.exited.then((exit) => {
@@ -55,18 +65,18 @@ export function startOnScreen(folder: string, spec: ProcessSpec, log: Log): Logg
     pid: running.pid,
     drain: () => undefined,
     exited,
-    silent: exited,
+    outputClosed: exited,
     attach(socket, size) {
       reply(socket, { opened: true });
-      reply(socket, outputFrame('stdout', Buffer.from(past.text())));
+      reply(socket, outputFrame('stdout', Buffer.from(scrollback.text())));
       callers.add(socket.on('close', () => callers.delete(socket)));
       running.resize(size);
       void running.exited.then((exit) => {
         reply(socket, { exit });
         socket.end();
       });
-      // The end of one caller's input is not the end of the agent's.
-      return inputTo({ ...running, endInput: () => undefined }, socket);
+      // When one caller ends its input, the agent's input stays open.
+      return forwardInput({ ...running, endInput: () => undefined }, socket);
     },
   };
 }
@@ -75,9 +85,9 @@ function createScrollback() {
   let [first, last] = ['', ''];
   return {
     add(text: string) {
-      if (first.length < KEPT.first) first += text;
+      if (first.length < SCROLLBACK.first) first += text;
       else last += text;
-      if (last.length > 2 * KEPT.last) last = Buffer.from(last.slice(-KEPT.last)).toString();
+      if (last.length > 2 * SCROLLBACK.last) last = Buffer.from(last.slice(-SCROLLBACK.last)).toString();
     },
     text: () => first + last,
   };

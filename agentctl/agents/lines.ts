@@ -1,16 +1,19 @@
 import type { Channel } from '../log.ts';
 
-/** A longer line, such as one with a picture in it, is only in the raw log. This bounds agentctl's memory. */
+/**
+ * A longer line, such as an event that contains an image, is not parsed and appears only in the raw log. This limits
+ * agentctl's memory use.
+ */
 export const LONGEST_EVENT = 1024 * 1024;
-const KEPT_START = 300;
+const OVERLONG_PREFIX_CHARACTERS = 300;
 
 export interface LineReader {
   line(text: string): void;
-  /** Gets the start of a line that is too long to read. */
+  /** Receives the first characters of a line that is too long to parse. */
   overlong(start: string): void;
 }
 
-/** Cuts a stream into lines. */
+/** Splits a stream of text into lines. */
 export function splitLines(reader: LineReader): Channel {
   let line = '';
   let isOverlong = false;
@@ -19,7 +22,7 @@ export function splitLines(reader: LineReader): Channel {
     if (isOverlong) return;
     line += piece;
     if (line.length <= LONGEST_EVENT) return;
-    reader.overlong(line.slice(0, KEPT_START));
+    reader.overlong(line.slice(0, OVERLONG_PREFIX_CHARACTERS));
     [line, isOverlong] = ['', true];
   }
 

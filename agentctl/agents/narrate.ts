@@ -1,53 +1,70 @@
 import type { Channel, Log } from '../log.ts';
-import type { Ended } from '../logged-process.ts';
+import type { ProcessEnd } from '../logged-process.ts';
 import { splitLines } from './lines.ts';
-import { createStory, type Story } from './formats/transcript.ts';
+import { createTranscript, type Transcript } from './formats/transcript.ts';
 
 export interface Listener {
-  event(event: never, story: Story): void;
-  overlong?(start: string, story: Story): void;
+  event(event: never, transcript: Transcript): void;
+  overlong?(start: string, transcript: Transcript): void;
 }
 
-/** Logs an agent's stream twice: as it came, and as a story. No line, however wrong, costs either. */
-export function narrate(log: Log, secrets: readonly string[], listener: Listener) {
-  const story = createStory(secrets);
+interface EventLogger {
+  story: Transcript;
+  /** Writes the transcript's new text to the log. `isLast` also flushes it. */
+  writeTranscript: (isLast?: boolean) => void;
+  /** Receive the agent's output. */
+  channels: { stdout: Channel; stderr: Channel };
+  /** Adds the agent's report to its exit. The protocol calls the last lines of stderr `complaint`. */
+  withReport: (ended: ProcessEnd) => ProcessEnd;
+}
+
+/**
+ * Logs an agent's stream of events twice: unchanged, and as a readable transcript. A malformed line interrupts neither.
+ *
+ * agentctl reads the stream, and not the worker, so that logging continues while no worker is running.
+ */
+export function narrate(log: Log, secrets: readonly string[], listener: Listener): EventLogger {
+  const transcript = createTranscript(secrets);
   const [raw, readable] = [log.channel('stdout', 'raw'), log.channel('stdout', 'readable')];
   const lines = splitLines({
     line(text) {
       try {
-        // Parsing throws too slowly for a flood of plain text.
-        if (text.trimStart().startsWith('{')) listener.event(JSON.parse(text) as never, story);
-        else story.pass(text);
+        // Check the first character before parsing: an exception for each line is too slow for a large amount of plain
+        // text.
+        if (text.trimStart().startsWith('{')) listener.event(JSON.parse(text) as never, transcript);
+        else transcript.addPlainLine(text);
       } catch {
-        story.pass(text);
+        transcript.addPlainLine(text);
       }
     },
     overlong(start) {
-      story.note('A very long event is only in the raw log.');
-      listener.overlong?.(start, story);
+      transcript.addNotice('A very long event is only in the raw log.');
+      listener.overlong?.(start, transcript);
     },
   });
-  const show = (isLast = false) => {
-    readable.write(story.take(isLast));
+  const writeTranscript = (isLast = false) => {
+    readable.write(transcript.takeText(isLast));
     if (isLast) readable.flush();
   };
   const stdout: Channel = {
     write(text) {
       raw.write(text);
       lines.write(text);
-      show();
+      writeTranscript();
     },
     flush() {
       raw.flush();
       lines.flush();
-      show(true);
+      writeTranscript(true);
     },
   };
   return {
-    story,
-    show,
+    story: transcript,
+    writeTranscript,
     channels: { stdout, stderr: log.channel('stderr') },
-    withReport: (ended: Ended): Ended =>
-      ended.kind === 'exited' ? { ...ended, report: { ...story.report(), complaint: log.lastLines('stderr') } } : ended,
+    withReport: (ended: ProcessEnd): ProcessEnd =>
+      ended.kind === 'exited'
+        ? { ...ended, report: { ...transcript.report(), complaint: log.lastLines('stderr') } }
+        : ended,
   };
 }

@@ -9,30 +9,37 @@ import type { Command, Machine, ByteRange } from '../../system/machine.ts';
 import { send } from '../../system/messages.ts';
 import { BRIDGE, type BridgeReply } from '../protocol.ts';
 
-/** Answers one call of a method of `Machine`. It settles once that has let go, also where the caller has left. */
-export async function answer(machine: Machine, stream: ServerHttp2Stream, headers: IncomingHttpHeaders): Promise<void> {
-  const gone = new AbortController();
-  const { signal } = gone;
-  stream.on('error', () => undefined).on('close', gone.abort.bind(gone));
+/**
+ * Handles one HTTP/2 request, which is a call of a `Machine` method. Settles only when the method has finished, even if
+ * the caller has disconnected.
+ */
+export async function handleCall(
+  machine: Machine,
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+): Promise<void> {
+  const disconnected = new AbortController();
+  const { signal } = disconnected;
+  stream.on('error', () => undefined).on('close', disconnected.abort.bind(disconnected));
   const reply = (message: BridgeReply) => {
     if (stream.destroyed || stream.closed) return;
     if (!stream.headersSent) stream.respond();
     send(stream, message);
   };
   const method = String(headers[':path']).slice(1);
-  // These three have bytes for a body, so their arguments come in a header.
-  const given = (): unknown => JSON.parse(decodeURIComponent(String(headers[BRIDGE.arguments])));
+  // `download`, `connectToAgentctl` and `upload` use the body for raw bytes, so their arguments come in a header.
+  const headerArguments = (): unknown => JSON.parse(decodeURIComponent(String(headers[BRIDGE.arguments])));
 
   try {
     if (method === 'download') {
-      const [path, span] = given() as [string, ByteRange];
-      const { size, bytes } = await machine.download(path, { ...span, signal });
+      const [path, range] = headerArguments() as [string, ByteRange];
+      const { size, bytes } = await machine.download(path, { ...range, signal });
       stream.resume().respond({ [BRIDGE.size]: size });
       await pipeline(bytes, stream).catch(() => stream.destroy());
       return;
     }
     if (method === 'connectToAgentctl') {
-      const socket = await machine.connectToAgentctl(...(given() as [string, Environment]));
+      const socket = await machine.connectToAgentctl(...(headerArguments() as [string, Environment]));
       try {
         stream.respond({ [BRIDGE.size]: 0 });
         socket.on('error', () => stream.destroy()).pipe(stream);
@@ -43,7 +50,7 @@ export async function answer(machine: Machine, stream: ServerHttp2Stream, header
       return;
     }
     if (method === 'upload') {
-      const [path, size] = given() as [string, number];
+      const [path, size] = headerArguments() as [string, number];
       await machine.upload(path, { size, bytes: stream.iterator({ destroyOnReturn: false }) });
       reply({ done: null });
     } else {

@@ -12,11 +12,13 @@ async function main(): Promise<void> {
   if (command === 'git-credential') writeSync(STDOUT, await gitCredential(first, process.stdin.setEncoding('utf8')));
   else if (command === 'gh-settings') writeSync(STDOUT, await ghSettings(args));
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
-    // Git starts the helper for each credential, which has no use for these.
+    // Imported here, because git starts agentctl for every credential, and the credential helper does not need these
+    // modules.
     const [{ serve }, { keepHeapSmall }] = await Promise.all([import('../supervisor/serve.ts'), import('../heap.ts')]);
     await serve(first, second);
     keepHeapSmall();
-    // The end of the output tells the starter that the socket is ready. The freed descriptor must not be reused.
+    // Closing stdout tells the parent that the socket is ready. Open /dev/null next, so that no other file gets
+    // descriptor 1.
     closeSync(STDOUT);
     openSync('/dev/null', 'w');
   } else throw new Error('usage: agentctl git-credential ACTION | gh-settings ARG… | supervise FOLDER SOCKET');
@@ -25,7 +27,7 @@ async function main(): Promise<void> {
 main().catch((error: unknown) => {
   if (command === 'supervise') writeSync(STDOUT, messageOf(error));
   else writeSync(STDERR, `${HELPER_PREFIX}${messageOf(error)}\n`);
-  // After a helper that only fails, git would go on to another.
+  // `quit=1` stops git from trying the next credential helper, which it would do after a plain failure.
   if (command === 'git-credential' && args[0] === 'get') writeSync(STDOUT, 'quit=1\n');
   process.exit(1);
 });

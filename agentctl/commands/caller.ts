@@ -1,12 +1,17 @@
 import type { Socket } from 'node:net';
 import type { Input, Reply } from '../../contract/frames.ts';
 import { send } from '../../system/messages.ts';
-import type { Running } from './running-command.ts';
+import type { RunningCommand } from './running-command.ts';
 
-/** A caller waits for `taken` long before this. */
-const MOST_UNTAKEN_BYTES = 8 * 1024 * 1024;
+/**
+ * The limit for input that has not been acknowledged with `taken`. A well-behaved caller waits long before it gets
+ * here.
+ */
+const MAX_UNACKNOWLEDGED_BYTES = 8 * 1024 * 1024;
 
-/** Returns whether the caller has room for more. */
+/**
+ * Sends a frame to the caller. Returns false if the socket's buffer is full, and the sender should wait for `drain`.
+ */
 export function reply(socket: Socket, frame: Reply): boolean {
   return !socket.writable || send(socket, frame);
 }
@@ -16,18 +21,22 @@ export function outputFrame(stream: 'stdout' | 'stderr', bytes: Buffer): Reply {
   return stream === 'stdout' ? { stdout: encoded } : { stderr: encoded };
 }
 
-/** Passes a caller's frames on to a process. The socket is never paused, so that a hang-up is always seen. */
-export function inputTo(running: Running, socket: Socket): (message: object) => void {
-  let untaken = 0;
+/**
+ * Returns a handler that passes a caller's frames to a process. The socket is never paused, so that a disconnect is
+ * always noticed.
+ */
+export function forwardInput(running: RunningCommand, socket: Socket): (message: object) => void {
+  let unacknowledged = 0;
   return (message) => {
     const input = message as Input;
     if ('size' in input) running.resize(input.size);
     else if ('end' in input) running.endInput();
     else {
       const bytes = Buffer.from(input.stdin, 'base64');
-      if ((untaken += bytes.length) > MOST_UNTAKEN_BYTES) throw new Error('The caller does not wait.');
+      if ((unacknowledged += bytes.length) > MAX_UNACKNOWLEDGED_BYTES)
+        throw new Error('The caller sent too much input without waiting for `taken`.');
       void running.write(bytes).then(() => {
-        untaken -= bytes.length;
+        unacknowledged -= bytes.length;
         reply(socket, { taken: true });
       });
     }

@@ -3,18 +3,21 @@ import { join } from 'node:path';
 import type { CommandExit } from '../../contract/frames.ts';
 import { makeFifos, openInput, openPipe } from '../fifo.ts';
 import { spawnLeader } from '../spawn.ts';
-import type { Emit, Program, Running } from './running-command.ts';
+import type { OnOutput, Program, RunningCommand } from './running-command.ts';
 
 const STREAMS = ['stdout', 'stderr'] as const;
 
-/** Starts a command on three pipes. It is over when it exits, whatever it leaves in the background. */
-export function startPiped(folder: string, spec: Program, emit: Emit): Running {
-  const stem = join(folder, randomUUID());
-  makeFifos(['stdin', ...STREAMS].map((stream) => `${stem}.${stream}`));
-  const input = openInput(`${stem}.stdin`);
+/**
+ * Starts a command with stdin, stdout and stderr on named pipes. It counts as ended when it exits, even if it leaves
+ * background processes running.
+ */
+export function startPiped(folder: string, spec: Program, onOutput: OnOutput): RunningCommand {
+  const pathPrefix = join(folder, randomUUID());
+  makeFifos(['stdin', ...STREAMS].map((stream) => `${pathPrefix}.${stream}`));
+  const input = openInput(`${pathPrefix}.stdin`);
   const pipes = STREAMS.map((stream) =>
-    openPipe(`${stem}.${stream}`, (bytes) => {
-      emit(stream, bytes);
+    openPipe(`${pathPrefix}.${stream}`, (bytes) => {
+      onOutput(stream, bytes);
     }),
   );
   const child = spawnLeader(folder, spec, [input.reader, ...pipes.map(({ writer }) => writer)]);
@@ -29,8 +32,8 @@ export function startPiped(folder: string, spec: Program, emit: Emit): Running {
     write: input.write,
     endInput: input.end,
     resize: () => undefined,
-    hold(isHeld) {
-      for (const { socket } of pipes) socket[isHeld ? 'pause' : 'resume']();
+    setPaused(isPaused) {
+      for (const { socket } of pipes) socket[isPaused ? 'pause' : 'resume']();
     },
     exited: exited.finally(input.close),
   };

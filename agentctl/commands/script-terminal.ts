@@ -6,7 +6,7 @@ import type { Size } from '../../contract/frames.ts';
 import { shellWord } from '../../contract/text.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { startPiped } from './piped.ts';
-import type { Emit, Program, Running } from './running-command.ts';
+import type { OnOutput, Program, RunningCommand } from './running-command.ts';
 
 const SYSTEM_PATH = '/usr/bin:/bin';
 
@@ -21,12 +21,12 @@ export function startUnderScript(
   folder: string,
   { argv, cwd, env }: Program,
   size: Size,
-  emit: Emit,
-): Running {
-  const name = join(folder, `${randomUUID()}.tty`);
-  const sizing = ({ columns, rows }: Size) => ['cols', String(columns), 'rows', String(rows)];
+  onOutput: OnOutput,
+): RunningCommand {
+  const ttyNameFile = join(folder, `${randomUUID()}.tty`);
+  const sttyArguments = ({ columns, rows }: Size) => ['cols', String(columns), 'rows', String(rows)];
   const command = [
-    `(PATH=${SYSTEM_PATH}; stty ${sizing(size).join(' ')}; tty >${shellWord(name)})`,
+    `(PATH=${SYSTEM_PATH}; stty ${sttyArguments(size).join(' ')}; tty >${shellWord(ttyNameFile)})`,
     env.SHELL === undefined ? 'unset SHELL' : `SHELL=${shellWord(env.SHELL)}`,
     'exec "$@"',
   ].join('; ');
@@ -35,20 +35,20 @@ export function startUnderScript(
     folder,
     { argv: [script, '-qefc', line, '/dev/null'], cwd, env: { ...env, SHELL: '/bin/sh' } },
     (_, bytes) => {
-      emit('stdout', bytes);
+      onOutput('stdout', bytes);
     },
   );
 
-  let waiting: NodeJS.Timeout | undefined;
+  let retryTimer: NodeJS.Timeout | undefined;
   function resize(to: Size): void {
-    clearTimeout(waiting);
-    const device = existsSync(name) ? readFileSync(name, 'utf8').trim() : '';
-    if (device === '') waiting = setTimeout(resize, 20, to);
-    else execFile('stty', ['-F', device, ...sizing(to)], { env: { PATH: SYSTEM_PATH } }, () => undefined);
+    clearTimeout(retryTimer);
+    const device = existsSync(ttyNameFile) ? readFileSync(ttyNameFile, 'utf8').trim() : '';
+    if (device === '') retryTimer = setTimeout(resize, 20, to);
+    else execFile('stty', ['-F', device, ...sttyArguments(to)], { env: { PATH: SYSTEM_PATH } }, () => undefined);
   }
   const exited = running.exited.finally(() => {
-    clearTimeout(waiting);
-    rmSync(name, { force: true });
+    clearTimeout(retryTimer);
+    rmSync(ttyNameFile, { force: true });
   });
   return { ...running, resize, exited, endInput: () => void running.write(Buffer.from('\x04')) };
 }

@@ -1,14 +1,18 @@
-import { redeem } from './request-credential.ts';
+import { requestCredential } from './request-credential.ts';
 
-const MOST_CHARACTERS = 64 * 1024;
+const MAX_CHARACTERS = 64 * 1024;
 
-/** Git's credential protocol: what to print for an action, given git's description on standard input. */
+/**
+ * Implements git's credential helper protocol. Reads git's description of the credential from `input`, and returns what
+ * to print.
+ */
 export async function gitCredential(action: string | undefined, input: AsyncIterable<unknown>): Promise<string> {
   if (action !== 'get' && action !== 'erase') return '';
   let description = '';
   for await (const chunk of input) {
     description += String(chunk);
-    if (description.length > MOST_CHARACTERS) throw new Error('What git asked for is too long.');
+    if (description.length > MAX_CHARACTERS)
+      throw new Error(`Git's credential request is longer than ${MAX_CHARACTERS} characters.`);
   }
   const field = (name: string) =>
     description
@@ -16,6 +20,8 @@ export async function gitCredential(action: string | undefined, input: AsyncIter
       .findLast((line) => line.startsWith(`${name}=`))
       ?.slice(name.length + 1) ?? '';
   const url = `${field('protocol')}://${field('host')}/${field('path')}`;
-  const { username, token } = await redeem(action === 'get' ? { url } : { url, rejected: field('password') });
+  const { username, token } = await requestCredential(
+    action === 'get' ? { url } : { url, rejected: field('password') },
+  );
   return `username=${username}\npassword=${token}\n`;
 }

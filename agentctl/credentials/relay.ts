@@ -6,49 +6,59 @@ import type { Credential, Refusal, CredentialRequest } from '../protocol.ts';
 
 export type Relay = ReturnType<typeof createRelay>;
 
-/** How long it waits for a worker to ask which tokens are to be masked in the run's outputs. */
-const KEEP_MS = 24 * 3_600_000;
+/**
+ * How long agentctl stays alive for a worker to collect the issued tokens, which the worker must mask in the run's
+ * outputs.
+ */
+const KEEP_TOKENS_MS = 24 * 3_600_000;
 
-/** Carries the helpers' questions to the worker. Each token that comes back joins `secrets`, to be masked. */
-export function createRelay(secrets: string[], stayFor: (work: Promise<unknown>) => void) {
+/**
+ * Forwards the helpers' credential requests to the worker. Adds each token that it returns to `secrets`, so that the
+ * token is masked.
+ */
+export function createRelay(secrets: string[], keepAliveUntil: (work: Promise<unknown>) => void) {
   const tokens = new Set<string>();
-  const arrivals = new EventEmitter().setMaxListeners(0);
+  const events = new EventEmitter().setMaxListeners(0);
   let worker: RpcCall | undefined;
-  let patienceMs = 0;
+  let workerWaitMs = 0;
 
-  async function askWorker(want: CredentialRequest): Promise<Credential | Refusal> {
+  async function requestFromWorker(request: CredentialRequest): Promise<Credential | Refusal> {
     for (;;) {
-      if (!worker) await once(arrivals, 'worker', { signal: AbortSignal.timeout(patienceMs) });
-      const asked = worker;
-      const answer = await asked?.('credential', want);
-      if (answer) return 'error' in answer ? { refusal: answer.error } : (answer.value as Credential | Refusal);
-      if (worker === asked) worker = undefined;
+      if (!worker) await once(events, 'worker', { signal: AbortSignal.timeout(workerWaitMs) });
+      const calledWorker = worker;
+      const response = await calledWorker?.('credential', request);
+      if (response) return 'error' in response ? { refusal: response.error } : (response.value as Credential | Refusal);
+      if (worker === calledWorker) worker = undefined;
     }
   }
 
   return {
-    setPatience(ms: number) {
-      patienceMs = ms;
+    setWorkerWait(ms: number) {
+      workerWaitMs = ms;
     },
-    attach(ask: RpcCall) {
-      worker = ask;
-      arrivals.emit('worker');
+    registerWorker(call: RpcCall) {
+      worker = call;
+      events.emit('worker');
     },
-    handBack(): string[] {
-      arrivals.emit('over');
+    collectTokens(): string[] {
+      events.emit('collected');
       return [...tokens];
     },
-    async credential(want: CredentialRequest): Promise<Credential | Refusal> {
-      // A worker that is there but stands still is given up on too. It gives a source less time than this.
-      const answer = await unlessAborted(askWorker(want), AbortSignal.timeout(patienceMs + 60_000)).catch(() => ({
-        refusal: 'The worker is away, so no credential can be had. Try again when it is back.',
+    async credential(request: CredentialRequest): Promise<Credential | Refusal> {
+      // Also time out if a worker is connected but does not answer. The worker's own timeout for a credential source is
+      // shorter.
+      const response = await unlessAborted(
+        requestFromWorker(request),
+        AbortSignal.timeout(workerWaitMs + 60_000),
+      ).catch(() => ({
+        refusal: 'The worker is away, so no credential is available. Try again when the worker is running.',
       }));
-      if ('token' in answer && !tokens.has(answer.token)) {
-        if (tokens.size === 0) stayFor(Promise.race([once(arrivals, 'over'), sleep(KEEP_MS)]));
-        tokens.add(answer.token);
-        secrets.push(answer.token, Buffer.from(`${answer.username}:${answer.token}`).toString('base64'));
+      if ('token' in response && !tokens.has(response.token)) {
+        if (tokens.size === 0) keepAliveUntil(Promise.race([once(events, 'collected'), sleep(KEEP_TOKENS_MS)]));
+        tokens.add(response.token);
+        secrets.push(response.token, Buffer.from(`${response.username}:${response.token}`).toString('base64'));
       }
-      return answer;
+      return response;
     },
   };
 }

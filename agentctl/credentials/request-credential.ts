@@ -3,17 +3,21 @@ import { createRpc } from '../../system/rpc.ts';
 import { receive } from '../../system/messages.ts';
 import type { Credential, Refusal, CredentialRequest } from '../protocol.ts';
 
-/** Asks the launch's agentctl, from one of its children. Throws the reason for a refusal. */
-export async function redeem(want: CredentialRequest): Promise<Credential> {
-  const lease = process.env.SLIPWAY_LEASE;
-  if (!lease) throw new Error('This process belongs to no launch with managed credentials.');
-  const socket = connect(lease);
-  const { call: ask, onMessage: hear } = createRpc(socket, {});
-  receive(socket, hear);
-  const answer = await ask('credential', want);
+/**
+ * Requests a credential from the launch's agentctl. Runs in a process of the launch. If the request is refused, throws
+ * an error with the reason.
+ */
+export async function requestCredential(request: CredentialRequest): Promise<Credential> {
+  const socketPath = process.env.SLIPWAY_LEASE;
+  if (!socketPath)
+    throw new Error('SLIPWAY_LEASE is not set, so this process is not part of a launch with managed credentials.');
+  const socket = connect(socketPath);
+  const { call, onMessage } = createRpc(socket, {});
+  receive(socket, onMessage);
+  const response = await call('credential', request);
   socket.destroy();
-  if (!answer) throw new Error('The launch is out of reach: it has ended, or a sandbox denies its socket.');
-  const value = 'error' in answer ? { refusal: answer.error } : (answer.value as Credential | Refusal);
+  if (!response) throw new Error('The launch is out of reach: it has ended, or a sandbox denies access to its socket.');
+  const value = 'error' in response ? { refusal: response.error } : (response.value as Credential | Refusal);
   if ('refusal' in value) throw new Error(value.refusal);
   return value;
 }

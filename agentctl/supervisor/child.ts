@@ -1,27 +1,31 @@
 import { startAcp } from '../agents/acp.ts';
 import { startHeadless } from '../agents/headless.ts';
-import { startOnScreen } from '../agents/interactive.ts';
+import { startInteractive } from '../agents/interactive.ts';
 import { makeGate } from './gate.ts';
 import { openLog, type Log } from '../log.ts';
-import type { Logged } from '../logged-process.ts';
+import type { LoggedProcess } from '../logged-process.ts';
 import { type Exit, type ProcessSpec } from '../protocol.ts';
 
-export interface Child extends Pick<Logged, 'pid' | 'silent' | 'attach'> {
+export interface Child extends Pick<LoggedProcess, 'pid' | 'outputClosed' | 'attach'> {
+  /** Resolves when a prepare script has reached its gate. */
   gated: Promise<{ kind: 'gated' }>;
   openGate(line: string, timeoutMs: number): void;
   exited: Promise<Exit>;
 }
 
-/** Starts a script or the agent as the leader of a group of its own. `end` is to end it, with all of its run. */
-export function startChild(folder: string, spec: ProcessSpec, end: () => void): Child {
+/**
+ * Starts a script or the agent as the leader of a new process group. `endRun` must kill all processes of the run,
+ * including this one.
+ */
+export function startChild(folder: string, spec: ProcessSpec, endRun: () => void): Child {
   const log = openLog(spec);
   const gate = spec.hasGate ? makeGate(folder) : undefined;
-  const child = start(folder, spec, log, end);
+  const child = start(folder, spec, log, endRun);
 
   let timedOut = false;
   const deadline = createDeadline(() => {
     timedOut = true;
-    end();
+    endRun();
   });
   deadline.set(spec.timeoutMs);
 
@@ -34,10 +38,10 @@ export function startChild(folder: string, spec: ProcessSpec, end: () => void): 
       });
     }),
     openGate(line, timeoutMs) {
-      // What was printed before the gate is logged first, as the prepare script's.
+      // Flush the output from before the gate first, so that it is logged as the prepare script's.
       child.drain();
       if (!gate?.open(line)) return;
-      log.passTo('setup');
+      log.setSource('setup');
       deadline.set(timeoutMs);
     },
     exited: child.exited.then((ended) => {
@@ -48,17 +52,20 @@ export function startChild(folder: string, spec: ProcessSpec, end: () => void): 
   };
 }
 
-function start(folder: string, spec: ProcessSpec, log: Log, end: () => void): Logged {
+function start(folder: string, spec: ProcessSpec, log: Log, endRun: () => void): LoggedProcess {
   const { agent = { kind: 'headless', format: 'text' } } = spec;
-  if (agent.kind === 'terminal') return startOnScreen(folder, spec, log);
-  return agent.kind === 'acp' ? startAcp(folder, spec, agent, log, end) : startHeadless(folder, spec, agent, log);
+  if (agent.kind === 'terminal') return startInteractive(folder, spec, log);
+  return agent.kind === 'acp' ? startAcp(folder, spec, agent, log, endRun) : startHeadless(folder, spec, agent, log);
 }
 
-/** Goes by the wall clock, in short naps: a timer stands still while the machine sleeps, and overflows at 24 days. */
-function createDeadline(expire: () => void) {
+/**
+ * A deadline that checks the wall clock every few seconds. One long timer would not work: timers stop while the machine
+ * sleeps, and overflow after 24 days.
+ */
+function createDeadline(onExpired: () => void) {
   let timer: NodeJS.Timeout | undefined;
   const watch = (at: number) => {
-    if (Date.now() >= at) expire();
+    if (Date.now() >= at) onExpired();
     else timer = setTimeout(watch, Math.min(at - Date.now(), 5000), at);
   };
   return {

@@ -5,16 +5,19 @@ import { errorCode, writeDurablySync } from '../../system/files.ts';
 import type { ProcessIdentity } from '../../system/process-table.ts';
 import type { Exit } from '../protocol.ts';
 
-export type Claims = ReturnType<typeof claimsIn>;
+export type Claims = ReturnType<typeof openClaims>;
 
-/** What agentctl keeps on disk about each process, so that none starts twice and no exit is forgotten. */
-export function claimsIn(folder: string) {
+/**
+ * The files that agentctl keeps for each process, so that no process starts twice and no exit is lost. `NAME.claim`
+ * says that the process was started, `NAME.leader` identifies its process group, and `NAME.exit` says how it ended.
+ */
+export function openClaims(folder: string) {
   const path = (name: ProcessName, kind: 'claim' | 'leader' | 'exit') => join(folder, `${name}.${kind}`);
   const read = (file: string): unknown => {
     try {
       return JSON.parse(readFileSync(file, 'utf8'));
     } catch (error) {
-      // A power cut can leave a file's name without its content.
+      // After a power failure, a file can exist without its content.
       if (errorCode(error) === 'ENOENT' || error instanceof SyntaxError) return undefined;
       throw error;
     }
@@ -23,7 +26,8 @@ export function claimsIn(folder: string) {
     try {
       writeDurablySync(file, JSON.stringify(value));
     } catch {
-      // On a full disk this agentctl still knows; only a later one would take the process for lost.
+      // The disk may be full. This agentctl still has the value in memory; only a later one would report the process as
+      // lost.
     }
   };
   const names = () =>
@@ -33,7 +37,7 @@ export function claimsIn(folder: string) {
 
   return {
     names,
-    /** True for exactly one caller, ever. */
+    /** Claims the right to start a process. Returns true for exactly one call, even across restarts of agentctl. */
     take(name: ProcessName): boolean {
       try {
         const descriptor = openSync(path(name, 'claim'), 'wx');
@@ -45,13 +49,13 @@ export function claimsIn(folder: string) {
         throw error;
       }
     },
-    noteLeader(name: ProcessName, leader: ProcessIdentity) {
+    saveLeader(name: ProcessName, leader: ProcessIdentity) {
       write(path(name, 'leader'), leader);
     },
-    noteExit(name: ProcessName, exit: Exit) {
+    saveExit(name: ProcessName, exit: Exit) {
       write(path(name, 'exit'), exit);
     },
     leaders: () => names().flatMap((name) => (read(path(name, 'leader')) as ProcessIdentity | undefined) ?? []),
-    exitOf: (name: ProcessName) => (read(path(name, 'exit')) as Exit | undefined) ?? { kind: 'lost' as const },
+    readExit: (name: ProcessName) => (read(path(name, 'exit')) as Exit | undefined) ?? { kind: 'lost' as const },
   };
 }

@@ -6,7 +6,10 @@ import { gatePipes } from '../protocol.ts';
 
 export type Gate = ReturnType<typeof makeGate>;
 
-/** Where a prepare script waits. Both pipes stay open here, so the script reads an end only if agentctl has died. */
+/**
+ * Creates the gate: two named pipes at which a prepare script waits while the worker verifies the commit. agentctl
+ * keeps both pipes open, so the script reads end-of-file only if agentctl has died.
+ */
 export function makeGate(folder: string) {
   const paths = gatePipes(folder);
   makeFifos([paths.reached, paths.opened]);
@@ -15,7 +18,7 @@ export function makeGate(folder: string) {
   let isWaiting = true;
   return {
     reached: once(reached, 'data'),
-    /** Returns whether this call was the one to open it. */
+    /** Lets the script continue. Returns false if the gate was already opened or closed. */
     open(line: string): boolean {
       if (!isWaiting) return false;
       isWaiting = false;

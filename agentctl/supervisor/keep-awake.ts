@@ -2,34 +2,37 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 
-/** A sprite pauses when it seems idle, and then loses its processes, unless it has a task on this socket. */
+/**
+ * A sprite (a machine of Fly's Sprites) pauses when it seems idle, and then loses its processes. Registering a task
+ * through this socket prevents that.
+ */
 const SOCKET = '/.sprite/api.sock';
 const RENEW_MS = 60_000;
 const RETRY_MS = 2000;
-/** The task of an agentctl that was killed ends by itself. */
+/** The task expires after this long, so the sprite can still pause if agentctl is killed. */
 const EXPIRE = '5m';
 
-/** Keeps a machine that would fall asleep awake, until the returned function is called. */
-export function stayAwake(): () => Promise<unknown> {
+/** On a sprite, keeps the machine awake until the returned function is called. Does nothing on other machines. */
+export function keepAwake(): () => Promise<unknown> {
   if (!existsSync(SOCKET)) return () => Promise.resolve();
   let timer: NodeJS.Timeout | undefined;
   const renew = async () => {
-    const isHeld = await tell('PUT', { expire: EXPIRE });
-    timer = setTimeout(() => void (told = renew()), isHeld ? RENEW_MS : RETRY_MS);
+    const isRegistered = await callTaskApi('PUT', { expire: EXPIRE });
+    timer = setTimeout(() => void (renewal = renew()), isRegistered ? RENEW_MS : RETRY_MS);
   };
-  let told = renew();
+  let renewal = renew();
   return async () => {
-    await told;
+    await renewal;
     clearTimeout(timer);
-    return tell('DELETE');
+    return callTaskApi('DELETE');
   };
 }
 
-async function tell(method: string, body?: object): Promise<boolean> {
+async function callTaskApi(method: string, body?: object): Promise<boolean> {
   const { request } = await import('node:http');
-  const place = { socketPath: SOCKET, host: 'sprite', path: `/v1/tasks/slipway-${process.pid}` };
+  const target = { socketPath: SOCKET, host: 'sprite', path: `/v1/tasks/slipway-${process.pid}` };
   const options = { method, headers: { 'content-type': 'application/json' }, signal: AbortSignal.timeout(5000) };
-  const call = request({ ...place, ...options })
+  const call = request({ ...target, ...options })
     .on('error', () => undefined)
     .end(JSON.stringify(body));
   const [response] = (await once(call, 'response').catch(() => [])) as [IncomingMessage?];

@@ -4,55 +4,56 @@ import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createRpc } from '../../system/rpc.ts';
 import { receive } from '../../system/messages.ts';
-import { stayAwake } from './keep-awake.ts';
+import { keepAwake } from './keep-awake.ts';
 import { createRelay } from '../credentials/relay.ts';
 import type { OpenCommandMessage, CredentialRequest } from '../protocol.ts';
 import { createSupervisor } from './supervisor.ts';
 
-const FIRST_CALLER_MS = 10_000;
+const FIRST_CLIENT_TIMEOUT_MS = 10_000;
 
 /**
- * Answers on a socket for as long as there is a caller or a process to look after. All else that it knows is on disk,
- * so the next agentctl of this folder gives the same answers.
+ * Serves the socket for as long as a client is connected or a process is running. The rest of agentctl's state is on
+ * disk, so the next agentctl for this folder gives the same answers.
  */
 export async function serve(folder: string, socketPath: string): Promise<void> {
   if (await isListening(socketPath)) return;
   rmSync(socketPath, { force: true });
 
-  const letSleep = stayAwake();
-  let reasons = 0;
-  const stayFor = (work: Promise<unknown>) => {
-    reasons++;
+  const allowSleep = keepAwake();
+  let pendingWork = 0;
+  const keepAliveUntil = (work: Promise<unknown>) => {
+    pendingWork++;
     void work.finally(() => {
-      if (--reasons > 0) return;
-      // This also removes the socket, so the next caller starts another agentctl.
+      if (--pendingWork > 0) return;
+      // Closing the server also unlinks the socket, so the next client starts a new agentctl.
       server.close();
-      void letSleep().finally(() => process.exit());
+      void allowSleep().finally(() => process.exit());
     });
   };
   const secrets: string[] = [];
-  const relay = createRelay(secrets, stayFor);
-  const { open, ...supervisor } = createSupervisor({ folder, socketPath, secrets, relay, stayFor });
+  const relay = createRelay(secrets, keepAliveUntil);
+  const { open, ...supervisor } = createSupervisor({ folder, socketPath, secrets, relay, keepAliveUntil });
   const server = createServer((socket) => {
-    stayFor(new Promise((resolve) => socket.on('close', resolve)));
-    const conversation = createRpc(socket, {
+    keepAliveUntil(new Promise((resolve) => socket.on('close', resolve)));
+    const rpc = createRpc(socket, {
       ...supervisor,
-      credential: (want: CredentialRequest) => relay.credential(want),
-      /** The worker says that it is one. */
+      credential: (request: CredentialRequest) => relay.credential(request),
+      /** Registers this connection as the worker's, so that it receives credential requests. */
       attend() {
-        relay.attach(conversation.call);
+        relay.registerWorker(rpc.call);
       },
     });
-    // A stream that carries a command takes no more questions: they would be its caller's.
-    let command: ((message: object) => void) | undefined;
+    // Once a connection carries a command, it accepts no more RPC calls: all further messages come from the command's
+    // caller, not from the worker.
+    let onCommandMessage: ((message: object) => void) | undefined;
     receive(socket, (message) => {
-      if (command) command(message);
-      else if ('open' in message) command = open(message as OpenCommandMessage, socket);
-      else conversation.onMessage(message);
+      if (onCommandMessage) onCommandMessage(message);
+      else if ('open' in message) onCommandMessage = open(message as OpenCommandMessage, socket);
+      else rpc.onMessage(message);
     });
   });
   await once(server.listen(socketPath), 'listening');
-  stayFor(Promise.race([once(server, 'connection'), sleep(FIRST_CALLER_MS)]));
+  keepAliveUntil(Promise.race([once(server, 'connection'), sleep(FIRST_CLIENT_TIMEOUT_MS)]));
 }
 
 async function isListening(path: string): Promise<boolean> {

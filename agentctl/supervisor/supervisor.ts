@@ -7,74 +7,78 @@ import { errorCode } from '../../system/files.ts';
 import { shortHash } from '../../system/home.ts';
 import { identifyChild } from '../../system/process-table.ts';
 import { startChild, type Child } from './child.ts';
-import { claimsIn } from './claims.ts';
+import { openClaims } from './claims.ts';
 import { reply } from '../commands/caller.ts';
-import { notStarted, openCommand, type OpenCommand } from '../commands/open.ts';
-import { installKit } from '../credentials/install-helpers.ts';
+import { startFailure, openCommand, type OpenCommand } from '../commands/open.ts';
+import { installHelpers } from '../credentials/install-helpers.ts';
 import type { Relay } from '../credentials/relay.ts';
 import { MARKER, type Exit, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
-import { markFile } from '../spawn.ts';
+import { markerFile } from '../spawn.ts';
 
-interface Surroundings {
+interface SupervisorOptions {
   folder: string;
   socketPath: string;
-  /** What is masked in every log. It grows. */
+  /** The values that are masked in every log. More are added while the run goes on. */
   secrets: string[];
   relay: Relay;
   /** Keeps agentctl alive until a promise has settled. */
-  stayFor: (work: Promise<unknown>) => void;
+  keepAliveUntil: (work: Promise<unknown>) => void;
 }
 
-/** Starts a command for the caller on a socket, and returns what hears that caller's input. */
-type Open = (opening: OpenCommandMessage, socket: Socket) => (message: object) => void;
+/** Starts a command for the caller on a socket, and returns the handler for that caller's messages. */
+type Open = (message: OpenCommandMessage, socket: Socket) => (message: object) => void;
 
-/** Owns the processes of one run. */
-export function createSupervisor(surroundings: Surroundings): Supervisor & { open: Open } {
-  const { folder, socketPath, secrets, relay, stayFor } = surroundings;
-  const claims = claimsIn(folder);
+/** Starts, tracks and stops the processes of one run. */
+export function createSupervisor(options: SupervisorOptions): Supervisor & { open: Open } {
+  const { folder, socketPath, secrets, relay, keepAliveUntil } = options;
+  const claims = openClaims(folder);
   const children = new Map<ProcessName, Child>();
   const commands = new Set<OpenCommand>();
-  const mark = shortHash(folder);
-  const file = markFile(realpathSync(folder));
-  const marked = (env: ProcessSpec['env']) => ({ ...env, [MARKER]: mark });
+  const markerValue = shortHash(folder);
+  const file = markerFile(realpathSync(folder));
+  const withMarker = (env: ProcessSpec['env']) => ({ ...env, [MARKER]: markerValue });
   const endAll = (graceMs: number) => {
     for (const command of commands) command.hangUp();
     const leaders = [...claims.leaders(), ...[...commands].flatMap(({ leader }) => leader ?? [])];
-    const ending = endProcesses({ marker: `${MARKER}=${mark}`, file, leaders }, graceMs);
-    // It is seen through, even if the worker that asked for it dies.
-    stayFor(ending);
-    return ending;
+    const killing = endProcesses({ marker: `${MARKER}=${markerValue}`, file, leaders }, graceMs);
+    // Finish killing the processes even if the worker that asked for it dies.
+    keepAliveUntil(killing);
+    return killing;
   };
-  const exitOf = async (name: ProcessName) => (await children.get(name)?.exited) ?? claims.exitOf(name);
+  const exitOf = async (name: ProcessName) => (await children.get(name)?.exited) ?? claims.readExit(name);
 
-  function begin(spec: ProcessSpec): void {
+  function startClaimed(spec: ProcessSpec): void {
     const { name } = spec;
     try {
-      // An agent's events hold a secret as JSON spells it.
-      const spellings = new Set(spec.secrets.flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)]));
-      secrets.push(...[...spellings].filter((secret) => !secrets.includes(secret)));
-      const child = startChild(folder, { ...spec, secrets, env: marked(spec.env) }, () => void endAll(spec.graceMs));
+      // Also mask each secret's JSON-escaped form, which is how it appears in an agent's events.
+      const variants = new Set(spec.secrets.flatMap((secret) => [secret, JSON.stringify(secret).slice(1, -1)]));
+      secrets.push(...[...variants].filter((secret) => !secrets.includes(secret)));
+      const child = startChild(
+        folder,
+        { ...spec, secrets, env: withMarker(spec.env) },
+        () => void endAll(spec.graceMs),
+      );
       const leader = child.pid === undefined ? undefined : identifyChild(child.pid);
-      if (leader) claims.noteLeader(name, leader);
+      if (leader) claims.saveLeader(name, leader);
       const exited = child.exited.then((exit) => {
-        claims.noteExit(name, exit);
+        claims.saveExit(name, exit);
         return exit;
       });
       children.set(name, { ...child, exited });
-      stayFor(Promise.all([exited, child.silent]));
+      keepAliveUntil(Promise.all([exited, child.outputClosed]));
     } catch (error) {
-      claims.noteExit(name, { kind: 'unstartable', code: errorCode(error) ?? messageOf(error) });
+      claims.saveExit(name, { kind: 'unstartable', code: errorCode(error) ?? messageOf(error) });
     }
   }
 
   return {
     async start(spec) {
-      if (claims.take(spec.name)) begin(spec);
+      if (claims.take(spec.name)) startClaimed(spec);
       return children.get(spec.name)?.pid === undefined ? exitOf(spec.name) : { kind: 'running' };
     },
     async awaitGate({ name }) {
       const child = children.get(name);
-      return child ? Promise.race([child.gated, child.exited]) : claims.exitOf(name);
+      return child ? Promise.race([child.gated, child.exited]) : claims.readExit(name);
     },
     openGate({ name, line, timeoutMs }) {
       children.get(name)?.openGate(line, timeoutMs);
@@ -82,26 +86,26 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
     },
     awaitExit: ({ name }) => exitOf(name),
     equip({ waitMs }) {
-      relay.setPatience(waitMs);
-      return Promise.resolve(installKit(folder, socketPath));
+      relay.setWorkerWait(waitMs);
+      return Promise.resolve(installHelpers(folder, socketPath));
     },
     open({ open: spec }, socket) {
       try {
         if ('attach' in spec) {
           const attach = children.get('agent')?.attach;
-          if (!attach) throw new Error("the agent's terminal is gone");
+          if (!attach) throw new Error("the agent's terminal no longer exists");
           return attach(socket, spec.attach);
         }
-        const command = openCommand(folder, { ...spec, env: marked(spec.env) }, socket);
+        const command = openCommand(folder, { ...spec, env: withMarker(spec.env) }, socket);
         commands.add(command);
-        const forget = () => {
+        const onClosed = () => {
           if (spec.isAlone) void endAll(spec.graceMs);
           commands.delete(command);
         };
-        stayFor(command.over.then(forget));
-        return command.hear;
+        keepAliveUntil(command.closed.then(onClosed));
+        return command.onMessage;
       } catch (error) {
-        reply(socket, notStarted(error));
+        reply(socket, startFailure(error));
         socket.end();
         return () => undefined;
       }
@@ -112,7 +116,7 @@ export function createSupervisor(surroundings: Surroundings): Supervisor & { ope
       for (const name of claims.names()) {
         exits[name] = survivors.includes(children.get(name)?.pid ?? 0) ? { kind: 'lost' } : await exitOf(name);
       }
-      return { exits, survivors, tokens: relay.handBack() };
+      return { exits, survivors, tokens: relay.collectTokens() };
     },
   };
 }

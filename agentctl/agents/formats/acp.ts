@@ -1,19 +1,20 @@
 import type { SessionUpdate, ToolCallContent } from '@agentclientprotocol/sdk';
-import type { Story } from './transcript.ts';
+import type { Transcript } from './transcript.ts';
 
-export function acpUpdate(update: SessionUpdate, story: Story): void {
+export function acpUpdate(update: SessionUpdate, transcript: Transcript): void {
   if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')
-    story.sayMore(update.content.text);
+    transcript.addMessageChunk(update.content.text);
   if (update.sessionUpdate !== 'tool_call' && update.sessionUpdate !== 'tool_call_update') return;
   const { toolCallId, kind, title, rawInput, status, content } = update;
-  // A call is often announced before its input is known.
+  // A tool call is often announced before its input is known.
   const hasInput = Object.keys(rawInput ?? {}).some((field) => field !== 'cwd');
-  const isOver = status === 'completed' || status === 'failed';
-  if (hasInput || (title && status !== 'pending')) story.call(toolCallId, kind ?? 'tool', hasInput ? rawInput : title);
-  if (isOver) for (const part of content ?? []) tellPart(part, status === 'failed', story);
+  const hasEnded = status === 'completed' || status === 'failed';
+  if (hasInput || (title && status !== 'pending'))
+    transcript.addToolCall(toolCallId, kind ?? 'tool', hasInput ? rawInput : title);
+  if (hasEnded) for (const part of content ?? []) addToolContent(part, status === 'failed', transcript);
 }
 
-function tellPart(part: ToolCallContent, hasFailed: boolean, story: Story): void {
-  if (part.type === 'diff') story.edit(part.oldText, part.newText);
-  if (part.type === 'content') story.answer([part.content], hasFailed);
+function addToolContent(part: ToolCallContent, hasFailed: boolean, transcript: Transcript): void {
+  if (part.type === 'diff') transcript.addEdit(part.oldText, part.newText);
+  if (part.type === 'content') transcript.addToolResult([part.content], hasFailed);
 }

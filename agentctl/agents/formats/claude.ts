@@ -1,4 +1,4 @@
-import { count, type Story } from './transcript.ts';
+import { toCount, type Transcript } from './transcript.ts';
 
 interface Block {
   type?: string;
@@ -28,24 +28,27 @@ interface Event {
   permission_denials?: { tool_use_id?: string; tool_name?: string; tool_input?: unknown }[];
 }
 
-export function claude(event: Event, story: Story): void {
+export function claude(event: Event, transcript: Transcript): void {
   const { type, subtype, message, usage = {} } = event;
-  story.session(event.session_id);
-  if (subtype === 'api_retry') story.note(`It tries again after ${String(event.error)}.`);
-  // A failed call to the model also comes as a message, and then again as the result.
+  transcript.setSession(event.session_id);
+  if (subtype === 'api_retry') transcript.addNotice(`The agent retries after ${String(event.error)}.`);
+  // Skip the message for a failed model request, because the result event reports the same error.
   const blocks = event.error === undefined && Array.isArray(message?.content) ? message.content : [];
   for (const block of blocks) {
-    if (block.type === 'text' && type === 'assistant' && !event.parent_tool_use_id) story.say(block.text);
-    if (block.type === 'tool_use') story.call(block.id, block.name, block.input);
-    if (block.type === 'tool_result') story.answer(block.content, block.is_error);
+    if (block.type === 'text' && type === 'assistant' && !event.parent_tool_use_id) transcript.addMessage(block.text);
+    if (block.type === 'tool_use') transcript.addToolCall(block.id, block.name, block.input);
+    if (block.type === 'tool_result') transcript.addToolResult(block.content, block.is_error);
   }
   if (type !== 'result') return;
   for (const denial of event.permission_denials ?? [])
-    story.deny(denial.tool_use_id, denial.tool_name, denial.tool_input);
-  const cached = count(usage.cache_read_input_tokens);
-  const input = count(usage.input_tokens) + count(usage.cache_creation_input_tokens) + cached;
-  story.spend({ ...(event.usage && { input, cached, output: usage.output_tokens }), usd: event.total_cost_usd });
+    transcript.addDenial(denial.tool_use_id, denial.tool_name, denial.tool_input);
+  const cached = toCount(usage.cache_read_input_tokens);
+  const input = toCount(usage.input_tokens) + toCount(usage.cache_creation_input_tokens) + cached;
+  transcript.addUsage({
+    ...(event.usage && { input, cached, output: usage.output_tokens }),
+    usd: event.total_cost_usd,
+  });
   if (event.is_error || subtype?.startsWith('error'))
-    story.fail(event.result ?? event.errors ?? subtype, event.api_error_status);
-  else story.finish(event.result);
+    transcript.fail(event.result ?? event.errors ?? subtype, event.api_error_status);
+  else transcript.finish(event.result);
 }

@@ -1,4 +1,4 @@
-import type { Story } from './transcript.ts';
+import type { Transcript } from './transcript.ts';
 
 interface Item {
   id?: string;
@@ -24,27 +24,28 @@ interface Event {
   usage?: Record<string, unknown>;
 }
 
-export function codex({ type, thread_id, item, message, error, usage = {} }: Event, story: Story): void {
-  story.session(thread_id);
-  if (item) tellItem(item, type === 'item.completed', story);
-  // It tells so of each attempt that it makes again. Only the turn's end is final.
-  if (type === 'error') story.note(message);
-  if (type === 'turn.failed') story.fail(error?.message);
+export function codex({ type, thread_id, item, message, error, usage = {} }: Event, transcript: Transcript): void {
+  transcript.setSession(thread_id);
+  if (item) addItem(item, type === 'item.completed', transcript);
+  // Codex sends an `error` event for each attempt that it retries. Only `turn.failed` is final.
+  if (type === 'error') transcript.addNotice(message);
+  if (type === 'turn.failed') transcript.fail(error?.message);
   if (type !== 'turn.completed') return;
-  story.spend({ input: usage.input_tokens, cached: usage.cached_input_tokens, output: usage.output_tokens });
-  story.finish();
+  transcript.addUsage({ input: usage.input_tokens, cached: usage.cached_input_tokens, output: usage.output_tokens });
+  transcript.finish();
 }
 
-function tellItem(item: Item, isOver: boolean, story: Story): void {
+function addItem(item: Item, isCompleted: boolean, transcript: Transcript): void {
   const { id, type, status } = item;
-  if (type === 'command_execution') story.call(id, 'Run', item.command);
-  if (type === 'mcp_tool_call') story.call(id, `${String(item.server)}.${String(item.tool)}`, item.arguments);
+  if (type === 'command_execution') transcript.addToolCall(id, 'Run', item.command);
+  if (type === 'mcp_tool_call')
+    transcript.addToolCall(id, `${String(item.server)}.${String(item.tool)}`, item.arguments);
   if (type === 'file_change')
-    story.call(id, 'Edit', item.changes?.map(({ kind, path }) => [kind, path].join(' ')).join(', '));
-  if (!isOver) return;
-  if (type === 'web_search') story.call(id, 'Search', item.query);
-  if (type === 'agent_message') story.say(item.text);
-  if (type === 'error') story.note(item.message);
-  if (status === 'declined') story.deny(id);
-  else story.answer(item.aggregated_output, status === 'failed');
+    transcript.addToolCall(id, 'Edit', item.changes?.map(({ kind, path }) => [kind, path].join(' ')).join(', '));
+  if (!isCompleted) return;
+  if (type === 'web_search') transcript.addToolCall(id, 'Search', item.query);
+  if (type === 'agent_message') transcript.addMessage(item.text);
+  if (type === 'error') transcript.addNotice(item.message);
+  if (status === 'declined') transcript.addDenial(id);
+  else transcript.addToolResult(item.aggregated_output, status === 'failed');
 }

@@ -1,4 +1,4 @@
-import type { Story } from './transcript.ts';
+import type { Transcript } from './transcript.ts';
 
 interface Event {
   type?: string;
@@ -17,14 +17,14 @@ interface Event {
   };
 }
 
-export function copilot({ type, sessionId, exitCode, data = {} }: Event, story: Story): void {
-  story.session(sessionId);
-  if (type === 'assistant.message') story.say(data.content);
-  if (type === 'tool.execution_start') story.call(data.toolCallId, data.toolName, data.arguments);
+export function copilot({ type, sessionId, exitCode, data = {} }: Event, transcript: Transcript): void {
+  transcript.setSession(sessionId);
+  if (type === 'assistant.message') transcript.addMessage(data.content);
+  if (type === 'tool.execution_start') transcript.addToolCall(data.toolCallId, data.toolName, data.arguments);
   if (type === 'tool.execution_complete') {
-    if (data.error?.code === 'denied') story.deny(data.toolCallId);
-    else story.answer(data.result?.content ?? data.error?.message, data.success === false);
+    if (data.error?.code === 'denied') transcript.addDenial(data.toolCallId);
+    else transcript.addToolResult(data.result?.content ?? data.error?.message, data.success === false);
   }
-  if (type === 'session.error') story.fail(data.message, data.statusCode);
-  if (type === 'result' && exitCode === 0) story.finish();
+  if (type === 'session.error') transcript.fail(data.message, data.statusCode);
+  if (type === 'result' && exitCode === 0) transcript.finish();
 }

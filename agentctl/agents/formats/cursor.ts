@@ -1,4 +1,4 @@
-import type { Story } from './transcript.ts';
+import type { Transcript } from './transcript.ts';
 import { claude } from './claude.ts';
 
 interface ToolCall {
@@ -16,15 +16,19 @@ interface Event {
   tool_call?: Record<string, ToolCall>;
 }
 
-/** Its messages and its result are in Claude Code's shape. */
-export function cursor(event: Event, story: Story): void {
+/** Cursor's message and result events have the same format as Claude Code's. */
+export function cursor(event: Event, transcript: Transcript): void {
   const { type, subtype, call_id: id, tool_call: calls = {} } = event;
-  if (type !== 'tool_call') claude({ ...event, usage: undefined }, story);
+  if (type !== 'tool_call') claude({ ...event, usage: undefined }, transcript);
   for (const [kind, call] of Object.entries(calls).slice(0, 1)) {
-    story.call(id, call.name ?? kind.replace(/ToolCall$/, ''), call.args ?? call.arguments);
+    transcript.addToolCall(id, call.name ?? kind.replace(/ToolCall$/, ''), call.args ?? call.arguments);
     if (subtype !== 'completed') return;
     const { result } = call;
-    if (result?.rejected) story.deny(id);
-    else story.answer(result?.success ? result.success.stdout : result, result !== undefined && !result.success);
+    if (result?.rejected) transcript.addDenial(id);
+    else
+      transcript.addToolResult(
+        result?.success ? result.success.stdout : result,
+        result !== undefined && !result.success,
+      );
   }
 }

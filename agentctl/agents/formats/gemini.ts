@@ -1,4 +1,4 @@
-import type { Story } from './transcript.ts';
+import type { Transcript } from './transcript.ts';
 
 interface Event {
   type?: string;
@@ -15,18 +15,18 @@ interface Event {
   stats?: Record<string, unknown>;
 }
 
-export function gemini(event: Event, story: Story): void {
+export function gemini(event: Event, transcript: Transcript): void {
   const { type, status, error, stats = {} } = event;
-  story.session(event.session_id);
-  if (type === 'message' && event.role === 'assistant') story.sayMore(event.content);
-  if (type === 'tool_use') story.call(event.tool_id, event.tool_name, event.parameters);
+  transcript.setSession(event.session_id);
+  if (type === 'message' && event.role === 'assistant') transcript.addMessageChunk(event.content);
+  if (type === 'tool_use') transcript.addToolCall(event.tool_id, event.tool_name, event.parameters);
   if (type === 'tool_result') {
-    if (/policy|path_not_in_workspace|not_registered/.test(error?.type ?? '')) story.deny(event.tool_id);
-    else story.answer(event.output ?? error?.message, status === 'error');
+    if (/policy|path_not_in_workspace|not_registered/.test(error?.type ?? '')) transcript.addDenial(event.tool_id);
+    else transcript.addToolResult(event.output ?? error?.message, status === 'error');
   }
-  if (type === 'error') story.note(event.message);
+  if (type === 'error') transcript.addNotice(event.message);
   if (type !== 'result') return;
-  story.spend({ input: stats.input_tokens, cached: stats.cached, output: stats.output_tokens });
-  if (status === 'success') story.finish();
-  else story.fail(error?.message);
+  transcript.addUsage({ input: stats.input_tokens, cached: stats.cached, output: stats.output_tokens });
+  if (status === 'success') transcript.finish();
+  else transcript.fail(error?.message);
 }

@@ -1,4 +1,4 @@
-import { count, type Story } from './transcript.ts';
+import { toCount, type Transcript } from './transcript.ts';
 
 interface Event {
   type?: string;
@@ -15,21 +15,22 @@ interface Event {
   error?: { name?: string; data?: { message?: string; statusCode?: number } };
 }
 
-export function opencode({ type, sessionID, part = {}, error }: Event, story: Story): void {
+export function opencode({ type, sessionID, part = {}, error }: Event, transcript: Transcript): void {
   const { state = {}, tokens = {} } = part;
-  story.session(sessionID);
-  if (type === 'step_start') story.goOn();
-  if (type === 'text') story.say(part.text);
+  transcript.setSession(sessionID);
+  if (type === 'step_start') transcript.markUnfinished();
+  if (type === 'text') transcript.addMessage(part.text);
   if (type === 'tool_use') {
-    story.call(part.callID, part.tool, state.input);
-    if (/rejected permission|rule which prevents/.test(state.error ?? '')) story.deny(part.callID);
-    else story.answer(state.output ?? state.error, state.status === 'error');
+    transcript.addToolCall(part.callID, part.tool, state.input);
+    if (/rejected permission|rule which prevents/.test(state.error ?? '')) transcript.addDenial(part.callID);
+    else transcript.addToolResult(state.output ?? state.error, state.status === 'error');
   }
-  if (type === 'error') story.fail(error?.data?.message ?? error?.name, error?.data?.statusCode);
+  if (type === 'error') transcript.fail(error?.data?.message ?? error?.name, error?.data?.statusCode);
   if (type !== 'step_finish') return;
-  const cached = count(tokens.cache?.read);
-  const input = count(tokens.input) + count(tokens.cache?.write) + cached;
-  story.spend({ input, cached, output: count(tokens.output) + count(tokens.reasoning), usd: part.cost });
-  // Its stream has no event for the end of a turn. A denied call can be the last.
-  if (part.reason !== 'tool-calls' || story.report().denied) story.finish();
+  const cached = toCount(tokens.cache?.read);
+  const input = toCount(tokens.input) + toCount(tokens.cache?.write) + cached;
+  transcript.addUsage({ input, cached, output: toCount(tokens.output) + toCount(tokens.reasoning), usd: part.cost });
+  // OpenCode has no event for the end of a turn, so infer it: the step made no tool calls, or a call was denied, which
+  // can end the turn.
+  if (part.reason !== 'tool-calls' || transcript.report().denied) transcript.finish();
 }

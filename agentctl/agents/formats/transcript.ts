@@ -3,147 +3,160 @@ import { mask } from '../../../contract/mask.ts';
 import { printable } from '../../../contract/text.ts';
 import type { AgentReport } from '../../protocol.ts';
 
-export type Story = ReturnType<typeof createStory>;
+export type Transcript = ReturnType<typeof createTranscript>;
 
-export interface Spent {
-  /** All of the input, also what came from a cache. */
+export interface Usage {
+  /** All input tokens, including the cached ones. */
   input?: unknown;
   cached?: unknown;
   output?: unknown;
   usd?: unknown;
 }
 
-const SHOWN_LINES = 12;
-const LINE_CHARACTERS = 300;
-const MESSAGE_CHARACTERS = 32_000;
-const MOST_DENIED = 20;
-const MOST_OPEN_CALLS = 200;
+const MAX_EXCERPT_LINES = 12;
+const MAX_LINE_CHARACTERS = 300;
+const MAX_MESSAGE_CHARACTERS = 32_000;
+const MAX_DENIED = 20;
+const MAX_OPEN_CALLS = 200;
 
-/** The fields of a tool's input that say what it is about, and those that hold an edit, as the agents name them. */
-const SUBJECTS = ['command', 'cmd', 'file_path', 'filePath', 'path', 'pattern', 'url', 'query', 'description'];
-const REMOVED = ['old_string', 'oldString', 'old_str', 'oldText'];
-const ADDED = ['new_string', 'newString', 'new_str', 'newText', 'content', 'file_text', 'fileText'];
+/**
+ * The names that the agents use for fields of a tool's input: the subject of the call, and the old and new text of an
+ * edit.
+ */
+const SUBJECT_FIELDS = ['command', 'cmd', 'file_path', 'filePath', 'path', 'pattern', 'url', 'query', 'description'];
+const OLD_TEXT_FIELDS = ['old_string', 'oldString', 'old_str', 'oldText'];
+const NEW_TEXT_FIELDS = ['new_string', 'newString', 'new_str', 'newText', 'content', 'file_text', 'fileText'];
 
-/** Tells a turn in the same words whichever the agent is, and keeps its report. An agent's values are taken as unknown. */
-export function createStory(secrets: readonly string[]) {
+/**
+ * Builds the readable transcript of a turn, in the same format for every agent, and collects the agent's report. Values
+ * from the agent are typed `unknown`, because nothing has validated them.
+ */
+export function createTranscript(secrets: readonly string[]) {
   const report: Omit<AgentReport, 'complaint'> = { isFinished: false };
   const calls = new Map<unknown, { tool: string; input: string }>();
-  let untold = '';
+  let pendingText = '';
   let isMidMessage = false;
   let session: string | undefined;
-  let hasSpoken = false;
+  let hasModelResponded = false;
 
-  /** Masked before it is cut, so that no half of a secret shows. */
-  const cut = (value: unknown, most: number) => {
+  /** Masks secrets before it truncates, so that no part of a secret is left visible. */
+  const truncate = (value: unknown, maxLength: number) => {
     const text = mask(textOf(value), secrets);
-    // Through bytes, since a slice would keep the whole event in memory.
-    return text.length <= most ? text : `${Buffer.from(text.slice(0, most - 1)).toString()}…`;
+    // Copy through a Buffer, because a slice of a string keeps the whole event in memory.
+    return text.length <= maxLength ? text : `${Buffer.from(text.slice(0, maxLength - 1)).toString()}…`;
   };
-  const tell = (text: string) => {
-    untold += `${isMidMessage ? '\n' : ''}${plain(text)}\n`;
+  const addLine = (text: string) => {
+    pendingText += `${isMidMessage ? '\n' : ''}${sanitize(text)}\n`;
     isMidMessage = false;
   };
-  const excerpt = (mark: string, value: unknown) => {
+  const addExcerpt = (mark: string, value: unknown) => {
     const text = mask(textOf(value), secrets).trimEnd();
-    const lines = text === '' ? [] : text.split('\n', SHOWN_LINES + 1);
+    const lines = text === '' ? [] : text.split('\n', MAX_EXCERPT_LINES + 1);
     for (const [index, line] of lines.entries())
-      tell(`  ${mark} ${index < SHOWN_LINES ? cut(line, LINE_CHARACTERS) : '…'}`);
+      addLine(`  ${mark} ${index < MAX_EXCERPT_LINES ? truncate(line, MAX_LINE_CHARACTERS) : '…'}`);
   };
   const describe = (tool: unknown, input: unknown) => ({
-    tool: cut(tool, 100),
-    input: cut(fieldOf(input, SUBJECTS) ?? input, LINE_CHARACTERS),
+    tool: truncate(tool, 100),
+    input: truncate(fieldOf(input, SUBJECT_FIELDS) ?? input, MAX_LINE_CHARACTERS),
   });
 
   return {
-    /** A piece of a message that comes as it is written. */
-    sayMore(text: unknown) {
+    /** Adds a chunk of a message that the agent streams. */
+    addMessageChunk(text: unknown) {
       if (typeof text !== 'string' || text === '') return;
       const before = isMidMessage ? (report.message ?? '') : '';
-      if (before.length < MESSAGE_CHARACTERS) report.message = cut(before + text, MESSAGE_CHARACTERS);
-      untold += plain(text);
-      [isMidMessage, hasSpoken] = [true, true];
+      if (before.length < MAX_MESSAGE_CHARACTERS) report.message = truncate(before + text, MAX_MESSAGE_CHARACTERS);
+      pendingText += sanitize(text);
+      [isMidMessage, hasModelResponded] = [true, true];
     },
-    say(text: unknown) {
+    addMessage(text: unknown) {
       if (typeof text !== 'string' || text.trim() === '') return;
-      tell(text.trim());
-      [report.message, hasSpoken] = [cut(text.trim(), MESSAGE_CHARACTERS), true];
+      addLine(text.trim());
+      [report.message, hasModelResponded] = [truncate(text.trim(), MAX_MESSAGE_CHARACTERS), true];
     },
-    call(id: unknown, tool: unknown, input: unknown) {
+    addToolCall(id: unknown, tool: unknown, input: unknown) {
       if (id !== undefined && calls.has(id)) return;
       const call = describe(tool, input);
-      if (calls.size >= MOST_OPEN_CALLS) calls.delete(calls.keys().next().value);
+      if (calls.size >= MAX_OPEN_CALLS) calls.delete(calls.keys().next().value);
       if (typeof id === 'string' && id.length < 200) calls.set(id, call);
-      tell(`> ${call.tool} ${call.input}`.trimEnd());
-      excerpt('-', fieldOf(input, REMOVED));
-      excerpt('+', fieldOf(input, ADDED));
-      hasSpoken = true;
+      addLine(`> ${call.tool} ${call.input}`.trimEnd());
+      addExcerpt('-', fieldOf(input, OLD_TEXT_FIELDS));
+      addExcerpt('+', fieldOf(input, NEW_TEXT_FIELDS));
+      hasModelResponded = true;
     },
-    edit(removed: unknown, added: unknown) {
-      excerpt('-', removed);
-      excerpt('+', added);
+    addEdit(removed: unknown, added: unknown) {
+      addExcerpt('-', removed);
+      addExcerpt('+', added);
     },
-    answer(output: unknown, hasFailed = false) {
-      excerpt(hasFailed ? '!' : '|', textOf(output) || (hasFailed ? 'failed' : ''));
+    addToolResult(output: unknown, hasFailed = false) {
+      addExcerpt(hasFailed ? '!' : '|', textOf(output) || (hasFailed ? 'failed' : ''));
     },
-    deny(id: unknown, tool?: unknown, input?: unknown) {
+    addDenial(id: unknown, tool?: unknown, input?: unknown) {
       const call = calls.get(id) ?? describe(tool, input);
-      if ((report.denied ??= []).length < MOST_DENIED) report.denied.push(call);
-      tell(`! denied: ${call.tool} ${call.input}`.trimEnd());
+      if ((report.denied ??= []).length < MAX_DENIED) report.denied.push(call);
+      addLine(`! denied: ${call.tool} ${call.input}`.trimEnd());
     },
-    /** Something that the program says, and not its model. */
-    note(text: unknown) {
-      if (textOf(text) !== '') tell(`! ${cut(text, 1000)}`);
+    /** Adds a notice that comes from the agent's program, not from its model. */
+    addNotice(text: unknown) {
+      if (textOf(text) !== '') addLine(`! ${truncate(text, 1000)}`);
     },
-    /** A line that is no event. */
-    pass(line: string) {
-      tell(line);
+    /** Adds a line of output that is not an event. */
+    addPlainLine(line: string) {
+      addLine(line);
     },
-    session(id: unknown) {
-      // It becomes an argument of the next run.
+    setSession(id: unknown) {
+      // The id is validated, because it becomes a command-line argument of the next run.
       if (typeof id === 'string' && /^\w[\w.:-]{0,199}$/.test(id)) session = id;
     },
-    spend({ input, cached, output, usd }: Spent) {
-      if (typeof usd === 'number') report.costUsd = (report.costUsd ?? 0) + count(usd);
+    addUsage({ input, cached, output, usd }: Usage) {
+      if (typeof usd === 'number') report.costUsd = (report.costUsd ?? 0) + toCount(usd);
       if (input === undefined && output === undefined) return;
       const sum = (report.usage ??= { inputTokens: 0, cachedTokens: 0, outputTokens: 0 });
-      sum.inputTokens += count(input);
-      sum.cachedTokens += count(cached);
-      sum.outputTokens += count(output);
+      sum.inputTokens += toCount(input);
+      sum.cachedTokens += toCount(cached);
+      sum.outputTokens += toCount(output);
     },
     fail(message: unknown, status?: unknown) {
-      report.error = { message: cut(message, 1000).trim() || 'It gave no reason.', status: count(status) };
-      tell(`! error: ${report.error.message}`);
+      report.error = {
+        message: truncate(message, 1000).trim() || 'The agent gave no reason.',
+        status: toCount(status),
+      };
+      addLine(`! error: ${report.error.message}`);
     },
-    /** The stream has told of the turn's end. An error that it reported still stands. */
-    finish(lastWords?: unknown) {
+    /** Records that the stream reported the end of the turn. Does not clear an earlier error. */
+    finish(finalMessage?: unknown) {
       report.isFinished = true;
-      if (typeof lastWords === 'string' && lastWords.trim() !== '')
-        report.message = cut(lastWords.trim(), MESSAGE_CHARACTERS);
+      if (typeof finalMessage === 'string' && finalMessage.trim() !== '')
+        report.message = truncate(finalMessage.trim(), MAX_MESSAGE_CHARACTERS);
     },
-    /** More of the turn is to come. */
-    goOn() {
+    /** Records that the turn continues after all. */
+    markUnfinished() {
       report.isFinished = false;
     },
-    startAnew() {
+    markNewSession() {
       report.isAnew = true;
     },
-    /** What has been told since the last call. With `isLast`, it ends with a line break. */
-    take(isLast: boolean): string {
-      const text = untold + (isLast && isMidMessage ? '\n' : '');
-      untold = '';
+    /** Returns the text that was added since the last call. With `isLast`, the text ends with a line break. */
+    takeText(isLast: boolean): string {
+      const text = pendingText + (isLast && isMidMessage ? '\n' : '');
+      pendingText = '';
       if (isLast) isMidMessage = false;
       return text;
     },
-    /** An agent that never got an answer may have saved no conversation to go on with. */
-    report: () => ({ ...report, session: hasSpoken ? session : undefined }),
+    /**
+     * The session id is left out if the model never responded, because the agent may then have saved no session to
+     * resume.
+     */
+    report: () => ({ ...report, session: hasModelResponded ? session : undefined }),
   };
 }
 
-export function count(value: unknown): number {
+/** The value if it is a plausible positive number, and 0 otherwise. */
+export function toCount(value: unknown): number {
   return typeof value === 'number' && value > 0 && value < 1e15 ? value : 0;
 }
 
-/** A string, the text of a list of blocks, or else JSON. */
+/** Converts a value to text: a string as it is, a list of content blocks as their text, and anything else as JSON. */
 function textOf(value: unknown): string {
   if (typeof value === 'string') return value;
   if (Array.isArray(value))
@@ -156,8 +169,11 @@ function fieldOf(input: unknown, names: string[]): unknown {
   return names.map((name) => fields[name]).find((value) => value !== undefined && value !== null);
 }
 
-/** A model's words must not steer the reader's terminal. */
-function plain(text: string): string {
+/**
+ * Removes escape sequences and escapes control characters, so that a model's output cannot control the reader's
+ * terminal.
+ */
+function sanitize(text: string): string {
   return stripVTControlCharacters(text)
     .replaceAll('\r', '')
     .replace(/[^\n\t]+/g, printable);
