@@ -1,15 +1,20 @@
 import { z } from 'zod';
+import { strictObject } from './object-schemas.ts';
 import { commandSchema, permissionsSchema, text, variableName, variablesSchema } from './request.ts';
 import { spellingHint } from './spelling.ts';
 
-/** What an agent prints. Each but `text` is a stream of JSON lines, which becomes a readable log. */
+/**
+ * The formats of an agent's output. Each one except `text` is a stream of JSON lines, which Slipway turns into a
+ * readable log.
+ */
 export const FORMATS = ['text', 'acp', 'claude', 'codex', 'gemini', 'opencode', 'copilot', 'cursor'] as const;
 
 export const AGENT_PLACEHOLDER = /\{\{(\w+)\}\}/g;
 
-function words(...placeholders: string[]) {
+/** A schema for a list of arguments that may contain these placeholders and `{{workspace}}`. */
+function argumentList(...placeholders: string[]) {
   const known = ['workspace', ...placeholders];
-  const word = text.superRefine((value, context) => {
+  const argument = text.superRefine((value, context) => {
     for (const [whole, name = ''] of value.matchAll(AGENT_PLACEHOLDER)) {
       const message = known.includes(name)
         ? name === 'options' && whole !== value && `must have ${whole} as an argument of its own.`
@@ -17,45 +22,132 @@ function words(...placeholders: string[]) {
       if (message) context.addIssue({ code: 'custom', message });
     }
   });
-  return z.array(word).optional();
+  return z.array(argument).optional();
 }
 
-export const definitionSchema = z.strictObject({
-  /** A built-in agent whose fields this one starts from. Default: the one of the same name. */
+export const definitionSchema = strictObject({
+  /**
+   * The built-in agent from which this definition inherits the fields that it leaves out. The defaults of the other
+   * fields apply only where nothing is inherited.
+   * @default the built-in agent with the same name, if there is one
+   */
   like: z.string().optional(),
-  /** The program, with any arguments that must come first. */
+  /** The program, or a list of the program and the arguments that must come first. Required unless it is inherited. */
   command: z.union([text.min(1), commandSchema], 'must be a program, or a list that starts with one.').optional(),
-  /** The arguments for a turn with nobody there. Without `{{prompt}}`, the prompt is its input. */
-  headless: words('prompt', 'options'),
-  interactive: words('prompt', 'options'),
-  /** The arguments that make it speak ACP, where `format` is another. */
-  acp: words('options'),
-  /** These, with the request's `args` before `resume`, are the `{{options}}`. Default place: the end. */
-  sandbox: words(),
-  noSandbox: words(),
-  trusted: words(),
-  untrusted: words(),
-  model: words('model'),
-  resume: words('session'),
+  /**
+   * The arguments for a non-interactive run. If none contains `{{prompt}}`, the prompt is written to the agent's stdin.
+   *
+   * `{{options}}` marks where the options go: `sandbox` or `noSandbox`, `trusted` or `untrusted`, `model`, the
+   * request's `args`, and `resume`, in that order. Without `{{options}}`, they go last. Any argument may contain
+   * `{{workspace}}`.
+   * @default []
+   */
+  headless: argumentList('prompt', 'options'),
+  /**
+   * The arguments for a run in a terminal. The placeholders are those of `headless`.
+   * @default none, and a request with `interactive` is invalid
+   */
+  interactive: argumentList('prompt', 'options'),
+  /**
+   * The arguments that make the agent speak the Agent Client Protocol (ACP). They may contain `{{options}}`.
+   * @default `headless` if `format` is `acp`; otherwise a request with `acp` is invalid
+   */
+  acp: argumentList('options'),
+  /**
+   * The options that turn the agent's own sandbox on. Used unless the request has `sandbox: false`.
+   * @default []
+   */
+  sandbox: argumentList(),
+  /**
+   * The options for a request with `sandbox: false`.
+   * @default []
+   */
+  noSandbox: argumentList(),
+  /**
+   * The options for a headless run on trusted code: your own branch, or a pull request with `trusted: true`.
+   * @default []
+   */
+  trusted: argumentList(),
+  /**
+   * The options for an untrusted pull request, such as those that ignore the checkout's agent settings.
+   * @default []
+   */
+  untrusted: argumentList(),
+  /**
+   * The options that select the request's model, which replaces `{{model}}`. Not used over ACP.
+   * @default none, and a request with `model` is invalid unless it runs over ACP
+   */
+  model: argumentList('model'),
+  /**
+   * The options that continue a conversation, whose id replaces `{{session}}`. Not used over ACP.
+   * @default none, and a resume starts a new conversation unless it runs over ACP
+   */
+  resume: argumentList('session'),
+  /**
+   * The format of the agent's output: `text`, `acp`, or the name of the built-in agent whose events it prints. With
+   * `text`, only the exit code decides success, and the result has no message, usage or session.
+   * @default 'text'
+   */
   format: z.enum(FORMATS).optional(),
+  /**
+   * Which permission requests are allowed over ACP, if the launch request does not say.
+   * @default 'all'
+   */
   permissions: permissionsSchema.optional(),
-  /** The worker's variables that hold its key. */
+  /**
+   * The names of the worker's environment variables that hold the agent's API key. The agent receives them. Variables
+   * that the configuration names here reach no other child process.
+   * @default []
+   */
   keys: z.array(variableName).optional(),
-  /** The worker's other variables that it always gets. A last `*` stands for any ending. */
+  /**
+   * The names of further variables of the worker that the agent always receives, even on a pull request. A trailing `*`
+   * matches any suffix, as in `AWS_*`.
+   * @default []
+   */
   variables: z
-    .array(z.string().regex(/^[A-Za-z_]\w*\*?$/, 'must be a variable name, or its start and "*".'))
+    .array(z.string().regex(/^[A-Za-z_]\w*\*?$/, 'must be a variable name, or a prefix followed by "*".'))
     .optional(),
+  /**
+   * Environment variables to set for the agent. They are merged with the inherited ones.
+   * @default {}
+   */
   env: variablesSchema.optional(),
+  /**
+   * Further environment variables to set on an untrusted pull request.
+   * @default {}
+   */
   untrustedEnv: variablesSchema.optional(),
-  /** What makes it ask over ACP, where `permissions` is not `all`. */
+  /**
+   * Environment variables that make the agent ask for permissions over ACP. Set only if `permissions` is not `all`.
+   * @default {}
+   */
   askingEnv: variablesSchema.optional(),
-  /** The paths in a checkout from which it takes settings even so. An untrusted one that has them gets a warning. */
+  /**
+   * Paths in a checkout from which the agent reads settings even with the `untrusted` options. An untrusted pull
+   * request that contains one of them gets a warning.
+   * @default []
+   */
   unguarded: z.array(text).optional(),
+  /**
+   * Like `unguarded`, for paths that the agent reads only when it runs over ACP.
+   * @default []
+   */
   unguardedOverAcp: z.array(text).optional(),
-  /** Follows the standing instruction in each prompt. */
+  /**
+   * A last paragraph for each prompt, after Slipway's instruction to leave the work uncommitted.
+   * @default none
+   */
   note: text.optional(),
-  /** The commands that a person runs to install it, and to log in. */
+  /**
+   * The command that installs the agent. Slipway only shows it, in the hint of a failure.
+   * @default none
+   */
   install: text.optional(),
+  /**
+   * The command that logs in to the agent. Slipway only shows it, in the hint of a failure.
+   * @default none
+   */
   login: text.optional(),
 });
 

@@ -7,26 +7,27 @@ export type AgentRequest = LaunchRequest['agent'];
 export const AGENT_HINT =
   'Name one and give it a task, as `agent: { name, prompt }` or with --agent and --prompt; or give a command, as `agent: { command }` or after `--`.';
 
-const FOR_A_NAME = ['args', 'sandbox'] as const;
-const FOR_A_CONVERSATION = ['prompt', 'model', 'permissions', 'continue'] as const;
+const NAMED_AGENT_FIELDS = ['args', 'sandbox'] as const;
+const PROMPTED_AGENT_FIELDS = ['prompt', 'model', 'permissions', 'continue'] as const;
 
-/** Whether Slipway gives this agent a prompt, and not only starts it. */
+/** Whether Slipway sends this agent a prompt. A plain command is only started. */
 export function isPrompted({ name, acp }: AgentRequest): boolean {
   return name !== undefined || acp === true;
 }
 
-/** The rules between an agent's fields. */
+/** Throws `INVALID_REQUEST` if the agent's fields do not fit together. */
 export function checkAgent(agent: AgentRequest): void {
   const { command, name, prompt, acp, interactive } = agent;
   if ((command === undefined) === (name === undefined)) {
     throw invalidRequest('agent', `has ${command ? 'both a name and' : 'neither a name nor'} a command.`, AGENT_HINT);
   }
-  const unused = [...(command ? FOR_A_NAME : []), ...(isPrompted(agent) ? [] : FOR_A_CONVERSATION)].find(
-    (field) => agent[field] !== undefined,
-  );
-  if (unused) {
+  const inapplicable = [
+    ...(command ? NAMED_AGENT_FIELDS : []),
+    ...(isPrompted(agent) ? [] : PROMPTED_AGENT_FIELDS),
+  ].find((field) => agent[field] !== undefined);
+  if (inapplicable) {
     const hint = 'Name the agent with --agent, or add --acp if the command speaks the Agent Client Protocol.';
-    throw invalidRequest(`agent.${unused}`, 'means nothing to a command.', hint);
+    throw invalidRequest(`agent.${inapplicable}`, 'does not apply to a plain command.', hint);
   }
   if (acp && interactive) {
     throw invalidRequest('agent.interactive', 'needs a terminal, and an ACP agent has none.', 'Give only one of them.');
@@ -36,15 +37,18 @@ export function checkAgent(agent: AgentRequest): void {
   }
 }
 
-/** `over` on top of `under`. Another agent takes over the task, but none of the first one's settings. */
-export function overlayAgent(under: unknown, over: unknown): unknown {
-  if (!isMapping(under) || !isMapping(over)) return over ?? under;
-  const isSame = isBlank(over.command) && (isBlank(over.name) || over.name === under.name);
-  if (isSame) {
-    const leavesAcp = over.acp === false || over.interactive === true;
-    const kept = Object.entries(under).filter(([field]) => !leavesAcp || (field !== 'acp' && field !== 'permissions'));
-    return { ...Object.fromEntries(kept), ...over };
+/**
+ * Merges the agent fields of `overrides` into `base`. If `overrides` selects another agent, that agent keeps the prompt
+ * of `base`, but none of its other settings.
+ */
+export function overlayAgent(base: unknown, overrides: unknown): unknown {
+  if (!isMapping(base) || !isMapping(overrides)) return overrides ?? base;
+  const isSameAgent = isBlank(overrides.command) && (isBlank(overrides.name) || overrides.name === base.name);
+  if (isSameAgent) {
+    const leavesAcp = overrides.acp === false || overrides.interactive === true;
+    const kept = Object.entries(base).filter(([field]) => !leavesAcp || (field !== 'acp' && field !== 'permissions'));
+    return { ...Object.fromEntries(kept), ...overrides };
   }
-  const takesPrompt = !isBlank(over.name) || over.acp === true;
-  return takesPrompt && under.prompt !== undefined ? { prompt: under.prompt, ...over } : over;
+  const takesPrompt = !isBlank(overrides.name) || overrides.acp === true;
+  return takesPrompt && base.prompt !== undefined ? { prompt: base.prompt, ...overrides } : overrides;
 }

@@ -1,115 +1,261 @@
 import { z } from 'zod';
-import { definitionSchema } from './agent-definition.ts';
+import { definitionSchema, type AgentDefinition } from './agent-definition.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { isLoopback, isSafeForTokens } from './forge.ts';
+import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
-import { profileName, profileSchema } from './profile.ts';
+import { profileName, profileSchema, type Profile } from './profile.ts';
 import { durationSchema, variableName } from './request.ts';
 import { SIZE } from './size.ts';
 
-const period = (byDefault: string) =>
-  durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(byDefault);
+const positiveDuration = (defaultValue: string) =>
+  durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(defaultValue);
 
-const size = (byDefault: string) =>
-  z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').default(byDefault);
+const size = (defaultValue: string) =>
+  z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').default(defaultValue);
 
-const file = z.string().regex(/^\//, 'must be an absolute path.');
+const absolutePath = z.string().regex(/^\//, 'must be an absolute path.');
 
 const apiUrl = z
   .string()
   .refine(isSafeForTokens, 'must be an https address with no user in it, such as https://git.example.com/api/v3.');
 
-/** Refines a mapping that must have exactly one of these fields. */
-function oneOf(...fields: string[]) {
+/** The arguments for `refine` that require an object to have exactly one of these fields. */
+function exactlyOneOf(...fields: string[]) {
   const isMet = (value: object) => fields.filter((field) => field in value).length === 1;
   return [isMet, `must have exactly one of ${fields.join(', ')}.`] as const;
 }
 
-const sourceSchema = z
-  .strictObject({
-    host: z
-      .string()
-      .regex(
-        /^(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?$/i,
-        'must be a host name with no scheme and no path, such as github.com or git.example.com:8443.',
-      ),
+const sourceSchema = strictObject({
+  /** The forge's host name, with a port if it needs one, such as `github.com` or `git.example.com:8443`. */
+  host: z
+    .string()
+    .regex(
+      /^(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?$/i,
+      'must be a host name with no scheme and no path, such as github.com or git.example.com:8443.',
+    ),
+  /**
+   * The URL of the host's GitHub REST API.
+   * @default `app.apiUrl`, else `https://api.HOST` for GitHub's own hosts, and `/api/v3` on any other host
+   */
+  apiUrl: apiUrl.optional(),
+  /**
+   * The user name that git sends with the token.
+   * @default 'x-access-token'
+   */
+  username: z
+    .string()
+    .regex(/^[^\s:]+$/, 'must be one word.')
+    .default('x-access-token'),
+  /** A GitHub App, which issues short-lived tokens that are limited to the launch's repository. */
+  app: strictObject({
+    /** The App's id or client id. */
+    id: z.string().regex(/^[\w.]+$/, "must be the App's id or client id."),
+    /** The absolute path of the App's private key, in PEM format. */
+    privateKeyFile: absolutePath,
+    /** Used if there is no `apiUrl` beside `host`. It has the same meaning and the same default. */
     apiUrl: apiUrl.optional(),
-    username: z
-      .string()
-      .regex(/^[^\s:]+$/, 'must be one word.')
-      .default('x-access-token'),
-    app: z
-      .strictObject({
-        id: z.string().regex(/^[\w.]+$/, "must be the App's id or client id."),
-        privateKeyFile: file,
-        apiUrl: apiUrl.optional(),
-        permissions: z.record(z.string(), z.enum(['read', 'write'])).optional(),
-      })
-      .optional(),
-    tokenEnv: variableName.optional(),
-    tokenFile: file.optional(),
-    tokenCommand: z
-      .union([z.string(), z.array(z.string()).min(1)], 'must be a shell command, or a program and its arguments.')
-      .optional(),
-  })
-  .refine(...oneOf('app', 'tokenEnv', 'tokenFile', 'tokenCommand'));
+    /**
+     * The permissions of tokens for your own branches and for `push`, limited to those that the App has. A token for a
+     * pull request's checkout can only read contents.
+     * @default write `contents` and `pull_requests`; read `issues`, `checks`, `statuses` and `actions`
+     */
+    permissions: z.record(z.string(), z.enum(['read', 'write'])).optional(),
+  }).optional(),
+  /** The name of the worker's environment variable that holds the token. */
+  tokenEnv: variableName.optional(),
+  /** The absolute path of a file that holds the token. It is read at each use, so it can be replaced. */
+  tokenFile: absolutePath.optional(),
+  /**
+   * A shell command, or a list of a program and its arguments, that prints the token within 30 seconds. It runs at each
+   * use, with `SLIPWAY_HOST`, `SLIPWAY_REPOSITORY` and `SLIPWAY_RIGHTS` (`read` or `write`) set.
+   */
+  tokenCommand: z
+    .union([z.string(), z.array(z.string()).min(1)], 'must be a shell command, or a program and its arguments.')
+    .optional(),
+}).refine(...exactlyOneOf('app', 'tokenEnv', 'tokenFile', 'tokenCommand'));
 
-const ownerSchema = z
-  .strictObject({ tokenEnv: variableName.optional(), tokenFile: file.optional() })
-  .refine(...oneOf('tokenEnv', 'tokenFile'));
+const ownerSchema = strictObject({
+  /** The name of the worker's environment variable that holds the owner's token. */
+  tokenEnv: variableName.optional(),
+  /** The absolute path of a file that holds the owner's token. */
+  tokenFile: absolutePath.optional(),
+}).refine(...exactlyOneOf('tokenEnv', 'tokenFile'));
 
-const gatewaySchema = z
-  .strictObject({
-    host: z.string().default('127.0.0.1'),
-    port: z.int().min(0).max(65535).default(0),
-    /** Where clients reach it. */
-    url: z
-      .string()
-      .max(200)
-      .refine((url) => isSafeForTokens(url) && !/\s/.test(url), 'must be an https address, or one on loopback.')
-      .optional(),
-    tls: z.strictObject({ certFile: file, keyFile: file }).optional(),
-  })
-  .refine(({ host, url, tls }) => (tls ?? url) !== undefined || isLoopback(host), {
-    path: ['host'],
-    error: 'is not loopback, so the gateway needs `tls`, or the `url` of a proxy that has it.',
-  });
+const gatewaySchema = strictObject({
+  /**
+   * The address to listen on. Any address but loopback needs `tls` or `url`.
+   * @default '127.0.0.1'
+   */
+  host: z.string().default('127.0.0.1'),
+  /**
+   * The port to listen on. 0 picks any free port.
+   * @default 0
+   */
+  port: z.int().min(0).max(65535).default(0),
+  /**
+   * The URL at which clients reach the gateway, such as that of a TLS proxy. It must be https, or on loopback.
+   * @default built from the host's name or address, and the port
+   */
+  url: z
+    .string()
+    .max(200)
+    .refine((url) => isSafeForTokens(url) && !/\s/.test(url), 'must be an https address, or one on loopback.')
+    .optional(),
+  /**
+   * Serves HTTPS with this certificate. The files are read when the worker starts.
+   * @default none, so plain HTTP
+   */
+  tls: strictObject({
+    /** The absolute path of the certificate, in PEM format. */
+    certFile: absolutePath,
+    /** The absolute path of the certificate's private key, in PEM format. */
+    keyFile: absolutePath,
+  }).optional(),
+}).refine(({ host, url, tls }) => (tls ?? url) !== undefined || isLoopback(host), {
+  path: ['host'],
+  error: 'is not loopback, so the gateway needs `tls`, or the `url` of a proxy that provides TLS.',
+});
 
-const configSchema = z.strictObject({
+const configSchema = strictObject({
+  // `agents` and `executors` are documented in `ConfigInput`.
   agents: z.record(z.string(), definitionSchema).default({}),
   executors: z
     .record(profileName, profileSchema)
-    // They are part of the worker's identity in Temporal.
-    .refine((profiles) => Object.keys(profiles).join().length <= 500, 'has names of more than 500 characters in all.')
+    // The names are limited because they are part of the worker's identity in Temporal.
+    .refine(
+      (profiles) => Object.keys(profiles).join().length <= 500,
+      'has profile names that are longer than 500 characters in total.',
+    )
     .default({}),
+  /**
+   * The sources of forge tokens, by host. Each has exactly one of `app`, `tokenEnv`, `tokenFile` and `tokenCommand`. A
+   * launch whose repository is on one of these hosts gets managed credentials by default.
+   * @default []
+   */
   credentials: z.array(sourceSchema).default([]),
+  /**
+   * The names of the worker's environment variables that a request may ask for in its `secrets`.
+   * @default []
+   */
   secrets: z.array(variableName).default([]),
+  /**
+   * A gateway token for each owner, from exactly one of `tokenEnv` and `tokenFile`. The token must have at least 16
+   * characters, and gives access only to launches with that `owner`.
+   * @default {}
+   */
   owners: z.record(z.string(), ownerSchema).default({}),
-  cache: z.strictObject({ maxSize: size('20GB') }).prefault({}),
-  spares: z.strictObject({ count: z.int().min(0).max(100).default(1), max: z.int().min(0).default(10) }).prefault({}),
+  /** The cache of git mirrors and LFS files. */
+  cache: strictObject({
+    /**
+     * Above this size, the least recently used entries are removed.
+     * @default '20GB'
+     */
+    maxSize: size('20GB'),
+  }).prefault({}),
+  /** Spare workspaces, in which a request's `warm.script` has already run. */
+  spares: strictObject({
+    /**
+     * How many spares to keep for each combination of repository, base, warm script and checkout options. With 0, only
+     * an explicit `warm` with a `count` makes spares.
+     * @default 1
+     */
+    count: z.int().min(0).max(100).default(1),
+    /**
+     * The limit for all spares on this host. When it is reached, the oldest spare of another combination is evicted,
+     * unless the combination that needs the space is new.
+     * @default 10
+     */
+    max: z.int().min(0).default(10),
+  }).prefault({}),
+  /**
+   * How many launches this host runs at once. Further launches go to another host, or wait. With 0, the host takes no
+   * new launches. A resume counts towards the limit, but never waits.
+   * @default no limit
+   */
   maxLaunches: z.int().min(0).optional(),
+  /**
+   * With less free space than this in `SLIPWAY_HOME`, the host takes no new launches and makes no spares.
+   * @default '1GB'
+   */
   minFreeDisk: size('1GB'),
+  /** The worker's HTTP server for logs, diffs and terminals. */
   gateway: gatewaySchema.prefault({}),
-  monitor: z.strictObject({ host: z.string().default('127.0.0.1'), port: z.int().min(1).max(65535) }).optional(),
-  timing: z
-    .strictObject({
-      heartbeat: period('10s'),
-      hostLost: period('10m'),
-      provision: period('10m'),
-      gitStall: period('10m'),
-      stopGrace: period('5s'),
-      workerWait: period('1m'),
-      drain: durationSchema.default('5s'),
-    })
-    .prefault({}),
+  /**
+   * Serves `/health` and Prometheus `/metrics`, without authentication.
+   * @default off
+   */
+  monitor: strictObject({
+    /**
+     * The address to listen on.
+     * @default '127.0.0.1'
+     */
+    host: z.string().default('127.0.0.1'),
+    /** The port to listen on. */
+    port: z.int().min(1).max(65535),
+  }).optional(),
+  /** Timeouts. Each is a duration with a unit, such as `90s` or `1h30m`. */
+  timing: strictObject({
+    /**
+     * The heartbeat timeout of each step. After this long without a heartbeat, the step's worker counts as dead.
+     * @default '10s'
+     */
+    heartbeat: positiveDuration('10s'),
+    /**
+     * A launch fails with `HOST_LOST` if its host picks up no step for this long, and with `EXECUTOR_LOST` if its
+     * remote machine is unreachable for this long.
+     * @default '10m'
+     */
+    hostLost: positiveDuration('10m'),
+    /**
+     * How long a remote machine may take to become ready, including the pull of its image.
+     * @default '10m'
+     */
+    provision: positiveDuration('10m'),
+    /**
+     * A git command that talks to a remote fails after this long without progress.
+     * @default '10m'
+     */
+    gitStall: positiveDuration('10m'),
+    /**
+     * The time between SIGTERM and SIGKILL when a launch's processes are stopped.
+     * @default '5s'
+     */
+    stopGrace: positiveDuration('5s'),
+    /**
+     * How long a launch's git and gh wait for a credential while no worker is running.
+     * @default '1m'
+     */
+    workerWait: positiveDuration('1m'),
+    /**
+     * When the worker shuts down, how long its launches may continue in order to reach their script or agent. The next
+     * worker continues the rest.
+     * @default '5s'
+     */
+    drain: durationSchema.default('5s'),
+  }).prefault({}),
 });
 
 /** A worker's settings, with their defaults filled in. */
 export type Config = z.infer<typeof configSchema>;
 
-/** A worker's settings, as in `config.yaml`. */
-export type ConfigInput = z.input<typeof configSchema>;
+/** A worker's settings, in the same form as `config.yaml`. Every top-level field is optional. */
+export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'executors'> & {
+  // Declared by name, because TypeScript does not copy doc comments from another file into this file's .d.ts.
+
+  /**
+   * Agents that a request can name, in addition to the built-in ones. An entry with a built-in agent's name changes
+   * that agent.
+   * @default {}
+   */
+  agents?: Record<string, AgentDefinition>;
+  /**
+   * Profiles of remote executors, by the name that a request gives as its `executor`.
+   * @default {}
+   */
+  executors?: Record<string, Profile>;
+};
 
 /** Where the tokens for one host come from. */
 export type CredentialSource = z.infer<typeof sourceSchema>;
@@ -122,7 +268,10 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
   return new LaunchFailure('INVALID_CONFIG', `${source}: ${problem.trim()}`, { hint });
 }
 
-/** The variables that a configuration names. They are the worker's own. */
+/**
+ * The names of the environment variables that a configuration refers to. They belong to the worker, and children do not
+ * inherit them.
+ */
 export function variablesIn({ agents, credentials, executors, owners, secrets }: Config): string[] {
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),

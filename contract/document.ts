@@ -4,69 +4,76 @@ import { isNode, isPair, isScalar, Lexer, parseDocument, visit, type Scalar } fr
 import { messageOf } from './failure.ts';
 import { LIMITS } from './request.ts';
 
-const NAMES: unknown[] = ['branch', 'base', 'defaultBranch', 'expectSha'];
+const REF_FIELDS: unknown[] = ['branch', 'base', 'defaultBranch', 'expectSha'];
 
-/** YAML reads JSON, but not the comments that editors allow in it. */
+/**
+ * Matches JSON. The YAML parser reads JSON too, but not the comments that editors allow in it, so those are removed
+ * first.
+ */
 const COMMENTED_JSON = /^\s*(?:\{\s*"|\{?\s*\/[/*])/;
 
 /**
- * Reads a YAML or JSON file as a person saved it. Every scalar comes back as typed, so that `branch: 1.10` is not
- * 1.1; the schema then decides which are numbers. Throws what `refuse` makes of a problem.
+ * Parses a YAML or JSON file that a person wrote. Numbers and booleans are returned as the text that was typed, so that
+ * `branch: 1.10` does not become 1.1; the schema later converts the fields that are numbers. For an invalid file,
+ * throws the error that `toError` returns.
  */
-export function readDocument(bytes: Uint8Array, refuse: (problem: string) => Error): unknown {
-  const text = decodeText(bytes, refuse);
+export function readDocument(bytes: Uint8Array, toError: (problem: string) => Error): unknown {
+  const text = decodeText(bytes, toError);
   const source = COMMENTED_JSON.test(text) ? stripJsonComments(text) : text;
-  // A megabyte of tiny values would take hundreds of megabytes to parse.
+  // Count the tokens first: a megabyte of tiny values would take hundreds of megabytes to parse.
   const tokens = new Lexer().lex(source);
   for (let count = 0; !tokens.next().done; count++) {
-    if (count > LIMITS.fileTokens) throw refuse(`is over the limit of ${LIMITS.fileTokens} values and signs.`);
+    if (count > LIMITS.fileTokens)
+      throw toError(`is over the limit of ${LIMITS.fileTokens} values and punctuation marks.`);
   }
   const document = parseDocument(source, { merge: true });
   const [error] = [...document.errors, ...document.warnings];
-  // The lines after the first quote the file, which may hold a secret.
-  if (error) throw refuse(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
+  // Keep only the first line of the message. The other lines quote the file, which may contain a secret.
+  if (error) throw toError(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
 
   visit(document, {
     Pair(_, { key, value }, path) {
-      // Kubernetes has the schema of a profile's `pod`, and takes no text for a number.
+      // Keep the types in a profile's `pod`: only Kubernetes knows that schema, and it rejects a string where it
+      // expects a number.
       const [top, ...between] = path.filter(isPair);
       if (String(key) === 'pod' && String(top?.key) === 'executors' && between.length === 1) {
         if (isNode(value)) visit(value, { Scalar: readOctal });
         return visit.SKIP;
       }
-      // To YAML, `pr: #3527` is an empty value and a comment. Taken so, it would launch the base in silence.
+      // YAML reads `pr: #3527` as an empty value and a comment, which would silently launch the base branch. So take
+      // the number from the comment.
       if (!isScalar(key) || !isScalar(value) || value.value !== null) return undefined;
       const comment = value.comment ?? '';
       if (key.value === 'pr') value.value = /^\d+\b|(?<=^\s+)\d+(?=\s*$)/.exec(comment)?.[0] ?? null;
-      else if (NAMES.includes(key.value) && /^\S/.test(comment)) {
-        throw refuse(
+      else if (REF_FIELDS.includes(key.value) && /^\S/.test(comment)) {
+        throw toError(
           `has a "#" at the start of ${String(key.value)}, which YAML reads as a comment. Put the value in quotes.`,
         );
       }
       return undefined;
     },
-    Scalar(place, scalar) {
-      const isWord = typeof scalar.value === 'number' || typeof scalar.value === 'boolean';
-      if (isWord || (scalar.value === null && place !== 'value')) scalar.value = scalar.source;
+    Scalar(position, scalar) {
+      const isNumberOrBoolean = typeof scalar.value === 'number' || typeof scalar.value === 'boolean';
+      if (isNumberOrBoolean || (scalar.value === null && position !== 'value')) scalar.value = scalar.source;
     },
   });
   try {
     return document.toJS();
   } catch (aliasError) {
-    throw refuse(`is not valid YAML: ${messageOf(aliasError)}.`);
+    throw toError(`is not valid YAML: ${messageOf(aliasError)}.`);
   }
 }
 
-/** As kubectl does, for a file's mode. */
+/** Reads a number with a leading zero as octal, as kubectl does. File modes are written that way. */
 function readOctal(_: unknown, scalar: Scalar): void {
   if (typeof scalar.value === 'number' && /^0[0-7]+$/.test(scalar.source ?? ''))
     scalar.value = parseInt(scalar.source ?? '', 8);
 }
 
-/** The text of a file as a person saved it, with Unix line endings. */
-export function decodeText(bytes: Uint8Array, refuse: (problem: string) => Error): string {
-  if (bytes.length > LIMITS.fileBytes) throw refuse(`is over the limit of ${LIMITS.fileBytes} bytes.`);
+/** Decodes a file as UTF-8, or as UTF-16 if it has a byte order mark, and converts its line endings to LF. */
+export function decodeText(bytes: Uint8Array, toError: (problem: string) => Error): string {
+  if (bytes.length > LIMITS.fileBytes) throw toError(`is over the limit of ${LIMITS.fileBytes} bytes.`);
   const text = legacyHookDecode(bytes, 'utf-8');
-  if (/[\0\uFFFD]/.test(text)) throw refuse('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
+  if (/[\0\uFFFD]/.test(text)) throw toError('is not UTF-8, nor UTF-16 with a byte order mark. Save it as UTF-8.');
   return text.replace(/\r\n?/g, '\n');
 }

@@ -3,7 +3,10 @@ import type { Failure, Result } from './result.ts';
 
 export { FAILURE_CODES, type FailureCode };
 
-/** A run that ends with one of these changed nothing: the launch is still what its earlier runs made it. */
+/**
+ * Whether a run that failed with this code was rejected before it changed anything. The launch then keeps the state of
+ * its earlier runs.
+ */
 export function isRefusal(code: FailureCode | undefined): boolean {
   return (
     code === 'INVALID_REQUEST' ||
@@ -13,23 +16,29 @@ export function isRefusal(code: FailureCode | undefined): boolean {
   );
 }
 
-type Particulars = Omit<Failure, 'code' | 'message'> & { result?: Result };
+type FailureDetails = Omit<Failure, 'code' | 'message'> & { result?: Result };
 
-/** The one error that Slipway throws on purpose: what was asked and found (`message`), and what to do (`hint`). */
+/**
+ * The only error that Slipway throws on purpose. `message` says what was asked and what was found, and `hint` what to
+ * do next.
+ */
 export class LaunchFailure extends Error {
+  /** Always `LaunchFailure`. */
   override readonly name = 'LaunchFailure';
+  /** The kind of failure. Branch on this, and not on the message. */
   readonly code: FailureCode;
   /** The step that failed. Absent when the failure came before any step. */
   readonly step: Failure['step'];
-  /** The request's field that is at fault, for `INVALID_REQUEST`. */
+  /** The request's field that is at fault, for `INVALID_REQUEST` and `SELECTION_CHANGED`. */
   readonly field: string | undefined;
+  /** What to do next, if Slipway has a suggestion. */
   readonly hint: string | undefined;
   /** The last lines that the failed command printed. */
   readonly output: string | undefined;
-  /** The whole result, where a launch had begun. */
+  /** The launch's result at the time of the failure. Undefined if no launch had started. */
   readonly result: Result | undefined;
 
-  constructor(code: FailureCode, message: string, { step, field, hint, output, result }: Particulars = {}) {
+  constructor(code: FailureCode, message: string, { step, field, hint, output, result }: FailureDetails = {}) {
     super(message);
     this.code = code;
     this.step = step;
@@ -39,25 +48,30 @@ export class LaunchFailure extends Error {
     this.result = result;
   }
 
-  static from({ code, message, ...particulars }: Failure, result?: Result): LaunchFailure {
-    return new LaunchFailure(code, message, { ...particulars, result });
+  /** Creates the error from plain data, such as a result's `failure`. */
+  static from({ code, message, ...details }: Failure, result?: Result): LaunchFailure {
+    return new LaunchFailure(code, message, { ...details, result });
   }
 
+  /** The failure as plain data, without `result`. */
   toJSON(): Failure {
     const { code, step, field, message, hint, output } = this;
     return { code, step, field, message, hint, output };
   }
 }
 
-/** In Node's words, or in git's. */
+/** Matches the messages with which Node and git report a full disk. */
 export const NO_SPACE = /\b(?:ENOSPC|EDQUOT)\b|No space left on device|Disk quota exceeded|Out of diskspace/;
 export const DISK_HINT = 'Free some space, and resume the launch. Its work stays in the workspace.';
 
-/** Any thrown value as a failure. What Slipway did not throw itself gets the code `otherwise`. */
-export function toFailure(error: unknown, otherwise: FailureCode = 'INTERNAL_ERROR'): Failure {
+/**
+ * Converts any thrown value to a failure. An error that is not a `LaunchFailure` gets `DISK_FULL` if its message says
+ * so, and `defaultCode` otherwise.
+ */
+export function toFailure(error: unknown, defaultCode: FailureCode = 'INTERNAL_ERROR'): Failure {
   if (error instanceof LaunchFailure) return error.toJSON();
   const message = messageOf(error);
-  return NO_SPACE.test(message) ? { code: 'DISK_FULL', message, hint: DISK_HINT } : { code: otherwise, message };
+  return NO_SPACE.test(message) ? { code: 'DISK_FULL', message, hint: DISK_HINT } : { code: defaultCode, message };
 }
 
 export function messageOf(error: unknown): string {

@@ -1,9 +1,12 @@
-/** What a worker tells the fleet of itself. It is the identity of its poller, so Temporal keeps the list of hosts. */
+/**
+ * What a worker publishes about itself. It is encoded in the identity of the worker's poller, so Temporal's list of
+ * pollers is the list of hosts.
+ */
 export interface HostInfo {
   name: string;
   hostId: string;
   gateway: string;
-  /** The names of its profiles. */
+  /** The names of the worker's executor profiles. */
   profiles: string[];
 }
 
@@ -23,7 +26,7 @@ export function hostQueue(taskQueue: string, hostId: string): string {
   return `${taskQueue}@${hostId}`;
 }
 
-/** Where launches wait their turn. A host polls it only while it has room, and that executor. */
+/** The task queue in which launches wait for a host. A host polls it only if it has that executor and free capacity. */
 export function waitingQueue(taskQueue: string, executor: string): string {
   return `${taskQueue}+${executor === 'worktree' ? 'local' : executor}`;
 }

@@ -1,34 +1,60 @@
 import { z } from 'zod';
+import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
-import { refuse } from './parse-request.ts';
+import { toInvalidRequest } from './parse-request.ts';
 import { repoIdentity } from './repo.ts';
 import { resultSchema, type Result } from './result.ts';
 
 const { state, repo, owner, labels } = resultSchema.shape;
 
-const listSchema = z.strictObject({
+const listSchema = strictObject({
+  /**
+   * Only launches in this state.
+   * @default any state
+   */
   state: state.optional(),
-  /** In any spelling. */
+  /**
+   * Only launches of this repository. Its HTTPS and SSH URLs match each other, with or without `.git`.
+   * @default any repository
+   */
   repo,
+  /**
+   * Only launches with this owner.
+   * @default any owner
+   */
   owner,
-  /** Each of these must be on the launch. */
+  /**
+   * Only launches that have all of these labels, with these values.
+   * @default {}
+   */
   labels: labels.optional(),
-  /** The most launches to return. Default: 50. */
+  /**
+   * The maximum number of launches to return.
+   * @default 50
+   */
   limit: z.int().min(1, 'must be 1 or more.').optional(),
-  /** The `cursor` of the last launch of the page before. */
+  /**
+   * The `cursor` of the last launch on the previous page.
+   * @default none, so the first page
+   */
   after: z
     .string()
     .regex(/^\d{13}-[\w-]+$/, 'must be the `cursor` of a listed launch.')
     .optional(),
 });
 
+/** The filters and the page for `list`. A launch must match every filter. */
 export type ListOptions = z.infer<typeof listSchema>;
 
-export type Listed = Result & { cursor: string };
+/** A launch as `list` returns it. */
+export type Listed = Result & {
+  /** Pass this as `after` to list the launches that follow this one. */
+  cursor: string;
+};
 
 export const memoSchema = z.object({ repo, owner, labels });
 
-export const parseListOptions = (input: unknown) => parse(listSchema, input, refuse);
+export const parseListOptions = (input: unknown) => parse(listSchema, input, toInvalidRequest);
 
 export function isMatch(launch: z.infer<typeof memoSchema> & Partial<Result>, filter: ListOptions): boolean {
   return (

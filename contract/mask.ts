@@ -1,18 +1,21 @@
 const MASK = '***';
 
 export interface Masker {
-  /** The text that is safe to pass on. An ending that could begin a secret is held back for the next piece. */
+  /**
+   * Returns the masked text. If the text ends in what could be the start of a secret, that part is held back until the
+   * next call.
+   */
   push(text: string): string;
   flush(): string;
 }
 
-/** Masks secrets in a stream, also where one is split between pieces. */
+/** Masks secrets in a stream, even if a secret is split across chunks. */
 export function createMasker(secrets: readonly string[]): Masker {
   let held = '';
   return {
     push(text) {
       const all = held + text;
-      let cut = Math.min(all.length, ...secrets.map((secret) => startOfUnfinished(all, secret)));
+      let cut = Math.min(all.length, ...secrets.map((secret) => startOfPartialSecret(all, secret)));
       for (const [start, end] of spansOf(all, secrets)) if (start < cut && cut < end) cut = start;
       held = all.slice(cut);
       return mask(all.slice(0, cut), secrets);
@@ -35,7 +38,10 @@ export function mask(text: string, secrets: readonly string[]): string {
   return masked + text.slice(from);
 }
 
-/** Where secrets stand, in order. Those that overlap are one span, so that no part of either shows. */
+/**
+ * The start and end of each secret in the text, in order. Overlapping secrets are merged into one span, so that no part
+ * of either stays visible.
+ */
 function spansOf(text: string, secrets: readonly string[]): [number, number][] {
   const found: [number, number][] = [];
   for (const secret of secrets.filter(Boolean)) {
@@ -51,7 +57,8 @@ function spansOf(text: string, secrets: readonly string[]): [number, number][] {
   return spans;
 }
 
-function startOfUnfinished(text: string, secret: string): number {
+/** The index from which the rest of the text is the start of `secret`, or the text's length if there is none. */
+function startOfPartialSecret(text: string, secret: string): number {
   for (let at = Math.max(0, text.length - secret.length + 1); at < text.length; at++) {
     if (text[at] === secret[0] && secret.startsWith(text.slice(at))) return at;
   }

@@ -1,135 +1,230 @@
 import { z } from 'zod';
+import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
-import { refuse } from './parse-request.ts';
+import { toInvalidRequest } from './parse-request.ts';
 import { branchName, durationSchema, text } from './request.ts';
 import type { Failure, Snapshot } from './result.ts';
 
 const path = text.regex(/^\//, "must be an absolute path on the worker's host.");
 
-const applySchema = z
-  .strictObject({
-    /** The checkout to apply to. Default: the launch's `repo` where that is a checkout, else `current`. */
-    into: path.optional(),
-    /** The checkout that the caller is in. The SDK fills it in. */
-    current: path.optional(),
-    /** The branch that gets the commit. Default: the checkout's current one. */
-    onto: branchName().optional(),
-    /** Default: one that names the launch. */
-    message: text.optional(),
-    /** A shell command that must pass first, in a temporary checkout of what is about to be applied. */
-    verify: text.optional(),
-    /** Merge into the working files, and make no commit. */
-    uncommitted: z.boolean().optional(),
-  })
-  .refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
-    path: ['uncommitted'],
-    error: 'makes no commit, so it takes neither `onto` nor `message`.',
-  });
+const applySchema = strictObject({
+  /**
+   * The absolute path of the checkout to apply to, on the worker's host.
+   * @default the launch's `repo` if that is a checkout, else `current`
+   */
+  into: path.optional(),
+  /**
+   * The checkout that the caller is in. The SDK fills it in.
+   * @default the checkout that contains the current directory, if the caller is on the launch's host
+   */
+  current: path.optional(),
+  /**
+   * An existing branch that receives the commit.
+   * @default the checkout's current branch
+   */
+  onto: branchName().optional(),
+  /**
+   * The commit message.
+   * @default 'Apply the work of ID'
+   */
+  message: text.optional(),
+  /**
+   * A shell command that must succeed first. It runs in a temporary checkout of what is about to be applied.
+   * @default none
+   */
+  verify: text.optional(),
+  /**
+   * Merges the work into the working tree, and makes no commit. Cannot be combined with `onto` or `message`.
+   * @default false
+   */
+  uncommitted: z.boolean().optional(),
+}).refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
+  path: ['uncommitted'],
+  error: 'makes no commit, so it takes neither `onto` nor `message`.',
+});
 
-const pushSchema = z
-  .strictObject({
-    /** Default: `title`, or one that names the launch. */
-    message: text.optional(),
-    /** A shell command that must pass first, in a temporary checkout of what is about to be pushed. */
-    verify: text.optional(),
-    /** Also find the branch's open GitHub pull request, or open one. */
-    openPr: z.boolean().optional(),
-    /** For a new pull request. Default: the message's first line. */
-    title: z.string().max(256).optional(),
-    body: text.optional(),
-  })
-  .refine(({ openPr, title, body }) => openPr === true || (title ?? body) === undefined, {
-    path: ['openPr'],
-    error: 'is needed for a title or a body: add --open-pr.',
-  });
+const pushSchema = strictObject({
+  /**
+   * The commit message.
+   * @default `title`, else 'Add the work of ID'
+   */
+  message: text.optional(),
+  /**
+   * A shell command that must succeed first. It runs in a temporary checkout of what is about to be pushed.
+   * @default none
+   */
+  verify: text.optional(),
+  /**
+   * Also finds the branch's open GitHub pull request, or opens one against the base. For a contribution, it only finds
+   * one.
+   * @default false
+   */
+  openPr: z.boolean().optional(),
+  /**
+   * The title of a new pull request. Needs `openPr`.
+   * @default the first line of the commit message
+   */
+  title: z.string().max(256).optional(),
+  /**
+   * The description of a new pull request. Needs `openPr`.
+   * @default none
+   */
+  body: text.optional(),
+}).refine(({ openPr, title, body }) => openPr === true || (title ?? body) === undefined, {
+  path: ['openPr'],
+  error: 'is needed for a title or a body: add --open-pr.',
+});
 
-const removeSchema = z.strictObject({
-  /** Discard work that was not applied, a worktree's branch, and whatever a failing cleanup script would keep. */
+const removeSchema = strictObject({
+  /**
+   * Removes the launch even if it has work that was not applied or pushed, or if its cleanup script fails. Also deletes
+   * a worktree's branch.
+   * @default false
+   */
   force: z.boolean().optional(),
 });
 
-const gcSchema = z.strictObject({
-  /** Only launches that ended at least this long ago. Default: 7d. */
+const gcSchema = strictObject({
+  /**
+   * Removes only launches that ended at least this long ago, and spares that have been unused for this long.
+   * @default '7d'
+   */
   olderThan: durationSchema.optional(),
-  /** Say what would be removed, and remove nothing. */
+  /**
+   * Reports what would be removed, and removes nothing.
+   * @default false
+   */
   dryRun: z.boolean().optional(),
-  /** Also drop the old snapshots of launches that have been removed. */
+  /**
+   * Also deletes the snapshots of removed launches that are older than `olderThan`, and removes launches whose work
+   * exists only in a snapshot.
+   * @default false
+   */
   snapshots: z.boolean().optional(),
 });
 
-const warmSchema = z.strictObject({
-  /** How many spares are to be waiting on each host. Default: `spares.count` in its configuration. */
+const warmSchema = strictObject({
+  /**
+   * How many spare workspaces each host should have ready, from 1 to 100.
+   * @default `spares.count` in each host's configuration
+   */
   count: z.int().min(1).max(100).optional(),
 });
 
+/** The options of `warm`, which makes spare workspaces. */
 export type WarmOptions = z.infer<typeof warmSchema>;
+/** The options of `apply`, which merges a launch's work into a checkout on the worker's host. */
 export type ApplyOptions = z.infer<typeof applySchema>;
+/** The options of `push`, which commits a launch's work and pushes it to the launch's branch. */
 export type PushOptions = z.infer<typeof pushSchema>;
+/** The options of `rm`, which removes a launch's workspace, record and log. */
 export type RemoveOptions = z.infer<typeof removeSchema>;
+/** The options of `gc`, which removes old launches on every host. */
 export type GcOptions = z.infer<typeof gcSchema>;
 
-export const parseApplyOptions = (input: unknown) => parse(applySchema, input, refuse);
-export const parsePushOptions = (input: unknown) => parse(pushSchema, input, refuse);
-export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, refuse);
-export const parseWarmOptions = (input: unknown) => parse(warmSchema, input, refuse);
-export const parseGcOptions = (input: unknown) => parse(gcSchema, input, refuse);
+export const parseApplyOptions = (input: unknown) => parse(applySchema, input, toInvalidRequest);
+export const parsePushOptions = (input: unknown) => parse(pushSchema, input, toInvalidRequest);
+export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, toInvalidRequest);
+export const parseWarmOptions = (input: unknown) => parse(warmSchema, input, toInvalidRequest);
+export const parseGcOptions = (input: unknown) => parse(gcSchema, input, toInvalidRequest);
 
+/** The result of `apply`. */
 export interface Applied {
+  /** The launch's id. */
   id: string;
+  /** The path of the checkout that the work was applied to. */
   into: string;
-  /** Absent with `uncommitted`. */
+  /** The branch that received the commit. Absent with `uncommitted`. */
   branch?: string;
-  /** Absent with `uncommitted`, and where there was nothing left to apply. */
+  /** The new commit. Absent with `uncommitted`, and if there was nothing left to apply. */
   commit?: string;
+  /** The first files that were changed, up to 200. */
   files: Snapshot['files'];
+  /** The total number of files that were changed. */
   fileCount: number;
+  /** Problems that did not stop the apply. */
   warnings: string[];
 }
 
+/** The result of `push`. */
 export interface Pushed {
+  /** The launch's id. */
   id: string;
+  /** The URL or path of the repository that was pushed to. */
   remote: string;
+  /** The remote branch that was pushed to. */
   branch: string;
-  /** Absent where there was nothing left to push. */
+  /** The new commit. Absent if there was nothing left to push. */
   commit?: string;
+  /** The first files that were changed, up to 200. */
   files: Snapshot['files'];
+  /** The total number of files that were changed. */
   fileCount: number;
-  /** With `openPr`. */
-  pullRequest?: { number: number; url: string; isNew: boolean };
+  /** The branch's pull request. Present only with `openPr`. */
+  pullRequest?: {
+    /** The pull request's number. */
+    number: number;
+    /** The pull request's web page. */
+    url: string;
+    /** True if this push opened the pull request. */
+    isNew: boolean;
+  };
+  /** Problems that did not stop the push. */
   warnings: string[];
 }
 
+/** The result of `rm`. */
 export interface Removed {
+  /** The launch's id. */
   id: string;
-  /** False where the host had no record of the launch. Its id is free either way. */
+  /** False if the host had no record of the launch. The id can be used again either way. */
   removed: boolean;
-  /** Whether a worktree's branch stays, because nothing else reaches its commits. */
+  /** True if a worktree's branch was kept, because no other ref contains its commits. */
   branchKept: boolean;
+  /** The workspace's local branch, if it had one. */
   branch?: string;
-  /** Its last snapshot, which stays. */
+  /** The launch's last snapshot, which is kept. Absent if there was none. */
   snapshot?: Pick<Snapshot, 'commit' | 'ref' | 'repo'>;
+  /** Problems that did not stop the removal. */
   warnings: string[];
 }
 
+/** The result of `gc`, for all hosts together. */
 export interface Collected {
+  /** If true, nothing was removed, and the lists say what would have been. */
   dryRun: boolean;
   /** The ids of the launches that were removed. */
   removed: string[];
-  kept: { id: string; reason: string }[];
-  /** The containers and remote folders that were removed, because no launch had a use for them any more. */
-  leftovers: { id: string; executor: string }[];
-  /** The ids of the spare workspaces that were removed, because no launch had taken them. */
+  /** What was not removed, with the reasons. */
+  kept: {
+    /** The launch's id, or `executors.NAME` for a profile whose leftovers could not be checked. */
+    id: string;
+    /** Why it was kept. */
+    reason: string;
+  }[];
+  /** The containers and remote folders that were removed because no launch uses them any more. */
+  leftovers: {
+    /** The id of the launch that the container or folder was made for. */
+    id: string;
+    /** The name of the executor's profile. */
+    executor: string;
+  }[];
+  /** The ids of the unused spare workspaces that were removed. */
   spares: string[];
-  /** The refs of the snapshots that were dropped. */
+  /** The refs of the snapshots that were deleted. */
   snapshots: string[];
-  /** Whether a list was cut short. Another gc goes on from there. */
+  /** True if a list reached its limit. Run `gc` again to continue. */
   hasMore: boolean;
 }
 
-/** One host's spare workspaces for a request. */
+/** The result of `warm` on one host. */
 export interface Warmed {
+  /** The host's name. */
   host: string;
+  /** How many spare workspaces the host now has for the request. */
   ready: number;
+  /** How many of them this call made. */
   made: number;
+  /** Why the host could not make all of them. Absent on success. */
   failure?: Failure;
 }

@@ -16,7 +16,18 @@ import {
 } from './request.ts';
 
 const SCRIPTS = ['prepare', 'warm', 'setup', 'cleanup'] as const;
-const TRIMMED = ['id', 'repo', 'pr', 'base', 'defaultBranch', 'branch', 'expectSha', 'executor', 'keep', 'owner'];
+const TRIMMED_FIELDS = [
+  'id',
+  'repo',
+  'pr',
+  'base',
+  'defaultBranch',
+  'branch',
+  'expectSha',
+  'executor',
+  'keep',
+  'owner',
+];
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
@@ -25,10 +36,16 @@ const HINTS: Record<string, string> = {
   'agent.command': 'Write the program and each argument as an item: [sh, -c, "npm test"].',
 };
 
-/** The one way in for a request, from the SDK, a file, flags or a workflow's argument. */
+/**
+ * Validates a launch request, and returns it in normal form: names are trimmed, empty fields are dropped, and a pull
+ * request's web URL becomes `repo` and `pr`. Defaults are not filled in. Every request goes through this function,
+ * whether it comes from the SDK, a file, flags or a workflow's argument.
+ *
+ * @throws A `LaunchFailure` with the code `INVALID_REQUEST`, and the `field` that is at fault.
+ */
 export function parseRequest(input: unknown): LaunchRequest {
-  const request = parse(requestSchema, tidy(input), refuse);
-  check(request);
+  const request = parse(requestSchema, normalize(input), toInvalidRequest);
+  checkScriptsAndTimeouts(request);
   checkAgent(request.agent);
   checkPullRequest(request);
   checkExecutor(request);
@@ -36,31 +53,39 @@ export function parseRequest(input: unknown): LaunchRequest {
 }
 
 export function parseChanges(input: unknown): RequestChanges {
-  const changes = parse(changesSchema, tidy(input), refuse);
-  check(changes);
+  const changes = parse(changesSchema, normalize(input), toInvalidRequest);
+  checkScriptsAndTimeouts(changes);
   return changes;
 }
 
-/** The request that spares are to be made for. It needs no agent. */
+/** Validates a request for which spare workspaces are to be made. It needs no agent. */
 export function parseSpareRequest(input: unknown): LaunchRequest {
   const request = parseRequest(isMapping(input) ? { ...input, agent: { command: ['true'] } } : input);
   if (!request.warm) throw invalidRequest('warm', 'is required.', 'Give the script, as warm.script or with --warm.');
   if ((request.executor ?? 'local') !== 'local')
-    throw invalidRequest('executor', 'must be local: no other has spares.', 'There, warm.script runs before setup.');
-  if (request.prepare !== undefined) throw invalidRequest('prepare', 'makes its own workspace, and so takes no spare.');
+    throw invalidRequest(
+      'executor',
+      'must be local: only that executor has spare workspaces.',
+      'On other executors, each launch runs warm.script itself, before setup.',
+    );
+  if (request.prepare !== undefined)
+    throw invalidRequest('prepare', 'makes its own workspace, so it cannot use a spare workspace.');
   return request;
 }
 
 export function parseId(id: unknown): string {
-  return parse(idSchema, id, (problem) => refuse({ ...problem, field: 'id' }));
+  return parse(idSchema, id, (problem) => toInvalidRequest({ ...problem, field: 'id' }));
 }
 
-export function refuse({ field, problem, hint }: Problem) {
+export function toInvalidRequest({ field, problem, hint }: Problem) {
   return invalidRequest(field || 'request', problem, hint ?? HINTS[field]);
 }
 
-/** Brings the spellings that people use to the one that the schema has. */
-function tidy(input: unknown): unknown {
+/**
+ * Checks the request's size, and converts other accepted spellings, such as `pr: '#12'`, to the form that the schema
+ * expects.
+ */
+function normalize(input: unknown): unknown {
   if (!isMapping(input)) return input;
   const bytes = sizeOf(input);
   if (bytes > LIMITS.requestBytes) {
@@ -75,8 +100,8 @@ function tidy(input: unknown): unknown {
     for (const fields of [request, ...inner])
       if (typeof fields[field] === 'string') fields[field] = change(fields[field]);
   };
-  // Not trim(): git accepts a name that ends in a no-break space.
-  for (const field of [...TRIMMED, 'group', 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
+  // Do not use trim(), which also removes a no-break space: git accepts a name that ends in one.
+  for (const field of [...TRIMMED_FIELDS, 'group', 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
     edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
   for (const field of [...SCRIPTS, 'script', 'prompt'])
     edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
@@ -99,12 +124,12 @@ function sizeOf(input: object): number {
   try {
     return new TextEncoder().encode(JSON.stringify(input)).length;
   } catch {
-    throw invalidRequest('request', 'cannot be written as JSON: it is nested too deep, or holds itself.');
+    throw invalidRequest('request', 'cannot be written as JSON: it is nested too deeply, or has a circular reference.');
   }
 }
 
-/** The rules that a schema cannot state. */
-function check(request: RequestChanges): void {
+/** Checks the rules that the schema cannot express: the scripts' placeholders, and timeouts of zero. */
+function checkScriptsAndTimeouts(request: RequestChanges): void {
   for (const name of SCRIPTS) findPlaceholders(name, scriptOf(request, name) ?? '');
   for (const name of ['setup', 'agent'] as const) {
     const timeout = request.timeouts?.[name];
@@ -117,7 +142,7 @@ function check(request: RequestChanges): void {
 function checkPullRequest(request: LaunchRequest): void {
   const { secrets = [], trusted, contribution, expectSha = '' } = request;
   if (isPullRequest(request) && secrets.length > 0 && !trusted) {
-    const hint = 'Leave them out, or vouch for its code with --trusted (trusted: true).';
+    const hint = "Leave them out, or pass --trusted (trusted: true) if you trust the pull request's code.";
     throw invalidRequest('secrets', "are not given to a pull request, which is a stranger's code.", hint);
   }
   const { headSha = '' } = contribution ?? {};
@@ -145,7 +170,7 @@ function checkExecutor(request: LaunchRequest): void {
   if (dirty && (isPullRequest(request) || branch !== undefined)) {
     throw invalidRequest(
       'dirty',
-      'starts from the checkout, but a selection starts from origin.',
+      "starts from the checkout's uncommitted work, but `pr`, `branch` and `contribution` start from origin.",
       'Give only one of them.',
     );
   }

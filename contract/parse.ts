@@ -12,7 +12,7 @@ const BOOLEANS: Record<string, boolean> = { true: true, yes: true, on: true, fal
 
 const UNITS: Record<string, string> = { string: ' characters', array: ' entries' };
 
-const KINDS: Record<string, string> = {
+const TYPE_NAMES: Record<string, string> = {
   string: 'text',
   boolean: 'true or false',
   number: 'a number',
@@ -22,14 +22,16 @@ const KINDS: Record<string, string> = {
   record: 'a mapping of names to values',
 };
 
-/** Reads what a person wrote against a schema, and throws the first problem as `refuse` words it. */
-export function parse<T>(schema: z.ZodType<T>, input: unknown, refuse: (problem: Problem) => Error): T {
-  const parsed = schema.safeParse(conform(schema, input) ?? {}, { error: wording });
+/**
+ * Validates input that a person wrote against a schema. Throws the error that `toError` returns for the first problem.
+ */
+export function parse<T>(schema: z.ZodType<T>, input: unknown, toError: (problem: Problem) => Error): T {
+  const parsed = schema.safeParse(coerce(schema, input) ?? {}, { error: issueMessage });
   if (parsed.success) return parsed.data;
-  // A misspelt field also leaves the real one missing, and the misspelling is the cause.
+  // Report an unknown field first: a misspelt field also makes the real one missing, and the misspelling is the cause.
   const { issues } = parsed.error;
   const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
-  throw issue ? refuse(explain(schema, issue)) : parsed.error;
+  throw issue ? toError(toProblem(schema, issue)) : parsed.error;
 }
 
 export function isMapping(value: unknown): value is Record<string, unknown> {
@@ -40,30 +42,35 @@ export function isBlank(value: unknown): boolean {
   return value === undefined || value === null || (typeof value === 'string' && value.trim() === '');
 }
 
-/** Files and flags hold only text, so each scalar becomes the kind that its field has. An empty field is absent. */
-function conform(schema: z.core.$ZodType, value: unknown): unknown {
-  const wanted = unwrap(schema, value);
-  if (wanted instanceof z.ZodObject && isMapping(value)) {
+/** Converts each scalar to the type of its field, because files and flags provide only text. Drops empty fields. */
+function coerce(schema: z.core.$ZodType, value: unknown): unknown {
+  const fieldType = unwrap(schema, value);
+  if (fieldType instanceof z.ZodObject && isMapping(value)) {
     const fields = Object.entries(value).map(([key, field]) => {
-      const fieldSchema = fieldOf(wanted, key);
+      const fieldSchema = fieldOf(fieldType, key);
       if (!fieldSchema) return [key, field] as const;
-      return [key, isBlank(field) ? undefined : conform(fieldSchema, field)] as const;
+      return [key, isBlank(field) ? undefined : coerce(fieldSchema, field)] as const;
     });
     return Object.fromEntries(fields.filter(([, field]) => field !== undefined));
   }
-  if (wanted instanceof z.ZodRecord && isMapping(value)) {
+  if (fieldType instanceof z.ZodRecord && isMapping(value)) {
     const entries = Object.entries(value).filter(([, entry]) => entry !== undefined);
-    return Object.fromEntries(entries.map(([key, entry]) => [key, conform(wanted.valueType, entry ?? '')]));
+    return Object.fromEntries(entries.map(([key, entry]) => [key, coerce(fieldType.valueType, entry ?? '')]));
   }
-  if (wanted instanceof z.ZodArray && Array.isArray(value)) return value.map((item) => conform(wanted.element, item));
-  if (wanted instanceof z.ZodString && (typeof value === 'number' || typeof value === 'boolean')) return String(value);
+  if (fieldType instanceof z.ZodArray && Array.isArray(value))
+    return value.map((item) => coerce(fieldType.element, item));
+  if (fieldType instanceof z.ZodString && (typeof value === 'number' || typeof value === 'boolean'))
+    return String(value);
   if (typeof value !== 'string') return value;
-  if (wanted instanceof z.ZodBoolean) return BOOLEANS[value.trim().toLowerCase()] ?? value;
-  if (wanted instanceof z.ZodNumber && /^\s*-?\d+\s*$/.test(value)) return Number(value);
+  if (fieldType instanceof z.ZodBoolean) return BOOLEANS[value.trim().toLowerCase()] ?? value;
+  if (fieldType instanceof z.ZodNumber && /^\s*-?\d+\s*$/.test(value)) return Number(value);
   return value;
 }
 
-/** Of a union of mappings, `value` has the one of its `type`. */
+/**
+ * Removes the optional and default wrappers from a schema. For a discriminated union, returns the member that matches
+ * `value.type`.
+ */
 function unwrap(schema: z.core.$ZodType, value?: unknown): z.core.$ZodType {
   if (schema instanceof z.ZodDiscriminatedUnion && isMapping(value)) {
     const isChosen = (option: z.core.$ZodType) => z.safeParse(shapeOf(option).type ?? z.never(), value.type).success;
@@ -85,14 +92,14 @@ function fieldOf(schema: z.core.$ZodType | undefined, key: PropertyKey): z.core.
 function shapeOf(schema: z.core.$ZodType | undefined): Record<string, z.core.$ZodType> {
   const inner = schema && unwrap(schema);
   if (inner instanceof z.ZodDiscriminatedUnion)
-    return Object.fromEntries(inner.options.flatMap((it) => Object.entries(shapeOf(it))));
+    return Object.fromEntries(inner.options.flatMap((option) => Object.entries(shapeOf(option))));
   return inner instanceof z.ZodObject ? inner.shape : {};
 }
 
-function wording(issue: z.core.$ZodRawIssue): string | undefined {
+function issueMessage(issue: z.core.$ZodRawIssue): string | undefined {
   switch (issue.code) {
     case 'invalid_type':
-      return issue.input === undefined ? 'is required.' : `must be ${KINDS[issue.expected] ?? issue.expected}.`;
+      return issue.input === undefined ? 'is required.' : `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}.`;
     case 'invalid_value': {
       const known = issue.values.map(String);
       const hint = typeof issue.input === 'string' ? spellingHint(issue.input, known) : '';
@@ -107,7 +114,7 @@ function wording(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-function explain(schema: z.ZodType, issue: z.core.$ZodIssue): Problem {
+function toProblem(schema: z.ZodType, issue: z.core.$ZodIssue): Problem {
   const name = (path: PropertyKey[]) => path.map((key) => shorten(String(key), 60)).join('.');
   if (issue.code === 'unrecognized_keys') {
     const [key = ''] = issue.keys;

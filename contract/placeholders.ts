@@ -28,7 +28,7 @@ export interface Placeholder {
 const PLACEHOLDER = /\{\{[ \t]*((?:repository|workspace|worktree)\.[^{}\s]*)[ \t]*\}\}/g;
 const SHELL = /^#!.*[/ ](?:sh|bash|dash|ash|ksh|zsh)(?:\s|$)/;
 
-const UNUSABLE: Partial<Record<ShellContext, [where: string, hint: string]>> = {
+const UNSUPPORTED_CONTEXTS: Partial<Record<ShellContext, [where: string, hint: string]>> = {
   'single quotes': ['in single quotes', 'Put it in double quotes, or in none: it stays one word either way.'],
   'quoted here-document': ['in a quoted here-document', 'Take the quotes off the delimiter: <<EOF.'],
   arithmetic: ['in arithmetic', 'Its value is text, which arithmetic would evaluate.'],
@@ -36,7 +36,10 @@ const UNUSABLE: Partial<Record<ShellContext, [where: string, hint: string]>> = {
   escape: ['after "\\" or "$"', 'Remove that character.'],
 };
 
-/** The placeholders of a script, in order. Throws `INVALID_REQUEST` for one that would not work where it stands. */
+/**
+ * Finds a script's placeholders, in order. Throws `INVALID_REQUEST` for a placeholder that is unknown, or cannot work
+ * in its position.
+ */
 export function findPlaceholders(name: ScriptName, script: string): Placeholder[] {
   const matches = [...script.matchAll(PLACEHOLDER)];
   const contexts = matches.length > 0 ? shellContexts(script) : [];
@@ -44,7 +47,7 @@ export function findPlaceholders(name: ScriptName, script: string): Placeholder[
   for (const { 0: text, 1: typed = '', index: start } of matches) {
     const context = contexts[start] ?? 'command';
     if (context === 'comment') continue;
-    const refuse = (problem: string, hint: string) => {
+    const toError = (problem: string, hint: string) => {
       const line = script.slice(0, start).split('\n').length;
       return invalidRequest(
         name === 'warm' ? 'warm.script' : name,
@@ -54,17 +57,20 @@ export function findPlaceholders(name: ScriptName, script: string): Placeholder[
     };
 
     const key = KEYS.find((known) => known === typed);
-    if (!key) throw refuse('is not a placeholder', spellingHint(typed, KEYS));
+    if (!key) throw toError('is not a placeholder', spellingHint(typed, KEYS));
     if (script.startsWith('#!') && !SHELL.test(script)) {
-      throw refuse('is in a script that no shell runs', 'Read $SLIPWAY_WORKSPACE and its like from the environment.');
+      throw toError(
+        'is in a script that no shell runs',
+        'Read environment variables such as $SLIPWAY_WORKSPACE instead.',
+      );
     }
-    const unusable = UNUSABLE[context];
-    if (unusable) throw refuse(`stands ${unusable[0]}, where it cannot be filled in`, unusable[1]);
+    const unsupported = UNSUPPORTED_CONTEXTS[context];
+    if (unsupported) throw toError(`stands ${unsupported[0]}, where it cannot be filled in`, unsupported[1]);
     const end = start + text.length;
     if (key === SETUP_KEY) {
-      if (name !== 'prepare') throw refuse('works only in prepare', 'Remove it.');
+      if (name !== 'prepare') throw toError('works only in prepare', 'Remove it.');
       if (context !== 'command' || lineAround(script, start).trim() !== text || found.some(isSetup)) {
-        throw refuse('must stand once, alone on its line', 'The script waits there while the commit is verified.');
+        throw toError('must stand once, alone on its line', 'The script waits there while the commit is verified.');
       }
     }
     found.push({ key, start, end });

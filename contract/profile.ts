@@ -1,59 +1,155 @@
 import { z } from 'zod';
 import { isSafeForTokens } from './forge.ts';
+import { strictObject } from './object-schemas.ts';
 import { text, variableName } from './request.ts';
 
-/** It becomes an argument of the user's `docker`, `ssh` or `kubectl`. */
-const word = text.regex(/^[^\s-]\S*$/, 'must be one word, and not start with "-".');
+/** A value that becomes one argument of `docker`, `ssh` or `kubectl`, and must not be read as an option. */
+const argument = text.regex(/^[^\s-]\S*$/, 'must be one word, and not start with "-".');
 const folder = text.regex(/^(?:\/|~\/)[^\n]*$/, 'must be an absolute path, or start with "~/".');
 
 const common = {
-  /** Slipway's folder there. */
+  /**
+   * Slipway's folder on the remote machine: an absolute path, or one that starts with `~/`. If it is on a shared mount,
+   * every launch with that mount can read and change the others.
+   * @default `~/.slipway` over SSH; otherwise `/var/tmp/slipway`, or `/tmp/slipway` if that cannot be used
+   */
   root: folder.optional(),
-  /** Folders to put first on the PATH there. */
+  /**
+   * Folders to put first on the remote machine's PATH, such as the one that contains Node.
+   * @default []
+   */
   path: z.array(text.regex(/^\/[^\n:]*$/, 'must be an absolute path.')).optional(),
-  /** Who asks origin for the commits. Default: the worker, which then sends them. */
+  /**
+   * Who fetches from origin. The `worker` fetches and then sends the commits that the machine lacks. With `executor`,
+   * the machine clones by itself, which is faster if it is nearer to origin.
+   * @default 'worker'
+   */
   fetch: z.enum(['worker', 'executor']).optional(),
-  /** The worker's variable with a plain token for origin, in place of a lease. */
+  /**
+   * The name of the worker's environment variable that holds a token for origin. Git and gh on the machine get that
+   * token directly, instead of requesting one through a lease. A pull request's scripts never get it.
+   * @default none
+   */
   gitTokenEnv: variableName.optional(),
 };
 
-/** More arguments for `docker run`, `ssh` or `kubectl`. */
 const options = z.array(text).optional();
 
-const dockerSchema = z.strictObject({
+const dockerSchema = strictObject({
+  /** Runs each launch in its own container, through the worker's `docker` command. */
   type: z.literal('docker'),
-  image: word,
-  user: word.optional(),
-  network: word.optional(),
+  /** The container's image. It needs git, Node and any named agent. Its entry point is not run. */
+  image: argument,
+  /**
+   * The value of `docker run --user`.
+   * @default the image's user
+   */
+  user: argument.optional(),
+  /**
+   * The value of `docker run --network`.
+   * @default Docker's bridge network
+   */
+  network: argument.optional(),
+  /**
+   * The container's CPU limit, such as `2` or `0.5`.
+   * @default no limit
+   */
   cpus: text.regex(/^\d*\.?\d+$/, 'must be a number, such as 2 or 0.5.').optional(),
+  /**
+   * The container's memory limit, such as `4g`. The container gets no swap in addition.
+   * @default no limit
+   */
   memory: text.regex(/^\d*\.?\d+ ?(?:[kmgt]i?)?b?$/i, 'must be a size, such as 512m or 4g.').optional(),
+  /**
+   * Mounts, each as `SOURCE:/TARGET`, or `SOURCE:/TARGET:ro` for read-only.
+   * @default []
+   */
   mounts: z
     .array(text.regex(/^[^:]+:\/[^:]*(?::[\w,]+)?$/, 'must be SOURCE:/TARGET, or SOURCE:/TARGET:ro.'))
     .optional(),
+  /**
+   * More arguments for `docker run`.
+   * @default []
+   */
   options,
   ...common,
 });
 
-const sshSchema = z.strictObject({ type: z.literal('ssh'), host: word, options, ...common });
+const sshSchema = strictObject({
+  /** Runs each launch in its own folder on another machine, through the worker's `ssh` command. */
+  type: z.literal('ssh'),
+  /** The destination for `ssh`, such as `ci@build1.example.com`. It must work without a prompt. */
+  host: argument,
+  /**
+   * More arguments for `ssh`.
+   * @default []
+   */
+  options,
+  ...common,
+});
 
 const quantities = z.record(z.string(), text).optional();
 
-const kubernetesSchema = z.strictObject({
+const kubernetesSchema = strictObject({
+  /** Runs each launch in its own pod, through the worker's `kubectl` command. */
   type: z.literal('kubernetes'),
-  image: word,
+  /** The container's image. It needs git, Node, `sleep` and any named agent. Its entry point is not run. */
+  image: argument,
+  /**
+   * The kubectl context. Set it, so that it cannot change during a launch.
+   * @default kubectl's current context
+   */
   context: text.optional(),
-  namespace: word.optional(),
-  resources: z.strictObject({ requests: quantities, limits: quantities }).optional(),
-  /** Merged into the pod's `spec`. The API server checks it. */
+  /**
+   * The namespace of the pods. Set it, so that it cannot change during a launch.
+   * @default the context's namespace
+   */
+  namespace: argument.optional(),
+  /**
+   * The container's resources.
+   * @default none
+   */
+  resources: strictObject({
+    /**
+     * Kubernetes resource requests, such as `{ cpu: '1' }`.
+     * @default none
+     */
+    requests: quantities,
+    /**
+     * Kubernetes resource limits, such as `{ memory: '4Gi' }`.
+     * @default none
+     */
+    limits: quantities,
+  }).optional(),
+  /**
+   * Fields to merge into the pod's `spec`. Lists of named items are merged by name, and Slipway's container is named
+   * `agent`. Only the API server validates these fields.
+   * @default {}
+   */
   pod: z.record(z.string(), z.unknown()).optional(),
+  /**
+   * More arguments for `kubectl`.
+   * @default []
+   */
   options,
   ...common,
+  /**
+   * The absolute path of Slipway's folder in the pod. It is an `emptyDir`, so an eviction loses the work, unless `pod`
+   * mounts a persistent volume there.
+   * @default '/var/tmp/slipway'
+   */
   root: text.regex(/^\//, 'must be an absolute path.').optional(),
 });
 
-const spritesSchema = z.strictObject({
+const spritesSchema = strictObject({
+  /** Runs each launch on its own sprite, a machine of Fly's Sprites service. */
   type: z.literal('sprites'),
+  /** The name of the worker's environment variable that holds the API token. No launch receives that token. */
   tokenEnv: variableName,
+  /**
+   * The URL of the Sprites API.
+   * @default 'https://api.sprites.dev'
+   */
   apiUrl: z.string().refine(isSafeForTokens, 'must be an https address with no user in it.').optional(),
   ...common,
 });

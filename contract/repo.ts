@@ -1,4 +1,5 @@
-// A "#" or "?" ends the host for git, so what follows it must not pass for the host here.
+// Git ends the host at "#" or "?". So the user part must not contain them, or this would find another host than git
+// does.
 const URL_FORM = /^(?<scheme>[a-z][a-z\d+.-]*):\/\/(?:(?<user>[^/?#\\]*)@)?(?<host>[^/]*)(?<path>.*)$/is;
 const SCP_FORM = /^(?:(?<user>[^/]+)@)?(?<host>\[[^\]/]+\]|[^/:]+):(?<path>.+)$/s;
 const DEFAULT_PORTS: Record<string, string> = { http: ':80', https: ':443', ssh: ':22', git: ':9418', file: '' };
@@ -20,10 +21,10 @@ export function parseAddress(repo: string): Address | undefined {
   return { scheme: scheme.toLowerCase(), user, host: host.toLowerCase(), path };
 }
 
-/** Why this cannot be a launch's repository. The answer never repeats a credential. */
+/** Why this string cannot be a launch's repository, or undefined if it can. The message never contains a credential. */
 export function repoProblem(repo: string): string | undefined {
   const address = parseAddress(repo);
-  if (address && holdsCredential(address)) {
+  if (address && containsCredential(address)) {
     return "holds a password or a token, which would stay in the workflow's history. Remove it, and give the worker a source under `credentials` or a git credential helper instead.";
   }
   if (/\p{Cc}/u.test(repo)) return 'holds a control character.';
@@ -38,9 +39,10 @@ export function repoProblem(repo: string): string | undefined {
   return undefined;
 }
 
-function holdsCredential({ scheme, user, host, path }: Address): boolean {
+function containsCredential({ scheme, user, host, path }: Address): boolean {
   if (/:|%3a/i.test(user) || TOKEN.test(user)) return true;
-  // A password with a slash in it looks like a port, and one with no scheme before it like a path.
+  // A password that contains a slash is parsed as a port, and a password in a URL without a scheme is parsed as part of
+  // the path.
   if (/:(?!\d*$)/.test(host.replace(/^\[.*\]/, ''))) return true;
   return scheme === 'ssh' ? /^[^/]*@/.test(path) : scheme !== 'file' && path.includes('?');
 }
@@ -49,18 +51,21 @@ export function isRelativePath(repo: string): boolean {
   return parseAddress(repo) === undefined;
 }
 
-/** The folder that `repo` names on the worker's host, if it names one. */
+/** The path on the worker's host, if `repo` is an absolute path or a file:// URL. */
 export function localPath(repo: string): string | undefined {
   const address = parseAddress(repo);
   if (address?.scheme !== 'file') return undefined;
   return repo.startsWith('/') ? repo : address.path.replace(/(?:%[\da-f]{2})+/gi, decodeURIComponent);
 }
 
-/** The same for every spelling of one repository: either transport, with or without a user, `.git` or a last slash. */
+/**
+ * A key that is equal for all URLs of one repository, regardless of the transport, the user, a `.git` suffix or a
+ * trailing slash.
+ */
 export function repoIdentity(repo: string): string {
   const address = parseAddress(repo);
   if (!address) return repo;
-  // On disk, `app` and `app.git` are often a checkout and its remote.
+  // Keep a `.git` suffix in a local path: `app` and `app.git` are often two repositories, a checkout and its remote.
   if (address.scheme === 'file') return address.path.replace(/(?:\/+\.git)?\/*$/, '');
   const isInHome = address.scheme === 'ssh' && !address.path.startsWith('/') && !['', 'git'].includes(address.user);
   const port = DEFAULT_PORTS[address.scheme] ?? '';
@@ -79,7 +84,7 @@ export function parsePullPage(address: string): { repo: string; pr: number; forg
   return { repo, pr: Number(number), ...(kind?.endsWith('merge_requests') && { forge: 'gitlab' }) };
 }
 
-/** An address from git's configuration, fit to be shown: its user may be a token. */
+/** Removes the user from a URL so that the URL can be shown. In git's configuration, the user may be a token. */
 export function withoutUser(address: string): string {
   return address.replace(/(?<=:\/\/)[^/\s]*@/g, '');
 }

@@ -1,96 +1,194 @@
 import { z } from 'zod';
 import { FAILURE_CODES } from './failure-codes.ts';
+import { object } from './object-schemas.ts';
 import { STEP_NAMES } from './step-names.ts';
 
-export const failureSchema = z.object({
+// In these schemas, the doc comments are for TypeScript users, and `describe` is for the JSON Schema.
+export const failureSchema = object({
+  /** The kind of failure. Branch on this, and not on the message. */
   code: z.enum(FAILURE_CODES),
+  /** The step that failed. Absent if the failure came before any step. */
   step: z.enum(STEP_NAMES).optional(),
+  /** The request's field that is at fault. */
   field: z.string().optional().describe("The request's field that is at fault."),
+  /** What was asked, and what was found. */
   message: z.string().describe('What was asked, and what was found.'),
+  /** What to do next. */
   hint: z.string().optional().describe('What to do next.'),
+  /** The last 40 lines that the failed command printed, up to 4,000 characters. */
   output: z.string().optional().describe('The last lines that the failed command printed.'),
 });
 
-export const baseSchema = z.object({
+export const baseSchema = object({
+  /** The ref to compare with in the workspace, such as `origin/main`. `git diff REF...HEAD` works there. */
   ref: z.string().describe('What to compare with in the workspace, such as origin/main.'),
+  /** The name of the base branch, such as `main`. */
   branch: z.string(),
+  /** The commit that the base was at when the workspace was checked out. */
   commit: z.string(),
 });
 
-export const snapshotSchema = z.object({
+export const snapshotSchema = object({
+  /** A commit of the whole working tree. Its only parent is the launch's `head`. */
   commit: z.string().describe('The whole working tree, with `head` as its only parent.'),
+  /** The ref in `repo` that points to the commit. */
   ref: z.string(),
+  /** The path of the git repository on the worker's host that contains the commit. */
   repo: z.string().describe("A git repository on the worker's host that holds the commit."),
+  /** The first files that differ from `head`, up to 200. */
   files: z
-    .array(z.object({ path: z.string(), status: z.enum(['added', 'modified', 'deleted']) }))
-    .describe('The first of the files that differ from `head`.'),
-  fileCount: z.int().describe('How many differ in all.'),
+    .array(
+      object({
+        /** The file's path, relative to the root of the repository. */
+        path: z.string(),
+        /** How the file changed. */
+        status: z.enum(['added', 'modified', 'deleted']),
+      }),
+    )
+    .describe('The first files that differ from `head`, up to 200.'),
+  /** The total number of files that differ from `head`. */
+  fileCount: z.int().describe('The total number of files that differ from `head`.'),
+  /** The paths of nested repositories and submodules whose changes are not in the commit. */
   omitted: z
     .array(z.string())
     .optional()
     .describe('Nested repositories and submodules whose work is not in the commit.'),
 });
 
-export const agentResultSchema = z.object({
+export const agentResultSchema = object({
+  /** The agent's name. Absent for a command. */
   name: z.string().optional(),
+  /** The agent's exit code. Absent if a signal killed it. */
   exitCode: z.int().optional(),
+  /** The name of the signal that killed the agent, such as `SIGTERM`. */
   signal: z.string().optional(),
-  message: z.string().optional().describe('The last thing that it said.'),
-  usage: z
-    .object({ inputTokens: z.number(), cachedTokens: z.number(), outputTokens: z.number() })
+  /** The agent's last message, up to 32,000 characters. */
+  message: z.string().optional().describe('The last message of the agent.'),
+  /** The tokens used, if the agent reports them. After a resume, Codex reports those of the whole conversation. */
+  usage: object({
+    /** All input tokens, including the cached ones. */
+    inputTokens: z.number(),
+    /** The input tokens that came from a cache. */
+    cachedTokens: z.number(),
+    /** The tokens that the model generated. */
+    outputTokens: z.number(),
+  })
     .optional()
     .describe('`cachedTokens` is the part of the input that came from a cache.'),
+  /**
+   * The cost in US dollars, if the agent reports it. After a resume, Claude Code reports that of the whole
+   * conversation.
+   */
   costUsd: z.number().optional(),
-  session: z.string().optional().describe('Its own id of the conversation, with which a resume goes on.'),
+  /** The agent's own id for the conversation, which a resume uses to continue it. */
+  session: z.string().optional().describe("The agent's id for the conversation, which a resume continues."),
+  /** The first 20 tool calls that the agent reports as denied. */
   denied: z
-    .array(z.object({ tool: z.string(), input: z.string() }))
+    .array(
+      object({
+        /** The tool's name. */
+        tool: z.string(),
+        /** A short form of the call's input, such as the command or the path. */
+        input: z.string(),
+      }),
+    )
     .optional()
-    .describe('The first of the tool calls that it was not allowed.'),
+    .describe('The first 20 tool calls that the agent reports as denied.'),
 });
 
-export const resultSchema = z.object({
+export const resultSchema = object({
+  /** The launch's id. */
   id: z.string(),
+  /** The number of this run: 1 for the launch, and one more for each resume. */
   run: z.int().optional().describe('1 for the launch, and one more for each resume.'),
+  /** The request's `repo`. */
   repo: z.string().optional(),
+  /** The request's `pr`. */
   pr: z.int().optional(),
+  /** The request's `labels`. */
   labels: z.record(z.string(), z.string()),
+  /**
+   * `preparing` until the agent starts, then `running`. `completed`, `failed` and `stopped` mean that the run has
+   * ended.
+   */
   state: z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']),
+  /** What the launch is waiting for. Present only while no host has taken it. */
   waiting: z.string().optional().describe('What the launch waits for, while no host has taken it.'),
+  /** The id of the newer launch in the same group that stopped this one. */
   supersededBy: z.string().optional().describe('The newer launch of its group that stopped it.'),
+  /** The name of the worker's host. */
   host: z.string().optional(),
+  /** The id of the worker's host, which is part of the name of that host's own task queue. */
   hostId: z.string().optional().describe("Names the host's own task queue."),
+  /** Where the launch runs: `local`, `worktree`, or the name of a profile. */
   executor: z.string().optional(),
+  /** The credential mode that this run uses. */
   credentials: z.enum(['managed', 'inherit']).optional(),
+  /** The request's `group`. */
   group: z.string().optional(),
+  /** The request's `owner`. */
   owner: z.string().optional(),
+  /** The workspace's path, on the machine where the launch runs. */
   workspace: z.string().optional().describe("The workspace's path on the executor."),
+  /** Whether `head` is a private commit of the checkout's uncommitted work. */
   dirty: z.boolean().optional().describe('Whether `head` is a private commit of uncommitted work.'),
+  /** Whether the workspace has been removed, as the request's `keep` asked. */
   workspaceRemoved: z.boolean().optional(),
+  /** The local branch in the workspace. Absent for a detached HEAD. */
   branch: z.string().optional(),
+  /** The verified commit that the work started from. */
   head: z.string().optional().describe('The verified commit that the work started from.'),
+  /** The branch to compare the work with. */
   base: baseSchema.optional(),
-  warm: z
-    .object({ spare: z.boolean(), ran: z.boolean() })
+  /** How the request's `warm.script` was handled. */
+  warm: object({
+    /** Whether the launch got a spare workspace. */
+    spare: z.boolean(),
+    /** Whether the warm script ran in this run. */
+    ran: z.boolean(),
+  })
     .optional()
     .describe('Whether the workspace was a spare, and whether the warm script ran in this run.'),
+  /** Whether the agent has a terminal to attach to. */
   interactive: z.boolean().optional().describe('Whether the agent has a terminal to attach to.'),
+  /** How the agent ended, and what it reported. */
   agent: agentResultSchema.optional(),
+  /** The agent's work, recorded as a commit after the agent ended. */
   snapshot: snapshotSchema.optional(),
+  /** Why the run failed. */
   failure: failureSchema.optional(),
+  /** The text of each file in the request's `outputs`, by its path. */
   outputs: z.record(z.string(), z.string()).optional(),
+  /** Problems that did not stop the launch. */
   warnings: z.array(z.string()),
-  steps: z.array(z.object({ name: z.enum(STEP_NAMES), ms: z.number(), failed: z.literal(true).optional() })),
+  /** The steps that have ended, in order. */
+  steps: z.array(
+    object({
+      /** The step's name. */
+      name: z.enum(STEP_NAMES),
+      /** How long the step took, in milliseconds. */
+      ms: z.number(),
+      /** True for the step that failed, and absent for the others. */
+      failed: z.literal(true).optional(),
+    }),
+  ),
+  /** The URL of the launch's page in the Temporal UI. Absent if the UI's address is not known. */
   ui: z.string().optional().describe("The launch's page in the Temporal UI."),
 });
 
 export const resultUpdateSchema = resultSchema.omit({ id: true, steps: true }).partial();
 
+/** Why a launch or an operation failed, as plain data. `LaunchFailure` is the same as an error. */
 export type Failure = z.infer<typeof failureSchema>;
+/** A commit that records the workspace's working tree after the agent ended. */
 export type Snapshot = z.infer<typeof snapshotSchema>;
+/**
+ * How the agent ended. Fields other than `name`, `exitCode` and `signal` are present only if the agent reports them.
+ */
 export type AgentResult = z.infer<typeof agentResultSchema>;
 export type Base = z.infer<typeof baseSchema>;
 
-/** A launch as far as it has come. What is not known yet is absent. */
+/** The state of a launch, during or after its run. A field is absent until its value is known. */
 export type Result = z.infer<typeof resultSchema>;
 
 /** What one step adds to the result. */

@@ -8,54 +8,63 @@ import { withDefaults, type LaunchRequest, type RequestChanges } from './request
 import type { Base } from './result.ts';
 import { quoted } from './text.ts';
 
-/** `over` on top of `under`. The mappings that have entries of their own are merged, and the rest replaced. */
-export function overlay(under: Record<string, unknown>, over: Record<string, unknown>): Record<string, unknown> {
-  const merged = { ...under, ...over };
-  if ('agent' in merged) merged.agent = overlayAgent(under.agent, over.agent);
+/**
+ * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts` and `warm` are merged field by field, and all
+ * other fields are replaced.
+ */
+export function overlay(base: Record<string, unknown>, overrides: Record<string, unknown>): Record<string, unknown> {
+  const merged = { ...base, ...overrides };
+  if ('agent' in merged) merged.agent = overlayAgent(base.agent, overrides.agent);
   for (const field of ['env', 'labels', 'timeouts', 'warm']) {
-    if (isMapping(under[field]) && isMapping(over[field])) merged[field] = { ...under[field], ...over[field] };
+    if (isMapping(base[field]) && isMapping(overrides[field])) merged[field] = { ...base[field], ...overrides[field] };
   }
   return merged;
 }
 
-/** The request of a resume. What the workspace was made from cannot change. */
+/**
+ * Builds a resume's request from the recorded request and the changes. Throws `SELECTION_CHANGED` for a change to a
+ * field that determined the checkout.
+ */
 export function resumedRequest(
   recorded: LaunchRequest,
   changes: RequestChanges,
   checkout?: { branch?: string; head: string; base: Base },
 ): LaunchRequest {
-  const keep = (
+  const requireUnchanged = (
     field: keyof RequestChanges,
-    was: string | number | boolean | undefined,
-    isSame?: (asked: string) => boolean,
+    recordedValue: string | number | boolean | undefined,
+    isSame?: (requested: string) => boolean,
   ) => {
-    const asked = changes[field];
-    if (asked === undefined || typeof asked === 'object') return;
-    if (asked === was || isSame?.(String(asked))) return;
-    const had = was === undefined ? `no ${field}` : `${field} ${quoted(String(was))}`;
-    throw selectionChanged(field, `The launch has ${had}; the resume asks for ${quoted(String(asked))}.`);
+    const requested = changes[field];
+    if (requested === undefined || typeof requested === 'object') return;
+    if (requested === recordedValue || isSame?.(String(requested))) return;
+    const description = recordedValue === undefined ? `no ${field}` : `${field} ${quoted(String(recordedValue))}`;
+    throw selectionChanged(field, `The launch has ${description}; the resume asks for ${quoted(String(requested))}.`);
   };
-  keep('repo', recorded.repo, (repo) => repoIdentity(repo) === repoIdentity(recorded.repo));
-  keep('pr', recorded.pr);
+  requireUnchanged('repo', recorded.repo, (repo) => repoIdentity(repo) === repoIdentity(recorded.repo));
+  requireUnchanged('pr', recorded.pr);
   const source = ({ contribution }: RequestChanges) =>
     contribution && `${repoIdentity(contribution.sourceUrl)} ${contribution.headBranch}`;
   const { contribution } = changes;
   const isOtherCommit = contribution && checkout && !checkout.head.startsWith(contribution.headSha);
   if (contribution && (source(changes) !== source(recorded) || isOtherCommit)) {
-    throw selectionChanged('contribution', 'The resume asks for another contribution than the launch has.');
+    throw selectionChanged(
+      'contribution',
+      'The resume asks for a contribution whose source, branch or commit differs from that of the launch.',
+    );
   }
-  keep('branch', recorded.branch, (branch) => branch === checkout?.branch);
-  keep('executor', withDefaults(recorded).executor);
+  requireUnchanged('branch', recorded.branch, (branch) => branch === checkout?.branch);
+  requireUnchanged('executor', withDefaults(recorded).executor);
   if (checkout) {
-    keep('dirty', recorded.dirty ?? false);
-    keep('detach', recorded.detach ?? false);
-    keep('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
-    keep('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
+    requireUnchanged('dirty', recorded.dirty ?? false);
+    requireUnchanged('detach', recorded.detach ?? false);
+    requireUnchanged('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
+    requireUnchanged('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
   }
   return parseRequest({ ...overlay(recorded, changes), branch: recorded.branch });
 }
 
 function selectionChanged(field: string, message: string): LaunchFailure {
-  const hint = `Leave ${field} out to go on in the same workspace, or start a new launch.`;
+  const hint = `Leave ${field} out to continue in the same workspace, or start a new launch.`;
   return new LaunchFailure('SELECTION_CHANGED', message, { field, hint });
 }

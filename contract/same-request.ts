@@ -3,7 +3,10 @@ import { isMapping } from './parse.ts';
 import { repoIdentity } from './repo.ts';
 import { withDefaults, type LaunchRequest } from './request.ts';
 
-/** Whether two requests ask for the same launch, however they are spelled and ordered. */
+/**
+ * Whether two requests ask for the same launch, ignoring the order of fields, explicit defaults and equivalent
+ * spellings.
+ */
 export function isSameRequest(one: LaunchRequest, other: LaunchRequest): boolean {
   return canonical(one) === canonical(other);
 }
@@ -15,14 +18,14 @@ function canonical(request: LaunchRequest): string {
     ...full.contribution,
     sourceUrl: repoIdentity(full.contribution.sourceUrl),
   };
-  const plain = {
+  const normalized = {
     id: undefined,
     repo: repoIdentity(full.repo),
     timeouts,
     contribution,
     secrets: full.secrets.toSorted(),
   };
-  return JSON.stringify({ ...full, ...plain }, (_, value: unknown) =>
+  return JSON.stringify({ ...full, ...normalized }, (_, value: unknown) =>
     isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,
   );
 }

@@ -1,4 +1,4 @@
-/** What a POSIX shell makes of `${NAME}` at some place in a script. */
+/** The quoting context of a position in a script, which decides how a POSIX shell would treat `${NAME}` there. */
 export type ShellContext =
   | 'command'
   | 'double quotes'
@@ -20,135 +20,135 @@ const WORD_BREAK = /[\s;&|()<>]/;
 const HERE_DOCUMENT = /<<(-?)[ \t]*((?:'[^']*'|"[^"]*"|\\.|[^\s;&|()<>'"\\])+)/y;
 const CASE_START = /case\s/y;
 const CASE_END = /esac(?![^\s;&|()<>])/y;
-const DEEPEST = 100;
+const MAX_DEPTH = 100;
 
 /**
- * The context of each character of a script. This follows quoting only, and is no parser: the shell that runs the
- * script reports its syntax errors.
+ * Returns the context of each character of a script. This only tracks quoting, and is not a full parser: the shell that
+ * runs the script reports any syntax errors.
  */
 export function shellContexts(script: string): ShellContext[] {
   const contexts: ShellContext[] = [];
   let end = script.length;
   let depth = 0;
 
-  const here = () => contexts.length;
-  const sees = (text: string) => script.startsWith(text, here());
-  const take = (context: ShellContext, count = 1) => {
-    for (let left = count; left > 0 && here() < end; left--) contexts.push(context);
+  const position = () => contexts.length;
+  const isAt = (text: string) => script.startsWith(text, position());
+  const consume = (context: ShellContext, count = 1) => {
+    for (let left = count; left > 0 && position() < end; left--) contexts.push(context);
   };
-  const takeUntil = (context: ShellContext, text: string) => {
-    while (here() < end && !sees(text)) take(context);
+  const consumeUntil = (context: ShellContext, text: string) => {
+    while (position() < end && !isAt(text)) consume(context);
   };
   const match = (pattern: RegExp) => {
-    pattern.lastIndex = here();
+    pattern.lastIndex = position();
     return pattern.exec(script);
   };
 
   function commands(closer?: string): void {
-    const waiting: HereDocument[] = [];
+    const pendingHereDocuments: HereDocument[] = [];
     let parentheses = 0;
     let cases = 0;
-    while (here() < end) {
-      const character = script.charAt(here());
-      const startsWord = here() === 0 || WORD_BREAK.test(script.charAt(here() - 1));
-      // A pattern of `case` ends with a parenthesis that closes nothing.
+    while (position() < end) {
+      const character = script.charAt(position());
+      const startsWord = position() === 0 || WORD_BREAK.test(script.charAt(position() - 1));
+      // Inside `case`, a ")" ends a pattern and has no matching "(".
       if (character === closer && (closer !== ')' || (parentheses === 0 && cases === 0))) return;
       const opened = match(HERE_DOCUMENT);
-      if (character === '#' && startsWord) takeUntil('comment', '\n');
-      else if (sees('<<<')) take('command', 3);
-      else if (sees('((') && startsWord) arithmetic();
+      if (character === '#' && startsWord) consumeUntil('comment', '\n');
+      else if (isAt('<<<')) consume('command', 3);
+      else if (isAt('((') && startsWord) arithmetic();
       else if (opened) {
         const [whole, dash, word = ''] = opened;
         const delimiter = word.replace(/['"\\]/g, '');
-        waiting.push({ delimiter, isQuoted: delimiter !== word, stripsTabs: dash === '-' });
-        take('quoted here-document', whole.length);
+        pendingHereDocuments.push({ delimiter, isQuoted: delimiter !== word, stripsTabs: dash === '-' });
+        consume('quoted here-document', whole.length);
       } else if (!quotation() && !expansion('command')) {
         if (startsWord && match(CASE_START) && /(?:^|[\n;&|({]|\b(?:then|do|else))[ \t]*$/.test(before())) cases++;
         if (startsWord && cases > 0 && match(CASE_END)) cases--;
         if (character === '(') parentheses++;
         if (character === ')' && parentheses > 0) parentheses--;
-        take('command');
-        if (character === '\n') waiting.splice(0).forEach(hereDocument);
+        consume('command');
+        if (character === '\n') pendingHereDocuments.splice(0).forEach(hereDocument);
       }
     }
   }
 
-  const before = () => script.slice(Math.max(0, here() - 80), here());
+  const before = () => script.slice(Math.max(0, position() - 80), position());
 
   function quotation(): boolean {
-    if (sees("$'")) {
-      take('single quotes', 2);
-      while (here() < end && !sees("'")) take('single quotes', sees('\\') ? 2 : 1);
-      take('single quotes');
-    } else if (sees("'")) {
-      take('single quotes');
-      takeUntil('single quotes', "'");
-      take('single quotes');
-    } else if (sees('"')) {
-      take('double quotes');
+    if (isAt("$'")) {
+      consume('single quotes', 2);
+      while (position() < end && !isAt("'")) consume('single quotes', isAt('\\') ? 2 : 1);
+      consume('single quotes');
+    } else if (isAt("'")) {
+      consume('single quotes');
+      consumeUntil('single quotes', "'");
+      consume('single quotes');
+    } else if (isAt('"')) {
+      consume('double quotes');
       expandingText('double quotes', '"');
-      take('double quotes');
+      consume('double quotes');
     } else return false;
     return true;
   }
 
   function expandingText(context: ShellContext, closer?: string): void {
-    while (here() < end && script[here()] !== closer) if (!expansion(context)) take(context);
+    while (position() < end && script[position()] !== closer) if (!expansion(context)) consume(context);
   }
 
   function expansion(context: ShellContext): boolean {
-    if (depth > DEEPEST) {
-      take('too deep', Infinity);
+    if (depth > MAX_DEPTH) {
+      consume('too deep', Infinity);
       return true;
     }
     depth++;
-    const start = here();
-    if (sees('\\') || sees('${{')) take('escape', 2);
-    else if (sees('$((')) arithmetic();
-    else if (sees('$(') || sees('`')) {
-      const closer = sees('`') ? '`' : ')';
-      take(context, closer === '`' ? 1 : 2);
+    const start = position();
+    if (isAt('\\') || isAt('${{')) consume('escape', 2);
+    else if (isAt('$((')) arithmetic();
+    else if (isAt('$(') || isAt('`')) {
+      const closer = isAt('`') ? '`' : ')';
+      consume(context, closer === '`' ? 1 : 2);
       commands(closer);
-      take(context);
-    } else if (sees('${')) parameter(context);
+      consume(context);
+    } else if (isAt('${')) parameter(context);
     depth--;
-    return here() > start;
+    return position() > start;
   }
 
   function parameter(context: ShellContext): void {
-    take(context, 2);
-    while (here() < end && !sees('}')) {
-      if (sees('{{')) {
-        takeUntil(context, '}}');
-        take(context, 2);
-      } else if (!((context === 'command' || sees('"')) && quotation()) && !expansion(context)) take(context);
+    consume(context, 2);
+    while (position() < end && !isAt('}')) {
+      if (isAt('{{')) {
+        consumeUntil(context, '}}');
+        consume(context, 2);
+      } else if (!((context === 'command' || isAt('"')) && quotation()) && !expansion(context)) consume(context);
     }
-    take(context);
+    consume(context);
   }
 
   function arithmetic(): void {
-    takeUntil('arithmetic', '(');
+    consumeUntil('arithmetic', '(');
     let open = 0;
     do {
-      if (sees('(')) open++;
-      if (sees(')')) open--;
-      take('arithmetic');
-    } while (open > 0 && here() < end);
+      if (isAt('(')) open++;
+      if (isAt(')')) open--;
+      consume('arithmetic');
+    } while (open > 0 && position() < end);
   }
 
   function hereDocument({ delimiter, isQuoted, stripsTabs }: HereDocument): void {
     const outerEnd = end;
-    let bodyEnd = here();
-    for (const line of script.slice(here(), end).split('\n')) {
+    let bodyEnd = position();
+    for (const line of script.slice(position(), end).split('\n')) {
       if ((stripsTabs ? line.replace(/^\t+/, '') : line) === delimiter) break;
       bodyEnd += line.length + 1;
     }
     end = Math.min(bodyEnd, outerEnd);
-    if (isQuoted) take('quoted here-document', end - here());
+    if (isQuoted) consume('quoted here-document', end - position());
     else expandingText('here-document');
     end = outerEnd;
-    takeUntil('quoted here-document', '\n');
-    take('command');
+    consumeUntil('quoted here-document', '\n');
+    consume('command');
   }
 
   commands();

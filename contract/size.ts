@@ -2,7 +2,7 @@ const UNITS = 'kmgt';
 
 export const SIZE = /^(?:0|\d{1,9}(?:\.\d{1,3})? ?(?:[kmgt]i?)?b)$/i;
 
-/** The bytes of a text that matches `SIZE`, such as `20GB` or `512 MiB`. */
+/** Converts a string that matches `SIZE`, such as `20GB` or `512 MiB`, to bytes. */
 export function bytes(size: string): number {
   const [, unit, binary] = /([kmgt])(i?)b/i.exec(size) ?? [];
   const power = unit === undefined ? 0 : UNITS.indexOf(unit.toLowerCase()) + 1;

@@ -5,39 +5,51 @@ export { STEP_NAMES, type StepName };
 
 export const DEFAULT_TASK_QUEUE = 'slipway';
 
-/** The failure type of a step whose worker is shutting down. The step is scheduled anew. */
+/** The failure type of a step whose worker is shutting down. The workflow schedules the step again. */
 export const WORKER_SHUTDOWN = 'WorkerShutdown';
 
-/** What a workflow was started with. It is unchecked until a worker has read it. */
+/**
+ * The input that a workflow was started with, stored in payloads as `order`. `request` is not validated until a worker
+ * reads it.
+ */
 export interface RunInput {
   kind: 'launch' | 'resume';
   request: unknown;
-  /** The host that has the launch already, where the caller knows it. */
+  /** The host that already has the launch, if the caller knows it. */
   hostId?: string;
-  /** Nobody has made sure that no host has this id yet, as the SDK does. */
+  /**
+   * True if nobody has checked that no host already has a launch with this id. The SDK checks that before it starts a
+   * launch.
+   */
   mayBeRepeat?: boolean;
 }
 
-/** The step's place in its run. A second dispatch has the same, and so finds the first one's work. */
+/** The argument that every step's activity receives. */
 export interface StepCall {
+  /**
+   * The step's index in its run. A step that is dispatched again has the same index, by which it finds the work of the
+   * earlier attempt.
+   */
   place: number;
 }
 
-/** What an activity answers with. */
+/** The value that a step's activity returns. */
 export interface StepReport {
+  /** How long the step took. */
   ms: number;
+  /** The fields that the step adds to the result. */
   found: ResultUpdate;
 }
 
-/** The first detail of an activity's failure. */
+/** The first entry in the `details` of a failed activity's `ApplicationFailure`. */
 export interface FailedStepReport extends StepReport {
   failure: Failure;
 }
 
 export interface Timing {
-  /** A step that is silent for this long has lost its worker. */
+  /** A step's heartbeat timeout. After this long without a heartbeat, the step's worker counts as dead. */
   heartbeatMs: number;
-  /** A host that takes no step for this long is lost. */
+  /** A host that picks up no step for this long counts as lost. */
   hostLostMs: number;
 }
 
@@ -47,6 +59,7 @@ export interface StepPlan {
   setup: boolean;
 }
 
+/** How a run ended. Payloads store it as `ending`. */
 export type RunEnding =
   { state: 'completed' } | { state: 'stopped'; supersededBy?: string } | { state: 'failed'; failure: Failure };
 
@@ -54,19 +67,23 @@ export function emptyResult(id: string): Result {
   return { id, state: 'preparing', labels: {}, warnings: [], steps: [] };
 }
 
-/** The result after one more step. The workflow, the host's record and the SDK all build theirs with this. */
+/**
+ * Returns the result with one more step added. The workflow, the host's record and the SDK all build their result with
+ * this function.
+ */
 export function addStep(
   result: Result,
   name: StepName,
   { ms, found, failure }: StepReport & { failure?: Failure },
 ): Result {
   const { warnings, steps, ...known } = result;
-  const { warnings: added = [], ...news } = found;
-  // A host's "not now" is no step that has ended, and whatever comes next ends the wait.
-  if (news.waiting !== undefined) return { ...result, ...news };
+  const { warnings: added = [], ...updates } = found;
+  // A report with `waiting` means that the host cannot take the launch yet, so it does not count as a finished step.
+  // Any other report ends the wait.
+  if (updates.waiting !== undefined) return { ...result, ...updates };
   delete known.waiting;
   const step = { name, ms, ...(failure && { failed: true as const }) };
-  return { ...known, ...news, warnings: [...warnings, ...added], steps: [...steps, step] };
+  return { ...known, ...updates, warnings: [...warnings, ...added], steps: [...steps, step] };
 }
 
 export function hasEnded({ state }: Result): boolean {

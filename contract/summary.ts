@@ -10,14 +10,17 @@ interface Selection {
 
 /** One line of Markdown for the Temporal UI: the repository and what is selected in it. */
 export function launchSummary({ repo = '', pr, branch }: Selection): string {
-  // The end of an address says the most, and the server takes 400 bytes.
-  const place = Array.from(repoIdentity(repo));
-  const shown = markdownCode(place.length > 44 ? `…${place.slice(-43).join('')}` : place.join(''));
+  // Keep the end of a long URL, which is the most specific part. Temporal limits a summary to 400 bytes.
+  const characters = Array.from(repoIdentity(repo));
+  const shown = markdownCode(characters.length > 44 ? `…${characters.slice(-43).join('')}` : characters.join(''));
   if (pr !== undefined) return `${shown} pull request #${pr}`;
   return branch === undefined ? shown : `${shown} branch ${markdownCode(branch, 30)}`;
 }
 
-/** What `list` filters by, as a workflow's memo. Many labels would make every listing heavy, so then there is none. */
+/**
+ * The workflow memo with the fields that `list` filters by. Returns undefined above 1,000 characters, because large
+ * memos would slow down every listing.
+ */
 export function launchMemo({ repo, owner, labels = {} }: Pick<LaunchRequest, 'repo' | 'owner' | 'labels'>) {
   const slipway = { repo, owner, labels };
   return JSON.stringify(slipway).length <= 1000 ? { slipway } : undefined;

@@ -1,22 +1,25 @@
 import { z } from 'zod';
 import { parse } from './parse.ts';
-import { refuse } from './parse-request.ts';
+import { toInvalidRequest } from './parse-request.ts';
 import { commandSchema, variablesSchema } from './request.ts';
 
-const side = z.int().min(1).max(10_000);
+const dimension = z.int().min(1).max(10_000);
 
 const callSchema = z.strictObject({
-  /** Default: the user's shell. */
+  /**
+   * The program and its arguments.
+   * @default the user's shell
+   */
   command: commandSchema.optional(),
-  /** These win over the launch's environment. */
+  /** Environment variables that override the launch's. */
   env: variablesSchema.optional(),
-  /** With a size, the command gets a terminal. */
-  size: z.strictObject({ columns: side, rows: side }).optional(),
-  /** Join the agent's own terminal, and start nothing. */
+  /** If present, the command runs in a terminal of this size. */
+  size: z.strictObject({ columns: dimension, rows: dimension }).optional(),
+  /** Attaches to the agent's terminal instead of starting a command. */
   attach: z.boolean().optional(),
 });
 
 /** The first line that a caller sends to the gateway, to run a command in a launch. */
 export type CommandCall = z.infer<typeof callSchema>;
 
-export const parseCommandCall = (input: unknown) => parse(callSchema, input, refuse);
+export const parseCommandCall = (input: unknown) => parse(callSchema, input, toInvalidRequest);

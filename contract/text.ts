@@ -1,28 +1,31 @@
-const OUTPUT_LINES = 40;
+const MAX_OUTPUT_LINES = 40;
 export const OUTPUT_CHARACTERS = 4000;
 
 /** The end of a command's output, small enough for a failure in workflow history. */
 export function lastLines(output: string): string {
-  return output.trimEnd().slice(-OUTPUT_CHARACTERS).split('\n').slice(-OUTPUT_LINES).join('\n');
+  return output.trimEnd().slice(-OUTPUT_CHARACTERS).split('\n').slice(-MAX_OUTPUT_LINES).join('\n');
 }
 
-export function shorten(text: string, most: number): string {
+export function shorten(text: string, max: number): string {
   const characters = Array.from(text);
-  return characters.length <= most ? text : `${characters.slice(0, most - 1).join('')}…`;
+  return characters.length <= max ? text : `${characters.slice(0, max - 1).join('')}…`;
 }
 
-/** A user's value for a message: quoted, on one line, and of bounded length. */
+/** Formats a user's value for a message: quoted, on one line, and at most 120 characters long. */
 export function quoted(value: string): string {
   return JSON.stringify(shorten(value, 120));
 }
 
-/** The first few of a list, for a message. */
-export function firstFew(items: readonly string[], most = 10): string {
-  const shown = items.slice(0, most).map((item) => shorten(item, 200));
-  return shown.join(', ') + (items.length > most ? ` and ${items.length - most} more` : '');
+/** Joins the first items of a list for a message, and says how many more there are. */
+export function firstFew(items: readonly string[], max = 10): string {
+  const shown = items.slice(0, max).map((item) => shorten(item, 200));
+  return shown.join(', ') + (items.length > max ? ` and ${items.length - max} more` : '');
 }
 
-/** Text that cannot move a terminal's cursor, break a line or reverse what follows it. */
+/**
+ * Escapes control and bidirectional characters, so that the text cannot move a terminal's cursor, break a line or
+ * reverse the text after it.
+ */
 export function printable(text: string): string {
   return text.replace(
     /[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu,
@@ -30,16 +33,16 @@ export function printable(text: string): string {
   );
 }
 
-/** A Markdown code span, in which nothing is markup, not even a bare address. */
-export function markdownCode(text: string, most = 60): string {
-  const shown = shorten(printable(text), most);
+/** Wraps text in a Markdown code span, so that nothing in it is rendered as markup, not even a bare URL. */
+export function markdownCode(text: string, max = 60): string {
+  const shown = shorten(printable(text), max);
   const longestRun = Math.max(0, ...(shown.match(/`+/g) ?? []).map((run) => run.length));
   const fence = '`'.repeat(longestRun + 1);
   const padding = longestRun > 0 ? ' ' : '';
   return fence + padding + shown + padding + fence;
 }
 
-/** One word for a POSIX shell. */
+/** Quotes text as one word for a POSIX shell. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 }
