@@ -18,7 +18,7 @@ export function onForge(url: string): ForgeRepository | undefined {
   return { scheme, host: plainHost(host, scheme), path: normalizePath(path) };
 }
 
-/** Like `onForge`, but also converts an SSH URL to the same repository over HTTPS. */
+/** Parses an HTTP, HTTPS or SSH git URL. An SSH URL is converted to the same repository over HTTPS. */
 export function webAddressOf(url: string): ForgeRepository | undefined {
   const address = parseAddress(url);
   if (address?.scheme !== 'ssh') return onForge(url);
