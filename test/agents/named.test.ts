@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
-import { describe, expect, test } from '@jest/globals';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { expect, test } from '@jest/globals';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { useSite } from '../support/site.ts';
 
 const site = useSite({
@@ -34,8 +34,8 @@ const DONE = {
 };
 const scripted = (SCRIPT: string) => ({ agent: { name: 'scripted', prompt: 'Fix it' }, env: { SCRIPT } });
 
-describe.each(KINDS)('on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const { on } = subject;
   test("only the agent has the model's key, its stream is logged in both forms, and its report is in the result", async () => {
     const denial = { permission_denials: [{ tool_name: 'WebFetch', tool_input: { url: 'u' } }] };
@@ -64,7 +64,7 @@ describe.each(KINDS)('on $executor', (subject) => {
     ).toEqual([said('Looking.'), { ...DONE, ...denial }]);
   });
 
-  detail('one that is not installed fails before the setup script, and names its install command', async () => {
+  localTest('one that is not installed fails before the setup script, and names its install command', async () => {
     const { failure, steps } = await site.run({
       ...on(site, site.remote()),
       setup: 'true',

@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { freePort } from '../../cli/stack/server.ts';
@@ -152,6 +152,29 @@ test('launch, status, list, logs, wait, history and replay work on one launch', 
       { name: expect.stringContaining(id) },
     ],
   ]);
+});
+
+test('on the command line, run lists the files and the commands, which work as shown', async () => {
+  const remote = site.remote();
+  const [cwd, id] = [site.path('checkout'), site.id()];
+  git('/', 'clone', '--quiet', remote.path, cwd);
+  const run = await site.cli(
+    ['run', '--id', id, '--repo', remote.path, '--output', 'a.txt', '--', 'sh', '-c', "printf '\\351\\n' >a.txt"],
+    { cwd },
+  );
+  expect(run.stderr).toMatch(
+    new RegExp(
+      `modified +a.txt\n\n +review +slipway diff ${id}\n +take +slipway apply ${id}\n +discard +slipway rm ${id} --force`,
+    ),
+  );
+  const patch = site.path();
+  await site.cli(['diff', id], { stdout: { file: patch } });
+  expect(readFileSync(patch, 'latin1')).toContain('+\xe9\n');
+  expect((await site.cli(['apply', id], { cwd })).stdout).toMatch(/^Applied .* to main in .*\n +modified +a.txt$/);
+  expect(await site.json(['rm', id, 'unknown'])).toMatchObject({
+    exitCode: 1,
+    value: [{ id, removed: true }, { failure: { code: 'LAUNCH_NOT_FOUND' } }],
+  });
 });
 
 test.each([

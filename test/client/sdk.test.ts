@@ -2,8 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { freePort } from '../../cli/stack/server.ts';
-import { connect, LaunchFailure } from '../../client/index.ts';
 import { ROOT } from '../support/sandbox.ts';
+import { connect, LaunchFailure } from '../support/sdk.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, collect, linesOf, until } from '../support/wait.ts';
 

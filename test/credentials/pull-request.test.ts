@@ -1,6 +1,6 @@
 import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { LOCAL, SUBJECTS } from '../support/executors.ts';
+import { describeOn, EVERY_EXECUTOR, LOCAL, type Subject } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { filesHolding, useManagedSite } from '../support/managed.ts';
 import { sh } from '../support/site.ts';
@@ -53,39 +53,39 @@ function argumentLists(): string {
 
 const PREPARE = 'git clone --quiet {{repository.clone_url}} .\n{{repository.setup_script}}';
 
-describe.each([...SUBJECTS.map((subject) => ({ ...subject, prepare: undefined })), { ...LOCAL, prepare: PREPARE }])(
-  'a pull request on $executor, with prepare $prepare',
-  ({ on, prepare }) => {
-    test('is checked out with a token that only reads, and then meets no secret and no lease', async () => {
-      const remote = github().repository();
-      const launch = await site.slipway.launch({
-        ...on(site, remote),
-        pr: 7,
-        prepare,
-        setup: DUMP,
-        agent: sh(`${DUMP}; sleep 600`),
-      });
-      const terminal = await launch.shell({ command: ['sh', '-c', DUMP] });
-      let seen = (await terminal.stdout.toArray()).join('');
-      const secrets = ['canary', 'ghs_', hostsToken(), 'PRIVATE KEY'];
-      expect(secrets.filter((secret) => argumentLists().includes(secret))).toEqual([]);
-
-      const own = await launch.exec(['sh', '-c', 'env; git fetch']);
-      expect(own.exitCode).toBe(128);
-      expect(own.stdout).not.toMatch(/SLIPWAY_(?:LEASE|AGENTCTL|SHIMS)|BASH_ENV|git-credential/);
-      const result = await launch.stop();
-      seen = (seen + (await site.log(launch.id))).replaceAll(' ', '');
-      expect([result.head, seen.match(/^END/gm)?.length]).toEqual([remote.pr, 3]);
-      const all = seen + JSON.stringify(result) + (await site.payloads(launch.id));
-      expect(secrets.filter((secret) => all.includes(secret.replace(' ', '')))).toEqual([]);
-      expect([site.home.root, result.workspace ?? ''].flatMap((folder) => filesHolding(folder, secrets))).toEqual([]);
-      expect(github().state.minted.at(-1)).toMatchObject({
-        repositories: [remote.name],
-        permissions: { contents: 'read', metadata: 'read' },
-      });
+function testCheckout({ on }: Subject, prepare?: string) {
+  test('is checked out with a token that only reads, and then meets no secret and no lease', async () => {
+    const remote = github().repository();
+    const launch = await site.slipway.launch({
+      ...on(site, remote),
+      pr: 7,
+      prepare,
+      setup: DUMP,
+      agent: sh(`${DUMP}; sleep 600`),
     });
-  },
-);
+    const terminal = await launch.shell({ command: ['sh', '-c', DUMP] });
+    let seen = (await terminal.stdout.toArray()).join('');
+    const secrets = ['canary', 'ghs_', hostsToken(), 'PRIVATE KEY'];
+    expect(secrets.filter((secret) => argumentLists().includes(secret))).toEqual([]);
+
+    const own = await launch.exec(['sh', '-c', 'env; git fetch']);
+    expect(own.exitCode).toBe(128);
+    expect(own.stdout).not.toMatch(/SLIPWAY_(?:LEASE|AGENTCTL|SHIMS)|BASH_ENV|git-credential/);
+    const result = await launch.stop();
+    seen = (seen + (await site.log(launch.id))).replaceAll(' ', '');
+    expect([result.head, seen.match(/^END/gm)?.length]).toEqual([remote.pr, 3]);
+    const all = seen + JSON.stringify(result) + (await site.payloads(launch.id));
+    expect(secrets.filter((secret) => all.includes(secret.replace(' ', '')))).toEqual([]);
+    expect([site.home.root, result.workspace ?? ''].flatMap((folder) => filesHolding(folder, secrets))).toEqual([]);
+    expect(github().state.minted.at(-1)).toMatchObject({
+      repositories: [remote.name],
+      permissions: { contents: 'read', metadata: 'read' },
+    });
+  });
+}
+
+describeOn(EVERY_EXECUTOR)('a pull request on $executor', (subject) => testCheckout(subject));
+describe('a pull request with a prepare script', () => testCheckout(LOCAL, PREPARE));
 
 test("the helper that a pull request's prepare started with gives nothing once its code runs", async () => {
   const setup = `was() { tr '\\0' '\\n' </proc/$$/environ | sed -n "s/^$1=//p"; }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
-import { detailsOn, LOCAL, KINDS, type Subject } from '../support/executors.ts';
+import { describeOn, EACH_KIND, LOCAL, testOn, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -71,19 +71,22 @@ async function crash(
   }
 }
 
-describe.each(KINDS)('a worker that is killed, on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('a worker that is killed, on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const killedAt = (moment: string, steps: readonly string[]) => () => {
     const held = site.path();
     const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));
     return crash(cases, held, { program: HOLDING_WORKER, env: { HELD: held } });
   };
-  detail('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
+  localTest('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
   test(
     "between each step's effect and its record, loses nothing and repeats nothing",
     killedAt('unrecorded', STEP_NAMES.slice(1)),
   );
-  detail("between each step's record and its report, loses nothing and repeats nothing", killedAt('after', STEP_NAMES));
+  localTest(
+    "between each step's record and its report, loses nothing and repeats nothing",
+    killedAt('after', STEP_NAMES),
+  );
 
   test('in the middle of git, the setup script and the agent, ends the git that it left and joins the rest', async () => {
     const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];

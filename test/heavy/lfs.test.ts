@@ -1,19 +1,19 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { lfsObjectPath } from '../../host/git/lfs.ts';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { addLfsFile, lfsPointer } from '../support/lfs.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 
-describe.each(KINDS)('LFS files on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('LFS files on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const agent = sh('cat big.bin; touch big.bin; git status --porcelain');
 
-  detail('are fetched, and do not look modified', async () => {
+  localTest('are fetched, and do not look modified', async () => {
     const remote = site.remote();
     addLfsFile(remote, 'large\n');
     const result = await site.run({ ...subject.on(site, remote), agent });
@@ -41,14 +41,14 @@ describe.each(KINDS)('LFS files on $executor', (subject) => {
     ]);
   });
 
-  detail('stay pointers when the request says so', async () => {
+  localTest('stay pointers when the request says so', async () => {
     const remote = site.remote();
     addLfsFile(remote, 'large\n');
     const result = await site.run({ ...subject.on(site, remote), agent, lfs: false });
     expect(await site.log(result.id)).toBe(lfsPointer('large\n').text);
   });
 
-  detail('that the remote lacks fail the launch', async () => {
+  localTest('that the remote lacks fail the launch', async () => {
     const remote = site.remote();
     addLfsFile(remote, 'large\n');
     rmSync(join(remote.path, 'lfs'), { recursive: true });

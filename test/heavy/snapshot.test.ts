@@ -1,9 +1,9 @@
 import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, describe, expect, test } from '@jest/globals';
+import { afterEach, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../contract/text.ts';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -74,9 +74,9 @@ const edit = fc.oneof(
   ),
 );
 
-describe.each(KINDS)('on $executor', (subject) => {
-  const detail = detailsOn(subject);
-  detail(
+describeOn(EACH_KIND)('on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
+  localTest(
     'after any edits, checking the snapshot out gives exactly the working tree, less ignored files',
     async () => {
       await site.startWorker();
@@ -112,7 +112,7 @@ describe.each(KINDS)('on $executor', (subject) => {
     240_000,
   );
 
-  detail(
+  localTest(
     'twenty launches at once on one repository all get their commit and their own snapshot',
     async () => {
       await site.startWorker();
@@ -134,7 +134,7 @@ describe.each(KINDS)('on $executor', (subject) => {
     240_000,
   );
 
-  detail(
+  localTest(
     'a worker that is killed inside snapshot, apply and rm does each once all the same',
     async () => {
       const [bin, held, checks, release] = [site.path(), site.path(), site.path(), site.path()];

@@ -1,13 +1,12 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
-import { Client, Connection } from '@temporalio/client';
 import { execa } from 'execa';
-import { connect } from '../../client/index.ts';
 import { shellWord } from '../../contract/text.ts';
 import { writeFiles } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { CLI, useSandbox } from '../support/sandbox.ts';
+import { Client, connect, Connection } from '../support/sdk.ts';
 import { sh } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
 

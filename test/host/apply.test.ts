@@ -1,12 +1,12 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND, ON_HOST, testOn } from '../support/executors.ts';
 import { busyCheckout, git, stateOf, writeFiles } from '../support/git.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 import { awaitFile, linesOf } from '../support/wait.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 
 function checkout(remote = site.remote()): string {
   const repo = site.path('checkout');
@@ -25,10 +25,10 @@ function commit(repo: string, files: Record<string, string>): void {
   git(repo, 'commit', '--message', 'Meanwhile', ...Object.keys(files));
 }
 
-describe.each(KINDS)('on $executor', (subject) => {
-  const detail = detailsOn(subject, ['local', 'worktree']);
+describeOn(EACH_KIND)('on $executor', (subject) => {
+  const hostTest = testOn(subject, ON_HOST);
   const { executor } = subject;
-  detail(
+  hostTest(
     "apply makes one commit under the user's name, on a branch that has moved on, and its files move with it",
     async () => {
       const repo = checkout();
@@ -249,26 +249,4 @@ test('apply, diff and rm say so when a launch is running, unknown, or has no sna
   await expect(running.rm()).rejects.toMatchObject({ code: 'RECORD_UNREADABLE' });
   await running.rm({ force: true });
   expect(existsSync(site.home.workspace(running.id))).toBe(false);
-});
-
-test('on the command line, run lists the files and the commands, which work as shown', async () => {
-  const remote = site.remote();
-  const [cwd, id] = [checkout(remote), site.id()];
-  const run = await site.cli(
-    ['run', '--id', id, '--repo', remote.path, '--output', 'a.txt', '--', 'sh', '-c', "printf '\\351\\n' >a.txt"],
-    { cwd },
-  );
-  expect(run.stderr).toMatch(
-    new RegExp(
-      `modified +a.txt\n\n +review +slipway diff ${id}\n +take +slipway apply ${id}\n +discard +slipway rm ${id} --force`,
-    ),
-  );
-  const patch = site.path();
-  await site.cli(['diff', id], { stdout: { file: patch } });
-  expect(readFileSync(patch, 'latin1')).toContain('+\xe9\n');
-  expect((await site.cli(['apply', id], { cwd })).stdout).toMatch(/^Applied .* to main in .*\n +modified +a.txt$/);
-  expect(await site.json(['rm', id, 'unknown'])).toMatchObject({
-    exitCode: 1,
-    value: [{ id, removed: true }, { failure: { code: 'LAUNCH_NOT_FOUND' } }],
-  });
 });

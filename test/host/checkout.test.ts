@@ -1,17 +1,19 @@
 import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
-import { describe, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { describeOn, EVERY_EXECUTOR, ON_HOST, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { startForge } from '../support/forge.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite, useSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
 
-const site = useSite();
+const site = useInProcessSite();
+/** For the tests of a launch's history. */
+const temporalSite = useSite();
 
-describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
-  const detail = detailsOn(subject, ['local', 'worktree']);
+describeOn(EVERY_EXECUTOR)('a checkout on $executor', (subject) => {
+  const hostTest = testOn(subject, ON_HOST);
   function expectCheckout(result: Result, { branch, head, base }: { branch: string; head: string; base: string }) {
     const name = subject.branch(result.id, branch);
     expect(result.failure).toBeUndefined();
@@ -33,7 +35,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     );
   });
 
-  detail("a fork's branch may be called main", async () => {
+  hostTest("a fork's branch may be called main", async () => {
     const remote = site.remote();
     expectCheckout(await site.run({ ...on(remote), pr: 7, branch: 'main' }), {
       branch: 'main',
@@ -42,14 +44,14 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     });
   });
 
-  detail('a pull request of the same repository is on pr-N', async () => {
+  hostTest('a pull request of the same repository is on pr-N', async () => {
     const remote = site.remote();
     const head = remote.commit('refs/heads/feature', { 'f.txt': '' }, remote.main);
     remote.git('update-ref', 'refs/pull/70/head', head);
     expectCheckout(await site.run({ ...on(remote), pr: 70 }), { branch: 'pr-70', head, base: remote.main });
   });
 
-  detail('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
+  hostTest('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
     const remote = site.remote();
     const alone = remote.commit('refs/merge-requests/3/head', { 'm.txt': '3' }, remote.main);
     const beside = remote.commit('refs/merge-requests/7/head', { 'm.txt': '7' }, remote.main);
@@ -59,7 +61,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).head).toBe(remote.pr);
   });
 
-  detail('a branch is the branch, and never a tag of its name', async () => {
+  hostTest('a branch is the branch, and never a tag of its name', async () => {
     const remote = site.remote();
     const target = on(remote);
     const head = remote.commit('refs/heads/v1', { 'b.txt': '' }, remote.main);
@@ -69,7 +71,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, branch: 'only-a-tag' })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  detail.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
+  hostTest.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
     'the branch %s is data',
     async (branch) => {
       const remote = site.remote();
@@ -78,7 +80,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     },
   );
 
-  detail(
+  hostTest(
     'with no selection, the launch has a branch of its own at the base, whatever labels and variables say',
     async () => {
       const remote = site.remote();
@@ -88,9 +90,9 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
   );
 
   test('a missing ref fails once, and neither setup nor the agent runs', async () => {
-    const ran = site.path();
-    const result = await site.run({
-      ...on(site.remote()),
+    const ran = temporalSite.path();
+    const result = await temporalSite.run({
+      ...on(temporalSite.remote()),
       pr: 8,
       setup: `touch '${ran}'`,
       agent: sh(`touch '${ran}'`),
@@ -101,25 +103,31 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
       workspaceRemoved: true,
     });
     expect(result.failure?.message).toContain('refs/pull/8/head');
-    expect(await site.activityNames(result.id)).toEqual(['pickHost', 'provision', 'clone', 'fetchRef', 'failLaunch']);
+    expect(await temporalSite.activityNames(result.id)).toEqual([
+      'pickHost',
+      'provision',
+      'clone',
+      'fetchRef',
+      'failLaunch',
+    ]);
     expect([ran, result.workspace ?? '/'].filter(existsSync)).toEqual([]);
   });
 
   test('a ref that is missing, then behind, then there, is waited for within the one attempt', async () => {
-    const remote = site.remote();
+    const remote = temporalSite.remote();
     const head = remote.commit('refs/hidden/late', { 'late.txt': '' }, remote.main);
     const target = on(remote);
-    const launch = await site.start({ ...target, pr: 9, expectSha: head, timeouts: { ref: '60s' } });
+    const launch = await temporalSite.start({ ...target, pr: 9, expectSha: head, timeouts: { ref: '60s' } });
     for await (const { step } of launch.watch()) if (step === 'fetchRef') break;
     remote.git('update-ref', 'refs/pull/9/head', remote.pr);
     const fetchedInto = subject.executor === 'worktree' ? target.repo : (await launch.status()).workspace;
     await until(() => git(fetchedInto, 'for-each-ref', 'refs/slipway/pull/9'));
     remote.git('update-ref', 'refs/pull/9/head', head);
     expectCheckout(await launch.result(), { branch: 'pr-9', head, base: remote.main });
-    expect((await site.activityNames(launch.id)).filter((name) => name === 'fetchRef')).toHaveLength(1);
+    expect((await temporalSite.activityNames(launch.id)).filter((name) => name === 'fetchRef')).toHaveLength(1);
   });
 
-  detail('a ref that never comes fails when the wait is over', async () => {
+  hostTest('a ref that never comes fails when the wait is over', async () => {
     const { failure, steps } = await site.run({ ...on(site.remote()), pr: 9, timeouts: { ref: '300ms' } });
     expect(failure).toMatchObject({ code: 'REF_NOT_FOUND', message: expect.stringContaining('within 300ms') });
     expect(steps.find(({ name }) => name === 'fetchRef')?.ms).toBeGreaterThanOrEqual(300);
@@ -142,12 +150,12 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  detail('a missing base fails, and does not fall back to a default', async () => {
+  hostTest('a missing base fails, and does not fall back to a default', async () => {
     const result = await site.run({ ...on(site.remote()), base: 'mian', defaultBranch: 'main', pr: 7 });
     expect(result.failure).toMatchObject({ code: 'BASE_NOT_FOUND', message: expect.stringContaining('"mian"') });
   });
 
-  detail('the base is `base`, else `defaultBranch`', async () => {
+  hostTest('the base is `base`, else `defaultBranch`', async () => {
     const remote = site.remote();
     const target = on(remote);
     const release = remote.commit('refs/heads/release/1', { 'r.txt': '' }, remote.root);
@@ -158,12 +166,12 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     expect(await site.run({ ...target, base: '', defaultBranch: 'release/1' })).toMatchObject({ base, head: release });
   });
 
-  detail('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
-    const target = on(site.remote());
+  hostTest('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
+    const target = on(temporalSite.remote());
     for (const setup of ['git commit --quiet --allow-empty -m moved', 'git switch --quiet --detach']) {
-      const result = await site.run({ ...target, pr: 7, setup });
+      const result = await temporalSite.run({ ...target, pr: 7, setup });
       expect(result.failure).toMatchObject({ code: 'HEAD_MISMATCH', step: 'verifyHead' });
-      expect((await site.activityNames(result.id)).slice(-4)).toEqual([
+      expect((await temporalSite.activityNames(result.id)).slice(-4)).toEqual([
         'verifyHead',
         'runSetup',
         'verifyHead',
@@ -172,7 +180,7 @@ describe.each(SUBJECTS)('a checkout on $executor', (subject) => {
     }
   });
 
-  detail('a pull request has nowhere to push to', async () => {
+  hostTest('a pull request has nowhere to push to', async () => {
     const remote = site.remote();
     const before = remote.git('for-each-ref');
     const result = await site.run({

@@ -4,9 +4,9 @@ import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { startForge, type Forge } from '../support/forge.ts';
 import { emptyRemote, git, writeFiles, type Remote } from '../support/git.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 
-const site = useSite({ timing: { gitStall: '4s' } });
+const site = useInProcessSite({ timing: { gitStall: '4s' } });
 let forge: Forge;
 beforeAll(async () => (forge = await startForge(site.remotes)));
 afterAll(() => forge.close());

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { git } from '../support/git.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 
 const STYLES = {
   'init and fetch': `#!/bin/sh

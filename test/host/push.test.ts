@@ -1,12 +1,12 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND } from '../support/executors.ts';
 import { busyCheckout, git } from '../support/git.ts';
-import { useManagedSite } from '../support/managed.ts';
+import { useManagedInProcessSite, useManagedSite } from '../support/managed.ts';
 import { writeProgram } from '../support/programs.ts';
 import { sh, type Draft } from '../support/site.ts';
 
-const { site, github, hostHelperCalls } = useManagedSite();
+const { site, github, hostHelperCalls } = useManagedInProcessSite();
 
 async function worked(draft: Draft, script = 'echo new >new.txt') {
   const launch = await site.start({ ...draft, agent: sh(script) });
@@ -22,7 +22,7 @@ function forkOf(remote: { path: string; root: string }, headBranch = 'main') {
   return { fork, contribution: { sourceUrl: fork.url, headBranch, headSha } };
 }
 
-describe.each(KINDS)('on $executor', ({ on }) => {
+describeOn(EACH_KIND)('on $executor', ({ on }) => {
   test('each push is one commit of what is new, on the tip as it is then, and a repeat does nothing', async () => {
     const remote = github().repository();
     const launch = await worked(on(site, remote), 'echo one >one.txt; echo mine >a.txt');
@@ -185,27 +185,32 @@ test("a worktree's start from uncommitted work is not published", async () => {
   ]);
 });
 
-test.each(['managed', 'inherit'] as const)(
-  '--open-pr under %s opens the pull request once, and prints its address',
-  async (credentials) => {
-    const remote = github().repository();
-    const { id } = await worked({ repo: remote.url, credentials });
-    const bodyFile = site.path();
-    writeFileSync(bodyFile, Buffer.from('\uFEFFIt is `mended`.\r\n$HOME\r\n', 'utf16le'));
-    const { stdout } = await site.cli(['push', id, '--open-pr', '--title', 'Mend it', '--body-file', bodyFile]);
-    const again = await site.slipway.get(id).push({ openPr: true });
-    const pulls = github().state.pulls.filter(({ repository }) => repository === remote.name);
-    expect(pulls).toMatchObject([
-      { head: `acme:slipway/${id}`, base: 'main', title: 'Mend it', body: 'It is `mended`.\n$HOME\n' },
-    ]);
-    expect([stdout.split('\n').at(-1), again.pullRequest?.isNew]).toEqual([pulls[0]?.html_url, false]);
-  },
-);
-
 test('--open-pr pushes nothing where the remote is no forge, and a title needs it', async () => {
   const remote = site.remote();
   const launch = await worked({ repo: remote.path });
   await expect(launch.push({ openPr: true })).rejects.toMatchObject({ code: 'PUSH_REFUSED' });
   await expect(launch.push({ title: 'A title' })).rejects.toMatchObject({ code: 'INVALID_REQUEST', field: 'openPr' });
   expect(remote.git('branch', '--format=%(refname:short)')).toBe('main');
+});
+
+describe('on the command line', () => {
+  const { site, github } = useManagedSite();
+
+  test.each(['managed', 'inherit'] as const)(
+    '--open-pr under %s opens the pull request once, and prints its address',
+    async (credentials) => {
+      const remote = github().repository();
+      const { id, failure } = await site.run({ repo: remote.url, credentials, agent: sh('echo new >new.txt') });
+      expect(failure).toBeUndefined();
+      const bodyFile = site.path();
+      writeFileSync(bodyFile, Buffer.from('\uFEFFIt is `mended`.\r\n$HOME\r\n', 'utf16le'));
+      const { stdout } = await site.cli(['push', id, '--open-pr', '--title', 'Mend it', '--body-file', bodyFile]);
+      const again = await site.slipway.get(id).push({ openPr: true });
+      const pulls = github().state.pulls.filter(({ repository }) => repository === remote.name);
+      expect(pulls).toMatchObject([
+        { head: `acme:slipway/${id}`, base: 'main', title: 'Mend it', body: 'It is `mended`.\n$HOME\n' },
+      ]);
+      expect([stdout.split('\n').at(-1), again.pullRequest?.isNew]).toEqual([pulls[0]?.html_url, false]);
+    },
+  );
 });

@@ -1,13 +1,13 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, KINDS } from '../support/executors.ts';
-import { sh, useSite } from '../support/site.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 import { collect, isRunning, linesOf, pidIn } from '../support/wait.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 
-describe.each(KINDS)('on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const onPr = (remote = site.remote()) => ({ ...subject.on(site, remote), base: 'main', pr: 7 });
 
   describe('the setup script', () => {
@@ -22,21 +22,7 @@ describe.each(KINDS)('on $executor', (subject) => {
       ]);
     });
 
-    detail('fails the launch at its first failing command, with its last lines, and the whole log stays', async () => {
-      const result = await site.run({ ...onPr(), setup: 'seq 20000\n(exit 3)\necho unreachable' });
-      expect(result).toMatchObject({
-        workspaceRemoved: true,
-        failure: { code: 'SETUP_FAILED', message: 'The setup script exited with status 3.' },
-      });
-      expect(result.failure?.output?.split('\n')).toEqual(
-        Array.from({ length: 40 }, (_, line) => String(19961 + line)),
-      );
-      expect(await site.activityNames(result.id)).not.toContain('startAgent');
-      expect((await site.log(result.id)).split('\n')).toHaveLength(20001);
-      expect((await site.slipway.get(result.id).history()).length).toBeLessThan(100_000);
-    });
-
-    detail('is ended at its deadline, even if it ignores TERM', async () => {
+    localTest('is ended at its deadline, even if it ignores TERM', async () => {
       const pid = site.path();
       const setup = `trap '' TERM; echo $$ >'${pid}'; echo started; while :; do sleep 1; done`;
       const { failure } = await site.run({ ...onPr(), setup, timeouts: { setup: '1s' } });
@@ -59,7 +45,7 @@ describe.each(KINDS)('on $executor', (subject) => {
       expect(isRunning(await pidIn(pid))).toBe(false);
     });
 
-    detail('is run by the program on its first line, also when it was saved with CRLF', async () => {
+    localTest('is run by the program on its first line, also when it was saved with CRLF', async () => {
       const result = await site.run({
         ...onPr(),
         setup: '#!/usr/bin/env bash\r\nwords=(a b)\r\necho "${words[1]}"\r\n',
@@ -95,7 +81,7 @@ describe.each(KINDS)('on $executor', (subject) => {
       expect([existsSync(removed.workspace ?? '/'), linesOf(seen)]).toEqual([false, ['from a fork']]);
     });
 
-    detail('keeps the workspace when it fails, and does not hide the first failure', async () => {
+    localTest('keeps the workspace when it fails, and does not hide the first failure', async () => {
       const result = await site.run({ ...onPr(), setup: 'false', cleanup: 'exit 9' });
       expect(result.failure?.code).toBe('SETUP_FAILED');
       expect(result.warnings).toEqual([expect.stringMatching(/^CLEANUP_FAILED: .*status 9/)]);
@@ -104,7 +90,7 @@ describe.each(KINDS)('on $executor', (subject) => {
   });
 
   describe('the agent', () => {
-    detail('gets its arguments as they are, and no input', async () => {
+    localTest('gets its arguments as they are, and no input', async () => {
       const words = ['a b', '$(id)', '', '{{repository.name}}', '--json'];
       const { id, agent } = await site.run({
         ...onPr(),
@@ -113,7 +99,7 @@ describe.each(KINDS)('on $executor', (subject) => {
       expect([agent, await site.log(id)]).toEqual([{ exitCode: 0 }, words.map((word) => `[${word}]`).join('')]);
     });
 
-    detail.each([
+    localTest.each([
       ['exit 5', {}, 'AGENT_FAILED', { exitCode: 5 }],
       ['kill -KILL $$', {}, 'AGENT_FAILED', { signal: 'SIGKILL' }],
       ['exec sleep 600', { agent: '200ms' }, 'AGENT_TIMEOUT', { signal: 'SIGTERM' }],
@@ -123,13 +109,13 @@ describe.each(KINDS)('on $executor', (subject) => {
       expect(existsSync(result.workspace ?? '')).toBe(true);
     });
 
-    detail('with a deadline beyond what a timer holds is not ended at once', async () => {
+    localTest('with a deadline beyond what a timer holds is not ended at once', async () => {
       expect((await site.run({ ...onPr(), agent: sh('sleep 0.2'), timeouts: { agent: '60d' } })).state).toBe(
         'completed',
       );
     });
 
-    detail.each([
+    localTest.each([
       ['no-such-program', 'was not found'],
       ['./README.md', 'not executable'],
     ])('%s cannot start, and says why', async (program, reason) => {

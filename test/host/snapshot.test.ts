@@ -2,18 +2,18 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git, stateOf } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 const changes = ({ snapshot }: Result) => snapshot?.files.map(({ path, status }) => `${status} ${path}`);
 const show = ({ snapshot }: Result, path: string) => git(snapshot?.repo, 'show', `${snapshot?.ref}:${path}`);
 
-describe.each(KINDS)('a snapshot on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('a snapshot on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const on = (remote = site.remote()) => subject.on(site, remote);
 
   test("is one commit on head, with the agent's commits and what it left, and changes nothing in the workspace", async () => {
@@ -48,20 +48,12 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(await launch.diff({ stat: true })).toContain('5 files changed');
   });
 
-  detail.each([
+  localTest.each([
     ['fails', 'exit 1', {}],
     ['times out', 'exec sleep 600', { agent: '1s' }],
-    ['is stopped, and writes on its way out', "trap 'echo last >work; exit' TERM; echo ready; sleep 600 & wait", {}],
-  ])('is taken of an agent that %s', async (how, script, timeouts) => {
-    const launch = await site.start({ ...on(), agent: sh(`echo first >work; ${script}`), timeouts });
-    if (how.includes('stopped')) {
-      await until(() => site.log(launch.id));
-      await launch.stop();
-    }
-    const result = await launch.result();
-    expect([result.state, show(result, 'work')]).toEqual(
-      how.includes('stopped') ? ['stopped', 'last'] : ['failed', 'first'],
-    );
+  ])('is taken of an agent that %s', async (_, script, timeouts) => {
+    const result = await site.run({ ...on(), agent: sh(`echo first >work; ${script}`), timeouts });
+    expect([result.state, show(result, 'work')]).toEqual(['failed', 'first']);
   });
 
   test('and diff and rm run no program that the agent configured', async () => {
@@ -78,7 +70,7 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(existsSync(ran)).toBe(false);
   });
 
-  detail('names what setup had changed, and work in nested repositories, which blocks removal', async () => {
+  localTest('names what setup had changed, and work in nested repositories, which blocks removal', async () => {
     const remote = site.remote();
     remote.commit('refs/heads/main', { sub: { submodule: remote.root } }, remote.main);
     const agent = sh(
@@ -114,7 +106,7 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     ]);
   });
 
-  detail('that fails keeps the workspace from all but force, and a resume takes it', async () => {
+  localTest('that fails keeps the workspace from all but force, and a resume takes it', async () => {
     const launch = await site.start({ ...on(), keep: 'never', agent: sh('touch work; rm a.txt; mkfifo a.txt') });
     const { failure, workspace = '' } = await launch.result();
     expect(failure).toMatchObject({
@@ -141,14 +133,14 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(git(snapshot?.repo, 'show', `${/refs\/slipway\/\S+/.exec(warning)?.[0]}:later`)).toBe('by hand');
   });
 
-  detail('cannot guard a nested repository from setup, and the resume says so', async () => {
+  localTest('cannot guard a nested repository from setup, and the resume says so', async () => {
     const launch = await site.start({ ...on(), setup: 'true', agent: sh('git init -q inner; touch inner/work') });
     await launch.result();
     const { warnings } = await (await launch.startResume({ agent: sh(':') })).result();
     expect(warnings).toContain('Nothing guards the work in these repositories from setup: inner.');
   });
 
-  detail('that failed keeps setup from running again, until the work is recorded', async () => {
+  localTest('that failed keeps setup from running again, until the work is recorded', async () => {
     const agent = sh('echo mine >work; rm a.txt; mkfifo a.txt');
     const launch = await site.start({ ...on(), setup: 'git clean -fdq', agent });
     const { workspace = '' } = await launch.result();
@@ -159,30 +151,33 @@ describe.each(KINDS)('a snapshot on $executor', (subject) => {
     expect(git(snapshot?.repo, 'show', `${/refs\/slipway\/\S+/.exec(warnings.join())?.[0]}:work`)).toBe('mine');
   });
 
-  detail('brings back a removed workspace, at a commit that origin has lost, and each run keeps its own', async () => {
-    const remote = site.remote();
-    const target = on(remote);
-    const launch = await site.start({
-      ...target,
-      pr: 7,
-      keep: 'never',
-      agent: sh('echo 1 >work; touch forced.log; git add -f forced.log; rm a.txt'),
-    });
-    const first = await launch.result();
-    expect([first.workspaceRemoved, existsSync(first.workspace ?? '/')]).toEqual([true, false]);
-    remote.commit('refs/pull/7/head', { moved: '' }, remote.root);
-    remote.git('gc', '--quiet', '--prune=now');
-    rmSync(site.home.mirror(target.repo), { recursive: true, force: true });
+  localTest(
+    'brings back a removed workspace, at a commit that origin has lost, and each run keeps its own',
+    async () => {
+      const remote = site.remote();
+      const target = on(remote);
+      const launch = await site.start({
+        ...target,
+        pr: 7,
+        keep: 'never',
+        agent: sh('echo 1 >work; touch forced.log; git add -f forced.log; rm a.txt'),
+      });
+      const first = await launch.result();
+      expect([first.workspaceRemoved, existsSync(first.workspace ?? '/')]).toEqual([true, false]);
+      remote.commit('refs/pull/7/head', { moved: '' }, remote.root);
+      remote.git('gc', '--quiet', '--prune=now');
+      rmSync(site.home.mirror(target.repo), { recursive: true, force: true });
 
-    const second = await (await launch.resume({ keep: 'worked', agent: sh('echo 2 >>work') })).result();
-    expect(second).toMatchObject({
-      state: 'completed',
-      head: remote.pr,
-      warnings: [expect.stringMatching(/made again.*was restored/)],
-    });
-    expect([changes(second), show(first, 'work'), show(second, 'work')]).toEqual([changes(first), '1', '1\n2']);
-    expect(git(second.workspace, 'rev-parse', 'HEAD')).toBe(remote.pr);
-  });
+      const second = await (await launch.resume({ keep: 'worked', agent: sh('echo 2 >>work') })).result();
+      expect(second).toMatchObject({
+        state: 'completed',
+        head: remote.pr,
+        warnings: [expect.stringMatching(/made again.*was restored/)],
+      });
+      expect([changes(second), show(first, 'work'), show(second, 'work')]).toEqual([changes(first), '1', '1\n2']);
+      expect(git(second.workspace, 'rev-parse', 'HEAD')).toBe(remote.pr);
+    },
+  );
 
   test('carries outputs back, but none that is missing, too big, no file or outside', async () => {
     const outside = site.path();

@@ -1,14 +1,16 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Files, type SampleRemote } from '../support/git.ts';
-import { useManagedSite } from '../support/managed.ts';
-import { sh, useSite } from '../support/site.ts';
+import { useManagedInProcessSite } from '../support/managed.ts';
+import { sh, useInProcessSite, useSite } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
 
 const SECRETS = { NPM_TOKEN: 'a-secret-of-the-worker', GH_TOKEN: 'a-forge-token-of-the-host' };
+/** A host that makes spares only when it is asked to. */
+const ON_REQUEST = { env: SECRETS, config: () => ({ secrets: ['NPM_TOKEN'], spares: { count: 0 } }) };
 
 /** A request whose warm script notes where it ran, and installs what the commit's lock file says. */
 function recipeOn(remote: SampleRemote, ledger: string, more = '') {
@@ -19,7 +21,7 @@ function recipeOn(remote: SampleRemote, ledger: string, more = '') {
 }
 
 describe('a spare', () => {
-  const site = useSite({ env: SECRETS, config: () => ({ secrets: ['NPM_TOKEN'], spares: { count: 0 } }) });
+  const site = useInProcessSite(ON_REQUEST);
   let forge: Forge;
   beforeAll(async () => (forge = await startForge(site.remotes)));
   afterAll(() => forge.close());
@@ -76,22 +78,6 @@ describe('a spare', () => {
     expect(await site.log(result.id)).toBe('one\n## pr-9\n');
   });
 
-  test('is made at the base with no secret, and keeps neither the processes nor the git settings of its script', async () => {
-    const [remote, ledger, pid] = [site.remote(), site.path(), site.path()];
-    const more = `env >env.log; git config filter.x.smudge evil; mkdir ~/.venvs; sleep 600 & echo $! >'${pid}'`;
-    const { main, request } = recipeOn(remote, ledger, more);
-    await site.slipway.warm({ ...request, pr: 7, trusted: true, secrets: ['NPM_TOKEN'] }, { count: 1 });
-    expect([linesOf(ledger), isRunning(await pidIn(pid))]).toEqual([[main], false]);
-    const { workspace = '', warm, warnings } = await site.run(request);
-    expect(warnings).toEqual([
-      expect.stringContaining("git's configuration"),
-      expect.stringContaining('.venvs in the'),
-    ]);
-    expect(warm).toEqual({ spare: true, ran: false });
-    expect(readFileSync(join(workspace, 'env.log'), 'utf8')).not.toMatch(/NPM_TOKEN|GH_TOKEN/);
-    expect(readFileSync(join(workspace, '.git/config'), 'utf8')).not.toContain('evil');
-  });
-
   test('is not for another base or other variables, nor for a caller that the remote refuses', async () => {
     const remote = site.remote();
     const { main, request: onPath } = recipeOn(remote, site.path());
@@ -143,6 +129,26 @@ describe('a spare', () => {
     const { warm, failure } = await site.run({ ...request, setup: 'exit 1', keep: 'always' });
     expect([warm?.spare, failure?.code, existsSync(ran)]).toEqual([true, 'SETUP_FAILED', false]);
   });
+});
+
+describe('a spare', () => {
+  const site = useSite(ON_REQUEST);
+
+  test('is made at the base with no secret, and keeps neither the processes nor the git settings of its script', async () => {
+    const [remote, ledger, pid] = [site.remote(), site.path(), site.path()];
+    const more = `env >env.log; git config filter.x.smudge evil; mkdir ~/.venvs; sleep 600 & echo $! >'${pid}'`;
+    const { main, request } = recipeOn(remote, ledger, more);
+    await site.slipway.warm({ ...request, pr: 7, trusted: true, secrets: ['NPM_TOKEN'] }, { count: 1 });
+    expect([linesOf(ledger), isRunning(await pidIn(pid))]).toEqual([[main], false]);
+    const { workspace = '', warm, warnings } = await site.run(request);
+    expect(warnings).toEqual([
+      expect.stringContaining("git's configuration"),
+      expect.stringContaining('.venvs in the'),
+    ]);
+    expect(warm).toEqual({ spare: true, ran: false });
+    expect(readFileSync(join(workspace, 'env.log'), 'utf8')).not.toMatch(/NPM_TOKEN|GH_TOKEN/);
+    expect(readFileSync(join(workspace, '.git/config'), 'utf8')).not.toContain('evil');
+  });
 
   test('that cannot be made fails `warm` with the output, and the next launch says so', async () => {
     const request = { repo: site.remote().path, warm: { script: '[ -n "$NPM_TOKEN" ] || { echo no token; exit 1; }' } };
@@ -171,7 +177,7 @@ describe('a spare', () => {
 });
 
 describe('a spare of a private repository', () => {
-  const { site, github, hostHelperCalls } = useManagedSite();
+  const { site, github, hostHelperCalls } = useManagedInProcessSite();
 
   test('is fetched with a managed token that its script cannot use, and a launch in it has its own', async () => {
     const script = 'GIT_TERMINAL_PROMPT=0 git fetch --quiet || echo refused >fetch.log';
@@ -183,7 +189,7 @@ describe('a spare of a private repository', () => {
 });
 
 describe('a worker that keeps one spare', () => {
-  const site = useSite({ config: () => ({ spares: { max: 1 } }) });
+  const site = useInProcessSite({ config: () => ({ spares: { max: 1 } }) });
   const waiting = async () => (await site.slipway.gc({ olderThan: '0s', dryRun: true })).spares;
 
   test('refills it after each launch, and drops it for another recipe', async () => {
@@ -197,12 +203,17 @@ describe('a worker that keeps one spare', () => {
     expect(new Set([...seen, ...(await waiting())]).size).toBe(3);
   });
 
-  test.each(KINDS)('runs the script before setup on $executor, and fails as setup does', async (subject) => {
-    const draft = { ...subject.on(site, site.remote()), setup: 'echo setup' };
-    const result = await site.run({ ...draft, warm: { script: 'echo warm; exit 3' } });
-    expect(result.failure).toMatchObject({ code: 'SETUP_FAILED', message: expect.stringContaining('The warm script') });
-    const resumed = await site.slipway.get(result.id).resume({ warm: { script: 'echo mended' } });
-    await resumed.result();
-    expect(await site.log(result.id)).toBe('warm\nmended\nsetup\n');
+  describeOn(EACH_KIND)('on $executor', (subject) => {
+    test('runs the script before setup, and fails as setup does', async () => {
+      const draft = { ...subject.on(site, site.remote()), setup: 'echo setup' };
+      const result = await site.run({ ...draft, warm: { script: 'echo warm; exit 3' } });
+      expect(result.failure).toMatchObject({
+        code: 'SETUP_FAILED',
+        message: expect.stringContaining('The warm script'),
+      });
+      const resumed = await site.slipway.get(result.id).resume({ warm: { script: 'echo mended' } });
+      await resumed.result();
+      expect(await site.log(result.id)).toBe('warm\nmended\nsetup\n');
+    });
   });
 });

@@ -5,7 +5,7 @@ import { startForge, type Forge } from '../support/forge.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { addLfsFile } from '../support/lfs.ts';
 import { onlyPrograms, writeProgram } from '../support/programs.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite, useSite } from '../support/site.ts';
 
 const site = useSite({ hasWorker: false });
 const HOME = site.env.HOME ?? '';
@@ -62,13 +62,15 @@ describe("the worker's git settings", () => {
 });
 
 describe("the worker's ssh", () => {
+  const site = useInProcessSite();
+
   test('may leave a child behind that holds its output', async () => {
     const ssh = writeProgram(
       site.path(),
       'ssh',
       'sleep 600 </dev/null >/dev/null & for last; do :; done; exec sh -c "$last"',
     );
-    await site.startWorker({ env: { GIT_SSH_COMMAND: ssh } });
+    await site.restartHost({ GIT_SSH_COMMAND: ssh });
     const remote = site.remote();
     expect((await site.run({ repo: `git@forge.invalid:${remote.path}`, pr: 7 })).head).toBe(remote.pr);
   });
@@ -77,7 +79,7 @@ describe("the worker's ssh", () => {
     const arrivals = site.path();
     const awaitBoth = `echo >>'${arrivals}'; until [ "$(wc -l <'${arrivals}')" -ge 2 ]; do sleep 0.05; done`;
     const ssh = writeProgram(site.path(), 'ssh', `${awaitBoth}; for last; do :; done; exec sh -c "$last"`);
-    await site.startWorker({ env: { GIT_SSH_COMMAND: ssh, GIT_SSH_VARIANT: 'simple' } });
+    await site.restartHost({ GIT_SSH_COMMAND: ssh, GIT_SSH_VARIANT: 'simple' });
     const remote = site.remote();
     expect((await site.run({ repo: `git@forge.invalid:${remote.path}` })).head).toBe(remote.main);
   });
@@ -137,14 +139,16 @@ describe("the worker's environment", () => {
 });
 
 describe('a program that the worker lacks', () => {
+  const site = useInProcessSite();
+
   test('is named, where it is git', async () => {
-    await site.startWorker({ env: { PATH: onlyPrograms(site.path(), ['sh']) } });
+    await site.restartHost({ PATH: onlyPrograms(site.path(), ['sh']) });
     const { failure } = await site.run({ repo: site.remote().path });
     expect(failure).toMatchObject({ code: 'CLONE_FAILED', hint: expect.stringContaining('Install git') });
   });
 
   test('is named, where it is git-lfs and the commit has LFS files', async () => {
-    await site.startWorker({ env: { PATH: onlyPrograms(site.path(), ['git', 'sh', 'sleep']) } });
+    await site.restartHost({ PATH: onlyPrograms(site.path(), ['git', 'sh', 'sleep']) });
     const remote = site.remote();
     addLfsFile(remote, 'large\n');
     const agent = sh(':');

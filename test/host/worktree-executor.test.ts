@@ -2,9 +2,9 @@ import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { busyCheckout, git, stateOf, writeFiles } from '../support/git.ts';
-import { sh, useSite, type Draft } from '../support/site.ts';
+import { sh, useInProcessSite, type Draft } from '../support/site.ts';
 
-const site = useSite();
+const site = useInProcessSite();
 
 function checkout(remote = site.remote()) {
   const repo = site.path('checkout');

@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { afterAll, describe, expect, test } from '@jest/globals';
+import { afterAll, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
 import { machineName } from '../../host/executors/names.ts';
 import { liveProcesses } from '../../system/process-table.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { describeOn, REMOTE } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
 import { pileUpPacks } from '../support/packs.ts';
@@ -52,7 +52,7 @@ function cutStream(): number {
 
 const shell = async (launch: Launch, script: string) => (await launch.exec(['sh', '-ec', script])).stdout.trim();
 
-describe.each(SUBJECTS.filter(({ isOnHost }) => !isOnHost))('on $executor', ({ executor }) => {
+describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', ({ executor }) => {
   const spriteOf = (id: string) => machineName(readFileSync(site.home.hostId, 'utf8').trim(), id);
   async function machinesOf({ id, workspace = '' }: { id: string; workspace?: string }): Promise<string[]> {
     if (executor === 'sprites') return [spriteOf(id)].filter((name) => sprites.all.has(name));

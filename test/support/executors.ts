@@ -1,4 +1,4 @@
-import { test } from '@jest/globals';
+import { describe, test } from '@jest/globals';
 import { git, type Remote } from './git.ts';
 import type { Sandbox } from './sandbox.ts';
 
@@ -41,21 +41,33 @@ const ALL: Subject[] = [
 
 export const LOCAL = ALL[0] as Subject;
 
-/** `npm test` runs the shared suites on `local`. TEST_EXECUTORS names others, with commas between them. */
-export const SUBJECTS = ALL.filter(({ executor }) =>
-  (process.env.TEST_EXECUTORS ?? 'local').split(',').includes(executor),
-);
+export const EVERY_EXECUTOR = ALL.map(({ executor }) => executor);
+export const ON_HOST = ['local', 'worktree'];
+export const REMOTE = EVERY_EXECUTOR.filter((name) => !ON_HOST.includes(name));
+/** Docker stands for the remote executors, which differ only in how they get a machine and a stream to it. */
+export const EACH_KIND = [...ON_HOST, 'docker'];
+
+const isEverywhere = Boolean(process.env.TEST_EVERYWHERE);
+const selected = process.env.TEST_EXECUTORS?.split(',') ?? (isEverywhere ? EVERY_EXECUTOR : ['local']);
+for (const name of selected) if (!EVERY_EXECUTOR.includes(name)) throw new Error(`TEST_EXECUTORS: ${name} is unknown.`);
+
+const runsOn = ({ executor }: Subject, usual: string[]) =>
+  selected.includes(executor) && (isEverywhere || usual.includes(executor));
 
 /**
- * `test`, for a detail of code that the executors share. To keep CI in its time it runs on the executors that are named
- * here, and on the others only with TEST_DETAILS=1.
+ * `describe`, once for each executor that it `appliesTo`. It runs on those in `usual` that TEST_EXECUTORS selects, and is
+ * reported as skipped on the others. TEST_EVERYWHERE=1 runs it whatever `usual` says.
  */
-export function detailsOn({ executor }: Subject, always = ['local']): typeof test {
-  const nothing = Object.assign(() => undefined, { each: () => () => undefined });
-  return always.includes(executor) || process.env.TEST_DETAILS ? test : (nothing as never);
+export function describeOn(usual: string[], { appliesTo = EVERY_EXECUTOR } = {}) {
+  return (title: string, body: (subject: Subject) => void) => {
+    for (const subject of ALL.filter(({ executor }) => appliesTo.includes(executor)))
+      (runsOn(subject, usual) ? describe : describe.skip)(title.replace('$executor', subject.executor), () =>
+        body(subject),
+      );
+  };
 }
 
-/** For a long suite: one executor of each kind, since the remote ones differ only in how they carry a stream. */
-export const KINDS = SUBJECTS.filter(
-  ({ executor, isOnHost }) => isOnHost || executor === 'docker' || process.env.TEST_DETAILS,
-);
+/** `test`, inside `describeOn`, for a test that usually runs on fewer executors than the rest of its suite. */
+export function testOn(subject: Subject, usual: string[]): typeof test.skip {
+  return runsOn(subject, usual) ? test : test.skip;
+}

@@ -33,41 +33,49 @@ export function writeFiles(folder: string, files: Record<string, string | Buffer
 export type Files = Record<string, string | { submodule: string }>;
 export type Remote = ReturnType<typeof emptyRemote>;
 
-export function emptyRemote(path: string, head = 'main', ...options: string[]) {
-  git('/', 'init', '--quiet', '--bare', '--template=', `--initial-branch=${head}`, ...options, path);
-  let count = 0;
+const IMPORT = ['fast-import', '--quiet', '--force'];
+
+/** The input for `git fast-import` that makes a remote's nth commit, and prints its id. */
+function commitScript(path: string, nth: number, ref: string, files: Files, parents: string[]): string {
+  const data = (text: string) => `data ${Buffer.byteLength(text)}\n${text}`;
+  return [
+    `reset ${ref}`,
+    `commit ${ref}\nmark :${nth}\ncommitter Test <test@example.com> ${1_700_000_000 + nth} +0000`,
+    data(`Commit ${nth} of ${path}`),
+    ...parents.map((parent, index) => `${index === 0 ? 'from' : 'merge'} ${parent}`),
+    ...Object.entries(files).map(([name, file]) =>
+      typeof file === 'string' ? `M 644 inline ${name}\n${data(file)}` : `M 160000 ${file.submodule} ${name}`,
+    ),
+    `\nget-mark :${nth}\n`,
+  ].join('\n');
+}
+
+function remoteAt(path: string, commitCount: number) {
   return {
     path,
     git: (...args: string[]) => git(path, ...args),
     /** Makes a commit, and forces `ref` to it. No other ref leads to it, just as with a fork's work. */
-    commit(ref: string, files: Files, ...parents: string[]): string {
-      const data = (text: string) => `data ${Buffer.byteLength(text)}\n${text}`;
-      const lines = [
-        `reset ${ref}`,
-        `commit ${ref}\nmark :1\ncommitter Test <test@example.com> ${1_700_000_000 + ++count} +0000`,
-        data(`Commit ${count} of ${path}`),
-        ...parents.map((parent, index) => `${index === 0 ? 'from' : 'merge'} ${parent}`),
-        ...Object.entries(files).map(([name, file]) =>
-          typeof file === 'string' ? `M 644 inline ${name}\n${data(file)}` : `M 160000 ${file.submodule} ${name}`,
-        ),
-        '\nget-mark :1\n',
-      ];
-      return gitWith(path, ['fast-import', '--quiet', '--force'], lines.join('\n'));
-    },
+    commit: (ref: string, files: Files, ...parents: string[]): string =>
+      gitWith(path, IMPORT, commitScript(path, ++commitCount, ref, files, parents)),
   };
+}
+
+export function emptyRemote(path: string, head = 'main', ...options: string[]) {
+  git('/', 'init', '--quiet', '--bare', '--template=', `--initial-branch=${head}`, ...options, path);
+  return remoteAt(path, 0);
 }
 
 /** `main` has two commits. Pull request 7 comes from a fork, and branched off at the first. */
 export function sampleRemote(path: string) {
-  const remote = emptyRemote(path);
-  const root = remote.commit('refs/heads/main', {
-    'README.md': 'one\n',
-    'a.txt': 'a\n',
-    '.gitignore': '.env*\n*.log\n',
-  });
-  const main = remote.commit('refs/heads/main', { 'README.md': 'two\n' }, root);
-  const pr = remote.commit('refs/pull/7/head', { 'fork.txt': 'from a fork\n' }, root);
-  return { ...remote, root, main, pr };
+  const first = { 'README.md': 'one\n', 'a.txt': 'a\n', '.gitignore': '.env*\n*.log\n' };
+  const script = [
+    commitScript(path, 1, 'refs/heads/main', first, []),
+    commitScript(path, 2, 'refs/heads/main', { 'README.md': 'two\n' }, [':1']),
+    commitScript(path, 3, 'refs/pull/7/head', { 'fork.txt': 'from a fork\n' }, [':1']),
+  ];
+  emptyRemote(path);
+  const [root = '', main = '', pr = ''] = gitWith(path, IMPORT, script.join('')).split('\n');
+  return { ...remoteAt(path, script.length), root, main, pr };
 }
 
 export type SampleRemote = ReturnType<typeof sampleRemote>;

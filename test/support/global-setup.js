@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { ensureServer } from '../../dist/cli/stack/server.js';
 import { ensureTemporalCli } from '../../dist/cli/stack/temporal-cli.js';
 import { homeAt } from '../../dist/system/home.js';
+import { bundleInProcessHost } from './in-process/bundle.js';
 
 export default async function setUp() {
   const cache = homeAt(join(import.meta.dirname, '../../node_modules/.cache/slipway'));
@@ -14,4 +15,7 @@ export default async function setUp() {
   const { port } = await ensureServer(home, process.env, console.error, { port: 0, uiPort: 0 });
   process.env.TEST_TEMPORAL_HOME = home.root;
   process.env.TEST_TEMPORAL_ADDRESS = `127.0.0.1:${port}`;
+
+  process.env.TEST_IN_PROCESS_HOST = join(home.root, 'in-process-host.mjs');
+  await bundleInProcessHost(process.env.TEST_IN_PROCESS_HOST);
 }

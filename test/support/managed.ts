@@ -2,26 +2,31 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll } from '@jest/globals';
 import type { ConfigInput } from '../../contract/config.ts';
-import type { Environment } from '../../system/home.ts';
 import { writeFiles } from './git.ts';
 import { startGithub, type Github } from './github.ts';
-import { useSite } from './site.ts';
+import type { Sandbox } from './sandbox.ts';
+import { useInProcessSite, useSite, type HostOptions } from './site.ts';
 import { linesOf } from './wait.ts';
 
-interface Options {
-  env?: Environment;
-  timing?: ConfigInput['timing'];
+interface Options extends Omit<HostOptions, 'config'> {
   hasTls?: boolean;
   /** Default: the App is the one source. */
   config?: (github: Github) => ConfigInput | Promise<ConfigInput>;
 }
 
 /** A site whose worker has a source for a stand-in GitHub, and whose user has a login there of their own. */
-export function useManagedSite({ env, timing, hasTls, config }: Options = {}) {
+export const useManagedSite = (options: Options = {}) => withGithub(useSite, options);
+/** The same, with the host in this process. */
+export const useManagedInProcessSite = (options: Options = {}) => withGithub(useInProcessSite, options);
+
+function withGithub<Site extends Sandbox>(
+  use: (options: HostOptions) => Site,
+  { env, timing, hasTls, config }: Options,
+) {
   let github: Github;
   let hostsToken = '';
   afterAll(() => github.close());
-  const site = useSite({
+  const site = use({
     env,
     timing,
     async config() {

@@ -2,23 +2,28 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { afterAll, beforeAll } from '@jest/globals';
-import { Client, Connection } from '@temporalio/client';
-import { connect, type LaunchRequest, type Slipway } from '../../client/index.ts';
+import type { LaunchRequest, Slipway } from '../../client/index.ts';
 import type { ConfigInput } from '../../contract/config.ts';
 import type { Environment } from '../../system/home.ts';
 import { writeFiles } from './git.ts';
+import { importOnce } from './import-once.ts';
+import type * as InProcess from './in-process/host.ts';
 import { ENGINES, startSharedExecutors } from './remote.ts';
-import { CLI, useSandbox } from './sandbox.ts';
+import { CLI, useSandbox, type Sandbox } from './sandbox.ts';
+import { Client, connect, Connection } from './sdk.ts';
 import { collect } from './wait.ts';
 
 export type Site = ReturnType<typeof useSite>;
 export type Draft = Partial<LaunchRequest> & { repo: string };
 
-interface SiteOptions {
+export interface HostOptions {
   timing?: ConfigInput['timing'];
   env?: Environment;
-  /** The rest of the worker's configuration. It is asked for just before the first worker starts. */
+  /** The rest of the host's configuration. It is asked for just before the first test. */
   config?: () => ConfigInput | Promise<ConfigInput>;
+}
+
+interface SiteOptions extends HostOptions {
   /** Default: true. */
   hasWorker?: boolean;
   /** Another site's, for a second host of the same fleet. */
@@ -29,33 +34,84 @@ interface SiteOptions {
 
 export { sh } from './programs.ts';
 
+/** Writes the host's config.yaml. Under test/support/sealed, that has a profile for each remote executor. */
+async function configure(sandbox: Sandbox, { config, timing }: HostOptions) {
+  const shared = ENGINES ? await startSharedExecutors(sandbox) : undefined;
+  const settings = { executors: shared?.profiles, ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
+  writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
+  return { settings: settings as ConfigInput, close: () => shared?.close() };
+}
+
+function launcher(slipway: () => Slipway) {
+  const start = (draft: Draft) => slipway().start({ agent: { command: ['true'] }, ...draft });
+  return {
+    /** An id that no other test has, on any task queue. */
+    id: (name = 'launch') => `${name}-${randomUUID().slice(0, 8)}`,
+    start,
+    run: async (draft: Draft) => (await start(draft)).result(),
+    log: async (id: string) => (await collect(slipway().get(id).logs())).join(''),
+  };
+}
+
+/**
+ * A sandbox whose host runs in this process: the real SDK, workflows, activities and git, with no Temporal server and no
+ * worker. Use `useSite` to test history, cancellation, restarts, the command line, or what the worker's process holds.
+ */
+export function useInProcessSite(options: HostOptions = {}) {
+  let host: Awaited<ReturnType<typeof InProcess.startHost>>;
+  let configured: Awaited<ReturnType<typeof configure>>;
+
+  // Before the sandbox's own hook, which removes the folder.
+  afterAll(async () => {
+    await host?.close();
+    await configured?.close();
+  });
+  const sandbox = useSandbox(options.env);
+  beforeAll(async () => {
+    configured = await configure(sandbox, options);
+    await restartHost();
+  });
+
+  async function restartHost(env: Environment = {}) {
+    const { startHost } = await importOnce<typeof InProcess>(process.env.TEST_IN_PROCESS_HOST ?? '');
+    await host?.close();
+    host = await startHost(configured.settings, { ...sandbox.env, ...env });
+  }
+
+  return {
+    ...sandbox,
+    ...launcher(() => host.slipway),
+    get slipway() {
+      return host.slipway;
+    },
+    /** Opens the host again, with these variables added. Earlier launches cannot be reached afterwards. */
+    restartHost,
+  };
+}
+
 /** A sandbox with a real worker process, on a task queue of its own at the shared Temporal server. */
 export function useSite({
-  timing,
-  env,
-  config,
   hasWorker = true,
   taskQueue = `test-${randomUUID()}`,
   address = process.env.TEST_TEMPORAL_ADDRESS,
+  ...options
 }: SiteOptions = {}) {
   let worker: ChildProcess | undefined;
   let printed = '';
   let slipway: Slipway;
-  let client: Client;
-  let shared: Awaited<ReturnType<typeof startSharedExecutors>> | undefined;
+  let client: InstanceType<typeof Client>;
+  let configured: Awaited<ReturnType<typeof configure>>;
 
   // Before the sandbox's own hook, which removes the folder.
   afterAll(async () => {
     await site.killWorker();
-    await shared?.close();
-    await slipway.close();
-    await client.connection.close();
+    await configured?.close();
+    await slipway?.close();
+    await client?.connection.close();
   });
-  const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...env });
+  const sandbox = useSandbox({ TEMPORAL_ADDRESS: address, SLIPWAY_TASK_QUEUE: taskQueue, ...options.env });
   beforeAll(async () => {
-    if (ENGINES) shared = await startSharedExecutors(sandbox);
-    const settings = { executors: shared?.profiles, ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
-    writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
+    configured = await configure(sandbox, options);
     client = new Client({ connection: await Connection.connect({ address }) });
     slipway = await connect({ client, env: sandbox.env });
     if (hasWorker) await site.startWorker();
@@ -63,6 +119,7 @@ export function useSite({
 
   const site = {
     ...sandbox,
+    ...launcher(() => slipway),
     taskQueue,
     get slipway() {
       return slipway;
@@ -72,11 +129,6 @@ export function useSite({
     },
     /** What the latest worker has logged. */
     workerLog: () => printed,
-    /** An id that no other test has, on any task queue. */
-    id: (name = 'launch') => `${name}-${randomUUID().slice(0, 8)}`,
-    start: (draft: Draft) => slipway.start({ agent: { command: ['true'] }, ...draft }),
-    run: async (draft: Draft) => (await site.start(draft)).result(),
-    log: async (id: string) => (await collect(slipway.get(id).logs())).join(''),
 
     async startWorker({ program = [CLI, 'worker'], env: more = {} }: { program?: string[]; env?: Environment } = {}) {
       const child = spawn(process.execPath, program, {

@@ -2,9 +2,10 @@ import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import { WebSocket } from 'ws';
-import { connect, type Launch } from '../../client/index.ts';
+import type { Launch } from '../../client/index.ts';
 import { readWorkerState } from '../../system/services.ts';
-import { SUBJECTS } from '../support/executors.ts';
+import { describeOn, EVERY_EXECUTOR } from '../support/executors.ts';
+import { connect } from '../support/sdk.ts';
 import { useSite } from '../support/site.ts';
 import { onTerminal } from '../support/terminal.ts';
 import { collect, until } from '../support/wait.ts';
@@ -16,7 +17,7 @@ const site = useSite({
 });
 const idle = { command: ['sleep', '600'] };
 
-describe.each(SUBJECTS)('on $executor', ({ on }) => {
+describeOn(EVERY_EXECUTOR)('on $executor', ({ on }) => {
   let launch: Launch;
   const isRunning = async (pid: string) =>
     (await launch.exec(['grep', '-qs', '^State:.[^Z]', `/proc/${pid}/status`])).exitCode === 0;

@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { WithStartWorkflowOperation } from '@temporalio/client';
 import { resultSchema } from '../../contract/result.ts';
+import { describeOn } from '../support/executors.ts';
+import { WithStartWorkflowOperation } from '../support/sdk.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, linesOf } from '../support/wait.ts';
 
@@ -101,6 +102,25 @@ describe('the launch workflow, from any Temporal client', () => {
     await failureOf(execute(bad, { ...request, pr: 8 }));
     remote.git('update-ref', 'refs/pull/8/head', remote.pr);
     expect(await failureOf(execute(bad, { ...request, pr: 8 }))).toMatchObject({ type: 'REF_NOT_FOUND' });
+  });
+});
+
+describeOn(['local'])('on $executor the setup script', ({ on }) => {
+  test('fails the launch at its first failing command, with its last lines, and the whole log stays', async () => {
+    const result = await site.run({
+      ...on(site, site.remote()),
+      base: 'main',
+      pr: 7,
+      setup: 'seq 20000\n(exit 3)\necho unreachable',
+    });
+    expect(result).toMatchObject({
+      workspaceRemoved: true,
+      failure: { code: 'SETUP_FAILED', message: 'The setup script exited with status 3.' },
+    });
+    expect(result.failure?.output?.split('\n')).toEqual(Array.from({ length: 40 }, (_, line) => String(19961 + line)));
+    expect(await site.activityNames(result.id)).not.toContain('startAgent');
+    expect((await site.log(result.id)).split('\n')).toHaveLength(20001);
+    expect((await site.slipway.get(result.id).history()).length).toBeLessThan(100_000);
   });
 });
 

@@ -2,23 +2,25 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { RequestChanges } from '../../client/index.ts';
-import { detailsOn, KINDS } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite, useSite, type Site } from '../support/site.ts';
 import { awaitFile, collect, isRunning, linesOf, until } from '../support/wait.ts';
 
-const site = useSite();
-const resume = async (id: string, changes?: RequestChanges) =>
-  (await site.slipway.get(id).startResume(changes)).result();
+const site = useInProcessSite();
+/** For the tests of history, cancellation and the command line. */
+const temporalSite = useSite();
+const resume = async (id: string, changes?: RequestChanges, { slipway }: Pick<Site, 'slipway'> = site) =>
+  (await slipway.get(id).startResume(changes)).result();
 
-describe.each(KINDS)('a resume on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EACH_KIND)('a resume on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   test('keeps commits and staged, dirty and untracked files, after the pull request has moved on', async () => {
-    const remote = site.remote();
+    const remote = temporalSite.remote();
     const work =
       'touch made; git add made; git commit -qm Made; touch staged; git add staged; echo more >>a.txt; touch untracked';
-    const first = await site.run({
-      ...subject.on(site, remote),
+    const first = await temporalSite.run({
+      ...subject.on(temporalSite, remote),
       pr: 7,
       setup: 'echo "setup $A$B"',
       env: { A: '1', B: '1' },
@@ -29,11 +31,11 @@ describe.each(KINDS)('a resume on $executor', (subject) => {
     expect(before[1]).toBe(' M a.txt\nA  staged\n?? untracked');
     remote.commit('refs/pull/7/head', { moved: '' }, remote.root);
 
-    const second = await resume(first.id, { agent: sh('echo again'), env: { B: '2' } });
+    const second = await resume(first.id, { agent: sh('echo again'), env: { B: '2' } }, temporalSite);
     const { workspace, branch, base } = first;
     expect(second).toMatchObject({ state: 'completed', run: 2, pr: 7, head: remote.pr, workspace, branch, base });
     expect(look()).toEqual(before);
-    expect(await site.activityNames(first.id)).toEqual([
+    expect(await temporalSite.activityNames(first.id)).toEqual([
       'pickHost',
       'provision',
       'runSetup',
@@ -41,18 +43,20 @@ describe.each(KINDS)('a resume on $executor', (subject) => {
       'awaitAgent',
       'snapshot',
     ]);
-    expect(await site.log(first.id)).toBe('setup 11\nsetup 12\nagain\n');
-    expect((await collect(site.slipway.get(first.id).logs({ run: 1, follow: true }))).join('')).toBe('setup 11\n');
+    expect(await temporalSite.log(first.id)).toBe('setup 11\nsetup 12\nagain\n');
+    expect((await collect(temporalSite.slipway.get(first.id).logs({ run: 1, follow: true }))).join('')).toBe(
+      'setup 11\n',
+    );
   });
 
-  detail('starts afresh when the launch failed before it had a checkout', async () => {
+  localTest('starts afresh when the launch failed before it had a checkout', async () => {
     const remote = site.remote();
     const { id } = await site.run({ ...subject.on(site, remote), pr: 8 });
     remote.git('update-ref', 'refs/pull/8/head', remote.pr);
     expect(await resume(id)).toMatchObject({ state: 'completed', head: remote.pr });
   });
 
-  detail('makes a released workspace again at the recorded commit, with the new setup script', async () => {
+  localTest('makes a released workspace again at the recorded commit, with the new setup script', async () => {
     const remote = site.remote();
     const { id, workspaceRemoved } = await site.run({ ...subject.on(site, remote), pr: 7, setup: 'false' });
     remote.commit('refs/pull/7/head', { moved: '' }, remote.pr);
@@ -60,7 +64,7 @@ describe.each(KINDS)('a resume on $executor', (subject) => {
     expect([workspaceRemoved, result.state, await site.log(id)]).toEqual([true, 'completed', `${remote.pr}\n`]);
   });
 
-  detail.each(['git commit -qm Moved --allow-empty', 'git commit -qm Moved --allow-empty; false'])(
+  localTest.each(['git commit -qm Moved --allow-empty', 'git commit -qm Moved --allow-empty; false'])(
     'neither goes on in nor wipes a workspace whose setup did `%s`',
     async (setup) => {
       const remote = site.remote();
@@ -73,13 +77,13 @@ describe.each(KINDS)('a resume on $executor', (subject) => {
     },
   );
 
-  detail('that fails in setup keeps the workspace in which an agent has worked', async () => {
+  localTest('that fails in setup keeps the workspace in which an agent has worked', async () => {
     const { id, workspace = '' } = await site.run({ ...subject.on(site, site.remote()), agent: sh('touch work') });
     expect((await resume(id, { setup: 'false', keep: 'never' })).failure?.code).toBe('SETUP_FAILED');
     expect(readdirSync(workspace)).toContain('work');
   });
 
-  detail('does not wipe a workspace that is no repository any more', async () => {
+  localTest('does not wipe a workspace that is no repository any more', async () => {
     const { id, workspace = '' } = await site.run({
       ...subject.on(site, site.remote()),
       agent: sh('touch work; rm -rf .git'),
@@ -115,22 +119,22 @@ describe('a resume', () => {
   });
 
   test('with another selection is refused, and changes nothing', async () => {
-    const remote = site.remote();
-    const first = await site.run({ repo: remote.path, pr: 7 });
-    const record = readFileSync(site.home.record(first.id), 'utf8');
+    const remote = temporalSite.remote();
+    const first = await temporalSite.run({ repo: remote.path, pr: 7 });
+    const record = readFileSync(temporalSite.home.record(first.id), 'utf8');
     for (const changes of [
-      { repo: site.remote().path },
+      { repo: temporalSite.remote().path },
       { pr: 8 },
       { branch: 'main' },
       { base: 'other' },
       { expectSha: remote.main },
     ]) {
       const refusal = { code: 'SELECTION_CHANGED', field: Object.keys(changes)[0] };
-      await expect(site.slipway.get(first.id).resume(changes)).rejects.toMatchObject(refusal);
+      await expect(temporalSite.slipway.get(first.id).resume(changes)).rejects.toMatchObject(refusal);
     }
-    expect((await site.cli(['resume', first.id, '--pr', '8'])).stderr).toContain(`${first.id} was not run`);
-    expect(readFileSync(site.home.record(first.id), 'utf8')).toBe(record);
-    expect(await site.slipway.get(first.id).status()).toEqual(first);
+    expect((await temporalSite.cli(['resume', first.id, '--pr', '8'])).stderr).toContain(`${first.id} was not run`);
+    expect(readFileSync(temporalSite.home.record(first.id), 'utf8')).toBe(record);
+    expect(await temporalSite.slipway.get(first.id).status()).toEqual(first);
 
     const same = {
       repo: `${remote.path}/`,
@@ -139,32 +143,35 @@ describe('a resume', () => {
       base: 'origin/main',
       expectSha: remote.pr.slice(0, 9),
     };
-    expect((await resume(first.id, same)).state).toBe('completed');
+    expect((await resume(first.id, same, temporalSite)).state).toBe('completed');
   });
 
   test('of a running or unknown launch says so', async () => {
-    const release = site.path();
-    const launch = await site.slipway.launch({ repo: site.remote().path, agent: sh(awaitFile(release)) });
+    const release = temporalSite.path();
+    const launch = await temporalSite.slipway.launch({
+      repo: temporalSite.remote().path,
+      agent: sh(awaitFile(release)),
+    });
     await expect(launch.resume()).rejects.toMatchObject({ code: 'LAUNCH_RUNNING' });
     writeFileSync(release, '');
     expect(await launch.result()).toMatchObject({ state: 'completed', run: 1 });
 
-    const id = site.id();
-    await expect(site.slipway.get(id).resume()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
-    await expect(site.slipway.get(id).status()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
-    expect((await site.run({ id, repo: site.remote().path })).state).toBe('completed');
+    const id = temporalSite.id();
+    await expect(temporalSite.slipway.get(id).resume()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
+    await expect(temporalSite.slipway.get(id).status()).rejects.toMatchObject({ code: 'LAUNCH_NOT_FOUND' });
+    expect((await temporalSite.run({ id, repo: temporalSite.remote().path })).state).toBe('completed');
   });
 
   test("that is stopped at once leaves the launch's log in reach", async () => {
-    const { id } = await site.run({ repo: site.remote().path, agent: sh('echo first') });
-    await (await site.slipway.get(id).startResume({ agent: sh('exec sleep 600') })).stop();
-    expect([(await site.slipway.get(id).status()).run, await site.log(id)]).toEqual([2, 'first\n']);
+    const { id } = await temporalSite.run({ repo: temporalSite.remote().path, agent: sh('echo first') });
+    await (await temporalSite.slipway.get(id).startResume({ agent: sh('exec sleep 600') })).stop();
+    expect([(await temporalSite.slipway.get(id).status()).run, await temporalSite.log(id)]).toEqual([2, 'first\n']);
   });
 
   test('can be started by any Temporal client, with no argument', async () => {
-    const starts = site.path();
-    const { id } = await site.run({ repo: site.remote().path, agent: sh(`echo start >>'${starts}'`) });
-    await site.client.workflow.execute('resume', { taskQueue: site.taskQueue, workflowId: id });
+    const starts = temporalSite.path();
+    const { id } = await temporalSite.run({ repo: temporalSite.remote().path, agent: sh(`echo start >>'${starts}'`) });
+    await temporalSite.client.workflow.execute('resume', { taskQueue: temporalSite.taskQueue, workflowId: id });
     expect(linesOf(starts)).toHaveLength(2);
   });
 });

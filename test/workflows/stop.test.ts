@@ -1,8 +1,9 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { detailsOn, SUBJECTS } from '../support/executors.ts';
+import { describeOn, EVERY_EXECUTOR, testOn } from '../support/executors.ts';
 import { startForge } from '../support/forge.ts';
+import { git } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
 
@@ -12,8 +13,8 @@ const site = useSite({ timing: { heartbeat: '2s', stopGrace: '2s' } });
 const daemon = (pidFile: string) =>
   `node -e 'const child = child_process.spawn("sleep", ["600"], { detached: true, stdio: "ignore" }); child.unref(); console.log(child.pid)' >'${pidFile}'`;
 
-describe.each(SUBJECTS)('a stop on $executor', (subject) => {
-  const detail = detailsOn(subject);
+describeOn(EVERY_EXECUTOR)('a stop on $executor', (subject) => {
+  const localTest = testOn(subject, ['local']);
   const onPr = () => ({ ...subject.on(site, site.remote()), pr: 7 });
 
   test('gives the agent TERM and time to clean up, and ends daemons and what has cleared its environment', async () => {
@@ -30,7 +31,7 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
     expect(existsSync(result.workspace ?? '')).toBe(true);
   });
 
-  detail('during setup kills a script that ignores TERM, starts no agent, and releases the workspace', async () => {
+  localTest('during setup kills a script that ignores TERM, starts no agent, and releases the workspace', async () => {
     const pid = site.path();
     const launch = await site.start({ ...onPr(), setup: `trap '' TERM; echo $$ >'${pid}'; while :; do sleep 1; done` });
     const script = await pidIn(pid);
@@ -43,7 +44,7 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
     ]);
   });
 
-  detail('ends the wait for a ref', async () => {
+  localTest('ends the wait for a ref', async () => {
     const launch = await site.start({ ...onPr(), pr: 8, timeouts: { ref: '1h' } });
     for await (const { step } of launch.watch()) if (step === 'fetchRef') break;
     expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
@@ -67,6 +68,17 @@ describe.each(SUBJECTS)('a stop on $executor', (subject) => {
       agent: { signal: 'SIGTERM' },
       warnings: [expect.stringContaining('terminated')],
     });
+  });
+});
+
+describeOn(['local'])('a snapshot on $executor', ({ on }) => {
+  test('is taken of an agent that is stopped, and writes on its way out', async () => {
+    const agent = sh("echo first >work; trap 'echo last >work; exit' TERM; echo ready; sleep 600 & wait");
+    const launch = await site.start({ ...on(site, site.remote()), agent });
+    await until(() => site.log(launch.id));
+    await launch.stop();
+    const { state, snapshot } = await launch.result();
+    expect([state, git(snapshot?.repo, 'show', `${snapshot?.ref}:work`)]).toEqual(['stopped', 'last']);
   });
 });
 
