@@ -5,9 +5,9 @@ import type { Failure } from '../contract/result.ts';
 import { WORKER_SHUTDOWN, type StepCall, type FailedStepReport, type StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import type { Outcome } from '../host/records/record.ts';
-import { Abandoned } from '../host/runs/jobs.ts';
-import { perform, type Step } from '../host/runs/perform.ts';
-import type { RunKey } from '../host/runs/run.ts';
+import { Abandoned } from '../host/runtime/jobs.ts';
+import { perform, type Step } from '../host/lifecycle/perform.ts';
+import type { RunKey } from '../host/context/run-context.ts';
 import { unlessAborted } from '../system/promises.ts';
 
 export interface Caller extends RunKey {

@@ -1,5 +1,5 @@
 import { awaitAgentProcess } from '../host/agents/process.ts';
-import type { Step } from '../host/runs/perform.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
 import { prepareSnapshot } from '../host/snapshots/baseline.ts';
 import { refillSpares } from '../host/spares/fill.ts';
 import { allOf } from '../system/promises.ts';

@@ -1,5 +1,5 @@
-import { executorOf } from '../host/executors/executor.ts';
-import type { Step } from '../host/runs/perform.ts';
+import { executorOf } from '../host/workspaces/provider.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
 
 /** Gives the launch its repository: from the mirror, by its prepare script, or the checkout that a worktree is of. */
 export const clone: Step = {

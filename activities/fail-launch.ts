@@ -1,7 +1,7 @@
 import type { RunEnding, RunInput, StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
-import { admit } from '../host/runs/admit.ts';
-import { closeRun } from '../host/runs/close.ts';
+import { admit } from '../host/lifecycle/admit.ts';
+import { closeRun } from '../host/lifecycle/close.ts';
 import { attend } from './activity.ts';
 
 /** Closes a run that failed or was stopped. `order` comes with one that `provision` may not have entered yet. */

@@ -1,6 +1,6 @@
-import { executorOf } from '../host/executors/executor.ts';
-import type { Step } from '../host/runs/perform.ts';
-import { markWorkspace } from '../host/runs/run.ts';
+import { executorOf } from '../host/workspaces/provider.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
+import { markWorkspace } from '../host/context/run-context.ts';
 
 /** Asks origin for the selection, and checks it out on its local branch. */
 export const fetchRef: Step = {

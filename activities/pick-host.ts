@@ -2,9 +2,9 @@ import { Context } from '@temporalio/activity';
 import { milliseconds } from '../contract/duration.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
-import { executorNames } from '../host/executors/executor.ts';
+import { executorNames } from '../host/workspaces/provider.ts';
 import type { Host } from '../host/host.ts';
-import { checkOnHost, echo, readOrder, unknownExecutor, whereabouts } from '../host/runs/order.ts';
+import { checkOnHost, echo, readOrder, unknownExecutor, whereabouts } from '../host/lifecycle/run-input.ts';
 import { shortHash } from '../system/home.ts';
 import { attend } from './activity.ts';
 

@@ -2,17 +2,17 @@ import type { Result } from '../contract/result.ts';
 import type { StepCall, RunInput, StepPlan, StepReport } from '../contract/steps.ts';
 import { requireAgent } from '../host/agents/process.ts';
 import { settlePolicy } from '../host/credentials/policy.ts';
-import { executorOf } from '../host/executors/executor.ts';
+import { executorOf } from '../host/workspaces/provider.ts';
 import type { Host } from '../host/host.ts';
 import { findRun } from '../host/records/record.ts';
-import { lookAheadAtOrigin } from '../host/remote/origin.ts';
-import { provideMachine } from '../host/remote/provide.ts';
-import { admit } from '../host/runs/admit.ts';
-import { echo, whereabouts } from '../host/runs/order.ts';
-import { perform, type Step } from '../host/runs/perform.ts';
+import { lookAheadAtOrigin } from '../host/context/relayed-origin.ts';
+import { provideMachine } from '../host/workspaces/machine.ts';
+import { admit } from '../host/lifecycle/admit.ts';
+import { echo, whereabouts } from '../host/lifecycle/run-input.ts';
+import { perform, type Step } from '../host/lifecycle/perform.ts';
 import { hasGate } from '../host/scripts/prepare.ts';
 import { guardFromSetup } from '../host/snapshots/capture.ts';
-import { claimWorkspace } from '../host/workspace/claim.ts';
+import { claimWorkspace } from '../host/workspaces/claim.ts';
 import { attend, reportOf } from './activity.ts';
 
 /** Either the steps that the run needs, or the result of the same launch, which this host has run before. */

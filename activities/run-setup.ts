@@ -1,4 +1,4 @@
-import type { Step } from '../host/runs/perform.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
 import { runSetupScript } from '../host/scripts/setup.ts';
 
 /** Runs the setup script, or joins the one that a dead worker started. */

@@ -1,6 +1,6 @@
 import type { StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
-import { closeRun } from '../host/runs/close.ts';
+import { closeRun } from '../host/lifecycle/close.ts';
 import { attend, reportOf } from './activity.ts';
 
 /** Closes a run whose agent has succeeded: stops what it left running, records its work, and releases the workspace. */

@@ -1,5 +1,5 @@
 import { startAgentProcess } from '../host/agents/process.ts';
-import type { Step } from '../host/runs/perform.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
 import { noteSetupChanges } from '../host/snapshots/baseline.ts';
 
 /** Starts the agent under agentctl, where it outlives any worker. */

@@ -1,6 +1,6 @@
-import { proveHead } from '../host/git/verify.ts';
-import type { Step } from '../host/runs/perform.ts';
-import { checkoutOf } from '../host/runs/run.ts';
+import { proveHead } from '../host/checkout/verify.ts';
+import type { Step } from '../host/lifecycle/perform.ts';
+import { checkoutOf } from '../host/context/run-context.ts';
 
 /** Proves that HEAD is what was fetched. It repairs nothing. */
 export const verifyHead: Step = {

@@ -3,7 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { podFor } from '../host/executors/pod.ts';
+import { podFor } from '../host/machines/drivers/pod.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { docker, DOCKER, ENGINES, kubectl, KUBERNETES, sshProfile } from '../test/support/remote.ts';
 import { atMost, sampleInterleaved, median, formatSamples, timed, type Figure } from './measure.ts';

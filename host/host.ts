@@ -7,20 +7,20 @@ import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner, type Runner } from '../system/runner.ts';
 import { createKeyedMutex, type KeyedMutex } from '../system/keyed-mutex.ts';
-import { createCache, type Cache } from './cache/cache.ts';
-import { createRounds, type Rounds } from './cache/rounds.ts';
+import { createCache, type Cache } from './cache/usage.ts';
+import { createRounds, type Rounds } from './cache/request-coalescer.ts';
 import { brokerFor } from './credentials/broker.ts';
 import { openSources, type Grant, type Sources } from './credentials/sources.ts';
-import { secretsIn, select } from './environment.ts';
-import type { Mirror, Upstream } from './git/mirror.ts';
-import { createMetrics, type Metrics } from './metrics.ts';
+import { secretsIn, select } from './env/filter.ts';
+import type { Mirror, Upstream } from './cache/mirrors.ts';
+import { createMetrics, type Metrics } from './runtime/metrics.ts';
 import { openRecords, type Records } from './records/store.ts';
-import { createLinks, type Links } from './remote/links.ts';
-import { createRemoteLogs, type RemoteLogs } from './remote/log.ts';
-import { createRoom, type Room } from './room.ts';
-import { createJobs, type Jobs } from './runs/jobs.ts';
-import { createSupervisors, type Supervisors } from './runs/supervisors.ts';
-import { createShelf, type Shelf } from './spares/shelf.ts';
+import { createLinks, type Links } from './machines/links.ts';
+import { createRemoteLogs, type RemoteLogs } from './processes/remote-logs.ts';
+import { createRoom, type Room } from './lifecycle/capacity.ts';
+import { createJobs, type Jobs } from './runtime/jobs.ts';
+import { createSupervisors, type Supervisors } from './processes/connections.ts';
+import { createShelf, type Shelf } from './spares/pool.ts';
 
 /** One worker's view of its machine and its data. Only one worker has a home open at a time. */
 export interface Host {

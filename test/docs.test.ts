@@ -10,7 +10,7 @@ import { parseRequest } from '../contract/parse-request.ts';
 import { SETUP_KEY, VALUE_KEYS } from '../contract/placeholders.ts';
 import { requestSchema } from '../contract/request.ts';
 import { resultSchema } from '../contract/result.ts';
-import { createMetrics } from '../host/metrics.ts';
+import { createMetrics } from '../host/runtime/metrics.ts';
 import { ROOT } from './support/sandbox.ts';
 
 const pages = [

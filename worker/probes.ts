@@ -6,7 +6,7 @@ import { checkCredentials } from '../host/credentials/check.ts';
 import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { askCommand, readToken } from '../host/credentials/tokens.ts';
-import { tryExecutor } from '../host/remote/trial.ts';
+import { tryExecutor } from '../host/operations/try-executor.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';

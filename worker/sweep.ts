@@ -3,10 +3,10 @@ import { WorkflowNotFoundError, type Client } from '@temporalio/client';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
-import { closeAbandonedRun } from '../host/runs/close.ts';
-import { agentctlFolder, placeOf, placeOnHost } from '../host/runs/place.ts';
-import { stopAll } from '../host/runs/stop.ts';
-import { tidySpares } from '../host/spares/shelf.ts';
+import { closeAbandonedRun } from '../host/lifecycle/close.ts';
+import { agentctlFolder, placeOf, placeOnHost } from '../host/machines/location.ts';
+import { stopAll } from '../host/processes/processes.ts';
+import { tidySpares } from '../host/spares/pool.ts';
 
 const EVERY_MS = 1000;
 

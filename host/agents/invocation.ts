@@ -2,7 +2,7 @@ import type { ProcessSpec } from '../../agentctl/protocol.ts';
 import { isPrompted, type AgentRequest } from '../../contract/agent.ts';
 import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
-import { select } from '../environment.ts';
+import { select } from '../env/filter.ts';
 import type { Agent } from './catalogue.ts';
 import { fullPrompt } from './prompt.ts';
 

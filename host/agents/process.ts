@@ -2,13 +2,13 @@ import { join } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
-import { select } from '../environment.ts';
+import { select } from '../env/filter.ts';
 import { hasAgentStarted } from '../records/record.ts';
-import { expectSuccess, startProcess } from '../runs/processes.ts';
-import type { Run } from '../runs/run.ts';
+import { expectSuccess, startProcess } from '../context/start-process.ts';
+import type { Run } from '../context/run-context.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type Circumstances } from './invocation.ts';
-import { AGENT_WORDING, judge, NEW_CONVERSATION } from './verdict.ts';
+import { AGENT_WORDING, judge, NEW_CONVERSATION } from './outcome.ts';
 
 /** Fails a run whose named agent is missing, before it has cost any time. One in the workspace may be setup's to install. */
 export async function requireAgent({ host, machine, request }: Run): Promise<void> {

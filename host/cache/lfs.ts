@@ -1,6 +1,6 @@
 import { lfsObjectPath } from '../git/lfs.ts';
-import { carryLfsFiles } from '../remote/carry.ts';
-import type { Run } from '../runs/run.ts';
+import { carryLfsFiles } from '../git/transfer.ts';
+import type { Run } from '../context/run-context.ts';
 
 /**
  * Lends a repository the LFS files that `url` has sent before, and keeps those that `fetch` adds. Each is checked against

@@ -2,7 +2,7 @@ import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createGit } from '../git/git.ts';
-import { soundMark } from '../git/mirror.ts';
+import { soundMark } from './mirrors.ts';
 import { listPackFiles, packsOf } from '../git/objects.ts';
 import type { Host } from '../host.ts';
 

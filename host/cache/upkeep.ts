@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { messageOf } from '../../contract/failure.ts';
 import { bytes } from '../../contract/size.ts';
 import { ifPresent } from '../../system/files.ts';
-import { soundMark } from '../git/mirror.ts';
+import { soundMark } from './mirrors.ts';
 import type { Host } from '../host.ts';
-import { Abandoned } from '../runs/jobs.ts';
+import { Abandoned } from '../runtime/jobs.ts';
 import { repack } from './repack.ts';
 
 /** Long enough for the launch that used the cache to have its agent running. */

@@ -7,8 +7,8 @@ import { printable, shorten } from '../../contract/text.ts';
 import { listedSubmodules } from '../git/listed-submodules.ts';
 import type { Host } from '../host.ts';
 import { findRun, isHeldAsPullRequest } from '../records/record.ts';
-import { keyOfFolder } from '../runs/place.ts';
-import { openRun, type Run } from '../runs/run.ts';
+import { keyOfFolder } from '../machines/location.ts';
+import { openRun, type Run } from '../context/run-context.ts';
 import { describeSource, sourceFor, type Grant } from './sources.ts';
 
 const wantSchema = z.object({ url: z.string().max(4000).optional(), rejected: z.string().optional() });

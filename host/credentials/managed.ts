@@ -1,7 +1,7 @@
 import { basename, delimiter } from 'node:path';
 import { REPAIR_PATH, type CredentialHelperPaths } from '../../agentctl/protocol.ts';
 import type { Environment } from '../../system/home.ts';
-import { MANAGED_BLOCK, withGitConfig } from './git-config.ts';
+import { MANAGED_BLOCK, withGitConfig } from '../env/git-config.ts';
 
 /** Has git ask the launch's helper, and nobody else. */
 export function withHelper(env: Environment, { agentctl, lease }: CredentialHelperPaths): Environment {

@@ -6,9 +6,9 @@ import { spellingHint } from '../../contract/spelling.ts';
 import { quoted } from '../../contract/text.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Host } from '../host.ts';
-import type { Run } from '../runs/run.ts';
-import type { ConfigEntry } from './git-config.ts';
-import { plainTokenOf } from './plain-token.ts';
+import type { Run } from '../context/run-context.ts';
+import type { ConfigEntry } from '../env/git-config.ts';
+import { plainTokenOf } from './static-token.ts';
 import { describeSource, noSource, sourceFor } from './sources.ts';
 import { RESTART_HINT } from './tokens.ts';
 

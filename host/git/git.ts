@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
-import type { ConfigEntry } from '../credentials/git-config.ts';
-import { secretsIn, select } from '../environment.ts';
+import type { ConfigEntry } from '../env/git-config.ts';
+import { secretsIn, select } from '../env/filter.ts';
 import { gitFailure } from './failure.ts';
 import {
   anonymousEnvironment,

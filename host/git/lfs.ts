@@ -5,8 +5,8 @@ import { localPath } from '../../contract/repo.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
 import { withLfsCache } from '../cache/lfs.ts';
-import { carryLfsFiles } from '../remote/carry.ts';
-import type { Run } from '../runs/run.ts';
+import { carryLfsFiles } from './transfer.ts';
+import type { Run } from '../context/run-context.ts';
 import { gitFoldersOf } from './folders.ts';
 import { splitZ, type Repository } from './git.ts';
 

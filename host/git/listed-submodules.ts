@@ -1,7 +1,7 @@
 import { join, posix } from 'node:path';
-import type { Run } from '../runs/run.ts';
+import type { Run } from '../context/run-context.ts';
 import { splitZ } from './git.ts';
-import { branchSource } from './selection.ts';
+import { branchSource } from '../context/selection.ts';
 
 const DEEPEST = 20;
 

@@ -1,6 +1,6 @@
 import type { Environment } from '../../system/home.ts';
-import { withGitConfig, type ConfigEntry } from '../credentials/git-config.ts';
-import { inherited, select } from '../environment.ts';
+import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
+import { inherited, select } from '../env/filter.ts';
 
 /** The variable that marks a worker's git processes. */
 export const WORKER_MARKER = 'SLIPWAY_WORKER';

@@ -9,7 +9,7 @@ import { identityEnvironment } from '../git/settings.ts';
 import { borrowObjects, makeView } from '../git/view.ts';
 import { writeWorkingTree } from '../git/working-tree.ts';
 import type { SnapshotRecord } from '../records/record.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { checkoutOf, type Run } from '../context/run-context.ts';
 import { currentBranch, openRepository, type UserRepository } from '../worktrees/repository.ts';
 
 /** What an apply is about to do. Its objects are in a git directory of the apply's own until it lands. */

@@ -2,7 +2,7 @@ import type { Applied, ApplyOptions } from '../../contract/operations.ts';
 import { firstFew } from '../../contract/text.ts';
 import { changedFiles } from '../git/working-tree.ts';
 import type { Host } from '../host.ts';
-import type { Run } from '../runs/run.ts';
+import type { Run } from '../context/run-context.ts';
 import { capFiles } from '../snapshots/capture.ts';
 import { findCheckout, land } from './apply-land.ts';
 import { findTarget, planApply, type ApplyPlan } from './apply-plan.ts';

@@ -1,7 +1,7 @@
 import { LaunchFailure, launchRunning, type FailureCode } from '../../contract/failure.ts';
 import type { Host } from '../host.ts';
 import { lastRun, type LaunchRecord } from '../records/record.ts';
-import { openRun, type Run } from '../runs/run.ts';
+import { openRun, type Run } from '../context/run-context.ts';
 
 /** One apply or removal of a launch. `operationId` is its own workflow's run id. */
 export interface Operation {

@@ -4,7 +4,7 @@ import type { Readable } from 'node:stream';
 import { PATCH, STAT } from '../git/working-tree.ts';
 import type { Host } from '../host.ts';
 import { lastRun } from '../records/record.ts';
-import { checkoutOf, openRun } from '../runs/run.ts';
+import { checkoutOf, openRun } from '../context/run-context.ts';
 import { captureTree } from '../snapshots/capture.ts';
 import { inStore } from '../snapshots/store.ts';
 import { noSnapshot } from './claim.ts';

@@ -6,9 +6,9 @@ import { shorten } from '../../contract/text.ts';
 import { createGit } from '../git/git.ts';
 import type { Host } from '../host.ts';
 import { lastRun, takenTrees } from '../records/record.ts';
-import { collectLeftovers } from '../remote/leftovers.ts';
+import { collectLeftovers } from './leftovers.ts';
 import { HEAD_REFS, SNAPSHOT_REFS } from '../snapshots/store.ts';
-import { tidySpares } from '../spares/shelf.ts';
+import { tidySpares } from '../spares/pool.ts';
 import { openEndedRun } from './claim.ts';
 import { objectionToRemoval } from './remove.ts';
 

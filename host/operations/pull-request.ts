@@ -3,11 +3,11 @@ import { isSafeForTokens, urlOf, webAddressOf, type ForgeRepository } from '../.
 import { mask } from '../../contract/mask.ts';
 import type { Pushed } from '../../contract/operations.ts';
 import { describeApiError, githubApi, nameOf, statusOf } from '../credentials/github.ts';
-import { plainTokenOf } from '../credentials/plain-token.ts';
+import { plainTokenOf } from '../credentials/static-token.ts';
 import { isManaged, nameSource } from '../credentials/policy.ts';
 import { sourceFor } from '../credentials/sources.ts';
-import { inherited } from '../environment.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { inherited } from '../env/filter.ts';
+import { checkoutOf, type Run } from '../context/run-context.ts';
 import { refused, type Destination } from './push-plan.ts';
 
 type Open = (title: string, body: string | undefined) => Promise<Pushed['pullRequest']>;

@@ -3,12 +3,12 @@ import { repoIdentity } from '../../contract/repo.ts';
 import { firstFew, quoted, shellWord } from '../../contract/text.ts';
 import { readRefs, type Repository } from '../git/git.ts';
 import { mergeTrees } from '../git/merge.ts';
-import { branchSource, fetchArguments } from '../git/selection.ts';
+import { branchSource, fetchArguments } from '../context/selection.ts';
 import { identityEnvironment } from '../git/settings.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
 import { borrowObjects } from '../git/view.ts';
 import type { SnapshotRecord } from '../records/record.ts';
-import { checkoutOf, ownBranch, type Run } from '../runs/run.ts';
+import { checkoutOf, ownBranch, type Run } from '../context/run-context.ts';
 
 export interface Destination {
   remote: string;

@@ -1,16 +1,16 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { Removed } from '../../contract/operations.ts';
 import { firstFew } from '../../contract/text.ts';
-import { executorOf } from '../executors/executor.ts';
+import { executorOf } from '../workspaces/provider.ts';
 import { findUncommitted } from '../git/inspect.ts';
 import { withView } from '../git/view.ts';
 import type { Host } from '../host.ts';
 import { lastRun, takenTrees, type LaunchRecord } from '../records/record.ts';
-import { closeAbandonedRun } from '../runs/close.ts';
-import type { Run } from '../runs/run.ts';
+import { closeAbandonedRun } from '../lifecycle/close.ts';
+import type { Run } from '../context/run-context.ts';
 import { captureTree } from '../snapshots/capture.ts';
-import { discardSpare } from '../spares/shelf.ts';
-import { branchKeptWarning, removeWorkspace } from '../workspace/release.ts';
+import { discardSpare } from '../spares/pool.ts';
+import { branchKeptWarning, removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
 import { claimLaunch, openEndedRun, type Operation } from './claim.ts';
 

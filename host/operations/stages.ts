@@ -3,7 +3,7 @@ import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failu
 import type { Failure } from '../../contract/result.ts';
 import { readText, writeDurably } from '../../system/files.ts';
 import type { Host } from '../host.ts';
-import type { Run } from '../runs/run.ts';
+import type { Run } from '../context/run-context.ts';
 import { claimLaunch, openEndedRun, type Operation } from './claim.ts';
 
 /** Gives an apply or a push one outcome, however often it is dispatched, and a folder to keep its stages in. */

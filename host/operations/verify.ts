@@ -2,9 +2,9 @@ import { join } from 'node:path';
 import { objectFormatOf } from '../git/git.ts';
 import { readFrom } from '../git/objects.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
-import { runBeside } from '../runs/beside.ts';
-import { startProcess } from '../runs/processes.ts';
-import type { Run } from '../runs/run.ts';
+import { runBeside } from '../context/run-after-close.ts';
+import { startProcess } from '../context/start-process.ts';
+import type { Run } from '../context/run-context.ts';
 import { gitDirIn } from './stages.ts';
 
 interface Check {

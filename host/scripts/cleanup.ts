@@ -1,5 +1,5 @@
-import { runBeside } from '../runs/beside.ts';
-import type { Run } from '../runs/run.ts';
+import { runBeside } from '../context/run-after-close.ts';
+import type { Run } from '../context/run-context.ts';
 import { startScript } from './script.ts';
 
 const WORDING = {

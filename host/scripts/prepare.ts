@@ -6,9 +6,9 @@ import { repoIdentity, withoutUser } from '../../contract/repo.ts';
 import { shellWord } from '../../contract/text.ts';
 import { SOURCE_HINT } from '../credentials/sources.ts';
 import { helpersRefusal } from '../git/failure.ts';
-import { childEnvironment, cloningEnvironment } from '../runs/child-environment.ts';
-import { expectSuccess } from '../runs/processes.ts';
-import type { Run } from '../runs/run.ts';
+import { childEnvironment, cloningEnvironment } from '../context/child-environment.ts';
+import { expectSuccess } from '../context/start-process.ts';
+import type { Run } from '../context/run-context.ts';
 import { saveScript, startScript } from './script.ts';
 
 const WORDING = {

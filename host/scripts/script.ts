@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
 import { localPath, repoName } from '../../contract/repo.ts';
 import { scriptOf } from '../../contract/request.ts';
-import { selectionOf } from '../git/selection.ts';
-import { spellingsOfOrigin } from '../remote/origin.ts';
-import { startProcess, type Process } from '../runs/processes.ts';
-import type { Run } from '../runs/run.ts';
+import { selectionOf } from '../context/selection.ts';
+import { spellingsOfOrigin } from '../context/relayed-origin.ts';
+import { startProcess, type Process } from '../context/start-process.ts';
+import type { Run } from '../context/run-context.ts';
 import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
 
 export const SETUP_WORDING = {

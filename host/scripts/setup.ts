@@ -1,6 +1,6 @@
 import { milliseconds } from '../../contract/duration.ts';
-import { expectSuccess } from '../runs/processes.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { expectSuccess } from '../context/start-process.ts';
+import { checkoutOf, type Run } from '../context/run-context.ts';
 import { hasGate, setupStatusFile } from './prepare.ts';
 import { SETUP_WORDING, startScript } from './script.ts';
 import { runWarmScript } from './warm.ts';

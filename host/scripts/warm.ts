@@ -1,6 +1,6 @@
 import { shortHash } from '../../system/home.ts';
-import { expectSuccess } from '../runs/processes.ts';
-import { markWorkspace, type Run } from '../runs/run.ts';
+import { expectSuccess } from '../context/start-process.ts';
+import { markWorkspace, type Run } from '../context/run-context.ts';
 import { SETUP_WORDING, startScript } from './script.ts';
 
 /** Runs the warm script, unless the workspace has what it makes: from a spare, or from an earlier run. */

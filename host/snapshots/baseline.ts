@@ -5,7 +5,7 @@ import { gitFoldersOf } from '../git/folders.ts';
 import { splitZ, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { listGitlinks } from '../git/working-tree.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { checkoutOf, type Run } from '../context/run-context.ts';
 import { ensureStore, inStore, keepHead } from './store.ts';
 
 /** Git rereads a file that was written in the same second as the index. */

@@ -6,10 +6,10 @@ import { firstFew } from '../../contract/text.ts';
 import { allOf } from '../../system/promises.ts';
 import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
 import { changedSubmodules } from '../git/inspect.ts';
-import { branchSource } from '../git/selection.ts';
+import { branchSource } from '../context/selection.ts';
 import { changedFiles, differences, fromBytes, toBytes, writeWorkingTree } from '../git/working-tree.ts';
 import { hasAgentStarted, type SnapshotRecord } from '../records/record.ts';
-import { checkoutOf, ownBranch, type Run } from '../runs/run.ts';
+import { checkoutOf, ownBranch, type Run } from '../context/run-context.ts';
 import { readyBaseline, setupChanges, untouchedFiltered, withIndex } from './baseline.ts';
 import { bringTree, inStore, pin, SNAPSHOT_REFS, storePath } from './store.ts';
 

@@ -4,7 +4,7 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../contract/failure.ts';
 import { mask } from '../../contract/mask.ts';
 import { LIMITS } from '../../contract/request.ts';
-import type { Run } from '../runs/run.ts';
+import type { Run } from '../context/run-context.ts';
 
 /** Reads the files that the request asks to have back. One that cannot be had whole is a warning, never a part. */
 export async function readOutputs(run: Run, tokens: string[]): Promise<void> {

@@ -6,8 +6,8 @@ import { mergeTrees } from '../git/merge.ts';
 import { sendObjects } from '../git/objects.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
 import type { SnapshotRecord } from '../records/record.ts';
-import { carryLfsFiles, carryObjects } from '../remote/carry.ts';
-import type { Run } from '../runs/run.ts';
+import { carryLfsFiles, carryObjects } from '../git/transfer.ts';
+import type { Run } from '../context/run-context.ts';
 import { ensureStore, inStore, storeOf, storePath } from './store.ts';
 
 /** Copies a commit from the store into the checkout at `path`, if the store has it. `known` is a commit that both may have. */

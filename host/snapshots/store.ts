@@ -6,8 +6,8 @@ import { hasCommit, objectFormatOf, readRefs, type Place } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
 import { alsoReading, sendObjects } from '../git/objects.ts';
 import { addCuts, readCuts } from '../git/shallow.ts';
-import { carryLfsFiles, carryObjects, type Store } from '../remote/carry.ts';
-import { checkoutOf, type Run } from '../runs/run.ts';
+import { carryLfsFiles, carryObjects, type Store } from '../git/transfer.ts';
+import { checkoutOf, type Run } from '../context/run-context.ts';
 
 /** A workspace is removed on the strength of its snapshot, so that must survive a power cut. */
 export const DURABLE = { 'core.fsync': 'committed', 'core.fsyncMethod': 'batch' };

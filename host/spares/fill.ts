@@ -6,16 +6,16 @@ import { branchOfBase } from '../../contract/refs.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { SPARE_PREFIX } from '../../system/home.ts';
 import { settlePolicy } from '../credentials/policy.ts';
-import { ownClone } from '../executors/clone.ts';
-import { proveHead } from '../git/verify.ts';
+import { ownClone } from '../workspaces/clone.ts';
+import { proveHead } from '../checkout/verify.ts';
 import type { Host } from '../host.ts';
 import { RECORD_VERSION } from '../records/record.ts';
-import { strangersHome } from '../runs/child-environment.ts';
-import { Abandoned } from '../runs/jobs.ts';
-import { checkoutOf, markWorkspace, openRun, type Run } from '../runs/run.ts';
-import { stopProcesses } from '../runs/stop.ts';
+import { strangersHome } from '../context/child-environment.ts';
+import { Abandoned } from '../runtime/jobs.ts';
+import { checkoutOf, markWorkspace, openRun, type Run } from '../context/run-context.ts';
+import { stopProcesses } from '../processes/processes.ts';
 import { runWarmScript } from '../scripts/warm.ts';
-import { claimWorkspace } from '../workspace/claim.ts';
+import { claimWorkspace } from '../workspaces/claim.ts';
 import {
   discardSpare,
   discardUnready,
@@ -25,7 +25,7 @@ import {
   takesSpares,
   withdrawSpare,
   type Spare,
-} from './shelf.ts';
+} from './pool.ts';
 
 /** A script that fails without the launch's secrets would otherwise be run for nothing after every launch. */
 const REST_AFTER_FAILURE_MS = 600_000;

@@ -4,8 +4,8 @@ import { isSpare } from '../../system/home.ts';
 import { allOf } from '../../system/promises.ts';
 import { GitFailure } from '../git/failure.ts';
 import { differences, type Difference } from '../git/working-tree.ts';
-import { checkoutOf, markWorkspace, type Run } from '../runs/run.ts';
-import { isReady, onShelf, recipeKey, takesSpares, withdrawSpare, type Spare } from './shelf.ts';
+import { checkoutOf, markWorkspace, type Run } from '../context/run-context.ts';
+import { isReady, onShelf, recipeKey, takesSpares, withdrawSpare, type Spare } from './pool.ts';
 
 /** Git reads these as it checks out, and does not look again at the files that have not changed. */
 const SHAPES_THE_CHECKOUT = /(?:^|\/)\.(?:gitattributes|lfsconfig)$/;

@@ -14,12 +14,12 @@ import { unlessAborted } from '../../system/promises.ts';
 import { withPathRepair } from '../credentials/managed.ts';
 import type { Host } from '../host.ts';
 import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
-import { childEnvironment } from '../runs/child-environment.ts';
-import { stepsOf } from '../runs/perform.ts';
-import { placeOf } from '../runs/place.ts';
-import { openRun, type Run } from '../runs/run.ts';
-import { stopProcesses } from '../runs/stop.ts';
-import { reachAgentctl } from '../runs/supervisors.ts';
+import { childEnvironment } from '../context/child-environment.ts';
+import { stepsOf } from '../lifecycle/perform.ts';
+import { placeOf } from '../machines/location.ts';
+import { openRun, type Run } from '../context/run-context.ts';
+import { stopProcesses } from '../processes/processes.ts';
+import { reachAgentctl } from '../processes/connections.ts';
 
 /** Joins a command's stream of frames to its caller, and settles when either has ended. */
 export type Relay = (stream: Duplex) => Promise<void>;

@@ -2,7 +2,7 @@ import { readdirSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { ProcessSpec } from '../../agentctl/protocol.ts';
-import { createSupervisors } from '../../host/runs/supervisors.ts';
+import { createSupervisors } from '../../host/processes/connections.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { useSandbox } from '../support/sandbox.ts';
 import { linesOf, until } from '../support/wait.ts';

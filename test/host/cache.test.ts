@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { createRounds } from '../../host/cache/rounds.ts';
+import { createRounds } from '../../host/cache/request-coalescer.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';

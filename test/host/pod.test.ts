@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { parseConfig } from '../../contract/config.ts';
 import { readDocument } from '../../contract/document.ts';
 import type { KubernetesProfile } from '../../contract/profile.ts';
-import { isRootMounted, podFor } from '../../host/executors/pod.ts';
+import { isRootMounted, podFor } from '../../host/machines/drivers/pod.ts';
 
 function profileOf(fields: string) {
   const text = `executors: { pods: { type: kubernetes, image: node, ${fields} } }`;

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
-import { machineName } from '../../host/executors/names.ts';
+import { machineName } from '../../host/machines/drivers/names.ts';
 import { liveProcesses } from '../../system/process-table.ts';
 import { describeOn, REMOTE } from '../support/executors.ts';
 import { git } from '../support/git.ts';

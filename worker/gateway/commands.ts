@@ -5,7 +5,7 @@ import { invalidRequest, toFailure } from '../../contract/failure.ts';
 import type { Reply } from '../../contract/frames.ts';
 import { parseCommandCall } from '../../contract/terminal.ts';
 import type { Host } from '../../host/host.ts';
-import { Abandoned } from '../../host/runs/jobs.ts';
+import { Abandoned } from '../../host/runtime/jobs.ts';
 import { withCommand } from '../../host/terminals/command.ts';
 
 /** Keeps proxies from closing an idle terminal, and shows when a caller has vanished. */

@@ -10,7 +10,7 @@ import { LIMITS } from '../../contract/request.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
-import { runIn } from '../../host/runs/run.ts';
+import { runIn } from '../../host/context/run-context.ts';
 import { listen, sendJson } from '../listen.ts';
 import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
 import { serveCodec, type CodecEndpoint } from './codec.ts';

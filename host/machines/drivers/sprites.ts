@@ -1,0 +1,97 @@
+import { Duplex } from 'node:stream';
+import type { WebSocket } from 'ws';
+import type { SpritesProfile } from '../../../contract/profile.ts';
+import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import type { Carrier, Harbour, Shell } from '../driver.ts';
+import { machineName, namePrefix } from './names.ts';
+import { spritesApi } from './sprites-api.ts';
+
+/** The first byte of each binary frame. */
+const FRAME = { stdin: 0, stdout: 1, stderr: 2, exit: 3, endOfStdin: 4 };
+const PING_MS = 15_000;
+
+interface Page {
+  sprites?: { name: string }[] | null;
+  has_more?: boolean;
+  next_continuation_token?: string;
+}
+
+/** A sprite for each launch. agentctl keeps it awake while it has a process. */
+export function sprites(profile: SpritesProfile, harbour: Harbour): Carrier {
+  const api = spritesApi(profile, harbour);
+  const prefix = namePrefix(harbour.hostId);
+  // A name does not give its id back, so a sprite of no known launch goes by its name.
+  const nameOf = (id: string) => (id.startsWith(prefix) ? id : machineName(harbour.hostId, id));
+  const exists = async (id: string, signal?: AbortSignal) =>
+    (await api.call('GET', `/${nameOf(id)}`, { expected: [404], signal })).status !== 404;
+
+  return {
+    // A command's arguments travel in the address, so all else goes through its input.
+    shell: async (id) => shellOn(await api.connect(`/${nameOf(id)}/exec?cmd=%2Fbin%2Fsh&path=%2Fbin%2Fsh&stdin=true`)),
+    machines: {
+      isRootMounted: false,
+      async provide(id, signal) {
+        if (await exists(id, signal)) return;
+        await api.call('POST', '', { body: { name: nameOf(id) }, signal }).catch(async (error: unknown) => {
+          // A name in use has no status of its own.
+          if (signal.aborted || !(await exists(id, signal))) throw error;
+        });
+      },
+      revive: async (id) => ({ gone: (await exists(id)) ? undefined : 'was deleted' }),
+      async destroy(id) {
+        await api.call('DELETE', `/${nameOf(id)}`, { expected: [404] });
+      },
+      async list(knownIds) {
+        const names = [];
+        for (let next: string | undefined = ''; next !== undefined;) {
+          const query = new URLSearchParams({
+            prefix,
+            max_results: '50',
+            ...(next !== '' && { continuation_token: next }),
+          });
+          const page = JSON.parse((await api.call('GET', `?${query.toString()}`)).body) as Page;
+          names.push(...(page.sprites ?? []).map(({ name }) => name));
+          next = (page.has_more && page.next_continuation_token) || undefined;
+        }
+        const ids = new Map((await knownIds()).map((id) => [nameOf(id), id]));
+        return names.filter((name) => name.startsWith(prefix)).map((name) => ids.get(name) ?? name);
+      },
+    },
+  };
+}
+
+function shellOn(socket: WebSocket): Shell {
+  let said = '';
+  const ping = setInterval(() => {
+    socket.ping();
+  }, PING_MS);
+  const stream = new Duplex({
+    read() {
+      socket.resume();
+    },
+    write(bytes: Buffer, _, done) {
+      socket.send(Buffer.concat([Buffer.of(FRAME.stdin), bytes]), done);
+    },
+    destroy(error, done) {
+      clearInterval(ping);
+      socket.send(Buffer.of(FRAME.endOfStdin), socket.terminate.bind(socket));
+      setTimeout(socket.terminate.bind(socket), 1000).unref();
+      done(error);
+    },
+  });
+  socket.on('message', (frame: Buffer, isBinary) => {
+    const [kind] = isBinary ? frame : [];
+    if (kind === FRAME.stdout && !stream.push(frame.subarray(1))) socket.pause();
+    if (kind === FRAME.stderr) said = (said + frame.subarray(1).toString()).slice(-OUTPUT_CHARACTERS);
+    if (kind === FRAME.exit) socket.close(1000);
+  });
+  socket.on('close', () => stream.destroy());
+  const complaint = new Promise<string>((resolve) => {
+    stream
+      .on('error', () => undefined)
+      .on('close', () => {
+        resolve(lastLines(said));
+      });
+  });
+  return { stream, complaint };
+}
