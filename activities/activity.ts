@@ -2,61 +2,69 @@ import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activ
 import { milliseconds } from '../contract/duration.ts';
 import { toFailure, type FailureCode } from '../contract/failure.ts';
 import type { Failure } from '../contract/result.ts';
-import { WORKER_SHUTDOWN, type StepCall, type FailedStepReport, type StepReport } from '../contract/steps.ts';
+import { WORKER_SHUTDOWN, type FailedStepReport, type StepCall, type StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
-import type { Outcome } from '../host/records/record.ts';
-import { Abandoned } from '../host/runtime/jobs.ts';
-import { perform, type Step } from '../host/lifecycle/perform.ts';
-import type { RunKey } from '../host/context/run-context.ts';
+import { performStep, type Step } from '../host/lifecycle/perform.ts';
+import type { StepOutcome } from '../host/records/record.ts';
+import type { RunKey } from '../host/records/run-state.ts';
+import { WorkerShutdownError } from '../host/runtime/jobs.ts';
 import { unlessAborted } from '../system/promises.ts';
 
 export interface Caller extends RunKey {
-  /** Shows in the Temporal UI and in `slipway run`, as the activity's heartbeat. */
+  /** Sends the text as the activity's heartbeat, which the Temporal UI and `slipway run` show. */
   onProgress: (text: string) => void;
 }
 
-/** An activity that is one recorded step of a run. */
+/** An activity that performs one recorded step of a run. */
 export function stepActivity(host: Host, step: Step) {
-  return ({ place }: StepCall): Promise<StepReport> =>
-    attend(host, step.failsAs, async (caller) => reportOf(await perform(host, step, { ...caller, place })));
+  return ({ place: stepIndex }: StepCall): Promise<StepReport> =>
+    withHeartbeat(host, step.defaultErrorCode, async (caller) =>
+      reportOrThrow(await performStep(host, step, { ...caller, stepIndex })),
+    );
 }
 
 /**
- * What every activity does around its work: it heartbeats, turns an error into a failure whose type is its code, and
- * stops waiting when it is cancelled. The work itself goes on, since only closing the run stops things.
+ * Wraps the work of every activity. It sends heartbeats, and turns an error into a failure whose type is its code. On
+ * cancellation it only stops waiting: the work continues until the run is closed.
  */
-export async function attend<T>(host: Host, failsAs: FailureCode, work: (caller: Caller) => Promise<T>): Promise<T> {
+export async function withHeartbeat<T>(
+  { config, jobs }: Pick<Host, 'config' | 'jobs'>,
+  defaultErrorCode: FailureCode,
+  work: (caller: Caller) => Promise<T>,
+): Promise<T> {
   const context = Context.current();
   const { workflowId: id = '', runId = '' } = context.info.workflowExecution ?? {};
   const startedAt = Date.now();
   let progress: string | undefined;
   let isWaiting = true;
-  const beat = () => {
+  const heartbeat = () => {
     if (isWaiting) context.heartbeat(progress);
   };
-  const timer = setInterval(beat, (context.info.heartbeatTimeoutMs || milliseconds(host.config.timing.heartbeat)) / 4);
-  const leave = host.jobs.watch(runId);
+  const timer = setInterval(heartbeat, (context.info.heartbeatTimeoutMs || milliseconds(config.timing.heartbeat)) / 4);
+  const stopTracking = jobs.trackActivity(runId);
   try {
     const onProgress = (text: string) => {
       progress = text;
-      beat();
+      heartbeat();
     };
     return await unlessAborted(work({ id, runId, onProgress }), context.cancellationSignal);
   } catch (error) {
     const isCancelled = error instanceof CancelledFailure;
-    if (error instanceof Abandoned || (isCancelled && !context.cancellationDetails?.cancelRequested)) {
-      throw ApplicationFailure.create({ type: WORKER_SHUTDOWN, message: 'The worker let go of this step.' });
+    if (error instanceof WorkerShutdownError || (isCancelled && !context.cancellationDetails?.cancelRequested)) {
+      const message = 'The worker stopped waiting for this step, which will be scheduled again.';
+      throw ApplicationFailure.create({ type: WORKER_SHUTDOWN, message });
     }
     if (isCancelled || error instanceof ApplicationFailure) throw error;
-    throw activityFailure(toFailure(error, failsAs), { ms: Date.now() - startedAt, found: {} });
+    throw activityFailure(toFailure(error, defaultErrorCode), { ms: Date.now() - startedAt, found: {} });
   } finally {
     isWaiting = false;
     clearInterval(timer);
-    leave();
+    stopTracking();
   }
 }
 
-export function reportOf({ failure, ...report }: Outcome): StepReport {
+/** Returns a successful step's report, and throws a failed step's as the activity's failure. */
+export function reportOrThrow({ failure, ...report }: StepOutcome): StepReport {
   if (failure) throw activityFailure(failure, report);
   return report;
 }
@@ -69,7 +77,7 @@ function activityFailure(failure: Failure, report: StepReport): ApplicationFailu
     nonRetryable: true,
     details,
   });
-  // The code and the message say it all; a trace of this wrapper would only fill the UI.
+  // A stack trace would show only this wrapper, and would clutter the UI.
   error.stack = '';
   return error;
 }

@@ -1,19 +1,19 @@
 import { awaitAgentProcess } from '../host/agents/process.ts';
+import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 import { prepareSnapshot } from '../host/snapshots/baseline.ts';
-import { refillSpares } from '../host/spares/fill.ts';
 import { allOf } from '../system/promises.ts';
 
-/** Waits for the agent's exit. agentctl holds its deadline, so no restart moves it. */
-export const awaitAgent: Step = {
+/** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
+export const awaitAgent = ({ config, snapshots, spareFiller }: Host): Step => ({
   name: 'awaitAgent',
-  failsAs: 'PROCESS_LOST',
+  defaultErrorCode: 'PROCESS_LOST',
   async work(run) {
-    refillSpares(run);
-    const ended = new AbortController();
-    const exit = awaitAgentProcess(run).finally(() => {
-      ended.abort();
+    spareFiller.refill(run.state);
+    const agentEnded = new AbortController();
+    const exit = awaitAgentProcess(config, run).finally(() => {
+      agentEnded.abort();
     });
-    await allOf([exit, prepareSnapshot(run, ended.signal)]);
+    await allOf([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
   },
-};
+});

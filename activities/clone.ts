@@ -1,9 +1,9 @@
-import { executorOf } from '../host/workspaces/provider.ts';
+import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 
-/** Gives the launch its repository: from the mirror, by its prepare script, or the checkout that a worktree is of. */
-export const clone: Step = {
+/** Gives the launch its repository: a copy of the mirror, the result of its prepare script, or the user's checkout. */
+export const clone = ({ providerFor }: Host): Step => ({
   name: 'clone',
-  failsAs: 'CLONE_FAILED',
-  work: (run, attempt) => executorOf(run).clone(run, attempt),
-};
+  defaultErrorCode: 'CLONE_FAILED',
+  work: (run, attempt) => providerFor(run.state.request).clone(run, attempt),
+});

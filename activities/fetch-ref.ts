@@ -1,13 +1,13 @@
-import { executorOf } from '../host/workspaces/provider.ts';
+import { updateWorkspace } from '../host/context/run-context.ts';
+import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
-import { markWorkspace } from '../host/context/run-context.ts';
 
-/** Asks origin for the selection, and checks it out on its local branch. */
-export const fetchRef: Step = {
+/** Fetches the selected pull request or branch, and checks it out on its local branch. */
+export const fetchRef = ({ providerFor }: Host): Step => ({
   name: 'fetchRef',
-  failsAs: 'CHECKOUT_FAILED',
+  defaultErrorCode: 'CHECKOUT_FAILED',
   async work(run, attempt) {
-    await executorOf(run).checkOut(run, attempt);
-    await markWorkspace(run, { state: 'ready' });
+    await providerFor(run.state.request).checkOut(run, attempt);
+    await updateWorkspace(run, { state: 'ready' });
   },
-};
+});

@@ -14,21 +14,21 @@ import { verifyHead } from './verify-head.ts';
 
 export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof hostActivities>;
 
-/** On the task queue that all workers share. */
+/** The activities on the task queue that all workers share. */
 export function sharedActivities(host: Host, fleet: Fleet) {
   return { pickHost: pickHost(host, fleet), findHost: findHost(host) };
 }
 
-/** On the host's own task queue. */
+/** The activities on the host's own task queue. */
 export function hostActivities(host: Host) {
   return {
     provision: provision(host),
-    clone: stepActivity(host, clone),
-    fetchRef: stepActivity(host, fetchRef),
+    clone: stepActivity(host, clone(host)),
+    fetchRef: stepActivity(host, fetchRef(host)),
     verifyHead: stepActivity(host, verifyHead),
     runSetup: stepActivity(host, runSetup),
-    startAgent: stepActivity(host, startAgent),
-    awaitAgent: stepActivity(host, awaitAgent),
+    startAgent: stepActivity(host, startAgent(host)),
+    awaitAgent: stepActivity(host, awaitAgent(host)),
     snapshot: snapshot(host),
     failLaunch: failLaunch(host),
     ...operationActivities(host),

@@ -1,83 +1,96 @@
 import { Context } from '@temporalio/activity';
+import type { Config } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
-import { executorNames } from '../host/workspaces/provider.ts';
 import type { Host } from '../host/host.ts';
-import { checkOnHost, echo, readOrder, unknownExecutor, whereabouts } from '../host/lifecycle/run-input.ts';
+import {
+  hostFields,
+  parseRunInput,
+  requestFields,
+  requireSupported,
+  unknownExecutor,
+} from '../host/lifecycle/run-input.ts';
+import { executorNames } from '../host/workspaces/machine.ts';
 import { shortHash } from '../system/home.ts';
-import { attend } from './activity.ts';
+import { withHeartbeat } from './activity.ts';
 
-/** `found.waiting` says why this host does not take the launch. */
+/** If this host does not take the launch, `found.waiting` says why. */
 export interface HostPick extends StepReport {
   timing: Timing;
-  /** This host, or the one that has the launch. Absent where this one will not be able to run it. */
+  /** This host, or the one that already has the launch. Absent if this host will never be able to run it. */
   hostId?: string;
-  /** What the request names, for the UI. */
+  /** The branch that the request selects, for the UI. */
   branch?: string;
-  /** The id of its group's workflow. */
+  /** The workflow id of the launch's group. */
   group?: string;
 }
 
+/** What this worker knows about the other hosts. */
 export interface Fleet {
-  /** The queue that all hosts poll. */
+  /** The task queue that all hosts poll. */
   taskQueue: string;
-  /** The profiles of the other hosts. */
+  /** The names of the other hosts' executor profiles. */
   profiles(): Promise<string[]>;
-  /** The host of the launch's runs before this one, as Temporal remembers them. */
+  /** The host of the launch's earlier runs, if Temporal still has them. */
   earlierHostOf(id: string, runId: string): Promise<string | undefined>;
 }
 
 /**
- * Checks the request, and offers this host for it. It has no effects. The check is here and not in the workflow, so
- * that a later version, which accepts more, replays a refusal all the same.
+ * Validates the request, and offers this host for it. It changes nothing on disk. Validation is here and not in the
+ * workflow, because a later version accepts more requests, and would otherwise fail to replay an earlier refusal.
  */
 export const pickHost =
   (host: Host, fleet: Fleet) =>
-  (order: RunInput): Promise<HostPick> =>
-    attend(host, 'INVALID_REQUEST', async ({ id, runId }) => {
+  (input: RunInput): Promise<HostPick> =>
+    withHeartbeat(host, 'INVALID_REQUEST', async ({ id, runId }) => {
+      const { config, capacity, hostId } = host;
       const startedAt = Date.now();
-      const { kind, request } = readOrder(id, order);
-      const answer = (place: ResultUpdate, hostId: string | undefined): HostPick => ({
+      const { kind, request } = parseRunInput(id, input);
+      const answer = (update: ResultUpdate, pickedId: string | undefined): HostPick => ({
         ms: Date.now() - startedAt,
-        found: { ...echo(request), ...place },
-        timing: timingOf(host),
-        hostId,
+        found: { ...requestFields(request), ...update },
+        timing: timingOf(config),
+        hostId: pickedId,
         branch: request.branch ?? request.contribution?.headBranch,
         group: kind === 'launch' && request.group !== undefined ? groupId(fleet.taskQueue, request.group) : undefined,
       });
 
-      // A launch that a host has had already goes there, room or not. Only that one knows what it allows.
+      // A launch that a host already has goes to that host, even if it is full. That host then decides what is allowed.
       const hasWaited = Context.current().info.taskQueue !== fleet.taskQueue;
-      const earlier =
-        order.hostId ?? (order.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
-      if (earlier !== undefined && earlier !== host.id) return answer({ hostId: earlier }, earlier);
-      const isKnown = kind === 'resume' || earlier !== undefined || (await host.machine.kindOf(host.home.record(id)));
+      const earlierHost =
+        input.hostId ?? (input.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
+      if (earlierHost !== undefined && earlierHost !== hostId) return answer({ hostId: earlierHost }, earlierHost);
+      const isKnown =
+        kind === 'resume' || earlierHost !== undefined || (await host.machine.kindOf(host.home.record(id)));
 
       const { executor = 'local' } = request;
-      const waiting = (lack: string) => ({
-        waiting: `For a host with room and the executor ${executor}. ${host.name} ${lack}.`,
+      const waiting = (reason: string) => ({
+        waiting: `For a host with room and the executor ${executor}. ${host.hostName} ${reason}.`,
       });
-      const own = executorNames(host.config);
-      if (!isKnown && !own.includes(executor)) {
-        const known = [...new Set([...own, ...(await fleet.profiles())])];
-        if (!known.includes(executor)) throw unknownExecutor(executor, known);
+      const executors = executorNames(config);
+      if (!isKnown && !executors.includes(executor)) {
+        const fleetExecutors = [...new Set([...executors, ...(await fleet.profiles())])];
+        if (!fleetExecutors.includes(executor)) throw unknownExecutor(executor, fleetExecutors);
         return answer(waiting('lacks it'), undefined);
       }
-      checkOnHost(host, request);
-      const lack = isKnown ? undefined : await host.room.reserve(runId, hasWaited);
-      if (lack === undefined) return answer(whereabouts(host), host.id);
-      return answer(waiting(lack), host.room.isLeaving() ? undefined : host.id);
+      requireSupported(config, request);
+      const whyFull = isKnown ? undefined : await capacity.reserve(runId, hasWaited);
+      if (whyFull === undefined) return answer(hostFields(host), hostId);
+      return answer(waiting(whyFull), capacity.isLeaving() ? undefined : hostId);
     });
 
-/** For the short workflows, which have no request to check. */
-export const findHost = (host: Host) => () => Promise.resolve({ hostId: host.id, ...timingOf(host) });
+/** Offers this host for apply, push, remove, warm and gc, which have no request to validate. */
+export const findHost =
+  ({ hostId, config }: Host) =>
+  () =>
+    Promise.resolve({ hostId, ...timingOf(config) });
 
-/** Hashed, since workflow ids are never encrypted. */
+/** The workflow id of a group. The name is hashed, because Temporal never encrypts workflow ids. */
 export function groupId(taskQueue: string, name: string): string {
   return `group/${shortHash(`${taskQueue}\0${name}`)}`;
 }
 
-function timingOf({ config: { timing } }: Host): Timing {
+function timingOf({ timing }: Config): Timing {
   return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost) };
 }

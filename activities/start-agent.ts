@@ -1,14 +1,15 @@
 import { startAgentProcess } from '../host/agents/process.ts';
+import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
-import { noteSetupChanges } from '../host/snapshots/baseline.ts';
+import { recordSetupChanges } from '../host/snapshots/setup-changes.ts';
 
-/** Starts the agent under agentctl, where it outlives any worker. */
-export const startAgent: Step = {
+/** Starts the agent under agentctl, so that it outlives the worker. */
+export const startAgent = ({ config, env, snapshots }: Host): Step => ({
   name: 'startAgent',
-  failsAs: 'AGENT_START_FAILED',
+  defaultErrorCode: 'AGENT_START_FAILED',
   async work(run) {
-    await noteSetupChanges(run);
-    await startAgentProcess(run);
-    run.found({ state: 'running' });
+    await recordSetupChanges(run, snapshots.open(run));
+    await startAgentProcess({ config, env }, run);
+    run.report.add({ state: 'running' });
   },
-};
+});

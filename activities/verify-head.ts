@@ -1,13 +1,13 @@
-import { proveHead } from '../host/checkout/verify.ts';
+import { requireRecordedHead } from '../host/checkout/verify.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
-import { checkoutOf } from '../host/context/run-context.ts';
+import { checkoutOf } from '../host/records/run-state.ts';
 
-/** Proves that HEAD is what was fetched. It repairs nothing. */
+/** Verifies that HEAD is the commit that was fetched. It repairs nothing. */
 export const verifyHead: Step = {
   name: 'verifyHead',
-  failsAs: 'HEAD_MISMATCH',
+  defaultErrorCode: 'HEAD_MISMATCH',
   async work(run) {
-    await proveHead(run);
-    run.found({ head: checkoutOf(run).head });
+    await requireRecordedHead(run);
+    run.report.add({ head: checkoutOf(run.state).head });
   },
 };

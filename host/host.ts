@@ -1,140 +1,121 @@
-import { randomBytes } from 'node:crypto';
+// Creates the services of one worker, from the lowest layer to the highest. Nothing in host/ imports this file.
 import { hostname } from 'node:os';
-import { variablesIn, type Config } from '../contract/config.ts';
-import { readText, writeDurably } from '../system/files.ts';
-import type { Environment, Home } from '../system/home.ts';
+import type { Home } from '../system/home.ts';
+import { createKeyedMutex } from '../system/keyed-mutex.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
-import { startRunner, type Runner } from '../system/runner.ts';
-import { createKeyedMutex, type KeyedMutex } from '../system/keyed-mutex.ts';
-import { createCache, type Cache } from './cache/usage.ts';
-import { createRounds, type Rounds } from './cache/request-coalescer.ts';
-import { brokerFor } from './credentials/broker.ts';
-import { openSources, type Grant, type Sources } from './credentials/sources.ts';
-import { secretsIn, select } from './env/filter.ts';
-import type { Mirror, Upstream } from './cache/mirrors.ts';
-import { createMetrics, type Metrics } from './runtime/metrics.ts';
-import { openRecords, type Records } from './records/store.ts';
-import { createLinks, type Links } from './machines/links.ts';
-import { createRemoteLogs, type RemoteLogs } from './processes/remote-logs.ts';
-import { createRoom, type Room } from './lifecycle/capacity.ts';
-import { createJobs, type Jobs } from './runtime/jobs.ts';
-import { createSupervisors, type Supervisors } from './processes/connections.ts';
-import { createShelf, type Shelf } from './spares/pool.ts';
+import { startRunner } from '../system/runner.ts';
+import { createMirrorCache } from './cache/mirrors.ts';
+import { listBaseSubmodules } from './checkout/submodule-access.ts';
+import { createRunOpener } from './context/open-run.ts';
+import type { OpenRun } from './context/run-context.ts';
+import { createCredentialBroker } from './credentials/broker.ts';
+import { openTokenSources } from './credentials/sources.ts';
+import { withoutConfiguredVariables, workerSecrets, type WorkerSettings } from './env/worker-settings.ts';
+import { createCapacity } from './lifecycle/capacity.ts';
+import { chooseProvider, type Providers } from './lifecycle/choose-provider.ts';
+import { createRunCloser } from './lifecycle/close.ts';
+import { createLinks } from './machines/links.ts';
+import { createLocations } from './machines/location.ts';
+import { createProcesses } from './processes/processes.ts';
+import { readHostId } from './records/random-value.ts';
+import { openRecordStore } from './records/store.ts';
+import { createJobs } from './runtime/jobs.ts';
+import type { Log } from './runtime/log.ts';
+import { createMetrics } from './runtime/metrics.ts';
+import { createSnapshotStores } from './snapshots/store.ts';
+import { createSpareFiller } from './spares/fill.ts';
+import { createSparePool } from './spares/pool.ts';
+import { createSpareProvider } from './spares/provider.ts';
+import { createCloneProvider } from './workspaces/clone.ts';
+import { createPreparedProvider } from './workspaces/prepared.ts';
+import type { ProviderFor } from './workspaces/provider.ts';
+import { createWorktreeProvider } from './workspaces/worktree.ts';
 
-/** One worker's view of its machine and its data. Only one worker has a home open at a time. */
-export interface Host {
-  /** Kept on disk, so that it is the same after a restart, and in a new container on the same volume. */
-  id: string;
-  name: string;
+export interface HostOptions extends WorkerSettings {
   home: Home;
-  config: Config;
   /** Names the Temporal server and namespace that this worker serves. */
   temporal: string;
-  /** Set in every git process of this worker. */
+  /** Set in the environment of this worker's git processes, so that the next worker can end any that are left. */
   marker: string;
-  env: Environment;
-  /** The same, less the variables that the configuration names. This is the machine's. */
-  plainEnv: Environment;
-  machine: Machine;
-  sources: Sources;
-  /** What a push may have while it lasts, by the folder of its agentctl. */
-  loans: Map<string, Grant[]>;
-  /** The values that are masked wherever they are printed. */
-  secrets(): string[];
-  runner: Runner;
-  records: Records;
-  jobs: Jobs;
-  supervisors: Supervisors;
-  links: Links;
-  remoteLogs: RemoteLogs;
-  /** Turns on a repository that launches share, by its path. */
-  repositories: KeyedMutex;
-  /** Turns on a launch, by its id: a run is entered, or its work applied or removed, by one workflow at a time. */
-  claims: KeyedMutex;
-  cache: Cache;
-  /** Fetches into mirrors, which launches share. */
-  fetches: Rounds<Upstream, Mirror>;
-  /** By run: the look at origin that `provision` began for `clone`. */
-  looksAhead: Map<string, Promise<Mirror>>;
-  shelf: Shelf;
-  room: Room;
-  metrics: Metrics;
   log: Log;
 }
 
-/** `launch` among the facts is the id of the launch that the line is about. */
-export type Log = (level: 'debug' | 'info' | 'warn', message: string, facts?: Record<string, unknown>) => void;
+/** The services that the activities and the gateway use. Only one worker has a home open at a time. */
+export type Host = Awaited<ReturnType<typeof openHost>>;
 
-type Given = Pick<Host, 'home' | 'config' | 'temporal' | 'marker' | 'env' | 'log'>;
+/** Masking a shorter value would garble ordinary output. */
+const MIN_MASKED_CHARACTERS = 4;
 
-/** A shorter value would garble ordinary output. */
-const SHORTEST_MASKED = 4;
+export async function openHost(options: HostOptions) {
+  const { home, config, marker, log, temporal } = options;
+  const settings = { config, env: { ...options.env } };
+  const identity = { hostId: await readHostId(home), hostName: hostname() };
 
-export async function openHost(options: Given): Promise<Host> {
-  const { home, config } = options;
-  const env = { ...options.env };
-  const named = variablesIn(config);
-  const id = await keptRandom(home.hostId, 6);
+  const jobs = createJobs();
+  const metrics = createMetrics();
+  const records = openRecordStore(home);
+  const capacity = createCapacity(config, home, records);
   const runner = startRunner();
-  const plainEnv = select(env, (name) => !named.includes(name));
-  const run: Machine['run'] = async (command) => {
-    const ran = await runner.run(command);
-    // A service manager may signal every process at once. A git that was ended so has not failed.
-    if (ran.status === 'killed' && host.room.isDraining()) void host.jobs.abandonAll();
-    command.signal?.throwIfAborted();
-    return ran;
+  const machine: Machine = {
+    ...localMachine(withoutConfiguredVariables(settings), { sockets: home.sockets }),
+    async run(command) {
+      const result = await runner.run(command);
+      // A service manager may signal every process at once. A git that is killed during a shutdown has not failed.
+      if (result.status === 'killed' && capacity.isDraining()) void jobs.shutDown();
+      command.signal?.throwIfAborted();
+      return result;
+    },
   };
-  const machine = { ...localMachine(plainEnv, { sockets: home.sockets }), run };
-  const records = openRecords(home);
-  const sources = openSources(config, machine, env);
-  const fixed = [...secretsIn(env), ...named.map((name) => env[name]?.trim() ?? '')];
-  const repositories = createKeyedMutex();
-  const host: Host = {
-    ...options,
-    id,
-    name: hostname(),
-    env,
-    machine,
-    sources,
-    loans: new Map(),
-    secrets: () => [...new Set([...fixed, ...sources.seen()])].filter(({ length }) => length >= SHORTEST_MASKED),
+  const base = { ...settings, ...identity, home, temporal, marker, log, jobs, metrics, records, capacity, machine };
+
+  const tokens = openTokenSources(config, machine, settings.env);
+  const fixedSecrets = workerSecrets(settings);
+  const secrets = () =>
+    [...new Set([...fixedSecrets, ...tokens.seen()])].filter(({ length }) => length >= MIN_MASKED_CHARACTERS);
+  const broker = createCredentialBroker({
+    ...{ config, records, tokens },
+    listBaseSubmodules: (record, runId, signal) =>
+      listBaseSubmodules(openRun(record, runId, { signal, defaultErrorCode: 'AUTH_FAILED' })),
+  });
+  const mirrors = createMirrorCache(base);
+  const links = createLinks({ ...base, shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined });
+  const locations = createLocations({ ...base, links });
+  const processes = createProcesses({ home, config, secrets, brokerFor: broker.brokerFor });
+  const openRun: OpenRun = createRunOpener({ ...base, tokens, secrets, mirrors, locations, processes });
+  const snapshots = createSnapshotStores(home);
+
+  const cloneProvider = createCloneProvider({ links, snapshots });
+  const sparePool = createSparePool({ home, machine, records, locations, processes });
+  const spareFiller = createSpareFiller({ ...base, sparePool, openRun, cloneProvider });
+  const providers: Providers = {
+    clone: cloneProvider,
+    prepared: createPreparedProvider({ links, snapshots }),
+    worktree: createWorktreeProvider(snapshots),
+    spare: createSpareProvider({ cloneProvider, sparePool, snapshots, metrics }),
+  };
+  const providerFor: ProviderFor = (request) => chooseProvider(providers, request);
+
+  const services = {
+    ...{ ...base, tokens, secrets, broker, mirrors, links, locations, processes, openRun },
+    ...{ snapshots, sparePool, spareFiller, providerFor },
+  };
+  return {
+    ...services,
+    closer: createRunCloser(services),
+    /** By launch id. Only one workflow at a time may add a run to a launch, deliver its work, or remove it. */
+    withLaunchLock: createKeyedMutex(),
+    /** By git directory. Only one apply at a time may change a user's repository. */
+    withApplyLock: createKeyedMutex(),
     runner,
-    plainEnv,
-    records,
-    links: createLinks(
-      { ...options, id, machine, plainEnv },
-      (launch) => records.openRuns.get(launch)?.plan !== undefined,
-    ),
-    remoteLogs: createRemoteLogs(home),
-    jobs: createJobs(),
-    supervisors: createSupervisors((folder) => brokerFor(host, folder)),
-    repositories,
-    claims: createKeyedMutex(),
-    cache: createCache(),
-    fetches: createRounds(repositories),
-    looksAhead: new Map(),
-    shelf: createShelf(),
-    room: createRoom(config, home, records),
-    metrics: createMetrics(),
   };
-  return host;
 }
 
-/** Abandons the work in hand without recording an outcome, and leaves scripts and agents running. */
-export async function closeHost(host: Host): Promise<void> {
-  await host.jobs.abandonAll();
-  host.supervisors.hangUpAll();
-  host.links.closeAll();
-  await host.remoteLogs.leaveAll();
-  host.runner.close();
-}
-
-/** A random value that is made once and then read from its file. */
-export async function keptRandom(path: string, bytes: number): Promise<string> {
-  const kept = (await readText(path))?.trim();
-  if (kept) return kept;
-  const made = randomBytes(bytes).toString('hex');
-  await writeDurably(path, `${made}\n`);
-  return made;
+/** Abandons the work in progress without recording an outcome. Scripts and agents keep running. */
+export async function closeHost({ jobs, processes, links, runner }: Host): Promise<void> {
+  await jobs.shutDown();
+  const disconnected = processes.disconnect();
+  links.closeAll();
+  await disconnected;
+  runner.close();
 }

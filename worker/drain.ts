@@ -2,19 +2,26 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
+import { JOB_PREFIX } from '../host/runtime/jobs.ts';
+
+const POLL_MS = 20;
 
 /**
- * Takes no new launch, and lets those in hand go on until each only waits for a script or an agent, which needs no
- * worker. What has not got that far within `timing.drain` is the next worker's.
+ * Takes no new launch, and lets the current ones continue until each is only waiting for a script or an agent, which needs
+ * no worker. A launch that has not got that far within `timing.drain` is left to the next worker.
  */
-export async function drain({ room, records, jobs, config }: Host): Promise<void> {
-  room.drain();
+export async function drain(host: Pick<Host, 'capacity' | 'records' | 'jobs' | 'config'>): Promise<void> {
+  const { capacity, records, jobs, config } = host;
+  capacity.drain();
   const deadline = Date.now() + milliseconds(config.timing.drain);
-  const isBusy = () => room.expected() > 0 || jobs.has('operation ') || ![...records.openRuns.values()].every(isParked);
-  while (isBusy() && !jobs.isAbandoned() && Date.now() < deadline) await sleep(20);
+  const isBusy = () =>
+    capacity.reservationCount() > 0 ||
+    jobs.has(JOB_PREFIX.operation) ||
+    ![...records.openRuns.values()].every(isWaitingForProcess);
+  while (isBusy() && !jobs.isShutDown() && Date.now() < deadline) await sleep(POLL_MS);
 }
 
-function isParked({ steps, request, isClosed }: RunRecord): boolean {
+function isWaitingForProcess({ steps, request, isClosed }: RunRecord): boolean {
   const { name, outcome } = Object.values(steps).at(-1) ?? {};
   const isWait = name === 'awaitAgent' || name === 'runSetup' || (name === 'clone' && request.prepare !== undefined);
   return isWait && !outcome && !isClosed;

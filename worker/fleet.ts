@@ -13,7 +13,10 @@ const LOOK_MS = 30_000;
  * What this worker knows of the others. A profile counts for `timing.hostLost` after its last host was seen, also
  * across this worker's own restart, so that a launch waits for a host that is away and is not refused.
  */
-export async function watchFleet({ id, home, config }: Host, session: Session): Promise<Fleet & { close(): void }> {
+export async function watchFleet(
+  { hostId: id, home, config }: Pick<Host, 'hostId' | 'home' | 'config'>,
+  session: Session,
+): Promise<Fleet & { close(): void }> {
   const { client, taskQueue } = session;
   const seenAt = await readText(home.fleet)
     .then((text = '{}') => new Map(Object.entries(z.record(z.string(), z.number()).parse(JSON.parse(text)))))

@@ -9,9 +9,11 @@ import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
-import { keepCache } from '../host/cache/upkeep.ts';
+import { startCacheUpkeep } from '../host/cache/upkeep.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
-import { closeHost, keptRandom, openHost, type Log } from '../host/host.ts';
+import { closeHost, openHost } from '../host/host.ts';
+import { readOrCreateRandom } from '../host/records/random-value.ts';
+import type { Log } from '../host/runtime/log.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { identifySelf } from '../system/process-table.ts';
 import { writeWorkerState } from '../system/services.ts';
@@ -100,9 +102,9 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   };
   const host = await openHost({ home, config, env, marker, log, temporal: `${server}/${namespace}` });
   atEnd(() => closeHost(host));
-  atEnd(keepCache(host));
-  const main = env.SLIPWAY_GATEWAY_TOKEN || (await keptRandom(home.gatewayToken, 32));
-  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.sources.remember(token);
+  atEnd(startCacheUpkeep(host));
+  const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
+  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.tokens.remember(token);
   const gateway = await startGateway(host, { main, owners }, codec);
   atEnd(() => {
     gateway.close();
@@ -138,11 +140,11 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   const { running, stop: stopPolling } = pollers.run();
   const stop = async () => {
     await drain(host);
-    void host.jobs.abandonAll();
+    void host.jobs.shutDown();
     stopPolling();
   };
   return {
-    host: host.name,
+    host: host.hostName,
     taskQueue,
     gateway: gateway.url,
     drainMs: milliseconds(config.timing.drain),

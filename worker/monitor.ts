@@ -10,7 +10,7 @@ const TEMPORAL_WAIT_MS = 2000;
 
 /** Serves /metrics and /health. It has a port of its own and no token, so that a scraper holds none that opens a shell. */
 export async function startMonitor(host: Host, client: Client, at: { host: string; port: number }) {
-  const { metrics, room, records } = host;
+  const { metrics, capacity, records } = host;
   let asking: Promise<boolean> | undefined;
 
   async function sendMetrics(response: ServerResponse): Promise<void> {
@@ -20,7 +20,7 @@ export async function startMonitor(host: Host, client: Client, at: { host: strin
     });
     metrics.openLaunches.set(records.openRuns.size);
     metrics.runningAgents.set(running.length);
-    metrics.hasRoom.set(Number((await room.lack()) === undefined));
+    metrics.hasCapacity.set(Number((await capacity.whyFull()) === undefined));
     const text = await metrics.registry.metrics();
     response.writeHead(200, { 'content-type': metrics.registry.contentType }).end(text);
   }
@@ -32,8 +32,13 @@ export async function startMonitor(host: Host, client: Client, at: { host: strin
       .then(Boolean, () => false)
       .finally(() => (asking = undefined));
     const hasTemporal = await Promise.race([asking, sleep(TEMPORAL_WAIT_MS, false, { ref: false })]);
-    const status = room.isDraining() ? 'draining' : hasTemporal ? 'ok' : 'no-temporal';
-    const facts = { host: host.name, hostId: host.id, launches: records.openRuns.size, full: await room.lack() };
+    const status = capacity.isDraining() ? 'draining' : hasTemporal ? 'ok' : 'no-temporal';
+    const facts = {
+      host: host.hostName,
+      hostId: host.hostId,
+      launches: records.openRuns.size,
+      full: await capacity.whyFull(),
+    };
     sendJson(response, status === 'ok' ? 200 : 503, { status, ...facts });
   }
 

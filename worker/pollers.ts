@@ -22,12 +22,12 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
   const each: WorkerOptions[] = [
     {
       ...{ taskQueue, workflowBundle, activities },
-      identity: identityOf({ name: host.name, hostId: host.id, gateway, profiles }),
+      identity: identityOf({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
       // After a kill, a workflow waits this long for the worker that had it in memory.
       stickyQueueScheduleToStartTimeout: 2000,
     },
     {
-      taskQueue: hostQueue(taskQueue, host.id),
+      taskQueue: hostQueue(taskQueue, host.hostId),
       activities: hostActivities(host),
       maxConcurrentActivityTaskExecutions: STEP_SLOTS,
       // Git's progress travels in heartbeats.
@@ -59,7 +59,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
 }
 
 /** Polls for one launch at a time, and not at all without room. So the line stays in Temporal, for any host to take. */
-function whileThereIsRoom({ room }: Host): WorkerTuner {
+function whileThereIsRoom({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
   let turn: Promise<unknown> = Promise.resolve();
   let passOn = (): void => undefined;
   const unused = { type: 'fixed-size', numSlots: 2 } as const;
@@ -73,7 +73,7 @@ function whileThereIsRoom({ room }: Host): WorkerTuner {
         turn = new Promise<void>((resolve) => (release = resolve));
         try {
           await before;
-          while (await room.lack().catch(messageOf)) await sleep(LOOK_FOR_ROOM_MS, undefined, { signal });
+          while (await capacity.whyFull().catch(messageOf)) await sleep(LOOK_FOR_ROOM_MS, undefined, { signal });
           signal.throwIfAborted();
           passOn = release;
           return {};

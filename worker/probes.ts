@@ -5,7 +5,7 @@ import { tryApp } from '../host/credentials/app.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
 import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
-import { askCommand, readToken } from '../host/credentials/tokens.ts';
+import { readToken, runTokenCommand } from '../host/credentials/tokens.ts';
 import { tryExecutor } from '../host/operations/try-executor.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
@@ -85,7 +85,7 @@ async function trySource(source: CredentialSource, env: Environment): Promise<st
   try {
     if (app) await tryApp(source);
     else if (tokenCommand === undefined) await readToken(source, env);
-    else await askCommand(tokenCommand, localMachine(env), { ...env, SLIPWAY_HOST: host, SLIPWAY_RIGHTS: 'read' });
+    else await runTokenCommand(tokenCommand, localMachine(env), { ...env, SLIPWAY_HOST: host, SLIPWAY_RIGHTS: 'read' });
     return `${subject} ${app ? 'is accepted' : 'gives a token'}.`;
   } catch (error) {
     throw new LaunchFailure('AUTH_FAILED', `${subject} ${app ? 'cannot log in: ' : ''}${describeApiError(error)}`, {

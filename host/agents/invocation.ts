@@ -2,11 +2,11 @@ import type { ProcessSpec } from '../../agentctl/protocol.ts';
 import { isPrompted, type AgentRequest } from '../../contract/agent.ts';
 import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
-import { select } from '../env/filter.ts';
+import { filterEnvironment } from '../env/filter.ts';
 import type { Agent } from './catalogue.ts';
 import { fullPrompt } from './prompt.ts';
 
-export interface Circumstances {
+export interface InvocationOptions {
   workspace: string;
   /** The checkout is a stranger's, and nobody has vouched for it. */
   isUntrusted: boolean;
@@ -20,7 +20,7 @@ export interface Circumstances {
 export type Invocation = Pick<ProcessSpec, 'argv' | 'env' | 'agent'>;
 
 /** How to start an agent for a request. `env` is what it gets beyond the launch's own. */
-export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: Circumstances): Invocation {
+export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: InvocationOptions): Invocation {
   const { workspace, isUntrusted, session, earlierTasks, workerEnv } = circumstances;
   const { model, args = [], sandbox = true, interactive } = asked;
   const prompt =
@@ -59,5 +59,5 @@ export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: C
 function passedOn({ keys = [], variables = [] }: Agent, env: Environment): Environment {
   const isWanted = (name: string) =>
     [...keys, ...variables].some((it) => (it.endsWith('*') ? name.startsWith(it.slice(0, -1)) : name === it));
-  return select(env, isWanted);
+  return filterEnvironment(env, isWanted);
 }

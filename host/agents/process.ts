@@ -1,19 +1,24 @@
 import { join } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
-import { isPullRequest } from '../../contract/request.ts';
+import type { Config } from '../../contract/config.ts';
+import { isPullRequest, type FullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
-import { select } from '../env/filter.ts';
+import type { Machine } from '../../system/machine.ts';
+import { expectSuccess } from '../context/process-failure.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { startProcess, type ProcessContext } from '../context/start-process.ts';
+import { filterEnvironment } from '../env/filter.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
 import { hasAgentStarted } from '../records/record.ts';
-import { expectSuccess, startProcess } from '../context/start-process.ts';
-import type { Run } from '../context/run-context.ts';
+import type { RunState } from '../records/run-state.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
-import { invocationOf, type Circumstances } from './invocation.ts';
-import { AGENT_WORDING, judge, NEW_CONVERSATION } from './outcome.ts';
+import { invocationOf, type InvocationOptions } from './invocation.ts';
+import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 
-/** Fails a run whose named agent is missing, before it has cost any time. One in the workspace may be setup's to install. */
-export async function requireAgent({ host, machine, request }: Run): Promise<void> {
+/** Fails early, before the clone, if the named agent is not installed. One inside the workspace may come with setup. */
+export async function requireAgent(config: Config, machine: Machine, request: FullRequest): Promise<void> {
   const { name } = request.agent;
-  const agent = findAgent(host.config, request.agent);
+  const agent = findAgent(config, request.agent);
   const [program = ''] = agent.command;
   const path = request.env.PATH ?? agent.env?.PATH ?? (await machine.env()).PATH ?? '';
   const isInWorkspace = program.includes('/') ? !program.startsWith('/') : /(?:^|:)[^/:]/.test(path);
@@ -21,49 +26,55 @@ export async function requireAgent({ host, machine, request }: Run): Promise<voi
     throw notInstalled(name, agent);
 }
 
-export async function startAgentProcess(run: Run): Promise<void> {
-  const { host, request, workspace } = run;
-  const agent = findAgent(host.config, request.agent);
+export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
+  const { request } = run.state;
+  const agent = findAgent(settings.config, request.agent);
   const isUntrusted = isPullRequest(request) && !request.trusted;
-  const unguarded = [agent.unguarded ?? [], request.agent.acp ? (agent.unguardedOverAcp ?? []) : []].flat();
-  for (const path of isUntrusted ? unguarded : []) {
-    if (await run.machine.kindOf(join(workspace, path)))
-      run.warn(`The pull request has ${path}, which ${request.agent.name ?? ''} cannot be told to ignore.`);
-  }
-  const invocation = invocationOf(agent, request.agent, {
-    workspace,
-    isUntrusted,
-    ...earlierConversation(run, agent),
-    workerEnv: host.env,
-  });
-  const env = select(invocation.env, (name) => !(name in request.env));
-  const state = await startProcess(run, { ...invocation, env, name: 'agent', timeout: request.timeouts.agent });
-  if (state.kind === 'running' || state.kind === 'exited') return;
+  if (isUntrusted) await warnOfUnguardedFiles(run, agent);
+  const { isLost, ...conversation } = findConversation(run.state, agent);
+  if (isLost) run.report.warn(NEW_CONVERSATION);
+  const options = { workspace: run.workspace, isUntrusted, ...conversation, workerEnv: settings.env };
+  const invocation = invocationOf(agent, request.agent, options);
+  const env = filterEnvironment(invocation.env, (name) => !(name in request.env));
+
+  const status = await startProcess(run, { ...invocation, env, name: 'agent', timeout: request.timeouts.agent });
+  if (status.kind === 'running' || status.kind === 'exited') return;
   const { name } = request.agent;
-  if (name !== undefined && state.kind === 'unstartable' && state.code === 'ENOENT') throw notInstalled(name, agent);
+  if (name !== undefined && status.kind === 'unstartable' && status.code === 'ENOENT') throw notInstalled(name, agent);
   const subject = `The agent ${quoted(agent.command[0] ?? '')}`;
-  expectSuccess(run, state, { ...AGENT_WORDING, subject, failed: 'AGENT_START_FAILED' });
+  expectSuccess(run, status, { ...AGENT_WORDING, subject, failed: 'AGENT_START_FAILED' });
 }
 
-export async function awaitAgentProcess(run: Run): Promise<void> {
-  judge(run, await run.supervisor.awaitExit({ name: 'agent' }));
+export async function awaitAgentProcess(config: Config, run: Pick<RunContext, 'state' | 'location' | 'supervisor'>) {
+  expectAgentSuccess(config, run, await run.supervisor.awaitExit({ name: 'agent' }));
 }
 
-/** The latest conversation that this same agent had in the launch; or else what that was about. */
-function earlierConversation(run: Run, { resume, format }: Agent): Pick<Circumstances, 'session' | 'earlierTasks'> {
-  const asked = run.request.agent;
-  const earlier = run.record.runs.filter((it) => it.end && isPrompted(it.request.agent) && hasAgentStarted(it));
-  if (!isPrompted(asked) || asked.continue === false || earlier.length === 0) return { session: undefined };
+/** Warns of each settings file in a pull request that the agent loads, and that none of its options turns off. */
+async function warnOfUnguardedFiles(run: Pick<RunContext, 'state' | 'report' | 'machine' | 'workspace'>, agent: Agent) {
+  const { acp, name = '' } = run.state.request.agent;
+  for (const path of [...(agent.unguarded ?? []), ...(acp ? (agent.unguardedOverAcp ?? []) : [])]) {
+    if (await run.machine.kindOf(join(run.workspace, path)))
+      run.report.warn(`The pull request has ${path}, which ${name} cannot be told to ignore.`);
+  }
+}
+
+type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLost: boolean };
+
+/** The latest conversation that the same agent had in this launch. If that cannot be continued, the earlier prompts. */
+function findConversation({ request, record }: RunState, { resume, format }: Agent): Conversation {
+  const requested = request.agent;
+  const earlier = record.runs.filter((run) => run.end && isPrompted(run.request.agent) && hasAgentStarted(run));
+  if (!isPrompted(requested) || requested.continue === false || earlier.length === 0)
+    return { session: undefined, isLost: false };
   const last = earlier.findLast(
-    ({ request: { agent } }) => String(agent.name ?? agent.command) === String(asked.name ?? asked.command),
+    ({ request: { agent } }) => String(agent.name ?? agent.command) === String(requested.name ?? requested.command),
   );
-  const canResume = resume !== undefined || asked.acp === true || format === 'acp';
-  // A remote machine that was made again has lost what the agent had saved.
-  const since = run.record.runs.slice(last ? run.record.runs.indexOf(last) + 1 : 0);
-  const isRemade = run.record.remote !== undefined && since.some(({ plan }) => plan?.checkout);
-  const session = canResume && !isRemade ? last?.end?.result.agent?.session : undefined;
-  if (session !== undefined) return { session };
-  run.warn(NEW_CONVERSATION);
-  const tasks = new Set(earlier.flatMap(({ request }) => request.agent.prompt ?? []));
-  return { session, earlierTasks: [...tasks].filter((task) => task !== asked.prompt) };
+  const canResume = resume !== undefined || requested.acp === true || format === 'acp';
+  // A remote machine that was recreated has lost the agent's session files.
+  const runsSince = record.runs.slice(last ? record.runs.indexOf(last) + 1 : 0);
+  const isRecreated = record.remote !== undefined && runsSince.some(({ plan }) => plan?.checkout);
+  const session = canResume && !isRecreated ? last?.end?.result.agent?.session : undefined;
+  if (session !== undefined) return { session, isLost: false };
+  const tasks = new Set(earlier.flatMap((run) => run.request.agent.prompt ?? []));
+  return { session, earlierTasks: [...tasks].filter((task) => task !== requested.prompt), isLost: true };
 }

@@ -1,39 +1,46 @@
 import { join } from 'node:path';
 import { allOf } from '../../system/promises.ts';
-import type { Run } from '../context/run-context.ts';
-import type { Source } from '../context/selection.ts';
+import type { Git, GitTools } from '../git/git.ts';
+import type { RefMapping } from '../git/refspecs.ts';
 
-const HEAD: Source = { remote: 'HEAD', local: 'refs/slipway/HEAD' };
+const HEAD: RefMapping = { remote: 'HEAD', local: 'refs/slipway/HEAD' };
 
-/** What a fetch takes along for `findHeadBranch`. A path or an SSH address may be a checkout, with a detached HEAD. */
-export function headSources(url: string): Source[] {
+/**
+ * What a fetch must include for `findDefaultBranch`. Only for HTTP: a path or an SSH address may lead to a checkout with
+ * a detached HEAD, whose commit says nothing about its branch.
+ */
+export function headMappings(url: string): RefMapping[] {
   return /^https?:/i.test(url) ? [HEAD] : [];
 }
 
 /**
- * The branch that origin's HEAD is on. A fetch into a mirror tells at most its commit. So origin is asked for the name,
- * unless the branch of last time is at that commit, and no other is.
+ * The branch that the remote's HEAD is on. A fetch brings only HEAD's commit, and asking for the name costs a second
+ * connection. That is skipped when the last known default branch is the only branch at that commit.
  */
-export async function findHeadBranch(run: Run, mirror: string, fetching: Promise<{ refs: Map<string, string> }>) {
-  const mustAsk = headSources(run.request.repo).length === 0;
-  const [{ refs }, answer] = await allOf([fetching, mustAsk ? askForHeadBranch(run) : undefined]);
-  const file = join(mirror, 'HEAD');
-  const known = branchIn((await run.machine.read(file)) ?? '');
-  const there = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));
-  if (known !== undefined && there.length === 1 && there[0]?.[0] === `refs/heads/${known}`) return known;
+export async function findDefaultBranch(
+  { git, machine }: GitTools,
+  url: string,
+  mirror: string,
+  fetching: Promise<{ refs: Map<string, string> }>,
+): Promise<string | undefined> {
+  const mustQuery = headMappings(url).length === 0;
+  const [{ refs }, queried] = await allOf([fetching, mustQuery ? queryDefaultBranch(git, url) : undefined]);
+  const lastKnown = parseSymbolicRef((await machine.read(join(mirror, 'HEAD'))) ?? '');
+  const atHead = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));
+  if (lastKnown !== undefined && atHead.length === 1 && atHead[0]?.[0] === `refs/heads/${lastKnown}`) return lastKnown;
 
-  const branch = mustAsk ? answer : await askForHeadBranch(run);
-  // A remote machine's stand-in for origin takes its HEAD from here too.
-  if (branch !== undefined && branch !== known)
-    await run.git.bare(mirror).ask(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
+  const branch = mustQuery ? queried : await queryDefaultBranch(git, url);
+  // The relayed copy of origin on a remote machine takes its HEAD from the mirror's.
+  if (branch !== undefined && branch !== lastKnown)
+    await git.bare(mirror).tryRun(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
   return branch;
 }
 
-/** Undefined where origin's HEAD is on no branch that exists. */
-export async function askForHeadBranch({ git, request: { repo } }: Run): Promise<string | undefined> {
-  return branchIn(await git.outside.reach(repo, ['ls-remote', '--symref', '--', repo, 'HEAD']));
+/** Asks the remote which branch its HEAD is on. Undefined if HEAD is detached, or its branch does not exist. */
+export async function queryDefaultBranch(git: Git, url: string): Promise<string | undefined> {
+  return parseSymbolicRef(await git.standalone.runRemote(url, ['ls-remote', '--symref', '--', url, 'HEAD']));
 }
 
-function branchIn(text: string): string | undefined {
+function parseSymbolicRef(text: string): string | undefined {
   return /^ref: refs\/heads\/([^\t\n]+)(?:\tHEAD)?$/m.exec(text)?.[1];
 }

@@ -1,52 +1,55 @@
-import { unlessAborted } from '../../system/promises.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import { unlessAborted } from '../../system/promises.ts';
 
-interface Round<Want, Answer> {
-  wants: Want[];
+interface Batch<Request, Answer> {
+  requests: Request[];
   answer: Promise<Answer>;
-  /** That of the caller whose work it is. */
+  /** The signal of the caller whose `work` serves the batch. */
   signal: AbortSignal;
 }
 
-export interface Call<Want, Answer> {
-  /** Rounds with this in common take turns. */
-  place: string;
-  /** Only callers with this in common share a round. */
-  party: string;
-  want: Want;
+export interface CoalescedCall<Request, Answer> {
+  /** Batches with the same lock key run one at a time. */
+  lockKey: string;
+  /** Only calls with the same group key share a batch. */
+  groupKey: string;
+  request: Request;
   signal: AbortSignal;
-  work: (wants: Want[]) => Promise<Answer>;
+  work: (requests: Request[]) => Promise<Answer>;
 }
 
-export type Rounds<Want, Answer> = (call: Call<Want, Answer>) => Promise<Answer>;
+export type RequestCoalescer<Request, Answer> = (call: CoalescedCall<Request, Answer>) => Promise<Answer>;
 
-/** Does one piece of work for all who asked before it began. Whoever asks later waits for the next, so no answer is stale. */
-export function createRounds<Want, Answer>(turns: KeyedMutex): Rounds<Want, Answer> {
-  const waiting = new Map<string, Round<Want, Answer>>();
+/**
+ * Runs the work once for all the callers that arrived before it started. A later caller waits for the next batch, so no
+ * caller gets an answer that is older than its call.
+ */
+export function createRequestCoalescer<Request, Answer>(withLock: KeyedMutex): RequestCoalescer<Request, Answer> {
+  const pending = new Map<string, Batch<Request, Answer>>();
 
-  function open(key: string, { place, signal, work }: Call<Want, Answer>): Round<Want, Answer> {
-    const wants: Want[] = [];
-    const close = () => waiting.get(key) === round && waiting.delete(key);
-    const begin = () => {
+  function openBatch(key: string, { lockKey, signal, work }: CoalescedCall<Request, Answer>): Batch<Request, Answer> {
+    const requests: Request[] = [];
+    const close = () => pending.get(key) === batch && pending.delete(key);
+    const start = () => {
       close();
-      return work(wants);
+      return work(requests);
     };
-    const round: Round<Want, Answer> = { wants, signal, answer: turns(place, begin, signal).finally(close) };
-    waiting.set(key, round);
-    return round;
+    const batch: Batch<Request, Answer> = { requests, signal, answer: withLock(lockKey, start, signal).finally(close) };
+    pending.set(key, batch);
+    return batch;
   }
 
   return async (call) => {
-    const key = `${call.place}\0${call.party}`;
+    const key = `${call.lockKey}\0${call.groupKey}`;
     for (;;) {
-      const round = waiting.get(key) ?? open(key, call);
-      round.wants.push(call.want);
+      const batch = pending.get(key) ?? openBatch(key, call);
+      batch.requests.push(call.request);
       try {
-        // The caller whose work it is waits until that has let go.
-        return await (round.signal === call.signal ? round.answer : unlessAborted(round.answer, call.signal));
+        // The caller that owns the work waits for it to settle, even after an abort.
+        return await (batch.signal === call.signal ? batch.answer : unlessAborted(batch.answer, call.signal));
       } catch (error) {
-        // One caller's stop is no answer for the others.
-        if (call.signal.aborted || !round.signal.aborted) throw error;
+        // If the batch failed because its owner was aborted, the other callers try again in a new batch.
+        if (call.signal.aborted || !batch.signal.aborted) throw error;
       }
     }
   };

@@ -1,40 +1,55 @@
 import { lstat, readdir, utimes } from 'node:fs/promises';
 import { join } from 'node:path';
+import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { bytes } from '../../contract/size.ts';
 import { ifPresent } from '../../system/files.ts';
-import { soundMark } from './mirrors.ts';
-import type { Host } from '../host.ts';
-import { Abandoned } from '../runtime/jobs.ts';
-import { repack } from './repack.ts';
+import type { Home } from '../../system/home.ts';
+import { WorkerShutdownError, type Jobs } from '../runtime/jobs.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Metrics } from '../runtime/metrics.ts';
+import { validMarkerOf } from './mirror.ts';
+import { repack, type RepackDependencies } from './repack.ts';
 
-/** Long enough for the launch that used the cache to have its agent running. */
+interface EvictionDependencies extends Pick<RepackDependencies, 'mirrors' | 'machine'> {
+  home: Home;
+  config: Pick<Config, 'cache'>;
+  metrics: Pick<Metrics, 'cacheBytes'>;
+}
+
+type UpkeepDependencies = EvictionDependencies & RepackDependencies & { jobs: Jobs; log: Log };
+
+/** Long enough for the launch that used the cache to have started its agent. */
 const DELAY_MS = 2000;
 
-/** Repacks what launches have used, and holds the cache to its limit. No launch waits for any of it. */
-export function keepCache(host: Host): () => void {
+/**
+ * Repacks the mirrors that launches use, and keeps the cache within its size limit, in the background. Returns a function
+ * that stops this.
+ */
+export function startCacheUpkeep(dependencies: UpkeepDependencies): () => void {
+  const { mirrors, jobs, log } = dependencies;
   const used = new Set<string>();
   const sizes = new Map<string, number>();
   let timer: NodeJS.Timeout | undefined;
 
-  async function tend(signal: AbortSignal): Promise<void> {
+  async function repackAndEvict(signal: AbortSignal): Promise<void> {
     for (const path of [...used]) {
       used.delete(path);
       sizes.delete(path);
-      await repack(host, path, signal).catch((error: unknown) => {
+      await repack(dependencies, path, signal).catch((error: unknown) => {
         signal.throwIfAborted();
-        host.log('warn', `${path} could not be repacked: ${messageOf(error)}`);
+        log('warn', `${path} could not be repacked: ${messageOf(error)}`);
       });
     }
-    await evict(host, sizes, signal);
+    await evict(dependencies, sizes, signal);
   }
 
   function schedule(): void {
     timer ??= setTimeout(() => {
-      void host.jobs
-        .join('cache', tend)
+      void jobs
+        .join('cache', repackAndEvict)
         .catch((error: unknown) => {
-          if (!(error instanceof Abandoned)) host.log('warn', `The cache could not be tidied: ${messageOf(error)}`);
+          if (!(error instanceof WorkerShutdownError)) log('warn', `The cache clean-up failed: ${messageOf(error)}`);
         })
         .finally(() => {
           timer = undefined;
@@ -43,9 +58,9 @@ export function keepCache(host: Host): () => void {
     }, DELAY_MS).unref();
   }
 
-  host.cache.events.on('used', (path) => {
+  mirrors.usage.events.on('used', (path) => {
     used.add(path);
-    // The folder's time is when it was last used, which a restart must not forget.
+    // The folder's modification time records its last use, so that the order of eviction survives a restart.
     void utimes(path, new Date(), new Date()).catch(() => undefined);
     schedule();
   });
@@ -56,9 +71,10 @@ export function keepCache(host: Host): () => void {
   };
 }
 
-/** A workspace has copies of what it took, so only a folder that is being read right now has to stay. */
-async function evict(host: Host, sizes: Map<string, number>, signal: AbortSignal): Promise<void> {
-  const { cache, machine, home } = host;
+/** Removes the least recently used folders. Workspaces have their own copies, so only a folder in use has to stay. */
+async function evict(dependencies: EvictionDependencies, sizes: Map<string, number>, signal: AbortSignal) {
+  const { mirrors, machine, home, config, metrics } = dependencies;
+  const { usage } = mirrors;
   const entries = [];
   for (const name of (await machine.list(home.cache)) ?? []) {
     const path = join(home.cache, name);
@@ -69,17 +85,17 @@ async function evict(host: Host, sizes: Map<string, number>, signal: AbortSignal
   }
   let total = entries.reduce((sum, { size }) => sum + size, 0);
   for (const { path, size } of entries.sort((a, b) => a.usedAt - b.usedAt)) {
-    if (total <= bytes(host.config.cache.maxSize)) break;
+    if (total <= bytes(config.cache.maxSize)) break;
     const remove = async () => {
-      await machine.remove(soundMark(path));
+      await machine.remove(validMarkerOf(path));
       await machine.remove(path);
       sizes.delete(path);
       total -= size;
     };
-    const discard = async () => cache.isInUse(path) || cache.discard(path, remove);
-    if (!cache.isInUse(path)) await host.repositories(path, discard, signal);
+    const discardIfUnused = async () => usage.isInUse(path) || usage.discard(path, remove);
+    if (!usage.isInUse(path)) await mirrors.withLock(path, discardIfUnused, signal);
   }
-  host.metrics.cacheBytes.set(total);
+  metrics.cacheBytes.set(total);
 }
 
 async function sizeOf(path: string): Promise<number> {

@@ -1,23 +1,24 @@
 import { EventEmitter } from 'node:events';
 import { unlessAborted } from '../../system/promises.ts';
 
-export type Cache = ReturnType<typeof createCache>;
+export type CacheUsage = ReturnType<typeof createCacheUsage>;
 
 interface Entry {
   readers: Set<Promise<unknown>>;
-  waiters: Set<{ hear: (progress: string) => void }>;
+  /** The launches that are waiting for a fetch into the folder. */
+  waiters: Set<{ onProgress: (progress: string) => void }>;
   progress?: string;
-  /** Settles when the files that are being replaced or removed have been. */
-  changing?: Promise<unknown>;
-  /** Counts how often the entry was removed. What was read of an earlier one says nothing of this one. */
+  /** Settles when the current exclusive change has ended. */
+  exclusiveChange?: Promise<unknown>;
+  /** Goes up each time that the folder is removed. Refs that were read in an earlier generation are no longer valid. */
   generation: number;
 }
 
 /**
- * Who is reading each folder of the cache. A fetch only adds files, so any number of launches copy beside it. Whatever
- * removes files waits until nobody does.
+ * A readers-writer lock for each folder of the cache. A fetch only adds files, so any number of launches can copy from
+ * a mirror during one. Repacking and eviction remove files, so they wait until there is no reader.
  */
-export function createCache() {
+export function createCacheUsage() {
   const entries = new Map<string, Entry>();
   const entryOf = (path: string) => {
     const entry = entries.get(path) ?? { readers: new Set(), waiters: new Set(), generation: 0 };
@@ -25,46 +26,50 @@ export function createCache() {
     return entry;
   };
 
-  async function alone(path: string, change: () => Promise<unknown>): Promise<void> {
+  async function exclusively(path: string, change: () => Promise<unknown>): Promise<void> {
     const entry = entryOf(path);
-    const changed = Promise.allSettled([entry.changing, ...entry.readers]).then(change);
-    const over: Promise<unknown> = Promise.allSettled([changed]).then(
-      () => entry.changing === over && delete entry.changing,
+    const changed = Promise.allSettled([entry.exclusiveChange, ...entry.readers]).then(change);
+    const settled: Promise<unknown> = Promise.allSettled([changed]).then(
+      () => entry.exclusiveChange === settled && delete entry.exclusiveChange,
     );
-    entry.changing = over;
+    entry.exclusiveChange = settled;
     await changed;
   }
 
   return {
-    /** `used` names a folder that a launch has read. */
+    /** Emits `used` with the path of a folder on the worker's host that a launch has just read. */
     events: new EventEmitter<{ used: [path: string] }>(),
-    /** Has a launch that waits for a folder hear of git's progress in filling it, until the returned function is called. */
-    waitFor(path: string, hear: (progress: string) => void) {
+    /** Registers a launch as waiting for a folder, and passes it git's progress, until the returned function is called. */
+    addWaiter(path: string, onProgress: (progress: string) => void) {
       const { waiters, progress } = entryOf(path);
-      const waiter = { hear };
+      const waiter = { onProgress };
       waiters.add(waiter);
-      if (progress !== undefined) hear(progress);
+      if (progress !== undefined) onProgress(progress);
       return () => waiters.delete(waiter);
     },
-    tell(path: string, progress: string | undefined): void {
+    /** `undefined` means that the fetch has ended. */
+    setProgress(path: string, progress: string | undefined): void {
       entryOf(path).progress = progress;
-      if (progress !== undefined) for (const { hear } of entryOf(path).waiters) hear(progress);
+      if (progress !== undefined) for (const { onProgress } of entryOf(path).waiters) onProgress(progress);
     },
+    /** Runs `work` while no file of the folder is removed. */
     async read<T>(path: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
       const entry = entryOf(path);
-      while (entry.changing) await unlessAborted(entry.changing, signal);
+      while (entry.exclusiveChange) await unlessAborted(entry.exclusiveChange, signal);
       const reading = work();
       entry.readers.add(reading);
       return reading.finally(() => entry.readers.delete(reading));
     },
-    alone,
+    /** Runs `change` once the folder has no reader, and keeps new readers out until it ends. */
+    exclusively,
+    /** Like `exclusively`, for a change that removes the whole folder. */
     discard: (path: string, remove: () => Promise<unknown>) =>
-      alone(path, () => {
+      exclusively(path, () => {
         entryOf(path).generation++;
         return remove();
       }),
-    isRead: (path: string) => entryOf(path).readers.size > 0,
-    /** Whether a launch reads the folder, or waits for it to be filled. */
+    hasReaders: (path: string) => entryOf(path).readers.size > 0,
+    /** Whether a launch is reading the folder, or waiting for a fetch into it. */
     isInUse: (path: string) => entryOf(path).readers.size + entryOf(path).waiters.size > 0,
     generationOf: (path: string) => entryOf(path).generation,
   };

@@ -2,33 +2,30 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import { quoted, shorten } from '../../contract/text.ts';
-import { isOriginSent } from '../context/relayed-origin.ts';
-import type { Run } from '../context/run-context.ts';
-import { askForHeadBranch } from '../cache/default-branch.ts';
+import type { RunContext } from '../context/run-context.ts';
+import type { RunState } from '../records/run-state.ts';
 
-/** The base's branch name: the recorded one, the request's, or else whatever the remote's HEAD is called. */
-export async function findBase(run: Run, headBranch?: string): Promise<string> {
-  const asking = isOriginSent(run) ? run.onHost : run;
-  const { request, record, git } = asking;
+/**
+ * The base's branch name: the recorded one, the request's, or else origin's default branch. `defaultBranch` is that
+ * branch if the caller knows it already.
+ */
+export async function findBase({ state, origin }: Pick<RunContext, 'state' | 'origin'>, defaultBranch?: string) {
+  const { request, record } = state;
   if (record.checkout) return record.checkout.base.branch;
-  const given = request.base ?? request.defaultBranch;
-  if (given !== undefined) return branchOfBase(given);
+  const requested = request.base ?? request.defaultBranch;
+  if (requested !== undefined) return branchOfBase(requested);
 
-  const { repo } = request;
-  const branch = headBranch ?? (await askForHeadBranch(asking));
+  const branch = defaultBranch ?? (await origin.queryDefaultBranch());
   if (branch !== undefined) return branch;
-  if ((await git.outside.reach(repo, ['ls-remote', '--heads', '--', repo])) === '') throw emptyRepository(repo);
-  throw new LaunchFailure(
-    'BASE_NOT_FOUND',
-    `No base was given, and the HEAD of ${repo} is not on a branch that exists.`,
-    {
-      hint: 'Name the branch to compare with, as `base` or with --base.',
-    },
-  );
+  if (!(await origin.hasBranches())) throw emptyRepository(request.repo);
+  const message = `No base was given, and the HEAD of ${request.repo} is not on a branch that exists.`;
+  throw new LaunchFailure('BASE_NOT_FOUND', message, {
+    hint: 'Name the branch to compare with, as `base` or with --base.',
+  });
 }
 
-export function needsRemoteHead({ request, record, own }: Run): boolean {
-  return (own.base ?? record.checkout ?? request.base ?? request.defaultBranch) === undefined;
+export function recordBase(state: RunState, branch: string): Promise<void> {
+  return state.update((_, runRecord) => (runRecord.base = branch));
 }
 
 export function emptyRepository(repo: string): LaunchFailure {
@@ -38,8 +35,8 @@ export function emptyRepository(repo: string): LaunchFailure {
 }
 
 export function baseNotFound(repo: string, base: string, branches: string[] = []): LaunchFailure {
-  const known = branches.length > 0 ? shorten(spellingHint(base, branches), 300) : '';
+  const spelling = branches.length > 0 ? shorten(spellingHint(base, branches), 300) : '';
   return new LaunchFailure('BASE_NOT_FOUND', `The base ${quoted(base)} is not a branch of ${repo}.`, {
-    hint: `The base must be a branch, not a tag or a commit. ${known}`.trim(),
+    hint: `The base must be a branch, not a tag or a commit. ${spelling}`.trim(),
   });
 }

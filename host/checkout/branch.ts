@@ -1,40 +1,43 @@
-import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { isPullRequest } from '../../contract/request.ts';
+import { isPullRequest, type FullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { allOf } from '../../system/promises.ts';
-import { isRemade, markWorkspace, type Run } from '../context/run-context.ts';
-import { readRefs } from '../git/git.ts';
+import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import { selectionOf } from '../context/selection.ts';
+import { READ_ONLY_URL } from '../context/untrusted-home.ts';
+import { readRefs, type Repository } from '../git/git.ts';
+import { checkoutOf, hadCheckoutBefore } from '../records/run-state.ts';
 
-/** An address that names a transport which does not exist, so that a push fails without reaching any host. */
-export const READ_ONLY_URL = 'pull-request-is-read-only::';
+type BranchContext = Pick<RunContext, 'state' | 'git' | 'workspace'>;
 
-/** Puts the workspace on the local branch at `head`. A branch that is in the way stays as it is. */
-export async function checkOut(run: Run, branch: string, head: string, isRedone: boolean): Promise<void> {
-  const { request, workspace } = run;
-  const repository = run.git.checkout(workspace);
-  // The built-in clone makes no local branch.
-  const standing = request.prepare === undefined && !isRedone ? undefined : await requireNoConflict(run, branch, head);
-  if (request.prepare !== undefined && run.own.preparedEdits === undefined) {
-    const edits = (await repository.ask(['stash', 'create'])) ?? '';
-    await run.update((_, own) => (own.preparedEdits = edits));
-  }
-
-  const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
-  const target = standing === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
-  // What a warm script makes is mostly ignored, and git would replace such a file without a word.
-  if (run.record.workspace?.spareHead !== undefined) target.unshift('--no-overwrite-ignore');
-  const switchOver = async () => {
-    // Files that an interrupted checkout had written would otherwise count as someone's work.
-    await repository.run(['switch', '--quiet', ...(isRedone ? ['--force'] : []), ...target], options);
-    if (isRedone && run.own.preparedEdits)
-      await repository.run(['stash', 'apply', '--quiet', run.own.preparedEdits], options);
-  };
-  await allOf([switchOver(), setPushing(run, branch)]);
+export interface SwitchOptions {
+  /** The commit that the local branch is at, if it exists. See `requireNoBranchConflict`. */
+  currentTip?: string;
+  /** Overwrite the files that an interrupted checkout has written. Default: false. */
+  force?: boolean;
+  /** Fail where the commit has a file that is present and ignored, which git would silently replace. Default: false. */
+  keepIgnored?: boolean;
 }
 
-async function setPushing({ request, git, workspace }: Run, branch: string): Promise<void> {
-  const set = (key: string, value: string) => git.checkout(workspace).run(['config', '--replace-all', key, value]);
+/** LFS files stay pointers at first, and are fetched in one batch afterwards. */
+export const SKIP_LFS = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
+
+/** Puts the workspace on the selection's local branch, at the recorded commit, and configures where that branch pushes. */
+export async function switchToBranch(run: BranchContext, options: SwitchOptions = {}): Promise<void> {
+  const { currentTip, force = false, keepIgnored = false } = options;
+  const repository = run.git.workTree(run.workspace);
+  const { branch } = selectionOf(run.state);
+  const { head } = checkoutOf(run.state);
+  const flags = [...(force ? ['--force'] : []), ...(keepIgnored ? ['--no-overwrite-ignore'] : [])];
+  const target = currentTip === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
+  await allOf([
+    repository.run(['switch', '--quiet', ...flags, ...target], SKIP_LFS),
+    configurePush(repository, run.state.request, branch),
+  ]);
+}
+
+async function configurePush(repository: Repository, request: FullRequest, branch: string): Promise<void> {
+  const set = (key: string, value: string) => repository.run(['config', '--replace-all', key, value]);
   if (isPullRequest(request)) await set('remote.origin.pushurl', READ_ONLY_URL);
   else if (request.branch !== undefined) {
     await set(`branch.${branch}.remote`, 'origin');
@@ -42,36 +45,27 @@ async function setPushing({ request, git, workspace }: Run, branch: string): Pro
   }
 }
 
-/** Returns where the local branch stands, if there is one. */
-async function requireNoConflict(run: Run, branch: string, head: string): Promise<string | undefined> {
+/**
+ * Fails, and leaves the branch as it is, if a local branch is in the way of the selection's. Otherwise it returns the
+ * commit that the selection's branch is at, if that exists.
+ */
+export async function requireNoBranchConflict(run: BranchContext): Promise<string | undefined> {
+  const { branch } = selectionOf(run.state);
+  const { head } = checkoutOf(run.state);
   const [ref, upstream] = [`refs/heads/${branch}`, `refs/remotes/origin/${branch}`];
-  const refs = await readRefs(run.git.checkout(run.workspace), ['refs/heads', upstream]);
-  // A resume stays on its commit, though a fresh clone has the branch where origin has it now. That is nobody's work.
-  const isFreshCopy = isRemade(run) && refs.get(ref) === refs.get(upstream);
+  const refs = await readRefs(run.git.workTree(run.workspace), ['refs/heads', upstream]);
+  // A resume keeps its recorded commit, while a new clone has the branch at origin's current tip. That branch holds no work.
+  const isFreshCopy = hadCheckoutBefore(run.state) && refs.get(ref) === refs.get(upstream);
   for (const [other, commit] of refs) {
     const isInTheWay =
       other === ref ? commit !== head && !isFreshCopy : other.startsWith(`${ref}/`) || ref.startsWith(`${other}/`);
     if (!isInTheWay) continue;
-    await markWorkspace(run, { state: 'contested' });
-    throw branchConflict(other.slice('refs/heads/'.length), commit, { branch, head }, run.workspace);
+    await updateWorkspace(run, { state: 'contested' });
+    const name = other.slice('refs/heads/'.length);
+    const message = `The branch ${quoted(branch)} must be at ${head}, but the local branch ${quoted(name)} is in its way, at ${commit}.`;
+    throw new LaunchFailure('BRANCH_CONFLICT', message, {
+      hint: `That branch stays as it is, in ${run.workspace}. Use another name for one of them.`,
+    });
   }
   return refs.get(ref);
-}
-
-function branchConflict(other: string, commit: string, wanted: { branch: string; head: string }, where: string) {
-  const message = `The branch ${quoted(wanted.branch)} is to be at ${wanted.head}, but the local branch ${quoted(other)} is in its way, at ${commit}.`;
-  return new LaunchFailure('BRANCH_CONFLICT', message, {
-    hint: `That branch stays as it is, in ${where}. Use another name for one of them.`,
-  });
-}
-
-/** Removes the locks that git left when it was killed. Only for a repository in which nothing else can be running. */
-export async function clearLocks({ machine }: Run, folder: string): Promise<void> {
-  const visit = async (path: string): Promise<void> => {
-    for (const name of (await machine.list(path)) ?? []) {
-      if (name.endsWith('.lock')) await machine.remove(join(path, name));
-      else if (name !== 'objects') await visit(join(path, name));
-    }
-  };
-  await visit(folder);
 }

@@ -1,44 +1,56 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
+import type { Machine } from '../../system/machine.ts';
 import { allOf } from '../../system/promises.ts';
-import { withOrigin } from '../context/relayed-origin.ts';
-import type { Run } from '../context/run-context.ts';
-import { takeSpare } from '../spares/take.ts';
-import { baseNotFound, emptyRepository, findBase } from './base.ts';
+import type { Mirror } from '../cache/mirror.ts';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { objectFormatOf } from '../git/git.ts';
 import { hasUncommittedWork } from '../git/inspect.ts';
-import type { Mirror } from '../cache/mirrors.ts';
 import { copyObjects } from '../git/objects.ts';
 import { configSection } from '../git/settings.ts';
-import { addCuts } from '../git/shallow.ts';
+import { addShallowCommits } from '../git/shallow.ts';
+import { baseNotFound, emptyRepository, findBase } from './base.ts';
 
-/** Makes the workspace a whole repository with origin's history, no local branch and no files. Returns the base. */
-export function cloneFromMirror(run: Run): Promise<string> {
-  const { repo } = run.request;
-  return withOrigin(run, async (mirror) => {
+type CloneContext = WorkspaceTools & Pick<RunContext, 'state' | 'origin'>;
+
+/** Gives the launch an existing repository for this base as its workspace, and returns whether there was one. */
+export type AdoptRepository = (base: string) => Promise<boolean>;
+
+/** Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch. */
+export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Promise<string> {
+  const { repo } = run.state.request;
+  return run.origin.withMirror(async (mirror) => {
     const branches = [...mirror.refs.keys()].flatMap((ref) => /^refs\/heads\/(.*)/s.exec(ref)?.[1] ?? []);
     if (branches.length === 0) throw emptyRepository(repo);
-    const base = await findBase(run, mirror.headBranch);
+    const base = await findBase(run, mirror.defaultBranch);
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
-    // Only now, since a caller that origin refuses must not have a spare either.
-    const isSpare = await takeSpare(run, base);
-    await allOf([isSpare || initRepository(run, mirror), copyMirror(run, mirror, join(run.workspace, '.git'))]);
+    // This comes after the fetch, so that a caller whom origin refuses does not get the repository this way either.
+    const isAdopted = (await adopt?.(base)) ?? false;
+    await allOf([
+      isAdopted || initRepository(run, repo, mirror),
+      copyMirror(run.machine, mirror, join(run.workspace, '.git')),
+    ]);
     return base;
   });
 }
 
-/** A clone takes commits only, which surprises someone who launches from the checkout that they work in. */
-export async function warnOfUncommittedWork(run: Run): Promise<void> {
-  const path = localPath(run.request.repo)?.replace(/\/\.git$/, '');
-  if (path === undefined || !(await run.machine.kindOf(join(path, '.git')))) return;
-  if (await hasUncommittedWork(run, path)) run.warn(`${path} has uncommitted work, which this launch does not have.`);
+/** A clone has only commits, which surprises someone who launches from the checkout that they work in. */
+export async function warnOfUncommittedWork({
+  state,
+  onHost,
+  report,
+}: Pick<RunContext, 'state' | 'onHost' | 'report'>) {
+  const path = localPath(state.request.repo)?.replace(/\/\.git$/, '');
+  if (path === undefined || !(await onHost.machine.kindOf(join(path, '.git')))) return;
+  if (await hasUncommittedWork(onHost, path))
+    report.warn(`${path} has uncommitted work, which this launch does not have.`);
 }
 
-async function initRepository({ machine, git, workspace, request }: Run, { refs }: Mirror): Promise<void> {
+async function initRepository({ machine, git, workspace }: WorkspaceTools, url: string, { refs }: Mirror) {
   const inGitDir = (name: string) => join(workspace, '.git', name);
   const [anyObject = ''] = refs.values();
-  await git.outside.run(['init', '--quiet', '--template=', objectFormatOf(anyObject), workspace]);
-  const origin = configSection('remote', 'origin', { url: request.repo, fetch: '+refs/heads/*:refs/remotes/origin/*' });
+  await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(anyObject), workspace]);
+  const origin = configSection('remote', 'origin', { url, fetch: '+refs/heads/*:refs/remotes/origin/*' });
   const config = (await machine.read(inGitDir('config'))) ?? '';
   await allOf([
     machine.makeFolder(inGitDir('hooks')),
@@ -47,8 +59,8 @@ async function initRepository({ machine, git, workspace, request }: Run, { refs 
   ]);
 }
 
-/** Gives a repository the mirror's objects, with its branches as origin's. */
-export async function copyMirror({ machine }: Run, { path, refs, cuts }: Mirror, gitDir: string): Promise<void> {
+/** Copies a mirror's objects and refs into a repository. The mirror's branches become origin's remote-tracking branches. */
+export async function copyMirror(machine: Machine, { path, refs, shallowCommits }: Mirror, gitDir: string) {
   const packedRefs = [...refs].map(
     ([ref, object]) => `${object} ${ref.replace(/^refs\/heads\//, 'refs/remotes/origin/')}\n`,
   );
@@ -56,6 +68,6 @@ export async function copyMirror({ machine }: Run, { path, refs, cuts }: Mirror,
   await allOf([
     copyObjects(machine, path, gitDir),
     machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),
-    addCuts(machine, gitDir, cuts),
+    addShallowCommits(machine, gitDir, shallowCommits),
   ]);
 }

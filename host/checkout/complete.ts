@@ -1,33 +1,44 @@
-import { checkOutLfs } from '../git/lfs.ts';
-import { checkOutSubmodules } from './submodules.ts';
-import { isRemade, type Run } from '../context/run-context.ts';
-import { saveBaseline } from '../snapshots/baseline.ts';
+import type { DependencyCache } from '../context/dependency-cache.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { hadCheckoutBefore } from '../records/run-state.ts';
+import { saveBaseline, type BaselineOptions } from '../snapshots/baseline.ts';
 import { restoreSnapshot } from '../snapshots/restore.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import { checkOutLfs, type LfsContext } from './lfs.ts';
+import type { SubmoduleContext } from './submodule-access.ts';
+import { checkOutSubmodules } from './submodules.ts';
 
-interface Sharing {
-  /** Whether the repository's configuration is Slipway's to write. */
+export interface CompletionOptions {
+  /** Whether Slipway may write the repository's configuration. A worktree shares the user's. */
   ownsConfig: boolean;
-  /** Wraps the work that writes to what other launches share. */
-  inTurn?: <T>(work: () => Promise<T>) => Promise<T>;
-  /** They are in place, from a spare. */
+  /** The cache for submodules and LFS objects, if the workspace may use it. */
+  cache: DependencyCache | undefined;
+  baseline: BaselineOptions;
+  /** Wraps the work that writes to a git directory which other launches share. Default: no lock. */
+  withLock?: <T>(work: () => Promise<T>) => Promise<T>;
+  /** Whether the submodules are checked out already, as in a spare. Default: false. */
   hasSubmodules?: boolean;
 }
 
-/** What follows the checkout of a commit on every executor: submodules, LFS files, and the work of an earlier run. */
-export async function fillWorkspace(run: Run, sharing: Sharing): Promise<void> {
-  const { ownsConfig, hasSubmodules, inTurn = <T>(work: () => Promise<T>) => work() } = sharing;
-  const { request, workspace, record } = run;
-  const submodules = request.submodules && !hasSubmodules ? await inTurn(() => checkOutSubmodules(run, workspace)) : [];
+/** Does what follows the checkout of the commit in every kind of workspace: submodules, LFS files, and earlier work. */
+export async function completeCheckout(
+  run: SubmoduleContext & LfsContext & Pick<RunContext, 'report'>,
+  store: SnapshotStore,
+  options: CompletionOptions,
+): Promise<void> {
+  const { ownsConfig, cache, hasSubmodules, withLock = <T>(work: () => Promise<T>) => work() } = options;
+  const { request, record } = run.state;
+  const submodules = request.submodules && !hasSubmodules ? await withLock(() => checkOutSubmodules(run, cache)) : [];
   if (request.lfs) {
-    await checkOutLfs(run, workspace, ownsConfig);
-    for (const folder of submodules) await checkOutLfs(run, folder, true);
+    await checkOutLfs(run, run.workspace, { ownsConfig, cache });
+    for (const folder of submodules) await checkOutLfs(run, folder, { ownsConfig: true, cache });
   }
-  await saveBaseline(run);
-  await restoreSnapshot(run, run.git.checkout(workspace));
+  await saveBaseline(run, options.baseline);
+  await restoreSnapshot(run, store);
 
-  if (isRemade(run)) {
+  if (hadCheckoutBefore(run.state)) {
     const restored = record.snapshot ? `, and its snapshot ${record.snapshot.commit.slice(0, 12)} was restored` : '';
-    const at = record.checkout?.tip ?? record.checkout?.head ?? '';
-    run.warn(`The workspace was made again at ${at.slice(0, 12)}${restored}.`);
+    const commit = record.checkout?.tip ?? record.checkout?.head ?? '';
+    run.report.warn(`The workspace was made again at ${commit.slice(0, 12)}${restored}.`);
   }
 }

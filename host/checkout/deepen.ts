@@ -1,38 +1,39 @@
-import type { Checkout } from '../records/record.ts';
-import type { Run } from '../context/run-context.ts';
+import type { RunContext } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { FETCH } from '../context/selection.ts';
-import { readCuts } from '../git/shallow.ts';
+import { FETCH } from '../git/refspecs.ts';
+import { readShallowCommits } from '../git/shallow.ts';
+import type { Checkout } from '../records/record.ts';
 
-const STRIDES = ['--deepen=50', '--deepen=500', '--unshallow'];
+type FetchContext = Pick<RunContext, 'state' | 'git' | 'machine' | 'origin'>;
 
-/** Fetches as much more of a shallow clone's history as it takes for `base...HEAD` to mean what it does on the forge. */
-export async function deepen(run: Run, path: string, { head, base }: Checkout): Promise<void> {
-  const repository = run.git.checkout(path);
-  const gitDir = (await gitFoldersOf(run.machine, path))?.common;
-  for (const stride of STRIDES) {
-    const cuts = await readCuts(run.machine, gitDir);
-    if (cuts.length === 0) return;
-    // A merge base that is found too early can be the wrong one. It is right once neither side runs into a cut.
-    const apart = new Set((await repository.run(['rev-list', `${base.commit}...${head}`])).split('\n'));
-    if (!cuts.some((commit) => apart.has(commit))) return;
-    // A contribution's own commits came whole from its source, and origin may lack them.
-    const tips = [base.commit, ...(run.request.contribution ? [] : [head])];
-    await repository.reach(run.request.repo, [...FETCH, stride, 'origin', ...tips]);
+const DEEPEN_STEPS = ['--deepen=50', '--deepen=500', '--unshallow'];
+
+/** Fetches more history into a shallow clone, until `base...HEAD` means the same there as on the forge. */
+export async function deepen({ state, git, machine, origin }: FetchContext, path: string, { head, base }: Checkout) {
+  const repository = git.workTree(path);
+  const gitDir = (await gitFoldersOf(machine, path))?.common;
+  for (const step of DEEPEN_STEPS) {
+    const shallowCommits = await readShallowCommits(machine, gitDir);
+    if (shallowCommits.length === 0) return;
+    // A merge base in a partial history can be the wrong one. It is right once neither side reaches a shallow commit.
+    const diverged = new Set((await repository.run(['rev-list', `${base.commit}...${head}`])).split('\n'));
+    if (!shallowCommits.some((commit) => diverged.has(commit))) return;
+    // A contribution's commits were fetched in full from its source, and origin may not have them.
+    const tips = [base.commit, ...(state.request.contribution ? [] : [head])];
+    await origin.fetch(repository, [...FETCH, step, 'origin', ...tips]);
   }
 }
 
-/** A partial clone would fetch `head`'s files as it checks them out, in a git that has no way to the remote. */
-export async function fetchMissingFiles(run: Run, path: string, head: string): Promise<void> {
-  const repository = run.git.checkout(path);
-  if ((await repository.ask(['config', '--type=bool', 'remote.origin.promisor'])) !== 'true') return;
-  // A treeless clone needs a round for the trees, and one for the files in them.
+/** Fetches the files of `head` into a partial clone. The checkout would fetch them lazily, but runs without credentials. */
+export async function fetchMissingFiles({ git, origin }: FetchContext, path: string, head: string): Promise<void> {
+  const repository = git.workTree(path);
+  if ((await repository.tryRun(['config', '--type=bool', 'remote.origin.promisor'])) !== 'true') return;
+  // A treeless clone needs one round for the trees, and another for the files in them.
   for (let round = 0; round < 2; round++) {
-    const missing = (await repository.run(['rev-list', '--objects', '--no-walk', '--missing=print', head])).match(
-      /(?<=^\?)\w+/gm,
-    );
+    const objects = await repository.run(['rev-list', '--objects', '--no-walk', '--missing=print', head]);
+    const missing = objects.match(/(?<=^\?)\w+/gm);
     if (!missing) return;
     const options = { input: `${missing.join('\n')}\n`, config: { 'fetch.negotiationAlgorithm': 'noop' } };
-    await repository.reach(run.request.repo, [...FETCH, '--filter=blob:none', '--stdin', 'origin'], options);
+    await origin.fetch(repository, [...FETCH, '--filter=blob:none', '--stdin', 'origin'], options);
   }
 }

@@ -2,136 +2,127 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { spellingHint } from '../../contract/spelling.ts';
 import { localPath, withoutUser } from '../../contract/repo.ts';
-import type { Base } from '../../contract/result.ts';
+import { spellingHint } from '../../contract/spelling.ts';
 import { shellWord } from '../../contract/text.ts';
-import type { Checkout } from '../records/record.ts';
-import type { Run } from '../context/run-context.ts';
-import { fetchFromStore } from '../snapshots/restore.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { expectedSha, selectionOf } from '../context/selection.ts';
 import { GitFailure } from '../git/failure.ts';
-import { hasCommit, readRefs, type Repository } from '../git/git.ts';
-import { branchSource, expectedSha, FETCH, fetchArguments, selectionOf, type Selection } from '../context/selection.ts';
+import { hasCommit, type Git, type GitTools, type Repository } from '../git/git.ts';
+import { FETCH } from '../git/refspecs.ts';
+import type { Checkout } from '../records/record.ts';
+import { userCheckoutOf, type RunState } from '../records/run-state.ts';
+import { fetchFromStore, type CommitToFetch } from '../snapshots/restore.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+
+export type ResolveContext = GitTools & Pick<RunContext, 'state' | 'report' | 'signal' | 'origin' | 'onHost'>;
+
+/** The result of one attempt to resolve the selection. `head` is undefined if the selected ref is missing. */
+export type ResolvedRef = Omit<Checkout, 'head'> & { head: string | undefined };
+
+interface Resolution {
+  /** The checkout that gets the commit. */
+  path: string;
+  /** When the step first started. `timeouts.ref` counts from then. */
+  startedAt: number;
+  resolveRef: () => Promise<ResolvedRef>;
+}
 
 const POLL_MS = 1000;
 
-/** What one look found. `head` is absent where the selection is missing. */
-export type Sighting = Omit<Checkout, 'head'> & { head: string | undefined };
-
 /**
- * Settles which commit the launch is to run on, in the repository at `path`, and records it. A forge can send its event
- * before the ref has moved, so a missing or different ref is looked for again until `timeouts.ref` is over.
+ * Decides which commit the launch runs on, and records it. A forge can send its event before the ref has moved, so a ref
+ * that is missing or not at `expectSha` is fetched again until `timeouts.ref` has passed.
  */
-export async function settleCheckout(
-  run: Run,
-  path: string,
-  startedAt: number,
-  look: () => Promise<Sighting>,
-): Promise<Checkout> {
-  const checkout = await awaitCommit(run, path, startedAt, look);
-  await run.update((record) => (record.checkout = checkout));
-  run.found({ branch: checkout.branch, base: checkout.base });
+export async function resolveCheckout(run: ResolveContext, store: SnapshotStore, resolution: Resolution) {
+  const checkout = await awaitCommit(run, store, resolution);
+  await run.state.update((record) => (record.checkout = checkout));
+  run.report.add({ branch: checkout.branch, base: checkout.base });
   return checkout;
 }
 
-async function awaitCommit(
-  run: Run,
-  path: string,
-  startedAt: number,
-  look: () => Promise<Sighting>,
-): Promise<Checkout> {
-  const { request, record, signal } = run;
-  const selection = selectionOf(run.id, request);
+async function awaitCommit(run: ResolveContext, store: SnapshotStore, resolution: Resolution): Promise<Checkout> {
+  const { path, startedAt, resolveRef } = resolution;
+  const { request, record } = run.state;
   const deadline = startedAt + milliseconds(request.timeouts.ref);
   for (;;) {
-    const { base, branch, head } = await look();
-    if (record.checkout) return { branch, base, head: await fetchRecorded(run, path, record.checkout.head, base) };
+    const { base, branch, head } = await resolveRef();
+    // A launch that has had a checkout stays on that commit, wherever the ref has moved since.
+    if (record.checkout) {
+      await fetchRecordedCommit(run, store, { path, commit: record.checkout.head, known: base.commit });
+      return { branch, base, head: record.checkout.head };
+    }
     if (head?.startsWith(expectedSha(request))) return { branch, base, head };
-    if (Date.now() >= deadline)
-      throw head === undefined ? await refNotFound(run, path, selection) : mismatch(run, selection, head);
-    await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal });
+    if (Date.now() >= deadline) throw head === undefined ? await refNotFound(run, path) : headMismatch(run.state, head);
+    await sleep(Math.min(POLL_MS, deadline - Date.now()), undefined, { signal: run.signal });
   }
 }
 
-/** Fetches the base and the selection, and says where each is now, and the selection's local branch. */
-export async function lookAtOrigin({ request }: Run, repository: Repository, branch: string, selection: Selection) {
-  const { from, sources } = selection;
-  await repository.reach(request.repo, fetchArguments('origin', [branchSource(branch), ...(from ? [] : sources)]));
-  if (from) await repository.reach(from, fetchArguments(from, sources));
-  return readFetched(repository, branch, selection);
-}
-
-/** The same, as the last fetch left them. */
-export async function readFetched(repository: Repository, branch: string, selection: Selection) {
-  const baseSource = branchSource(branch);
-  const sources = [baseSource, ...selection.sources];
-  const localBranch = `refs/heads/${selection.branch}`;
-  const shortRef = `origin/${branch}`;
-  const namesakes = [`refs/heads/${shortRef}`, `refs/tags/${shortRef}`];
-  const refs = await readRefs(repository, [...sources.map(({ local }) => local), localBranch, ...namesakes]);
-  const commit = branch === 'HEAD' ? undefined : refs.get(baseSource.local);
-  // Git would take `origin/main` for a tag or a local branch of that name first.
-  const isShadowed = namesakes.some((ref) => refs.has(ref) || ref === localBranch);
-  return {
-    base: commit === undefined ? undefined : { ref: isShadowed ? baseSource.local : shortRef, branch, commit },
-    selected: selection.sources.map(({ local }) => refs.get(local)).find(Boolean),
-    local: refs.get(localBranch),
-  };
-}
-
-/** A launch that had a checkout stays on its commit, wherever the ref has gone since. */
-async function fetchRecorded(run: Run, path: string, head: string, base: Base): Promise<string> {
-  const source = run.request.contribution?.sourceUrl;
-  const repo = source ?? run.request.repo;
-  const repository = run.git.checkout(path);
-  if ((await hasCommit(repository, head)) || (await fetchFromStore(run, path, head, base.commit))) return head;
+async function fetchRecordedCommit(run: ResolveContext, store: SnapshotStore, wanted: CommitToFetch): Promise<void> {
+  const { path, commit } = wanted;
+  const { request } = run.state;
+  const source = request.contribution?.sourceUrl;
+  const from = source ?? request.repo;
+  const repository = run.git.workTree(path);
+  if ((await hasCommit(repository, commit)) || (await fetchFromStore(run, store, wanted))) return;
   try {
-    await repository.reach(repo, [...FETCH, '--', source ?? 'origin', head]);
-    return head;
+    await run.origin.fetch(repository, [...FETCH, '--', source ?? 'origin', commit], { from });
   } catch (error) {
     if (!(error instanceof GitFailure) || error.code === 'AUTH_FAILED') throw error;
-    throw new LaunchFailure('REF_NOT_FOUND', `The launch was on ${head}, which ${repo} no longer gives out.`, {
-      hint: 'Start a new launch on what the ref holds now.',
+    throw new LaunchFailure('REF_NOT_FOUND', `The launch was on ${commit}, which ${from} no longer gives out.`, {
+      hint: 'Start a new launch on the commit that the ref is at now.',
       output: error.output,
     });
   }
 }
 
-async function refNotFound(
-  { request, git, onHost }: Run,
-  where: string,
-  { sources, description, from }: Selection,
-): Promise<LaunchFailure> {
+async function refNotFound(run: ResolveContext, path: string): Promise<LaunchFailure> {
+  const { request } = run.state;
   const { repo, pr, timeouts } = request;
+  const { refs, description, from } = selectionOf(run.state);
   const waited = milliseconds(timeouts.ref) > 0 ? ` within ${timeouts.ref}` : '';
   if (from) {
     return new LaunchFailure('REF_NOT_FOUND', `${from} has no ${description}${waited}.`, {
       hint: "Check the contribution's sourceUrl and headBranch. Its author may have deleted the branch.",
     });
   }
-  const path = pr === undefined || request.executor === 'worktree' ? undefined : localPath(repo);
-  const forge =
-    path === undefined ? undefined : await onHost.git.checkout(path).ask(['config', '--get', 'remote.origin.url']);
-  const names =
+  const isWorktree = userCheckoutOf(request) !== undefined;
+  const likelyCause =
     pr === undefined
-      ? await git.checkout(where).run(['for-each-ref', '--format=%(refname:lstrip=3)', 'refs/remotes/origin'])
-      : '';
-  const spelling = names && spellingHint(branchOfBase(request.branch ?? ''), names.split('\n'));
-  const hint = spelling.startsWith('Did')
-    ? spelling
-    : forge
-      ? `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`
-      : `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
-  const place = request.executor === 'worktree' ? `The origin of ${repo}` : repo;
-  const refs = sources.map(({ remote }) => remote).join(' or ');
-  return new LaunchFailure('REF_NOT_FOUND', `${place} has no ${description}: ${refs} was not found${waited}.`, {
+      ? await misspelledBranchHint(run.git.workTree(path), request.branch ?? '')
+      : !isWorktree && (await checkoutAsRepoHint(run.onHost.git, repo));
+  const hint =
+    likelyCause ||
+    `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
+  const remote = isWorktree ? `The origin of ${repo}` : repo;
+  const names = refs.map((ref) => ref.remote).join(' or ');
+  return new LaunchFailure('REF_NOT_FOUND', `${remote} has no ${description}: ${names} was not found${waited}.`, {
     hint,
   });
 }
 
-function mismatch({ request }: Run, selection: Selection, head: string): LaunchFailure {
-  const description = selection.isChosen ? selection.description : 'the base';
-  return new LaunchFailure('HEAD_MISMATCH', `Expected ${expectedSha(request)}, but ${description} is at ${head}.`, {
-    hint: 'It may have been pushed to since: launch the new commit. If the ref lags behind its event, set timeouts.ref.',
-  });
+async function misspelledBranchHint(repository: Repository, branch: string): Promise<string | undefined> {
+  const names = await repository.run(['for-each-ref', '--format=%(refname:lstrip=3)', 'refs/remotes/origin']);
+  const hint = names && spellingHint(branchOfBase(branch), names.split('\n'));
+  return hint.startsWith('Did') ? hint : undefined;
+}
+
+async function checkoutAsRepoHint(git: Git, repo: string): Promise<string | undefined> {
+  const path = localPath(repo);
+  const forge =
+    path === undefined ? undefined : await git.workTree(path).tryRun(['config', '--get', 'remote.origin.url']);
+  if (!forge) return undefined;
+  return `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`;
+}
+
+function headMismatch(state: RunState, head: string): LaunchFailure {
+  const selection = selectionOf(state);
+  const description = selection.isExplicit ? selection.description : 'the base';
+  return new LaunchFailure(
+    'HEAD_MISMATCH',
+    `Expected ${expectedSha(state.request)}, but ${description} is at ${head}.`,
+    {
+      hint: 'It may have been pushed to since: launch the new commit. If the ref lags behind its event, set timeouts.ref.',
+    },
+  );
 }

@@ -1,95 +1,111 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
+import type { Machine } from '../../system/machine.ts';
 import { allOf } from '../../system/promises.ts';
-import type { ConfigEntry } from '../env/git-config.ts';
-import { lookAhead, withMirror, type Mirror } from '../cache/mirrors.ts';
-import { listPackFiles, packsOf, readFrom } from '../git/objects.ts';
-import { pullSources } from './selection.ts';
+import type { Mirror, MirrorClient } from '../cache/mirror.ts';
+import type { MirrorCache } from '../cache/mirrors.ts';
+import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
+import { listPackFiles, packFolderOf, writeAlternates } from '../git/objects.ts';
+import type { RefMapping } from '../git/refspecs.ts';
 import { configSection } from '../git/settings.ts';
-import { stepsOf } from '../lifecycle/perform.ts';
-import { openRun, type Run } from './run-context.ts';
-import { carryFile } from '../git/transfer.ts';
+import { transferFile } from '../git/transfer.ts';
+import type { Location } from '../machines/location.ts';
+import type { RunState } from '../records/run-state.ts';
+import type { Origin } from './origin.ts';
+import { pullRefsOf } from './selection.ts';
 
-/** Whether the worker asks origin, in its own ways, and sends the answer to the launch's machine. */
-export function isOriginSent({ place, record, request }: Run): boolean {
-  if (!place.link) return false;
-  const isThere = record.remote?.profile.fetch === 'executor' || request.prepare !== undefined;
-  return localPath(request.repo) !== undefined || !isThere;
+interface RemoteSide {
+  location: Pick<Location, 'machine' | 'scratch' | 'mirror'>;
+  mirrorClient: MirrorClient;
 }
 
-/** As `withMirror`, for a mirror on the launch's machine, whoever fills it. */
-export function withOrigin<T>(run: Run, use: (mirror: Mirror) => Promise<T>): Promise<T> {
-  return isOriginSent(run) ? withMirror(run.onHost, (mirror) => sendMirror(run, mirror, use)) : withMirror(run, use);
-}
+/** A URL with a transport that does not exist. A push then fails with these words, and is not lost in the copy. */
+const NO_PUSH_URL = 'use-slipway-push-for-this-origin::';
 
-/** Has the worker ask origin before the step that needs the answer has begun. It ends with the run. */
-export function lookAheadAtOrigin(run: Run): void {
-  const { host, record, runId, request } = run;
-  if (request.executor === 'worktree' || request.prepare !== undefined) return;
-  const isOnHost = isOriginSent(run);
-  const look = (signal: AbortSignal) =>
-    lookAhead(openRun(host, record, runId, { signal, isOnHost, failsAs: 'CLONE_FAILED' }));
-  if (isOnHost || !run.place.link) host.jobs.join(`${stepsOf(runId)}ahead`, look).catch(() => undefined);
-}
+/**
+ * The worker fetches origin, and sends a copy of its mirror to the remote machine, where git fetches from that copy. So the
+ * host's proxy, logins and mirror serve every executor, and a pull request's machine needs no credential.
+ */
+export function relayedOrigin(
+  onHost: Origin,
+  mirrors: Pick<MirrorCache, 'withLock' | 'invalidate'>,
+  hostMachine: Machine,
+  { location, mirrorClient }: RemoteSide,
+  { request }: Pick<RunState, 'request'>,
+): Origin {
+  const { repo } = request;
+  const { machine } = location;
+  const copyDir = join(location.scratch, 'origin.git');
+  // `git clone` looks for a plain path on disk before it applies URL rewrites, so a path is cloned as a file:// URL.
+  const cloneUrl = repo.startsWith('/') ? `file://${repo}` : repo;
+  const urls = [...new Set([cloneUrl, repo])];
+  const toCopy = urls.map((url): ConfigEntry => [`url.file://${encodeURI(copyDir)}.insteadOf`, url]);
+  const noPush = urls.map((url): ConfigEntry => [`url.${NO_PUSH_URL}.pushInsteadOf`, url]);
 
-async function sendMirror<T>(run: Run, mirror: Mirror, use: (mirror: Mirror) => Promise<T>): Promise<T> {
-  const { host, machine, onHost, request } = run;
-  const { path: source, cuts } = mirror;
-  const head = (await host.machine.read(join(source, 'HEAD'))) ?? '';
-  const path = run.place.mirror(request.repo);
-  const send = async () => {
-    const packs = await listPackFiles(host.machine, source);
-    const there = (await machine.list(packsOf(path))) ?? [];
-    const carry = (ending: string) =>
-      allOf(
-        packs
-          .filter((name) => name.endsWith(ending) && !there.includes(name))
-          .map((name) => carryFile(onHost, join(packsOf(source), name), run, join(packsOf(path), name))),
-      );
-    const replace = async () => {
-      // Git takes a pack for whole once it has an index.
-      await carry('.pack');
-      await carry('.idx');
-      // Only now, since launches there may be reading what a repack has replaced.
-      await allOf(
-        there.filter((name) => !packs.includes(name)).map((name) => machine.remove(join(packsOf(path), name))),
-      );
-    };
-    await allOf([
-      replace(),
-      ...[path, standIn(run)].map((gitDir) =>
-        cuts.length > 0
-          ? machine.write(join(gitDir, 'shallow'), `${cuts.join('\n')}\n`)
-          : machine.remove(join(gitDir, 'shallow')),
-      ),
-      writeStandIn(run, { ...mirror, path }, head),
-    ]);
-    return use({ ...mirror, path });
+  const withMirror: Origin['withMirror'] = (use) =>
+    onHost.withMirror(async (source) => {
+      const head = (await hostMachine.read(join(source.path, 'HEAD'))) ?? '';
+      const sent = { ...source, path: location.mirror(repo) };
+      const sendAndUse = async () => {
+        await allOf([
+          sendPacks(hostMachine, source.path, machine, sent.path),
+          ...[sent.path, copyDir].map((gitDir) => replaceShallowCommits(machine, gitDir, source.shallowCommits)),
+          writeOriginCopy(machine, copyDir, sent, { head, pullRefs: pullRefsOf(request) }),
+        ]);
+        return use(sent);
+      };
+      return mirrors.withLock(sent.path, sendAndUse, mirrorClient.signal);
+    });
+  const updateCopy = () => withMirror(() => Promise.resolve());
+
+  return {
+    ...onHost,
+    cloneUrl,
+    withMirror,
+    async invalidateMirror() {
+      await mirrors.invalidate(mirrorClient, repo);
+      await onHost.invalidateMirror();
+    },
+    async fetch(repository, args, { from = repo, ...options } = {}) {
+      if (from !== repo) return repository.runRemote(from, args, options);
+      await updateCopy();
+      return repository.runRemote(repo, args, { ...options, access: { applyTo: (env) => withGitConfig(env, toCopy) } });
+    },
+    updateForScripts: updateCopy,
+    // A path on the worker's host means nothing on the remote machine. A URL still leads to the real origin.
+    addToEnvironment: (env) => (localPath(repo) === undefined ? env : withGitConfig(env, [...toCopy, ...noPush])),
   };
-  return host.repositories(path, send, run.signal);
 }
 
-/** Has git there fetch from the copy that was sent, in place of origin. */
-export function toStandIn(run: Run): ConfigEntry[] {
-  return spellingsOfOrigin(run).map((url) => [`url.file://${encodeURI(standIn(run))}.insteadOf`, url]);
+/** Makes the packs of the mirror `target` equal to those of the mirror `source`, sending only those that it lacks. */
+async function sendPacks(from: Machine, source: string, to: Machine, target: string): Promise<void> {
+  const wanted = await listPackFiles(from, source);
+  const present = (await to.list(packFolderOf(target))) ?? [];
+  const send = (name: string) =>
+    transferFile(from, join(packFolderOf(source), name), to, join(packFolderOf(target), name));
+  // Git treats a pack as complete once its index exists, so indexes go last.
+  for (const extension of ['.pack', '.idx'])
+    await allOf(wanted.filter((name) => name.endsWith(extension) && !present.includes(name)).map(send));
+  // Old packs go only now, because launches on that machine may need their objects until the repacked ones arrive.
+  const obsolete = present.filter((name) => !wanted.includes(name));
+  await allOf(obsolete.map((name) => to.remove(join(packFolderOf(target), name))));
 }
 
-/** The first is the one to clone by: `git clone` looks for a plain path before it rewrites anything. */
-export function spellingsOfOrigin({ place, request: { repo } }: Run): [string, ...string[]] {
-  return place.link && repo.startsWith('/') ? [`file://${repo}`, repo] : [repo];
+function replaceShallowCommits(machine: Machine, gitDir: string, commits: string[]): Promise<void> {
+  const path = join(gitDir, 'shallow');
+  return commits.length > 0 ? machine.write(path, `${commits.join('\n')}\n`) : machine.remove(path);
 }
 
-function standIn({ scratch }: Run): string {
-  return join(scratch, 'origin.git');
-}
-
-/** A repository with origin's refs, as of this launch's last look, over the objects that launches share. */
-function writeStandIn(run: Run, { path, refs }: Mirror, head: string): Promise<unknown> {
-  const { machine, request } = run;
-  const gitDir = standIn(run);
-  const names = new Map(pullSources(request).map(({ local, remote }) => [local, remote]));
-  const packed = [...refs].map(([ref, object]) => `${object} ${names.get(ref) ?? ref}\n`);
-  const [anyObject = ''] = refs.values();
+/** Writes a repository that has origin's refs as this launch last fetched them, and reads the shared mirror's objects. */
+function writeOriginCopy(
+  machine: Machine,
+  gitDir: string,
+  mirror: Mirror,
+  { head, pullRefs }: { head: string; pullRefs: RefMapping[] },
+): Promise<unknown> {
+  const originNames = new Map(pullRefs.map(({ local, remote }) => [local, remote]));
+  const packedRefs = [...mirror.refs].map(([ref, object]) => `${object} ${originNames.get(ref) ?? ref}\n`);
+  const [anyObject = ''] = mirror.refs.values();
   const config = [
     configSection('core', undefined, { repositoryFormatVersion: '1', bare: 'true' }),
     configSection('extensions', undefined, { objectFormat: anyObject.length === 64 ? 'sha256' : 'sha1' }),
@@ -98,8 +114,8 @@ function writeStandIn(run: Run, { path, refs }: Mirror, head: string): Promise<u
   return allOf([
     machine.write(join(gitDir, 'HEAD'), head),
     machine.write(join(gitDir, 'config'), config.join('')),
-    machine.write(join(gitDir, 'packed-refs'), packed.join('')),
+    machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),
     machine.makeFolder(join(gitDir, 'refs')),
-    readFrom(machine, gitDir, [path]),
+    writeAlternates(machine, gitDir, [mirror.path]),
   ]);
 }

@@ -2,87 +2,55 @@ import { repoIdentity } from '../../contract/repo.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { shortHash } from '../../system/home.ts';
+import { branchMapping, type RefMapping } from '../git/refspecs.ts';
 
-/** A ref of origin, and the name under which it is kept here. */
-export interface Source {
-  remote: string;
-  local: string;
-}
-
+/** What a launch checks out: a pull request, a contribution, a branch, or its generated branch. */
 export interface Selection {
   /** The local branch. */
   branch: string;
-  /** Where its commit may be, in order of preference. */
-  sources: Source[];
-  /** The repository that has those refs, where it is not origin. */
+  /** The refs that may hold its commit, in order of preference. */
+  refs: RefMapping[];
+  /** The repository that has those refs, if that is not origin. */
   from?: string;
-  /** Whether the caller chose it. If not, a missing source is no failure. */
-  isChosen: boolean;
+  /** Whether the request selected it. For the generated branch, a missing ref is not a failure. */
+  isExplicit: boolean;
   description: string;
 }
 
-/** A fetch that shows its progress, and touches no ref but those that it names. */
-export const FETCH = ['fetch', '--progress', '--no-tags', '--no-write-fetch-head'];
+type SelectionFields = Pick<LaunchRequest, 'pr' | 'branch' | 'forge' | 'contribution' | 'expectSha'>;
 
-type Selecting = Pick<LaunchRequest, 'pr' | 'branch' | 'forge' | 'contribution' | 'expectSha'>;
-
-/** What a launch checks out. Only the typed fields decide it. */
-export function selectionOf(id: string, request: Selecting): Selection {
+/** Only these typed fields of the request decide the selection: never labels, variables or a profile. */
+export function selectionOf({ id, request }: { id: string; request: SelectionFields }): Selection {
   const { pr, branch, contribution } = request;
   if (contribution) {
     const { sourceUrl, headBranch } = contribution;
     const remote = `refs/heads/${headBranch}`;
+    const local = `refs/slipway/contributions/${shortHash(`${repoIdentity(sourceUrl)} ${remote}`)}/head`;
     return {
       branch: branch ?? headBranch,
-      sources: [
-        { remote, local: `refs/slipway/contributions/${shortHash(`${repoIdentity(sourceUrl)} ${remote}`)}/head` },
-      ],
+      refs: [{ remote, local }],
       from: sourceUrl,
-      isChosen: true,
+      isExplicit: true,
       description: `branch ${quoted(headBranch)}`,
     };
   }
   if (pr !== undefined) {
-    return {
-      branch: branch ?? `pr-${pr}`,
-      sources: pullSources(request),
-      isChosen: true,
-      description: `pull request #${pr}`,
-    };
+    const description = `pull request #${pr}`;
+    return { branch: branch ?? `pr-${pr}`, refs: pullRefsOf(request), isExplicit: true, description };
   }
   const name = branch ?? `slipway/${id}`;
-  return {
-    branch: name,
-    sources: [branchSource(name)],
-    isChosen: branch !== undefined,
-    description: `branch ${quoted(name)}`,
-  };
+  const description = `branch ${quoted(name)}`;
+  return { branch: name, refs: [branchMapping(name)], isExplicit: branch !== undefined, description };
 }
 
-/** What the selection's commit must start with. */
-export function expectedSha({ expectSha = '', contribution }: Selecting): string {
+/** The prefix that the selected commit's id must have. Empty if the request expects no particular commit. */
+export function expectedSha({ expectSha = '', contribution }: SelectionFields): string {
   return contribution && contribution.headSha.length > expectSha.length ? contribution.headSha : expectSha;
 }
 
-export function branchSource(branch: string): Source {
-  return { remote: `refs/heads/${branch}`, local: `refs/remotes/origin/${branch}` };
-}
-
-export function pullSources({ pr, forge, contribution }: Selecting): Source[] {
+/** The refs of origin that may hold the selected pull request, depending on the forge. */
+export function pullRefsOf({ pr, forge, contribution }: SelectionFields): RefMapping[] {
   if (pr === undefined || contribution) return [];
   const kinds = { github: ['pull'], gitlab: ['merge-requests'], any: ['pull', 'merge-requests'] }[forge ?? 'any'];
   return kinds.map((kind) => ({ remote: `refs/${kind}/${pr}/head`, local: `refs/slipway/${kind}/${pr}/head` }));
-}
-
-/**
- * The arguments of a fetch after which each source is exactly as origin has it, or gone. A plain name would fail the
- * whole fetch when it is missing, and git would try it under refs/tags too; a pattern does neither, and can be pruned.
- */
-export function fetchArguments(remote: string, sources: Source[]): string[] {
-  const refspecs = new Set(sources.map(refspecOf));
-  return [...FETCH, '--prune', '--update-shallow', '--refmap=', '--', remote, ...refspecs];
-}
-
-export function refspecOf({ remote, local }: Source): string {
-  return `+${remote}*:${local}*`;
 }

@@ -2,7 +2,7 @@ import { createPrivateKey } from 'node:crypto';
 import type { CredentialSource } from '../../contract/config.ts';
 import type { ForgeRepository } from '../../contract/forge.ts';
 import { describeApiError, githubApi, nameOf, statusOf } from './github.ts';
-import { readSaved } from './tokens.ts';
+import { readTextFile } from './tokens.ts';
 
 export type Rights = 'read' | 'write';
 
@@ -21,7 +21,7 @@ const WORKING: Permissions = {
 export class NotInstalled extends Error {}
 
 export async function readPrivateKey(path: string): Promise<string> {
-  const text = await readSaved(path);
+  const text = await readTextFile(path);
   try {
     const key = createPrivateKey(text);
     if (key.asymmetricKeyType === 'rsa') return key.export({ type: 'pkcs8', format: 'pem' }).toString();

@@ -1,80 +1,102 @@
 import { z } from 'zod';
-import type { Broker, Credential, Refusal } from '../../agentctl/protocol.ts';
+import type { Broker } from '../../agentctl/protocol.ts';
+import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
-import { isSameRepository, onForge, webAddressOf, type ForgeRepository } from '../../contract/forge.ts';
+import { isSameRepository, onForge, webAddressOf } from '../../contract/forge.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { printable, shorten } from '../../contract/text.ts';
-import { listedSubmodules } from '../git/listed-submodules.ts';
-import type { Host } from '../host.ts';
-import { findRun, isHeldAsPullRequest } from '../records/record.ts';
-import { keyOfFolder } from '../machines/location.ts';
-import { openRun, type Run } from '../context/run-context.ts';
-import { describeSource, sourceFor, type Grant } from './sources.ts';
+import { findRun, isRestricted, type LaunchRecord } from '../records/record.ts';
+import type { RecordStore } from '../records/store.ts';
+import { describeSourceOf, type Grant, type TokenSources } from './sources.ts';
 
-const wantSchema = z.object({ url: z.string().max(4000).optional(), rejected: z.string().optional() });
+export interface BrokerDependencies {
+  config: Config;
+  records: Pick<RecordStore, 'read'>;
+  tokens: TokenSources;
+  /** The URLs of the submodules that a run's base lists. */
+  listBaseSubmodules: (record: LaunchRecord, runId: string, signal: AbortSignal) => Promise<string[]>;
+}
 
-const LOOK_UP_MS = 20_000;
+export interface CredentialBroker {
+  /** Answers the credential requests of one agentctl. `supervisorId` is the run's id for the run's own agentctl. */
+  brokerFor: (launchId: string, supervisorId: string) => Broker;
+  /** Gives one agentctl these grants in place of a lease, until `work` ends. */
+  withTemporaryGrants: <T>(supervisorId: string, grants: Grant[], work: () => Promise<T>) => Promise<T>;
+}
+
+const requestSchema = z.object({ url: z.string().max(4000).optional(), rejected: z.string().optional() });
+
+const LIST_SUBMODULES_MS = 20_000;
 
 /**
- * Decides what the agentctl in `folder` may have. A run's lease follows from its record alone, which is read at each
- * use: so it ends the moment that the record says so, and a restarted worker has nothing to rebuild.
+ * Decides which tokens an agentctl may have. A lease is not an object: it is derived from the launch's record at each
+ * use. So it ends as soon as the record says so, and a restarted worker has nothing to rebuild.
  */
-export function brokerFor(host: Host, folder: string): Broker {
+export function createCredentialBroker(dependencies: BrokerDependencies): CredentialBroker {
+  const { config, tokens } = dependencies;
+  const temporaryGrants = new Map<string, Grant[]>();
+
   return {
-    async credential(want): Promise<Credential | Refusal> {
+    brokerFor: (launchId, supervisorId) => ({
+      async credential(request) {
+        try {
+          const { url, rejected } = requestSchema.parse(request);
+          const grants = temporaryGrants.get(supervisorId) ?? leasedGrants(dependencies, launchId, supervisorId);
+          const grant = await findGrant(grants, url);
+          if (rejected === undefined) return await tokens.credentialFor(grant);
+          tokens.forget(rejected);
+          const source = describeSourceOf(config, grant.repository);
+          return {
+            refusal: `${grant.repository.host} refused the token from ${source}. It may be wrong, or have expired.`,
+          };
+        } catch (error) {
+          return { refusal: printable(messageOf(error)) };
+        }
+      },
+    }),
+
+    async withTemporaryGrants(supervisorId, grants, work) {
+      temporaryGrants.set(supervisorId, grants);
       try {
-        const { url, rejected } = wantSchema.parse(want);
-        const grant = await findGrant(host, folder, url);
-        if (rejected === undefined) return await host.sources.credentialFor(grant);
-        host.sources.forget(rejected);
-        const source = sourceFor(host.config, grant.repository);
-        const from = source ? describeSource(source) : 'the worker';
-        return {
-          refusal: `${grant.repository.host} refused the token from ${from}. It may be wrong, or have expired.`,
-        };
-      } catch (error) {
-        return { refusal: printable(messageOf(error)) };
+        return await work();
+      } finally {
+        temporaryGrants.delete(supervisorId);
       }
     },
   };
 }
 
-async function findGrant(host: Host, folder: string, url: string | undefined): Promise<Grant> {
-  const asked = url === undefined ? undefined : onForge(url);
-  const isAsked = ({ repository }: Grant) =>
-    url === undefined || (asked !== undefined && isSameRepository(asked, repository));
-  for await (const grant of host.loans.get(folder) ?? leaseOf(host, folder)) if (isAsked(grant)) return grant;
+/** `url` is absent when `gh` asks, which gets the first grant. */
+async function findGrant(grants: Iterable<Grant> | AsyncIterable<Grant>, url: string | undefined): Promise<Grant> {
+  const requested = url === undefined ? undefined : onForge(url);
+  for await (const grant of grants) {
+    if (url === undefined || (requested && isSameRepository(requested, grant.repository))) return grant;
+  }
   throw new Error(
     `The launch has no credential for ${shorten(withoutUser(url ?? 'gh'), 200)}, only for its own repository.`,
   );
 }
 
-/** The launch's own repository comes first, so the rest is looked up only when another is asked for. */
-async function* leaseOf(host: Host, folder: string): AsyncGenerator<Grant> {
-  const { id, runId } = keyOfFolder(folder);
-  const record = await host.records.read(id);
-  const own = findRun(record, runId);
-  const repository = onForge(record?.origin ?? '');
-  if (!record || !own || own.isClosed || own.credentials !== 'managed' || !repository) {
+/** The launch's own repository comes first, so that submodules are listed only when another repository is requested. */
+async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies, id: string, runId: string) {
+  const record = await records.read(id);
+  const run = findRun(record, runId);
+  const origin = onForge(record?.origin ?? '');
+  if (!record || !run || run.isClosed || run.credentials !== 'managed' || !origin) {
     throw new Error(
       "The launch's lease has ended with its run. `slipway push` pushes its work, and `slipway resume` gives it a new lease.",
     );
   }
-  const isCheckingOut = own.plan?.checkout === true && record.workspace?.state === 'claimed';
-  const isReadOnly = isHeldAsPullRequest(record, own.request);
+  const isCheckingOut = run.plan?.checkout === true && record.workspace?.state === 'claimed';
+  const isReadOnly = isRestricted(record, run.request);
   if (isReadOnly && !isCheckingOut) throw new Error("A pull request's code is given no credential.");
 
-  yield { repository, rights: isReadOnly ? 'read' : 'write' };
+  yield { repository: origin, rights: isReadOnly ? 'read' : 'write' } satisfies Grant;
   if (!isCheckingOut) return;
-  const signal = AbortSignal.timeout(LOOK_UP_MS);
-  yield* neededForCheckout(openRun(host, record, runId, { signal, failsAs: 'AUTH_FAILED' }), repository);
-}
-
-async function* neededForCheckout(run: Run, base: ForgeRepository): AsyncGenerator<Grant> {
-  const source = onForge(run.request.contribution?.sourceUrl ?? '');
-  if (source) yield { repository: source, rights: 'read', base };
-  for (const url of await listedSubmodules(run)) {
+  const fork = onForge(run.request.contribution?.sourceUrl ?? '');
+  if (fork) yield { repository: fork, rights: 'read', base: origin } satisfies Grant;
+  for (const url of await listBaseSubmodules(record, runId, AbortSignal.timeout(LIST_SUBMODULES_MS))) {
     const repository = webAddressOf(url);
-    if (repository?.host === base.host) yield { repository, rights: 'read' };
+    if (repository?.host === origin.host) yield { repository, rights: 'read' } satisfies Grant;
   }
 }

@@ -1,10 +1,50 @@
 import { basename, delimiter } from 'node:path';
 import { REPAIR_PATH, type CredentialHelperPaths } from '../../agentctl/protocol.ts';
+import type { Config } from '../../contract/config.ts';
+import { onForge, urlOf, webAddressOf } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
+import { filterEnvironment, withoutForgeLogins } from '../env/filter.ts';
 import { MANAGED_BLOCK, withGitConfig } from '../env/git-config.ts';
+import { GIT_CONFIG_VARIABLES, type GitAuth } from './git-auth.ts';
+import { describeSourceOf, type TokenSources } from './sources.ts';
 
-/** Has git ask the launch's helper, and nobody else. */
-export function withHelper(env: Environment, { agentctl, lease }: CredentialHelperPaths): Environment {
+interface ManagedAuthOptions {
+  config: Config;
+  tokens: Pick<TokenSources, 'credentialFor'>;
+  /** The address of the launch's remote. */
+  origin: string;
+  installHelpers: () => Promise<CredentialHelperPaths>;
+}
+
+/** Has git and `gh` ask the worker's broker for a token at each use. */
+export function managedAuth({ config, tokens, origin, installHelpers }: ManagedAuthOptions): GitAuth {
+  const repository = onForge(origin);
+  const description = describeSourceOf(config, repository);
+  return {
+    description,
+    async remoteAccess() {
+      const paths = await installHelpers();
+      return { applyTo: (env) => withHelper(env, paths), source: description };
+    },
+    async childEnvironment(machineEnv, launchEnv) {
+      const paths = await installHelpers();
+      return withShims(withHelper({ ...withoutForgeLogins(machineEnv), ...launchEnv }, paths), paths);
+    },
+    async cloneEnvironment(env, machineEnv) {
+      const gitConfig = filterEnvironment(machineEnv, (name) => GIT_CONFIG_VARIABLES.includes(name));
+      return withHelper({ ...env, ...gitConfig }, await installHelpers());
+    },
+    // An SSH URL on origin's host is fetched over HTTPS instead, so that the broker decides about access.
+    submoduleUrl(url) {
+      const web = webAddressOf(url);
+      return web && !onForge(url) && web.host === repository?.host ? `${urlOf(web)}.git` : url;
+    },
+    apiToken: async (target) => (await tokens.credentialFor({ repository: target, rights: 'write' })).token,
+  };
+}
+
+/** Makes agentctl's helper the only credential helper that git asks. */
+function withHelper(env: Environment, { agentctl, lease }: CredentialHelperPaths): Environment {
   return {
     ...withGitConfig(env, MANAGED_BLOCK),
     SLIPWAY_AGENTCTL: agentctl,
@@ -18,7 +58,7 @@ export function withHelper(env: Environment, { agentctl, lease }: CredentialHelp
 }
 
 /** Puts the shims first on PATH, and has bash put them back there after a profile has replaced it. */
-export function withShims(env: Environment, { shims, bashEnv, ghConfig }: CredentialHelperPaths): Environment {
+function withShims(env: Environment, { shims, bashEnv, ghConfig }: CredentialHelperPaths): Environment {
   const others = (env.PATH ?? '/usr/bin:/bin')
     .split(delimiter)
     .filter((folder) => folder !== shims && folder !== env.SLIPWAY_SHIMS);

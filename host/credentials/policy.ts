@@ -1,58 +1,86 @@
 import { join } from 'node:path';
-import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
+import type { CredentialHelperPaths } from '../../agentctl/protocol.ts';
+import type { Config } from '../../contract/config.ts';
+import { LaunchFailure } from '../../contract/failure.ts';
 import { onForge, urlOf, type ForgeRepository } from '../../contract/forge.ts';
-import type { RequestChanges } from '../../contract/request.ts';
-import { spellingHint } from '../../contract/spelling.ts';
-import { quoted } from '../../contract/text.ts';
-import type { Environment } from '../../system/home.ts';
-import type { Host } from '../host.ts';
-import type { Run } from '../context/run-context.ts';
+import type { Machine } from '../../system/machine.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
-import { plainTokenOf } from './static-token.ts';
-import { describeSource, noSource, sourceFor } from './sources.ts';
-import { RESTART_HINT } from './tokens.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
+import type { GitTools } from '../git/git.ts';
+import type { RunState } from '../records/run-state.ts';
+import type { Report } from '../runtime/report.ts';
+import type { GitAuth } from './git-auth.ts';
+import { inheritedAuth } from './inherit.ts';
+import { managedAuth } from './managed.ts';
+import { readRequestedSecrets } from './secrets.ts';
+import { noSource, sourceFor, type TokenSources } from './sources.ts';
+import { readStaticToken, staticTokenAuth, staticTokenVariable } from './static-token.ts';
 
-/** Whether the run's git gets its tokens from the broker. Once it is recorded, a new configuration does not change it. */
-export function isManaged({ host, own, record, request }: Run, origin = record.origin): boolean {
-  const repository = onForge(origin ?? request.repo);
-  const hasPlainToken = record.remote?.profile.gitTokenEnv !== undefined;
-  if (hasPlainToken && own.credentials === undefined) return request.credentials === 'managed';
-  const byDefault = repository && sourceFor(host.config, repository) ? 'managed' : 'inherit';
-  return (own.credentials ?? request.credentials ?? byDefault) === 'managed';
+export interface AuthDependencies extends WorkerSettings {
+  tokens: TokenSources;
+  /** The worker's host. */
+  machine: Machine;
 }
 
-/** The source of the run's own tokens, in words. */
-export function nameSource({ host, record, request }: Run): string {
-  const repository = onForge(record.origin ?? request.repo);
-  const source = repository && sourceFor(host.config, repository);
-  return source ? describeSource(source) : 'the worker';
+/** Chooses how a run logs in. `installHelpers` installs the credential helper on the machine that will use it. */
+export function chooseGitAuth(
+  { config, env, tokens, machine }: AuthDependencies,
+  state: RunState,
+  installHelpers: () => Promise<CredentialHelperPaths>,
+): GitAuth {
+  const inherited = inheritedAuth(machine, tokens);
+  const variable = staticTokenVariable(state);
+  if (variable !== undefined) return staticTokenAuth(inherited, env, variable, state.request);
+  const origin = state.record.origin ?? state.request.repo;
+  return isManaged(config, state, origin) ? managedAuth({ config, tokens, origin, installHelpers }) : inherited;
 }
 
-/** Records how the run gets credentials, or fails it before it has cost any time. `origin` is the remote's address. */
-export async function settlePolicy(run: Run, origin: string | undefined): Promise<void> {
-  const credentials = isManaged(run, run.record.origin ?? origin) ? 'managed' : 'inherit';
-  await run.update((record, own) => {
-    record.origin ??= origin;
-    own.credentials = credentials;
+/**
+ * Records the run's origin and credential mode, so that a later change of configuration cannot alter them. Fails early,
+ * before the clone, if the credentials or secrets cannot work.
+ */
+export async function recordCredentialMode(
+  settings: WorkerSettings,
+  run: GitTools & { state: RunState; report: Report },
+  foundOrigin: string | undefined,
+): Promise<void> {
+  const { state, report } = run;
+  const { request } = state;
+  const origin = state.record.origin ?? foundOrigin ?? request.repo;
+  const credentials = isManaged(settings.config, state, origin) ? 'managed' : 'inherit';
+  await state.update((record, runRecord) => {
+    record.origin ??= foundOrigin;
+    runRecord.credentials = credentials;
   });
-  run.found({ credentials });
-  secretsOf(run);
-  plainTokenOf(run);
+  report.add({ credentials });
+
+  readRequestedSecrets(settings, request.secrets);
+  const variable = staticTokenVariable(state);
+  if (variable !== undefined) readStaticToken(settings.env, variable, request);
   if (credentials === 'inherit') return;
-  const address = run.record.origin ?? run.request.repo;
-  const repository = onForge(address);
+
+  const repository = onForge(origin);
   if (!repository) {
-    throw new LaunchFailure('AUTH_FAILED', `Managed credentials are for an https address, and origin is ${address}.`, {
+    throw new LaunchFailure('AUTH_FAILED', `Managed credentials are for an https address, and origin is ${origin}.`, {
       hint: "Use the repository's https address, or --credentials inherit.",
     });
   }
-  if (!sourceFor(run.host.config, repository)) throw noSource(repository.host);
-  await warnOfOtherLogins(run, repository);
+  if (!sourceFor(settings.config, repository)) throw noSource(repository.host);
+  for (const login of await findOverridingLogins(run, repository))
+    report.warn(`${login} has a login for ${repository.host}, which git uses in place of managed tokens. Remove it.`);
 }
 
-/** Git sends these before it asks any helper, and has no setting that turns ~/.netrc off. */
-async function warnOfOtherLogins(run: Run, repository: ForgeRepository): Promise<void> {
-  const { machine, git } = run;
+/** The recorded mode wins, then the request's. The default is `managed` where the worker has a source for origin's host. */
+function isManaged(config: Config, { record, runRecord, request }: RunState, origin: string): boolean {
+  const mode = runRecord.credentials ?? request.credentials;
+  if (mode !== undefined) return mode === 'managed';
+  const repository = onForge(origin);
+  const hasStaticToken = record.remote?.profile.gitTokenEnv !== undefined;
+  return !hasStaticToken && repository !== undefined && sourceFor(config, repository) !== undefined;
+}
+
+/** Git sends these logins before it asks any credential helper, and it has no setting that turns ~/.netrc off. */
+async function findOverridingLogins({ machine, git }: GitTools, repository: ForgeRepository): Promise<string[]> {
   const netrc = await machine.read(join((await machine.env()).HOME ?? '/', '.netrc')).catch(() => undefined);
   const hosts = [...(netrc ?? '').matchAll(/(?:^|\s)(?:machine\s+(\S+)|default\s)/g)].map(([, host]) =>
     host?.toLowerCase(),
@@ -62,33 +90,5 @@ async function warnOfOtherLogins(run: Run, repository: ForgeRepository): Promise
     '~/.netrc': hosts.some((host) => host === undefined || host === repository.host.replace(/:\d+$/, '')),
     'http.extraHeader': (await git.httpSettings(urlOf(repository))).some(isLogin),
   };
-  for (const [name, isSet] of Object.entries(logins)) {
-    if (isSet)
-      run.warn(`${name} has a login for ${repository.host}, which git uses in place of managed tokens. Remove it.`);
-  }
-}
-
-export function requireAllowedSecrets({ config }: Host, { secrets = [] }: RequestChanges): void {
-  const name = secrets.find((secret) => !config.secrets.includes(secret));
-  if (name === undefined) return;
-  const known = config.secrets.length > 0 ? `${spellingHint(name, config.secrets)} ` : '';
-  throw invalidRequest(
-    'secrets',
-    `${quoted(name)} is not one that this worker allows.`,
-    `${known}\`secrets\` in the worker's configuration lists them.`,
-  );
-}
-
-/** The values of the secrets that the request names. */
-export function secretsOf({ host, request }: Run): Environment {
-  return Object.fromEntries(
-    request.secrets.map((name) => {
-      const value = host.config.secrets.includes(name) ? host.env[name] : undefined;
-      if (value) return [name, value];
-      const problem = host.config.secrets.includes(name)
-        ? 'is not set for the worker'
-        : 'is no longer one that the worker allows';
-      throw new LaunchFailure('AUTH_FAILED', `The secret ${name} ${problem}.`, { hint: RESTART_HINT });
-    }),
-  );
+  return Object.entries(logins).flatMap(([name, isSet]) => (isSet ? [name] : []));
 }

@@ -4,8 +4,9 @@ import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { isSafeForTokens, plainHost, urlOf, type ForgeRepository } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
+import { SOURCE_HINT } from '../git/failure.ts';
 import { mintToken, NotInstalled, type Rights } from './app.ts';
-import { askCommand, readToken } from './tokens.ts';
+import { readToken, runTokenCommand } from './tokens.ts';
 
 /** The right to tokens for one repository. */
 export interface Grant {
@@ -15,7 +16,7 @@ export interface Grant {
   base?: ForgeRepository;
 }
 
-export type Sources = ReturnType<typeof openSources>;
+export type TokenSources = ReturnType<typeof openTokenSources>;
 
 interface Token {
   token: string;
@@ -31,6 +32,12 @@ export function sourceFor({ credentials }: Config, { scheme, host }: ForgeReposi
   return credentials.find((source) => plainHost(source.host, scheme) === host);
 }
 
+/** The source of a repository's tokens, for messages. */
+export function describeSourceOf(config: Config, repository: ForgeRepository | undefined): string {
+  const source = repository && sourceFor(config, repository);
+  return source ? describeSource(source) : 'the worker';
+}
+
 export function describeSource({ app, tokenEnv, tokenFile, host }: CredentialSource): string {
   const kind = app
     ? `GitHub App ${app.id}`
@@ -43,7 +50,7 @@ export function describeSource({ app, tokenEnv, tokenFile, host }: CredentialSou
 }
 
 /** Gets tokens from the configured sources. They are kept in memory only. `env` is the worker's own. */
-export function openSources(config: Config, machine: Machine, env: Environment) {
+export function openTokenSources(config: Config, machine: Machine, env: Environment) {
   const minted = new Map<string, Token>();
   const underWay = new Map<string, Promise<Token>>();
   const seen = new Set<string>();
@@ -62,7 +69,7 @@ export function openSources(config: Config, machine: Machine, env: Environment) 
     };
     const token = await (tokenCommand === undefined
       ? readToken(source, env)
-      : askCommand(tokenCommand, machine, asking));
+      : runTokenCommand(tokenCommand, machine, asking));
     return { token, goodUntil: 0 };
   }
 
@@ -116,8 +123,6 @@ export function openSources(config: Config, machine: Machine, env: Environment) 
     seen: () => [...seen],
   };
 }
-
-export const SOURCE_HINT = "Check `credentials` in the worker's configuration. `slipway doctor` tries each source.";
 
 export function noSource(host: string): LaunchFailure {
   return new LaunchFailure('AUTH_FAILED', `Credentials are managed, and the worker has no source for ${host}.`, {

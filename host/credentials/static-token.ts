@@ -1,40 +1,54 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isGithubCloud, isSafeForTokens, onForge, urlOf } from '../../contract/forge.ts';
+import type { FullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
-import type { Run } from '../context/run-context.ts';
 import { NO_HELPER, withGitConfig } from '../env/git-config.ts';
+import type { RunState } from '../records/run-state.ts';
+import type { GitAuth } from './git-auth.ts';
 import { RESTART_HINT } from './tokens.ts';
 
-export interface PlainToken {
-  variable: string;
-  token: string;
-  /** The only scheme and host that it is given for. */
-  site: string;
+/** The variable that the run's executor profile takes its git token from (`gitTokenEnv`), if that applies to the run. */
+export function staticTokenVariable({ record, request }: Pick<RunState, 'record' | 'request'>): string | undefined {
+  return onForge(request.repo) && request.credentials !== 'managed' ? record.remote?.profile.gitTokenEnv : undefined;
 }
 
-/** The token that the run's profile has in place of a lease, if it has one. */
-export function plainTokenOf({ host, record, request }: Run): PlainToken | undefined {
-  const variable = record.remote?.profile.gitTokenEnv;
-  const repository = onForge(request.repo);
-  if (variable === undefined || !repository || request.credentials === 'managed') return undefined;
-  const token = host.env[variable]?.trim();
-  const subject = `The variable ${variable} (the token of the executor ${request.executor})`;
+/** Reads the token, and the only scheme and host that it may be sent to. Throws if it is unset, or would go out in clear. */
+export function readStaticToken(env: Environment, variable: string, { repo, executor }: FullRequest) {
+  const token = env[variable]?.trim();
+  const subject = `The variable ${variable} (the token of the executor ${executor})`;
   if (!token) throw new LaunchFailure('AUTH_FAILED', `${subject} is not set for the worker.`, { hint: RESTART_HINT });
-  if (!isSafeForTokens(urlOf(repository))) {
+  const repository = onForge(repo);
+  if (!repository || !isSafeForTokens(urlOf(repository))) {
     throw new LaunchFailure('AUTH_FAILED', `${subject} is not sent over plain HTTP.`, {
       hint: "Use the repository's https address.",
     });
   }
-  return { variable, token, site: `${repository.scheme}://${repository.host}` };
+  return { token, site: `${repository.scheme}://${repository.host}` };
 }
 
-/** Has git log in to origin's host with that token alone. */
-export function withPlainToken(env: Environment, { variable, token, site }: PlainToken): Environment {
-  const helper = `!f() { [ "$1" != get ] || printf 'username=x-access-token\\npassword=%s\\n' "$${variable}"; }; f`;
-  return { ...withGitConfig(env, [NO_HELPER, [`credential.${site}.helper`, helper]]), [variable]: token };
+/**
+ * Logs in to origin's host with the token in one of the worker's variables, and with nothing else. The variable is read
+ * at each use, so that a launch can be inspected and removed without it.
+ */
+export function staticTokenAuth(inherited: GitAuth, workerEnv: Environment, variable: string, request: FullRequest) {
+  const read = () => readStaticToken(workerEnv, variable, request);
+  const description = `the variable ${variable}`;
+  function withToken(env: Environment): Environment {
+    const { token, site } = read();
+    const helper = `!f() { [ "$1" != get ] || printf 'username=x-access-token\\npassword=%s\\n' "$${variable}"; }; f`;
+    return { ...withGitConfig(env, [NO_HELPER, [`credential.${site}.helper`, helper]]), [variable]: token };
+  }
+  return {
+    ...inherited,
+    description,
+    remoteAccess: () => Promise.resolve({ applyTo: withToken, source: description }),
+    childEnvironment: (machineEnv, launchEnv) =>
+      Promise.resolve({ ...withToken({ ...machineEnv, ...launchEnv }), ...ghVariables(read()), ...launchEnv }),
+    apiToken: () => Promise.resolve(read().token),
+  } satisfies GitAuth;
 }
 
-export function ghLogin({ token, site }: PlainToken): Environment {
+function ghVariables({ token, site }: { token: string; site: string }): Environment {
   const { host } = new URL(site);
   return isGithubCloud(host) ? { GH_TOKEN: token } : { GH_HOST: host, GH_ENTERPRISE_TOKEN: token };
 }

@@ -12,10 +12,10 @@ export const RESTART_HINT =
 /** The token in a variable or a file. What is thrown says what is wrong with it, and never holds its value. */
 export async function readToken({ tokenEnv, tokenFile }: { tokenEnv?: string; tokenFile?: string }, env: Environment) {
   if (tokenEnv !== undefined && env[tokenEnv] === undefined) throw new Error(`is not set. ${RESTART_HINT}`);
-  return oneToken(tokenFile === undefined ? (env[tokenEnv ?? ''] ?? '') : await readSaved(tokenFile));
+  return oneToken(tokenFile === undefined ? (env[tokenEnv ?? ''] ?? '') : await readTextFile(tokenFile));
 }
 
-export async function askCommand(command: string | string[], machine: Machine, env: Environment): Promise<string> {
+export async function runTokenCommand(command: string | string[], machine: Machine, env: Environment): Promise<string> {
   const [program = '', ...args] = typeof command === 'string' ? ['/bin/sh', '-c', command] : command;
   const signal = AbortSignal.timeout(COMMAND_MS);
   const { status, stdout } = await machine.run({ argv: [program, ...args], cwd: '/', env, signal }).catch(() => {
@@ -26,7 +26,7 @@ export async function askCommand(command: string | string[], machine: Machine, e
   throw new Error(`${how}. What it printed may hold a secret: run it as the worker's user to see it.`);
 }
 
-export async function readSaved(path: string): Promise<string> {
+export async function readTextFile(path: string): Promise<string> {
   try {
     return legacyHookDecode(await readFile(path), 'utf-8');
   } catch (error) {

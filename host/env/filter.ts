@@ -26,18 +26,18 @@ const SHORTEST_SECRET = 8;
 const PLAIN_WORD = /^[a-z]{1,11}$/;
 
 export function allowListed(env: Environment): Environment {
-  return select(env, (name, value) => isAllowed(name) && !URL_PASSWORD.test(value));
+  return filterEnvironment(env, (name, value) => isAllowed(name) && !URL_PASSWORD.test(value));
 }
 
 /** A child can read what agentctl started with. It reaches no network, and extra certificates double Node's start-up. */
 export function agentctlEnvironment(env: Environment): Environment {
-  return select(allowListed(env), (name) => name !== 'NODE_EXTRA_CA_CERTS');
+  return filterEnvironment(allowListed(env), (name) => name !== 'NODE_EXTRA_CA_CERTS');
 }
 
 /** The names that the allow-list has, but whose values hold a password. */
-export function withheld(env: Environment): string[] {
+export function withheldVariables(env: Environment): string[] {
   const allowed = allowListed(env);
-  return Object.keys(select(env, (name) => isAllowed(name) && !(name in allowed)));
+  return Object.keys(filterEnvironment(env, (name) => isAllowed(name) && !(name in allowed)));
 }
 
 function isAllowed(name: string): boolean {
@@ -45,12 +45,12 @@ function isAllowed(name: string): boolean {
 }
 
 /** The worker's environment, less what is the worker's alone. */
-export function inherited(env: Environment): Environment {
-  return withoutManagedBlock(select(env, (name) => !WORKER_ONLY.test(name) && !OTHER_REPOSITORY.test(name)));
+export function withoutWorkerVariables(env: Environment): Environment {
+  return withoutManagedBlock(filterEnvironment(env, (name) => !WORKER_ONLY.test(name) && !OTHER_REPOSITORY.test(name)));
 }
 
 export function withoutForgeLogins(env: Environment): Environment {
-  return select(env, (name) => !FORGE_LOGIN.test(name));
+  return filterEnvironment(env, (name) => !FORGE_LOGIN.test(name));
 }
 
 /** The values in an environment that look like secrets, to be masked wherever they are printed. */
@@ -60,6 +60,6 @@ export function secretsIn(env: Environment): string[] {
     .filter((secret) => secret.length >= SHORTEST_SECRET && !PLAIN_WORD.test(secret));
 }
 
-export function select(env: Environment, isKept: (name: string, value: string) => boolean): Environment {
+export function filterEnvironment(env: Environment, isKept: (name: string, value: string) => boolean): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name, value]) => value !== undefined && isKept(name, value)));
 }

@@ -4,14 +4,15 @@ import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';
 import type { CommandResult } from '../../system/machine.ts';
-import { SOURCE_HINT } from '../credentials/sources.ts';
+
+export const SOURCE_HINT = "Check `credentials` in the worker's configuration. `slipway doctor` tries each source.";
 
 const REFUSED =
   /Authentication failed|could not read (?:Username|Password)|Permission denied \(|returned error: 40[13]|Access denied|Host key verification failed|credentials for .* not found|Authorization error/i;
 const UNREACHABLE =
   /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
-export const DAMAGED =
+export const CORRUPTION =
   /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
 /** This line would quote the helper's configuration. */
 const TOLD_TO_QUIT = /credential helper .* told us to quit/;
@@ -20,13 +21,17 @@ const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
 /** A git command that failed. */
 export class GitFailure extends LaunchFailure {
   /** Whether the fault seems to lie in the local repository, and not at the remote. */
-  isDamage = false;
+  isCorruption = false;
 }
 
-export interface GitContext {
+export function isCorruption(error: unknown): boolean {
+  return error instanceof GitFailure && error.isCorruption;
+}
+
+export interface FailureContext {
   /** What was asked, such as "git fetch from https://…". */
   what: string;
-  failsAs: FailureCode;
+  defaultErrorCode: FailureCode;
   isRemote: boolean;
   secrets: string[];
   /** Where managed tokens come from, in words. */
@@ -36,27 +41,27 @@ export interface GitContext {
 /** Sorts a failed git command into a kind that says what to do. */
 export function gitFailure(
   { status, stderr }: CommandResult,
-  { what, failsAs, isRemote, secrets, source }: GitContext,
+  { what, defaultErrorCode, isRemote, secrets, source }: FailureContext,
 ): GitFailure {
   const lines = withoutUser(mask(stderr, secrets))
     .split(/[\r\n]+/)
     .filter((line) => line.trim() !== '' && !PROGRESS.test(line) && !TOLD_TO_QUIT.test(line));
   const output = lastLines(lines.join('\n'));
   if (status === 'missing') {
-    return new GitFailure(failsAs, `git could not be started: ${output}`, {
+    return new GitFailure(defaultErrorCode, `git could not be started: ${output}`, {
       hint: "Install git 2.39 or later on the worker's PATH. `slipway up --restart` gives the embedded worker yours.",
     });
   }
   if (status === 'stalled') {
     const hint = "Check the remote and the network. `timing.gitStall` in the worker's configuration sets the limit.";
-    return new GitFailure(failsAs, `${what} made no progress for too long, and was ended.`, { hint, output });
+    return new GitFailure(defaultErrorCode, `${what} made no progress for too long, and was ended.`, { hint, output });
   }
 
   const reason = lines.find((line) => /^(?:fatal|error): /.test(line)) ?? lines.at(-1) ?? `it ended with ${status}`;
   const message = `${what} failed: ${shorten(reason.replace(/^(?:fatal|error): /, ''), 400)}`;
   if (lines.some((line) => NO_SPACE.test(line) && !line.startsWith('remote:')))
     return new GitFailure('DISK_FULL', message, { hint: DISK_HINT, output });
-  const refusal = source === undefined ? undefined : helpersRefusal(output);
+  const refusal = source === undefined ? undefined : findHelperRefusal(output);
   if (refusal !== undefined)
     return new GitFailure('AUTH_FAILED', `${what} failed: ${refusal}`, { hint: SOURCE_HINT, output });
   // A forge answers "not found" to a token that may not see the repository.
@@ -72,13 +77,13 @@ export function gitFailure(
       "Check the address, and that the worker's user can fetch from it without a prompt: through a credential helper, or SSH with a known host key.";
     return new GitFailure('AUTH_FAILED', message, { hint, output });
   }
-  const failure = new GitFailure(failsAs, message, { hint: hintFor(output, isRemote), output });
-  failure.isDamage = status === 'killed' || DAMAGED.test(output);
+  const failure = new GitFailure(defaultErrorCode, message, { hint: hintFor(output, isRemote), output });
+  failure.isCorruption = status === 'killed' || CORRUPTION.test(output);
   return failure;
 }
 
 /** Why the managed helper gave git nothing, where some output tells of that. */
-export function helpersRefusal(output: string): string | undefined {
+export function findHelperRefusal(output: string): string | undefined {
   return output
     .split('\n')
     .find((line) => line.startsWith(HELPER_PREFIX))

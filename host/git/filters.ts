@@ -3,7 +3,7 @@ import { gitQuoted } from './settings.ts';
 
 /** The filters other than LFS that a repository's own configuration has, such as git-crypt. */
 async function otherFilters(repository: Repository): Promise<string[]> {
-  const keys = await repository.ask([
+  const keys = await repository.tryRun([
     'config',
     '-z',
     '--name-only',
@@ -15,7 +15,7 @@ async function otherFilters(repository: Repository): Promise<string[]> {
 }
 
 /** Those of `paths` that one of the repository's other filters manages. */
-export async function filteredAmong(
+export async function findFilteredPaths(
   repository: Repository,
   paths: () => Promise<string[]> | string[],
 ): Promise<string[]> {

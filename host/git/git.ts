@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import type { FailureCode } from '../../contract/failure.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
+import { filterEnvironment, secretsIn } from '../env/filter.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
-import { secretsIn, select } from '../env/filter.ts';
 import { gitFailure } from './failure.ts';
 import {
   anonymousEnvironment,
@@ -13,22 +13,22 @@ import {
   WORKER_MARKER,
 } from './settings.ts';
 
-export interface Access {
-  grant: (env: Environment) => Environment;
+export interface RemoteAccess {
+  applyTo: (env: Environment) => Environment;
   /** Where its tokens come from, in words. */
   source?: string;
 }
 
 export interface GitOptions {
   /** The code of a failure that has no more exact one. */
-  failsAs: FailureCode;
+  defaultErrorCode: FailureCode;
   signal?: AbortSignal;
   marker?: string;
   /** How long a remote may be silent. */
   stallMs?: number;
   onProgress?: (text: string) => void;
   /** How a remote is reached, where that is not just as the machine's own git does. */
-  access?: (remote: string) => Promise<Access | undefined>;
+  access?: () => Promise<RemoteAccess | undefined>;
   /** What is masked in a failure, beside the secrets in the machine's environment. */
   secrets?: () => string[];
 }
@@ -36,11 +36,13 @@ export interface GitOptions {
 export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
   env?: Environment;
   config?: Record<string, string>;
-  failsAs?: FailureCode;
+  defaultErrorCode?: FailureCode;
   /** A complaint that fails the call, even where git carries on after it. */
   failsOn?: RegExp;
   /** An address to reach with the host's proxy and certificates, and none of its ways to log in. */
-  anonymouslyAt?: string;
+  anonymousUrl?: string;
+  /** Replaces `GitOptions.access` for this call. */
+  access?: RemoteAccess;
 }
 
 /** Git in one place. Each call answers with the standard output, less its last line break. */
@@ -48,14 +50,14 @@ export interface Repository {
   /** Runs with no global or system configuration. */
   run(args: string[], options?: CallOptions): Promise<string>;
   /** As `run`, for a question that git answers "no" to by failing. */
-  ask(args: string[], options?: CallOptions): Promise<string | undefined>;
+  tryRun(args: string[], options?: CallOptions): Promise<string | undefined>;
   /** As `run`, for a command that also has an answer when it exits with 1. */
-  attempt(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
+  runWithStatus(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
   /** Runs with the host's configuration, which has its ways of reaching `remote`. */
-  reach(remote: string, args: string[], options?: CallOptions): Promise<string>;
+  runRemote(remote: string, args: string[], options?: CallOptions): Promise<string>;
 }
 
-export interface Place {
+export interface RepositoryOptions {
   gitDir?: string;
   workTree?: string;
   /** For every call, such as the index to use. */
@@ -63,15 +65,15 @@ export interface Place {
   config?: Record<string, string>;
 }
 
-type Habits = Record<string, string> & { 'core.excludesFile': string };
+type UserGitConfig = Record<string, string> & { 'core.excludesFile': string };
 
 export type Git = ReturnType<typeof createGit>;
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
 export function createGit(machine: Machine, settings: GitOptions) {
-  const { failsAs, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
+  const { defaultErrorCode, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
 
-  function at({ gitDir, workTree, env, config }: Place): Repository {
+  function at({ gitDir, workTree, env, config }: RepositoryOptions): Repository {
     // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
     const location = [
       ...(gitDir === undefined ? [] : [`--git-dir=${gitDir}`]),
@@ -87,8 +89,8 @@ export function createGit(machine: Machine, settings: GitOptions) {
       tolerates?: (status: number) => boolean,
     ) {
       const isRemote = remote !== undefined;
-      const { anonymouslyAt: url } = options;
-      const access = isRemote && url === undefined ? await settings.access?.(remote) : undefined;
+      const { anonymousUrl: url } = options;
+      const access = isRemote && url === undefined ? (options.access ?? (await settings.access?.())) : undefined;
       const own = await machine.env();
       const surroundings =
         url === undefined
@@ -101,7 +103,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
         env: {
-          ...(access?.grant(surroundings) ?? surroundings),
+          ...(access?.applyTo(surroundings) ?? surroundings),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
           ...env,
@@ -118,7 +120,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
       const what = `git ${args[0] ?? ''}${isRemote ? ` ${args.includes('push') ? 'to' : 'of'} ${remote}` : ''}`;
       throw gitFailure(ran, {
         what,
-        failsAs: options.failsAs ?? failsAs,
+        defaultErrorCode: options.defaultErrorCode ?? defaultErrorCode,
         isRemote,
         secrets: [...secrets(), ...secretsIn(own)],
         source: access?.source,
@@ -127,19 +129,19 @@ export function createGit(machine: Machine, settings: GitOptions) {
 
     return {
       run: async (args, options) => (await call(args, options)).output,
-      async ask(args, options) {
+      async tryRun(args, options) {
         const { isSuccess, output } = await call(args, options, undefined, () => true);
         return isSuccess ? output : undefined;
       },
-      attempt: (args, options) => call(args, options, undefined, (status) => status === 1),
-      reach: async (remote, args, options) => (await call(args, options, remote)).output,
+      runWithStatus: (args, options) => call(args, options, undefined, (status) => status === 1),
+      runRemote: async (remote, args, options) => (await call(args, options, remote)).output,
     };
   }
 
   /** Git reads its own configuration better than any parser. Empty where it has no answer. */
   async function askHost(cwd: string, args: string[]): Promise<string> {
     const own = await machine.env();
-    const named = select(own, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
+    const named = filterEnvironment(own, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
     const env = { ...gitEnvironment(own, true), ...named };
     return (
       await machine.run({ argv: ['git', '-c', `safe.directory=${cwd}`, ...args], cwd, env, signal })
@@ -162,9 +164,9 @@ export function createGit(machine: Machine, settings: GitOptions) {
   return {
     at,
     /** For commands that need no repository, or that make one. */
-    outside: at({}),
+    standalone: at({}),
     bare: (gitDir: string) => at({ gitDir }),
-    checkout: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
+    workTree: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
     httpSettings,
     /** An address after the host's URL rewrites. */
     rewritten: async (url: string) => (await askHost('/', ['ls-remote', '--get-url', '--', url])) || url,
@@ -175,7 +177,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
       return name === undefined || email === undefined ? undefined : { name, email };
     },
     /** The settings by which this person's git decides what is ignored, and what counts as a change, in a checkout. */
-    async habits(cwd: string): Promise<Habits> {
+    async userConfig(cwd: string): Promise<UserGitConfig> {
       const { XDG_CONFIG_HOME, HOME = '/' } = await machine.env();
       const listing = await askHost(cwd, [
         'config',
@@ -193,7 +195,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
 }
 
 /** Git and the machine that it runs on. */
-export interface Tools {
+export interface GitTools {
   git: Git;
   machine: Machine;
 }
@@ -210,7 +212,11 @@ export async function readRefs(repository: Repository, patterns: string[]): Prom
 }
 
 export async function hasCommit(repository: Repository, commit: string): Promise<boolean> {
-  return (await repository.ask(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;
+  return (await repository.tryRun(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;
+}
+
+export async function isAncestor(repository: Repository, commit: string, of: string): Promise<boolean> {
+  return (await repository.tryRun(['merge-base', '--is-ancestor', commit, of])) !== undefined;
 }
 
 /** `git init`'s option for a repository that is to hold this object. */

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { gitFoldersOf } from './folders.ts';
 import { GitFailure } from './failure.ts';
-import type { Tools } from './git.ts';
-import { withView, type View } from './view.ts';
+import { gitFoldersOf } from './folders.ts';
+import type { GitTools } from './git.ts';
+import { withIsolatedCheckout, type IsolatedCheckout } from './isolated-checkout.ts';
 import { listGitlinks, writeWorkingTree } from './working-tree.ts';
 
 /** What a checkout holds beyond its HEAD. */
@@ -14,12 +14,12 @@ export interface Uncommitted {
 }
 
 export async function findUncommitted(
-  tools: Tools,
+  tools: GitTools,
   checkout: string,
-  { repository, head }: View,
+  { repository, head }: IsolatedCheckout,
 ): Promise<Uncommitted> {
   const committed = await repository.run(['rev-parse', `${head}^{tree}`]);
-  const staged = await repository.ask(['write-tree']);
+  const staged = await repository.tryRun(['write-tree']);
   const submodules = await listGitlinks(repository);
   const { tree, nested } = await writeWorkingTree(repository);
   return {
@@ -29,22 +29,24 @@ export async function findUncommitted(
 }
 
 /** Counts staged, unstaged and untracked files. It runs nothing that the checkout's configuration names. */
-export function hasChanges(tools: Tools, checkout: string): Promise<boolean> {
-  return withView(tools, checkout, async (view) => {
+export function hasChanges(tools: GitTools, checkout: string): Promise<boolean> {
+  return withIsolatedCheckout(tools, checkout, async (view) => {
     const { tree, nested } = await findUncommitted(tools, checkout, view);
     return tree !== undefined || nested.length > 0;
   });
 }
 
 /** For a person's own checkout, whose filters may run. That is quicker, as nothing has to be hashed. */
-export async function hasUncommittedWork({ git }: Tools, checkout: string): Promise<boolean> {
-  const config = await git.habits(checkout);
-  return Boolean(await git.checkout(checkout).ask(['status', '--porcelain', '--untracked-files=normal'], { config }));
+export async function hasUncommittedWork({ git }: GitTools, checkout: string): Promise<boolean> {
+  const config = await git.userConfig(checkout);
+  return Boolean(
+    await git.workTree(checkout).tryRun(['status', '--porcelain', '--untracked-files=normal'], { config }),
+  );
 }
 
 /** The submodules that are no longer just their commit. */
 export async function changedSubmodules(
-  tools: Tools,
+  tools: GitTools,
   parent: string,
   submodules: { path: string; commit: string }[],
 ): Promise<string[]> {
@@ -53,11 +55,11 @@ export async function changedSubmodules(
   return changed;
 }
 
-async function isChanged(tools: Tools, folder: string, commit: string): Promise<boolean> {
+async function isChanged(tools: GitTools, folder: string, commit: string): Promise<boolean> {
   const { git, machine } = tools;
   if ((await machine.kindOf(folder)) !== 'folder' || (await machine.list(folder))?.length === 0) return false;
   if (!(await gitFoldersOf(machine, folder))) return true;
-  if ((await git.checkout(folder).ask(['rev-parse', '--verify', 'HEAD'])) !== commit) return true;
+  if ((await git.workTree(folder).tryRun(['rev-parse', '--verify', 'HEAD'])) !== commit) return true;
   return hasChanges(tools, folder).catch((error: unknown) => {
     // What git cannot read may hold work.
     if (error instanceof GitFailure) return true;

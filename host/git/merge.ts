@@ -9,7 +9,7 @@ export async function mergeTrees(repository: Repository, base: string, ours: str
   // Git 2.39 cannot be told the merge base, so it is given a history in which `base` is that.
   const root = await commit(base);
   const sides = [await commit(ours, '-p', root), await commit(theirs, '-p', root)];
-  const { isSuccess, output } = await repository.attempt([
+  const { isSuccess, output } = await repository.runWithStatus([
     'merge-tree',
     '--write-tree',
     '--name-only',

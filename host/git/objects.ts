@@ -8,7 +8,7 @@ import { gitQuoted } from './settings.ts';
  * Writes what `revisions` reach, in `from`, as one pack into the repository `to`. Unlike a fetch it starts no git in
  * the repository that lends the objects, so it neither runs that one's programs nor minds who owns it.
  */
-export async function sendObjects(from: Repository, to: string, revisions: string[]): Promise<void> {
+export async function packInto(from: Repository, to: string, revisions: string[]): Promise<void> {
   await packObjects(from, join(to, 'objects/pack/pack'), revisions);
 }
 
@@ -19,24 +19,24 @@ export function packObjects(from: Repository, stem: string, revisions: string[])
 }
 
 /** The variable by which git also reads these repositories' objects. */
-export function alsoReading(gitDirs: string[]) {
+export function alternatesEnvironment(gitDirs: string[]) {
   const folders = gitDirs.map((gitDir) => gitQuoted(join(gitDir, 'objects')));
   return { GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(':') };
 }
 
 /** Has a repository read these others' objects, for good. */
-export function readFrom(machine: Machine, gitDir: string, lenders: string[]): Promise<void> {
-  const lines = lenders.map((lender) => `${gitQuoted(join(lender, 'objects'))}\n`);
+export function writeAlternates(machine: Machine, gitDir: string, alternates: string[]): Promise<void> {
+  const lines = alternates.map((lender) => `${gitQuoted(join(lender, 'objects'))}\n`);
   return machine.write(join(gitDir, 'objects/info/alternates'), lines.join(''));
 }
 
-export function packsOf(gitDir: string): string {
+export function packFolderOf(gitDir: string): string {
   return join(gitDir, 'objects/pack');
 }
 
 /** The names of a repository's whole packs, and of their indexes. A fetch may be adding another. */
 export async function listPackFiles(machine: Machine, gitDir: string): Promise<string[]> {
-  const indexes = ((await machine.list(packsOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.idx$/.test(name));
+  const indexes = ((await machine.list(packFolderOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.idx$/.test(name));
   return indexes.flatMap((index) => [index.replace(/idx$/, 'pack'), index]);
 }
 
@@ -46,7 +46,7 @@ export async function copyObjects(machine: Machine, from: string, to: string): P
     listPackFiles(machine, from),
     listPackFiles(machine, to),
     machine.list(join(from, 'objects')),
-    machine.makeFolder(packsOf(to)),
+    machine.makeFolder(packFolderOf(to)),
   ]);
   // Only a remote that speaks the dumb protocol leaves loose objects.
   const loose = folders.filter((name) => /^[\da-f]{2}$/.test(name));

@@ -1,6 +1,6 @@
 import type { Environment } from '../../system/home.ts';
+import { filterEnvironment, withoutWorkerVariables } from '../env/filter.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
-import { inherited, select } from '../env/filter.ts';
 
 /** The variable that marks a worker's git processes. */
 export const WORKER_MARKER = 'SLIPWAY_WORKER';
@@ -43,7 +43,7 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
   const isKept = (name: string) =>
     !name.startsWith('GIT_') || name === 'GIT_EXEC_PATH' || (hasHostConfig && WAYS_TO_A_REMOTE.test(name));
   return {
-    ...select(inherited(env), isKept),
+    ...filterEnvironment(withoutWorkerVariables(env), isKept),
     ...(!hasHostConfig && { GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' }),
     GIT_ATTR_NOSYSTEM: '1',
     GIT_NO_REPLACE_OBJECTS: '1',
@@ -63,7 +63,7 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
 
 /** For an address that a stranger chose. A helper, a header, a client certificate and ~/.netrc can each log in. */
 export function anonymousEnvironment(env: Environment, settings: ConfigEntry[]): Environment {
-  const trust = select(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
+  const trust = filterEnvironment(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
   const route = settings.flatMap(([key, value]): ConfigEntry[] =>
     /^protocol\.|^http\.(?:proxy|ssl(?:cainfo|capath|verify|backend)$)/.test(key)
       ? [[key, value.replace(/^~(?=\/)/, env.HOME ?? '')]]

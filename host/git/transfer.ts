@@ -1,50 +1,56 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
-import type { Repository, Tools } from './git.ts';
+import type { Machine } from '../../system/machine.ts';
+import type { Repository } from './git.ts';
 import { lfsObjectPath } from './lfs.ts';
-import { packObjects } from './objects.ts';
+import { packFolderOf, packObjects } from './objects.ts';
 
-/** Copies a file from one machine to another. It arrives whole, or not at all. */
-export async function carryFile(from: Tools, source: string, to: Tools, target: string): Promise<void> {
-  await to.machine.upload(target, await from.machine.download(source));
+/** A git directory, and the machine that it is on. */
+export interface GitDirOnMachine {
+  machine: Machine;
+  gitDir: string;
 }
 
-/** A repository, and the machine that it is on. */
-export interface Store extends Tools {
-  gitDir: string;
+export interface RepositoryOnMachine extends GitDirOnMachine {
   repository: Repository;
 }
 
-/** As `sendObjects`, between two machines. The receiver works out each object's id itself, so none can be forged. */
-export async function carryObjects(from: Store, to: Store, revisions: string[]): Promise<void> {
+/** Copies a file from one machine to another. The file arrives complete, or not at all. */
+export async function transferFile(from: Machine, source: string, to: Machine, target: string): Promise<void> {
+  await to.upload(target, await from.download(source));
+}
+
+/** Like `packInto`, between two machines. The receiver computes each object's id itself, so the sender cannot forge one. */
+export async function transferObjects(from: RepositoryOnMachine, to: RepositoryOnMachine, revisions: string[]) {
   const name = `tmp_${crypto.randomUUID()}`;
-  // Git moves a new pack into place, which it cannot across file systems.
-  const [parcel, arrival] = [join(from.gitDir, name), join(to.gitDir, 'objects', name)];
+  // Both folders are inside the git directories, because git renames a new pack, which fails across file systems.
+  const [outgoing, incoming] = [join(from.gitDir, name), join(to.gitDir, 'objects', name)];
   try {
-    await from.machine.makeFolder(parcel);
-    const hash = await packObjects(from.repository, join(parcel, 'pack'), revisions);
-    if (hash === '') return;
-    await carryFile(from, join(parcel, `pack-${hash}.pack`), to, join(arrival, 'pack.pack'));
-    const own = await to.repository.run(['index-pack', join(arrival, 'pack.pack')]);
-    for (const ending of ['pack', 'idx']) {
-      await to.machine.move(join(arrival, `pack.${ending}`), join(to.gitDir, `objects/pack/pack-${own}.${ending}`));
+    await from.machine.makeFolder(outgoing);
+    const sentHash = await packObjects(from.repository, join(outgoing, 'pack'), revisions);
+    if (sentHash === '') return;
+    await transferFile(from.machine, join(outgoing, `pack-${sentHash}.pack`), to.machine, join(incoming, 'pack.pack'));
+    const hash = await to.repository.run(['index-pack', join(incoming, 'pack.pack')]);
+    for (const extension of ['pack', 'idx']) {
+      const target = join(packFolderOf(to.gitDir), `pack-${hash}.${extension}`);
+      await to.machine.move(join(incoming, `pack.${extension}`), target);
     }
   } finally {
-    await Promise.all([from.machine.remove(parcel), to.machine.remove(arrival)]);
+    await Promise.all([from.machine.remove(outgoing), to.machine.remove(incoming)]);
   }
 }
 
-/** Copies those of these LFS files that the one has, and the other lacks. */
-export async function carryLfsFiles(from: Omit<Store, 'repository'>, to: Omit<Store, 'repository'>, oids: string[]) {
+/** Copies each of these LFS objects that `from` has and `to` lacks, and verifies its content against its id. */
+export async function transferLfsFiles(from: GitDirOnMachine, to: GitDirOnMachine, oids: string[]): Promise<void> {
   for (const oid of oids) {
     const [source, target] = [lfsObjectPath(from.gitDir, oid), lfsObjectPath(to.gitDir, oid)];
     if ((await to.machine.kindOf(target)) || !(await from.machine.kindOf(source))) continue;
     const { size, bytes } = await from.machine.download(source);
-    await to.machine.upload(target, { size, bytes: checked(bytes, oid) });
+    await to.machine.upload(target, { size, bytes: verifyHash(bytes, oid) });
   }
 }
 
-async function* checked(bytes: AsyncIterable<Uint8Array>, oid: string): AsyncGenerator<Uint8Array> {
+async function* verifyHash(bytes: AsyncIterable<Uint8Array>, oid: string): AsyncGenerator<Uint8Array> {
   const hash = createHash('sha256');
   for await (const chunk of bytes) {
     hash.update(chunk);

@@ -1,19 +1,19 @@
-import { allOf } from '../../system/promises.ts';
 import type { Snapshot } from '../../contract/result.ts';
+import { allOf } from '../../system/promises.ts';
 import { splitZ, type Repository } from './git.ts';
 
-export interface Difference {
+export interface DiffEntry {
   /** As bytes, one to a character, since a name need not be UTF-8. */
   path: string;
   status: string;
   isRepository: boolean;
 }
 
-export interface Choice {
+export interface PathOverrides {
   /** Ignored files that are to be in the tree all the same. */
-  also?: string[];
+  include?: string[];
   /** Paths that are to stay as the index has them, or out of the tree if it lacks them. */
-  except?: string[];
+  exclude?: string[];
 }
 
 /** Git would go on without the files that it could not read or name. */
@@ -26,7 +26,7 @@ export const fromBytes = (path: string) => Buffer.from(path, 'latin1').toString(
  * Brings `repository`'s index up to its working tree, and writes that as a tree. Unlike `git add --all`, it runs no
  * git in a submodule, whose configuration is not Slipway's, and it names nested repositories instead of failing on them.
  */
-export async function writeWorkingTree(repository: Repository, choosing: Choice | Promise<Choice> = {}) {
+export async function writeWorkingTree(repository: Repository, choosing: PathOverrides | Promise<PathOverrides> = {}) {
   const listOthers = async () =>
     splitZ(await repository.run(['ls-files', '-z', '--others', '--exclude-standard'], AS_BYTES));
   const update = async (flags: string[], paths: string[]) => {
@@ -38,28 +38,28 @@ export async function writeWorkingTree(repository: Repository, choosing: Choice 
         config: { 'core.protectNTFS': 'false' },
       });
   };
-  const [changes, firstOthers, { also = [], except = [] }] = await allOf([
-    differences(repository, ['diff-files', '--ignore-submodules=dirty']),
+  const [changes, firstOthers, { include = [], exclude = [] }] = await allOf([
+    rawDiff(repository, ['diff-files', '--ignore-submodules=dirty']),
     listOthers(),
     choosing,
   ]);
 
-  const isGone = ({ status, isRepository }: Difference) => status === 'D' || (status === 'T' && isRepository);
+  const isGone = ({ status, isRepository }: DiffEntry) => status === 'D' || (status === 'T' && isRepository);
   const gone = changes.filter(isGone).map(({ path }) => path);
   await update(['--force-remove'], gone);
   // A repository that stands where a file was is listed only once the index has let go of that file.
   const others = gone.length > 0 ? await listOthers() : firstOthers;
 
-  const left = new Set(except);
+  const left = new Set(exclude);
   const changed = changes.filter((change) => !isGone(change) && !left.has(change.path)).map(({ path }) => path);
   const added = others.filter((path) => !path.endsWith('/') && !left.has(path));
-  await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...also])]);
+  await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...include])]);
   const nested = others.filter((path) => path.endsWith('/')).map((path) => fromBytes(path.slice(0, -1)));
   return { tree: await repository.run(['write-tree']), nested };
 }
 
 /** Runs one of git's diff commands, and reads its raw listing. */
-export async function differences(repository: Repository, [command = '', ...args]: string[]): Promise<Difference[]> {
+export async function rawDiff(repository: Repository, [command = '', ...args]: string[]): Promise<DiffEntry[]> {
   const listing = await repository.run([command, '--raw', '-z', '--no-renames', ...args], AS_BYTES);
   return [...listing.matchAll(/:\d+ (\d+) \w+ \w+ (\w)\0([^\0]+)\0/g)].map(([, mode, status = '', path = '']) => ({
     path,
@@ -70,7 +70,7 @@ export async function differences(repository: Repository, [command = '', ...args
 
 /** The files that differ between two trees. */
 export async function changedFiles(repository: Repository, from: string, to: string): Promise<Snapshot['files']> {
-  const found = await differences(repository, ['diff-tree', '-r', from, to]);
+  const found = await rawDiff(repository, ['diff-tree', '-r', from, to]);
   return found.map(({ path, status }) => ({
     path: fromBytes(path),
     status: status === 'A' ? 'added' : status === 'D' ? 'deleted' : 'modified',

@@ -1,67 +1,86 @@
 import { isPrompted } from '../../contract/agent.ts';
+import type { Config } from '../../contract/config.ts';
 import { launchExists, launchNotFound } from '../../contract/failure.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
 import { resumedRequest } from '../../contract/resume.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 import type { RunInput } from '../../contract/steps.ts';
+import type { Home } from '../../system/home.ts';
+import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { findAgent } from '../agents/catalogue.ts';
-import type { Host } from '../host.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
-import { closeAbandonedRun } from './close.ts';
-import { checkOnHost, readOrder, type CheckedOrder } from './run-input.ts';
-import type { RunKey } from '../context/run-context.ts';
+import type { RunKey } from '../records/run-state.ts';
+import type { RecordStore } from '../records/store.ts';
+import type { Capacity } from './capacity.ts';
+import type { RunCloser } from './close.ts';
+import { parseRunInput, requireSupported, type ParsedRunInput } from './run-input.ts';
 
-/**
- * Enters a run in its launch's record, once, or refuses it and changes nothing. A launch that this host has had before
- * is not run again, whatever Temporal allows or has forgotten: its result is returned instead.
- */
-export function admit(host: Host, key: RunKey, order: RunInput): Promise<Result | undefined> {
-  const checked = readOrder(key.id, order);
-  checkOnHost(host, checked.request);
-  return host.claims(key.id, () => enter(host, key, checked)).finally(() => host.room.arrived(key.runId));
+export interface AdmitDependencies {
+  config: Config;
+  home: Home;
+  /** Names the Temporal server and namespace that this worker serves. */
+  temporal: string;
+  records: Pick<RecordStore, 'read' | 'require' | 'replace'>;
+  capacity: Pick<Capacity, 'releaseReservation'>;
+  withLaunchLock: KeyedMutex;
+  closer: Pick<RunCloser, 'closeAbandoned'>;
 }
 
-async function enter(host: Host, { id, runId }: RunKey, order: CheckedOrder): Promise<Result | undefined> {
-  const known = await host.records.read(id);
-  if (findRun(known, runId)) return undefined;
+/**
+ * Adds a run to its launch's record, once, or refuses it and changes nothing. A launch that this host has had before is
+ * not run again, whatever Temporal allows or has forgotten. Its earlier result is returned instead.
+ */
+export function admitRun(dependencies: AdmitDependencies, key: RunKey, input: RunInput): Promise<Result | undefined> {
+  const { config, capacity, withLaunchLock } = dependencies;
+  const parsed = parseRunInput(key.id, input);
+  requireSupported(config, parsed.request);
+  return withLaunchLock(key.id, () => addRun(dependencies, key, parsed)).finally(() =>
+    capacity.releaseReservation(key.runId),
+  );
+}
+
+async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, input: ParsedRunInput) {
+  const { config, home, temporal, records, closer } = dependencies;
+  const existing = await records.read(id);
+  if (findRun(existing, runId)) return undefined;
 
   let request;
-  if (order.kind === 'resume') {
-    if (!known) throw launchNotFound(id);
-    request = resumedRequest(recordedRequest(known, order.request), order.request, known.checkout);
-    findAgent(host.config, request.agent);
+  if (input.kind === 'resume') {
+    if (!existing) throw launchNotFound(id);
+    request = resumedRequest(requestToResume(existing, input.request), input.request, existing.checkout);
+    findAgent(config, request.agent);
   } else {
-    // Where the file system ignores case, two ids can lead to one record.
-    if (known && (known.id !== id || !isSameRequest(known.runs[0].request, order.request))) throw launchExists(id);
-    request = order.request;
+    // On a file system that ignores case, two ids can lead to the same record.
+    if (existing && (existing.id !== id || !isSameRequest(existing.runs[0].request, input.request)))
+      throw launchExists(id);
+    request = input.request;
   }
-  if (known) {
-    // Temporal has one open run per id, and that is this one.
-    await closeAbandonedRun(host, id, lastRun(known));
-    const earlier = await host.records.require(id);
-    if (order.kind === 'launch') return resultOf(earlier, lastRun(earlier));
+  if (existing) {
+    // Temporal allows one open run for each id, and that is this one. So the previous run's workflow has closed.
+    await closer.closeAbandoned(id, lastRun(existing));
+    const closed = await records.require(id);
+    if (input.kind === 'launch') return resultOf(closed, lastRun(closed));
   }
 
-  const logOffset = await logSize(host, id);
-  const run = { id: runId, temporal: host.temporal, request, logOffset, steps: {} };
-  await host.records.replace(id, (record) => {
+  const run = { id: runId, temporal, request, logOffset: await logSize(home, id), steps: {} };
+  await records.replace(id, (record) => {
     if (record && !findRun(record, runId)) record.runs.push(run);
     return record ?? { version: RECORD_VERSION, id, runs: [run] };
   });
   return undefined;
 }
 
-/** A follow-up is for the last agent that took a prompt, also where a plain command has run since. */
-function recordedRequest(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
+/** The request that a resume starts from. A new prompt goes to the last agent that took one, even if a command ran since. */
+function requestToResume(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
   const { request } = lastRun(record);
   const prompted = record.runs.findLast((run) => isPrompted(run.request.agent));
   const { prompt, interactive } = changes.agent ?? {};
   const agent = { ...(prompt === undefined ? request : (prompted?.request ?? request)).agent };
-  // A person who opens the agent says what it is to do next.
+  // In an interactive run, the person types the next prompt.
   if (interactive) delete agent.prompt;
-  // It was meant for that one run.
+  // `continue` applies only to the run that it was given for.
   delete agent.continue;
   return { ...request, agent };
 }

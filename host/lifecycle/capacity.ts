@@ -2,23 +2,28 @@ import { statfs } from 'node:fs/promises';
 import type { Config } from '../../contract/config.ts';
 import { bytes } from '../../contract/size.ts';
 import type { Home } from '../../system/home.ts';
-import type { Records } from '../records/store.ts';
+import type { RecordStore } from '../records/store.ts';
 
-export type Room = ReturnType<typeof createRoom>;
+export type Capacity = ReturnType<typeof createCapacity>;
 
-/** A launch that has not come by then went elsewhere, or was refused. */
+/** A launch that has not arrived by then went to another host, or was refused. */
 const RESERVATION_MS = 30_000;
-/** For this long after it was last seen, there may be a line, which a newcomer must not jump. */
-const LINE_MS = 1000;
+/** After the host was last full, new launches go to the wait queue for this long, to keep their order. */
+const QUEUE_GRACE_MS = 1000;
 
-/** Whether this host takes another launch. */
-export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, records: Records) {
+/** Decides whether this host takes another launch. */
+export function createCapacity(
+  { maxLaunches, minFreeDisk }: Pick<Config, 'maxLaunches' | 'minFreeDisk'>,
+  home: Home,
+  records: Pick<RecordStore, 'openRuns' | 'surveyed'>,
+) {
   const reservations = new Map<string, number>();
-  let lineSeenAt = 0;
+  /** When the host was last full, or last took a launch from the wait queue. */
+  let queueActiveAt = 0;
   const isRetiring = maxLaunches === 0;
   let isDraining = false;
 
-  function expected(): number {
+  function reservationCount(): number {
     for (const [runId, at] of reservations) if (Date.now() - at > RESERVATION_MS) reservations.delete(runId);
     return reservations.size;
   }
@@ -28,41 +33,42 @@ export function createRoom({ maxLaunches, minFreeDisk }: Config, home: Home, rec
     return bavail * bsize < bytes(minFreeDisk);
   }
 
-  /** Calls `settle` with what is lacking, if anything is, before the count can change. */
-  async function assess<T>(settle: (lack: string | undefined) => T): Promise<T> {
+  /** Calls `decide` with the reason why the host is full, if it is, in the same tick in which the launches were counted. */
+  async function assess<T>(decide: (reason: string | undefined) => T): Promise<T> {
     if (maxLaunches !== undefined) await records.surveyed;
     const isShort = await isShortOfDisk();
-    const lacks = {
+    const reasons = {
       'is shutting down': isDraining,
       [`has its maxLaunches of ${String(maxLaunches)}`]:
-        records.openRuns.size + expected() >= (maxLaunches ?? Infinity),
+        records.openRuns.size + reservationCount() >= (maxLaunches ?? Infinity),
       [`has less than its minFreeDisk of ${minFreeDisk}`]: isShort,
     };
-    const lack = Object.keys(lacks).find((text) => lacks[text]);
-    if (lack !== undefined) lineSeenAt = Date.now();
-    return settle(lack);
+    const reason = Object.keys(reasons).find((text) => reasons[text]);
+    if (reason !== undefined) queueActiveAt = Date.now();
+    return decide(reason);
   }
 
   return {
-    /** Why there is no room, as in "this host …". Undefined where there is. */
-    lack: () => assess((lack) => lack),
-    /** Keeps a place for a run, or says why not. `hasWaited`: it comes from the head of the line. */
+    /** Why the host takes no launch, as a phrase that follows its name. Undefined if it takes one. */
+    whyFull: () => assess((reason) => reason),
+    /** Reserves a slot for a run, or returns why not, as `whyFull` does. `hasWaited`: the run comes from the wait queue. */
     reserve(runId: string, hasWaited: boolean): Promise<string | undefined> {
       reservations.delete(runId);
-      return assess((lack) => {
-        if (hasWaited) lineSeenAt = Date.now();
-        else if (Date.now() - lineSeenAt < LINE_MS) return lack ?? 'has launches waiting for it';
-        if (lack === undefined) reservations.set(runId, Date.now());
-        return lack;
+      return assess((reason) => {
+        if (hasWaited) queueActiveAt = Date.now();
+        else if (Date.now() - queueActiveAt < QUEUE_GRACE_MS) return reason ?? 'has launches waiting for it';
+        if (reason === undefined) reservations.set(runId, Date.now());
+        return reason;
       });
     },
-    /** The run has come, and counts by its record from now on. */
-    arrived: (runId: string) => reservations.delete(runId),
-    expected,
+    /** Ends a run's reservation. From now on it is counted by its record. */
+    releaseReservation: (runId: string) => reservations.delete(runId),
+    reservationCount,
     isShortOfDisk,
+    /** With `maxLaunches: 0`, the host only finishes the launches that it has. */
     isRetiring,
     isDraining: () => isDraining,
-    /** The host may soon be gone, for a while or for good. */
+    /** Whether the host may soon be gone, for a restart or for good. */
     isLeaving: () => isDraining || isRetiring,
     drain() {
       isDraining = true;

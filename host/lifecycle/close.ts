@@ -1,121 +1,149 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
 import { toFailure, type FailureCode } from '../../contract/failure.ts';
-import { snapshotSchema, type Result } from '../../contract/result.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
-import { allOf } from '../../system/promises.ts';
-import { noteAgentExit } from '../agents/outcome.ts';
-import type { Host } from '../host.ts';
+import { reportAgentExit } from '../agents/outcome.ts';
+import type { OpenRun, RunContext } from '../context/run-context.ts';
+import type { Location, Locations } from '../machines/location.ts';
+import type { Processes } from '../processes/processes.ts';
+import { NOTHING_RAN } from '../processes/supervisor.ts';
 import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
-import { redoIfCut } from './connection-loss.ts';
-import { takeSnapshot } from '../snapshots/capture.ts';
-import { readOutputs } from '../snapshots/outputs.ts';
-import { refillSpares } from '../spares/fill.ts';
-import { noteMovedHead } from '../workspaces/claim.ts';
-import { releaseWorkspace } from '../workspaces/release.ts';
-import { echo, whereabouts } from './run-input.ts';
-import { runClosed, stepsOf } from './perform.ts';
-import { agentctlFolder, placeOf, placeOnHost, type Place } from '../machines/location.ts';
-import { markWorkspace, openRun, runIn, type Run, type RunKey } from '../context/run-context.ts';
-import { NOTHING_RAN, stopProcesses } from '../processes/processes.ts';
+import { requireRun, type RunKey } from '../records/run-state.ts';
+import type { RecordStore } from '../records/store.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Metrics } from '../runtime/metrics.ts';
+import type { SnapshotStores } from '../snapshots/store.ts';
+import type { SpareFiller } from '../spares/fill.ts';
+import { recordMovedHead } from '../workspaces/claim.ts';
+import { releaseWorkspace, type ReleaseDependencies } from '../workspaces/release.ts';
+import { redoOnConnectionLoss } from './connection-loss.ts';
+import { runClosed } from './perform.ts';
+import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
+import { saveFinalWork } from './save-work.ts';
 
-/**
- * The one way in which a run ends, well or badly: no step may start any more, what runs is stopped, the agent's work is
- * recorded, and the workspace is released. A second call joins the first, or returns what that found.
- */
-export function closeRun(host: Host, key: RunKey, ending: RunEnding): Promise<StepReport> {
+export interface RunCloser {
+  /**
+   * Ends a run, however it went: no step may start any more, its processes are stopped, the agent's work is recorded, and
+   * the workspace is released. A second call waits for the first, or returns what the first reported.
+   */
+  close: (key: RunKey, ending: RunEnding) => Promise<StepReport>;
+  /** Closes a run whose workflow has closed without doing so, because it was terminated or had lost this host. */
+  closeAbandoned: (launchId: string, run: RunRecord) => Promise<void>;
+}
+
+interface CloseDependencies extends HostIdentity, ReleaseDependencies {
+  records: Pick<RecordStore, 'read' | 'require' | 'update'>;
+  jobs: Pick<Jobs, 'join' | 'abort'>;
+  locations: Locations;
+  processes: Pick<Processes, 'supervisor'>;
+  openRun: OpenRun;
+  snapshots: Pick<SnapshotStores, 'open'>;
+  spareFiller: Pick<SpareFiller, 'refill'>;
+  /** The values to mask in the run's outputs. */
+  secrets: () => string[];
+  metrics: Pick<Metrics, 'stepEnded' | 'runEnded'>;
+  log: Log;
+}
+
+export function createRunCloser(dependencies: CloseDependencies): RunCloser {
+  const close: RunCloser['close'] = (key, ending) =>
+    dependencies.jobs.join(`close ${key.runId}`, (signal) => closeRun(dependencies, key, ending, signal));
+  return {
+    close,
+    async closeAbandoned(id, run) {
+      if (run.end) return;
+      const failure = Object.values(run.steps).find(({ outcome }) => outcome?.failure)?.outcome?.failure;
+      await close({ id, runId: run.id }, failure ? { state: 'failed', failure } : { state: 'stopped' });
+    },
+  };
+}
+
+async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: RunEnding, signal: AbortSignal) {
+  const { records, jobs, openRun, spareFiller, metrics, log } = dependencies;
   const { id, runId } = key;
   const startedAt = Date.now();
-  return host.jobs.join(`close ${runId}`, async (signal) => {
-    // A record that cannot be written, or read, must not leave an agent running: that error comes later.
-    const markClosed = () => host.records.update(id, (record) => (runIn(record, runId).isClosed = true));
-    const isMarked = await markClosed().then(Boolean, () => false);
-    await host.jobs.abort(stepsOf(runId), runClosed());
-    const stopped = await stopRun(host, key, signal);
-    const { survivors } = stopped;
+  // The agent must be stopped even if the record cannot be read or written. So that error is raised only afterwards.
+  const markClosed = () => records.update(id, (record) => (requireRun(record, runId).isClosed = true));
+  const isMarked = await markClosed().then(Boolean, () => false);
+  await jobs.abort(JOB_PREFIX.step(runId), runClosed());
+  const stopped = await stopProcesses(dependencies, key, signal);
 
-    const record = await (isMarked ? host.records.require(id) : markClosed());
-    const run = openRun(host, record, runId, { signal, failsAs: 'CLEANUP_FAILED' });
-    if (run.own.end) return { ms: Date.now() - startedAt, found: run.own.end.found };
-    if (survivors.length > 0) run.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  const record = await (isMarked ? records.require(id) : markClosed());
+  const run = openRun(record, runId, { signal, defaultErrorCode: 'CLEANUP_FAILED' });
+  const { state } = run;
+  if (state.runRecord.end) return { ms: Date.now() - startedAt, found: state.runRecord.end.found };
 
-    await windUp(run, ending, stopped);
-    const report = { ms: Date.now() - startedAt, found: run.findings };
-    const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
-    const result = addStep(resultOf(run.record, run.own), step, report);
-    await run.update((_, own) => (own.end = { at: Date.now(), found: report.found, result }));
-    host.metrics.stepEnded(step, report.ms);
-    tellOfEnd(host, result);
-    // A launch that failed has used its spare up all the same.
-    if (run.record.workspace?.spare && !hasAgentStarted(run.own)) refillSpares(run);
-    return report;
-  });
-}
+  reportEnding(dependencies, run, ending, stopped);
+  await saveAndRelease(dependencies, run, stopped);
 
-function tellOfEnd({ metrics, log }: Host, result: Result): void {
+  const report = { ms: Date.now() - startedAt, found: run.report.values };
+  const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
+  const result = addStep(resultOf(state.record, state.runRecord), step, report);
+  await state.update((_, runRecord) => (runRecord.end = { at: Date.now(), found: report.found, result }));
+  metrics.stepEnded(step, report.ms);
   metrics.runEnded(result);
-  log('info', 'A run has ended', { launch: result.id, state: result.state, code: result.failure?.code });
+  log('info', 'A run has ended', { launch: id, state: result.state, code: result.failure?.code });
+  // Spares are normally refilled once the agent runs. A launch that failed before that has still used its spare.
+  if (state.record.workspace?.spare && !hasAgentStarted(state.runRecord)) spareFiller.refill(state);
+  return report;
 }
 
-/** For a launch whose workflow has closed. One that was terminated, or gave the host up, never said so. */
-export async function closeAbandonedRun(host: Host, id: string, run: RunRecord): Promise<void> {
-  if (run.end) return;
-  const failure = Object.values(run.steps).find(({ outcome }) => outcome?.failure)?.outcome?.failure;
-  await closeRun(host, { id, runId: run.id }, failure ? { state: 'failed', failure } : { state: 'stopped' });
-}
-
-/** A remote launch has an agentctl on the host too, for the worker's own fetches. */
-async function stopRun(host: Host, { id, runId }: RunKey, signal: AbortSignal): Promise<Stopped> {
-  const stop = (place: Place) => stopProcesses(host, place, agentctlFolder(place, runId), signal);
-  const onHost = await stop(placeOnHost(host, id));
-  const record = await host.records.read(id);
+/** A remote launch also has an agentctl on the worker's host, which gives credentials to the worker's own fetches. */
+async function stopProcesses(
+  { records, locations, processes }: Pick<CloseDependencies, 'records' | 'locations' | 'processes'>,
+  { id, runId }: RunKey,
+  signal: AbortSignal,
+): Promise<Stopped> {
+  const stopAt = (location: Location) => processes.supervisor(location, runId, signal).stop();
+  const onHost = await stopAt(locations.onHost(id));
+  const record = await records.read(id);
   if (!record?.remote) return onHost;
-  const own = findRun(record, runId);
-  return own?.plan && !own.end && record.workspace?.state !== 'removed'
-    ? stop(placeOf(host, record, signal))
-    : NOTHING_RAN;
+  const run = findRun(record, runId);
+  const mayHaveProcesses = run?.plan && !run.end && record.workspace?.state !== 'removed';
+  return mayHaveProcesses ? stopAt(locations.of(record, signal)) : NOTHING_RAN;
 }
 
-async function windUp(run: Run, ending: RunEnding, { exits: { agent }, tokens }: Stopped): Promise<void> {
-  const { request, record, own } = run;
-  // A run that was stopped before `provision` has said nothing of itself yet.
-  if (!own.plan) run.found({ ...echo(request), run: record.runs.indexOf(own) + 1, ...whereabouts(run.host) });
-  run.found(ending);
-  noteAgentExit(run, agent);
-  // Either witness is enough: a step can be cut short after the start, and agentctl's files can be lost.
-  const hasWorked = hasAgentStarted(own) || (agent !== undefined && agent.kind !== 'unstartable');
-  if (hasWorked) await attempt(run, 'SNAPSHOT_FAILED', () => saveWork(run, tokens));
-  else await attempt(run, 'CLEANUP_FAILED', noteMovedHead);
-  // On a full disk the record may not even say that there is work.
-  if (!hasWorked || run.own.saved) await attempt(run, 'CLEANUP_FAILED', releaseWorkspace);
+function reportEnding(
+  identity: HostIdentity,
+  { state, report }: Pick<RunContext, 'state' | 'report'>,
+  ending: RunEnding,
+  { survivors, exits }: Stopped,
+): void {
+  const { request, record, runRecord } = state;
+  if (survivors.length > 0) report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  // `provision` normally reports these fields, but this run ended before that step did.
+  if (!runRecord.plan)
+    report.add({ ...requestFields(request), run: record.runs.indexOf(runRecord) + 1, ...hostFields(identity) });
+  report.add(ending);
+  reportAgentExit(report, request.agent.name, exits.agent);
 }
 
-async function saveWork(run: Run, tokens: string[]): Promise<void> {
-  const { runId } = run;
-  // A second dispatch must not record a workspace that the first had begun to remove.
-  if (run.record.snapshot?.runId !== runId) {
-    const [taken] = await allOf([
-      takeSnapshot(run),
-      markWorkspace(run, { worked: true, isUnsaved: true }),
-      readOutputs(run, tokens),
-    ]);
-    await run.update((record, own) => {
-      record.snapshot = { ...taken, runId };
-      if (record.workspace) delete record.workspace.isUnsaved;
-      own.saved = { ...run.findings, snapshot: snapshotSchema.parse(taken) };
-    });
-  }
-  run.found(run.own.saved ?? {});
+async function saveAndRelease(dependencies: CloseDependencies, run: RunContext, { exits: { agent }, tokens }: Stopped) {
+  const { snapshots, secrets } = dependencies;
+  // The agent ran if the record or agentctl's exit file says so. A crash can lose either one.
+  const hasAgentRun = hasAgentStarted(run.state.runRecord) || (agent !== undefined && agent.kind !== 'unstartable');
+  const save = (current: RunContext) => saveFinalWork(current, snapshots.open(current), [...secrets(), ...tokens]);
+  if (hasAgentRun) await reportingErrors(run, 'SNAPSHOT_FAILED', save);
+  else await reportingErrors(run, 'CLEANUP_FAILED', recordMovedHead);
+  // If the work was not saved, the workspace stays. On a full disk, the record may not even say that it holds work.
+  if (hasAgentRun && !run.state.runRecord.saved) return;
+  await reportingErrors(run, 'CLEANUP_FAILED', (current) => releaseWorkspace(dependencies, current));
 }
 
-/** Trouble on the way out fails a run that had gone well, but never hides why another one ended. */
-async function attempt(run: Run, failsAs: FailureCode, work: (run: Run) => Promise<void>): Promise<void> {
+/** An error here fails a run that had succeeded. For any other run it becomes a warning, and never hides the first cause. */
+async function reportingErrors(
+  run: Pick<RunContext, 'report' | 'signal' | 'reopen'>,
+  defaultErrorCode: FailureCode,
+  work: (run: RunContext) => Promise<void>,
+): Promise<void> {
+  const { report } = run;
   try {
-    await redoIfCut(run, () => work(run));
+    await redoOnConnectionLoss(run, (current) => work(current));
   } catch (error) {
     run.signal.throwIfAborted();
-    const failure = toFailure(error, failsAs);
-    if (run.findings.state === 'completed') run.found({ state: 'failed', failure: { ...failure, step: 'snapshot' } });
-    else
-      run.warn(`${failure.code}: ${failure.message}${failure.code === 'PROCESS_LOST' ? '' : ' The workspace stays.'}`);
+    const failure = toFailure(error, defaultErrorCode);
+    const note = failure.code === 'PROCESS_LOST' ? '' : ' The workspace stays.';
+    if (report.values.state === 'completed') report.add({ state: 'failed', failure: { ...failure, step: 'snapshot' } });
+    else report.warn(`${failure.code}: ${failure.message}${note}`);
   }
 }

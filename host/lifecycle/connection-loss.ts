@@ -1,19 +1,27 @@
-import type { Run } from '../context/run-context.ts';
-import { Cut, MOST_CUTS } from '../machines/remote-machine.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { ConnectionLostError, MAX_CONNECTION_LOSSES } from '../machines/remote-machine.ts';
 
-/** Work that survives a crash survives a broken stream the same way: it is done again, and is told so. */
-export async function redoIfCut<T>(run: Run, work: (isRedone: boolean) => Promise<T>): Promise<T> {
-  const warnings = [...(run.findings.warnings ?? [])];
-  for (let cuts = 0; cuts < MOST_CUTS; cuts++) {
-    const { link } = run.place;
-    const before = link?.lostCalls;
-    // The count tells, since the work may have wrapped the error, or have gone on without the answer.
-    const [settled] = await Promise.allSettled([work(cuts > 0)]);
-    if (link?.lostCalls === before || run.signal.aborted) {
+/**
+ * If the connection to a remote machine drops, idempotent calls are retried one by one. After any other call, this starts
+ * the whole work again, as after a crash, with `wasInterrupted` set.
+ */
+export async function redoOnConnectionLoss<T>(
+  run: Pick<RunContext, 'report' | 'signal' | 'reopen'>,
+  work: (run: RunContext, wasInterrupted: boolean) => Promise<T>,
+): Promise<T> {
+  const { values } = run.report;
+  const warnings = [...(values.warnings ?? [])];
+  for (let losses = 0; losses < MAX_CONNECTION_LOSSES; losses++) {
+    const current = run.reopen();
+    const { link } = current.location;
+    const lostBefore = link?.lostCalls;
+    // The link's counter decides, not the error: the work may have wrapped the error, or continued without the answer.
+    const [settled] = await Promise.allSettled([work(current, losses > 0)]);
+    if (link?.lostCalls === lostBefore || run.signal.aborted) {
       if (settled.status === 'rejected') throw settled.reason;
       return settled.value;
     }
-    run.findings.warnings = [...warnings];
+    values.warnings = [...warnings];
   }
-  throw new Cut();
+  throw new ConnectionLostError();
 }

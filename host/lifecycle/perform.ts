@@ -1,71 +1,77 @@
 import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failure.ts';
 import type { StepName } from '../../contract/steps.ts';
-import type { Host } from '../host.ts';
-import type { Outcome } from '../records/record.ts';
-import { explainedByMachine } from './machine-failure.ts';
-import { redoIfCut } from './connection-loss.ts';
-import { openRun, type Run, type RunKey } from '../context/run-context.ts';
+import type { OpenRun, RunContext } from '../context/run-context.ts';
+import type { StepOutcome } from '../records/record.ts';
+import type { RunKey } from '../records/run-state.ts';
+import type { RecordStore } from '../records/store.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
+import type { Log } from '../runtime/log.ts';
+import type { Metrics } from '../runtime/metrics.ts';
+import type { StepAttempt } from '../workspaces/provider.ts';
+import { redoOnConnectionLoss } from './connection-loss.ts';
+import { addMachineCause } from './machine-failure.ts';
 
 export interface Step {
   name: StepName;
-  /** The code of a failure that has no more exact one. */
-  failsAs: FailureCode;
-  work(run: Run, attempt: Attempt): Promise<void>;
+  /** The code of a failure that has no more specific one. */
+  defaultErrorCode: FailureCode;
+  work: (run: RunContext, attempt: StepAttempt) => Promise<void>;
 }
 
-export interface Attempt {
-  /** When the step first began, so that a restart moves no deadline. */
-  startedAt: number;
-  /** A worker died in this step, and may have left its work half done. */
-  isRedone: boolean;
-}
-
-export interface Dispatch extends RunKey {
-  place: number;
+export interface StepDispatch extends RunKey {
+  /** The step's position in its run. A step that is scheduled again has the same one. */
+  stepIndex: number;
   onProgress?: (text: string) => void;
 }
 
-/**
- * Gives a step one outcome, however often it is dispatched: the recorded one, that of the work which is still going
- * on, or else a new one, which is on disk before anyone hears of it.
- */
-export function perform(host: Host, step: Step, { id, runId, place, onProgress }: Dispatch): Promise<Outcome> {
-  return host.jobs.join(stepsOf(runId) + String(place), async (signal) => {
-    const run = openRun(host, await host.records.require(id), runId, { signal, failsAs: step.failsAs, onProgress });
-    const before = run.own.steps[place];
-    if (before?.outcome) return before.outcome;
+export interface StepDependencies {
+  records: Pick<RecordStore, 'require'>;
+  jobs: Pick<Jobs, 'join'>;
+  openRun: OpenRun;
+  metrics: Pick<Metrics, 'stepEnded'>;
+  log: Log;
+}
 
-    const begun = before ?? { name: step.name, startedAt: Date.now() };
-    await run.update((_, own) => {
-      if (own.isClosed) throw runClosed();
-      own.steps[place] = begun;
+/**
+ * Gives a step exactly one outcome, however often Temporal dispatches it. That is the recorded outcome, or that of the work
+ * still in progress, or else a new one. A new outcome is written to disk before it is returned.
+ */
+export function performStep(dependencies: StepDependencies, step: Step, dispatch: StepDispatch): Promise<StepOutcome> {
+  const { records, jobs, openRun, metrics, log } = dependencies;
+  const { name, defaultErrorCode } = step;
+  const { id, runId, stepIndex, onProgress } = dispatch;
+  return jobs.join(JOB_PREFIX.step(runId) + String(stepIndex), async (signal) => {
+    const run = openRun(await records.require(id), runId, { signal, defaultErrorCode, onProgress });
+    const earlier = run.state.runRecord.steps[stepIndex];
+    if (earlier?.outcome) return earlier.outcome;
+
+    const started = earlier ?? { name, startedAt: Date.now() };
+    const { startedAt } = started;
+    await run.state.update((_, runRecord) => {
+      if (runRecord.isClosed) throw runClosed();
+      runRecord.steps[stepIndex] = started;
     });
 
     let failure;
     try {
-      await redoIfCut(run, (wasCut) =>
-        step.work(run, { startedAt: begun.startedAt, isRedone: wasCut || before !== undefined }),
+      await redoOnConnectionLoss(run, (current, wasInterrupted) =>
+        step.work(current, { startedAt, isRedone: wasInterrupted || earlier !== undefined }),
       );
     } catch (error) {
       signal.throwIfAborted();
-      failure = { ...(await explainedByMachine(run, toFailure(error, step.failsAs))), step: step.name };
+      failure = { ...(await addMachineCause(run.reopen(), toFailure(error, defaultErrorCode))), step: name };
     }
-    const outcome = { ms: Date.now() - begun.startedAt, found: run.findings, failure };
-    host.metrics.stepEnded(step.name, outcome.ms);
-    host.log('info', 'A step has ended', { launch: id, step: step.name, ms: outcome.ms, code: failure?.code });
+    const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure };
+    metrics.stepEnded(name, outcome.ms);
+    log('info', 'A step has ended', { launch: id, step: name, ms: outcome.ms, code: failure?.code });
     try {
-      await run.update((_, own) => (own.steps[place] = { ...begun, outcome }));
+      await run.state.update((_, runRecord) => (runRecord.steps[stepIndex] = { ...started, outcome }));
     } catch (error) {
-      // A full disk fails the step and this write alike, and the first is the one to tell of.
+      // A full disk fails both the step and this write. The step's failure is the one to report.
       if (!failure) throw error;
     }
     return outcome;
   });
-}
-
-/** What the keys of a run's steps start with, among the host's jobs. */
-export function stepsOf(runId: string): string {
-  return `step ${runId} `;
 }
 
 export function runClosed(): LaunchFailure {

@@ -1,3 +1,4 @@
+import type { Config } from '../../contract/config.ts';
 import { invalidRequest } from '../../contract/failure.ts';
 import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
@@ -6,38 +7,43 @@ import { knownHint } from '../../contract/spelling.ts';
 import type { RunInput } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
-import { requireAllowedSecrets } from '../credentials/policy.ts';
-import type { Host } from '../host.ts';
+import { requireAllowedSecrets } from '../credentials/secrets.ts';
 
-export type CheckedOrder = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
+export type ParsedRunInput = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
 
-/** Reads what the workflow `id` was started with. Any Temporal client may have written it. */
-export function readOrder(id: string, { kind, request }: RunInput): CheckedOrder {
-  const order: CheckedOrder =
+/** Validates the input of the workflow `id`, which any Temporal client may have written. */
+export function parseRunInput(id: string, { kind, request }: RunInput): ParsedRunInput {
+  const input: ParsedRunInput =
     kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
-  const { id: given = parseId(id) } = order.request;
-  if (given !== id) {
-    throw invalidRequest('id', `is ${quoted(given)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
+  const { id: requestedId = parseId(id) } = input.request;
+  if (requestedId !== id) {
+    throw invalidRequest('id', `is ${quoted(requestedId)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
   }
-  return order;
+  return input;
 }
 
-/** Refuses what this host does not allow or know. */
-export function checkOnHost(host: Host, request: RequestChanges): void {
-  requireAllowedSecrets(host, request);
-  if (request.agent?.name !== undefined) findAgent(host.config, request.agent);
+/** Refuses a request for a secret or an agent that this host's configuration lacks. */
+export function requireSupported(config: Config, request: RequestChanges): void {
+  requireAllowedSecrets(config, request.secrets ?? []);
+  if (request.agent?.name !== undefined) findAgent(config, request.agent);
 }
 
 export function unknownExecutor(executor: string, known: string[]) {
   return invalidRequest('executor', `${quoted(executor)} is not known to any worker.`, knownHint(executor, known));
 }
 
-/** The part of the result that repeats the request. */
-export function echo(request: RequestChanges): ResultUpdate {
+/** The fields of the result that repeat the request. */
+export function requestFields(request: RequestChanges): ResultUpdate {
   const { repo, pr, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
   return { repo, pr, labels, executor, dirty, group, owner, interactive: agent?.interactive };
 }
 
-export function whereabouts({ name, id }: Host): ResultUpdate {
-  return { host: name, hostId: id };
+export interface HostIdentity {
+  hostId: string;
+  hostName: string;
+}
+
+/** The fields of the result that name the host. */
+export function hostFields({ hostName, hostId }: HostIdentity): ResultUpdate {
+  return { host: hostName, hostId };
 }

@@ -7,13 +7,13 @@ import { shortHash } from '../../system/home.ts';
 import { builtFile } from '../../system/package.ts';
 
 /** agentctl as it is sent to an executor. */
-export interface Parcel {
+export interface AgentctlBundle {
   hash: string;
   /** Each file in base64, by its path, as compressed JSON. */
   bytes: Buffer;
 }
 
-export async function packParcel(): Promise<Parcel> {
+export async function packAgentctlBundle(): Promise<AgentctlBundle> {
   const files = [builtFile('#agentctl'), builtFile('#bridge')].map((path) => [basename(path), path] as const);
   // The terminal's native code is this host's, so it serves an executor of the same kind.
   const pty = createRequire(import.meta.url).resolve('@lydell/node-pty');

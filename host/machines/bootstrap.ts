@@ -2,16 +2,16 @@ import type { Duplex } from 'node:stream';
 import { z } from 'zod';
 import { BRIDGE, type Hello } from '../../agentctl/protocol.ts';
 import { shellWord } from '../../contract/text.ts';
-import type { Shell } from './driver.ts';
-import type { Parcel } from './agentctl-bundle.ts';
+import type { AgentctlBundle } from './agentctl-bundle.ts';
+import type { Shell } from './drivers/driver.ts';
 
-export interface Boot {
+export interface BootstrapOptions {
   /** The first that can be written to is Slipway's folder there. */
   roots: string[];
   path: string[];
   /** Names the launch. */
   owner: string;
-  parcel: Parcel;
+  agentctlBundle: AgentctlBundle;
 }
 
 const MOST_CHATTER = 1024 * 1024;
@@ -50,8 +50,11 @@ if (fs.existsSync(folder)) serve();
 else { console.log("\\n${BRIDGE.prefix}send"); process.stdin.on("data", take); }`;
 
 /** Turns a shell into agentctl's bridge, which it delivers unless that is cached there. */
-export async function bootstrap({ stream, complaint }: Shell, { roots, path, owner, parcel }: Boot): Promise<Hello> {
-  const boot = JSON.stringify({ roots, owner, hash: parcel.hash, size: parcel.bytes.length });
+export async function bootstrap(
+  { stream, stderr: complaint }: Shell,
+  { roots, path, owner, agentctlBundle }: BootstrapOptions,
+): Promise<Hello> {
+  const boot = JSON.stringify({ roots, owner, hash: agentctlBundle.hash, size: agentctlBundle.bytes.length });
   // In braces, so that the shell has read all of it before Node takes over the input. With SSH_CLIENT set, each
   // `bash -c` would read ~/.bashrc in place of BASH_ENV.
   stream.write(`{
@@ -69,7 +72,7 @@ exec node -e ${shellWord(LOADER)} ${shellWord(boot)}
     if (word === undefined)
       throw new Error((await complaint) || chatter.trim().slice(-500) || 'The connection was closed.');
     if (word !== 'send') return helloSchema.parse(JSON.parse(word));
-    stream.write(parcel.bytes);
+    stream.write(agentctlBundle.bytes);
   }
 }
 

@@ -2,10 +2,10 @@ import { connect, type ClientHttp2Stream, type OutgoingHttpHeaders } from 'node:
 import type { Duplex } from 'node:stream';
 import { BRIDGE, type Hello } from '../../agentctl/protocol.ts';
 
-export type Wire = ReturnType<typeof openWire>;
+export type Connection = ReturnType<typeof openConnection>;
 
 /** What each call on a wire ends with, when the wire does. */
-export class WireBroke extends Error {}
+export class ConnectionClosedError extends Error {}
 
 const IDLE_MS = 5000;
 
@@ -13,14 +13,14 @@ const IDLE_MS = 5000;
  * One stream to a bridge, with any number of calls on it at once. HTTP/2 keeps them apart, and holds back only the one
  * whose reader is slow. It closes by itself when it has been idle, or silent, for a while.
  */
-export function openWire(stream: Duplex, hello: Hello) {
+export function openConnection(stream: Duplex, hello: Hello) {
   const session = connect('http://bridge', { ...BRIDGE.http2, createConnection: () => stream });
   let calls = 0;
   const close = () => {
     clearInterval(ping);
     clearTimeout(idle);
     clearTimeout(silence);
-    session.destroy(new WireBroke('The stream to the executor broke.'));
+    session.destroy(new ConnectionClosedError('The stream to the executor broke.'));
     stream.destroy();
   };
   const ping = setInterval(() => session.destroyed || session.ping(() => undefined), BRIDGE.silenceMs / 3);

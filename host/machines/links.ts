@@ -1,96 +1,88 @@
+import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import type { Profile } from '../../contract/profile.ts';
-import { lastLines } from '../../contract/text.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
-import { inherited } from '../env/filter.ts';
-import { MACHINE_ROOTS, notOnPath, type Carrier, type Harbour, type ShellOptions } from './driver.ts';
-import { docker } from './drivers/docker.ts';
-import { kubernetes } from './drivers/kubernetes.ts';
-import { sprites } from './drivers/sprites.ts';
-import { ssh } from './drivers/ssh.ts';
-import { WORKER_MARKER } from '../git/settings.ts';
-import type { Host } from '../host.ts';
-import { Abandoned } from '../runtime/jobs.ts';
+import type { LaunchRecord } from '../records/record.ts';
+import { WorkerShutdownError } from '../runtime/jobs.ts';
+import { packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
+import { MACHINE_ROOTS, type ShellOptions } from './drivers/driver.ts';
+import { createDriverRegistry, type DriverDependencies } from './drivers/registry.ts';
 import { createLink, type Link } from './link.ts';
-import { packParcel, type Parcel } from './agentctl-bundle.ts';
 
 export type Links = ReturnType<typeof createLinks>;
 
-export interface Destination extends ShellOptions {
+export interface LinkTarget extends ShellOptions {
+  /** The profile's name. */
   name: string;
   profile: Profile;
-  /** Slipway's folder there, where it is known from before. */
+  /** Slipway's folder on the machine, if an earlier connection found it. */
   root?: string;
 }
 
-type Base = Pick<Host, 'id' | 'home' | 'config' | 'machine' | 'marker' | 'env' | 'plainEnv'>;
+interface LinkDependencies extends DriverDependencies {
+  /** Whether to keep reconnecting to this launch's machine through an outage, or to fail at the first error. */
+  shouldReconnect: (launchId: string) => boolean;
+}
 
-const CARRIERS = { docker, ssh, kubernetes, sprites };
+/** An sshd drops new connections once ten are logging in. */
+const MAX_CONCURRENT_CONNECTS = 8;
 
-/** An sshd drops connections once ten are logging in. */
-const LANES = 8;
-const COMMAND_MS = 60_000;
-
-/** This worker's links to remote machines, one for each launch. `isAwaited`: its machine is waited for through an outage. */
-export function createLinks(host: Base, isAwaited: (id: string) => boolean) {
+/** This worker's links to remote machines, one for each launch. */
+export function createLinks(dependencies: LinkDependencies) {
+  const { hostId, config, shouldReconnect } = dependencies;
   const links = new Map<string, Link>();
-  const env = { ...inherited(host.plainEnv), SSH_ASKPASS_REQUIRE: 'never' };
-  let parcel: Promise<Parcel> | undefined;
-  const carriers = new Map<string, Carrier>();
-  const lanes = createKeyedMutex();
-  let dials = 0;
+  const driverFor = createDriverRegistry(dependencies);
+  const withConnectSlot = createKeyedMutex();
+  let agentctlBundle: Promise<AgentctlBundle> | undefined;
+  let connects = 0;
   let isClosed = false;
 
-  const run: Harbour['run'] = async (argv, { signal = AbortSignal.timeout(COMMAND_MS), input } = {}) => {
-    const { status, stdout, stderr } = await host.machine.run({
-      argv,
-      input,
-      cwd: '/',
-      env: { ...env, [WORKER_MARKER]: host.marker },
-      signal,
-    });
-    if (status === 0) return stdout.trim();
-    throw new Error(status === 'missing' ? notOnPath(argv[0]) : lastLines(stderr));
-  };
-
-  function carrierOf(profile: Profile): Carrier {
-    const harbour = { hostId: host.id, env, home: host.home, run, variable: (name: string) => host.env[name] };
-    const key = JSON.stringify(profile);
-    const carrier = carriers.get(key) ?? CARRIERS[profile.type](profile as never, harbour);
-    carriers.set(key, carrier);
-    return carrier;
-  }
-
-  function drop(id: string): void {
-    links.get(id)?.close(new Abandoned());
+  function close(id: string): void {
+    links.get(id)?.close(new WorkerShutdownError());
     links.delete(id);
   }
 
+  function to(id: string, { name, profile, root, isUntrusted }: LinkTarget): Link {
+    const existing = links.get(id);
+    if (existing) return existing;
+    const driver = driverFor(profile);
+    const defaultRoots = driver.machines ? MACHINE_ROOTS : ['~/.slipway'];
+    const link = createLink({
+      ...{ id, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
+      roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? defaultRoots : [profile.root])],
+      limitConcurrency: (connect) => withConnectSlot(`${name} ${connects++ % MAX_CONCURRENT_CONNECTS}`, connect),
+      agentctlBundle: () => (agentctlBundle ??= packAgentctlBundle()),
+      retryForMs: () => (shouldReconnect(id) ? milliseconds(config.timing.hostLost) : 0),
+    });
+    links.set(id, link);
+    if (isClosed) close(id);
+    return link;
+  }
+
   return {
-    to(id: string, { name, profile, root, isForStranger }: Destination): Link {
-      const known = links.get(id);
-      if (known) return known;
-      const carrier = carrierOf(profile);
-      const usual = carrier.machines ? MACHINE_ROOTS : ['~/.slipway'];
-      const link = createLink({
-        ...{ id, carrier, isForStranger, profile: name, owner: `${host.id} ${id}`, path: profile.path ?? [] },
-        roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? usual : [profile.root])],
-        inLane: (dial) => lanes(`${name} ${dials++ % LANES}`, dial),
-        parcel: () => (parcel ??= packParcel()),
-        patienceMs: () => (isAwaited(id) ? milliseconds(host.config.timing.hostLost) : 0),
-      });
-      links.set(id, link);
-      if (isClosed) drop(id);
-      return link;
-    },
-    drop,
-    /** Has the next use start afresh, unless a stream is open: a terminal may be on it. */
-    refresh(id: string) {
-      if (!links.get(id)?.current()) drop(id);
+    /** The link with this id. A new link connects only when it is first used. */
+    to,
+    toLaunch: ({ id, runs }: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>) =>
+      to(id, {
+        ...remote,
+        profile: currentProfile(config, remote.name, remote.profile),
+        isUntrusted: isPullRequest(runs[0].request),
+      }),
+    close,
+    /** Makes the next use create a new link, unless a connection is open: a terminal may be using it. */
+    closeIfIdle(id: string) {
+      if (!links.get(id)?.current()) close(id);
     },
     closeAll() {
       isClosed = true;
-      [...links.keys()].forEach(drop);
+      [...links.keys()].forEach(close);
     },
   };
+}
+
+/** A launch follows changes to its profile. If the profile was removed or changed its type, the recorded copy is used. */
+export function currentProfile({ executors }: Pick<Config, 'executors'>, name: string, recorded: Profile): Profile {
+  const profile = executors[name];
+  return profile?.type === recorded.type ? profile : recorded;
 }

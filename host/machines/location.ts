@@ -1,81 +1,78 @@
-import { basename, dirname, join } from 'node:path';
-import type { Profile } from '../../contract/profile.ts';
-import { isPullRequest } from '../../contract/request.ts';
+import { basename, join } from 'node:path';
+import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
-import type { Host } from '../host.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import type { Link } from './link.ts';
+import type { Links } from './links.ts';
 import { remoteMachine } from './remote-machine.ts';
 
-/** A machine, and where a launch keeps its things on it. */
-export interface Place {
-  id: string;
+/** A machine, and the paths that one launch uses on it. */
+export interface Location {
+  launchId: string;
   machine: Machine;
-  /** The launch's own folder, outside its workspace. */
+  /** The launch's private folder, outside its workspace. */
   scratch: string;
-  /** Where a workspace of its own goes. */
-  workspace: string;
-  mirror(repo: string): string;
-  /** On a remote machine, this only holds a snapshot until the host has it. */
-  store(repo: string): string;
-  /** Absent on the worker's host. */
+  /** Where the launch's own clone goes. */
+  defaultWorkspace: string;
+  mirror: (repo: string) => string;
+  /** On a remote machine, the store holds a snapshot only until it has been copied to the worker's host. */
+  snapshotStore: (repo: string) => string;
+  /** The HOME of untrusted code. A workspace that was a spare keeps the spare's, with what the warm script put there. */
+  untrustedHome: (spareId: string | undefined) => string;
+  /** The link to a remote machine. Absent on the worker's host. */
   link?: Link;
 }
 
-export function placeOnHost({ home, machine }: Host, id: string): Place {
-  return {
-    id,
+export interface Locations {
+  onHost: (launchId: string) => Location;
+  /** Where the launch's workspace is. Until a remote machine has been reached, that is the worker's host. */
+  of: (record: LaunchRecord, signal?: AbortSignal) => Location;
+}
+
+interface LocationDependencies {
+  hostId: string;
+  home: Home;
+  machine: Machine;
+  links: Pick<Links, 'toLaunch'>;
+}
+
+export function createLocations({ hostId, home, machine, links }: LocationDependencies): Locations {
+  const onHost = (launchId: string): Location => ({
+    launchId,
     machine,
-    scratch: home.launch(id),
-    workspace: home.workspace(id),
+    scratch: home.launch(launchId),
+    defaultWorkspace: home.workspace(launchId),
     mirror: home.mirror,
-    store: home.snapshotStore,
-  };
+    snapshotStore: home.snapshotStore,
+    untrustedHome: (spareId) => join(home.launch(spareId ?? launchId), 'home'),
+  });
+
+  function of(record: LaunchRecord, signal?: AbortSignal): Location {
+    const { id, remote } = record;
+    if (remote?.root === undefined) return onHost(id);
+    const link = links.toLaunch(record, remote);
+    const scratch = join(launchesFolder(remote.root, hostId), id);
+    const mirrors = link.driver.machines ? join(scratch, 'mirror') : mirrorsFolder(remote.root, hostId, remote.name);
+    return {
+      launchId: id,
+      link,
+      machine: remoteMachine(link, signal),
+      scratch,
+      defaultWorkspace: join(scratch, 'workspace'),
+      mirror: (repo) => join(mirrors, basename(home.mirror(repo))),
+      snapshotStore: () => join(scratch, 'store.git'),
+      untrustedHome: () => join(scratch, 'home'),
+    };
+  }
+
+  return { onHost, of };
 }
 
-/** Where the launch's workspace is. Until a remote machine has been reached, that is the host. */
-export function placeOf(host: Host, record: LaunchRecord, signal?: AbortSignal): Place {
-  const { id, remote } = record;
-  if (remote?.root === undefined) return placeOnHost(host, id);
-  const link = linkOf(host, record, remote);
-  const scratch = join(launchesIn(host, remote.root), id);
-  const mirrors = link.carrier.machines ? join(scratch, 'mirror') : mirrorsIn(host, remote.root, remote.name);
-  return {
-    id,
-    link,
-    machine: remoteMachine(link, signal),
-    scratch,
-    workspace: join(scratch, 'workspace'),
-    mirror: (repo) => join(mirrors, basename(host.home.mirror(repo))),
-    store: () => join(scratch, 'store.git'),
-  };
+/** `root` is Slipway's folder on a remote machine. Workers that share the machine each have a folder in it. */
+export function launchesFolder(root: string, hostId: string): string {
+  return join(root, hostId, 'launches');
 }
 
-export function linkOf(host: Host, { id, runs }: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>): Link {
-  const profile = currentProfile(host, remote.name, remote.profile);
-  return host.links.to(id, { ...remote, profile, isForStranger: isPullRequest(runs[0].request) });
-}
-
-/** A launch follows its profile's changes, and outlives the profile itself. */
-export function currentProfile({ config }: Host, name: string, recorded: Profile): Profile {
-  const profile = config.executors[name];
-  return profile?.type === recorded.type ? profile : recorded;
-}
-
-/** Workers that share a machine each have a folder there. */
-export function launchesIn({ id }: Host, root: string): string {
-  return join(root, id, 'launches');
-}
-
-export function mirrorsIn({ id }: Host, root: string, profile: string): string {
-  return join(root, id, 'mirrors', profile);
-}
-
-/** An agentctl's folder. On the host it follows from the ids alone, so a run can be stopped without its record. */
-export function agentctlFolder({ scratch }: Place, occasion = ''): string {
-  return join(scratch, 'runs', occasion);
-}
-
-export function keyOfFolder(folder: string) {
-  return { id: basename(dirname(dirname(folder))), runId: basename(folder) };
+export function mirrorsFolder(root: string, hostId: string, profileName: string): string {
+  return join(root, hostId, 'mirrors', profileName);
 }

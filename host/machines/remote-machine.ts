@@ -2,19 +2,19 @@ import type { ClientHttp2Stream, IncomingHttpHeaders } from 'node:http2';
 import { pipeline } from 'node:stream/promises';
 import { BRIDGE, type BridgeReply } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import type { Machine, CommandResult } from '../../system/machine.ts';
+import type { CommandResult, Machine } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
-import { Gone, type Link } from './link.ts';
+import { MachineGoneError, type Link } from './link.ts';
 
 /** A call whose stream ended before its answer. It is never taken for a success. */
-export class Cut extends LaunchFailure {
+export class ConnectionLostError extends LaunchFailure {
   constructor() {
     super('EXECUTOR_LOST', 'The stream to the executor keeps breaking.', { hint: 'Check the network between them.' });
   }
 }
 
-export const MOST_CUTS = 10;
+export const MAX_CONNECTION_LOSSES = 10;
 /** Room for the list of a very large repository's files. */
 const LONGEST_ANSWER = 128 * 1024 * 1024;
 
@@ -28,19 +28,19 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
   /** For a call that must not be repeated by itself: its whole step is done again, as after a crash. */
   const once = <T>(work: Promise<T>) =>
     work.catch((error: unknown) => {
-      if (error instanceof Cut) link.lostCalls++;
+      if (error instanceof ConnectionLostError) link.lostCalls++;
       throw error;
     });
   const harmless =
     <T>(method: keyof Machine) =>
     (...args: unknown[]) =>
-      repeated(() => call<T>(method, ...args));
+      retryIdempotent(() => call<T>(method, ...args));
   /** A machine that is gone has no files. */
   const look =
     <T>(method: keyof Machine) =>
     (...args: unknown[]) =>
       harmless<T | undefined>(method)(...args).catch((error: unknown) => {
-        if (error instanceof Gone) return undefined;
+        if (error instanceof MachineGoneError) return undefined;
         throw error;
       });
 
@@ -62,7 +62,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     copy: (from, to) => once(call('copy', from, to)),
     move: (from, to) => once(call('move', from, to)),
     download: (path, { signal: own, ...span } = {}) =>
-      repeated(async () => {
+      retryIdempotent(async () => {
         const stream = (await open()).request('download', inHeader(path, span)).end();
         const size = await unlessAborted(sizeOf(stream), own).catch((error: unknown) => {
           stream.destroy();
@@ -81,7 +81,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     },
     // Launch and worker share this stream, so it is no one step's to abort.
     connectToAgentctl: (folder, env) =>
-      repeated(async () => {
+      retryIdempotent(async () => {
         const stream = (await link.open()).request('connectToAgentctl', inHeader(folder, env));
         await sizeOf(stream);
         return stream.on('end', () => stream.destroy());
@@ -90,12 +90,12 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
 }
 
 /** For work that is safe to repeat: it is, when its stream is cut. */
-export async function repeated<T>(work: () => Promise<T>): Promise<T> {
+export async function retryIdempotent<T>(work: () => Promise<T>): Promise<T> {
   for (let cuts = 1; ; cuts++) {
     try {
       return await work();
     } catch (error) {
-      if (!(error instanceof Cut) || cuts === MOST_CUTS) throw error;
+      if (!(error instanceof ConnectionLostError) || cuts === MAX_CONNECTION_LOSSES) throw error;
     }
   }
 }
@@ -110,7 +110,7 @@ function answerOf<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => voi
     };
     receive(stream, hear, LONGEST_ANSWER);
     stream.on('close', () => {
-      reject(new Cut());
+      reject(new ConnectionLostError());
     });
   });
 }
@@ -119,7 +119,7 @@ function answerOf<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => voi
 function sizeOf(stream: ClientHttp2Stream): Promise<number> {
   return new Promise((resolve, reject) => {
     const cut = () => {
-      reject(new Cut());
+      reject(new ConnectionLostError());
     };
     stream.on('close', cut).on('response', (headers: IncomingHttpHeaders) => {
       if (BRIDGE.size in headers) resolve(Number(headers[BRIDGE.size]));
@@ -140,5 +140,5 @@ async function* exactly(size: number, stream: AsyncIterable<Buffer>, onCut: () =
   }
   if (left === 0) return;
   onCut();
-  throw new Cut();
+  throw new ConnectionLostError();
 }

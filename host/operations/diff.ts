@@ -1,35 +1,44 @@
 import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import type { OpenRun } from '../context/run-context.ts';
 import { PATCH, STAT } from '../git/working-tree.ts';
-import type { Host } from '../host.ts';
 import { lastRun } from '../records/record.ts';
-import { checkoutOf, openRun } from '../context/run-context.ts';
+import { checkoutOf } from '../records/run-state.ts';
+import type { RecordStore } from '../records/store.ts';
 import { captureTree } from '../snapshots/capture.ts';
-import { inStore } from '../snapshots/store.ts';
-import { noSnapshot } from './claim.ts';
+import type { SnapshotStores } from '../snapshots/store.ts';
+import { noSnapshot } from './require-snapshot.ts';
 
-/** Gives `send` the launch's changes against `head`: its snapshot's, or the live tree's while it runs. */
+interface DiffDependencies {
+  records: Pick<RecordStore, 'require'>;
+  openRun: OpenRun;
+  snapshots: Pick<SnapshotStores, 'open'>;
+}
+
+/** Calls `send` with the launch's changes against `head`: those of its snapshot, or of the working tree while it runs. */
 export async function withDiff(
-  host: Host,
+  { records, openRun, snapshots }: DiffDependencies,
   id: string,
   { stat, signal }: { stat: boolean; signal: AbortSignal },
   send: (diff: Readable) => Promise<void>,
 ): Promise<void> {
-  const record = await host.records.require(id);
-  const run = openRun(host, record, lastRun(record).id, { signal, failsAs: 'SNAPSHOT_FAILED' });
+  const record = await records.require(id);
+  const run = openRun(record, lastRun(record).id, { signal, defaultErrorCode: 'SNAPSHOT_FAILED' });
+  const store = snapshots.open(run);
   const { workspace, snapshot } = record;
-  const isLive = workspace?.state === 'ready' && (!run.own.end || workspace.isUnsaved === true);
-  const tree = isLive ? (await captureTree(run)).tree : snapshot?.tree;
+  const isLive = workspace?.state === 'ready' && (!lastRun(record).end || workspace.isUnsaved === true);
+  const tree = isLive ? (await captureTree(run, store)).tree : snapshot?.tree;
   if (tree === undefined) throw noSnapshot(record);
 
-  // Through a file, so that a large diff never sits in the worker's memory.
-  const folder = await host.machine.makeTemporaryFolder();
+  // The diff goes through a file, so that a large one is never held in the worker's memory.
+  const { machine, repository } = store.onHost;
+  const folder = await machine.makeTemporaryFolder();
   try {
     const file = join(folder, 'diff');
-    await inStore(run.onHost).run([...(stat ? STAT : PATCH), `--output=${file}`, checkoutOf(run).head, tree]);
+    await repository.run([...(stat ? STAT : PATCH), `--output=${file}`, checkoutOf(run.state).head, tree]);
     await send(createReadStream(file));
   } finally {
-    await host.machine.remove(folder);
+    await machine.remove(folder);
   }
 }

@@ -1,83 +1,100 @@
 import { join } from 'node:path';
+import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import type { Collected } from '../../contract/operations.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
-import type { Host } from '../host.ts';
-import { lastRun } from '../records/record.ts';
-import { launchesIn, mirrorsIn, placeOnHost } from '../machines/location.ts';
-import { stopAll } from '../processes/processes.ts';
+import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import type { MirrorCache } from '../cache/mirrors.ts';
+import type { Link } from '../machines/link.ts';
+import type { Links } from '../machines/links.ts';
+import { launchesFolder, mirrorsFolder } from '../machines/location.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
+import type { Processes } from '../processes/processes.ts';
+import { lastRun } from '../records/record.ts';
+import type { RecordStore } from '../records/store.ts';
 
-interface Places {
-  list(knownIds: () => Promise<string[]>): Promise<string[]>;
-  destroy(id: string): Promise<void>;
-  /** Drops the caches of a shared machine that has no launch left. */
-  tidy?(): Promise<void>;
+export interface LeftoverDependencies {
+  hostId: string;
+  config: Pick<Config, 'executors'>;
+  records: Pick<RecordStore, 'ids' | 'read'>;
+  links: Pick<Links, 'to' | 'close'>;
+  processes: Pick<Processes, 'stopAll'>;
+  mirrors: Pick<MirrorCache, 'withLock'>;
+  withLaunchLock: KeyedMutex;
 }
 
-/** Removes the machines and folders that this host made for launches which no longer have a use for them. */
-export async function collectLeftovers(host: Host, dryRun: boolean): Promise<Pick<Collected, 'leftovers' | 'kept'>> {
+/** What this host has created on one executor, by launch id: machines, or folders on a shared machine. */
+interface Resources {
+  list(knownIds: () => Promise<string[]>): Promise<string[]>;
+  destroy(id: string): Promise<void>;
+  /** Removes the mirrors of a shared machine that has no launch left. */
+  removeUnusedMirrors?(): Promise<void>;
+}
+
+/** Removes the remote machines and folders that this host created for launches which no longer need them. */
+export async function collectLeftovers(dependencies: LeftoverDependencies, dryRun: boolean) {
+  const { config, records, links, withLaunchLock } = dependencies;
   const found: Pick<Collected, 'leftovers' | 'kept'> = { leftovers: [], kept: [] };
-  for (const [executor, profile] of Object.entries(host.config.executors)) {
-    const key = `gc ${crypto.randomUUID()}`;
+  for (const [executor, profile] of Object.entries(config.executors)) {
+    const linkId = `gc ${crypto.randomUUID()}`;
     try {
-      const places = await placesOn(host, key, executor, profile);
-      for (const id of await places.list(host.records.ids)) {
-        if (found.leftovers.some((it) => it.id === id && host.config.executors[it.executor]?.type === profile.type))
+      const link = links.to(linkId, { name: executor, profile, isUntrusted: true });
+      const resources: Resources = link.driver.machines ?? (await foldersOn(dependencies, link, executor));
+      for (const id of await resources.list(records.ids)) {
+        if (found.leftovers.some((it) => it.id === id && config.executors[it.executor]?.type === profile.type))
           continue;
-        // In the launch's turn, so that no run of it begins meanwhile.
-        await host.claims(id, async () => {
-          if (await isNeeded(host, id, profile)) return;
-          // One that was listed under its name alone may have been adopted by a new launch since.
-          if (!dryRun && !(await places.list(host.records.ids)).includes(id)) return;
-          if (!dryRun) await places.destroy(id);
+        // The lock keeps a new run of the launch from starting meanwhile.
+        await withLaunchLock(id, async () => {
+          if (await isNeeded(records, id, profile)) return;
+          // A sprite of no known launch is listed by its name. A new launch may have adopted it since.
+          if (!dryRun && !(await resources.list(records.ids)).includes(id)) return;
+          if (!dryRun) await resources.destroy(id);
           found.leftovers.push({ id, executor });
         });
       }
-      if (!dryRun) await places.tidy?.();
+      if (!dryRun) await resources.removeUnusedMirrors?.();
     } catch (error) {
       found.kept.push({ id: `executors.${executor}`, reason: shorten(messageOf(error), 300) });
     } finally {
-      host.links.drop(key);
+      links.close(linkId);
     }
   }
   return found;
 }
 
-async function isNeeded({ records }: Host, id: string, { type }: Profile): Promise<boolean> {
+async function isNeeded(records: Pick<RecordStore, 'read'>, id: string, { type }: Profile): Promise<boolean> {
   try {
     const record = await records.read(id);
-    // Two profiles of a type may lead to one machine, so their names say nothing.
+    // Two profiles of one type may lead to the same machine, so types are compared, not names.
     return (
       record?.remote?.profile.type === type &&
       (!lastRun(record).end || (record.workspace?.state ?? 'removed') !== 'removed')
     );
   } catch {
-    // Its record may be restored.
+    // An unreadable record may yet be restored from a backup.
     return true;
   }
 }
 
-async function placesOn(host: Host, key: string, name: string, profile: Profile): Promise<Places> {
-  const link = host.links.to(key, { name, profile, isForStranger: true });
-  if (link.carrier.machines) return link.carrier.machines;
+async function foldersOn({ hostId, processes, mirrors }: LeftoverDependencies, link: Link, executor: string) {
   const machine = remoteMachine(link);
   const { root } = await link.open();
-  const folder = launchesIn(host, root);
+  const launches = launchesFolder(root, hostId);
   return {
-    list: async () => (await machine.list(folder)) ?? [],
-    async destroy(id: string) {
-      const place = { ...placeOnHost(host, id), machine, scratch: join(folder, id) };
-      await stopAll(host, place, new AbortController().signal);
-      await machine.remove(place.scratch);
+    list: async () => (await machine.list(launches)) ?? [],
+    async destroy(launchId) {
+      const scratch = join(launches, launchId);
+      // Without the link, the remote output is not copied: the launch has no use for it.
+      await processes.stopAll({ launchId, machine, scratch });
+      await machine.remove(scratch);
     },
-    async tidy() {
-      const mirrors = mirrorsIn(host, root, name);
-      for (const mirror of (await machine.list(mirrors)) ?? []) {
-        const dropUnused = async () => (await machine.list(folder))?.length || machine.remove(join(mirrors, mirror));
-        await host.repositories(join(mirrors, mirror), dropUnused);
+    async removeUnusedMirrors() {
+      const folder = mirrorsFolder(root, hostId, executor);
+      for (const name of (await machine.list(folder)) ?? []) {
+        const path = join(folder, name);
+        await mirrors.withLock(path, async () => (await machine.list(launches))?.length || machine.remove(path));
       }
     },
-  };
+  } satisfies Resources;
 }

@@ -1,102 +1,96 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { Removed } from '../../contract/operations.ts';
-import { firstFew } from '../../contract/text.ts';
-import { executorOf } from '../workspaces/provider.ts';
-import { findUncommitted } from '../git/inspect.ts';
-import { withView } from '../git/view.ts';
-import type { Host } from '../host.ts';
-import { lastRun, takenTrees, type LaunchRecord } from '../records/record.ts';
-import { closeAbandonedRun } from '../lifecycle/close.ts';
-import type { Run } from '../context/run-context.ts';
-import { captureTree } from '../snapshots/capture.ts';
-import { discardSpare } from '../spares/pool.ts';
-import { branchKeptWarning, removeWorkspace } from '../workspaces/release.ts';
+import type { Home } from '../../system/home.ts';
+import type { Machine } from '../../system/machine.ts';
+import type { OpenRun } from '../context/run-context.ts';
+import type { RunCloser } from '../lifecycle/close.ts';
+import type { Links } from '../machines/links.ts';
+import type { Processes } from '../processes/processes.ts';
+import { lastRun, type LaunchRecord } from '../records/record.ts';
+import type { RecordStore } from '../records/store.ts';
+import type { Jobs } from '../runtime/jobs.ts';
+import { captureTree, type CaptureContext } from '../snapshots/capture.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import type { SparePool } from '../spares/pool.ts';
+import { removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
-import { claimLaunch, openEndedRun, type Operation } from './claim.ts';
+import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './launch-lock.ts';
+import { findRemovalBlocker, type BlockerDependencies } from './removal-blocker.ts';
 
-/** Removes a launch's workspace, record and log. Its snapshots stay. Its workflow has the launch's id, so no run is open. */
-export function removeLaunch(host: Host, operation: Operation, force: boolean): Promise<Removed> {
+export interface RemoveDependencies extends LockDependencies, BlockerDependencies {
+  home: Home;
+  /** The worker's host. */
+  machine: Machine;
+  records: Pick<RecordStore, 'read' | 'require'>;
+  jobs: Pick<Jobs, 'join' | 'abort'>;
+  links: Pick<Links, 'close'>;
+  processes: Pick<Processes, 'stopFollowing'>;
+  openRun: OpenRun;
+  closer: Pick<RunCloser, 'closeAbandoned'>;
+  sparePool: Pick<SparePool, 'discard'>;
+}
+
+/**
+ * Removes a launch's workspace, record and log, and keeps its snapshots. The `remove` workflow runs under the launch's id,
+ * so no run of the launch is open in Temporal.
+ */
+export function removeLaunch(dependencies: RemoveDependencies, operation: Operation, force: boolean): Promise<Removed> {
+  const { home, machine, records, links, processes, sparePool } = dependencies;
   const { id, operationId } = operation;
-  return claimLaunch(host, operation, async (signal) => {
-    const { machine, home, records } = host;
+  return runExclusively(dependencies, operation, async (signal) => {
     const removed: Removed = { id, removed: true, branchKept: false, warnings: [] };
-    const known = await records.read(id).catch(async (error: unknown) => {
+    const record = await records.read(id).catch(async (error: unknown) => {
       if (!force) throw error;
       await machine.remove(home.workspace(id));
       removed.warnings.push(
         'Its record could not be read. A worktree of it is still there, and `slipway gc` removes a remote workspace.',
       );
     });
-    if (known) {
-      await takeDown(host, known, { operationId, force, signal }, removed).catch((error: unknown) => {
-        signal.throwIfAborted();
-        if (!force || !known.remote) throw error;
-        removed.warnings.push(
-          `What it has on ${known.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
-        );
-      });
+    try {
+      if (record) await removeWorkspaceOf(dependencies, record, { operationId, force, signal }, removed);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!force || !record?.remote) throw error;
+      removed.warnings.push(
+        `What it has on ${record.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
+      );
     }
-    host.links.drop(id);
-    await host.remoteLogs.leaveAll(id);
+    links.close(id);
+    await processes.stopFollowing(id);
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
-    // The record goes first: without it, the rest is no launch.
+    // The record is removed first, so that a crash here cannot leave a launch with half of its files.
     await machine.remove(home.record(id));
     await machine.remove(home.launch(id));
-    if (known?.workspace?.spare) await discardSpare(host, known.workspace.spare);
+    if (record?.workspace?.spare) await sparePool.discard(record.workspace.spare);
     return removed;
   });
 }
 
-async function takeDown(
-  host: Host,
-  known: LaunchRecord,
+/** Fills in `removed` as it goes, so that the caller has the snapshot's details even if the removal then fails. */
+async function removeWorkspaceOf(
+  dependencies: RemoveDependencies,
+  record: LaunchRecord,
   { operationId, force, signal }: { operationId: string; force: boolean; signal: AbortSignal },
   removed: Removed,
 ): Promise<void> {
-  await closeAbandonedRun(host, known.id, lastRun(known));
-  const run = openEndedRun(host, await host.records.require(known.id), signal, 'CLEANUP_FAILED');
-  const problem = force ? undefined : await objectionToRemoval(run);
-  if (problem !== undefined) throw unsavedWork(run.workspace, problem, await howToGoOn(run));
+  const { records, openRun, closer, snapshots } = dependencies;
+  await closer.closeAbandoned(record.id, lastRun(record));
+  const run = openEndedRun(openRun, await records.require(record.id), { signal, defaultErrorCode: 'CLEANUP_FAILED' });
+  const blocker = force ? undefined : await findRemovalBlocker(dependencies, run);
+  if (blocker !== undefined) throw unsavedWork(run.workspace, blocker, await unsavedWorkHint(run, snapshots.open(run)));
 
-  const { snapshot, checkout } = run.record;
+  const { snapshot, checkout } = run.state.record;
   removed.branch = checkout?.branch;
   removed.snapshot = snapshot && { commit: snapshot.commit, ref: snapshot.ref, repo: snapshot.repo };
-  removed.branchKept = await removeWorkspace(run, operationId, force);
-  if (removed.branchKept) run.warn(branchKeptWarning(run));
-  removed.warnings = run.findings.warnings ?? [];
+  removed.branchKept = await removeWorkspace(dependencies, run, { supervisorId: operationId, force });
+  removed.warnings = run.report.values.warnings ?? [];
 }
 
-/** What would be lost with the workspace, in words. Undefined where nothing would. */
-export async function objectionToRemoval(run: Run): Promise<string | undefined> {
-  const { workspace } = run.record;
-  const taken = takenTrees(run.record);
-  if (!workspace || workspace.state === 'claimed' || workspace.state === 'removing' || workspace.state === 'removed')
-    return undefined;
-  const executor = executorOf(run);
-  if (!(await run.machine.list(run.workspace))?.length) return executor.objection(run, false);
-  if (workspace.isUnsaved) return 'holds work whose snapshot failed';
-  if (workspace.state === 'contested') return 'holds the branch of a conflict';
-
-  try {
-    const live = taken.length > 0 ? await captureTree(run) : undefined;
-    const isTaken = taken.includes(live?.tree ?? '');
-    const { tree, nested } =
-      live && isTaken
-        ? { tree: undefined, nested: live.omitted }
-        : await withView(run, run.workspace, (view) => findUncommitted(run, run.workspace, view));
-    if (nested.length > 0) return `holds work in repositories of its own, which no snapshot has: ${firstFew(nested)}`;
-    return tree === undefined ? await executor.objection(run, isTaken) : 'has changes that were not applied or pushed';
-  } catch (error) {
-    run.signal.throwIfAborted();
-    return `may hold work, and cannot be read (${messageOf(error)})`;
-  }
-}
-
-async function howToGoOn(run: Run): Promise<string> {
-  const { id, record } = run;
+async function unsavedWorkHint(run: CaptureContext, store: SnapshotStore): Promise<string> {
+  const { id, record } = run.state;
   const discard = `\`slipway rm ${id} --force\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
-  const live = await captureTree(run).catch(() => undefined);
+  const live = await captureTree(run, store).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
     return `It has changed since its snapshot. \`slipway resume ${id} -- true\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
   }

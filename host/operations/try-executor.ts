@@ -1,34 +1,29 @@
 import { randomUUID } from 'node:crypto';
-import { variablesIn } from '../../contract/config.ts';
 import type { Profile } from '../../contract/profile.ts';
+import type { Home } from '../../system/home.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { catalogueOf } from '../agents/catalogue.ts';
-import { select } from '../env/filter.ts';
-import { keptRandom, type Host } from '../host.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
 import { createLinks } from '../machines/links.ts';
-import { reachMachine } from '../workspaces/machine.ts';
+import { provisionMachine } from '../machines/provision.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
+import { readHostId } from '../records/random-value.ts';
 
-/** Does what a launch does to get its machine, says what it found there, and removes the machine again. */
-export async function tryExecutor(
-  { home, config, env }: Pick<Host, 'home' | 'config' | 'env'>,
-  name: string,
-  profile: Profile,
-) {
+/** For `doctor`: provisions a machine as a launch would, describes what it has, and removes it again. */
+export async function tryExecutor(worker: WorkerSettings & { home: Home }, name: string, profile: Profile) {
+  const { home, config, env } = worker;
   const id = `doctor-${randomUUID()}`;
-  const host = {
-    id: await keptRandom(home.hostId, 6),
-    home,
-    config,
+  const hostId = await readHostId(home);
+  const links = createLinks({
+    ...worker,
+    hostId,
     machine: localMachine(env),
     marker: id,
-    env,
-    plainEnv: select(env, (it) => !variablesIn(config).includes(it)),
-  };
-  const links = createLinks(host, () => false);
-  const link = links.to(id, { name, profile, isForStranger: true });
+    shouldReconnect: () => false,
+  });
+  const link = links.to(id, { name, profile, isUntrusted: true });
   try {
-    const root = await reachMachine(link, { id, name, provision: config.timing.provision, startedAt: Date.now() });
+    const root = await provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt: Date.now() });
     const machine = remoteMachine(link);
     const { PATH = '' } = await machine.env();
     const agents = [];
@@ -37,6 +32,6 @@ export async function tryExecutor(
     return `${name} has git and Node, and works in ${root}. Its agents: ${agents.join(', ') || 'none'}.`;
   } finally {
     links.closeAll();
-    await link.carrier.machines?.destroy(id).catch(() => undefined);
+    await link.driver.machines?.destroy(id).catch(() => undefined);
   }
 }

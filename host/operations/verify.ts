@@ -1,42 +1,44 @@
 import { join } from 'node:path';
-import { objectFormatOf } from '../git/git.ts';
-import { readFrom } from '../git/objects.ts';
-import { addCuts, readCuts } from '../git/shallow.ts';
-import { runBeside } from '../context/run-after-close.ts';
+import { runAfterClose } from '../context/run-after-close.ts';
+import type { RunContext } from '../context/run-context.ts';
 import { startProcess } from '../context/start-process.ts';
-import type { Run } from '../context/run-context.ts';
-import { gitDirIn } from './stages.ts';
+import { objectFormatOf, type GitTools } from '../git/git.ts';
+import { writeAlternates } from '../git/objects.ts';
+import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
+import type { OperationFolder } from './operation.ts';
 
-interface Check {
+interface Verification {
   command: string;
   commit: string;
-  /** The git directory that says where the commit's history ends. */
+  /** The git directory whose shallow commits apply to the commit's history. */
   historyOf: string;
-  folder: string;
-  operationId: string;
+  /** What does not happen if the command fails. */
   verb: 'applied' | 'pushed';
 }
 
-/** Runs the user's check in a temporary checkout of a commit, with the launch's environment and no lease. */
-export async function verify(
-  run: Run,
-  { command, commit, historyOf, folder, operationId, verb }: Check,
+/** Runs the user's `verify` command in a temporary checkout of a commit, with the launch's environment and no lease. */
+export async function runVerifyCommand(
+  run: GitTools & Pick<RunContext, 'state' | 'reopen'>,
+  { verifyCheckout: cwd, gitDir, operationId }: OperationFolder,
+  { command, commit, historyOf, verb }: Verification,
 ): Promise<void> {
   const { machine, git } = run;
-  const cwd = join(folder, 'verify');
-  const ready = join(cwd, '.git', 'slipway-ready');
-  if (!(await machine.kindOf(ready))) {
+  const readyMarker = join(cwd, '.git', 'slipway-ready');
+  if (!(await machine.kindOf(readyMarker))) {
     await machine.remove(cwd);
-    await git.outside.run(['init', '--quiet', '--template=', objectFormatOf(commit), cwd]);
-    await readFrom(machine, join(cwd, '.git'), [gitDirIn(folder)]);
-    await addCuts(machine, join(cwd, '.git'), await readCuts(machine, historyOf));
-    await git.checkout(cwd).run(['switch', '--quiet', '--detach', commit]);
-    await machine.write(ready, '');
+    await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(commit), cwd]);
+    await writeAlternates(machine, join(cwd, '.git'), [gitDir]);
+    await addShallowCommits(machine, join(cwd, '.git'), await readShallowCommits(machine, historyOf));
+    await git.workTree(cwd).run(['switch', '--quiet', '--detach', commit]);
+    await machine.write(readyMarker, '');
   }
   const subject = `Nothing was ${verb}: the verify command`;
-  const wording = { subject, failed: 'VERIFY_FAILED', timedOut: 'VERIFY_FAILED', timeoutField: 'setup' } as const;
   const process = { argv: ['/bin/sh', '-ec', command], cwd, env: { SLIPWAY_WORKSPACE: cwd } };
-  await runBeside(run, operationId, 'verify', wording, (beside) =>
-    startProcess(beside, { ...process, name: 'verify', timeout: run.request.timeouts.setup }),
-  );
+  await runAfterClose(run, {
+    supervisorId: operationId,
+    name: 'verify',
+    wording: { subject, failed: 'VERIFY_FAILED', timedOut: 'VERIFY_FAILED', timeoutField: 'setup' },
+    start: (verifyRun) =>
+      startProcess(verifyRun, { ...process, name: 'verify', timeout: run.state.request.timeouts.setup }),
+  });
 }

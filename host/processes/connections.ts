@@ -1,84 +1,86 @@
 import type { Duplex } from 'node:stream';
 import type { Broker, Supervisor } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { createRpc, type RpcCall } from '../../system/rpc.ts';
+import type { Machine } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
-import type { Machine } from '../../system/machine.ts';
+import { createRpc, type RpcCall } from '../../system/rpc.ts';
 import { agentctlEnvironment } from '../env/filter.ts';
-import { WireBroke } from '../machines/connection.ts';
+import { ConnectionClosedError } from '../machines/connection.ts';
 
-export type Supervisors = ReturnType<typeof createSupervisors>;
+export type AgentctlConnections = ReturnType<typeof createAgentctlConnections>;
 
-const MOST_BREAKS = 5;
+const MAX_DISCONNECTS = 5;
 
-/** This worker's streams to agentctl: one per folder, opened on first use and again after a break. */
-export function createSupervisors(brokerFor: (folder: string) => Broker) {
-  const links = new Map<string, Promise<{ stream: Duplex; ask: RpcCall }>>();
+/** This worker's connections to agentctl, one for each agentctl folder. Each opens at its first use, and after a break. */
+export function createAgentctlConnections(brokerFor: (folder: string) => Broker) {
+  const connections = new Map<string, Promise<{ stream: Duplex; call: RpcCall }>>();
 
-  function linkTo(machine: Machine, folder: string) {
-    const known = links.get(folder);
-    if (known) return known;
-    const forget = () => links.get(folder) === link && links.delete(folder);
-    const link = reachAgentctl(machine, folder).then((stream) => {
+  function connect(machine: Machine, folder: string) {
+    const existing = connections.get(folder);
+    if (existing) return existing;
+    const forget = () => connections.get(folder) === connection && connections.delete(folder);
+    const connection = openAgentctlStream(machine, folder).then((stream) => {
       stream.on('close', forget);
-      const { call: ask, onMessage: hear } = createRpc(stream, brokerFor(folder));
-      receive(stream, hear);
-      void ask('attend', null);
-      return { stream, ask };
+      const { call, onMessage } = createRpc(stream, brokerFor(folder));
+      receive(stream, onMessage);
+      // Registers this connection as the worker's, so that it receives credential requests.
+      void call('attend', null);
+      return { stream, call };
     });
-    link.catch(forget);
-    links.set(folder, link);
-    return link;
+    connection.catch(forget);
+    connections.set(folder, connection);
+    return connection;
   }
 
-  function hangUp(folder: string): void {
-    links.get(folder)?.then(({ stream }) => stream.destroy(), ignore);
-    links.delete(folder);
+  function close(folder: string): void {
+    connections.get(folder)?.then(({ stream }) => stream.destroy(), ignore);
+    connections.delete(folder);
   }
 
   return {
+    /** The methods of the agentctl in `folder`. The first call starts that agentctl if it is not running. */
     of(machine: Machine, folder: string, signal: AbortSignal): Supervisor {
-      // Every call has its effect once, so a broken stream is simply asked again. It never counts as an answer.
-      const call = (method: keyof Supervisor) => async (argument: unknown) => {
-        for (let breaks = 0; breaks < MOST_BREAKS; breaks++) {
+      // Every method is idempotent, so a call whose stream broke is sent again. A broken stream is never an answer.
+      const method = (name: keyof Supervisor) => async (argument: unknown) => {
+        for (let disconnects = 0; disconnects < MAX_DISCONNECTS; disconnects++) {
           signal.throwIfAborted();
-          const { ask, stream } = await unlessAborted(linkTo(machine, folder), signal);
-          const answer = await unlessAborted(ask(method, argument), signal);
-          if (answer && 'error' in answer) throw new Error(`agentctl: ${answer.error}`);
-          if (answer) return answer.value as never;
-          // A network may break any number of times, and that says nothing of agentctl.
-          if (stream.errored instanceof WireBroke) breaks--;
+          const { call, stream } = await unlessAborted(connect(machine, folder), signal);
+          const response = await unlessAborted(call(name, argument), signal);
+          if (response && 'error' in response) throw new Error(`agentctl: ${response.error}`);
+          if (response) return response.value as never;
+          // The limit is for an agentctl that keeps dying. A break in the network does not count towards it.
+          if (stream.errored instanceof ConnectionClosedError) disconnects--;
         }
-        throw new LaunchFailure('PROCESS_LOST', `The stream to agentctl broke ${MOST_BREAKS} times.`, {
-          hint: 'Look on the host for what ends it, such as the out-of-memory killer.',
+        throw new LaunchFailure('PROCESS_LOST', `The stream to agentctl broke ${MAX_DISCONNECTS} times.`, {
+          hint: 'Check what is killing agentctl on the host, such as the out-of-memory killer.',
         });
       };
       return {
-        start: call('start'),
-        awaitGate: call('awaitGate'),
-        openGate: call('openGate'),
-        awaitExit: call('awaitExit'),
-        equip: call('equip'),
-        stop: call('stop'),
+        start: method('start'),
+        awaitGate: method('awaitGate'),
+        openGate: method('openGate'),
+        awaitExit: method('awaitExit'),
+        equip: method('equip'),
+        stop: method('stop'),
       };
     },
-    /** Starts agentctl while other work goes on. If that fails, so does its first use. */
-    warmUp(machine: Machine, folder: string): void {
-      linkTo(machine, folder).catch(ignore);
+    connectInBackground(machine: Machine, folder: string): void {
+      connect(machine, folder).catch(ignore);
     },
-    has: (folder: string) => links.has(folder),
-    hangUp,
-    hangUpAll() {
-      [...links.keys()].forEach(hangUp);
+    has: (folder: string) => connections.has(folder),
+    close,
+    closeAll() {
+      [...connections.keys()].forEach(close);
     },
   };
 }
 
-export async function reachAgentctl(machine: Machine, folder: string): Promise<Duplex> {
+/** A new stream to the agentctl in `folder`, which is started if it is not running. */
+export async function openAgentctlStream(machine: Machine, folder: string): Promise<Duplex> {
   return machine.connectToAgentctl(folder, agentctlEnvironment(await machine.env()));
 }
 
 function ignore(): void {
-  // The caller that needs the stream gets the error.
+  // The next caller that needs the connection gets the error.
 }

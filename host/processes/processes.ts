@@ -1,37 +1,72 @@
-import type { Stopped } from '../../agentctl/protocol.ts';
-import { milliseconds } from '../../contract/duration.ts';
-import type { Host } from '../host.ts';
-import { Gone } from '../machines/link.ts';
-import { agentctlFolder, type Place } from '../machines/location.ts';
+import { basename, dirname, join } from 'node:path';
+import type { Config } from '../../contract/config.ts';
+import type { Home } from '../../system/home.ts';
+import type { CredentialBroker } from '../credentials/broker.ts';
+import type { Location } from '../machines/location.ts';
+import { createAgentctlConnections } from './connections.ts';
+import { copiedOutput, directOutput } from './output.ts';
+import { createRemoteLogs } from './remote-logs.ts';
+import { createSupervisorClient, type SupervisorClient } from './supervisor.ts';
 
-export const NOTHING_RAN: Stopped = { exits: {}, survivors: [], tokens: [] };
-
-/** Ends every process of the agentctl in `folder`, and lets that agentctl go. Its log is then whole on the host. */
-export async function stopProcesses(host: Host, place: Place, folder: string, signal: AbortSignal): Promise<Stopped> {
-  const { supervisors } = host;
-  const graceMs = milliseconds(host.config.timing.stopGrace);
-  let stopped = NOTHING_RAN;
-  try {
-    if (supervisors.has(folder) || (await place.machine.kindOf(folder)))
-      stopped = await supervisors.of(place.machine, folder, signal).stop({ graceMs });
-  } catch (error) {
-    if (!(error instanceof Gone)) throw error;
-  } finally {
-    supervisors.hangUp(folder);
-  }
-  await host.remoteLogs.finish(place, folder);
-  return stopped;
+/** The scripts, agents and commands of all launches, on any machine. */
+export interface Processes {
+  /** A run's own agentctl has the run's id as `supervisorId`. Work outside a run uses another id. */
+  supervisor: (location: ProcessLocation, supervisorId: string, signal?: AbortSignal) => SupervisorClient;
+  /** Stops a launch's agentctls without its record, by listing their folders. Errors of single agentctls are ignored. */
+  stopAll: (location: ProcessLocation, options?: StopAllOptions) => Promise<void>;
+  /** Stops copying a launch's remote output, before its log is removed. */
+  stopFollowing: (launchId: string) => Promise<void>;
+  /** Disconnects from every agentctl, and leaves the processes running. */
+  disconnect: () => Promise<void>;
 }
 
-/** For a launch with no record to go by: the folders of its runs still lead to their processes. */
-export async function stopAll(
-  host: Host,
-  place: Place,
-  signal: AbortSignal,
-  isOver?: (runId: string) => Promise<boolean>,
-) {
-  for (const runId of (await place.machine.list(agentctlFolder(place))) ?? []) {
-    if (!isOver || (await isOver(runId)))
-      await stopProcesses(host, place, agentctlFolder(place, runId), signal).catch(() => undefined);
-  }
+type ProcessLocation = Pick<Location, 'launchId' | 'machine' | 'scratch' | 'link'>;
+
+interface StopAllOptions {
+  signal?: AbortSignal;
+  /** Default: every agentctl is stopped. */
+  shouldStop?: (supervisorId: string) => Promise<boolean>;
+}
+
+interface ProcessDependencies {
+  home: Home;
+  config: Pick<Config, 'timing'>;
+  /** The values to mask in output. */
+  secrets: () => string[];
+  brokerFor: CredentialBroker['brokerFor'];
+}
+
+export function createProcesses({ home, config: { timing }, secrets, brokerFor }: ProcessDependencies): Processes {
+  const remoteLogs = createRemoteLogs(home);
+  // An agentctl's folder is …/<launch id>/runs/<supervisor id>, so a run can be stopped even if its record is unreadable.
+  const supervisorsFolder = ({ scratch }: ProcessLocation) => join(scratch, 'runs');
+  const connections = createAgentctlConnections((folder) =>
+    brokerFor(basename(dirname(dirname(folder))), basename(folder)),
+  );
+
+  const supervisor: Processes['supervisor'] = (location, supervisorId, signal = new AbortController().signal) => {
+    const { launchId, machine, link } = location;
+    const folder = join(supervisorsFolder(location), supervisorId);
+    const output = link
+      ? copiedOutput(remoteLogs, { launchId, machine, folder }, secrets)
+      : directOutput(home.log(launchId), secrets);
+    return createSupervisorClient({ connections, machine, folder, output, timing, signal });
+  };
+
+  return {
+    supervisor,
+    async stopAll(location, { signal, shouldStop = () => Promise.resolve(true) } = {}) {
+      for (const supervisorId of (await location.machine.list(supervisorsFolder(location))) ?? []) {
+        if (!(await shouldStop(supervisorId))) continue;
+        await supervisor(location, supervisorId, signal)
+          .stop()
+          .catch(() => undefined);
+      }
+    },
+    stopFollowing: (launchId) => remoteLogs.stopFollowing(launchId),
+    disconnect() {
+      connections.closeAll();
+      return remoteLogs.stopFollowing();
+    },
+  };
 }

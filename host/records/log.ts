@@ -2,33 +2,34 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { changesIn } from '../../system/changes.ts';
 import { ifPresent } from '../../system/files.ts';
-import type { Host } from '../host.ts';
+import type { Home } from '../../system/home.ts';
+import type { RecordStore } from './store.ts';
 
 export interface LogRange {
   offset: number;
-  /** The run whose end is the end. Default: the last. */
+  /** The number of the run at whose end to stop, from 1. Default: the last run. */
   run: number | undefined;
   follow: boolean;
   signal: AbortSignal;
 }
 
-export async function logSize({ home }: Pick<Host, 'home'>, id: string): Promise<number> {
+export async function logSize(home: Home, id: string): Promise<number> {
   return (await ifPresent(stat(home.log(id))))?.size ?? 0;
 }
 
-/** The bytes of a launch's log. With `follow`, also those to come, until the run has ended. */
+/** Yields the bytes of a launch's log. With `follow`, it keeps yielding new bytes until the run has ended. */
 export async function* readLog(
-  host: Host,
+  { home, records }: { home: Home; records: Pick<RecordStore, 'read'> },
   id: string,
   { offset, run, follow, signal }: LogRange,
 ): AsyncGenerator<Buffer> {
   let start = offset;
-  for await (const _ of follow ? changesIn(host.home.launch(id), signal) : [undefined]) {
-    // The record is read first: once it says that the run has ended, the log is whole.
-    const runs = (await host.records.read(id))?.runs ?? [];
+  for await (const _ of follow ? changesIn(home.launch(id), signal) : [undefined]) {
+    // The record is read before the log: once the record says that the run has ended, the log is complete.
+    const runs = (await records.read(id))?.runs ?? [];
     const number = run ?? runs.length;
-    const end = runs[number]?.logOffset ?? (await logSize(host, id));
-    if (end > start) yield* createReadStream(host.home.log(id), { start, end: end - 1 });
+    const end = runs[number]?.logOffset ?? (await logSize(home, id));
+    if (end > start) yield* createReadStream(home.log(id), { start, end: end - 1 });
     start = Math.max(start, end);
     if (!runs[number - 1] || runs[number - 1]?.end) return;
   }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { profileSchema } from '../../contract/profile.ts';
 import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
-import { baseSchema, failureSchema, resultUpdateSchema, resultSchema, snapshotSchema } from '../../contract/result.ts';
+import { baseSchema, failureSchema, resultSchema, resultUpdateSchema, snapshotSchema } from '../../contract/result.ts';
 import { addStep, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
 
 export const RECORD_VERSION = 1;
@@ -121,8 +121,8 @@ export const recordSchema = z.object({
 /** What exists on this host for one launch. What happened to it is in Temporal. */
 export type LaunchRecord = z.infer<typeof recordSchema>;
 export type RunRecord = z.infer<typeof runSchema>;
-export type Outcome = z.infer<typeof outcomeSchema>;
-export type Workspace = z.infer<typeof workspaceSchema>;
+export type StepOutcome = z.infer<typeof outcomeSchema>;
+export type WorkspaceRecord = z.infer<typeof workspaceSchema>;
 export type SnapshotRecord = z.infer<typeof snapshotRecordSchema>;
 export type Checkout = z.infer<typeof checkoutSchema>;
 
@@ -139,12 +139,12 @@ export function hasAgentStarted({ steps }: RunRecord): boolean {
 }
 
 /** Any launch may get a spare, so one is made with no more rights or variables than a pull request has. */
-export function isHeldAsPullRequest({ spare }: LaunchRecord, request: LaunchRequest): boolean {
+export function isRestricted({ spare }: LaunchRecord, request: LaunchRequest): boolean {
   return isPullRequest(request) || spare !== undefined;
 }
 
 /** The trees of the snapshots that were applied or pushed. */
-export function takenTrees({ applied = [], pushed = [] }: LaunchRecord): string[] {
+export function deliveredTrees({ applied = [], pushed = [] }: LaunchRecord): string[] {
   return [...applied, ...pushed].map(({ tree }) => tree);
 }
 

@@ -9,10 +9,10 @@ import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
 
-export type Records = ReturnType<typeof openRecords>;
+export type RecordStore = ReturnType<typeof openRecordStore>;
 
 /** One file per launch, replaced whole at each change, so that a bad one harms no other launch. */
-export function openRecords(home: Home) {
+export function openRecordStore(home: Home) {
   const turns = createKeyedMutex();
   const openRuns = new Map<string, RunRecord>();
 

@@ -1,5 +1,5 @@
-/** The reason of every abort when the worker shuts down. It is no outcome: the next worker takes the work up. */
-export class Abandoned extends Error {}
+/** The abort reason when the worker shuts down. It is never recorded as an outcome: the next worker continues the work. */
+export class WorkerShutdownError extends Error {}
 
 export type Jobs = ReturnType<typeof createJobs>;
 
@@ -8,22 +8,29 @@ interface Job {
   controller: AbortController;
 }
 
-/** The work that is going on in this process. It belongs to no activity, so it outlasts one that times out. */
+/** Prefixes of job keys, for the jobs that are aborted or looked up as a group. */
+export const JOB_PREFIX = {
+  step: (runId: string) => `step ${runId} `,
+  command: (launchId: string) => `command ${launchId} `,
+  operation: 'operation ',
+};
+
+/** The work in progress in this process, by key. A job belongs to no activity, so it continues when one times out. */
 export function createJobs() {
   const jobs = new Map<string, Job>();
-  const watchers = new Set<{ runId: string }>();
-  let isClosed = false;
+  const activities = new Set<{ runId: string }>();
+  let isShutDown = false;
 
   async function abort(prefix: string, reason: Error): Promise<void> {
-    const chosen = [...jobs].flatMap(([key, job]) => (key.startsWith(prefix) ? [job] : []));
-    for (const { controller } of chosen) controller.abort(reason);
-    await Promise.allSettled(chosen.map(({ done }) => done));
+    const matching = [...jobs].flatMap(([key, job]) => (key.startsWith(prefix) ? [job] : []));
+    for (const { controller } of matching) controller.abort(reason);
+    await Promise.allSettled(matching.map(({ done }) => done));
   }
 
   return {
-    /** Starts the work, or joins the job that has this key already. */
+    /** Starts the work, or waits for the running job that has the same key. */
     join<T>(key: string, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
-      if (isClosed) return Promise.reject(new Abandoned());
+      if (isShutDown) return Promise.reject(new WorkerShutdownError());
       let job = jobs.get(key);
       if (!job) {
         const controller = new AbortController();
@@ -32,20 +39,21 @@ export function createJobs() {
       }
       return job.done as Promise<T>;
     },
-    /** Aborts the jobs whose key starts so, and waits until they have let go. */
+    /** Aborts the jobs whose key starts with `prefix`, and waits until they have settled. */
     abort,
-    /** Notes that an activity of this run is live, and so its workflow is too, until the returned function is called. */
-    watch(runId: string) {
-      const watcher = { runId };
-      watchers.add(watcher);
-      return () => watchers.delete(watcher);
+    /** Marks a run as having a live activity, and so an open workflow, until the returned function is called. */
+    trackActivity(runId: string) {
+      const activity = { runId };
+      activities.add(activity);
+      return () => activities.delete(activity);
     },
-    watchedRuns: () => new Set([...watchers].map(({ runId }) => runId)),
+    runsWithActivity: () => new Set([...activities].map(({ runId }) => runId)),
     has: (prefix: string) => [...jobs.keys()].some((key) => key.startsWith(prefix)),
-    isAbandoned: () => isClosed,
-    abandonAll() {
-      isClosed = true;
-      return abort('', new Abandoned());
+    isShutDown: () => isShutDown,
+    /** Aborts every job, and refuses new ones. */
+    shutDown() {
+      isShutDown = true;
+      return abort('', new WorkerShutdownError());
     },
   };
 }

@@ -3,37 +3,37 @@ import type { Result } from '../../contract/result.ts';
 
 export type Metrics = ReturnType<typeof createMetrics>;
 
-/** What a worker counts, in Prometheus's terms. docs/operations.md lists the same. */
+/** The worker's Prometheus metrics. docs/operations.md lists them. */
 export function createMetrics() {
   const registry = new Registry();
-  const about = (name: string, help: string) => ({ name: `slipway_${name}`, help, registers: [registry] });
+  const describe = (name: string, help: string) => ({ name: `slipway_${name}`, help, registers: [registry] });
   const launches = new Counter({
-    ...about('launches_total', 'Runs that have ended on this host.'),
+    ...describe('launches_total', 'Runs that have ended on this host.'),
     labelNames: ['outcome', 'code', 'executor'],
   });
   const steps = new Histogram({
-    ...about('step_seconds', 'How long steps took.'),
+    ...describe('step_seconds', 'How long steps took.'),
     labelNames: ['step'],
     buckets: [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000],
   });
-  const lookUps = new Counter({
-    ...about('cache_lookups_total', 'Uses of a mirror, an LFS file or a spare workspace.'),
+  const lookups = new Counter({
+    ...describe('cache_lookups_total', 'Uses of a mirror, an LFS file or a spare workspace.'),
     labelNames: ['cache', 'result'],
   });
   return {
     registry,
-    cacheBytes: new Gauge(about('cache_bytes', 'The size of the cache.')),
-    openLaunches: new Gauge(about('open_launches', 'Runs on this host that have not ended.')),
-    runningAgents: new Gauge(about('running_agents', 'Agents that are running.')),
-    hasRoom: new Gauge(about('has_room', '1 while this host takes new launches.')),
+    cacheBytes: new Gauge(describe('cache_bytes', 'The size of the cache.')),
+    openLaunches: new Gauge(describe('open_launches', 'Runs on this host that have not ended.')),
+    runningAgents: new Gauge(describe('running_agents', 'Agents that are running.')),
+    hasCapacity: new Gauge(describe('has_room', '1 while this host takes new launches.')),
     runEnded({ state, failure, executor = '' }: Result) {
       launches.inc({ outcome: state, code: failure?.code ?? '', executor });
     },
     stepEnded(step: string, ms: number) {
       steps.observe({ step }, ms / 1000);
     },
-    lookedUp(cache: 'mirror' | 'submodule' | 'lfs' | 'spare', isHit: boolean) {
-      lookUps.inc({ cache, result: isHit ? 'hit' : 'miss' });
+    cacheLookup(cache: 'mirror' | 'submodule' | 'lfs' | 'spare', isHit: boolean) {
+      lookups.inc({ cache, result: isHit ? 'hit' : 'miss' });
     },
   };
 }

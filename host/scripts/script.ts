@@ -1,68 +1,72 @@
 import { join } from 'node:path';
 import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
-import { localPath, repoName } from '../../contract/repo.ts';
-import { scriptOf } from '../../contract/request.ts';
+import { repoName } from '../../contract/repo.ts';
+import { scriptOf, type FullRequest } from '../../contract/request.ts';
+import type { Environment } from '../../system/home.ts';
+import type { FailureWording } from '../context/process-failure.ts';
+import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
-import { spellingsOfOrigin } from '../context/relayed-origin.ts';
-import { startProcess, type Process } from '../context/start-process.ts';
-import type { Run } from '../context/run-context.ts';
+import { startProcess, type ProcessContext } from '../context/start-process.ts';
+import { userCheckoutOf } from '../records/run-state.ts';
 import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
 
-export const SETUP_WORDING = {
+export const SETUP_WORDING: FailureWording = {
   subject: 'The setup script',
   failed: 'SETUP_FAILED',
   timedOut: 'SETUP_TIMEOUT',
   timeoutField: 'setup',
-} as const;
+};
 
-/** Saves a script with its placeholders resolved, outside the workspace. Returns its path, and what runs it. */
-export async function saveScript(run: Run, name: ScriptName, setupLine?: string) {
-  const script = scriptOf(run.request, name) ?? '';
-  const path = join(run.folder, `${name}.sh`);
-  // A shell reads its script as it goes, so a second dispatch must not write it again.
-  if (!(await run.machine.kindOf(path))) {
-    await run.machine.write(`${path}.new`, `${resolveScript(name, script, setupLine)}\n`);
-    await run.machine.move(`${path}.new`, path);
+/** Saves a script outside the workspace, with its placeholders resolved. Returns its path, and its `#!` interpreter. */
+export async function saveScript(
+  { state, machine, supervisor }: Pick<RunContext, 'state' | 'machine' | 'supervisor'>,
+  name: ScriptName,
+  setupLine?: string,
+) {
+  const script = scriptOf(state.request, name) ?? '';
+  const path = join(supervisor.folder, `${name}.sh`);
+  // A shell reads its script while it runs, so a step that is continued after a crash must not rewrite the file.
+  if (!(await machine.kindOf(path))) {
+    await machine.write(`${path}.new`, `${resolveScript(name, script, setupLine)}\n`);
+    await machine.move(`${path}.new`, path);
   }
   return { path, interpreter: interpreterOf(script) };
 }
 
+/** Starts one of the request's scripts. `setupLine` replaces {{repository.setup_script}} in a prepare script. */
 export async function startScript(
-  run: Run,
+  run: ProcessContext,
   name: ScriptName,
-  extra: Pick<Process, 'env'> & { setupLine?: string } = {},
-) {
-  const { path, interpreter = [...shellOf(run, name), '-e'] } = await saveScript(run, name, extra.setupLine);
+  { env, setupLine }: { env?: Environment; setupLine?: string } = {},
+): Promise<void> {
+  const { request } = run.state;
+  const { path, interpreter = [...defaultShell(request, name), '-e'] } = await saveScript(run, name, setupLine);
   await startProcess(run, {
     name,
     argv: [...interpreter, path],
-    env: { ...valueVariables(valuesOf(run)), ...extra.env },
-    timeout: run.request.timeouts.setup,
-    hasGate: extra.setupLine !== undefined,
+    env: { ...valueVariables(placeholderValues(run)), ...env },
+    timeout: request.timeouts.setup,
+    hasGate: setupLine !== undefined,
   });
 }
 
-/** A setup script that was written to run inside a prepare script keeps that one's shell on a resume. */
-function shellOf({ request: { prepare } }: Run, name: ScriptName): string[] {
-  return (
-    (name === 'setup' && prepare !== undefined && embedsSetup(prepare) ? interpreterOf(prepare) : undefined) ?? [
-      '/bin/sh',
-    ]
-  );
+/** A setup script that normally runs inside the prepare script keeps that script's shell when it runs alone, on a resume. */
+function defaultShell({ prepare }: FullRequest, name: ScriptName): string[] {
+  const isEmbedded = name === 'setup' && prepare !== undefined && embedsSetup(prepare);
+  return (isEmbedded ? interpreterOf(prepare) : undefined) ?? ['/bin/sh'];
 }
 
-function valuesOf(run: Run): Values {
-  const { id, request, workspace, record, own } = run;
-  const isWorktree = request.executor === 'worktree';
-  const base = own.base ?? record.checkout?.base.branch ?? '';
+function placeholderValues({ state, workspace, origin }: Pick<RunContext, 'state' | 'workspace' | 'origin'>): Values {
+  const { request, record, runRecord } = state;
+  const base = runRecord.base ?? record.checkout?.base.branch ?? '';
   return {
     'repository.branch': base,
-    'repository.clone_url': spellingsOfOrigin(run)[0],
+    'repository.clone_url': origin.cloneUrl,
     'repository.name': repoName(request.repo),
-    'repository.path': isWorktree ? (localPath(request.repo) ?? request.repo) : workspace,
+    'repository.path': userCheckoutOf(request) ?? workspace,
     'workspace.path': workspace,
     'worktree.path': workspace,
-    'worktree.branch': record.checkout ? (record.checkout.branch ?? '') : selectionOf(id, request).branch,
+    'worktree.branch': record.checkout ? (record.checkout.branch ?? '') : selectionOf(state).branch,
     'worktree.base_branch': request.base ?? request.defaultBranch ?? base,
   };
 }

@@ -1,65 +1,76 @@
 import { join } from 'node:path';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { hasCommit, type Repository } from '../git/git.ts';
-import { lfsFilter, newLfsObjects } from '../git/lfs.ts';
+import { hasCommit, type GitTools, type Repository } from '../git/git.ts';
+import { lfsFilter } from '../git/lfs.ts';
 import { mergeTrees } from '../git/merge.ts';
-import { sendObjects } from '../git/objects.ts';
-import { addCuts, readCuts } from '../git/shallow.ts';
-import type { SnapshotRecord } from '../records/record.ts';
-import { carryLfsFiles, carryObjects } from '../git/transfer.ts';
-import type { Run } from '../context/run-context.ts';
-import { ensureStore, inStore, storeOf, storePath } from './store.ts';
+import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
+import type { Checkout, SnapshotRecord } from '../records/record.ts';
+import type { Report } from '../runtime/report.ts';
+import type { SnapshotStore } from './store.ts';
 
-/** Copies a commit from the store into the checkout at `path`, if the store has it. `known` is a commit that both may have. */
-export async function fetchFromStore(run: Run, path: string, commit: string, known: string): Promise<boolean> {
-  const { onHost, git, machine } = run;
-  const store = inStore(onHost);
-  const target = (await gitFoldersOf(run.machine, path))?.common;
-  if (target === undefined || !(await hasCommit(store, commit))) return false;
-  const shared = await hasCommit(store, known);
-  const revisions = [commit, ...(shared ? [`^${known}`] : [])];
-  const repository = git.checkout(path);
-  if (run === onHost) await sendObjects(store, target, revisions);
-  else await carryObjects(storeOf(onHost), { git, machine, gitDir: target, repository }, revisions);
+export interface CommitToFetch {
+  /** The checkout to copy it into. */
+  path: string;
+  commit: string;
+  /** A commit that the checkout has. If the store has it too, its history is not copied again. */
+  known: string;
+}
 
-  // Where the store's history ends and the checkout has no more of it either, git must be told so.
-  for (const cut of await readCuts(onHost.machine, storePath(onHost))) {
-    const isBroken =
-      (await hasCommit(repository, cut)) && (await repository.ask(['rev-list', '--max-count=2', cut])) === undefined;
-    if (isBroken) await addCuts(run.machine, target, [cut]);
+/** Copies a commit from the store into a checkout. Returns false if the store lacks it. */
+export async function fetchFromStore(
+  { git, machine }: GitTools,
+  store: SnapshotStore,
+  { path, commit, known }: CommitToFetch,
+): Promise<boolean> {
+  const { onHost } = store;
+  const gitDir = (await gitFoldersOf(machine, path))?.common;
+  if (gitDir === undefined || !(await hasCommit(onHost.repository, commit))) return false;
+  const revisions = [commit, ...((await hasCommit(onHost.repository, known)) ? [`^${known}`] : [])];
+  const repository = git.workTree(path);
+  await store.copyObjectsTo({ machine, gitDir, repository }, revisions);
+
+  // If the store is shallow, and the checkout lacks the older history too, the checkout must become shallow as well.
+  for (const boundary of await readShallowCommits(onHost.machine, onHost.gitDir)) {
+    const lacksParents =
+      (await hasCommit(repository, boundary)) &&
+      (await repository.tryRun(['rev-list', '--max-count=2', boundary])) === undefined;
+    if (lacksParents) await addShallowCommits(machine, gitDir, [boundary]);
   }
   return true;
 }
 
-/** Puts the last snapshot's files into a workspace that was made again. They are staged, so ignored ones stay tracked. */
-export async function restoreSnapshot(run: Run, repository: Repository): Promise<void> {
-  const { snapshot, checkout } = run.record;
+/** Puts the last snapshot's files into a recreated workspace. They are staged, so that ignored ones stay tracked. */
+export async function restoreSnapshot(
+  run: WorkspaceTools & Pick<RunContext, 'state' | 'report'>,
+  store: SnapshotStore,
+) {
+  const { snapshot, checkout } = run.state.record;
   if (!snapshot || !checkout) return;
-  if (!(await fetchFromStore(run, run.workspace, snapshot.commit, checkout.head))) {
+  if (!(await fetchFromStore(run, store, { path: run.workspace, commit: snapshot.commit, known: checkout.head }))) {
     throw new Error(`The snapshot ${snapshot.commit} is missing from ${snapshot.repo}.`);
   }
-  if (run !== run.onHost) {
-    await ensureStore(run);
-    const oids = await newLfsObjects(inStore(run.onHost), checkout.head, snapshot.commit);
-    await carryLfsFiles(storeOf(run.onHost), storeOf(run), oids);
-  }
+  await store.stageLfsObjects(snapshot.commit);
   const config = {
     ...(await lfsFilter(run.machine)),
-    'lfs.storage': join(storePath(run), 'lfs'),
+    'lfs.storage': join(store.staging.gitDir, 'lfs'),
     'core.sparseCheckout': 'false',
+    'lfs.skipdownloaderrors': 'true',
   };
-  await repository.run(['read-tree', '--reset', '-u', await treeToRestore(run, repository, snapshot)], {
-    config: { ...config, 'lfs.skipdownloaderrors': 'true' },
-  });
+  const repository = run.git.workTree(run.workspace);
+  const tree = await treeToRestore(repository, run.report, snapshot, checkout);
+  await repository.run(['read-tree', '--reset', '-u', tree], { config });
 }
 
-/** Someone may have committed to a worktree's branch since the snapshot, which must not be taken back. */
-async function treeToRestore(run: Run, repository: Repository, { commit, tip: then }: SnapshotRecord): Promise<string> {
-  const now = run.record.checkout?.tip;
-  if (now === undefined || then === undefined || now === then || !(await hasCommit(repository, then))) return commit;
-  const merged = await mergeTrees(repository, then, now, commit);
+/** Someone may have committed to a worktree's branch since the snapshot. The restored files must not undo those commits. */
+async function treeToRestore(repository: Repository, report: Report, snapshot: SnapshotRecord, checkout: Checkout) {
+  const { commit, tip: oldTip } = snapshot;
+  const { tip } = checkout;
+  if (tip === undefined || oldTip === undefined || tip === oldTip || !(await hasCommit(repository, oldTip)))
+    return commit;
+  const merged = await mergeTrees(repository, oldTip, tip, commit);
   if (!merged.conflicts) return merged.tree;
-  run.warn(
+  report.warn(
     "The snapshot conflicts with later commits on the branch. The files are the snapshot's, and those commits stay in its history.",
   );
   return commit;

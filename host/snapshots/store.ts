@@ -1,117 +1,150 @@
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
+import type { Home } from '../../system/home.ts';
+import { createKeyedMutex, type KeyedMutex } from '../../system/keyed-mutex.ts';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { hasCommit, objectFormatOf, readRefs, type Place } from '../git/git.ts';
+import { hasCommit, type GitTools } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
-import { alsoReading, sendObjects } from '../git/objects.ts';
-import { addCuts, readCuts } from '../git/shallow.ts';
-import { carryLfsFiles, carryObjects, type Store } from '../git/transfer.ts';
-import { checkoutOf, type Run } from '../context/run-context.ts';
+import { alternatesEnvironment, packInto } from '../git/objects.ts';
+import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
+import { transferLfsFiles, transferObjects, type RepositoryOnMachine } from '../git/transfer.ts';
+import { checkoutOf } from '../records/run-state.ts';
+import { openStoreRepository, type StoreRepository } from './store-repository.ts';
 
-/** A workspace is removed on the strength of its snapshot, so that must survive a power cut. */
-export const DURABLE = { 'core.fsync': 'committed', 'core.fsyncMethod': 'batch' };
-
-export const SNAPSHOT_REFS = 'refs/slipway/snapshots';
-export const HEAD_REFS = 'refs/slipway/heads';
-
-/** The repository's snapshot store. It is apart from mirrors and workspaces, so that no clone inherits a launch's work. */
-export function storePath({ place, request }: Run): string {
-  return place.store(request.repo);
+/**
+ * One run's access to its repository's snapshot store. The store is separate from mirrors and workspaces, so that no clone
+ * inherits another launch's work.
+ */
+export interface SnapshotStore {
+  /** The store itself, on the worker's host. */
+  onHost: StoreRepository;
+  /** Where the workspace's files are first written. On a remote machine, that is a temporary store there. */
+  staging: StoreRepository;
+  /** Puts the launch's head and its history into both stores. Only missing objects are copied. */
+  saveHead: () => Promise<void>;
+  /** Makes sure that `onHost` has a tree that was written to `staging`, with its LFS objects. */
+  saveTree: (tree: string) => Promise<void>;
+  /** Copies objects from `onHost` into a repository on the workspace's machine. */
+  copyObjectsTo: (target: RepositoryOnMachine, revisions: string[]) => Promise<void>;
+  /** Makes sure that `staging` has the LFS objects that a snapshot adds to the launch's head. */
+  stageLfsObjects: (snapshot: string) => Promise<void>;
+  /** Serialises work on one file of the launch, by its path. */
+  withLock: <T>(path: string, work: () => Promise<T>) => Promise<T>;
 }
 
-export function inStore(run: Run, place: Place = {}) {
-  return run.git.at({ ...place, gitDir: storePath(run), config: { ...DURABLE, ...place.config } });
+export interface SnapshotStores {
+  open: (run: StoreContext) => SnapshotStore;
+  /** Serialises the writers of one store, by its path. */
+  withLock: KeyedMutex;
 }
 
-export async function ensureStore(run: Run): Promise<void> {
-  const { machine, git, host, signal } = run;
-  const path = storePath(run);
-  const create = async () => {
-    if (await machine.kindOf(path)) return;
-    await machine.makeFolder(dirname(path));
-    await machine.remove(`${path}.new`);
-    await git.outside.run([
-      'init',
-      '--quiet',
-      '--bare',
-      '--template=',
-      objectFormatOf(checkoutOf(run).head),
-      `${path}.new`,
-    ]);
-    await machine.move(`${path}.new`, path);
+type StoreContext = WorkspaceTools & Pick<RunContext, 'state' | 'signal' | 'location' | 'onHost'>;
+type Transfers = Omit<SnapshotStore, 'onHost' | 'withLock'>;
+
+export function createSnapshotStores(home: Home): SnapshotStores {
+  const mutex = createKeyedMutex();
+  return {
+    withLock: mutex,
+    open(run) {
+      const { repo } = run.state.request;
+      const withLock: SnapshotStore['withLock'] = (path, work) => mutex(path, work, run.signal);
+      const openAt = (tools: GitTools, path: string) =>
+        openStoreRepository(tools, path, (work) => withLock(path, work));
+      const onHost = openAt(run.onHost, home.snapshotStore(repo));
+      const transfers = run.location.link
+        ? viaStaging(run, onHost, openAt(run, run.location.snapshotStore(repo)), home.mirror(repo))
+        : inPlace(run, onHost);
+      return { ...transfers, onHost, withLock };
+    },
   };
-  if (!(await machine.kindOf(path))) await host.repositories(path, create, signal);
 }
 
-/** Puts the launch's `head`, with its history, into the store. Only what the store lacks is copied. */
-export async function keepHead(run: Run): Promise<void> {
-  const { onHost, workspace, request } = run;
-  const checkouts = [workspace, ...(run === onHost ? [localPath(request.repo) ?? workspace] : [])];
-  await keepIn(run, (head, kept) => copyHistory(run, checkouts, head, kept));
-  if (run !== onHost) await keepIn(onHost, (head, kept) => bringHistory(run, head, kept));
-}
-
-async function keepIn(run: Run, copy: (head: string, kept: string[]) => Promise<void>): Promise<void> {
-  const { head } = checkoutOf(run);
-  await ensureStore(run);
-  const keep = async () => {
-    const kept = new Set((await readRefs(inStore(run), [HEAD_REFS])).values());
-    if (!kept.has(head)) await copy(head, [...kept]);
-    await pin(run, `${HEAD_REFS}/${run.id}/${head}`, head);
+/** For a workspace on the worker's host, which writes straight into the store. */
+function inPlace(run: StoreContext, store: StoreRepository): Transfers {
+  const { state, location } = run;
+  const { repo } = state.request;
+  return {
+    staging: store,
+    saveHead() {
+      const { head } = checkoutOf(state);
+      const sources = { checkouts: [run.workspace, localPath(repo) ?? run.workspace], mirror: location.mirror(repo) };
+      return store.pinHead(state.id, head, (present) => copyHistory(store, sources, head, present));
+    },
+    saveTree: () => Promise.resolve(),
+    copyObjectsTo: ({ gitDir }, revisions) => packInto(store.repository, gitDir, revisions),
+    stageLfsObjects: () => Promise.resolve(),
   };
-  await run.host.repositories(storePath(run), keep, run.signal);
 }
 
-/** The host's mirror mostly has it, and is nearer. */
-async function bringHistory(run: Run, head: string, kept: string[]): Promise<void> {
-  const { onHost, request } = run;
-  if (await hasCommit(onHost.git.bare(onHost.place.mirror(request.repo)), head))
-    return copyHistory(onHost, [], head, kept);
-  const known = await inStore(run).run(['cat-file', '--batch-check'], {
-    input: kept.map((commit) => `${commit}\n`).join(''),
-  });
-  const shared = known.match(/^[\da-f]+(?= commit)/gm) ?? [];
-  await carryObjects(storeOf(run), storeOf(onHost), [head, ...shared.map((commit) => `^${commit}`)]);
-  await addCuts(onHost.machine, storePath(onHost), await readCuts(run.machine, storePath(run)));
-}
+/** For a workspace on a remote machine. */
+function viaStaging(
+  run: StoreContext,
+  onHost: StoreRepository,
+  staging: StoreRepository,
+  hostMirror: string,
+): Transfers {
+  const { state, location } = run;
 
-/** Makes sure that the host's store has a tree which was written on the launch's machine. */
-export async function bringTree(run: Run, tree: string): Promise<void> {
-  const { onHost } = run;
-  if (run === onHost) return;
-  const { head } = checkoutOf(run);
-  const revisions = [tree, `^${head}^{tree}`];
-  await carryObjects(storeOf(run), storeOf(onHost), revisions);
-  await inStore(onHost).run(['rev-list', '--objects', '--quiet', ...revisions]);
-  if (await run.machine.kindOf(join(storePath(run), 'lfs/objects')))
-    await carryLfsFiles(storeOf(run), storeOf(onHost), await newLfsObjects(inStore(onHost), head, tree));
-}
+  async function copyHistoryToHost(head: string, present: string[]): Promise<void> {
+    // The host's own mirror usually has the commit, which saves a transfer.
+    if (await hasCommit(run.onHost.git.bare(hostMirror), head))
+      return copyHistory(onHost, { checkouts: [], mirror: hostMirror }, head, present);
+    const input = present.map((commit) => `${commit}\n`).join('');
+    const listing = await staging.repository.run(['cat-file', '--batch-check'], { input });
+    const shared = listing.match(/^[\da-f]+(?= commit)/gm) ?? [];
+    await transferObjects(staging, onHost, [head, ...shared.map((commit) => `^${commit}`)]);
+    await addShallowCommits(onHost.machine, onHost.gitDir, await readShallowCommits(staging.machine, staging.gitDir));
+  }
 
-export function storeOf(run: Run): Store {
-  return { git: run.git, machine: run.machine, gitDir: storePath(run), repository: inStore(run) };
-}
-
-async function copyHistory(run: Run, sources: string[], head: string, kept: string[]): Promise<void> {
-  const { machine, place, request } = run;
-  // The source and the mirror stand in for a workspace whose .git the agent has damaged.
-  const checkouts = await Promise.all(sources.map((it) => gitFoldersOf(machine, it)));
-  const mirror = await machine.realPath(place.mirror(request.repo));
-  const lenders = [...checkouts.map((folders) => folders?.common), mirror].filter((lender) => lender !== undefined);
-  const send = async (cuts: string[]) => {
-    const revisions = [...cuts.map((commit) => `--shallow ${commit}`), head, ...kept.map((commit) => `^${commit}`)];
-    await sendObjects(inStore(run, { env: alsoReading(lenders) }), storePath(run), revisions);
-    await addCuts(machine, storePath(run), cuts);
+  return {
+    staging,
+    async saveHead() {
+      const { head } = checkoutOf(state);
+      const sources = { checkouts: [run.workspace], mirror: location.mirror(state.request.repo) };
+      await staging.pinHead(state.id, head, (present) => copyHistory(staging, sources, head, present));
+      await onHost.pinHead(state.id, head, (present) => copyHistoryToHost(head, present));
+    },
+    async saveTree(tree) {
+      const { head } = checkoutOf(state);
+      const revisions = [tree, `^${head}^{tree}`];
+      await transferObjects(staging, onHost, revisions);
+      // This fails if the remote machine has left out any object of the tree.
+      await onHost.repository.run(['rev-list', '--objects', '--quiet', ...revisions]);
+      if (await staging.machine.kindOf(join(staging.gitDir, 'lfs/objects')))
+        await transferLfsFiles(staging, onHost, await newLfsObjects(onHost.repository, head, tree));
+    },
+    copyObjectsTo: (target, revisions) => transferObjects(onHost, target, revisions),
+    async stageLfsObjects(snapshot) {
+      const { head } = checkoutOf(state);
+      await staging.ensure(head);
+      await transferLfsFiles(onHost, staging, await newLfsObjects(onHost.repository, head, snapshot));
+    },
   };
-  await send(await readCuts(machine, lenders[0])).catch((error: unknown) => {
-    // A partial clone lacks the files of older commits, and a snapshot needs none of them.
-    if (error instanceof GitFailure) return send([head]);
+}
+
+/** Copies `head` and its history into a store from repositories on the same machine, except what `present` reaches. */
+async function copyHistory(
+  store: StoreRepository,
+  sources: { checkouts: string[]; mirror: string },
+  head: string,
+  present: string[],
+): Promise<void> {
+  const { machine, gitDir } = store;
+  // The sources after the first supply the objects if the agent has damaged the workspace's .git.
+  const checkouts = await Promise.all(sources.checkouts.map((path) => gitFoldersOf(machine, path)));
+  const mirror = await machine.realPath(sources.mirror);
+  const alternates = [...checkouts.map((folders) => folders?.common), mirror].filter((path) => path !== undefined);
+  const copyDownTo = async (shallowCommits: string[]) => {
+    const boundary = shallowCommits.map((commit) => `--shallow ${commit}`);
+    const revisions = [...boundary, head, ...present.map((commit) => `^${commit}`)];
+    await packInto(store.with({ env: alternatesEnvironment(alternates) }), gitDir, revisions);
+    await addShallowCommits(machine, gitDir, shallowCommits);
+  };
+  await copyDownTo(await readShallowCommits(machine, alternates[0])).catch((error: unknown) => {
+    // A partial clone lacks the files of older commits. A snapshot needs only `head` itself.
+    if (error instanceof GitFailure) return copyDownTo([head]);
     throw error;
   });
-}
-
-/** Each ref has one writer, so a lock that is found was left by a git that was killed. */
-export async function pin(run: Run, ref: string, commit: string): Promise<void> {
-  await run.machine.remove(join(storePath(run), `${ref}.lock`));
-  await inStore(run).run(['update-ref', ref, commit]);
 }

@@ -1,149 +1,105 @@
-import { randomBytes } from 'node:crypto';
-import { join } from 'node:path';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { Warmed } from '../../contract/operations.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
-import { SPARE_PREFIX } from '../../system/home.ts';
-import { settlePolicy } from '../credentials/policy.ts';
-import { ownClone } from '../workspaces/clone.ts';
-import { proveHead } from '../checkout/verify.ts';
-import type { Host } from '../host.ts';
-import { RECORD_VERSION } from '../records/record.ts';
-import { strangersHome } from '../context/child-environment.ts';
-import { Abandoned } from '../runtime/jobs.ts';
-import { checkoutOf, markWorkspace, openRun, type Run } from '../context/run-context.ts';
-import { stopProcesses } from '../processes/processes.ts';
-import { runWarmScript } from '../scripts/warm.ts';
-import { claimWorkspace } from '../workspaces/claim.ts';
-import {
-  discardSpare,
-  discardUnready,
-  isReady,
-  onShelf,
-  recipeKey,
-  takesSpares,
-  withdrawSpare,
-  type Spare,
-} from './pool.ts';
+import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import type { RunState } from '../records/run-state.ts';
+import { WorkerShutdownError, type Jobs } from '../runtime/jobs.ts';
+import type { Log } from '../runtime/log.ts';
+import { createSpare, type CreationDependencies } from './create.ts';
+import { canUseSpares, isReady, spareKeyOf, type Spare } from './spare.ts';
 
-/** A script that fails without the launch's secrets would otherwise be run for nothing after every launch. */
-const REST_AFTER_FAILURE_MS = 600_000;
-const MOST_SEEN = 1000;
-/** Slipway's own file, and npm's cache, which nothing needs later. */
-const HARMLESS_IN_HOME = ['.gitconfig', '.npm'];
+/** Decides when spares are created, and which one is evicted for a new one. */
+export interface SpareFiller {
+  /** Creates spares for requests like this one, until `count` are ready or the pool is full. */
+  fill: (like: LaunchRequest, options: FillOptions) => Promise<Warmed>;
+  /** Starts creating spares for the next launch like this one, in the background. */
+  refill: (launch: RunState) => void;
+}
 
-interface Filling {
+interface FillOptions {
   count: number;
-  /** Whether another recipe's spare may give way. */
-  mayEvict?: boolean;
-  isRefill?: boolean;
   signal: AbortSignal;
+  /** Whether a spare of another configuration may be evicted from a full pool. Default: true. */
+  mayEvict?: boolean;
+  /** Whether to do nothing if this configuration has failed recently. Default: false. */
+  skipAfterFailure?: boolean;
 }
 
-/** Makes spares for requests like this one, one at a time, until `count` are waiting or the host has its most. */
-export async function fillSpares(host: Host, like: LaunchRequest, filling: Filling): Promise<Warmed> {
-  const { count, signal, isRefill = false, mayEvict = true } = filling;
-  // Only these: nothing that selects a pull request, and no secret.
-  const { repo, base = like.defaultBranch, warm, env, submodules, lfs, credentials, timeouts } = like;
-  const recipe = { repo, base, warm, env, submodules, lfs, credentials, timeouts, agent: { command: ['true'] } };
-  const key = recipeKey(recipe);
-  const isAlike = ({ spare, runs, checkout }: Spare) =>
-    spare.key === key && (base === undefined ? !runs[0].request.base : checkout?.base.branch === branchOfBase(base));
-
-  const { max } = host.config.spares;
-  const takeStock = async (spares: Spare[]) => {
-    const waiting = spares.filter(isReady);
-    const ready = waiting.filter(isAlike).length;
-    const oldest = mayEvict ? waiting.findLast((it) => !isAlike(it)) : undefined;
-    const isWanted = ready < Math.min(count, max) && (waiting.length < max || oldest !== undefined);
-    if (isWanted) await requireDisk(host);
-    if (isWanted && oldest && waiting.length >= max) await withdrawSpare(host, oldest.id);
-    return isWanted;
-  };
-  const makeIfWanted = async () => {
-    // Refills that queued up behind one that failed would each fail again.
-    if (isRefill && isResting(host, key)) return false;
-    const isWanted = await onShelf(host, takeStock, signal);
-    await discardUnready(host);
-    if (isWanted) await makeSpare(host, recipe, signal);
-    return isWanted;
-  };
-  // A turn for each, and no more than `count`, so that a recipe whose spares go as fast as they come starves no other.
-  let made = 0;
-  while (made < count && (await host.repositories(`fill ${host.home.spares}`, makeIfWanted, signal))) made++;
-  const ready = await onShelf(host, (spares) => Promise.resolve(spares.filter(isReady).filter(isAlike).length), signal);
-  return { host: host.name, ready, made };
+interface FillDependencies extends CreationDependencies {
+  hostName: string;
+  capacity: { isLeaving: () => boolean; isShortOfDisk: () => Promise<boolean> };
+  jobs: Pick<Jobs, 'join'>;
+  log: Log;
 }
 
-/** Has spares made for the next launch like this one, without waiting for that. */
-export function refillSpares({ host, id, runId, request, record }: Run): void {
-  const { seen } = host.shelf;
-  if (!takesSpares(request) || host.room.isLeaving()) return;
-  const key = recipeKey(request);
-  // A recipe that comes only once, as with a variable that differs in each launch, must not push useful spares out.
-  const mayEvict = seen.has(key) || record.workspace?.spare !== undefined;
-  if (seen.size >= MOST_SEEN) seen.clear();
-  seen.add(key);
-  const fill = (signal: AbortSignal) =>
-    fillSpares(host, request, { count: host.config.spares.count, signal, mayEvict, isRefill: true });
-  host.jobs.join(`spares ${runId}`, fill).catch((error: unknown) => {
-    if (!(error instanceof Abandoned)) host.log('warn', `No spare could be made: ${messageOf(error)}`, { launch: id });
-  });
-}
+/** Without this pause, a script that needs the launch's secrets would run and fail again after every launch. */
+const PAUSE_AFTER_FAILURE_MS = 600_000;
+const MAX_RECENT_KEYS = 1000;
 
-function isResting({ shelf }: Host, key: string): boolean {
-  return Date.now() - (shelf.failures.get(key)?.at ?? 0) < REST_AFTER_FAILURE_MS;
-}
+export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
+  const { config, sparePool, hostName, capacity, jobs, log } = dependencies;
+  const withLock = createKeyedMutex();
+  const recentKeys = new Set<string>();
 
-async function requireDisk({ room, name, config }: Host): Promise<void> {
-  if (!(await room.isShortOfDisk())) return;
-  throw new LaunchFailure('DISK_FULL', `${name} has less than its minFreeDisk of ${config.minFreeDisk}.`, {
-    hint: 'Free some space. A spare does not take what running agents may need.',
-  });
-}
-
-async function makeSpare(host: Host, request: LaunchRequest, signal: AbortSignal): Promise<void> {
-  const { shelf, records } = host;
-  const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), recipeKey(request)];
-  const own = { id, temporal: '', request, logOffset: 0, steps: {}, plan: { checkout: true, setup: true } };
-  shelf.making.add(id);
-  try {
-    const record = await records.replace(id, () => ({ version: RECORD_VERSION, id, spare: { key }, runs: [own] }));
-    const run = openRun(host, record, id, { signal, failsAs: 'CLONE_FAILED' });
-    const traces = await prepareSpare(run);
-    await run.update((latest) => (latest.spare = { key, ...traces, readyAt: Date.now() }));
-    shelf.failures.delete(key);
-  } catch (error) {
-    if (!signal.aborted) shelf.failures.set(key, { at: Date.now(), message: messageOf(error) });
-    await discardSpare(host, id);
-    throw error;
-  } finally {
-    shelf.making.delete(id);
+  /** Whether another spare is wanted. If the pool is full, the oldest spare of another configuration is evicted for it. */
+  async function reserveSlot(spares: Spare[], isMatch: (spare: Spare) => boolean, options: FillOptions) {
+    const { count, mayEvict = true } = options;
+    const { max } = config.spares;
+    const ready = spares.filter(isReady);
+    const isFull = ready.length >= max;
+    const evicted = isFull && mayEvict ? ready.findLast((spare) => !isMatch(spare)) : undefined;
+    if (ready.filter(isMatch).length >= Math.min(count, max) || (isFull && !evicted)) return false;
+    if (await capacity.isShortOfDisk()) {
+      throw new LaunchFailure('DISK_FULL', `${hostName} has less than its minFreeDisk of ${config.minFreeDisk}.`, {
+        hint: 'Free some space. Spares are not created on a disk that running agents may need.',
+      });
+    }
+    if (evicted) await sparePool.withdraw(evicted.id);
+    return true;
   }
-}
 
-async function prepareSpare(run: Run) {
-  const { host, machine, request } = run;
-  const attempt = { startedAt: Date.now(), isRedone: false };
-  await settlePolicy(run, request.repo);
-  await claimWorkspace(run);
-  await ownClone.clone(run, attempt);
-  await ownClone.checkOut(run, attempt);
-  await markWorkspace(run, { state: 'ready' });
+  async function fill(like: LaunchRequest, options: FillOptions): Promise<Warmed> {
+    const { count, signal, skipAfterFailure = false } = options;
+    // A spare gets only these fields: nothing that selects a pull request, and no secret.
+    const { repo, base = like.defaultBranch, warm, env, submodules, lfs, credentials, timeouts } = like;
+    const request = { repo, base, warm, env, submodules, lfs, credentials, timeouts, agent: { command: ['true'] } };
+    const key = spareKeyOf(request);
+    const isMatch = ({ spare, runs, checkout }: Spare) =>
+      spare.key === key && (base === undefined ? !runs[0].request.base : checkout?.base.branch === branchOfBase(base));
 
-  const inGitDir = (name: string) => join(run.workspace, '.git', name);
-  const config = (await machine.read(inGitDir('config'))) ?? '';
-  await runWarmScript(run);
-  await stopProcesses(host, run.place, run.folder, run.signal);
-  await proveHead(run);
-  const hadConfigured = (await machine.read(inGitDir('config'))) !== config;
-  const inHome = ((await machine.list(strangersHome(run))) ?? []).filter((name) => !HARMLESS_IN_HOME.includes(name));
-  // A filter that the script has configured would run a pull request's files, in the worker's git.
-  await machine.write(inGitDir('config'), config);
-  // As a fresh clone, it has no local branch, and gets origin's refs from the launch that takes it.
-  await machine.write(inGitDir('HEAD'), `${checkoutOf(run).head}\n`);
-  for (const name of ['refs', 'logs']) await machine.remove(inGitDir(name));
-  await machine.makeFolder(inGitDir('refs'));
-  return { hadConfigured, inHome };
+    const createIfWanted = async () => {
+      // This is checked under the lock, or the refills that queued behind a failed one would each fail too.
+      const failedAt = sparePool.failures.get(key)?.at ?? 0;
+      if (skipAfterFailure && Date.now() - failedAt < PAUSE_AFTER_FAILURE_MS) return false;
+      const isWanted = await sparePool.withAvailable((spares) => reserveSlot(spares, isMatch, options), signal);
+      await sparePool.discardUnready();
+      if (isWanted) await createSpare(dependencies, request, signal);
+      return isWanted;
+    };
+    // The lock is released after each spare, and at most `count` are created. Otherwise a configuration whose spares are
+    // taken as fast as they are created would starve the others.
+    let made = 0;
+    while (made < count && (await withLock('fill', createIfWanted, signal))) made++;
+    const ready = await sparePool.withAvailable((spares) => spares.filter(isReady).filter(isMatch).length, signal);
+    return { host: hostName, ready, made };
+  }
+
+  function refill({ id, runId, request, record }: RunState): void {
+    if (!canUseSpares(request) || capacity.isLeaving()) return;
+    const key = spareKeyOf(request);
+    // A new configuration evicts nothing. It may never come again, such as when a variable differs in each launch.
+    const mayEvict = recentKeys.has(key) || record.workspace?.spare !== undefined;
+    if (recentKeys.size >= MAX_RECENT_KEYS) recentKeys.clear();
+    recentKeys.add(key);
+    const options = { count: config.spares.count, mayEvict, skipAfterFailure: true };
+    jobs
+      .join(`spares ${runId}`, (signal) => fill(request, { ...options, signal }))
+      .catch((error: unknown) => {
+        if (error instanceof WorkerShutdownError) return;
+        log('warn', `No spare could be made: ${messageOf(error)}`, { launch: id });
+      });
+  }
+
+  return { fill, refill };
 }

@@ -1,91 +1,101 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { basename } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { CommandSpec, OpenCommandMessage } from '../../agentctl/protocol.ts';
-import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { DEFAULT_SIZE } from '../../contract/frames.ts';
 import type { CommandCall } from '../../contract/terminal.ts';
 import type { Environment } from '../../system/home.ts';
-import { send } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
-import { withPathRepair } from '../credentials/managed.ts';
-import type { Host } from '../host.ts';
-import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
 import { childEnvironment } from '../context/child-environment.ts';
-import { stepsOf } from '../lifecycle/perform.ts';
-import { placeOf } from '../machines/location.ts';
-import { openRun, type Run } from '../context/run-context.ts';
-import { stopProcesses } from '../processes/processes.ts';
-import { reachAgentctl } from '../processes/connections.ts';
+import type { OpenRun, RunContext } from '../context/run-context.ts';
+import type { ProcessContext } from '../context/start-process.ts';
+import { withPathRepair } from '../credentials/managed.ts';
+import type { SupervisorClient } from '../processes/supervisor.ts';
+import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
+import type { RunKey } from '../records/run-state.ts';
+import type { RecordStore } from '../records/store.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 
-/** Joins a command's stream of frames to its caller, and settles when either has ended. */
-export type Relay = (stream: Duplex) => Promise<void>;
-
-const LOOK_AGAIN_MS = 50;
-
-/** What the keys of a launch's commands start with, among the host's jobs. */
-export function commandsOf(id: string): string {
-  return `command ${id} `;
+export interface CommandDependencies {
+  records: Pick<RecordStore, 'require'>;
+  jobs: Pick<Jobs, 'join'>;
+  openRun: OpenRun;
 }
 
-/** Runs a command in a launch's workspace: as part of its run while that lasts, and else on its own, with no lease. */
-export function withCommand(host: Host, id: string, call: CommandCall, gone: AbortSignal, relay: Relay): Promise<void> {
-  return host.jobs.join(commandsOf(id) + randomUUID(), async (ended) => {
-    const signal = AbortSignal.any([ended, gone]);
-    // Unpiped first, since a remote stream ends as it is destroyed, and the caller is still to be told why.
+/** Connects a command's stream of frames to its caller, and settles when either side has ended. */
+export type Relay = (stream: Duplex) => Promise<void>;
+
+const POLL_MS = 50;
+
+/**
+ * Runs a command in a launch's workspace. During a run, it is part of that run. Afterwards it gets an agentctl of its own,
+ * and no lease.
+ */
+export function withCommand(
+  dependencies: CommandDependencies,
+  id: string,
+  call: CommandCall,
+  callerGone: AbortSignal,
+  relay: Relay,
+): Promise<void> {
+  const { records, jobs, openRun } = dependencies;
+  return jobs.join(JOB_PREFIX.command(id) + randomUUID(), async (jobAborted) => {
+    const signal = AbortSignal.any([jobAborted, callerGone]);
+    // Destroying a remote stream ends it. It is unpiped first, so that the caller can still be sent the reason.
     const serve = (stream: Duplex) => unlessAborted(relay(stream), signal).finally(() => stream.unpipe().destroy());
-    // A run that is checking out, or being closed, is waited for.
+    // While a run is checking out or closing, this waits.
     for (;;) {
-      const record = await host.records.require(id);
+      const record = await records.require(id);
       const { id: runId, end } = lastRun(record);
       if (call.attach) requireTerminal(record);
-      if (end) return withOwnAgentctl(host, record, signal, (run) => open(run, call, true).then(serve));
-      const stream = await joinRun(host, id, runId, call);
+      if (end) {
+        const supervisorId = `command-${randomUUID()}`;
+        const run = openRun(record, runId, { signal, defaultErrorCode: 'EXEC_FAILED', supervisorId });
+        return withTemporarySupervisor(run, () => openCommand(run, call, true).then(serve));
+      }
+      const stream = await openInRun(dependencies, { id, runId }, call);
       if (stream) return serve(stream);
-      await sleep(LOOK_AGAIN_MS, undefined, { signal });
+      await sleep(POLL_MS, undefined, { signal });
     }
   });
 }
 
-/** It counts as a step until the command has started, so that a closing run waits for that, and then stops it. */
-function joinRun(host: Host, id: string, runId: string, call: CommandCall): Promise<Duplex | undefined> {
-  return host.jobs.join(stepsOf(runId) + randomUUID(), async (signal) => {
-    const run = openRun(host, await host.records.require(id), runId, { signal, failsAs: 'EXEC_FAILED' });
-    if (run.own.isClosed || !run.own.plan || run.record.workspace?.state !== 'ready') return undefined;
-    if (call.attach && !hasAgentStarted(run.own)) return undefined;
-    return open(run, call, false).catch((error: unknown) => {
+/** Until the command has started, this counts as a step. So a run that closes meanwhile waits for it, and then stops it. */
+function openInRun({ records, jobs, openRun }: CommandDependencies, { id, runId }: RunKey, call: CommandCall) {
+  return jobs.join(JOB_PREFIX.step(runId) + randomUUID(), async (signal) => {
+    const run = openRun(await records.require(id), runId, { signal, defaultErrorCode: 'EXEC_FAILED' });
+    const { record, runRecord } = run.state;
+    if (runRecord.isClosed || !runRecord.plan || record.workspace?.state !== 'ready') return undefined;
+    if (call.attach && !hasAgentStarted(runRecord)) return undefined;
+    return openCommand(run, call, false).catch((error: unknown) => {
       if (signal.aborted) return undefined;
       throw error;
     });
   });
 }
 
-async function withOwnAgentctl(
-  host: Host,
-  record: LaunchRecord,
-  signal: AbortSignal,
-  use: (run: Run) => Promise<void>,
-) {
-  const occasion = `command-${randomUUID()}`;
-  const run = openRun(host, record, lastRun(record).id, { signal, failsAs: 'EXEC_FAILED', occasion });
+async function withTemporarySupervisor(
+  run: Pick<RunContext, 'state' | 'machine' | 'workspace' | 'reopen'>,
+  use: () => Promise<void>,
+): Promise<void> {
+  const { id, record } = run.state;
   const { state = 'removed' } = record.workspace ?? {};
   if (state === 'removed' || state === 'removing' || (await run.machine.kindOf(run.workspace)) !== 'folder') {
-    throw new LaunchFailure('NO_WORKSPACE', `The launch ${record.id} has no workspace any more.`, {
-      hint: `\`slipway resume ${record.id} --keep always -- true\` makes it again.`,
+    throw new LaunchFailure('NO_WORKSPACE', `The launch ${id} has no workspace any more.`, {
+      hint: `\`slipway resume ${id} --keep always -- true\` recreates it.`,
     });
   }
   const cleanUp = async () => {
-    const place = placeOf(host, record);
-    await stopProcesses(host, place, run.folder, new AbortController().signal);
-    await place.machine.remove(run.folder);
+    // The run's own signal has aborted if the caller hung up, and the processes must still be stopped.
+    const { supervisor, machine } = run.reopen({ signal: new AbortController().signal });
+    await supervisor.stop();
+    await machine.remove(supervisor.folder);
   };
   try {
-    await use(run);
+    await use();
   } catch (error) {
-    // Trouble in cleaning up must not hide why the command ended.
+    // An error in the clean-up must not hide why the command ended.
     await cleanUp().catch(() => undefined);
     throw error;
   }
@@ -96,38 +106,26 @@ function requireTerminal(record: LaunchRecord): void {
   const { id } = record;
   const { request, end } = lastRun(record);
   if (request.agent.interactive && !end) return;
-  throw new LaunchFailure(
-    'NO_TERMINAL',
-    `The agent of ${id} ${end ? 'has ended' : 'was not started with --interactive'}.`,
-    {
-      hint: `\`slipway logs ${id} -f\` shows its output, and \`slipway shell ${id}\` opens a terminal in its workspace.`,
-    },
-  );
+  const message = `The agent of ${id} ${end ? 'has ended' : 'was not started with --interactive'}.`;
+  throw new LaunchFailure('NO_TERMINAL', message, {
+    hint: `\`slipway logs ${id} -f\` shows its output, and \`slipway shell ${id}\` opens a terminal in its workspace.`,
+  });
 }
 
-async function open(run: Run, call: CommandCall, isAlone: boolean): Promise<Duplex> {
-  const opening: OpenCommandMessage = {
-    open: call.attach ? { attach: call.size ?? DEFAULT_SIZE } : await specOf(run, call, isAlone),
-  };
-  const stream = await reachAgentctl(run.machine, run.folder);
-  send(stream, opening);
-  await once(stream, 'readable');
-  return stream;
-}
-
-async function specOf(run: Run, call: CommandCall, isAlone: boolean): Promise<CommandSpec> {
-  const { workspace, host } = run;
+/** `isAlone`: the agentctl runs nothing else, so everything that the command starts ends with the command. */
+async function openCommand(run: ProcessContext, call: CommandCall, isAlone: boolean): Promise<Duplex> {
+  const { workspace, supervisor } = run;
+  if (call.attach) return supervisor.openCommand({ attach: call.size ?? DEFAULT_SIZE });
   const env: Environment = { ...(await childEnvironment(run)), PWD: workspace, ...call.env };
-  // The call's own PATH wins, so it is not repaired.
+  // A PATH that the call sets is used as it is, without the shims put in front.
   if (call.env?.PATH !== undefined) delete env.SLIPWAY_SHIMS;
-  const argv = call.command ? withPathRepair(call.command, env) : await shellOf(run, env);
-  const graceMs = milliseconds(host.config.timing.stopGrace);
-  return { argv, cwd: workspace, env, size: call.size, graceMs, isAlone };
+  const argv = call.command ? withPathRepair(call.command, env) : await shellCommand(supervisor, env);
+  return supervisor.openCommand({ argv, cwd: workspace, env, size: call.size, isAlone });
 }
 
-async function shellOf(run: Run, { SHELL, SLIPWAY_AGENTCTL }: Environment): Promise<string[]> {
+async function shellCommand(supervisor: SupervisorClient, { SHELL, SLIPWAY_AGENTCTL }: Environment): Promise<string[]> {
   const shell = SHELL && !/nologin$|false$/.test(SHELL) ? SHELL : '/bin/sh';
-  // An interactive bash reads no BASH_ENV, and ~/.bashrc often sets PATH.
-  const isRepaired = basename(shell) === 'bash' && SLIPWAY_AGENTCTL !== undefined;
-  return isRepaired ? [shell, '--rcfile', (await run.kit()).bashrc] : [shell];
+  // An interactive bash does not read BASH_ENV, and ~/.bashrc often sets PATH. Slipway's rcfile restores the shims.
+  const needsRcfile = basename(shell) === 'bash' && SLIPWAY_AGENTCTL !== undefined;
+  return needsRcfile ? [shell, '--rcfile', (await supervisor.installHelpers()).bashrc] : [shell];
 }

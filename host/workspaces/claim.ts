@@ -1,53 +1,49 @@
-import { executorOf } from './provider.ts';
-import { proveHead } from '../checkout/verify.ts';
-import { markWorkspace, type Run } from '../context/run-context.ts';
+import { requireRecordedHead } from '../checkout/verify.ts';
+import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { workspaceConflict } from './conflict.ts';
+import type { WorkspaceProvider } from './provider.ts';
 
 /**
- * Settles, before any script runs, whether the run goes on in an earlier checkout. If it does not, the launch gets an
- * empty folder. One that holds something unexpected is never wiped.
+ * Decides, before any script runs, whether the run continues in an earlier checkout. If not, the launch gets an empty
+ * folder. A folder that holds something unexpected is never emptied.
  */
-export async function claimWorkspace(run: Run): Promise<{ isFresh: boolean }> {
-  const { machine, record } = run;
-  const executor = executorOf(run);
-  const path = record.workspace?.path ?? (await executor.reserve(run));
-  const state = record.workspace?.state ?? 'claimed';
+export async function claimWorkspace(provider: WorkspaceProvider, run: RunContext): Promise<{ isFresh: boolean }> {
+  const { machine } = run;
+  const recorded = run.state.record.workspace;
+  const path = recorded?.path ?? (await provider.reserve(run));
+  const state = recorded?.state ?? 'claimed';
   const isVacant = !(await machine.kindOf(path)) || (await machine.list(path))?.length === 0;
 
   if (!isVacant && (state === 'ready' || state === 'spoiled')) {
-    if (!(await executor.holdsCheckout(run)))
+    if (!(await provider.holdsCheckout(run)))
       throw workspaceConflict(path, "was the launch's checkout, but is not any more");
-    // It never had its proof, and an agent is not to start on another commit than the one reported.
-    if (state === 'spoiled') await proveHead(run, `Put HEAD back, or delete ${path} to have it made again.`);
-    await markWorkspace(run, { state: 'ready', worked: true, scriptTip: undefined });
+    // A script moved HEAD in an earlier run, and the agent must not start on another commit than the one reported.
+    if (state === 'spoiled') await requireRecordedHead(run, `Put HEAD back, or delete ${path} to have it made again.`);
+    await updateWorkspace(run, { state: 'ready', worked: true, scriptTip: undefined });
     return { isFresh: false };
   }
   if (!isVacant && state === 'contested') throw workspaceConflict(path, 'holds the branch of an earlier conflict');
   if (!isVacant && state === 'removed') throw workspaceConflict(path, 'exists, and this launch did not make it');
 
-  await markWorkspace(run, {
-    path,
-    state: 'claimed',
-    worked: false,
-    isUnsaved: undefined,
-    copied: undefined,
-    warmed: undefined,
-  });
-  await executor.empty(run);
-  if (run.record.workspace?.scriptTip) await markWorkspace(run, { scriptTip: undefined });
+  const cleared = { isUnsaved: undefined, copied: undefined, warmed: undefined };
+  await updateWorkspace(run, { path, state: 'claimed', worked: false, ...cleared });
+  await provider.empty(run);
+  if (run.state.record.workspace?.scriptTip) await updateWorkspace(run, { scriptTip: undefined });
   return { isFresh: true };
 }
 
-/** A script that moves HEAD and then fails is never caught by the second proof. So a run that ends before its agent looks. */
-export async function noteMovedHead(run: Run): Promise<void> {
-  if (run.record.workspace?.state !== 'ready' || !run.own.plan?.checkout) return;
+/**
+ * For a run that ends before its agent starts: records whether a script has moved HEAD. If the script then failed, the
+ * second `verifyHead` step never ran.
+ */
+export async function recordMovedHead(run: Pick<RunContext, 'state' | 'git' | 'workspace' | 'signal'>): Promise<void> {
+  const { record, runRecord } = run.state;
+  if (record.workspace?.state !== 'ready' || !runRecord.plan?.checkout) return;
   try {
-    await proveHead(run);
+    await requireRecordedHead(run);
   } catch {
     run.signal.throwIfAborted();
-    await markWorkspace(run, {
-      state: 'spoiled',
-      scriptTip: await run.git.checkout(run.workspace).ask(['rev-parse', 'HEAD']),
-    });
+    const scriptTip = await run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']);
+    await updateWorkspace(run, { state: 'spoiled', scriptTip });
   }
 }

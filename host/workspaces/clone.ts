@@ -1,68 +1,86 @@
-import { findBase } from '../checkout/base.ts';
-import { cloneFromMirror, warnOfUncommittedWork } from '../checkout/clone.ts';
-import { mayHaveSubmodules } from '../checkout/submodules.ts';
-import { isOriginSent, withOrigin } from '../context/relayed-origin.ts';
-import { destroyMachine } from './machine.ts';
-import { strangersHome } from '../context/child-environment.ts';
-import { runPrepare } from '../scripts/prepare.ts';
-import { workspaceConflict } from './conflict.ts';
-import { emptyClone } from './own-folder.ts';
-import { checkOutInClone, cloneAfresh } from './prepared.ts';
-import type { Executor } from './provider.ts';
+import { join } from 'node:path';
+import { recordBase } from '../checkout/base.ts';
+import { requireNoBranchConflict, switchToBranch } from '../checkout/branch.ts';
+import { cloneFromMirror, warnOfUncommittedWork, type AdoptRepository } from '../checkout/clone.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { CORRUPTION, GitFailure, isCorruption } from '../git/failure.ts';
+import { removeStaleLocks } from '../git/locks.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import {
+  completeOwnFolder,
+  emptyFolder,
+  ownFolderMethods,
+  resolveInClone,
+  type OwnFolderDependencies,
+} from './own-folder.ts';
+import type { StepAttempt, WorkspaceProvider } from './provider.ts';
 
-/** A clone of its own, in a folder of Slipway's: on the worker's host, or on a remote machine. */
-export const ownClone: Executor = {
-  origin: ({ request }) => Promise.resolve(request.repo),
+/** For this long after the clone step started, the refs that it fetched count as current, and are not fetched again. */
+const FETCH_VALID_MS = 5000;
 
-  async reserve({ place, machine }) {
-    const path = place.workspace;
-    if (await machine.kindOf(path)) throw workspaceConflict(path, 'exists, and this launch did not make it');
-    return path;
-  },
+/** The built-in clone, which is copied from origin's mirror. */
+export function createCloneProvider({ links, snapshots }: OwnFolderDependencies): WorkspaceProvider {
+  return {
+    ...ownFolderMethods(links),
+    prefetch: (run) => run.origin.prefetch(),
+    clone: (run, attempt) => cloneWorkspace(run, attempt),
+    checkOut(run, attempt) {
+      const store = snapshots.open(run);
+      return recloneIfCorrupt(run, store, attempt, () => checkOutClone(run, store, attempt));
+    },
+  };
+}
 
-  holdsCheckout: async ({ git, workspace }) =>
-    (await git.checkout(workspace).ask(['rev-parse', '--git-dir'])) !== undefined,
+export async function cloneWorkspace(run: RunContext, { isRedone }: StepAttempt, adopt?: AdoptRepository) {
+  if (isRedone) await emptyFolder(run);
+  await recordBase(run.state, await cloneFromMirror(run, adopt));
+  await warnOfUncommittedWork(run);
+}
 
-  empty: emptyClone,
+/** Replaces whatever the workspace holds with a new clone. */
+export async function reclone(run: RunContext): Promise<void> {
+  await emptyFolder(run);
+  await cloneFromMirror(run);
+}
 
-  async clone(run, { isRedone }) {
-    const isBuiltIn = run.request.prepare === undefined;
-    // A half-made clone is made again. A prepare script is joined instead: it has run on under agentctl.
-    if (isBuiltIn && isRedone) await emptyClone(run);
-    const base = isBuiltIn ? await cloneFromMirror(run) : (run.own.base ?? (await findBase(run)));
-    await run.update((_, own) => (own.base = base));
-    const { spare, spareHead } = run.record.workspace ?? {};
-    if (spare !== undefined) run.found({ workspace: run.workspace });
-    if (spareHead !== undefined && run.request.submodules && !(await mayHaveSubmodules(run))) await cloneAfresh(run);
-    if (!isBuiltIn && isOriginSent(run)) await withOrigin(run, () => Promise.resolve());
-    if (!isBuiltIn) await runPrepare(run);
-    await warnOfUncommittedWork(run.onHost);
-  },
+/** Replaces whatever the workspace holds with a new clone, and checks the commit out there. */
+export async function recloneAndCheckOut(run: RunContext, store: SnapshotStore, { startedAt }: StepAttempt) {
+  await reclone(run);
+  await checkOutClone(run, store, { startedAt, isRedone: false });
+}
 
-  checkOut: checkOutInClone,
+/** Corruption inside a cached pack shows only when files are checked out. It is a cache miss, not a failed step. */
+export async function recloneIfCorrupt(
+  run: RunContext,
+  store: SnapshotStore,
+  attempt: StepAttempt,
+  checkOut: () => Promise<void>,
+): Promise<void> {
+  try {
+    await checkOut();
+  } catch (error) {
+    if (isCorruption(error)) await run.origin.invalidateMirror();
+    if (!(error instanceof GitFailure && CORRUPTION.test(error.output ?? ''))) throw error;
+    await recloneAndCheckOut(run, store, attempt);
+  }
+}
 
-  async objection({ git, machine, workspace, record }, isHeadTaken) {
-    if (!(await machine.kindOf(workspace))) return undefined;
-    const safe = ['--remotes', '--glob=refs/slipway/*', record.checkout?.head ?? '', ...(isHeadTaken ? ['HEAD'] : [])];
-    const commit = await git
-      .checkout(workspace)
-      .ask([
-        'rev-list',
-        '--max-count=1',
-        '--ignore-missing',
-        '--branches',
-        'HEAD',
-        'refs/stash',
-        '--not',
-        ...safe,
-        '--',
-      ]);
-    return commit ? `has commits or stashes that origin lacks, such as ${commit.slice(0, 12)}` : undefined;
-  },
+async function checkOutClone(run: RunContext, store: SnapshotStore, attempt: StepAttempt): Promise<void> {
+  const { isRedone } = attempt;
+  if (isRedone) await removeStaleLocks(run.machine, join(run.workspace, '.git'));
+  await resolveAfterClone(run, store, attempt);
+  // The clone has no local branch, unless an interrupted attempt created one.
+  const currentTip = isRedone ? await requireNoBranchConflict(run) : undefined;
+  await switchToBranch(run, { currentTip, force: isRedone });
+  await completeClone(run, store);
+}
 
-  async destroy(run) {
-    await (run.record.remote ? destroyMachine(run) : run.machine.remove(run.workspace));
-    if (run.record.workspace?.spare) await run.machine.remove(strangersHome(run));
-    return false;
-  },
-};
+export function resolveAfterClone(run: RunContext, store: SnapshotStore, { startedAt, isRedone }: StepAttempt) {
+  const clonedAt = Object.values(run.state.runRecord.steps).find(({ name }) => name === 'clone')?.startedAt ?? 0;
+  return resolveInClone(run, store, { startedAt, isFetchRecent: !isRedone && Date.now() - clonedAt < FETCH_VALID_MS });
+}
+
+export function completeClone(run: RunContext, store: SnapshotStore, { hasSubmodules = false } = {}): Promise<void> {
+  const baseline = { mayHaveFilters: false, usesUserIgnores: false };
+  return completeOwnFolder(run, store, { cache: run.cache, baseline, hasSubmodules });
+}

@@ -1,89 +1,59 @@
 import { join } from 'node:path';
-import { isPullRequest } from '../../contract/request.ts';
-import { allOf } from '../../system/promises.ts';
-import { baseNotFound } from '../checkout/base.ts';
-import { checkOut, clearLocks } from '../checkout/branch.ts';
-import { cloneFromMirror } from '../checkout/clone.ts';
+import { findBase, recordBase } from '../checkout/base.ts';
+import { requireNoBranchConflict, SKIP_LFS, switchToBranch } from '../checkout/branch.ts';
+import { warnOfUncommittedWork } from '../checkout/clone.ts';
 import { deepen, fetchMissingFiles } from '../checkout/deepen.ts';
-import { DAMAGED, GitFailure } from '../git/failure.ts';
-import { distrustMirror } from '../cache/mirrors.ts';
-import { lookAtOrigin, readFetched, settleCheckout } from '../checkout/resolve.ts';
-import { expectedSha, selectionOf } from '../context/selection.ts';
-import { ensureStrangersHome } from '../context/child-environment.ts';
-import type { Attempt } from '../lifecycle/perform.ts';
-import type { Run } from '../context/run-context.ts';
-import { moveSpare } from '../spares/take.ts';
-import { emptyClone } from './own-folder.ts';
-import { fillWorkspace } from '../checkout/complete.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { isCorruption } from '../git/failure.ts';
+import { removeStaleLocks } from '../git/locks.ts';
+import { runPrepare } from '../scripts/prepare.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import { completeOwnFolder, ownFolderMethods, resolveInClone, type OwnFolderDependencies } from './own-folder.ts';
+import type { StepAttempt, WorkspaceProvider } from './provider.ts';
 
-/** After a long clone or an outage, what origin said at the start of it is old news. */
-const CURRENT_MS = 5000;
+/** A repository that the request's prepare script makes. It may be shallow or partial, and may have local branches. */
+export function createPreparedProvider({ links, snapshots }: OwnFolderDependencies): WorkspaceProvider {
+  return {
+    ...ownFolderMethods(links),
 
-/** Settles the commit, and puts it in a clone of the launch's own. */
-export async function checkOutInClone(run: Run, attempt: Attempt): Promise<void> {
-  try {
-    await materialise(run, attempt);
-  } catch (error) {
-    await distrustMirror(run, error);
-    // Damage inside a pack shows only now, and is a cache miss like any other.
-    const isFromCache =
-      run.request.prepare === undefined && error instanceof GitFailure && DAMAGED.test(error.output ?? '');
-    if (!isFromCache) throw error;
-    await startOver(run, attempt.startedAt);
-  }
-}
+    // After a crash the folder is not emptied: the script has kept running under agentctl, and is joined.
+    async clone(run) {
+      await recordBase(run.state, run.state.runRecord.base ?? (await findBase(run)));
+      await run.origin.updateForScripts();
+      await runPrepare(run);
+      await warnOfUncommittedWork(run);
+    },
 
-async function materialise(run: Run, { startedAt, isRedone }: Attempt): Promise<void> {
-  const { request, workspace, own } = run;
-  const repository = run.git.checkout(workspace);
-  const spareHead = run.record.workspace?.spareHead;
-  if (isRedone && spareHead !== undefined) return startOver(run, startedAt);
-  if (isRedone) await clearLocks(run, join(workspace, '.git'));
-
-  const selection = selectionOf(run.id, request);
-  const name = own.base ?? '';
-  const sight = ({ base, selected, local: standing }: Awaited<ReturnType<typeof readFetched>>) => {
-    if (!base) throw baseNotFound(request.repo, name);
-    return {
-      base,
-      branch: selection.branch,
-      head: selection.isChosen ? selected : (standing ?? selected ?? base.commit),
-    };
+    async checkOut(run, attempt) {
+      try {
+        await checkOutPrepared(run, snapshots.open(run), attempt);
+      } catch (error) {
+        // On a remote machine, the script may have cloned a copy of the mirror.
+        if (isCorruption(error)) await run.origin.invalidateMirror();
+        throw error;
+      }
+    },
   };
-  // The built-in clone has just asked origin for the selection. Only an answer that will not do is asked for again.
-  const isCurrent =
-    request.prepare === undefined && !selection.from && !isRedone && Date.now() - cloneStartedAt(run) < CURRENT_MS;
-  const cloned = isCurrent ? sight(await readFetched(repository, name, selection)) : undefined;
-  const checkout = await settleCheckout(run, workspace, startedAt, async () =>
-    cloned?.head?.startsWith(expectedSha(request))
-      ? cloned
-      : sight(await lookAtOrigin(run, repository, name, selection)),
-  );
-  if (request.prepare !== undefined) {
-    await deepen(run, workspace, checkout);
-    await fetchMissingFiles(run, workspace, checkout.head);
+}
+
+async function checkOutPrepared(run: RunContext, store: SnapshotStore, { startedAt, isRedone }: StepAttempt) {
+  const { state, workspace } = run;
+  const repository = run.git.workTree(workspace);
+  if (isRedone) await removeStaleLocks(run.machine, join(workspace, '.git'));
+  const checkout = await resolveInClone(run, store, { startedAt, isFetchRecent: false });
+  await deepen(run, workspace, checkout);
+  await fetchMissingFiles(run, workspace, checkout.head);
+
+  const currentTip = await requireNoBranchConflict(run);
+  // After a crash the switch is forced, which discards the script's edits to tracked files. So those are saved first.
+  if (state.runRecord.preparedEdits === undefined) {
+    const edits = (await repository.tryRun(['stash', 'create'])) ?? '';
+    await state.update((_, runRecord) => (runRecord.preparedEdits = edits));
   }
-  const switchOver = () => checkOut(run, selection.branch, checkout.head, isRedone);
-  if (spareHead === undefined) await switchOver();
-  else if (!(await moveSpare(run, spareHead, switchOver))) return startOver(run, startedAt);
-  await allOf([
-    fillWorkspace(run, { ownsConfig: true, hasSubmodules: spareHead !== undefined }),
-    // Now, and not between the proof and the agent.
-    isPullRequest(request) && ensureStrangersHome(run),
-  ]);
-}
+  await switchToBranch(run, { currentTip, force: isRedone });
+  const { preparedEdits } = state.runRecord;
+  if (isRedone && preparedEdits) await repository.run(['stash', 'apply', '--quiet', preparedEdits], SKIP_LFS);
 
-/** Puts a fresh clone in the place of a spare, or of a damaged copy, that will not do. */
-async function startOver(run: Run, startedAt: number): Promise<void> {
-  await cloneAfresh(run);
-  await materialise(run, { startedAt, isRedone: false });
-}
-
-export async function cloneAfresh(run: Run): Promise<void> {
-  await emptyClone(run);
-  await cloneFromMirror(run);
-}
-
-function cloneStartedAt({ own }: Run): number {
-  return Object.values(own.steps).find(({ name }) => name === 'clone')?.startedAt ?? 0;
+  // The cache is only for launches whose own fetch origin has accepted, and here the script did the cloning.
+  await completeOwnFolder(run, store, { cache: undefined, baseline: { mayHaveFilters: true, usesUserIgnores: false } });
 }

@@ -1,34 +1,36 @@
-import type { Config } from '../../contract/config.ts';
-import type { Attempt } from '../lifecycle/perform.ts';
-import type { Run } from '../context/run-context.ts';
-import { ownClone } from './clone.ts';
-import { worktree } from './worktree.ts';
+import type { FullRequest } from '../../contract/request.ts';
+import type { RunContext } from '../context/run-context.ts';
 
-/** How a kind of workspace is made and unmade. Scripts, agents and snapshots are the same on all of them. */
-export interface Executor {
+/** How one kind of workspace is created and removed. Scripts, agents and snapshots work the same on every kind. */
+export interface WorkspaceProvider {
   /** The address of the launch's remote, if it has one. */
-  origin(run: Run): Promise<string | undefined>;
-  /** The path for a launch that has had no workspace, if nothing is in the way there. */
-  reserve(run: Run): Promise<string>;
-  /** Whether the workspace's folder is the checkout that the launch left. */
-  holdsCheckout(run: Run): Promise<boolean>;
+  findOrigin: (run: RunContext) => Promise<string | undefined>;
+  /** Chooses the path for a launch that has had no workspace. Fails if something is in the way. */
+  reserve: (run: RunContext) => Promise<string>;
+  /** Whether the workspace's folder is still the checkout that the launch left there. */
+  holdsCheckout: (run: RunContext) => Promise<boolean>;
   /** Leaves the workspace an empty folder. */
-  empty(run: Run): Promise<void>;
-  /** Gives the launch a repository, and settles its base. */
-  clone(run: Run, attempt: Attempt): Promise<void>;
-  /** Settles the commit, records it, and checks it out. */
-  checkOut(run: Run, attempt: Attempt): Promise<void>;
-  /** Commits that would go with the workspace, in words. `isHeadTaken`: the work on HEAD was applied. */
-  objection(run: Run, isHeadTaken: boolean): Promise<string | undefined>;
-  /** Removes the workspace. Returns whether a branch of it stays behind. */
-  destroy(run: Run, force: boolean): Promise<boolean>;
+  empty: (run: RunContext) => Promise<void>;
+  /** Starts work that `clone` will need. It may only fill a cache, since nothing waits for it. */
+  prefetch?: (run: RunContext) => Promise<void>;
+  /** Gives the launch a repository, and records its base. */
+  clone: (run: RunContext, attempt: StepAttempt) => Promise<void>;
+  /** Resolves the commit, records it, and checks it out. */
+  checkOut: (run: RunContext, attempt: StepAttempt) => Promise<void>;
+  /**
+   * Describes the commits that would be lost with the workspace, as a phrase that follows its path. `isHeadDelivered`: the
+   * work on HEAD was applied or pushed.
+   */
+  findRemovalBlocker: (run: RunContext, isHeadDelivered: boolean) => Promise<string | undefined>;
+  /** Removes the workspace, and returns whether its branch was kept. */
+  destroy: (run: RunContext, force: boolean) => Promise<boolean>;
 }
 
-export function executorNames({ executors }: Config): string[] {
-  return ['local', 'worktree', ...Object.keys(executors)];
-}
+export type ProviderFor = (request: FullRequest) => WorkspaceProvider;
 
-/** A remote executor only changes the machine that the clone is on. */
-export function executorOf({ request }: Run): Executor {
-  return request.executor === 'worktree' ? worktree : ownClone;
+export interface StepAttempt {
+  /** When the step first started. Deadlines count from then, so that a restart does not move them. */
+  startedAt: number;
+  /** Whether a crash or a lost connection interrupted this step before, so that its work may be half done. */
+  isRedone: boolean;
 }

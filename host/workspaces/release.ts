@@ -1,54 +1,73 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { executorOf } from './provider.ts';
-import { destroyMachine } from './machine.ts';
-import { markWorkspace, type Run } from '../context/run-context.ts';
+import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
-import { commandsOf } from '../terminals/command.ts';
+import { destroyMachine } from './machine.ts';
+import type { OwnFolderDependencies } from './own-folder.ts';
+import type { ProviderFor } from './provider.ts';
 
-/** Removes the workspace at the end of a run, where `keep` allows it. A run that never got one removes none. */
-export async function releaseWorkspace(run: Run): Promise<void> {
-  const { workspace, snapshot } = run.record;
-  const { keep } = run.request;
-  // A machine that was made for this run alone holds nothing yet.
-  const isConflict = run.findings.failure?.code === 'WORKSPACE_CONFLICT';
-  if (!run.own.plan && !isConflict && (workspace?.state ?? 'removed') === 'removed') await dropUnusedMachine(run);
-  if (!workspace || !run.own.plan || workspace.state === 'contested' || keep === 'always') return;
-  const isSaved = snapshot?.runId === run.runId && !snapshot.omitted;
+export interface RemovalDependencies {
+  jobs: Pick<Jobs, 'abort'>;
+  providerFor: ProviderFor;
+}
+
+export type ReleaseDependencies = RemovalDependencies & Pick<OwnFolderDependencies, 'links'>;
+
+/** Removes the workspace at the end of a run, if `keep` allows that. A run that never claimed one removes none. */
+export async function releaseWorkspace(dependencies: ReleaseDependencies, run: RunContext): Promise<void> {
+  const { state, report } = run;
+  const { workspace, snapshot } = state.record;
+  const { keep } = state.request;
+  const { plan } = state.runRecord;
+  const isConflict = report.values.failure?.code === 'WORKSPACE_CONFLICT';
+  // A machine that was created for this run, which failed before it had a workspace, holds nothing.
+  if (!plan && !isConflict && (workspace?.state ?? 'removed') === 'removed') {
+    // An executor that failed to create a machine will probably fail to remove it too. `gc` finds any that is left.
+    await destroyMachine(dependencies.links, run, { keepFolder: true }).catch(() => {
+      run.signal.throwIfAborted();
+    });
+  }
+  if (!workspace || !plan || workspace.state === 'contested' || keep === 'always') return;
+  const isSaved = snapshot?.runId === state.runId && !snapshot.omitted;
   if (workspace.worked && !(keep === 'never' && isSaved)) return;
 
-  if (await removeWorkspace(run, `${run.runId}-cleanup`, false)) run.warn(branchKeptWarning(run));
-  run.found({ workspaceRemoved: true });
+  await removeWorkspace(dependencies, run, { supervisorId: `${state.runId}-cleanup`, force: false });
+  report.add({ workspaceRemoved: true });
 }
 
-/** An executor that could not make a machine seldom can remove one. `gc` finds any that is left. */
-async function dropUnusedMachine(run: Run): Promise<void> {
-  await destroyMachine(run, false).catch(() => {
-    run.signal.throwIfAborted();
-  });
-}
-
-/** Runs the cleanup script, and then removes the workspace. Returns whether its branch stays. */
-export async function removeWorkspace(run: Run, occasion: string, force: boolean): Promise<boolean> {
-  const state = run.record.workspace?.state;
-  if (state === undefined) return false;
-  if (state !== 'removing' && state !== 'removed') {
-    await runCleanup(run, occasion).catch((error: unknown) => {
-      run.signal.throwIfAborted();
-      if (!force) throw error;
-      run.warn(messageOf(error));
-    });
-    await run.host.jobs.abort(commandsOf(run.id), new LaunchFailure('NO_WORKSPACE', 'The workspace was removed.'));
-    // Half a folder looks like work, so the verdict is written down first.
-    await markWorkspace(run, { state: 'removing' });
+/** Runs the cleanup script under `supervisorId`, and removes the workspace. Returns whether its branch was kept. */
+export async function removeWorkspace(
+  dependencies: RemovalDependencies,
+  run: RunContext,
+  options: { supervisorId: string; force: boolean },
+): Promise<boolean> {
+  const { workspace, checkout } = run.state.record;
+  if (!workspace) return false;
+  if (workspace.state !== 'removing' && workspace.state !== 'removed') await startRemoval(dependencies, run, options);
+  let isBranchKept = workspace.isBranchKept === true;
+  // After a removal, anything at that path belongs to someone else, and so does a branch that the launch did not keep.
+  if (workspace.state !== 'removed' || (isBranchKept && !(await run.machine.kindOf(run.workspace)))) {
+    isBranchKept = await dependencies.providerFor(run.state.request).destroy(run, options.force);
+    await updateWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
   }
-  // What stands at the path of a removed workspace is someone else's, and so is a branch that it did not leave.
-  const hasLeftBranch = run.record.workspace?.isBranchKept === true;
-  if (state === 'removed' && (!hasLeftBranch || (await run.machine.kindOf(run.workspace)))) return hasLeftBranch;
-  const isBranchKept = await executorOf(run).destroy(run, force);
-  await markWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
+  if (isBranchKept)
+    run.report.warn(
+      `The branch ${checkout?.branch ?? ''} stays: nothing else reaches its commits, or it is checked out.`,
+    );
   return isBranchKept;
 }
 
-export function branchKeptWarning({ record }: Run): string {
-  return `The branch ${record.checkout?.branch ?? ''} stays: nothing else reaches its commits, or it is checked out.`;
+async function startRemoval(
+  { jobs }: Pick<RemovalDependencies, 'jobs'>,
+  run: RunContext,
+  { supervisorId, force }: { supervisorId: string; force: boolean },
+): Promise<void> {
+  await runCleanup(run, supervisorId).catch((error: unknown) => {
+    run.signal.throwIfAborted();
+    if (!force) throw error;
+    run.report.warn(messageOf(error));
+  });
+  await jobs.abort(JOB_PREFIX.command(run.state.id), new LaunchFailure('NO_WORKSPACE', 'The workspace was removed.'));
+  // A half-removed folder looks like uncommitted work. So the decision to remove it is recorded first.
+  await updateWorkspace(run, { state: 'removing' });
 }

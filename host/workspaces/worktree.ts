@@ -2,189 +2,171 @@ import { resolve } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { onForge } from '../../contract/forge.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { isRelativePath, localPath, withoutUser } from '../../contract/repo.ts';
+import { isRelativePath, withoutUser } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
-import type { Base } from '../../contract/result.ts';
 import { allOf } from '../../system/promises.ts';
-import { baseNotFound } from '../checkout/base.ts';
+import { recordBase } from '../checkout/base.ts';
+import { completeCheckout } from '../checkout/complete.ts';
 import { deepen, fetchMissingFiles } from '../checkout/deepen.ts';
-import { readRefs } from '../git/git.ts';
-import { hasUncommittedWork } from '../git/inspect.ts';
-import { lookAtOrigin, settleCheckout, type Sighting } from '../checkout/resolve.ts';
+import { resolveCheckout } from '../checkout/resolve.ts';
+import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
-import { markWorkspace, type Run } from '../context/run-context.ts';
-import { fillWorkspace } from '../checkout/complete.ts';
-import {
-  addWorktree,
-  checkOutFiles,
-  commitUncommitted,
-  requireFreeName,
-  reserveFolder,
-  uncommittedWarning,
-} from '../worktrees/add.ts';
+import type { GitTools } from '../git/git.ts';
+import { hasUncommittedWork } from '../git/inspect.ts';
+import type { LaunchRecord } from '../records/record.ts';
+import { userCheckoutOf } from '../records/run-state.ts';
+import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
+import { addWorktree, checkOutFiles, requireFreeName, reserveFolder, uncommittedWarning } from '../worktrees/add.ts';
 import { copyIncludes } from '../worktrees/includes.ts';
-import { branch, dir } from '../worktrees/names.ts';
-import { dropBranch, dropWorktree, objectionTo } from '../worktrees/remove.ts';
-import { currentBranch, headOf, listAll, openRepository, type UserRepository } from '../worktrees/repository.ts';
-import type { Executor } from './provider.ts';
+import { dir } from '../worktrees/names.ts';
+import { findWorktreeRemovalBlocker, removeBranch, removeWorktree } from '../worktrees/remove.ts';
+import { currentBranch, headOf, listWorktrees, openRepository, type UserRepository } from '../worktrees/repository.ts';
+import type { StepAttempt, WorkspaceProvider } from './provider.ts';
+import { resolveWorktreeRef } from './worktree-ref.ts';
+
+const MAX_COPY_WARNINGS = 20;
 
 /** A linked worktree of a checkout that is already on the worker's host. */
-export const worktree: Executor = {
-  async origin(run) {
-    if (run.record.origin !== undefined) return run.record.origin;
-    const repo = await open(run);
-    const address = async (key: string) => {
-      const url = await repo.repository.ask(['config', '--get', `remote.origin.${key}`]);
-      // The user of a web address may be a token.
-      return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
-    };
-    const [url, pushUrl] = await allOf([address('url'), address('pushurl')]);
-    if (pushUrl && url) await run.update((record) => (record.pushUrl = pushUrl));
-    return url;
-  },
+export function createWorktreeProvider(snapshots: Pick<SnapshotStores, 'open'>): WorkspaceProvider {
+  return {
+    findOrigin,
 
-  async reserve(run) {
-    const repo = await open(run);
-    await headOf(repo);
-    const path = dir(repo.path, run.id);
-    // Two ids can have one slug, so the folder is taken in the same turn in which it is found free.
-    await repo.inTurn(async () => {
-      await requireFreeName(repo, run.id, !run.request.detach);
-      await markWorkspace(run, { path, state: 'claimed' });
-      await reserveFolder(repo, path);
-    });
-    return path;
-  },
+    async reserve(run) {
+      const { id, request } = run.state;
+      const repo = await openUserCheckout(run);
+      await headOf(repo);
+      const path = dir(repo.path, id);
+      // Two ids can have the same slug, so the check and the reservation happen under one lock.
+      await repo.withLock(async () => {
+        await requireFreeName(repo, id, !request.detach);
+        await updateWorkspace(run, { path, state: 'claimed' });
+        await reserveFolder(repo, path);
+      });
+      return path;
+    },
 
-  async holdsCheckout(run) {
-    const repo = await open(run);
-    return (await repo.inTurn(() => listAll(repo))).some(({ path, isMissing }) => path === run.workspace && !isMissing);
-  },
+    async holdsCheckout(run) {
+      const repo = await openUserCheckout(run);
+      const worktrees = await repo.withLock(() => listWorktrees(repo));
+      return worktrees.some(({ path, isMissing }) => path === run.workspace && !isMissing);
+    },
 
-  async empty(run) {
-    const repo = await open(run);
-    await dropWorktree(repo, run.workspace);
-    await undoScripts(run, repo);
-    await reserveFolder(repo, run.workspace);
-  },
+    async empty(run) {
+      const repo = await openUserCheckout(run);
+      await removeWorktree(repo, run.workspace);
+      await undoScriptCommits(run.state.record, repo);
+      await reserveFolder(repo, run.workspace);
+    },
 
-  async clone(run) {
-    const repo = await open(run);
-    const { base, defaultBranch, dirty } = run.request;
-    const name =
-      run.record.checkout?.base.branch ?? branchOfBase(base ?? defaultBranch ?? (await currentBranch(repo)) ?? 'HEAD');
-    await run.update((_, own) => (own.base = name));
-    if (!dirty && (await hasUncommittedWork(repo, repo.path))) run.warn(uncommittedWarning(repo));
-  },
+    async clone(run) {
+      const { request, record } = run.state;
+      const { base, defaultBranch, dirty } = request;
+      const repo = await openUserCheckout(run);
+      const branch =
+        record.checkout?.base.branch ?? branchOfBase(base ?? defaultBranch ?? (await currentBranch(repo)) ?? 'HEAD');
+      await recordBase(run.state, branch);
+      if (!dirty && (await hasUncommittedWork(repo, repo.path))) run.report.warn(uncommittedWarning(repo));
+    },
 
-  async checkOut(run, { startedAt, isRedone }) {
-    const repo = await open(run);
-    const { workspace } = run;
-    if (isRedone) await dropWorktree(repo, workspace);
-    const checkout = await settleCheckout(run, repo.path, startedAt, () => repo.inTurn(() => look(run, repo)));
-    const tip = await repo.inTurn(async () => {
-      if (selectionOf(run.id, run.request).isChosen) await deepen(run, repo.path, checkout);
-      await fetchMissingFiles(run, repo.path, checkout.head);
-      return addWorktree(repo, workspace, checkout.head, checkout.branch);
-    });
-    await run.update((record) => (record.checkout = { ...checkout, tip: tip === checkout.head ? undefined : tip }));
-    await checkOutFiles(repo, workspace);
-    await fillWorkspace(run, { ownsConfig: false, inTurn: (work) => repo.inTurn(work) });
-    await include(run, repo);
-  },
+    checkOut: (run, attempt) => checkOutWorktree(run, snapshots.open(run), attempt),
 
-  async objection(run, isHeadTaken) {
-    const repo = await openIfThere(run);
-    const taken = isHeadTaken ? await run.git.checkout(run.workspace).ask(['rev-parse', 'HEAD']) : undefined;
-    return repo?.inTurn(() => objectionTo(repo, run.workspace, [...known(run), ...(taken ? [taken] : [])]));
-  },
+    async findRemovalBlocker(run, isHeadDelivered) {
+      const repo = await openIfPresent(run);
+      const head = isHeadDelivered ? await run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']) : undefined;
+      const knownCommits = [...startingCommits(run.state.record), ...(head ? [head] : [])];
+      return repo?.withLock(() => findWorktreeRemovalBlocker(repo, run.workspace, knownCommits));
+    },
 
-  async destroy(run, force) {
-    const repo = await openIfThere(run);
-    if (!repo) {
-      await run.machine.remove(run.workspace);
-      return false;
-    }
-    await dropWorktree(repo, run.workspace);
-    await undoScripts(run, repo);
-    const name = run.record.checkout?.branch;
-    return name !== undefined && dropBranch(repo, name, { force, known: known(run) });
-  },
-};
-
-function open(run: Run): Promise<UserRepository> {
-  return openRepository(run, localPath(run.request.repo) ?? run.request.repo);
+    async destroy(run, force) {
+      const { record } = run.state;
+      const repo = await openIfPresent(run);
+      if (!repo) {
+        await run.machine.remove(run.workspace);
+        return false;
+      }
+      await removeWorktree(repo, run.workspace);
+      await undoScriptCommits(record, repo);
+      const branch = record.checkout?.branch;
+      return branch !== undefined && removeBranch(repo, branch, { force, knownCommits: startingCommits(record) });
+    },
+  };
 }
 
-/** A launch can still be removed after its repository has been. */
-function openIfThere(run: Run): Promise<UserRepository | undefined> {
-  return open(run).catch((error: unknown) => {
+type UserCheckoutContext = GitTools & Pick<RunContext, 'state'>;
+
+function openUserCheckout(run: UserCheckoutContext): Promise<UserRepository> {
+  const { request } = run.state;
+  return openRepository(run, userCheckoutOf(request) ?? request.repo);
+}
+
+/** A launch can still be removed after its repository has been deleted. */
+function openIfPresent(run: UserCheckoutContext): Promise<UserRepository | undefined> {
+  return openUserCheckout(run).catch((error: unknown) => {
     if (error instanceof LaunchFailure && error.code === 'NOT_A_REPOSITORY') return undefined;
     throw error;
   });
 }
 
-/** The commit that the launch started from is not its work. */
-function known({ record }: Run): string[] {
-  return record.checkout ? [record.checkout.head] : [];
+/** Reads origin's address from the checkout at the first run only, because an agent can change that configuration. */
+async function findOrigin(run: UserCheckoutContext): Promise<string | undefined> {
+  const { state } = run;
+  if (state.record.origin !== undefined) return state.record.origin;
+  const repo = await openUserCheckout(run);
+  const readAddress = async (key: string) => {
+    const url = await repo.repository.tryRun(['config', '--get', `remote.origin.${key}`]);
+    // The user name in an HTTP URL may be a token, so it is not recorded.
+    return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
+  };
+  const [url, pushUrl] = await allOf([readAddress('url'), readAddress('pushurl')]);
+  if (pushUrl && url) await state.update((record) => (record.pushUrl = pushUrl));
+  return url;
 }
 
-/** Commits that setup made where no agent has worked would pass for work, and a resume would go on from them. */
-async function undoScripts({ record }: Run, repo: UserRepository): Promise<void> {
-  const { checkout, workspace } = record;
-  if (checkout?.branch === undefined || workspace?.scriptTip === undefined) return;
-  const ref = `refs/heads/${checkout.branch}`;
-  // Only if the branch still stands where the script left it.
-  const update = ['update-ref', ref, checkout.tip ?? checkout.head, workspace.scriptTip];
-  await repo.inTurn(() => repo.repository.ask(update));
-}
-
-/** A selection and its base come from origin. Without one the launch starts from the checkout, and needs no origin. */
-async function look(run: Run, repo: UserRepository): Promise<Sighting> {
-  const { request, own, record } = run;
-  const name = own.base ?? '';
-  const given = request.base ?? request.defaultBranch;
-  const selection = selectionOf(run.id, request);
-  const ref = `refs/heads/${name}`;
-  const commit = name === 'HEAD' ? await headOf(repo) : (await readRefs(repo.repository, [ref])).get(ref);
-  const here: Base | undefined =
-    commit === undefined ? undefined : { ref: name === 'HEAD' ? commit : name, branch: name, commit };
-
-  const namesOrigin = /^(?:refs\/remotes\/)?origin\//.test(given ?? '');
-  const hasOrigin = (await repo.repository.ask(['config', '--get', 'remote.origin.url'])) !== undefined;
-  if (selection.isChosen && !hasOrigin) {
-    throw new LaunchFailure(
-      'REF_NOT_FOUND',
-      `${repo.path} has no remote named origin to fetch ${selection.description} from.`,
-      {
-        hint: 'To start from a local branch, name it with --base.',
-      },
-    );
-  }
-  const asksOrigin = hasOrigin && (selection.isChosen || namesOrigin || !here);
-  const origin = asksOrigin ? await lookAtOrigin(run, repo.repository, name, selection) : undefined;
-  const base = origin?.base ?? (namesOrigin ? undefined : here);
-  if (!base) throw baseNotFound(request.repo, given ?? name);
-
-  const sighting = { base, branch: request.detach ? undefined : branch(run.id) };
-  if (!request.dirty || record.checkout)
-    return { ...sighting, head: selection.isChosen ? origin?.selected : base.commit };
-  const { commit: head, warnings } = await commitUncommitted(repo);
-  warnings.forEach((warning) => {
-    run.warn(warning);
+async function checkOutWorktree(run: RunContext, store: SnapshotStore, { startedAt, isRedone }: StepAttempt) {
+  const { state, workspace } = run;
+  const repo = await openUserCheckout(run);
+  if (isRedone) await removeWorktree(repo, workspace);
+  const resolveRef = () => repo.withLock(() => resolveWorktreeRef(run, repo));
+  const checkout = await resolveCheckout(run, store, { path: repo.path, startedAt, resolveRef });
+  const tip = await repo.withLock(async () => {
+    if (selectionOf(state).isExplicit) await deepen(run, repo.path, checkout);
+    await fetchMissingFiles(run, repo.path, checkout.head);
+    return addWorktree(repo, workspace, checkout.head, checkout.branch);
   });
-  return { ...sighting, head };
+  await state.update((record) => (record.checkout = { ...checkout, tip: tip === checkout.head ? undefined : tip }));
+  await checkOutFiles(repo, workspace);
+  await completeCheckout(run, store, {
+    ownsConfig: false,
+    cache: run.cache,
+    baseline: { mayHaveFilters: true, usesUserIgnores: true },
+    withLock: (work) => repo.withLock(work),
+  });
+  await copyIgnoredFiles(run, repo);
 }
 
-async function include(run: Run, repo: UserRepository): Promise<void> {
-  const { trusted, include: patterns } = run.request;
-  if (isPullRequest(run.request) && !trusted) {
-    if (patterns?.length)
-      run.warn('Nothing was copied in: a pull request gets no ignored files unless it is `trusted`.');
+/** The commit that the launch started from is not its own work, so it never blocks a removal. */
+function startingCommits({ checkout }: LaunchRecord): string[] {
+  return checkout ? [checkout.head] : [];
+}
+
+/** Resets a branch that a script committed to before any agent ran. A resume would otherwise start from those commits. */
+async function undoScriptCommits({ checkout, workspace }: LaunchRecord, repo: UserRepository): Promise<void> {
+  if (checkout?.branch === undefined || workspace?.scriptTip === undefined) return;
+  // The last argument makes git change the branch only if it is still where the script left it.
+  const update = ['update-ref', `refs/heads/${checkout.branch}`, checkout.tip ?? checkout.head, workspace.scriptTip];
+  await repo.withLock(() => repo.repository.tryRun(update));
+}
+
+async function copyIgnoredFiles(run: Pick<RunContext, 'state' | 'report' | 'workspace'>, repo: UserRepository) {
+  const { warn } = run.report;
+  const { request } = run.state;
+  if (isPullRequest(request) && !request.trusted) {
+    if (request.include?.length)
+      warn('Nothing was copied in: a pull request gets no ignored files unless it is `trusted`.');
     return;
   }
-  const { copied, warnings } = await copyIncludes(repo, run.workspace, patterns);
-  for (const warning of warnings.slice(0, 20)) run.warn(warning);
-  if (warnings.length > 20) run.warn(`${warnings.length - 20} more files were not copied.`);
-  await markWorkspace(run, { copied });
+  const { copied, warnings } = await copyIncludes(repo, run.workspace, request.include);
+  for (const warning of warnings.slice(0, MAX_COPY_WARNINGS)) warn(warning);
+  if (warnings.length > MAX_COPY_WARNINGS) warn(`${warnings.length - MAX_COPY_WARNINGS} more files were not copied.`);
+  await updateWorkspace(run, { copied });
 }

@@ -3,16 +3,16 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
 import { isBehindLink } from '../git/folders.ts';
 import { readRefs } from '../git/git.ts';
-import { sendObjects } from '../git/objects.ts';
-import { withView } from '../git/view.ts';
+import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
+import { packInto } from '../git/objects.ts';
 import { writeWorkingTree } from '../git/working-tree.ts';
 import { branch as branchOf, dir, slug } from './names.ts';
-import { listAll, type UserRepository } from './repository.ts';
+import { listWorktrees, type UserRepository } from './repository.ts';
 
 /** Fails, and changes nothing, unless a new worktree can have this name. */
 export async function requireFreeName(repo: UserRepository, name: string, hasBranch: boolean): Promise<void> {
   const path = dir(repo.path, name);
-  if ((await listAll(repo)).some((listed) => listed.path === path)) {
+  if ((await listWorktrees(repo)).some((listed) => listed.path === path)) {
     throw new LaunchFailure(
       'WORKSPACE_CONFLICT',
       `The slug ${quoted(slug(name))} is in use, by the worktree ${path}.`,
@@ -77,17 +77,17 @@ export async function addWorktree(
 
 export async function checkOutFiles({ git }: UserRepository, path: string): Promise<void> {
   const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' }, config: { 'core.sparseCheckout': 'false' } };
-  await git.checkout(path).run(['read-tree', '--reset', '-u', 'HEAD'], options);
+  await git.workTree(path).run(['read-tree', '--reset', '-u', 'HEAD'], options);
 }
 
 /** A commit of the checkout's uncommitted work, on no branch. Its index, files and stashes stay as they are. */
 export function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
-  return withView(repo, repo.path, async ({ repository, head, gitDir }) => {
+  return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir }) => {
     const { tree, nested } = await writeWorkingTree(repository);
     const warnings = nested.map((path) => `The nested repository ${path} is not in the worktree.`);
     if (tree === (await repository.run(['rev-parse', `${head}^{tree}`]))) return { commit: head, warnings };
     const commit = await repository.run(['commit-tree', '-p', head, '-m', 'Uncommitted work', tree]);
-    await sendObjects(repository, repo.common, [commit, `^${head}`]);
+    await packInto(repository, repo.common, [commit, `^${head}`]);
     const lfs = 'lfs/objects';
     if (await repo.machine.kindOf(join(gitDir, lfs)))
       await repo.machine.copy(join(gitDir, lfs), join(repo.common, lfs));

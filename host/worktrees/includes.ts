@@ -21,7 +21,7 @@ export async function copyIncludes(
 ): Promise<Copied> {
   const { machine, git } = repo;
   const found = await findIncludes(repo, patterns);
-  const tracked = new Set(found.length > 0 ? splitZ(await git.checkout(worktree).run(['ls-files', '-z'])) : []);
+  const tracked = new Set(found.length > 0 ? splitZ(await git.workTree(worktree).run(['ls-files', '-z'])) : []);
   const result: Copied = { copied: [], warnings: [] };
   for (const path of found) {
     const [from, to] = [join(repo.path, path), join(worktree, path)];
@@ -63,8 +63,8 @@ async function findIncludes(
   // With "./", a name that starts with a colon is not read as a pathspec.
   const options = {
     input: matching.map((file) => `./${file}\0`).join(''),
-    config: await git.habits(path),
+    config: await git.userConfig(path),
   };
-  const { output } = await repository.attempt(['check-ignore', '-z', '--stdin'], options);
+  const { output } = await repository.runWithStatus(['check-ignore', '-z', '--stdin'], options);
   return splitZ(output).map((file) => file.slice(2));
 }

@@ -2,9 +2,9 @@
 import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
 import { localMachine } from '../../system/local-machine.ts';
-import { createGit, type Tools } from '../git/git.ts';
+import { createGit, type GitTools } from '../git/git.ts';
 import * as inspect from '../git/inspect.ts';
-import { withView } from '../git/view.ts';
+import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
 import { PATCH } from '../git/working-tree.ts';
 import {
   addWorktree,
@@ -16,8 +16,8 @@ import {
 } from './add.ts';
 import * as includes from './includes.ts';
 import { branch, dir, slug } from './names.ts';
-import { dropBranch, dropWorktree, objectionTo, unsavedWork } from './remove.ts';
-import { headOf, listOwn, openRepository, type UserRepository } from './repository.ts';
+import { findWorktreeRemovalBlocker, removeBranch, removeWorktree, unsavedWork } from './remove.ts';
+import { headOf, listSlipwayWorktrees, openRepository, type UserRepository } from './repository.ts';
 
 export { LaunchFailure } from '../../contract/failure.ts';
 export { defaultIncludes, type Copied } from './includes.ts';
@@ -51,10 +51,10 @@ export async function create(repo: string, name: string, options: CreateOptions 
 /** Reuses the folder where git lists it as this worktree. One that was deleted is made again, on its branch where that stands. */
 export async function createOrReuse(repo: string, name: string, options: CreateOptions = {}): Promise<Created> {
   const opened = await open(repo, 'PROVISION_FAILED');
-  const known = (await listOwn(opened)).find((worktree) => worktree.slug === slug(name));
+  const known = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.slug === slug(name));
   if (known && !known.isMissing) return { ...publicPart(known), reused: true, warnings: [] };
   await requireNoLeftover(opened, name);
-  if (known) await dropWorktree(opened, known.path);
+  if (known) await removeWorktree(opened, known.path);
   // Only git's note of it knew where a detached HEAD stood.
   const again = known && known.branch === undefined ? { base: known.head, detach: true } : options;
   return make(opened, name, again, () => requireNoLeftover(opened, name));
@@ -62,7 +62,7 @@ export async function createOrReuse(repo: string, name: string, options: CreateO
 
 /** Slipway's own worktrees of `repo`. `isMissing` marks one whose folder was deleted. */
 export async function list(repo: string): Promise<(Worktree & { isMissing: boolean })[]> {
-  const own = await listOwn(await open(repo));
+  const own = await listSlipwayWorktrees(await open(repo));
   return own.map((listed) => ({ ...publicPart(listed), isMissing: listed.isMissing }));
 }
 
@@ -81,7 +81,7 @@ export async function hasChanges(path: string): Promise<boolean> {
 /** A patch of the worktree at `path` against its HEAD, with its untracked files. Empty exactly when it has no changes. */
 export async function diff(path: string): Promise<string> {
   const opened = await open(path);
-  return withView(opened, opened.path, async (view) => {
+  return withIsolatedCheckout(opened, opened.path, async (view) => {
     const { tree, nested } = await inspect.findUncommitted(opened, opened.path, view);
     const patch = tree === undefined ? '' : `${await view.repository.run([...PATCH, view.head, tree])}\n`;
     return nested.map((folder) => `# Not shown: the work in the repository ${quoted(folder)}\n`).join('') + patch;
@@ -92,16 +92,16 @@ export async function diff(path: string): Promise<string> {
 export async function remove(repo: string, name: string, { force = false } = {}): Promise<{ branchKept: boolean }> {
   const opened = await open(repo, 'CLEANUP_FAILED');
   const path = dir(opened.path, name);
-  const known = (await listOwn(opened)).find((worktree) => worktree.path === path);
+  const known = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.path === path);
   if (!known || (known.isMissing && !force)) await requireNoLeftover(opened, name);
   if (known && !force) {
     const isDirty = !known.isMissing && (await inspect.hasChanges(opened, path));
-    const problem = isDirty ? 'has uncommitted work' : await objectionTo(opened, path, []);
+    const problem = isDirty ? 'has uncommitted work' : await findWorktreeRemovalBlocker(opened, path, []);
     if (problem !== undefined)
       throw unsavedWork(path, problem, 'Commit the work to a branch, or discard it with `force`.');
   }
-  await dropWorktree(opened, path);
-  return { branchKept: await dropBranch(opened, branch(name), { force, known: [] }) };
+  await removeWorktree(opened, path);
+  return { branchKept: await removeBranch(opened, branch(name), { force, knownCommits: [] }) };
 }
 
 async function make(
@@ -118,7 +118,7 @@ async function make(
   const own = detach ? undefined : branch(name);
   const start = base === undefined ? await headOf(repo) : await commitOf(repo, base);
   const warnings: string[] = [];
-  const head = await repo.inTurn(async () => {
+  const head = await repo.withLock(async () => {
     await check();
     const { commit, warnings: more } = dirty ? await commitUncommitted(repo) : { commit: start, warnings: [] };
     warnings.push(...more);
@@ -130,16 +130,16 @@ async function make(
 }
 
 async function commitOf({ repository, path }: UserRepository, base: string): Promise<string> {
-  const commit = await repository.ask(['rev-parse', '--verify', '--quiet', '--end-of-options', `${base}^{commit}`]);
+  const commit = await repository.tryRun(['rev-parse', '--verify', '--quiet', '--end-of-options', `${base}^{commit}`]);
   if (commit !== undefined) return commit;
   throw new LaunchFailure('BASE_NOT_FOUND', `${path} has no branch, tag or commit ${quoted(base)}.`, {
     hint: 'Check the name, or fetch it first.',
   });
 }
 
-function open(repo: string, failsAs: FailureCode = 'INTERNAL_ERROR'): Promise<UserRepository> {
+function open(repo: string, defaultErrorCode: FailureCode = 'INTERNAL_ERROR'): Promise<UserRepository> {
   const machine = localMachine(process.env);
-  const tools: Tools = { machine, git: createGit(machine, { failsAs }) };
+  const tools: GitTools = { machine, git: createGit(machine, { defaultErrorCode }) };
   return openRepository(tools, repo);
 }
 

@@ -1,13 +1,13 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { readRefs } from '../git/git.ts';
-import { listAll, type UserRepository } from './repository.ts';
+import { listWorktrees, type UserRepository } from './repository.ts';
 
 /** Whether some commit of `tip` is on no branch but `except`, no tag, no remote and none of `known`. */
 export async function hasOwnCommits(
   { repository }: UserRepository,
   tip: string,
   except: string | undefined,
-  known: string[],
+  knownCommits: string[],
 ) {
   const others = [
     ...(except === undefined ? [] : [`--exclude=${except}`]),
@@ -24,42 +24,46 @@ export async function hasOwnCommits(
       tip,
       '--not',
       ...others,
-      ...known,
+      ...knownCommits,
       '--',
     ])) !== ''
   );
 }
 
 /** Why a worktree must not go although its files are clean, if there is a reason. */
-export async function objectionTo(repo: UserRepository, path: string, known: string[]): Promise<string | undefined> {
-  const listed = (await listAll(repo)).find((worktree) => worktree.path === path);
+export async function findWorktreeRemovalBlocker(
+  repo: UserRepository,
+  path: string,
+  knownCommits: string[],
+): Promise<string | undefined> {
+  const listed = (await listWorktrees(repo)).find((worktree) => worktree.path === path);
   if (listed?.lock !== undefined) return 'is locked';
-  if (!listed || listed.branch !== undefined || !(await hasOwnCommits(repo, listed.head, undefined, known)))
+  if (!listed || listed.branch !== undefined || !(await hasOwnCommits(repo, listed.head, undefined, knownCommits)))
     return undefined;
   return `has commits on a detached HEAD (${listed.head.slice(0, 12)}) that no branch, tag or remote reaches`;
 }
 
 /** Removes one worktree's folder and git's note of it, and touches no other. */
-export async function dropWorktree(repo: UserRepository, path: string): Promise<void> {
+export async function removeWorktree(repo: UserRepository, path: string): Promise<void> {
   await repo.machine.remove(path);
-  await repo.inTurn(async () => {
-    const isListed = (await listAll(repo)).some((worktree) => worktree.path === path);
+  await repo.withLock(async () => {
+    const isListed = (await listWorktrees(repo)).some((worktree) => worktree.path === path);
     if (isListed) await repo.repository.run(['worktree', 'remove', '--force', '--force', path]);
   });
 }
 
 /** Deletes a worktree's branch, unless it has commits of its own or is checked out elsewhere. Returns whether it stays. */
-export function dropBranch(
+export function removeBranch(
   repo: UserRepository,
   branch: string,
-  { force, known }: { force: boolean; known: string[] },
+  { force, knownCommits }: { force: boolean; knownCommits: string[] },
 ): Promise<boolean> {
-  return repo.inTurn(async () => {
+  return repo.withLock(async () => {
     const ref = `refs/heads/${branch}`;
     const tip = (await readRefs(repo.repository, [ref])).get(ref);
     if (tip === undefined) return false;
-    if ((await listAll(repo)).some((worktree) => worktree.branch === branch)) return true;
-    if (!force && (await hasOwnCommits(repo, tip, branch, known))) return true;
+    if ((await listWorktrees(repo)).some((worktree) => worktree.branch === branch)) return true;
+    if (!force && (await hasOwnCommits(repo, tip, branch, knownCommits))) return true;
     await repo.repository.run(['update-ref', '-d', ref, tip]);
     return false;
   });

@@ -2,21 +2,21 @@ import { basename, dirname, join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { withFileLock } from '../../system/lock.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import type { Repository, Tools } from '../git/git.ts';
+import type { GitTools, Repository } from '../git/git.ts';
 import { worktreesFolder } from './names.ts';
 
 /** A person's own checkout. */
-export interface UserRepository extends Tools {
+export interface UserRepository extends GitTools {
   /** With links resolved, as git lists it. */
   path: string;
   /** The git directory that its worktrees share. */
   common: string;
   repository: Repository;
   /** Git trips over a worktree that is half added, and over two writers of one ref: so those take turns, across processes. */
-  inTurn<T>(work: () => Promise<T>): Promise<T>;
+  withLock<T>(work: () => Promise<T>): Promise<T>;
 }
 
-export interface Listed {
+export interface ListedWorktree {
   path: string;
   head: string;
   /** Absent on a detached HEAD. */
@@ -27,7 +27,7 @@ export interface Listed {
   lock?: string;
 }
 
-export async function openRepository({ git, machine }: Tools, given: string): Promise<UserRepository> {
+export async function openRepository({ git, machine }: GitTools, given: string): Promise<UserRepository> {
   const path = await machine.realPath(given);
   const folders = path === undefined ? undefined : await gitFoldersOf(machine, path);
   if (path === undefined || !folders) {
@@ -40,13 +40,13 @@ export async function openRepository({ git, machine }: Tools, given: string): Pr
     machine,
     path,
     common,
-    repository: git.checkout(path),
-    inTurn: (work) => withFileLock(join(common, 'slipway-lock'), work),
+    repository: git.workTree(path),
+    withLock: (work) => withFileLock(join(common, 'slipway-lock'), work),
   };
 }
 
 export async function headOf({ repository, path }: UserRepository): Promise<string> {
-  const head = await repository.ask(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
+  const head = await repository.tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
   if (head !== undefined) return head;
   throw new LaunchFailure('EMPTY_REPOSITORY', `${path} has no commit on its current branch.`, {
     hint: 'Make a first commit.',
@@ -54,11 +54,11 @@ export async function headOf({ repository, path }: UserRepository): Promise<stri
 }
 
 export async function currentBranch({ repository }: Pick<UserRepository, 'repository'>): Promise<string | undefined> {
-  return (await repository.ask(['symbolic-ref', '--quiet', 'HEAD']))?.replace(/^refs\/heads\//, '');
+  return (await repository.tryRun(['symbolic-ref', '--quiet', 'HEAD']))?.replace(/^refs\/heads\//, '');
 }
 
 /** Every worktree that git knows, the main one first. */
-export async function listAll({ repository, machine }: UserRepository): Promise<Listed[]> {
+export async function listWorktrees({ repository, machine }: UserRepository): Promise<ListedWorktree[]> {
   const entries = (await repository.run(['worktree', 'list', '--porcelain', '-z'])).split('\0\0').filter(Boolean);
   return Promise.all(
     entries.map(async (entry) => {
@@ -77,7 +77,7 @@ export async function listAll({ repository, machine }: UserRepository): Promise<
 }
 
 /** Slipway's own worktrees. */
-export async function listOwn(repo: UserRepository): Promise<(Listed & { slug: string })[]> {
-  const own = (await listAll(repo)).filter(({ path }) => dirname(path) === worktreesFolder(repo.path));
+export async function listSlipwayWorktrees(repo: UserRepository): Promise<(ListedWorktree & { slug: string })[]> {
+  const own = (await listWorktrees(repo)).filter(({ path }) => dirname(path) === worktreesFolder(repo.path));
   return own.map((listed) => ({ slug: basename(listed.path), ...listed }));
 }

@@ -2,13 +2,13 @@ import { readdirSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { ProcessSpec } from '../../agentctl/protocol.ts';
-import { createSupervisors } from '../../host/processes/connections.ts';
+import { createAgentctlConnections } from '../../host/processes/connections.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { useSandbox } from '../support/sandbox.ts';
 import { linesOf, until } from '../support/wait.ts';
 
-const supervisors = createSupervisors(() => ({ credential: async () => ({ refusal: 'none' }) }));
-afterAll(() => supervisors.hangUpAll());
+const supervisors = createAgentctlConnections(() => ({ credential: async () => ({ refusal: 'none' }) }));
+afterAll(() => supervisors.closeAll());
 const sandbox = useSandbox();
 
 function supervise(script: string) {

@@ -5,9 +5,9 @@ import { parseRequest } from '../../contract/parse-request.ts';
 import { resumedRequest } from '../../contract/resume.ts';
 import { BUILT_IN } from '../../host/agents/built-in.ts';
 import { catalogueOf, findAgent } from '../../host/agents/catalogue.ts';
-import { invocationOf, type Circumstances } from '../../host/agents/invocation.ts';
+import { invocationOf, type InvocationOptions } from '../../host/agents/invocation.ts';
 
-function invoke(asked: AgentRequest, circumstances: Partial<Circumstances> = {}, agents = {}) {
+function invoke(asked: AgentRequest, circumstances: Partial<InvocationOptions> = {}, agents = {}) {
   const plain = { workspace: '/w s', isUntrusted: false, session: undefined, workerEnv: {} };
   const agent = findAgent(parseConfig({ agents }, 'config'), asked);
   return invocationOf(agent, { prompt: 'Fix it', ...asked }, { ...plain, ...circumstances });

@@ -3,7 +3,7 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parseConfig } from '../../contract/config.ts';
 import { checkCredentials } from '../../host/credentials/check.ts';
-import { openSources, type Grant } from '../../host/credentials/sources.ts';
+import { openTokenSources, type Grant } from '../../host/credentials/sources.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { startGithub, type Github } from '../support/github.ts';
 import { useManagedSite } from '../support/managed.ts';
@@ -19,7 +19,7 @@ const grant = (host: string, path = 'acme/app', scheme: 'http' | 'https' = 'http
   rights: 'read',
 });
 const open = (source: object, env = {}) =>
-  openSources(parseConfig({ credentials: [source] }, 'config'), localMachine({}), { ...site.env, ...env });
+  openTokenSources(parseConfig({ credentials: [source] }, 'config'), localMachine({}), { ...site.env, ...env });
 const tokenFrom = async (source: object, env = {}) =>
   (await open({ host: 'localhost', ...source }, env).credentialFor(grant('localhost'))).token;
 

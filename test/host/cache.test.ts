@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { createRounds } from '../../host/cache/request-coalescer.ts';
+import { createRequestCoalescer } from '../../host/cache/request-coalescer.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
@@ -30,11 +30,11 @@ function heavyRemote() {
 
 describe('a fetch', () => {
   function callers() {
-    const rounds = createRounds<string, string>(createKeyedMutex());
+    const rounds = createRequestCoalescer<string, string>(createKeyedMutex());
     const held: (() => void)[] = [];
     const ask = (want: string, party = 'same', signal = new AbortController().signal) =>
       rounds({
-        ...{ place: 'mirror', party, want, signal },
+        ...{ lockKey: 'mirror', groupKey: party, request: want, signal },
         async work(wants) {
           await new Promise<void>((resolve) => held.push(resolve));
           signal.throwIfAborted();

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { openRecords } from '../../host/records/store.ts';
+import { openRecordStore } from '../../host/records/store.ts';
 import { writeFiles } from '../support/git.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
@@ -12,11 +12,11 @@ test.each(readdirSync(folder))('the record %s, as a release stored it, opens who
   const text = readFileSync(join(folder, name), 'utf8');
   const stored = JSON.parse(text);
   writeFiles(home.launch(stored.id), { 'record.json': text });
-  expect(await openRecords(home).read(stored.id)).toEqual(stored);
+  expect(await openRecordStore(home).read(stored.id)).toEqual(stored);
 });
 
 test('reading record after record leaves the worker free for other work', async () => {
-  const records = openRecords(home);
+  const records = openRecordStore(home);
   let hadTurn = false;
   setImmediate(() => (hadTurn = true));
   for (const id of ['one', 'two']) await records.survey(id);

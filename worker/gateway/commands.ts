@@ -5,7 +5,7 @@ import { invalidRequest, toFailure } from '../../contract/failure.ts';
 import type { Reply } from '../../contract/frames.ts';
 import { parseCommandCall } from '../../contract/terminal.ts';
 import type { Host } from '../../host/host.ts';
-import { Abandoned } from '../../host/runtime/jobs.ts';
+import { WorkerShutdownError } from '../../host/runtime/jobs.ts';
 import { withCommand } from '../../host/terminals/command.ts';
 
 /** Keeps proxies from closing an idle terminal, and shows when a caller has vanished. */
@@ -34,7 +34,7 @@ export async function serveCommand(host: Host, id: string, socket: WebSocket): P
     const [first] = (await once(socket, 'message', { signal: gone.signal })) as [Buffer];
     await withCommand(host, id, parseCommandCall(decode(first)), gone.signal, relay);
   } catch (error) {
-    if (!(error instanceof Abandoned))
+    if (!(error instanceof WorkerShutdownError))
       socket.send(`\n${JSON.stringify({ failure: toFailure(error, 'EXEC_FAILED') } satisfies Reply)}\n`);
     socket.close();
   }

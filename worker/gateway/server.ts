@@ -10,7 +10,7 @@ import { LIMITS } from '../../contract/request.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
-import { runIn } from '../../host/context/run-context.ts';
+import { requireRun } from '../../host/records/run-state.ts';
 import { listen, sendJson } from '../listen.ts';
 import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
 import { serveCodec, type CodecEndpoint } from './codec.ts';
@@ -33,7 +33,7 @@ const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> 
     ),
   async result(host, { id, query, response }) {
     const record = await host.records.require(id);
-    sendJson(response, 200, resultOf(record, runIn(record, query.get('runId') ?? '')));
+    sendJson(response, 200, resultOf(record, requireRun(record, query.get('runId') ?? '')));
   },
 };
 
@@ -65,7 +65,7 @@ export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpo
   });
   const port = await listen(server, host, 'gateway', settings);
   // Every address: a certificate is for the host's name.
-  const name = ['0.0.0.0', '::'].includes(settings.host) ? host.name : settings.host;
+  const name = ['0.0.0.0', '::'].includes(settings.host) ? host.hostName : settings.host;
   return {
     url: settings.url ?? `${settings.tls ? 'https' : 'http'}://${name.includes(':') ? `[${name}]` : name}:${port}`,
     close() {
@@ -78,7 +78,7 @@ export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpo
 async function serve(host: Host, tokens: Tokens, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { id, route: name, query } = await admitCaller(host, tokens, request);
   if (name === '/host') {
-    sendJson(response, 200, { host: host.name, hostId: host.id });
+    sendJson(response, 200, { host: host.hostName, hostId: host.hostId });
     return;
   }
   const route = Object.hasOwn(ROUTES, name) ? ROUTES[name] : undefined;

@@ -1,23 +1,23 @@
 import { messageOf } from '../../../contract/failure.ts';
 import type { DockerProfile } from '../../../contract/profile.ts';
-import { shellThrough, type Carrier, type Harbour, type MachineState } from '../driver.ts';
+import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState } from './driver.ts';
 import { namePrefix } from './names.ts';
 
 /** A container for each launch, through the user's own `docker`. */
-export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
+export function dockerDriver(profile: DockerProfile, context: DriverContext): ExecutorDriver {
   const { image, user, network, cpus, memory, mounts = [], options = [] } = profile;
-  const nameOf = (id: string) => namePrefix(harbour.hostId) + id;
-  const ours = `slipway.host=${harbour.hostId}`;
+  const nameOf = (id: string) => namePrefix(context.hostId) + id;
+  const ours = `slipway.host=${context.hostId}`;
   const unlessGone = (error: unknown) => {
     if (!/No such (?:container|object)/i.test(messageOf(error))) throw error;
   };
 
   async function revive(id: string): Promise<MachineState> {
     const format = '--format={{.State.Status}} {{.State.OOMKilled}}';
-    const state = await harbour.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(unlessGone);
+    const state = await context.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(unlessGone);
     if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted' };
     if (!/^(?:exited|created)/.test(state)) return {};
-    await harbour.run(['docker', 'start', nameOf(id)]);
+    await context.run(['docker', 'start', nameOf(id)]);
     return state.endsWith('true') ? { outOfMemoryAt: Date.now() } : {};
   }
 
@@ -34,7 +34,7 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
     // A shell that waits for input keeps it up, and init reaps what is orphaned.
     const idle = ['--detach', '--interactive', '--init', '--entrypoint=/bin/sh'];
     try {
-      await harbour.run(['docker', 'run', `--name=${nameOf(id)}`, ...idle, ...flags, image], { signal });
+      await context.run(['docker', 'run', `--name=${nameOf(id)}`, ...idle, ...flags, image], { signal });
     } catch (error) {
       if (!messageOf(error).includes('already in use')) throw error;
       await revive(id);
@@ -42,17 +42,16 @@ export function docker(profile: DockerProfile, harbour: Harbour): Carrier {
   }
 
   return {
-    shell: (id) =>
-      Promise.resolve(shellThrough(['docker', 'exec', '--interactive', nameOf(id), '/bin/sh'], harbour.env)),
+    shell: (id) => Promise.resolve(spawnShell(['docker', 'exec', '--interactive', nameOf(id), '/bin/sh'], context.env)),
     machines: {
       isRootMounted: profile.root !== undefined && mounts.length > 0,
       provide,
       revive,
       async destroy(id) {
-        await harbour.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(unlessGone);
+        await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(unlessGone);
       },
       async list() {
-        const names = await harbour.run(['docker', 'ps', '--all', `--filter=label=${ours}`, '--format={{.Names}}']);
+        const names = await context.run(['docker', 'ps', '--all', `--filter=label=${ours}`, '--format={{.Names}}']);
         // An image that was committed from a launch passes the labels on, but not the name.
         return names.split('\n').flatMap((name) => (name.startsWith(nameOf('')) ? name.slice(nameOf('').length) : []));
       },

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../../contract/failure.ts';
 import type { KubernetesProfile } from '../../../contract/profile.ts';
-import { shellThrough, type Carrier, type Harbour, type MachineState } from '../driver.ts';
+import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState } from './driver.ts';
 import { machineName } from './names.ts';
 import { CONTAINER, HOST_LABEL, isRootMounted, LAUNCH_ANNOTATION, podFor } from './pod.ts';
 
@@ -36,17 +36,17 @@ const MOST_FAILED_LOOKS = 3;
 const RESTART_MS = 60_000;
 
 /** A pod for each launch, through the user's own `kubectl`. */
-export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrier {
+export function kubernetesDriver(profile: KubernetesProfile, driverContext: DriverContext): ExecutorDriver {
   const { context, namespace, options = [] } = profile;
   const where = Object.entries({ context, namespace }).flatMap(([name, value]) =>
     value === undefined ? [] : `--${name}=${value}`,
   );
   const kubectl = (...args: string[]): [string, ...string[]] => ['kubectl', ...where, ...options, ...args];
-  const nameOf = (id: string) => machineName(harbour.hostId, id);
+  const nameOf = (id: string) => machineName(driverContext.hostId, id);
 
   async function look(id: string, signal: AbortSignal, attempt = 1): Promise<Pod | undefined> {
     try {
-      const json = await harbour.run(kubectl('get', 'pod', nameOf(id), '--ignore-not-found', '--output=json'), {
+      const json = await driverContext.run(kubectl('get', 'pod', nameOf(id), '--ignore-not-found', '--output=json'), {
         signal,
       });
       return json === '' ? undefined : (JSON.parse(json) as Pod);
@@ -81,7 +81,7 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
 
   async function destroy(id: string): Promise<void> {
     // Forced, its name is free at once. Its work is safe on the host, or was given up.
-    await harbour.run(kubectl('delete', 'pod', nameOf(id), '--ignore-not-found', '--force', '--wait=false'));
+    await driverContext.run(kubectl('delete', 'pod', nameOf(id), '--ignore-not-found', '--force', '--wait=false'));
   }
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {
@@ -93,8 +93,8 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
     }
     if (earlier && endOf(earlier)) await destroy(id);
     if (!earlier || endOf(earlier)) {
-      const input = JSON.stringify(podFor(profile, harbour.hostId, id));
-      await harbour.run(kubectl('create', '--filename=-'), { signal, input }).catch((error: unknown) => {
+      const input = JSON.stringify(podFor(profile, driverContext.hostId, id));
+      await driverContext.run(kubectl('create', '--filename=-'), { signal, input }).catch((error: unknown) => {
         if (!messageOf(error).includes('AlreadyExists')) throw error;
       });
     }
@@ -115,7 +115,10 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
   return {
     shell: (id) =>
       Promise.resolve(
-        shellThrough(kubectl('exec', '--stdin', nameOf(id), `--container=${CONTAINER}`, '--', '/bin/sh'), harbour.env),
+        spawnShell(
+          kubectl('exec', '--stdin', nameOf(id), `--container=${CONTAINER}`, '--', '/bin/sh'),
+          driverContext.env,
+        ),
       ),
     machines: {
       isRootMounted: isRootMounted(profile),
@@ -123,8 +126,8 @@ export function kubernetes(profile: KubernetesProfile, harbour: Harbour): Carrie
       revive,
       destroy,
       async list() {
-        const json = await harbour.run(
-          kubectl('get', 'pods', `--selector=${HOST_LABEL}=${harbour.hostId}`, '--output=json'),
+        const json = await driverContext.run(
+          kubectl('get', 'pods', `--selector=${HOST_LABEL}=${driverContext.hostId}`, '--output=json'),
         );
         return (JSON.parse(json) as { items: Pod[] }).items.flatMap(({ metadata: { name, annotations } }) => {
           const id = annotations?.[LAUNCH_ANNOTATION] ?? '';

@@ -1,6 +1,6 @@
 import { isBlank, isMapping } from '../../../contract/parse.ts';
 import type { KubernetesProfile } from '../../../contract/profile.ts';
-import { MACHINE_ROOTS } from '../driver.ts';
+import { MACHINE_ROOTS } from './driver.ts';
 import { machineName } from './names.ts';
 
 export const CONTAINER = 'agent';

@@ -7,7 +7,7 @@ import { messageOf } from '../../../contract/failure.ts';
 import { mask } from '../../../contract/mask.ts';
 import type { SpritesProfile } from '../../../contract/profile.ts';
 import { shorten } from '../../../contract/text.ts';
-import type { Harbour } from '../driver.ts';
+import type { DriverContext } from './driver.ts';
 
 interface Answer {
   status: number;
@@ -22,7 +22,7 @@ const MOST_FAULTS = 3;
 const HANDSHAKE_MS = 30_000;
 
 /** Fly's Sprites API. The token travels in a header, and never in an address. */
-export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: SpritesProfile, harbour: Harbour) {
+export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: SpritesProfile, context: DriverContext) {
   const base = `${apiUrl.replace(/(?:\/v1(?:\/sprites)?)?\/*$/, '')}/v1/sprites`;
 
   /** Makes a call until it is not told to wait, and throws unless it succeeds or has a status in `expected`. */
@@ -31,7 +31,7 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
     expected: number[],
     signal: AbortSignal,
   ) {
-    const token = harbour.variable(tokenEnv)?.trim();
+    const token = context.variable(tokenEnv)?.trim();
     if (!token) throw new Error(`The variable ${tokenEnv} is not set for the worker.`);
     for (let faults = 0; ;) {
       const answer = await attempt({ authorization: `Bearer ${token}` }).catch((error: unknown) => {

@@ -2,7 +2,7 @@ import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { SpritesProfile } from '../../../contract/profile.ts';
 import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
-import type { Carrier, Harbour, Shell } from '../driver.ts';
+import type { DriverContext, ExecutorDriver, Shell } from './driver.ts';
 import { machineName, namePrefix } from './names.ts';
 import { spritesApi } from './sprites-api.ts';
 
@@ -11,17 +11,17 @@ const FRAME = { stdin: 0, stdout: 1, stderr: 2, exit: 3, endOfStdin: 4 };
 const PING_MS = 15_000;
 
 interface Page {
-  sprites?: { name: string }[] | null;
+  spritesDriver?: { name: string }[] | null;
   has_more?: boolean;
   next_continuation_token?: string;
 }
 
 /** A sprite for each launch. agentctl keeps it awake while it has a process. */
-export function sprites(profile: SpritesProfile, harbour: Harbour): Carrier {
-  const api = spritesApi(profile, harbour);
-  const prefix = namePrefix(harbour.hostId);
+export function spritesDriver(profile: SpritesProfile, context: DriverContext): ExecutorDriver {
+  const api = spritesApi(profile, context);
+  const prefix = namePrefix(context.hostId);
   // A name does not give its id back, so a sprite of no known launch goes by its name.
-  const nameOf = (id: string) => (id.startsWith(prefix) ? id : machineName(harbour.hostId, id));
+  const nameOf = (id: string) => (id.startsWith(prefix) ? id : machineName(context.hostId, id));
   const exists = async (id: string, signal?: AbortSignal) =>
     (await api.call('GET', `/${nameOf(id)}`, { expected: [404], signal })).status !== 404;
 
@@ -50,7 +50,7 @@ export function sprites(profile: SpritesProfile, harbour: Harbour): Carrier {
             ...(next !== '' && { continuation_token: next }),
           });
           const page = JSON.parse((await api.call('GET', `?${query.toString()}`)).body) as Page;
-          names.push(...(page.sprites ?? []).map(({ name }) => name));
+          names.push(...(page.spritesDriver ?? []).map(({ name }) => name));
           next = (page.has_more && page.next_continuation_token) || undefined;
         }
         const ids = new Map((await knownIds()).map((id) => [nameOf(id), id]));
@@ -93,5 +93,5 @@ function shellOn(socket: WebSocket): Shell {
         resolve(lastLines(said));
       });
   });
-  return { stream, complaint };
+  return { stream, stderr: complaint };
 }

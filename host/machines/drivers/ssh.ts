@@ -1,7 +1,7 @@
 import type { SshProfile } from '../../../contract/profile.ts';
-import { shortHash } from '../../../system/home.ts';
 import { socketPath } from '../../../system/connect-agentctl.ts';
-import { shellThrough, type Carrier, type Harbour } from '../driver.ts';
+import { shortHash } from '../../../system/home.ts';
+import { spawnShell, type DriverContext, type ExecutorDriver } from './driver.ts';
 
 /** ssh adds this much to the name while it makes its socket. */
 const TEMPORARY_SUFFIX = 17;
@@ -16,39 +16,39 @@ const SETTINGS = [
 ];
 
 /** A machine that launches share, through the user's own `ssh`, and over one connection. */
-export function ssh({ host, options = [] }: SshProfile, harbour: Harbour): Carrier {
+export function sshDriver({ host, options = [] }: SshProfile, context: DriverContext): ExecutorDriver {
   const opening = new Map<string, Promise<unknown>>();
 
   /** Launches that each found no shared connection would each make one. */
   function share(socket: string, flags: string[]): Promise<unknown> {
     const open = () =>
-      harbour
+      context
         .run(['ssh', ...flags, '-O', 'check', '--', host])
-        .catch(() => harbour.run(['ssh', ...flags, '--', host, 'true']));
+        .catch(() => context.run(['ssh', ...flags, '--', host, 'true']));
     const opened = opening.get(socket) ?? open().finally(() => opening.delete(socket));
     opening.set(socket, opened);
     return opened;
   }
 
   return {
-    async shell(_, { isForStranger }) {
-      const own = await harbour.run(['ssh', '-G', ...options, '--', host]);
+    async shell(_, { isUntrusted: isForStranger }) {
+      const own = await context.run(['ssh', '-G', ...options, '--', host]);
       // A shared connection forwards the user's SSH agent for all of its sessions, or for none.
       const noAgent = isForStranger && !/^forwardagent no$/m.test(own) ? ['-a'] : [];
       const socket = await socketPath(
-        shortHash([harbour.hostId, own, noAgent].join()),
-        harbour.home.sockets,
+        shortHash([context.hostId, own, noAgent].join()),
+        context.home.sockets,
         TEMPORARY_SUFFIX,
       );
       // Of two values for a setting, ssh takes the first.
       const flags = [
-        ...['LogLevel=ERROR', ...hostKeyChecks(own, harbour.home.knownHosts)].map((setting) => `-o${setting}`),
+        ...['LogLevel=ERROR', ...hostKeyChecks(own, context.home.knownHosts)].map((setting) => `-o${setting}`),
         ...options,
         ...SETTINGS.map((setting) => `-o${setting}`),
         ...['-S', socket.replaceAll('%', '%%'), '-T', '-x', ...noAgent],
       ];
       await share(socket, flags);
-      return shellThrough(['ssh', ...flags, '--', host, '/bin/sh'], harbour.env);
+      return spawnShell(['ssh', ...flags, '--', host, '/bin/sh'], context.env);
     },
   };
 }

@@ -1,11 +1,11 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
-import { lastLines, OUTPUT_CHARACTERS } from '../../contract/text.ts';
-import type { Environment, Home } from '../../system/home.ts';
-import type { Command } from '../../system/machine.ts';
+import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import type { Environment, Home } from '../../../system/home.ts';
+import type { Command } from '../../../system/machine.ts';
 
 /** All that a remote executor is: a place for a launch, and a stream to it. What it throws names the real cause. */
-export interface Carrier {
+export interface ExecutorDriver {
   /** A POSIX shell there, which reads its commands from the stream. */
   shell(id: string, options: ShellOptions): Promise<Shell>;
   /** Where each launch has a machine of its own. Without this, launches share one, and each has a folder on it. */
@@ -34,17 +34,17 @@ export const MACHINE_ROOTS = ['/var/tmp/slipway', '/tmp/slipway'];
 
 export interface ShellOptions {
   /** A stranger's code is to run there, so nothing of the user's may be forwarded. */
-  isForStranger: boolean;
+  isUntrusted: boolean;
 }
 
 export interface Shell {
   stream: Duplex;
   /** Settles once the stream has ended, with the last that was said on the side. */
-  complaint: Promise<string>;
+  stderr: Promise<string>;
 }
 
 /** What a carrier has of its worker. */
-export interface Harbour {
+export interface DriverContext {
   hostId: string;
   /** For the user's own `docker`, `ssh` or `kubectl`. */
   env: Environment;
@@ -62,7 +62,7 @@ export function notOnPath(program: string): string {
 }
 
 /** The shell that a program on the worker's host leads to. */
-export function shellThrough([program, ...args]: [string, ...string[]], env: Environment): Shell {
+export function spawnShell([program, ...args]: [string, ...string[]], env: Environment): Shell {
   // Detached, it has no terminal to prompt on, and gets no Ctrl-C that is meant for the worker.
   const child = spawn(program, args, { cwd: '/', env, detached: true });
   let said = '';
@@ -73,12 +73,12 @@ export function shellThrough([program, ...args]: [string, ...string[]], env: Env
     .on('close', () => setTimeout(() => child.kill('SIGKILL'), LINGER_MS).unref());
   // A shared connection or a proxy can outlive it, and hold its output open.
   child.on('exit', () => setTimeout(() => [stream, child.stderr].map((it) => it.destroy()), LINGER_MS).unref());
-  const complaint = new Promise<string>((resolve) => {
+  const stderr = new Promise<string>((resolve) => {
     child.on('error', () => (said = notOnPath(program)));
     child.on('close', () => {
       stream.destroy();
       resolve(lastLines(said.replaceAll('\r', '')));
     });
   });
-  return { stream, complaint };
+  return { stream, stderr };
 }

@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import type { Machine } from '../../system/machine.ts';
+import type { CallOptions, Git } from '../git/git.ts';
+import type { RefMapping } from '../git/refspecs.ts';
+
+/** A bare copy of a remote, as one fetch left it. */
+export interface Mirror {
+  path: string;
+  /** The remote's branches and tags under their own names, and the pull request refs that were asked for. */
+  refs: Map<string, string>;
+  shallowCommits: string[];
+  /** The branch that the remote's HEAD is on, if that was asked for. */
+  defaultBranch?: string;
+  /** See `CacheUsage.generationOf`. */
+  generation: number;
+  /** Whether a valid mirror existed before this fetch. */
+  wasCached: boolean;
+}
+
+/** A remote to mirror, and what to fetch from it beside its branches and tags. */
+export interface Upstream {
+  kind: 'mirror' | 'submodule';
+  url: string;
+  /** What failure messages call the remote. */
+  name: string;
+  pullRefs: RefMapping[];
+  needsDefaultBranch: boolean;
+  /** Identifies the credential of the fetch. Only callers with the same key share a fetch. */
+  credentialKey: string;
+  options?: CallOptions;
+}
+
+/** The launch that uses a mirror, and the machine on which it does. */
+export interface MirrorClient {
+  machine: Machine;
+  /** Only the mirrors on the worker's host are repacked and evicted. */
+  isOnWorkerHost: boolean;
+  mirrorPath: (url: string) => string;
+  /** Git with the launch's credentials. */
+  createGit: (onProgress: (text: string) => void) => Git;
+  signal: AbortSignal;
+  onProgress: (text: string) => void;
+}
+
+/** A file that exists only while nothing writes to the mirror. A mirror whose update was interrupted lacks it. */
+export function validMarkerOf(mirror: string): string {
+  return join(mirror, 'slipway-sound');
+}

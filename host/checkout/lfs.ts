@@ -1,0 +1,71 @@
+import { join } from 'node:path';
+import { LaunchFailure } from '../../contract/failure.ts';
+import { localPath } from '../../contract/repo.ts';
+import { firstFew } from '../../contract/text.ts';
+import type { DependencyCache } from '../context/dependency-cache.ts';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import { gitFoldersOf } from '../git/folders.ts';
+import { splitZ, type CallOptions } from '../git/git.ts';
+import { lfsFilter, lfsRemote } from '../git/lfs.ts';
+import { transferLfsFiles } from '../git/transfer.ts';
+
+export type LfsContext = WorkspaceTools & Pick<RunContext, 'state' | 'location' | 'onHost'>;
+
+interface LfsOptions {
+  /** Whether Slipway may write the repository's configuration. */
+  ownsConfig: boolean;
+  cache: DependencyCache | undefined;
+}
+
+const defaultErrorCode = 'LFS_FAILED';
+
+/** Overrides the settings with which a repository or the host could limit or redirect a fetch. */
+const FETCH_ALL_FILES = {
+  'lfs.fetchinclude': '',
+  'lfs.fetchexclude': '',
+  'lfs.fetchrecentalways': 'false',
+  'lfs.storage': 'lfs',
+};
+
+/** Replaces the LFS pointers in `folder`, which is the workspace or one of its submodules, with their files. */
+export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig, cache }: LfsOptions): Promise<void> {
+  const { git, machine } = run;
+  const { request } = run.state;
+  const repository = git.workTree(folder);
+  const files = splitZ(await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']));
+  if (files.length === 0) return;
+  const filter = await lfsFilter(machine);
+  if (Object.keys(filter).length === 0) {
+    const message = `The commit has Git LFS files (${firstFew(files, 3)}), and git-lfs is not installed.`;
+    throw new LaunchFailure(defaultErrorCode, message, {
+      hint: 'Install git-lfs where the launch runs, or launch with --no-lfs (lfs: false) to get the pointers only.',
+    });
+  }
+  const config = { ...filter, ...FETCH_ALL_FILES };
+  const options: CallOptions = { defaultErrorCode, env: { GIT_LFS_FORCE_PROGRESS: '1' }, config };
+  if (ownsConfig) await repository.run(['lfs', 'install', '--local', '--skip-repo'], { defaultErrorCode });
+
+  const isTopLevel = folder === run.workspace;
+  const origin = await repository.tryRun(['config', '--get', 'remote.origin.url']);
+  const fork = isTopLevel ? request.contribution?.sourceUrl : undefined;
+  // Without a remote, `git lfs fetch` still succeeds if the repository has every object.
+  const remote = fork !== undefined ? [lfsRemote(fork), 'HEAD'] : origin !== undefined ? ['origin', 'HEAD'] : [];
+  const fetch = () =>
+    repository.runRemote(`the LFS files of ${fork ?? request.repo}`, ['lfs', 'fetch', ...remote], options);
+  const listOids = async () =>
+    (await repository.run(['lfs', 'ls-files', '--long'], options)).match(/^[\da-f]{64}/gm) ?? [];
+
+  const hostPath = run.location.link && isTopLevel ? localPath(fork ?? request.repo) : undefined;
+  if (hostPath !== undefined) await sendLfsObjects(run, hostPath, await listOids());
+  // A worktree does not use the cache, because the user's repository keeps the objects itself.
+  const url = ownsConfig ? (fork ?? origin) : undefined;
+  const gitDir = (await gitFoldersOf(machine, folder))?.common;
+  await (cache && url && gitDir ? cache.withLfsObjects({ url, gitDir, oids: await listOids(), fetch }) : fetch());
+  await repository.run(['lfs', 'checkout'], options);
+}
+
+/** A remote machine cannot fetch from a path on the worker's host, so the worker sends it the objects. */
+async function sendLfsObjects({ onHost, machine, workspace }: LfsContext, path: string, oids: string[]): Promise<void> {
+  const source = { machine: onHost.machine, gitDir: (await gitFoldersOf(onHost.machine, path))?.common ?? path };
+  await transferLfsFiles(source, { machine, gitDir: join(workspace, '.git') }, oids);
+}

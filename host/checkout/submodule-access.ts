@@ -1,0 +1,34 @@
+import { parseAddress, repoIdentity, withoutUser } from '../../contract/repo.ts';
+import { isPullRequest } from '../../contract/request.ts';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import type { CallOptions } from '../git/git.ts';
+import { listSubmoduleUrls } from '../git/listed-submodules.ts';
+import { branchMapping } from '../git/refspecs.ts';
+
+export type SubmoduleContext = WorkspaceTools & Pick<RunContext, 'state' | 'auth'>;
+
+/** The URLs of the submodules that the launch's base lists. A pull request cannot change these. */
+export function listBaseSubmodules({ state, git, workspace }: Pick<RunContext, 'state' | 'git' | 'workspace'>) {
+  const { record, runRecord, request } = state;
+  const commit = record.checkout?.base.commit ?? branchMapping(runRecord.base ?? '').local;
+  return listSubmoduleUrls(git, { folder: workspace, commit, origin: record.origin ?? request.repo });
+}
+
+/** The options for a git command that contacts a submodule's remote: which URL to use, and whether it may log in. */
+export async function submoduleAccess(run: SubmoduleContext, url: string): Promise<CallOptions> {
+  const { request } = run.state;
+  const optionsFor = (actualUrl: string): CallOptions => ({
+    defaultErrorCode: 'SUBMODULE_FAILED',
+    // The URL comes from a repository, not from a person. Git then refuses local paths and unusual transports.
+    env: { GIT_PROTOCOL_FROM_USER: '0' },
+    config: actualUrl === url ? {} : { [`url.${actualUrl}.insteadOf`]: url },
+  });
+  const address = run.auth.submoduleUrl(url);
+  if (!isPullRequest(request) || request.trusted) return optionsFor(address);
+  if ((await listBaseSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url)))
+    return optionsFor(address);
+  // A pull request can name any URL as a submodule. With a login, that would put private code into its workspace.
+  const rewritten = withoutUser(await run.git.rewritten(address));
+  const anonymousUrl = parseAddress(rewritten)?.scheme === 'ssh' ? address : rewritten;
+  return { ...optionsFor(anonymousUrl), anonymousUrl };
+}

@@ -1,0 +1,13 @@
+import type { FullRequest } from '../../contract/request.ts';
+import { userCheckoutOf } from '../records/run-state.ts';
+import { canUseSpares } from '../spares/spare.ts';
+import type { WorkspaceProvider } from '../workspaces/provider.ts';
+
+export type Providers = Record<'clone' | 'prepared' | 'worktree' | 'spare', WorkspaceProvider>;
+
+/** This is where the kind of workspace is chosen. A remote executor changes only the machine that the workspace is on. */
+export function chooseProvider(providers: Providers, request: FullRequest): WorkspaceProvider {
+  if (userCheckoutOf(request) !== undefined) return providers.worktree;
+  if (request.prepare !== undefined) return providers.prepared;
+  return canUseSpares(request) ? providers.spare : providers.clone;
+}

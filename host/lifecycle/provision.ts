@@ -1,0 +1,48 @@
+import { requireAgent } from '../agents/process.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { recordCredentialMode } from '../credentials/policy.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
+import { hasGate } from '../scripts/gate.ts';
+import { saveWorkBeforeSetup } from '../snapshots/snapshot.ts';
+import type { SnapshotStores } from '../snapshots/store.ts';
+import { claimWorkspace } from '../workspaces/claim.ts';
+import { provideMachine, type MachineDependencies } from '../workspaces/machine.ts';
+import type { ProviderFor } from '../workspaces/provider.ts';
+import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
+
+export interface ProvisionDependencies extends HostIdentity, WorkerSettings, Pick<MachineDependencies, 'links'> {
+  jobs: Pick<Jobs, 'join'>;
+  providerFor: ProviderFor;
+  snapshots: Pick<SnapshotStores, 'open'>;
+}
+
+/** Gives a run its machine, its credential mode and its workspace, and records which of the later steps it needs. */
+export async function provisionRun(dependencies: ProvisionDependencies, unprovisioned: RunContext, startedAt: number) {
+  const { config, jobs, providerFor, snapshots } = dependencies;
+  const { state, report } = unprovisioned;
+  const { request } = state;
+  report.add({ ...requestFields(request), run: state.record.runs.length, ...hostFields(dependencies) });
+  await provideMachine(dependencies, unprovisioned, startedAt);
+
+  const run = unprovisioned.reopen();
+  const provider = providerFor(request);
+  await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
+  await requireAgent(config, run.machine, request);
+  const { isFresh } = await claimWorkspace(provider, run);
+  const hasScripts = (request.setup ?? request.warm) !== undefined;
+  const plan = { checkout: isFresh, setup: hasScripts || hasGate(request, isFresh) };
+  if (!isFresh && plan.setup) await saveWorkBeforeSetup(run, snapshots.open(run));
+  await state.update((_, runRecord) => (runRecord.plan = plan));
+
+  // These two run while Temporal schedules the next step. The steps that need their results report any error.
+  run.supervisor.connectInBackground();
+  if (isFresh) {
+    const prefetch = async (signal: AbortSignal) =>
+      provider.prefetch?.(run.reopen({ signal, defaultErrorCode: 'CLONE_FAILED', onProgress: undefined }));
+    jobs.join(`${JOB_PREFIX.step(state.runId)}prefetch`, prefetch).catch(() => undefined);
+  }
+
+  const { branch, head, base } = state.record.checkout ?? {};
+  report.add({ workspace: run.workspace, ...(!isFresh && { branch, head, base }) });
+}

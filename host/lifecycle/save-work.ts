@@ -1,0 +1,26 @@
+import { snapshotSchema } from '../../contract/result.ts';
+import { allOf } from '../../system/promises.ts';
+import { updateWorkspace } from '../context/run-context.ts';
+import type { CaptureContext } from '../snapshots/capture.ts';
+import { readOutputs } from '../snapshots/outputs.ts';
+import { takeSnapshot } from '../snapshots/snapshot.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+
+/** Takes the last snapshot of a run, reads its outputs, and records both. A second call only reports them again. */
+export async function saveFinalWork(run: CaptureContext, store: SnapshotStore, secrets: string[]): Promise<void> {
+  const { state, report } = run;
+  // After a crash the workspace may be half removed, so a recorded snapshot is never replaced.
+  if (state.record.snapshot?.runId !== state.runId) {
+    const [snapshot] = await allOf([
+      takeSnapshot(run, store),
+      updateWorkspace(run, { worked: true, isUnsaved: true }),
+      readOutputs(run, secrets),
+    ]);
+    await state.update((record, runRecord) => {
+      record.snapshot = { ...snapshot, runId: state.runId };
+      if (record.workspace) delete record.workspace.isUnsaved;
+      runRecord.saved = { ...report.values, snapshot: snapshotSchema.parse(snapshot) };
+    });
+  }
+  report.add(state.runRecord.saved ?? {});
+}

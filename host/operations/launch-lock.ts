@@ -1,0 +1,33 @@
+import { launchRunning } from '../../contract/failure.ts';
+import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import type { OpenRun, RunContext, RunOptions } from '../context/run-context.ts';
+import { lastRun, type LaunchRecord } from '../records/record.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
+
+/** One apply, push or removal of the launch `id`. */
+export interface Operation {
+  id: string;
+  /** The run id of the operation's own workflow. */
+  operationId: string;
+}
+
+export interface LockDependencies {
+  jobs: Pick<Jobs, 'join'>;
+  withLaunchLock: KeyedMutex;
+}
+
+/** Runs an operation while it holds its launch's lock. A second dispatch of the same operation waits for the first. */
+export function runExclusively<T>(
+  { jobs, withLaunchLock }: LockDependencies,
+  { id, operationId }: Operation,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  return jobs.join(JOB_PREFIX.operation + operationId, (signal) => withLaunchLock(id, () => work(signal), signal));
+}
+
+/** Opens the launch's last run, and fails if that has not ended. */
+export function openEndedRun(openRun: OpenRun, record: LaunchRecord, options: RunOptions): RunContext {
+  const run = lastRun(record);
+  if (!run.end) throw launchRunning(record.id);
+  return openRun(record, run.id, options);
+}

@@ -1,0 +1,41 @@
+import { messageOf } from '../../contract/failure.ts';
+import { firstFew } from '../../contract/text.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { findUncommitted } from '../git/inspect.ts';
+import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
+import { deliveredTrees } from '../records/record.ts';
+import { captureTree } from '../snapshots/capture.ts';
+import type { SnapshotStores } from '../snapshots/store.ts';
+import type { ProviderFor } from '../workspaces/provider.ts';
+
+export interface BlockerDependencies {
+  providerFor: ProviderFor;
+  snapshots: Pick<SnapshotStores, 'open'>;
+}
+
+/** Describes the work that would be lost with the workspace, as a phrase that follows its path. Undefined if none would. */
+export async function findRemovalBlocker({ providerFor, snapshots }: BlockerDependencies, run: RunContext) {
+  const { record, request } = run.state;
+  const { workspace } = record;
+  if (!workspace || ['claimed', 'removing', 'removed'].includes(workspace.state)) return undefined;
+  const provider = providerFor(request);
+  if (!(await run.machine.list(run.workspace))?.length) return provider.findRemovalBlocker(run, false);
+  if (workspace.isUnsaved) return 'holds work whose snapshot failed';
+  if (workspace.state === 'contested') return 'holds the branch of a conflict';
+
+  try {
+    const delivered = deliveredTrees(record);
+    const live = delivered.length > 0 ? await captureTree(run, snapshots.open(run)) : undefined;
+    const isDelivered = delivered.includes(live?.tree ?? '');
+    const { tree, nested } =
+      live && isDelivered
+        ? { tree: undefined, nested: live.omitted }
+        : await withIsolatedCheckout(run, run.workspace, (checkout) => findUncommitted(run, run.workspace, checkout));
+    if (nested.length > 0) return `holds work in repositories of its own, which no snapshot has: ${firstFew(nested)}`;
+    if (tree !== undefined) return 'has changes that were not applied or pushed';
+    return await provider.findRemovalBlocker(run, isDelivered);
+  } catch (error) {
+    run.signal.throwIfAborted();
+    return `may hold work, and cannot be read (${messageOf(error)})`;
+  }
+}

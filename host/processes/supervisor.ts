@@ -1,0 +1,103 @@
+import { once } from 'node:events';
+import type { Duplex } from 'node:stream';
+import type {
+  CommandSpec,
+  CredentialHelperPaths,
+  OpenCommandMessage,
+  ProcessSpec,
+  Stopped,
+  Supervisor,
+} from '../../agentctl/protocol.ts';
+import type { Config } from '../../contract/config.ts';
+import { milliseconds } from '../../contract/duration.ts';
+import type { Size } from '../../contract/frames.ts';
+import type { Environment } from '../../system/home.ts';
+import type { Machine } from '../../system/machine.ts';
+import { send } from '../../system/messages.ts';
+import { MachineGoneError } from '../machines/link.ts';
+import { openAgentctlStream, type AgentctlConnections } from './connections.ts';
+import type { ProcessOutput } from './output.ts';
+
+/** One agentctl, which runs processes so that they outlive the worker. It is started by the first call that needs it. */
+export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGate' | 'awaitExit'> {
+  /** The folder in which agentctl keeps its state. */
+  folder: string;
+  /** Starts a process, unless this agentctl has started one of that name. `requestEnv` is not treated as secret. */
+  start: (process: ProcessToStart, requestEnv: Environment) => ReturnType<Supervisor['start']>;
+  /** Installs the git credential helper and the shims. It also reconnects, so that the helper has a worker to ask. */
+  installHelpers: () => Promise<CredentialHelperPaths>;
+  /** Starts a command, or attaches to the agent's terminal. Returns a stream of the frames in contract/frames.ts. */
+  openCommand: (command: Omit<CommandSpec, 'graceMs'> | { attach: Size }) => Promise<Duplex>;
+  /** Starts agentctl while other work continues. If that fails, so does its first use. */
+  connectInBackground: () => void;
+  /** Ends every process, and lets agentctl exit. Its output is then complete in the launch's log. */
+  stop: () => Promise<Stopped>;
+}
+
+type ProcessToStart = Omit<ProcessSpec, 'log' | 'secrets' | 'graceMs'>;
+
+interface SupervisorOptions {
+  connections: AgentctlConnections;
+  machine: Machine;
+  folder: string;
+  output: ProcessOutput;
+  timing: Pick<Config['timing'], 'stopGrace' | 'workerWait'>;
+  signal: AbortSignal;
+}
+
+export const NOTHING_RAN: Stopped = { exits: {}, survivors: [], tokens: [] };
+
+export function createSupervisorClient(options: SupervisorOptions): SupervisorClient {
+  const { connections, machine, folder, output, timing, signal } = options;
+  const agentctl = connections.of(machine, folder, signal);
+  const graceMs = milliseconds(timing.stopGrace);
+  /** A restarted worker may join a process at any of these calls, so each makes sure that the output is followed. */
+  const following =
+    <Call, Result>(method: (call: Call) => Result) =>
+    (call: Call) => {
+      output.follow();
+      return method(call);
+    };
+
+  return {
+    folder,
+    start(process, requestEnv) {
+      output.follow();
+      return agentctl.start({
+        ...process,
+        graceMs,
+        log: output.logFile,
+        secrets: output.secretsFor(process.env, requestEnv),
+      });
+    },
+    awaitGate: following((call) => agentctl.awaitGate(call)),
+    openGate: following((call) => agentctl.openGate(call)),
+    awaitExit: following((call) => agentctl.awaitExit(call)),
+    installHelpers: () => agentctl.equip({ waitMs: milliseconds(timing.workerWait) }),
+
+    async openCommand(command) {
+      const message: OpenCommandMessage = { open: 'attach' in command ? command : { ...command, graceMs } };
+      const stream = await openAgentctlStream(machine, folder);
+      send(stream, message);
+      await once(stream, 'readable');
+      return stream;
+    },
+
+    connectInBackground() {
+      connections.connectInBackground(machine, folder);
+    },
+
+    async stop() {
+      let stopped = NOTHING_RAN;
+      try {
+        if (connections.has(folder) || (await machine.kindOf(folder))) stopped = await agentctl.stop({ graceMs });
+      } catch (error) {
+        if (!(error instanceof MachineGoneError)) throw error;
+      } finally {
+        connections.close(folder);
+      }
+      await output.finish();
+      return stopped;
+    },
+  };
+}

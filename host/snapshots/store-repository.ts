@@ -1,0 +1,60 @@
+import { dirname, join } from 'node:path';
+import { objectFormatOf, readRefs, type GitTools, type Repository, type RepositoryOptions } from '../git/git.ts';
+import type { RepositoryOnMachine } from '../git/transfer.ts';
+
+/** The bare repository of a snapshot store, on one machine. */
+export interface StoreRepository extends RepositoryOnMachine {
+  /** The same repository, with a work tree, an index or other settings. */
+  with: (options: RepositoryOptions) => Repository;
+  /** Creates the repository unless it exists, with the object format of `anyObject`. */
+  ensure: (anyObject: string) => Promise<void>;
+  /** Points a ref at a commit, so that the commit is kept. */
+  pin: (ref: string, commit: string) => Promise<void>;
+  /** Pins a launch's head. If no launch has pinned it yet, `copy` brings it in first, given the heads that are there. */
+  pinHead: (launchId: string, head: string, copy: (presentHeads: string[]) => Promise<void>) => Promise<void>;
+}
+
+export const SNAPSHOT_REFS = 'refs/slipway/snapshots';
+export const HEAD_REFS = 'refs/slipway/heads';
+
+/** A workspace may be removed once it has a snapshot, so the snapshot must survive a power cut. */
+const DURABLE = { 'core.fsync': 'committed', 'core.fsyncMethod': 'batch' };
+
+export function openStoreRepository(
+  { git, machine }: GitTools,
+  gitDir: string,
+  withLock: (work: () => Promise<void>) => Promise<void>,
+): StoreRepository {
+  const withOptions = (options: RepositoryOptions) =>
+    git.at({ ...options, gitDir, config: { ...DURABLE, ...options.config } });
+  const repository = withOptions({});
+
+  async function ensure(anyObject: string): Promise<void> {
+    if (await machine.kindOf(gitDir)) return;
+    await withLock(async () => {
+      if (await machine.kindOf(gitDir)) return;
+      const temporary = `${gitDir}.new`;
+      await machine.makeFolder(dirname(gitDir));
+      await machine.remove(temporary);
+      await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(anyObject), temporary]);
+      await machine.move(temporary, gitDir);
+    });
+  }
+
+  async function pin(ref: string, commit: string): Promise<void> {
+    // Each ref has only one writer, so any lock file was left by a git that was killed.
+    await machine.remove(join(gitDir, `${ref}.lock`));
+    await repository.run(['update-ref', ref, commit]);
+  }
+
+  async function pinHead(launchId: string, head: string, copy: (presentHeads: string[]) => Promise<void>) {
+    await ensure(head);
+    await withLock(async () => {
+      const present = new Set((await readRefs(repository, [HEAD_REFS])).values());
+      if (!present.has(head)) await copy([...present]);
+      await pin(`${HEAD_REFS}/${launchId}/${head}`, head);
+    });
+  }
+
+  return { machine, gitDir, repository, with: withOptions, ensure, pin, pinHead };
+}

@@ -1,0 +1,23 @@
+import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
+import { shortHash } from '../../system/home.ts';
+import type { LaunchRecord } from '../records/record.ts';
+
+/**
+ * A spare has a record like a launch's, with one run and no workflow. So the same code checks it out and runs its script.
+ * A spare that a crash interrupted is simply discarded.
+ */
+export type Spare = LaunchRecord & { spare: NonNullable<LaunchRecord['spare']> };
+
+export function canUseSpares({ warm, executor = 'local', prepare }: LaunchRequest): boolean {
+  return warm !== undefined && executor === 'local' && prepare === undefined;
+}
+
+/** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */
+export function spareKeyOf(request: LaunchRequest): string {
+  const { repo, warm, env, submodules, lfs, credentials } = withDefaults(request);
+  return shortHash(JSON.stringify([repo, warm?.script, Object.entries(env).sort(), submodules, lfs, credentials]));
+}
+
+export function isReady({ spare }: Spare): boolean {
+  return spare.readyAt !== undefined;
+}
