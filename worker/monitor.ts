@@ -4,7 +4,7 @@ import type { Client } from '@temporalio/client';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import { resultOf } from '../host/records/record.ts';
-import { listen, sendJson } from './listen.ts';
+import { listen, sendJson } from './http/listen.ts';
 
 const TEMPORAL_WAIT_MS = 2000;
 

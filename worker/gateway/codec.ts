@@ -6,7 +6,7 @@ import { invalidConfig } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import { readUpTo } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
-import { sendJson } from '../listen.ts';
+import { sendJson } from '../http/listen.ts';
 import { isSameSecret, noSuchAddress } from './access.ts';
 
 export interface CodecEndpoint {

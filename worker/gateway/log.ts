@@ -3,7 +3,7 @@ import { invalidRequest } from '../../contract/failure.ts';
 import { OFFSET_HEADER } from '../../contract/log.ts';
 import type { Host } from '../../host/host.ts';
 import { readLog } from '../../host/records/log.ts';
-import type { Exchange } from './server.ts';
+import type { Exchange } from './exchange.ts';
 
 export async function sendLog(host: Host, { id, query, response, signal }: Exchange): Promise<void> {
   const number = (name: string) => {

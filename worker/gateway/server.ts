@@ -11,19 +11,12 @@ import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { requireRun } from '../../host/records/run-state.ts';
-import { listen, sendJson } from '../listen.ts';
+import { listen, sendJson } from '../http/listen.ts';
 import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
 import { serveCodec, type CodecEndpoint } from './codec.ts';
 import { serveCommand } from './commands.ts';
+import type { Exchange } from './exchange.ts';
 import { sendLog } from './log.ts';
-
-export interface Exchange {
-  id: string;
-  query: URLSearchParams;
-  response: ServerResponse;
-  /** Aborts when the caller has gone. */
-  signal: AbortSignal;
-}
 
 const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> = {
   log: sendLog,

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import type { ServerResponse } from 'node:http';
 import type { AddressInfo, Server } from 'node:net';
-import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import type { Host } from '../host/host.ts';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import type { Host } from '../../host/host.ts';
 
 /** Has a server listen where its section of the configuration says, and returns its port. */
 export async function listen(server: Server, { home }: Host, section: string, at: { host: string; port: number }) {
