@@ -20,7 +20,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
 
   const fleet = { taskQueue, profiles: async () => [], earlierHostOf: async () => undefined };
   const worker: InProcessWorker = {
-    identity: identityOf({ name: host.name, hostId: host.id, gateway: gateway.url, profiles: [] }),
+    identity: identityOf({ name: host.hostName, hostId: host.hostId, gateway: gateway.url, profiles: [] }),
     activities: { ...sharedActivities(host, fleet), ...hostActivities(host) },
   };
   const client = createInProcessClient(taskQueue, worker);
