@@ -7,11 +7,11 @@ import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import { readText, writeDurably } from '../system/files.ts';
 
-const LOOK_MS = 30_000;
+const POLL_MS = 30_000;
 
 /**
- * What this worker knows of the others. A profile counts for `timing.hostLost` after its last host was seen, also
- * across this worker's own restart, so that a launch waits for a host that is away and is not refused.
+ * Tracks the executor profiles of the other hosts. A profile stays known for `timing.hostLost` after a host last
+ * offered it, even if this worker restarts. So a launch waits for a host that is briefly down, and is not rejected.
  */
 export async function watchFleet(
   { hostId: id, home, config }: Pick<Host, 'hostId' | 'home' | 'config'>,
@@ -21,24 +21,24 @@ export async function watchFleet(
   const seenAt = await readText(home.fleet)
     .then((text = '{}') => new Map(Object.entries(z.record(z.string(), z.number()).parse(JSON.parse(text)))))
     .catch(() => new Map<string, number>());
-  const look = async () => {
+  const poll = async () => {
     const others = (await listHosts(client, taskQueue)).filter(({ hostId }) => hostId !== id);
     const names = others.flatMap(({ profiles }) => profiles);
     for (const name of names) seenAt.set(name, Date.now());
     if (names.length > 0) await writeDurably(home.fleet, JSON.stringify(Object.fromEntries(seenAt)));
   };
-  const tryToLook = () => look().catch(() => undefined);
-  void tryToLook();
-  const timer = setInterval(() => void tryToLook(), LOOK_MS);
+  const tryPoll = () => poll().catch(() => undefined);
+  void tryPoll();
+  const timer = setInterval(() => void tryPoll(), POLL_MS);
   return {
     taskQueue,
     async profiles() {
-      await tryToLook();
-      const since = Date.now() - milliseconds(config.timing.hostLost) - LOOK_MS;
+      await tryPoll();
+      const since = Date.now() - milliseconds(config.timing.hostLost) - POLL_MS;
       return [...seenAt].flatMap(([name, at]) => (at > since ? [name] : []));
     },
     async earlierHostOf(launch, runId) {
-      // A server with no list of workflows must still take launches.
+      // Errors are ignored, so that launches still work on a server that cannot list workflows.
       return (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result.hostId;
     },
     close() {

@@ -26,51 +26,82 @@ import { startGateway } from './gateway/server.ts';
 import { startMonitor } from './monitor.ts';
 import { createPollers } from './pollers.ts';
 import { sweep } from './sweep.ts';
-import { takeHome } from './take-home.ts';
+import { lockHome } from './lock-home.ts';
 
-export type { ConfigInput as WorkerConfig };
+export type {
+  /** The worker's configuration, with the same fields as `config.yaml`. */
+  ConfigInput as WorkerConfig,
+};
 
+/** The options of `startWorker`. */
 export interface WorkerOptions {
-  /** Your own connection, which is then left open. Default: by Temporal's variables, else to the embedded server. */
+  /**
+   * Your own connection to Temporal. The worker leaves it open when it shuts down.
+   * @default A new connection to the server that Temporal's variables select, or else to the embedded server
+   */
   connection?: NativeConnection;
-  /** Default: `TEMPORAL_NAMESPACE`, else `default`. */
+  /**
+   * The Temporal namespace to serve.
+   * @default `TEMPORAL_NAMESPACE`, or else `default`. On the embedded server, always `default`
+   */
   namespace?: string;
-  /** Default: `SLIPWAY_TASK_QUEUE`, else `slipway`. */
+  /**
+   * The task queue to take launches from. Clients must use the same queue.
+   * @default `SLIPWAY_TASK_QUEUE`, or else `slipway`
+   */
   taskQueue?: string;
-  /** Default: `config.yaml` in `SLIPWAY_HOME`. */
+  /**
+   * The worker's configuration. If it is given, `config.yaml` is not read.
+   * @default The contents of `config.yaml` in `SLIPWAY_HOME`, if that file exists
+   */
   config?: ConfigInput;
-  /** Where the defaults are read from, and what scripts and agents start from. Default: `process.env`. */
+  /**
+   * The environment that the worker reads its variables from, and that scripts' and agents' environments are based on.
+   * @default process.env
+   */
   env?: Environment;
-  /** Activity interceptors, for tracing and the like. Default: none. */
+  /**
+   * Temporal activity interceptors, for example for tracing.
+   * @default No interceptors
+   */
   interceptors?: { activity?: ActivityInterceptorsFactory[] };
-  /** Payload codecs of your own, which clients then need too. Default: none. */
+  /**
+   * Your own payload codecs. Clients must use the same codecs.
+   * @default No codecs of your own
+   */
   dataConverter?: { payloadCodecs?: PayloadCodec[] };
 }
 
+/** A running worker. */
 export interface SlipwayWorker {
+  /** The host name of the worker's machine. */
   host: string;
+  /** The task queue that the worker takes launches from. */
   taskQueue: string;
-  /** The address of its gateway. */
+  /** The URL of the worker's gateway, which serves logs, diffs and terminals. */
   gateway: string;
-  /** Settles once the worker has shut down, and rejects if it failed. */
+  /** Resolves once the worker has shut down. Rejects if the worker failed. */
   done: Promise<void>;
-  /** The longest that `shutdown` lets launches go on for: `timing.drain`. */
+  /** How long `shutdown` waits for launches at most, in milliseconds. `timing.drain` sets it. */
   drainMs: number;
-  /** Drains, hands what is left to the next worker, and leaves scripts and agents running. */
+  /**
+   * Stops taking launches, waits up to `drainMs` for the steps in progress, and leaves the rest to the next worker.
+   * Scripts and agents keep running.
+   */
   shutdown(): Promise<void>;
 }
 
 /** Starts a worker, and resolves once it takes launches. */
 export async function startWorker(options: WorkerOptions = {}): Promise<SlipwayWorker> {
-  const undo: (() => unknown)[] = [];
-  const undoAll = async () => {
-    for (const step of undo.splice(0).reverse()) await step();
+  const cleanups: (() => unknown)[] = [];
+  const runCleanups = async () => {
+    for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
   };
   try {
-    const { running, stop, ...facts } = await assemble(options, (step) => undo.push(step));
-    const done = running.finally(undoAll);
+    const { running, stop, ...info } = await startServices(options, (cleanup) => cleanups.push(cleanup));
+    const done = running.finally(runCleanups);
     return {
-      ...facts,
+      ...info,
       done,
       async shutdown() {
         await stop();
@@ -78,12 +109,13 @@ export async function startWorker(options: WorkerOptions = {}): Promise<SlipwayW
       },
     };
   } catch (error) {
-    await undoAll();
+    await runCleanups();
     throw error;
   }
 }
 
-async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => void) {
+/** Starts the worker's parts in order. Each part registers its clean-up with `addCleanup`, to run in reverse order. */
+async function startServices(options: WorkerOptions, addCleanup: (cleanup: () => unknown) => void) {
   const { env = process.env, taskQueue = taskQueueOf(env) } = options;
   const home = findHome(env);
   const config = options.config ? parseConfig(options.config, 'config') : await loadConfig(home);
@@ -91,35 +123,35 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   catalogueOf(config, source);
   const owners = await checkCredentials(config, env, source);
   const codec = codecEndpointOf(env);
-  atEnd(await takeHome(home));
+  addCleanup(await lockHome(home));
 
-  const { connection, namespace, server } = await dial(options, env, home);
-  if (!options.connection) atEnd(() => connection.close());
+  const { connection, namespace, server } = await connectToTemporal(options, env, home);
+  if (!options.connection) addCleanup(() => connection.close());
   const marker = randomUUID();
   const { logger } = Runtime.instance();
-  const log: Log = (level, message, facts) => {
-    logger[level](message, facts);
+  const log: Log = (level, message, fields) => {
+    logger[level](message, fields);
   };
   const host = await openHost({ home, config, env, marker, log, temporal: `${server}/${namespace}` });
-  atEnd(() => closeHost(host));
-  atEnd(startCacheUpkeep(host));
+  addCleanup(() => closeHost(host));
+  addCleanup(startCacheUpkeep(host));
   const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
   for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.tokens.remember(token);
   const gateway = await startGateway(host, { main, owners }, codec);
-  atEnd(() => {
+  addCleanup(() => {
     gateway.close();
   });
 
-  const converting = await convertingOptions(env, options.dataConverter?.payloadCodecs);
-  const client = new Client({ connection, namespace, dataConverter: converting.dataConverter });
-  if (config.monitor) atEnd(await startMonitor(host, client, config.monitor));
+  const converterOptions = await convertingOptions(env, options.dataConverter?.payloadCodecs);
+  const client = new Client({ connection, namespace, dataConverter: converterOptions.dataConverter });
+  if (config.monitor) addCleanup(await startMonitor(host, client, config.monitor));
   const fleet = await watchFleet(host, await openSession({ client, env, taskQueue }));
-  atEnd(() => {
+  addCleanup(() => {
     fleet.close();
   });
   const pollers = await createPollers(host, {
     ...{ connection, namespace, fleet, gateway: gateway.url, interceptors: options.interceptors },
-    ...converting,
+    ...converterOptions,
   });
   await writeWorkerState(home, {
     process: identifySelf(),
@@ -131,11 +163,11 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
     variables: Object.keys(env),
   });
 
-  const sweeping = new AbortController();
-  const swept = sweep(host, client, sweeping.signal);
-  atEnd(() => {
-    sweeping.abort();
-    return swept;
+  const sweepController = new AbortController();
+  const sweepDone = sweep(host, client, sweepController.signal);
+  addCleanup(() => {
+    sweepController.abort();
+    return sweepDone;
   });
   const { running, stop: stopPolling } = pollers.run();
   const stop = async () => {
@@ -153,7 +185,7 @@ async function assemble(options: WorkerOptions, atEnd: (step: () => unknown) => 
   };
 }
 
-async function dial({ connection, namespace }: WorkerOptions, env: Environment, home: Home) {
+async function connectToTemporal({ connection, namespace }: WorkerOptions, env: Environment, home: Home) {
   if (connection) return { connection, namespace: namespace ?? (env.TEMPORAL_NAMESPACE || 'default'), server: 'own' };
   const target = await findTarget(env, home);
   try {

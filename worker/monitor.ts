@@ -6,12 +6,17 @@ import type { Host } from '../host/host.ts';
 import { resultOf } from '../host/records/record.ts';
 import { listen, sendJson } from './http/listen.ts';
 
-const TEMPORAL_WAIT_MS = 2000;
+type MonitorDependencies = Pick<Host, 'metrics' | 'capacity' | 'records' | 'home' | 'hostName' | 'hostId'>;
 
-/** Serves /metrics and /health. It has a port of its own and no token, so that a scraper holds none that opens a shell. */
-export async function startMonitor(host: Host, client: Client, at: { host: string; port: number }) {
+const TEMPORAL_TIMEOUT_MS = 2000;
+
+/**
+ * Serves /metrics and /health on a separate port, without authentication, so that a scraper needs no gateway token,
+ * which could also open a shell. Returns a function that stops the server.
+ */
+export async function startMonitor(host: MonitorDependencies, client: Client, address: { host: string; port: number }) {
   const { metrics, capacity, records } = host;
-  let asking: Promise<boolean> | undefined;
+  let temporalCheck: Promise<boolean> | undefined;
 
   async function sendMetrics(response: ServerResponse): Promise<void> {
     const running = [...records.openRuns].filter(([id, run]) => {
@@ -26,31 +31,31 @@ export async function startMonitor(host: Host, client: Client, at: { host: strin
   }
 
   async function sendHealth(response: ServerResponse): Promise<void> {
-    // During an outage the call is retried for long, so probes share one.
-    asking ??= client.workflowService
+    // During an outage the client retries this call for a long time, so concurrent health checks share one call.
+    temporalCheck ??= client.workflowService
       .describeNamespace({ namespace: client.options.namespace })
       .then(Boolean, () => false)
-      .finally(() => (asking = undefined));
-    const hasTemporal = await Promise.race([asking, sleep(TEMPORAL_WAIT_MS, false, { ref: false })]);
+      .finally(() => (temporalCheck = undefined));
+    const hasTemporal = await Promise.race([temporalCheck, sleep(TEMPORAL_TIMEOUT_MS, false, { ref: false })]);
     const status = capacity.isDraining() ? 'draining' : hasTemporal ? 'ok' : 'no-temporal';
-    const facts = {
+    const details = {
       host: host.hostName,
       hostId: host.hostId,
       launches: records.openRuns.size,
       full: await capacity.whyFull(),
     };
-    sendJson(response, status === 'ok' ? 200 : 503, { status, ...facts });
+    sendJson(response, status === 'ok' ? 200 : 503, { status, ...details });
   }
 
   const routes = new Map(Object.entries({ '/metrics': sendMetrics, '/health': sendHealth }));
   const server = createServer(({ url = '' }, response) => {
     const route = routes.get(url.replace(/\?.*/, ''));
-    if (!route) sendJson(response, 404, { error: 'There are /metrics and /health.' });
+    if (!route) sendJson(response, 404, { error: 'Not found. The paths are /metrics and /health.' });
     route?.(response).catch((error: unknown) => {
       sendJson(response, 500, { error: messageOf(error) });
     });
   });
-  await listen(server, host, 'monitor', at);
+  await listen(server, host, 'monitor', address);
   return () => {
     server.close().closeAllConnections();
   };

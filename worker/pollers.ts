@@ -10,39 +10,49 @@ import { allOf } from '../system/promises.ts';
 type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'interceptors' | 'dataConverter'> &
   Pick<WorkerOptions, 'workflowBundle'> & { fleet: Fleet; gateway: string };
 
-/** A step that waits for an agent holds a slot and little else. Full slots would make a busy host look lost. */
+/**
+ * Effectively unlimited. A step that waits for an agent holds an activity slot, but uses few resources. If the slots
+ * ran out, a busy host would look lost.
+ */
 const STEP_SLOTS = 100_000;
-const LOOK_FOR_ROOM_MS = 100;
+const CAPACITY_POLL_MS = 100;
 
-/** Temporal workers for the queue that all hosts share, for this host's own, and for the line of each executor. */
+/**
+ * Creates the Temporal workers: one for the task queue that all hosts share, one for this host's own queue, and one for
+ * each executor's waiting queue.
+ */
 export async function createPollers(host: Host, { fleet, gateway, workflowBundle, ...options }: PollerOptions) {
   const { taskQueue } = fleet;
   const profiles = Object.keys(host.config.executors);
   const activities = sharedActivities(host, fleet);
-  const each: WorkerOptions[] = [
+  const perQueueOptions: WorkerOptions[] = [
     {
       ...{ taskQueue, workflowBundle, activities },
+      // Temporal also keeps the list of hosts: it lists a task queue's pollers, and each worker's identity names its
+      // gateway and its profiles.
       identity: identityOf({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
-      // After a kill, a workflow waits this long for the worker that had it in memory.
+      // If a worker is killed, a workflow that it had cached waits this long before another worker takes over.
       stickyQueueScheduleToStartTimeout: 2000,
     },
     {
       taskQueue: hostQueue(taskQueue, host.hostId),
       activities: hostActivities(host),
       maxConcurrentActivityTaskExecutions: STEP_SLOTS,
-      // Git's progress travels in heartbeats.
+      // Heartbeats carry git's progress, so they are sent often.
       maxHeartbeatThrottleInterval: 500,
     },
+    // A launch that waits for a host waits in a Temporal task queue, which a host polls only while it has capacity. So
+    // waiting adds nothing to the workflow's history, and Slipway needs no scheduler.
     ...['local', ...profiles].map((executor) => ({
       taskQueue: waitingQueue(taskQueue, executor),
       activities,
-      tuner: whileThereIsRoom(host),
+      tuner: capacityTuner(host),
     })),
   ];
 
   const workers: Worker[] = [];
-  for (const own of each) {
-    const worker = await Worker.create({ ...options, ...own }).catch((error: unknown) => {
+  for (const queueOptions of perQueueOptions) {
+    const worker = await Worker.create({ ...options, ...queueOptions }).catch((error: unknown) => {
       throw new LaunchFailure('WORKER_FAILED', `Temporal did not accept the worker: ${messageOf(error)}`, {
         hint: 'Check TEMPORAL_NAMESPACE and the credentials.',
       });
@@ -58,24 +68,27 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
   };
 }
 
-/** Polls for one launch at a time, and not at all without room. So the line stays in Temporal, for any host to take. */
-function whileThereIsRoom({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
-  let turn: Promise<unknown> = Promise.resolve();
-  let passOn = (): void => undefined;
+/**
+ * A tuner that polls for one launch at a time, and only while the host has capacity. Waiting launches therefore stay in
+ * the task queue, where any host can take them.
+ */
+function capacityTuner({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
+  let lastReservation: Promise<unknown> = Promise.resolve();
+  let releaseCurrent = (): void => undefined;
   const unused = { type: 'fixed-size', numSlots: 2 } as const;
   return {
     ...{ workflowTaskSlotSupplier: unused, localActivityTaskSlotSupplier: unused, nexusTaskSlotSupplier: unused },
     activityTaskSlotSupplier: {
       type: 'custom',
       async reserveSlot(_, signal) {
-        const before = turn;
+        const previous = lastReservation;
         let release = (): void => undefined;
-        turn = new Promise<void>((resolve) => (release = resolve));
+        lastReservation = new Promise<void>((resolve) => (release = resolve));
         try {
-          await before;
-          while (await capacity.whyFull().catch(messageOf)) await sleep(LOOK_FOR_ROOM_MS, undefined, { signal });
+          await previous;
+          while (await capacity.whyFull().catch(messageOf)) await sleep(CAPACITY_POLL_MS, undefined, { signal });
           signal.throwIfAborted();
-          passOn = release;
+          releaseCurrent = release;
           return {};
         } catch (error) {
           release();
@@ -85,7 +98,7 @@ function whileThereIsRoom({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
       tryReserveSlot: () => null,
       markSlotUsed: () => undefined,
       releaseSlot() {
-        passOn();
+        releaseCurrent();
       },
     },
   };

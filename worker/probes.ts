@@ -12,23 +12,27 @@ import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
 import { loadConfig } from './config.ts';
 
-/** One thing for `doctor` to try. `look` says what it found, or throws. */
+/** One check that `slipway doctor` runs. */
 export interface Probe {
   name: string;
+  /** Runs the check. Returns a description of what it found, or throws. */
   look: () => Promise<string>;
-  /** Whether its failure is more than a warning. */
+  /** If true, a failed check is an error. Otherwise it is a warning. */
   isNeeded: boolean;
 }
 
-/** The configuration, and then all that it leads to, as a worker with this environment would find them. */
+/**
+ * The checks of the configuration and of the agents, executors, credentials and secrets that it names, as a worker with
+ * this environment would see them.
+ */
 export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Probe> {
-  const look = async () => {
+  const checkConfig = async () => {
     const loaded = await loadConfig(home);
     catalogueOf(loaded, home.config);
     await checkCredentials(loaded, env, home.config);
     return home.config;
   };
-  yield { name: 'configuration', look, isNeeded: true };
+  yield { name: 'configuration', look: checkConfig, isNeeded: true };
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield* agentProbes(config, env);
   for (const [name, profile] of Object.entries(config?.executors ?? {})) {
@@ -57,26 +61,26 @@ function agentProbes(config: Config, env: Environment): Probe[] {
       path: findPrograms(agent.command[0] ?? '', env.PATH)[0],
     }));
   } catch {
-    // The configuration's own probe has told of it.
+    // The configuration probe has already reported this error.
     return [];
   }
   const probes = agents.flatMap(({ name, path, keys = [] }) => {
     const key = keys.find((variable) => env[variable]);
-    const how = key
+    const login = key
       ? `, with the key in ${key}`
       : keys.length > 0
         ? `, by its own login: a pull request needs ${keys[0] ?? ''}`
         : '';
     return path === undefined
       ? []
-      : [{ name: 'agent', look: () => Promise.resolve(`${name} is ${path}${how}.`), isNeeded: false }];
+      : [{ name: 'agent', look: () => Promise.resolve(`${name} is ${path}${login}.`), isNeeded: false }];
   });
   const missing = agents.filter(({ path }) => path === undefined).map(({ name }) => name);
   const failure = new LaunchFailure('AGENT_START_FAILED', `Not found on this host: ${missing.join(', ')}.`, {
     hint: 'A launch that names one of them says how to install it.',
   });
-  const look = () => (probes.length > 0 ? Promise.resolve(failure.message) : Promise.reject(failure));
-  return missing.length > 0 ? [...probes, { name: 'agent', look, isNeeded: false }] : probes;
+  const reportMissing = () => (probes.length > 0 ? Promise.resolve(failure.message) : Promise.reject(failure));
+  return missing.length > 0 ? [...probes, { name: 'agent', look: reportMissing, isNeeded: false }] : probes;
 }
 
 async function trySource(source: CredentialSource, env: Environment): Promise<string> {
@@ -89,7 +93,7 @@ async function trySource(source: CredentialSource, env: Environment): Promise<st
     return `${subject} ${app ? 'is accepted' : 'gives a token'}.`;
   } catch (error) {
     throw new LaunchFailure('AUTH_FAILED', `${subject} ${app ? 'cannot log in: ' : ''}${describeApiError(error)}`, {
-      hint: 'Mend its entry under `credentials`.',
+      hint: 'Fix its entry under `credentials`.',
     });
   }
 }

@@ -9,7 +9,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     format: 'claude',
     headless: [
       ...['--print', '--output-format=stream-json', '--verbose'],
-      // It refuses to skip all permissions as root, and accepting edits does not let it run commands.
+      // Claude Code refuses to skip all permissions as root, and `acceptEdits` alone does not let it run commands.
       ...['--permission-mode=acceptEdits', '--allowedTools=Bash'],
     ],
     interactive: ['{{options}}', '--', '{{prompt}}'],
@@ -19,7 +19,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     resume: ['--resume={{session}}'],
     keys: [...ANTHROPIC_KEYS, 'CLAUDE_CODE_OAUTH_TOKEN'],
     variables: ['ANTHROPIC_BASE_URL', 'ANTHROPIC_MODEL', 'ANTHROPIC_DEFAULT_*', 'CLAUDE_CODE_DISABLE_*'],
-    // Set in a worker that was started from inside Claude Code, which then takes itself for nested.
+    // A worker started from inside Claude Code inherits this variable, which makes the agent think that it is nested.
     env: { CLAUDECODE: '' },
     install: 'npm install --global @anthropic-ai/claude-code',
     login: 'claude auth login',
@@ -34,7 +34,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     model: ['--model={{model}}'],
     resume: ['resume', '{{session}}'],
     keys: ['CODEX_API_KEY'],
-    // For a provider in its own configuration.
+    // For a model provider that is set in Codex's own configuration.
     variables: ['OPENAI_API_KEY'],
     note: "Your sandbox may deny sockets, permission checks and peer credentials that the host allows. Such probes are the host's to run: hand back the command and what you saw, and conclude nothing from an EPERM.",
     install: 'npm install --global @openai/codex',
@@ -50,7 +50,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     resume: ['--resume={{session}}'],
     keys: ['GEMINI_API_KEY', 'GOOGLE_API_KEY'],
     variables: ['GEMINI_MODEL', 'GOOGLE_GEMINI_BASE_URL', 'GOOGLE_GENAI_USE_VERTEXAI', 'GOOGLE_CLOUD_LOCATION'],
-    // --skip-trust alone lets it work, but comes too late for the checkout's settings, hooks and MCP servers.
+    // --skip-trust lets Gemini run, but takes effect too late to load the checkout's settings, hooks and MCP servers.
     env: { GEMINI_CLI_TRUST_WORKSPACE: 'true' },
     untrustedEnv: { GEMINI_CLI_TRUST_WORKSPACE: '' },
     unguarded: ['.gemini/.env', '.env'],
@@ -83,7 +83,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     unguardedOverAcp: ['.github/hooks', '.github/mcp.json', '.mcp.json', '.claude'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
-    // It also reads GH_TOKEN and GITHUB_TOKEN, which are forge tokens, and so reach it only under `inherit`.
+    // Copilot also reads GH_TOKEN and GITHUB_TOKEN. Those are forge tokens, so it gets them only with `inherit`.
     keys: ['COPILOT_GITHUB_TOKEN', 'COPILOT_PROVIDER_API_KEY'],
     variables: ['COPILOT_PROVIDER_*', 'COPILOT_MODEL', 'COPILOT_OFFLINE'],
     install: 'npm install --global @github/copilot',

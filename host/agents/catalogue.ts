@@ -11,23 +11,26 @@ export type Agent = Omit<AgentDefinition, 'command'> & { command: string[] };
 /** Every agent that a request can name on this worker. */
 export function catalogueOf({ agents }: Config, source = 'config'): Map<string, Agent> {
   const builtIn = new Map(Object.entries(BUILT_IN));
-  const entries = Object.entries({ ...BUILT_IN, ...agents }).map(([name, own]) => {
-    const base = builtIn.get(own.like ?? name);
-    if (own.like !== undefined && !base) {
+  const entries = Object.entries({ ...BUILT_IN, ...agents }).map(([name, definition]) => {
+    const base = builtIn.get(definition.like ?? name);
+    if (definition.like !== undefined && !base) {
       throw invalidConfig(
         source,
         `agents.${name}.like is no built-in agent.`,
-        spellingHint(own.like, [...builtIn.keys()]),
+        spellingHint(definition.like, [...builtIn.keys()]),
       );
     }
-    const { command, ...rest } = { ...base, ...own, env: { ...base?.env, ...own.env } };
+    const { command, ...rest } = { ...base, ...definition, env: { ...base?.env, ...definition.env } };
     if (command === undefined) throw invalidConfig(source, `agents.${name}.command is required.`);
     return [name, { ...rest, command: [command].flat() }] as const;
   });
   return new Map(entries);
 }
 
-/** The agent that a request asks for, if this worker can run it in that way. A command is an agent with no more to it. */
+/**
+ * Returns the agent that a request names, and throws if that agent does not support the requested options. A plain
+ * `command` is treated as an agent with no other settings.
+ */
 export function findAgent(config: Config, { name, command = [], acp, interactive, model, permissions }: AgentRequest) {
   if (name === undefined) return { command, acp: [] } satisfies Agent as Agent;
   const catalogue = catalogueOf(config);
@@ -40,22 +43,22 @@ export function findAgent(config: Config, { name, command = [], acp, interactive
     );
   }
   const speaksAcp = !interactive && (acp === true || agent.format === 'acp');
-  const lacks = (field: string, what: string) =>
+  const unsupported = (field: string, problem: string) =>
     invalidRequest(
       `agent.${field}`,
-      `${name} ${what}.`,
+      `${name} ${problem}.`,
       "Leave it out, or see `agents` in the worker's configuration.",
     );
-  if (interactive && !agent.interactive) throw lacks('interactive', 'has no interactive form');
-  if (acp && !agent.acp && agent.format !== 'acp') throw lacks('acp', 'does not speak ACP by itself');
-  if (model !== undefined && !agent.model && !speaksAcp) throw lacks('model', 'has no way to choose a model');
-  if (permissions !== undefined && !speaksAcp) throw lacks('permissions', 'asks for permissions only over ACP');
+  if (interactive && !agent.interactive) throw unsupported('interactive', 'has no interactive form');
+  if (acp && !agent.acp && agent.format !== 'acp') throw unsupported('acp', 'does not speak ACP by itself');
+  if (model !== undefined && !agent.model && !speaksAcp) throw unsupported('model', 'has no way to choose a model');
+  if (permissions !== undefined && !speaksAcp) throw unsupported('permissions', 'asks for permissions only over ACP');
   return agent;
 }
 
 export function notInstalled(name: string, { command: [program = ''], install }: Agent): LaunchFailure {
-  const how = install === undefined ? 'Install it' : `Install it with \`${install}\``;
+  const instruction = install === undefined ? 'Install it' : `Install it with \`${install}\``;
   return new LaunchFailure('AGENT_START_FAILED', `${name} is not installed: ${quoted(program)} was not found.`, {
-    hint: `${how} where the launch runs, or set agents.${name}.command in the worker's configuration.`,
+    hint: `${instruction} where the launch runs, or set agents.${name}.command in the worker's configuration.`,
   });
 }

@@ -8,56 +8,61 @@ import { fullPrompt } from './prompt.ts';
 
 export interface InvocationOptions {
   workspace: string;
-  /** The checkout is a stranger's, and nobody has vouched for it. */
+  /** The checkout is a pull request that the request does not mark as trusted. */
   isUntrusted: boolean;
-  /** The conversation to go on with. */
+  /** The id of the agent session to resume. */
   session: string | undefined;
-  /** What a conversation that is lost had been asked. */
+  /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
   earlierTasks?: string[];
   workerEnv: Environment;
 }
 
 export type Invocation = Pick<ProcessSpec, 'argv' | 'env' | 'agent'>;
 
-/** How to start an agent for a request. `env` is what it gets beyond the launch's own. */
-export function invocationOf(agent: Agent, asked: AgentRequest, circumstances: InvocationOptions): Invocation {
-  const { workspace, isUntrusted, session, earlierTasks, workerEnv } = circumstances;
-  const { model, args = [], sandbox = true, interactive } = asked;
+/** How to start an agent for a request. `env` has only the variables to add to the launch's environment. */
+export function invocationOf(agent: Agent, request: AgentRequest, options: InvocationOptions): Invocation {
+  const { workspace, isUntrusted, session, earlierTasks, workerEnv } = options;
+  const { model, args = [], sandbox = true, interactive } = request;
   const prompt =
-    isPrompted(asked) && asked.prompt !== undefined ? fullPrompt(asked.prompt, agent, earlierTasks) : undefined;
-  const isAcp = !interactive && (asked.acp === true || agent.format === 'acp');
+    isPrompted(request) && request.prompt !== undefined ? fullPrompt(request.prompt, agent, earlierTasks) : undefined;
+  const isAcp = !interactive && (request.acp === true || agent.format === 'acp');
 
   const values: Environment = { workspace, prompt, model, session };
   const fill = (words: string[] = []) =>
     words
       .filter((word) => prompt !== undefined || !word.includes('{{prompt}}'))
       .map((word) => word.replace(AGENT_PLACEHOLDER, (_, name: string) => values[name] ?? ''));
-  // Over ACP, the model and the session are asked for in the conversation.
-  const options = [
+  // Over ACP, the model and the session are set through the protocol, not through arguments.
+  const optionArgs = [
     ...fill(sandbox ? agent.sandbox : agent.noSandbox),
     ...fill(isUntrusted ? agent.untrusted : interactive || isAcp ? [] : agent.trusted),
     ...fill(model === undefined || isAcp ? [] : agent.model),
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),
   ];
-  const form = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
-  const whole = form.includes('{{options}}') ? form : [...form, '{{options}}'];
-  const argv = [...agent.command, ...whole.flatMap((word) => (word === '{{options}}' ? options : fill([word])))];
-  const env = { ...passedOn(agent, workerEnv), ...agent.env, ...(isUntrusted && agent.untrustedEnv) };
+  const template = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
+  const fullTemplate = template.includes('{{options}}') ? template : [...template, '{{options}}'];
+  const argv = [
+    ...agent.command,
+    ...fullTemplate.flatMap((word) => (word === '{{options}}' ? optionArgs : fill([word]))),
+  ];
+  const env = { ...forwardedVariables(agent, workerEnv), ...agent.env, ...(isUntrusted && agent.untrustedEnv) };
 
   if (interactive) return { argv, env, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
-  const { format = 'text', permissions = 'all' } = { ...agent, ...asked };
+  const { format = 'text', permissions = 'all' } = { ...agent, ...request };
   if (isAcp || format === 'acp') {
-    const asking = permissions === 'all' ? {} : agent.askingEnv;
-    return { argv, env: { ...env, ...asking }, agent: { kind: 'acp', prompt, session, model, permissions } };
+    const permissionEnv = permissions === 'all' ? {} : agent.askingEnv;
+    return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', prompt, session, model, permissions } };
   }
-  const input = form.some((word) => word.includes('{{prompt}}')) ? undefined : prompt;
+  const input = template.some((word) => word.includes('{{prompt}}')) ? undefined : prompt;
   return { argv, env, agent: { kind: 'headless', format, input } };
 }
 
-function passedOn({ keys = [], variables = [] }: Agent, env: Environment): Environment {
+function forwardedVariables({ keys = [], variables = [] }: Agent, env: Environment): Environment {
   const isWanted = (name: string) =>
-    [...keys, ...variables].some((it) => (it.endsWith('*') ? name.startsWith(it.slice(0, -1)) : name === it));
+    [...keys, ...variables].some((pattern) =>
+      pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : name === pattern,
+    );
   return filterEnvironment(env, isWanted);
 }

@@ -8,8 +8,8 @@ export type Rights = 'read' | 'write';
 
 type Permissions = Record<string, string>;
 
-/** What a launch on its own branch may do: push, work on pull requests, and read what it takes to mend one. */
-const WORKING: Permissions = {
+/** The permissions for a launch on its own branch: to push, to work on pull requests, and to read issues and CI. */
+const WRITE_PERMISSIONS: Permissions = {
   contents: 'write',
   pull_requests: 'write',
   issues: 'read',
@@ -26,12 +26,12 @@ export async function readPrivateKey(path: string): Promise<string> {
     const key = createPrivateKey(text);
     if (key.asymmetricKeyType === 'rsa') return key.export({ type: 'pkcs8', format: 'pem' }).toString();
   } catch {
-    // OpenSSL's reason helps nobody.
+    // OpenSSL's error message is not useful, so the one below replaces it.
   }
   throw new Error(`is not an RSA private key in PEM form, as GitHub makes them: ${path}.`);
 }
 
-/** GitHub's API as the App itself. The key is read each time, so that it can be replaced. */
+/** A GitHub API client authenticated as the App. The key is read each time, so that it can be rotated. */
 async function logInAsApp(source: CredentialSource, forge: Pick<ForgeRepository, 'scheme' | 'host'>) {
   const { id = '', privateKeyFile = '' } = source.app ?? {};
   const privateKey = await readPrivateKey(privateKeyFile).catch((error: unknown) => {
@@ -48,9 +48,9 @@ export async function tryApp(source: CredentialSource): Promise<void> {
   await (await logInAsApp(source, { scheme: 'https', host: source.host })).request('GET /app');
 }
 
-/** A token of the App's that is good for this one repository, with no more rights than are needed. */
+/** Creates an installation token for this one repository, with only the permissions that `rights` needs. */
 export async function mintToken(source: CredentialSource, repository: ForgeRepository, rights: Rights) {
-  const working = source.app?.permissions ?? WORKING;
+  const writePermissions = source.app?.permissions ?? WRITE_PERMISSIONS;
   try {
     const { owner, repo } = nameOf(repository);
     const { auth, request } = await logInAsApp(source, repository);
@@ -59,7 +59,10 @@ export async function mintToken(source: CredentialSource, repository: ForgeRepos
       type: 'installation',
       installationId: installation.id,
       repositoryNames: [repo],
-      permissions: within(installation.permissions, rights === 'read' ? { contents: 'read' } : working),
+      permissions: limitPermissions(
+        installation.permissions,
+        rights === 'read' ? { contents: 'read' } : writePermissions,
+      ),
     });
     return { token, expiresAt: Date.parse(expiresAt) };
   } catch (error) {
@@ -69,8 +72,11 @@ export async function mintToken(source: CredentialSource, repository: ForgeRepos
   }
 }
 
-/** GitHub refuses to make a token with a right that the App lacks, and gives all rights to one that names none. */
-function within(granted: Permissions, wanted: Permissions): Permissions {
+/**
+ * Limits `wanted` to what the App was granted, since GitHub rejects a request for more. `metadata` is always included,
+ * since GitHub gives every permission to a token that requests none.
+ */
+function limitPermissions(granted: Permissions, wanted: Permissions): Permissions {
   const levels = Object.entries(wanted).flatMap(([name, level]) =>
     name in granted ? [[name, granted[name] === 'read' ? 'read' : level] as const] : [],
   );

@@ -5,28 +5,29 @@ import type { Environment } from '../../system/home.ts';
 import { readPrivateKey } from './app.ts';
 import { readToken } from './tokens.ts';
 
-const SHORTEST_OWNER_TOKEN = 16;
+const MIN_OWNER_TOKEN_CHARACTERS = 16;
 
 /**
- * Checks what a configuration leads to, and returns each owner's gateway token. A forge's token is not looked at: it
- * may be put in place later, and only the launches that need it fail meanwhile.
+ * Checks the private keys and owner tokens that a configuration refers to, and returns each owner's gateway token.
+ * Forge tokens are not checked: one may be provided later, and until then only the launches that need it fail.
  */
 export async function checkCredentials(config: Config, env: Environment, file: string): Promise<Map<string, string>> {
-  const refuse = (field: string) => (error: unknown) => {
+  const failField = (field: string) => (error: unknown) => {
     throw invalidConfig(file, `${field} ${messageOf(error)}`);
   };
   const hosts = config.credentials.map(({ host }) => plainHost(host));
-  for (const [at, { app, host }] of config.credentials.entries()) {
-    if (hosts.indexOf(plainHost(host)) < at) refuse(`credentials.${at}.host`)('has a source already.');
-    if (app) await readPrivateKey(app.privateKeyFile).catch(refuse(`credentials.${at}.app.privateKeyFile`));
+  for (const [index, { app, host }] of config.credentials.entries()) {
+    if (hosts.indexOf(plainHost(host)) < index) failField(`credentials.${index}.host`)('has a source already.');
+    if (app) await readPrivateKey(app.privateKeyFile).catch(failField(`credentials.${index}.app.privateKeyFile`));
   }
 
   const owners = new Map<string, string>();
   for (const [owner, source] of Object.entries(config.owners)) {
     const field = `owners.${owner}.${Object.keys(source).join()}`;
-    const token = await readToken(source, env).catch(refuse(field));
-    if (token.length < SHORTEST_OWNER_TOKEN) refuse(field)(`holds fewer than ${SHORTEST_OWNER_TOKEN} characters.`);
-    if ([...owners.values()].includes(token)) refuse(field)("holds another owner's token.");
+    const token = await readToken(source, env).catch(failField(field));
+    if (token.length < MIN_OWNER_TOKEN_CHARACTERS)
+      failField(field)(`holds fewer than ${MIN_OWNER_TOKEN_CHARACTERS} characters.`);
+    if ([...owners.values()].includes(token)) failField(field)("holds another owner's token.");
     owners.set(owner, token);
   }
   return owners;

@@ -16,7 +16,7 @@ interface ManagedAuthOptions {
   installHelpers: () => Promise<CredentialHelperPaths>;
 }
 
-/** Has git and `gh` ask the worker's broker for a token at each use. */
+/** Makes git and `gh` request a token from the worker's broker each time they need one. */
 export function managedAuth({ config, tokens, origin, installHelpers }: ManagedAuthOptions): GitAuth {
   const repository = onForge(origin);
   const description = describeSourceOf(config, repository);
@@ -49,21 +49,23 @@ function withHelper(env: Environment, { agentctl, lease }: CredentialHelperPaths
     ...withGitConfig(env, MANAGED_BLOCK),
     SLIPWAY_AGENTCTL: agentctl,
     SLIPWAY_LEASE: lease,
-    // Git reads these after the block, so a helper there would be asked next, and be told to store the token.
+    // Git reads this variable after `MANAGED_BLOCK`, so a helper in it would also be called, and told to store the
+    // token.
     GIT_CONFIG_PARAMETERS: undefined,
-    // A helper that is missing cannot tell git to give up. Empty, this also outranks core.askPass and SSH_ASKPASS.
+    // If the helper is missing, it cannot tell git to quit, and git would try an askpass program. An empty value
+    // prevents that, and also overrides core.askPass and SSH_ASKPASS.
     GIT_ASKPASS: '',
     GIT_TERMINAL_PROMPT: '0',
   };
 }
 
-/** Puts the shims first on PATH, and has bash put them back there after a profile has replaced it. */
+/** Puts the shims first on PATH, and sets BASH_ENV so that bash restores them if a login profile replaces PATH. */
 function withShims(env: Environment, { shims, bashEnv, ghConfig }: CredentialHelperPaths): Environment {
   const others = (env.PATH ?? '/usr/bin:/bin')
     .split(delimiter)
     .filter((folder) => folder !== shims && folder !== env.SLIPWAY_SHIMS);
-  const isOurs = env.SLIPWAY_SHIMS !== undefined && basename(env.BASH_ENV ?? '') === basename(bashEnv);
-  const earlier = isOurs
+  const isSlipwayBashEnv = env.SLIPWAY_SHIMS !== undefined && basename(env.BASH_ENV ?? '') === basename(bashEnv);
+  const originalBashEnv = isSlipwayBashEnv
     ? env.SLIPWAY_BASH_ENV
     : env.BASH_ENV?.replace(
         /\$(\w+)|\$\{(\w+)\}/g,
@@ -74,18 +76,23 @@ function withShims(env: Environment, { shims, bashEnv, ghConfig }: CredentialHel
     PATH: [shims, ...others].join(delimiter).replace(/^([^:]*):$/, '$1'),
     SLIPWAY_SHIMS: shims,
     BASH_ENV: bashEnv,
-    SLIPWAY_BASH_ENV: earlier || undefined,
+    SLIPWAY_BASH_ENV: originalBashEnv || undefined,
     GH_CONFIG_DIR: ghConfig,
   };
 }
 
-/** Only bash reads BASH_ENV. So where the command is `sh -lc SCRIPT`, the script itself begins with the repair. */
+/**
+ * Makes the SCRIPT of a command like `sh -lc SCRIPT` begin by putting the shims back on PATH. A login profile may
+ * replace PATH, and only bash reads BASH_ENV.
+ */
 export function withPathRepair(argv: string[], env: Environment): string[] {
   if (env.SLIPWAY_AGENTCTL === undefined || env.SLIPWAY_SHIMS === undefined) return argv;
   if (!/^(?:ba|da|a|k|z)?sh$/.test(basename(argv[0] ?? ''))) return argv;
-  const script = argv.findIndex((arg, at) => at > 0 && !/^[-+]/.test(arg) && !/^[-+]\w*[oO]$/.test(argv[at - 1] ?? ''));
-  const flags = argv.slice(1, Math.max(script, 1));
-  const has = (letter: string) => flags.some((flag) => /^-\w+$/.test(flag) && flag.includes(letter));
-  const isLogin = has('l') || flags.includes('--login');
-  return isLogin && has('c') ? argv.with(script, `${REPAIR_PATH}; ${argv[script] ?? ''}`) : argv;
+  const scriptIndex = argv.findIndex(
+    (arg, index) => index > 0 && !/^[-+]/.test(arg) && !/^[-+]\w*[oO]$/.test(argv[index - 1] ?? ''),
+  );
+  const flags = argv.slice(1, Math.max(scriptIndex, 1));
+  const hasFlag = (letter: string) => flags.some((flag) => /^-\w+$/.test(flag) && flag.includes(letter));
+  const isLogin = hasFlag('l') || flags.includes('--login');
+  return isLogin && hasFlag('c') ? argv.with(scriptIndex, `${REPAIR_PATH}; ${argv[scriptIndex] ?? ''}`) : argv;
 }

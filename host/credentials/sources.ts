@@ -8,11 +8,13 @@ import { SOURCE_HINT } from '../git/failure.ts';
 import { mintToken, NotInstalled, type Rights } from './app.ts';
 import { readToken, runTokenCommand } from './tokens.ts';
 
-/** The right to tokens for one repository. */
+/** Permission to get tokens for one repository. */
 export interface Grant {
   repository: ForgeRepository;
   rights: Rights;
-  /** For a fork: its base, whose App may reach it without being installed there. */
+  /**
+   * For a fork: its base repository. If the App is not installed on the fork, the base's token may still have access.
+   */
   base?: ForgeRepository;
 }
 
@@ -20,13 +22,13 @@ export type TokenSources = ReturnType<typeof openTokenSources>;
 
 interface Token {
   token: string;
-  /** Until then it is given out again. */
-  goodUntil: number;
+  /** The token is reused until this time. */
+  reuseUntil: number;
 }
 
-/** A git command must not outlive the token that it has just been given. */
-const MARGIN_MS = 10 * 60_000;
-const MOST_REMEMBERED = 200;
+/** A token is not reused this close to its expiry, so that it does not expire during a git command. */
+const EXPIRY_MARGIN_MS = 10 * 60_000;
+const MAX_MASKED_TOKENS = 200;
 
 export function sourceFor({ credentials }: Config, { scheme, host }: ForgeRepository): CredentialSource | undefined {
   return credentials.find((source) => plainHost(source.host, scheme) === host);
@@ -51,17 +53,17 @@ export function describeSource({ app, tokenEnv, tokenFile, host }: CredentialSou
 
 /** Gets tokens from the configured sources. They are kept in memory only. `env` is the worker's own. */
 export function openTokenSources(config: Config, machine: Machine, env: Environment) {
-  const minted = new Map<string, Token>();
-  const underWay = new Map<string, Promise<Token>>();
-  const seen = new Set<string>();
+  const cache = new Map<string, Token>();
+  const pending = new Map<string, Promise<Token>>();
+  const maskedTokens = new Set<string>();
 
-  async function obtain(source: CredentialSource, { repository, rights }: Grant): Promise<Token> {
+  async function fetchToken(source: CredentialSource, { repository, rights }: Grant): Promise<Token> {
     const { app, tokenCommand } = source;
     if (app) {
       const { token, expiresAt } = await mintToken(source, repository, rights);
-      return { token, goodUntil: expiresAt - Math.min(MARGIN_MS, (expiresAt - Date.now()) / 2) };
+      return { token, reuseUntil: expiresAt - Math.min(EXPIRY_MARGIN_MS, (expiresAt - Date.now()) / 2) };
     }
-    const asking = {
+    const commandEnv = {
       ...env,
       SLIPWAY_HOST: repository.host,
       SLIPWAY_REPOSITORY: repository.path,
@@ -69,28 +71,28 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
     };
     const token = await (tokenCommand === undefined
       ? readToken(source, env)
-      : runTokenCommand(tokenCommand, machine, asking));
-    return { token, goodUntil: 0 };
+      : runTokenCommand(tokenCommand, machine, commandEnv));
+    return { token, reuseUntil: 0 };
   }
 
-  /** Launches that ask at once share one answer. */
+  /** Returns a cached token or gets a new one. Concurrent calls for the same grant share one request. */
   async function tokenFor(source: CredentialSource, grant: Grant): Promise<string> {
     const key = `${urlOf(grant.repository).toLowerCase()} ${grant.rights}`;
-    for (const [other, { goodUntil }] of minted) if (goodUntil <= Date.now()) minted.delete(other);
-    const kept = minted.get(key);
-    if (kept) return kept.token;
-    const work = underWay.get(key) ?? obtain(source, grant).finally(() => underWay.delete(key));
-    underWay.set(key, work);
+    for (const [other, { reuseUntil }] of cache) if (reuseUntil <= Date.now()) cache.delete(other);
+    const cached = cache.get(key);
+    if (cached) return cached.token;
+    const work = pending.get(key) ?? fetchToken(source, grant).finally(() => pending.delete(key));
+    pending.set(key, work);
     const fresh = await work;
-    minted.set(key, fresh);
+    cache.set(key, fresh);
     remember(fresh.token);
     return fresh.token;
   }
 
   function remember(token: string): void {
-    seen.delete(token);
-    seen.add(token);
-    for (const oldest of seen) if (seen.size > MOST_REMEMBERED) seen.delete(oldest);
+    maskedTokens.delete(token);
+    maskedTokens.add(token);
+    for (const oldest of maskedTokens) if (maskedTokens.size > MAX_MASKED_TOKENS) maskedTokens.delete(oldest);
   }
 
   async function credentialFor(grant: Grant): Promise<Credential> {
@@ -113,14 +115,14 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
 
   return {
     credentialFor,
-    /** The forge has refused this token, so the next caller gets a new one. */
+    /** Drops a token that the forge has rejected from the cache, so that the next caller gets a new token. */
     forget(token: string) {
-      for (const [key, kept] of minted) if (kept.token === token) minted.delete(key);
+      for (const [key, cached] of cache) if (cached.token === token) cache.delete(key);
     },
-    /** Has a token masked from now on. */
+    /** Adds a token to those that are masked in output. */
     remember,
-    /** The latest tokens, to be masked. */
-    seen: () => [...seen],
+    /** The most recent tokens, which are masked in output. */
+    seen: () => [...maskedTokens],
   };
 }
 

@@ -7,20 +7,20 @@ import type { CommandResult } from '../../system/machine.ts';
 
 export const SOURCE_HINT = "Check `credentials` in the worker's configuration. `slipway doctor` tries each source.";
 
-const REFUSED =
+const AUTH_REFUSED =
   /Authentication failed|could not read (?:Username|Password)|Permission denied \(|returned error: 40[13]|Access denied|Host key verification failed|credentials for .* not found|Authorization error/i;
 const UNREACHABLE =
   /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
 export const CORRUPTION =
   /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
-/** This line would quote the helper's configuration. */
-const TOLD_TO_QUIT = /credential helper .* told us to quit/;
+/** This line is left out of the output, because it quotes the credential helper's configuration. */
+const HELPER_QUIT = /credential helper .* told us to quit/;
 const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
 
 /** A git command that failed. */
 export class GitFailure extends LaunchFailure {
-  /** Whether the fault seems to lie in the local repository, and not at the remote. */
+  /** Whether the local repository seems to be corrupt, as opposed to a problem at the remote. */
   isCorruption = false;
 }
 
@@ -29,23 +29,23 @@ export function isCorruption(error: unknown): boolean {
 }
 
 export interface FailureContext {
-  /** What was asked, such as "git fetch from https://…". */
+  /** Describes the command, such as "git fetch of https://…". */
   what: string;
   defaultErrorCode: FailureCode;
   isRemote: boolean;
   secrets: string[];
-  /** Where managed tokens come from, in words. */
+  /** Describes the source of managed tokens, for messages. */
   source?: string;
 }
 
-/** Sorts a failed git command into a kind that says what to do. */
+/** Classifies a failed git command, and returns a failure with the matching code and hint. */
 export function gitFailure(
   { status, stderr }: CommandResult,
   { what, defaultErrorCode, isRemote, secrets, source }: FailureContext,
 ): GitFailure {
   const lines = withoutUser(mask(stderr, secrets))
     .split(/[\r\n]+/)
-    .filter((line) => line.trim() !== '' && !PROGRESS.test(line) && !TOLD_TO_QUIT.test(line));
+    .filter((line) => line.trim() !== '' && !PROGRESS.test(line) && !HELPER_QUIT.test(line));
   const output = lastLines(lines.join('\n'));
   if (status === 'missing') {
     return new GitFailure(defaultErrorCode, `git could not be started: ${output}`, {
@@ -65,14 +65,14 @@ export function gitFailure(
   if (refusal !== undefined)
     return new GitFailure('AUTH_FAILED', `${what} failed: ${refusal}`, { hint: SOURCE_HINT, output });
   // A forge answers "not found" to a token that may not see the repository.
-  if (source !== undefined && (REFUSED.test(output) || /repository '.*' not found/.test(output))) {
-    const hint = 'Check the address, and that the token has the right to this on that repository.';
+  if (source !== undefined && (AUTH_REFUSED.test(output) || /repository '.*' not found/.test(output))) {
+    const hint = 'Check the address, and that the token has permission for this operation on that repository.';
     return new GitFailure('AUTH_FAILED', `${message.replace(/\.?$/, '.')} Tokens come from ${source}.`, {
       hint,
       output,
     });
   }
-  if (isRemote && REFUSED.test(output)) {
+  if (isRemote && AUTH_REFUSED.test(output)) {
     const hint =
       "Check the address, and that the worker's user can fetch from it without a prompt: through a credential helper, or SSH with a known host key.";
     return new GitFailure('AUTH_FAILED', message, { hint, output });
@@ -82,7 +82,7 @@ export function gitFailure(
   return failure;
 }
 
-/** Why the managed helper gave git nothing, where some output tells of that. */
+/** Finds, in a command's output, the reason why the managed credential helper gave git no credential. */
 export function findHelperRefusal(output: string): string | undefined {
   return output
     .split('\n')

@@ -1,8 +1,8 @@
 import { splitZ, type Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
-/** The filters other than LFS that a repository's own configuration has, such as git-crypt. */
-async function otherFilters(repository: Repository): Promise<string[]> {
+/** The names of the filters in a repository's own configuration, such as git-crypt, other than LFS. */
+async function listNonLfsFilters(repository: Repository): Promise<string[]> {
   const keys = await repository.tryRun([
     'config',
     '-z',
@@ -14,21 +14,21 @@ async function otherFilters(repository: Repository): Promise<string[]> {
   return [...new Set(names)].filter((name) => name !== 'lfs');
 }
 
-/** Those of `paths` that one of the repository's other filters manages. */
+/** Returns those of `paths` to which a filter other than LFS applies. */
 export async function findFilteredPaths(
   repository: Repository,
   paths: () => Promise<string[]> | string[],
 ): Promise<string[]> {
-  const filters = await otherFilters(repository);
+  const filters = await listNonLfsFilters(repository);
   if (filters.length === 0) return [];
   const input = (await paths()).map((path) => `${path}\0`).join('');
-  const answers = await repository.run(['check-attr', '-z', '--stdin', 'filter'], { input });
-  return [...answers.matchAll(/([^\0]+)\0filter\0([^\0]*)\0/g)].flatMap(([, path = '', name = '']) =>
+  const attributes = await repository.run(['check-attr', '-z', '--stdin', 'filter'], { input });
+  return [...attributes.matchAll(/([^\0]+)\0filter\0([^\0]*)\0/g)].flatMap(([, path = '', name = '']) =>
     filters.includes(name) ? [path] : [],
   );
 }
 
-/** The id of each file's bytes as they are on disk. */
+/** The object id of each file as it is on disk, with no filter applied. */
 export async function rawHashes(repository: Repository, paths: string[]): Promise<[path: string, hash: string][]> {
   if (paths.length === 0) return [];
   const input = paths.map((path) => `${gitQuoted(path)}\n`).join('');

@@ -1,13 +1,16 @@
 import { join, resolve } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
 
-/** A checkout's own git directory, and the one that it shares with its other worktrees. Undefined for a plain folder. */
+/**
+ * Finds a checkout's git directory, and the common directory that all of its worktrees share. Undefined if the folder
+ * is not a checkout.
+ */
 export async function gitFoldersOf(machine: Machine, checkout: string) {
   const read = async (path: string) =>
     (await machine.kindOf(path)) === 'file' ? (await machine.read(path))?.trim() : undefined;
   const dotGit = join(checkout, '.git');
-  const link = await read(dotGit);
-  const own = link === undefined ? dotGit : resolve(checkout, link.replace(/^gitdir: /, ''));
+  const gitFile = await read(dotGit);
+  const own = gitFile === undefined ? dotGit : resolve(checkout, gitFile.replace(/^gitdir: /, ''));
   if (!(await machine.kindOf(join(own, 'HEAD')))) return undefined;
   return { own, common: resolve(own, (await read(join(own, 'commondir'))) ?? '.') };
 }

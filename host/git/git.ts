@@ -15,21 +15,22 @@ import {
 
 export interface RemoteAccess {
   applyTo: (env: Environment) => Environment;
-  /** Where its tokens come from, in words. */
+  /** Describes the source of the tokens, for messages. */
   source?: string;
 }
 
 export interface GitOptions {
-  /** The code of a failure that has no more exact one. */
+  /** The code for failures that have no more specific code. */
   defaultErrorCode: FailureCode;
   signal?: AbortSignal;
+  /** Set in git's environment, so that the next worker can find any git process that this worker leaves. */
   marker?: string;
-  /** How long a remote may be silent. */
+  /** How long a remote command may print nothing before it is killed. */
   stallMs?: number;
   onProgress?: (text: string) => void;
-  /** How a remote is reached, where that is not just as the machine's own git does. */
+  /** The credentials for remote commands. Without them, git uses the machine's own. */
   access?: () => Promise<RemoteAccess | undefined>;
-  /** What is masked in a failure, beside the secrets in the machine's environment. */
+  /** The values to mask in a failure, in addition to the secrets in the machine's environment. */
   secrets?: () => string[];
 }
 
@@ -37,30 +38,30 @@ export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
   env?: Environment;
   config?: Record<string, string>;
   defaultErrorCode?: FailureCode;
-  /** A complaint that fails the call, even where git carries on after it. */
+  /** The call fails if stderr matches this, even if git exits with 0. */
   failsOn?: RegExp;
-  /** An address to reach with the host's proxy and certificates, and none of its ways to log in. */
+  /** A URL to contact with the host's proxy and certificates, but with none of the host's credentials. */
   anonymousUrl?: string;
   /** Replaces `GitOptions.access` for this call. */
   access?: RemoteAccess;
 }
 
-/** Git in one place. Each call answers with the standard output, less its last line break. */
+/** Runs git in one repository. Each call returns stdout without its final newline. */
 export interface Repository {
   /** Runs with no global or system configuration. */
   run(args: string[], options?: CallOptions): Promise<string>;
-  /** As `run`, for a question that git answers "no" to by failing. */
+  /** Like `run`, but returns undefined if git exits with an error status. */
   tryRun(args: string[], options?: CallOptions): Promise<string | undefined>;
-  /** As `run`, for a command that also has an answer when it exits with 1. */
+  /** Like `run`, for a command whose output is also valid when it exits with 1. */
   runWithStatus(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
-  /** Runs with the host's configuration, which has its ways of reaching `remote`. */
+  /** Runs with the host's git configuration, which has the credentials and network settings for `remote`. */
   runRemote(remote: string, args: string[], options?: CallOptions): Promise<string>;
 }
 
 export interface RepositoryOptions {
   gitDir?: string;
   workTree?: string;
-  /** For every call, such as the index to use. */
+  /** Variables for every call, such as GIT_INDEX_FILE. */
   env?: Environment;
   config?: Record<string, string>;
 }
@@ -74,7 +75,8 @@ export function createGit(machine: Machine, settings: GitOptions) {
   const { defaultErrorCode, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
 
   function at({ gitDir, workTree, env, config }: RepositoryOptions): Repository {
-    // Naming both keeps git from walking up into another repository, and trusts this one whoever owns it.
+    // With both paths explicit, git does not search parent folders for a repository, and accepts this one whoever owns
+    // it.
     const location = [
       ...(gitDir === undefined ? [] : [`--git-dir=${gitDir}`]),
       ...(workTree === undefined
@@ -86,24 +88,24 @@ export function createGit(machine: Machine, settings: GitOptions) {
       args: string[],
       options: CallOptions = {},
       remote?: string,
-      tolerates?: (status: number) => boolean,
+      isAllowedStatus?: (status: number) => boolean,
     ) {
       const isRemote = remote !== undefined;
       const { anonymousUrl: url } = options;
       const access = isRemote && url === undefined ? (options.access ?? (await settings.access?.())) : undefined;
-      const own = await machine.env();
-      const surroundings =
+      const machineEnv = await machine.env();
+      const baseEnv =
         url === undefined
-          ? gitEnvironment(own, isRemote)
-          : anonymousEnvironment(own, [
+          ? gitEnvironment(machineEnv, isRemote)
+          : anonymousEnvironment(machineEnv, [
               ...(await httpSettings(url)),
-              ...(await hostSettings('--get-regexp', '^protocol\\.')),
+              ...(await readHostConfig('--get-regexp', '^protocol\\.')),
             ]);
-      const ran = await machine.run({
+      const result = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd: '/',
         env: {
-          ...(access?.applyTo(surroundings) ?? surroundings),
+          ...(access?.applyTo(baseEnv) ?? baseEnv),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
           ...env,
@@ -114,15 +116,15 @@ export function createGit(machine: Machine, settings: GitOptions) {
         signal,
         ...(isRemote && { stallMs, onOutput: reportProgress }),
       });
-      const isSuccess = ran.status === 0 && !options.failsOn?.test(ran.stderr);
-      if (isSuccess || (typeof ran.status === 'number' && tolerates?.(ran.status)))
-        return { isSuccess, output: ran.stdout.replace(/\n$/, '') };
+      const isSuccess = result.status === 0 && !options.failsOn?.test(result.stderr);
+      if (isSuccess || (typeof result.status === 'number' && isAllowedStatus?.(result.status)))
+        return { isSuccess, output: result.stdout.replace(/\n$/, '') };
       const what = `git ${args[0] ?? ''}${isRemote ? ` ${args.includes('push') ? 'to' : 'of'} ${remote}` : ''}`;
-      throw gitFailure(ran, {
+      throw gitFailure(result, {
         what,
         defaultErrorCode: options.defaultErrorCode ?? defaultErrorCode,
         isRemote,
-        secrets: [...secrets(), ...secretsIn(own)],
+        secrets: [...secrets(), ...secretsIn(machineEnv)],
         source: access?.source,
       });
     }
@@ -138,21 +140,21 @@ export function createGit(machine: Machine, settings: GitOptions) {
     };
   }
 
-  /** Git reads its own configuration better than any parser. Empty where it has no answer. */
-  async function askHost(cwd: string, args: string[]): Promise<string> {
-    const own = await machine.env();
-    const named = filterEnvironment(own, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
-    const env = { ...gitEnvironment(own, true), ...named };
+  /** Runs git to query the host's configuration, rather than parsing the files. Empty if git prints nothing. */
+  async function queryHostGit(cwd: string, args: string[]): Promise<string> {
+    const machineEnv = await machine.env();
+    const authorEnv = filterEnvironment(machineEnv, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
+    const env = { ...gitEnvironment(machineEnv, true), ...authorEnv };
     return (
       await machine.run({ argv: ['git', '-c', `safe.directory=${cwd}`, ...args], cwd, env, signal })
     ).stdout.trim();
   }
 
-  /** The host's `http.*` settings that hold for an address. */
-  const httpSettings = (url: string) => hostSettings('--get-urlmatch', 'http', url);
+  /** The host's `http.*` settings that apply to a URL. */
+  const httpSettings = (url: string) => readHostConfig('--get-urlmatch', 'http', url);
 
-  async function hostSettings(...question: string[]): Promise<ConfigEntry[]> {
-    const listing = await askHost('/', ['config', '-z', ...question]);
+  async function readHostConfig(...query: string[]): Promise<ConfigEntry[]> {
+    const listing = await queryHostGit('/', ['config', '-z', ...query]);
     return splitZ(listing).map((entry) => [entry.replace(/\n.*/s, ''), /\n(.*)/s.exec(entry)?.[1] ?? 'true']);
   }
 
@@ -168,28 +170,32 @@ export function createGit(machine: Machine, settings: GitOptions) {
     bare: (gitDir: string) => at({ gitDir }),
     workTree: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
     httpSettings,
-    /** An address after the host's URL rewrites. */
-    rewritten: async (url: string) => (await askHost('/', ['ls-remote', '--get-url', '--', url])) || url,
-    /** The person that the host's git commits as, in a repository or outside any. */
+    /** Applies the host's `url.<base>.insteadOf` rules to a URL. */
+    rewritten: async (url: string) => (await queryHostGit('/', ['ls-remote', '--get-url', '--', url])) || url,
+    /** The author identity that the host's git uses in the repository at `cwd`, or by default outside any. */
     async user(cwd = '/') {
       const [, name, email] =
-        /^(.*) <(.*)> /.exec(await askHost(cwd, ['-c', 'user.useConfigOnly=true', 'var', 'GIT_AUTHOR_IDENT'])) ?? [];
+        /^(.*) <(.*)> /.exec(await queryHostGit(cwd, ['-c', 'user.useConfigOnly=true', 'var', 'GIT_AUTHOR_IDENT'])) ??
+        [];
       return name === undefined || email === undefined ? undefined : { name, email };
     },
-    /** The settings by which this person's git decides what is ignored, and what counts as a change, in a checkout. */
+    /** The user's git settings that decide which files in a checkout are ignored, and what counts as a change. */
     async userConfig(cwd: string): Promise<UserGitConfig> {
       const { XDG_CONFIG_HOME, HOME = '/' } = await machine.env();
-      const listing = await askHost(cwd, [
+      const listing = await queryHostGit(cwd, [
         'config',
         '-z',
         '--path',
         '--get-regexp',
         '^core\\.(excludesfile|autocrlf|eol|filemode|symlinks)$',
       ]);
-      const { 'core.excludesfile': ignored, ...rest } = Object.fromEntries(
+      const { 'core.excludesfile': excludesFile, ...rest } = Object.fromEntries(
         splitZ(listing).map((entry) => entry.split('\n') as [string, string]),
       );
-      return { ...rest, 'core.excludesFile': ignored || join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore') };
+      return {
+        ...rest,
+        'core.excludesFile': excludesFile || join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore'),
+      };
     },
   };
 }
@@ -200,12 +206,12 @@ export interface GitTools {
   machine: Machine;
 }
 
-/** The items of output that git separated with NUL, under `-z`. */
+/** Splits the NUL-separated output of a git command that was run with `-z`. */
 export function splitZ(output: string): string[] {
   return output.split('\0').filter(Boolean);
 }
 
-/** The object of each ref that matches a pattern, by the ref's full name. */
+/** Maps the full name of each ref that matches a pattern to its object id. */
 export async function readRefs(repository: Repository, patterns: string[]): Promise<Map<string, string>> {
   const lines = await repository.run(['for-each-ref', '--format=%(refname) %(objectname)', ...patterns]);
   return new Map(lines === '' ? [] : lines.split('\n').map((line) => line.split(' ') as [string, string]));
@@ -219,7 +225,7 @@ export async function isAncestor(repository: Repository, commit: string, of: str
   return (await repository.tryRun(['merge-base', '--is-ancestor', commit, of])) !== undefined;
 }
 
-/** `git init`'s option for a repository that is to hold this object. */
+/** The `git init` option for the hash algorithm that an object id uses. */
 export function objectFormatOf(object: string): string {
   return `--object-format=${object.length === 64 ? 'sha256' : 'sha1'}`;
 }

@@ -5,11 +5,11 @@ import type { GitTools } from './git.ts';
 import { withIsolatedCheckout, type IsolatedCheckout } from './isolated-checkout.ts';
 import { listGitlinks, writeWorkingTree } from './working-tree.ts';
 
-/** What a checkout holds beyond its HEAD. */
+/** A checkout's uncommitted work. */
 export interface Uncommitted {
-  /** The working files; or the index, where only that differs from HEAD. Undefined when neither does. */
+  /** The tree of the working files, or of the index if only that differs from HEAD. Undefined if neither does. */
   tree: string | undefined;
-  /** Nested repositories, and submodules with work of their own. No tree holds their files. */
+  /** The paths of nested repositories and of changed submodules. `tree` does not contain their files. */
   nested: string[];
 }
 
@@ -28,15 +28,15 @@ export async function findUncommitted(
   };
 }
 
-/** Counts staged, unstaged and untracked files. It runs nothing that the checkout's configuration names. */
+/** Whether there are staged, unstaged or untracked changes. Runs no program that the checkout's configuration names. */
 export function hasChanges(tools: GitTools, checkout: string): Promise<boolean> {
-  return withIsolatedCheckout(tools, checkout, async (view) => {
-    const { tree, nested } = await findUncommitted(tools, checkout, view);
+  return withIsolatedCheckout(tools, checkout, async (isolated) => {
+    const { tree, nested } = await findUncommitted(tools, checkout, isolated);
     return tree !== undefined || nested.length > 0;
   });
 }
 
-/** For a person's own checkout, whose filters may run. That is quicker, as nothing has to be hashed. */
+/** Like `hasChanges`, for the user's own checkout, whose filters may run. It is faster, since it hashes nothing. */
 export async function hasUncommittedWork({ git }: GitTools, checkout: string): Promise<boolean> {
   const config = await git.userConfig(checkout);
   return Boolean(
@@ -44,7 +44,7 @@ export async function hasUncommittedWork({ git }: GitTools, checkout: string): P
   );
 }
 
-/** The submodules that are no longer just their commit. */
+/** The paths of the submodules that are at another commit than the recorded one, or have uncommitted work. */
 export async function changedSubmodules(
   tools: GitTools,
   parent: string,
@@ -61,7 +61,7 @@ async function isChanged(tools: GitTools, folder: string, commit: string): Promi
   if (!(await gitFoldersOf(machine, folder))) return true;
   if ((await git.workTree(folder).tryRun(['rev-parse', '--verify', 'HEAD'])) !== commit) return true;
   return hasChanges(tools, folder).catch((error: unknown) => {
-    // What git cannot read may hold work.
+    // A submodule that git cannot read may hold work, so it counts as changed.
     if (error instanceof GitFailure) return true;
     throw error;
   });

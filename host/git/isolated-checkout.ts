@@ -4,7 +4,7 @@ import { objectFormatOf, splitZ, type GitTools, type Repository } from './git.ts
 import { lfsFilter } from './lfs.ts';
 import { writeAlternates } from './objects.ts';
 
-/** A checkout, seen through a git directory of Slipway's own. */
+/** A checkout's working tree, paired with a separate git directory that Slipway controls. */
 export interface IsolatedCheckout {
   /** Reads the checkout's files and objects, and has a copy of its index. */
   repository: Repository;
@@ -12,7 +12,7 @@ export interface IsolatedCheckout {
   head: string;
 }
 
-/** Makes an empty git directory that reads other repositories' objects, and writes only its own. */
+/** Creates a bare repository that reads objects from `alternates`. `anyObject` selects the hash algorithm. */
 export async function initWithAlternates(
   { git, machine }: GitTools,
   gitDir: string,
@@ -24,8 +24,9 @@ export async function initWithAlternates(
 }
 
 /**
- * A view takes none of the checkout's locks, and has none of its configuration: no hook, filter or other program that
- * an agent could have put there runs. `lenders` are further repositories whose objects it reads.
+ * Creates `gitDir` as a separate git directory for a checkout. It takes none of the checkout's locks and has none of
+ * its configuration, so no hook, filter or other program that an agent configured can run. `alternates` are further
+ * repositories to read objects from.
  */
 export async function createIsolatedCheckout(
   tools: GitTools,
@@ -45,10 +46,11 @@ export async function createIsolatedCheckout(
     if ((await machine.kindOf(join(from, name))) === 'file') await machine.copy(join(from, name), join(gitDir, name));
   }
   const repository = await reopenIsolatedCheckout(tools, checkout, gitDir);
-  await uncoverEdits(tools, repository, checkout);
+  await clearIndexFlags(tools, repository, checkout);
   return { repository, gitDir, head };
 }
 
+/** Opens a git directory that `createIsolatedCheckout` has already created. */
 export async function reopenIsolatedCheckout(
   { git, machine }: GitTools,
   checkout: string,
@@ -58,10 +60,11 @@ export async function reopenIsolatedCheckout(
   return git.at({ gitDir, workTree: checkout, config });
 }
 
+/** Runs `use` on an isolated checkout with a temporary git directory, which is removed afterwards. */
 export async function withIsolatedCheckout<T>(
   tools: GitTools,
   checkout: string,
-  use: (view: IsolatedCheckout) => Promise<T>,
+  use: (isolated: IsolatedCheckout) => Promise<T>,
 ): Promise<T> {
   const gitDir = await tools.machine.makeTemporaryFolder();
   try {
@@ -71,8 +74,11 @@ export async function withIsolatedCheckout<T>(
   }
 }
 
-/** An index can mark a file as one not to look at, which would hide its edits. Absent files of a sparse checkout stay so. */
-async function uncoverEdits({ machine }: GitTools, repository: Repository, checkout: string): Promise<void> {
+/**
+ * Clears the index's assume-unchanged and skip-worktree bits, which would hide edits. Files that a sparse checkout
+ * leaves out keep their skip-worktree bit.
+ */
+async function clearIndexFlags({ machine }: GitTools, repository: Repository, checkout: string): Promise<void> {
   const entries = splitZ(await repository.run(['ls-files', '-z', '-v']));
   const assumed = entries.filter((entry) => /^[a-z]/.test(entry)).map((entry) => entry.slice(2));
   const skipped = [];

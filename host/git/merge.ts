@@ -6,7 +6,7 @@ export type Merge = { tree: string; conflicts?: never } | { conflicts: string[] 
 export async function mergeTrees(repository: Repository, base: string, ours: string, theirs: string): Promise<Merge> {
   const commit = (tree: string, ...parent: string[]) =>
     repository.run(['commit-tree', '-m', 'merge', ...parent, `${tree}^{tree}`]);
-  // Git 2.39 cannot be told the merge base, so it is given a history in which `base` is that.
+  // `git merge-tree` has no `--merge-base` in git 2.39, so this builds a history whose merge base is `base`.
   const root = await commit(base);
   const sides = [await commit(ours, '-p', root), await commit(theirs, '-p', root)];
   const { isSuccess, output } = await repository.runWithStatus([

@@ -5,28 +5,29 @@ import type { Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
 /**
- * Writes what `revisions` reach, in `from`, as one pack into the repository `to`. Unlike a fetch it starts no git in
- * the repository that lends the objects, so it neither runs that one's programs nor minds who owns it.
+ * Writes the objects reachable from `revisions` in `from` as one pack in the repository `to`. Unlike a fetch, it starts
+ * no git in the repository that holds the objects, so it runs none of that repository's programs and works whoever owns
+ * it.
  */
 export async function packInto(from: Repository, to: string, revisions: string[]): Promise<void> {
   await packObjects(from, join(to, 'objects/pack/pack'), revisions);
 }
 
-/** Writes one pack, whose name is `stem` and the hash that is returned. That is empty where there was nothing to pack. */
-export function packObjects(from: Repository, stem: string, revisions: string[]): Promise<string> {
-  const args = ['pack-objects', '--quiet', '--revs', '--non-empty', '--delta-base-offset', stem];
+/** Writes the pack `<baseName>-<hash>.pack`, and returns the hash. The hash is empty if there was nothing to pack. */
+export function packObjects(from: Repository, baseName: string, revisions: string[]): Promise<string> {
+  const args = ['pack-objects', '--quiet', '--revs', '--non-empty', '--delta-base-offset', baseName];
   return from.run(args, { input: `${revisions.join('\n')}\n` });
 }
 
-/** The variable by which git also reads these repositories' objects. */
+/** The environment that makes git also read objects from these repositories. */
 export function alternatesEnvironment(gitDirs: string[]) {
   const folders = gitDirs.map((gitDir) => gitQuoted(join(gitDir, 'objects')));
   return { GIT_ALTERNATE_OBJECT_DIRECTORIES: folders.join(':') };
 }
 
-/** Has a repository read these others' objects, for good. */
+/** Writes a repository's alternates file, so that it permanently reads objects from the repositories `alternates`. */
 export function writeAlternates(machine: Machine, gitDir: string, alternates: string[]): Promise<void> {
-  const lines = alternates.map((lender) => `${gitQuoted(join(lender, 'objects'))}\n`);
+  const lines = alternates.map((alternate) => `${gitQuoted(join(alternate, 'objects'))}\n`);
   return machine.write(join(gitDir, 'objects/info/alternates'), lines.join(''));
 }
 
@@ -34,15 +35,15 @@ export function packFolderOf(gitDir: string): string {
   return join(gitDir, 'objects/pack');
 }
 
-/** The names of a repository's whole packs, and of their indexes. A fetch may be adding another. */
+/** The file names of a repository's complete packs and their indexes. Skips a pack that a fetch is still writing. */
 export async function listPackFiles(machine: Machine, gitDir: string): Promise<string[]> {
   const indexes = ((await machine.list(packFolderOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.idx$/.test(name));
   return indexes.flatMap((index) => [index.replace(/idx$/, 'pack'), index]);
 }
 
-/** Gives `to` the objects of `from` that it lacks. Copies, since through a hard link one workspace could change the next. */
+/** Copies the objects of `from` that `to` lacks. Hard links would let one workspace change the objects of the next. */
 export async function copyObjects(machine: Machine, from: string, to: string): Promise<void> {
-  const [packs, had, folders = []] = await allOf([
+  const [packs, existing, folders = []] = await allOf([
     listPackFiles(machine, from),
     listPackFiles(machine, to),
     machine.list(join(from, 'objects')),
@@ -50,6 +51,6 @@ export async function copyObjects(machine: Machine, from: string, to: string): P
   ]);
   // Only a remote that speaks the dumb protocol leaves loose objects.
   const loose = folders.filter((name) => /^[\da-f]{2}$/.test(name));
-  const paths = [...packs.filter((name) => !had.includes(name)).map((name) => `pack/${name}`), ...loose];
+  const paths = [...packs.filter((name) => !existing.includes(name)).map((name) => `pack/${name}`), ...loose];
   await allOf(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
 }

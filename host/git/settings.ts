@@ -5,10 +5,10 @@ import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
 /** The variable that marks a worker's git processes. */
 export const WORKER_MARKER = 'SLIPWAY_WORKER';
 
-/** Git's variables that say how to reach a remote, or where the configuration is that does. */
-const WAYS_TO_A_REMOTE = /^GIT_(?:SSH|SSL_|PROXY_|HTTP_|CONFIG_|ALLOW_PROTOCOL$)/;
+/** Git's variables that configure how a remote is reached, or that locate or supply such configuration. */
+const REMOTE_VARIABLES = /^GIT_(?:SSH|SSL_|PROXY_|HTTP_|CONFIG_|ALLOW_PROTOCOL$)/;
 
-/** These hold over the host's and the repository's configuration. */
+/** These settings override the host's and the repository's configuration. */
 const OVERRIDES = {
   'core.hooksPath': '/dev/null',
   'core.fsmonitor': 'false',
@@ -29,19 +29,24 @@ const OVERRIDES = {
   'fetch.pruneTags': 'false',
   'fetch.recurseSubmodules': 'no',
   'fetch.writeCommitGraph': 'false',
-  // A pack arrives whole or not at all. Loose objects could leave a commit without its files.
+  // Always keep fetched objects as a pack, which is written atomically. With loose objects, an interrupted fetch could
+  // leave a commit without its files.
   'fetch.unpackLimit': '1',
   'submodule.recurse': 'false',
 };
 
+/** The `-c` arguments for a git command: `OVERRIDES`, plus `config`, which takes precedence. */
 export function configArguments(config: Record<string, string>): string[] {
   return Object.entries({ ...OVERRIDES, ...config }).flatMap(([key, value]) => ['-c', `${key}=${value}`]);
 }
 
-/** With `hasHostConfig`, git can reach a remote as the host does. Without, it has no global or system settings at all. */
+/**
+ * The environment for a git command. With `hasHostConfig`, git can reach a remote as the host's git does. Without it,
+ * git reads no global or system configuration.
+ */
 export function gitEnvironment(env: Environment, hasHostConfig: boolean): Environment {
   const isKept = (name: string) =>
-    !name.startsWith('GIT_') || name === 'GIT_EXEC_PATH' || (hasHostConfig && WAYS_TO_A_REMOTE.test(name));
+    !name.startsWith('GIT_') || name === 'GIT_EXEC_PATH' || (hasHostConfig && REMOTE_VARIABLES.test(name));
   return {
     ...filterEnvironment(withoutWorkerVariables(env), isKept),
     ...(!hasHostConfig && { GIT_CONFIG_GLOBAL: '/dev/null', GIT_CONFIG_NOSYSTEM: '1' }),
@@ -55,25 +60,28 @@ export function gitEnvironment(env: Environment, hasHostConfig: boolean): Enviro
     GCM_INTERACTIVE: 'never',
     SSH_ASKPASS: undefined,
     SSH_ASKPASS_REQUIRE: 'never',
-    // Failures are sorted by git's English messages.
+    // Failures are classified by git's English messages.
     LC_ALL: 'C',
     LANGUAGE: undefined,
   };
 }
 
-/** For an address that a stranger chose. A helper, a header, a client certificate and ~/.netrc can each log in. */
+/**
+ * The environment for fetching from an untrusted URL. It keeps the proxy, certificate and protocol settings, and drops
+ * everything that can authenticate: credential helpers, headers, client certificates and ~/.netrc.
+ */
 export function anonymousEnvironment(env: Environment, settings: ConfigEntry[]): Environment {
-  const trust = filterEnvironment(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
-  const route = settings.flatMap(([key, value]): ConfigEntry[] =>
+  const tlsEnv = filterEnvironment(env, (name) => /^GIT_(?:SSL_(?:CAINFO|CAPATH|NO_VERIFY)$|PROXY_SSL_)/.test(name));
+  const networkConfig = settings.flatMap(([key, value]): ConfigEntry[] =>
     /^protocol\.|^http\.(?:proxy|ssl(?:cainfo|capath|verify|backend)$)/.test(key)
       ? [[key, value.replace(/^~(?=\/)/, env.HOME ?? '')]]
       : [],
   );
-  const plain = { ...gitEnvironment(env, false), ...trust, HOME: '/dev/null', NETRC: undefined };
-  return withGitConfig(plain, [...route, ['protocol.ssh.allow', 'never']]);
+  const anonymous = { ...gitEnvironment(env, false), ...tlsEnv, HOME: '/dev/null', NETRC: undefined };
+  return withGitConfig(anonymous, [...networkConfig, ['protocol.ssh.allow', 'never']]);
 }
 
-/** For reflogs and Slipway's own commits. Without a name, git would look the host up in DNS. */
+/** The identity for reflogs and Slipway's own commits. Without an identity, git would look up the host name in DNS. */
 export function identityEnvironment({ name, email } = { name: 'Slipway', email: 'slipway@localhost' }): Environment {
   return { GIT_AUTHOR_NAME: name, GIT_AUTHOR_EMAIL: email, GIT_COMMITTER_NAME: name, GIT_COMMITTER_EMAIL: email };
 }
@@ -84,7 +92,7 @@ export function configSection(name: string, subsection: string | undefined, valu
   return `[${name}${subsection === undefined ? '' : ` ${gitQuoted(subsection)}`}]\n${lines.join('')}`;
 }
 
-/** A value or a path as git reads it in double quotes. */
+/** Puts a value or a path in double quotes, with git's escapes. */
 export function gitQuoted(text: string): string {
   return `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
 }

@@ -3,31 +3,33 @@ import { allOf } from '../../system/promises.ts';
 import { splitZ, type Repository } from './git.ts';
 
 export interface DiffEntry {
-  /** As bytes, one to a character, since a name need not be UTF-8. */
+  /** Encoded as latin1, one character per byte, since a file name need not be UTF-8. */
   path: string;
   status: string;
   isRepository: boolean;
 }
 
 export interface PathOverrides {
-  /** Ignored files that are to be in the tree all the same. */
+  /** Ignored files to add to the tree anyway. */
   include?: string[];
-  /** Paths that are to stay as the index has them, or out of the tree if it lacks them. */
+  /** Paths whose changes are skipped: the tree has the index's version, or none if the index has none. */
   exclude?: string[];
 }
 
-/** Git would go on without the files that it could not read or name. */
+/** Passes paths as bytes, and fails the call where git would only warn and skip a folder or path. */
 const AS_BYTES = { encoding: 'latin1', failsOn: /could not open directory|Ignoring path/ } as const;
 
+/** Converts a path to the encoding of `DiffEntry.path`. `fromBytes` converts it back. */
 export const toBytes = (path: string) => Buffer.from(path).toString('latin1');
 export const fromBytes = (path: string) => Buffer.from(path, 'latin1').toString();
 
 /**
- * Brings `repository`'s index up to its working tree, and writes that as a tree. Unlike `git add --all`, it runs no
- * git in a submodule, whose configuration is not Slipway's, and it names nested repositories instead of failing on them.
+ * Updates `repository`'s index from its working tree, and writes the index as a tree. Unlike `git add --all`, it runs
+ * no git in a submodule, whose configuration Slipway does not control, and it returns the paths of nested repositories
+ * instead of failing on them.
  */
-export async function writeWorkingTree(repository: Repository, choosing: PathOverrides | Promise<PathOverrides> = {}) {
-  const listOthers = async () =>
+export async function writeWorkingTree(repository: Repository, overrides: PathOverrides | Promise<PathOverrides> = {}) {
+  const listUntracked = async () =>
     splitZ(await repository.run(['ls-files', '-z', '--others', '--exclude-standard'], AS_BYTES));
   const update = async (flags: string[], paths: string[]) => {
     const input = paths.map((path) => `${path}\0`).join('');
@@ -38,27 +40,27 @@ export async function writeWorkingTree(repository: Repository, choosing: PathOve
         config: { 'core.protectNTFS': 'false' },
       });
   };
-  const [changes, firstOthers, { include = [], exclude = [] }] = await allOf([
+  const [changes, initialUntracked, { include = [], exclude = [] }] = await allOf([
     rawDiff(repository, ['diff-files', '--ignore-submodules=dirty']),
-    listOthers(),
-    choosing,
+    listUntracked(),
+    overrides,
   ]);
 
-  const isGone = ({ status, isRepository }: DiffEntry) => status === 'D' || (status === 'T' && isRepository);
-  const gone = changes.filter(isGone).map(({ path }) => path);
-  await update(['--force-remove'], gone);
-  // A repository that stands where a file was is listed only once the index has let go of that file.
-  const others = gone.length > 0 ? await listOthers() : firstOthers;
+  const isRemoved = ({ status, isRepository }: DiffEntry) => status === 'D' || (status === 'T' && isRepository);
+  const removed = changes.filter(isRemoved).map(({ path }) => path);
+  await update(['--force-remove'], removed);
+  // Git lists a repository that has replaced a file only after that file is removed from the index.
+  const untracked = removed.length > 0 ? await listUntracked() : initialUntracked;
 
-  const left = new Set(exclude);
-  const changed = changes.filter((change) => !isGone(change) && !left.has(change.path)).map(({ path }) => path);
-  const added = others.filter((path) => !path.endsWith('/') && !left.has(path));
+  const excluded = new Set(exclude);
+  const changed = changes.filter((change) => !isRemoved(change) && !excluded.has(change.path)).map(({ path }) => path);
+  const added = untracked.filter((path) => !path.endsWith('/') && !excluded.has(path));
   await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...include])]);
-  const nested = others.filter((path) => path.endsWith('/')).map((path) => fromBytes(path.slice(0, -1)));
+  const nested = untracked.filter((path) => path.endsWith('/')).map((path) => fromBytes(path.slice(0, -1)));
   return { tree: await repository.run(['write-tree']), nested };
 }
 
-/** Runs one of git's diff commands, and reads its raw listing. */
+/** Runs a git diff command with `--raw`, and parses its output. */
 export async function rawDiff(repository: Repository, [command = '', ...args]: string[]): Promise<DiffEntry[]> {
   const listing = await repository.run([command, '--raw', '-z', '--no-renames', ...args], AS_BYTES);
   return [...listing.matchAll(/:\d+ (\d+) \w+ \w+ (\w)\0([^\0]+)\0/g)].map(([, mode, status = '', path = '']) => ({
@@ -70,8 +72,8 @@ export async function rawDiff(repository: Repository, [command = '', ...args]: s
 
 /** The files that differ between two trees. */
 export async function changedFiles(repository: Repository, from: string, to: string): Promise<Snapshot['files']> {
-  const found = await rawDiff(repository, ['diff-tree', '-r', from, to]);
-  return found.map(({ path, status }) => ({
+  const entries = await rawDiff(repository, ['diff-tree', '-r', from, to]);
+  return entries.map(({ path, status }) => ({
     path: fromBytes(path),
     status: status === 'A' ? 'added' : status === 'D' ? 'deleted' : 'modified',
   }));

@@ -9,13 +9,13 @@ import { builtFile } from '../../system/package.ts';
 /** agentctl as it is sent to an executor. */
 export interface AgentctlBundle {
   hash: string;
-  /** Each file in base64, by its path, as compressed JSON. */
+  /** Gzipped JSON: a list of pairs of a path and that file's content in base64. */
   bytes: Buffer;
 }
 
 export async function packAgentctlBundle(): Promise<AgentctlBundle> {
   const files = [builtFile('#agentctl'), builtFile('#bridge')].map((path) => [basename(path), path] as const);
-  // The terminal's native code is this host's, so it serves an executor of the same kind.
+  // node-pty's native module is this host's, so it works only on an executor with the same OS and architecture.
   const pty = createRequire(import.meta.url).resolve('@lydell/node-pty');
   const native = `@lydell/node-pty-${process.platform}-${process.arch}`;
   const folders = {

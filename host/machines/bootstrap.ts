@@ -6,18 +6,20 @@ import type { AgentctlBundle } from './agentctl-bundle.ts';
 import type { Shell } from './drivers/driver.ts';
 
 export interface BootstrapOptions {
-  /** The first that can be written to is Slipway's folder there. */
+  /** Candidates for Slipway's folder on the remote machine. The first writable one is used. */
   roots: string[];
+  /** Folders to put at the front of PATH. */
   path: string[];
-  /** Names the launch. */
+  /** Identifies the launch. */
   owner: string;
   agentctlBundle: AgentctlBundle;
 }
 
-const MOST_CHATTER = 1024 * 1024;
+/** How much a shell may print before the next protocol line. Past this, the stream is closed. */
+const MAX_LOGIN_OUTPUT_BYTES = 1024 * 1024;
 const helloSchema = z.object({ root: z.string().startsWith('/'), env: z.record(z.string(), z.string()) });
 
-/** Runs before anything has been delivered, and must get as far as its first check on any Node. */
+/** Runs on the remote machine before agentctl is uploaded. It must reach its version check on any version of Node. */
 const LOADER = `
 var fs = require("fs"), path = require("path"), boot = JSON.parse(process.argv[1]);
 function fail(problem) { console.error(problem); process.exit(1); }
@@ -49,14 +51,14 @@ function take(chunk) {
 if (fs.existsSync(folder)) serve();
 else { console.log("\\n${BRIDGE.prefix}send"); process.stdin.on("data", take); }`;
 
-/** Turns a shell into agentctl's bridge, which it delivers unless that is cached there. */
+/** Starts agentctl's bridge in a remote shell. Uploads agentctl first, unless the machine has it cached. */
 export async function bootstrap(
-  { stream, stderr: complaint }: Shell,
+  { stream, stderr }: Shell,
   { roots, path, owner, agentctlBundle }: BootstrapOptions,
 ): Promise<Hello> {
   const boot = JSON.stringify({ roots, owner, hash: agentctlBundle.hash, size: agentctlBundle.bytes.length });
-  // In braces, so that the shell has read all of it before Node takes over the input. With SSH_CLIENT set, each
-  // `bash -c` would read ~/.bashrc in place of BASH_ENV.
+  // The braces make the shell read the whole script before Node takes over stdin. SSH_CLIENT is unset because it makes
+  // each `bash -c` read ~/.bashrc instead of BASH_ENV.
   stream.write(`{
 ${path
   .map((folder) => `export PATH=${shellWord(folder)}:"$PATH"`)
@@ -68,35 +70,38 @@ for program in git node; do command -v $program >/dev/null || missing="\${missin
 exec node -e ${shellWord(LOADER)} ${shellWord(boot)}
 }\n`);
   for (;;) {
-    const { word, chatter } = await nextWord(stream);
-    if (word === undefined)
-      throw new Error((await complaint) || chatter.trim().slice(-500) || 'The connection was closed.');
-    if (word !== 'send') return helloSchema.parse(JSON.parse(word));
+    const { line, output } = await readProtocolLine(stream);
+    if (line === undefined)
+      throw new Error((await stderr) || output.trim().slice(-500) || 'The connection was closed.');
+    if (line !== 'send') return helloSchema.parse(JSON.parse(line));
     stream.write(agentctlBundle.bytes);
   }
 }
 
-/** The next line that is Slipway's. A login script may print others first. What follows it stays in the stream. */
-function nextWord(stream: Duplex): Promise<{ word?: string; chatter: string }> {
-  let heard = Buffer.alloc(0);
+/**
+ * Reads the next protocol line, and returns it without its prefix. A login script may print other lines first, so
+ * `output` has all that was read. Bytes after the protocol line stay in the stream.
+ */
+function readProtocolLine(stream: Duplex): Promise<{ line?: string; output: string }> {
+  let received = Buffer.alloc(0);
   return new Promise((resolve) => {
-    const settle = (word?: string) => {
-      stream.off('data', hear).off('close', giveUp).pause();
-      resolve({ word, chatter: heard.toString() });
+    const finish = (line?: string) => {
+      stream.off('data', onData).off('close', onClose).pause();
+      resolve({ line, output: received.toString() });
     };
-    const giveUp = () => {
-      settle();
+    const onClose = () => {
+      finish();
     };
-    const hear = (chunk: Buffer) => {
-      heard = Buffer.concat([heard, chunk]);
-      const start = heard.indexOf(`\n${BRIDGE.prefix}`);
-      const end = start < 0 ? -1 : heard.indexOf('\n', start + 1);
-      if (end < 0 && heard.length > MOST_CHATTER) stream.destroy();
+    const onData = (chunk: Buffer) => {
+      received = Buffer.concat([received, chunk]);
+      const start = received.indexOf(`\n${BRIDGE.prefix}`);
+      const end = start < 0 ? -1 : received.indexOf('\n', start + 1);
+      if (end < 0 && received.length > MAX_LOGIN_OUTPUT_BYTES) stream.destroy();
       if (end < 0) return;
-      settle(heard.subarray(start + 1 + BRIDGE.prefix.length, end).toString());
-      if (end + 1 < heard.length) stream.unshift(heard.subarray(end + 1));
+      finish(received.subarray(start + 1 + BRIDGE.prefix.length, end).toString());
+      if (end + 1 < received.length) stream.unshift(received.subarray(end + 1));
     };
-    if (stream.destroyed) giveUp();
-    else stream.on('data', hear).on('close', giveUp).resume();
+    if (stream.destroyed) onClose();
+    else stream.on('data', onData).on('close', onClose).resume();
   });
 }

@@ -4,34 +4,35 @@ import { BRIDGE, type Hello } from '../../agentctl/protocol.ts';
 
 export type Connection = ReturnType<typeof openConnection>;
 
-/** What each call on a wire ends with, when the wire does. */
+/** The error with which every open call fails when its connection closes. */
 export class ConnectionClosedError extends Error {}
 
 const IDLE_MS = 5000;
 
 /**
- * One stream to a bridge, with any number of calls on it at once. HTTP/2 keeps them apart, and holds back only the one
- * whose reader is slow. It closes by itself when it has been idle, or silent, for a while.
+ * Opens an HTTP/2 session to a bridge over one stream, for any number of concurrent calls. Flow control is per call, so
+ * a slow reader delays no other call. The connection closes when it has had no calls, or has received nothing, for a
+ * while.
  */
 export function openConnection(stream: Duplex, hello: Hello) {
   const session = connect('http://bridge', { ...BRIDGE.http2, createConnection: () => stream });
-  let calls = 0;
+  let openCalls = 0;
   const close = () => {
-    clearInterval(ping);
-    clearTimeout(idle);
-    clearTimeout(silence);
-    session.destroy(new ConnectionClosedError('The stream to the executor broke.'));
+    clearInterval(pingTimer);
+    clearTimeout(idleTimer);
+    clearTimeout(silenceTimer);
+    session.destroy(new ConnectionClosedError('The connection to the executor dropped.'));
     stream.destroy();
   };
-  const ping = setInterval(() => session.destroyed || session.ping(() => undefined), BRIDGE.silenceMs / 3);
-  const silence = setTimeout(close, BRIDGE.silenceMs);
-  const idle = setTimeout(() => {
-    if (calls === 0) close();
+  const pingTimer = setInterval(() => session.destroyed || session.ping(() => undefined), BRIDGE.silenceMs / 3);
+  const silenceTimer = setTimeout(close, BRIDGE.silenceMs);
+  const idleTimer = setTimeout(() => {
+    if (openCalls === 0) close();
   }, IDLE_MS);
   session.on('error', close).on('close', close);
   session.setLocalWindowSize(BRIDGE.sessionWindow);
   stream
-    .on('data', () => silence.refresh())
+    .on('data', () => silenceTimer.refresh())
     .prependListener('end', close)
     .prependListener('close', close)
     .resume();
@@ -42,8 +43,8 @@ export function openConnection(stream: Duplex, hello: Hello) {
     isOpen: () => !session.destroyed && !session.closed,
     request(method: string, headers: OutgoingHttpHeaders = {}): ClientHttp2Stream {
       const call = session.request({ ':method': 'POST', ':path': `/${method}`, ...headers });
-      calls++;
-      return call.on('error', () => undefined).on('close', () => --calls === 0 && idle.refresh());
+      openCalls++;
+      return call.on('error', () => undefined).on('close', () => --openCalls === 0 && idleTimer.refresh());
     },
   };
 }

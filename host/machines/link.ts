@@ -11,58 +11,60 @@ export interface LinkOptions extends ShellOptions, Omit<BootstrapOptions, 'agent
   profile: string;
   driver: ExecutorDriver;
   agentctlBundle: () => Promise<BootstrapOptions['agentctlBundle']>;
-  /** Keeps the launches of one executor from all dialling at once. */
-  limitConcurrency: (dial: () => Promise<Connection>) => Promise<Connection>;
-  /** How long a machine that does not answer is tried again. */
+  /** Limits how many launches connect to one executor at the same time. */
+  limitConcurrency: (connect: () => Promise<Connection>) => Promise<Connection>;
+  /** How long to keep retrying an unreachable machine. */
   retryForMs: () => number;
 }
 
 /** The launch's machine was deleted, and its files with it. */
 export class MachineGoneError extends LaunchFailure {}
 
-const DIAL_MS = 60_000;
-const LONGEST_PAUSE_MS = 5000;
+const CONNECT_TIMEOUT_MS = 60_000;
+const MAX_BACKOFF_MS = 5000;
 
-/** The way to one launch's remote machine. It opens a stream when one is needed, and again after a break. */
+/** Manages the connection to one launch's remote machine. It connects on demand, and again if the connection drops. */
 export function createLink(options: LinkOptions) {
   const { id, profile, driver } = options;
   const closed = new AbortController();
-  let wire: Connection | undefined;
-  let dialling: Promise<Connection> | undefined;
+  let connection: Connection | undefined;
+  let connecting: Promise<Connection> | undefined;
   let outage: { since: number; triedAt: number; failure: LaunchFailure } | undefined;
 
-  async function dial(): Promise<Connection> {
+  async function connect(): Promise<Connection> {
     closed.signal.throwIfAborted();
     const [agentctlBundle, shell] = await Promise.all([options.agentctlBundle(), driver.shell(id, options)]);
     const { signal } = closed;
-    const hangUp = () => shell.stream.destroy();
-    const deadline = setTimeout(hangUp, DIAL_MS);
+    const disconnect = () => shell.stream.destroy();
+    const deadline = setTimeout(disconnect, CONNECT_TIMEOUT_MS);
     const startedAt = Date.now();
-    signal.addEventListener('abort', hangUp);
+    signal.addEventListener('abort', disconnect);
     try {
       signal.throwIfAborted();
-      return (wire = openConnection(shell.stream, await bootstrap(shell, { ...options, agentctlBundle })));
+      return (connection = openConnection(shell.stream, await bootstrap(shell, { ...options, agentctlBundle })));
     } catch (error) {
-      hangUp();
-      throw Date.now() - startedAt < DIAL_MS ? error : new Error(`It did not answer within ${DIAL_MS / 1000} s.`);
+      disconnect();
+      throw Date.now() - startedAt < CONNECT_TIMEOUT_MS
+        ? error
+        : new Error(`It did not answer within ${CONNECT_TIMEOUT_MS / 1000} s.`);
     } finally {
       clearTimeout(deadline);
-      signal.removeEventListener('abort', hangUp);
+      signal.removeEventListener('abort', disconnect);
     }
   }
 
-  async function dialOrRevive(): Promise<Connection> {
+  async function connectOrRestart(): Promise<Connection> {
     try {
-      return await options.limitConcurrency(dial);
+      return await options.limitConcurrency(connect);
     } catch (error) {
       if (!driver.machines || closed.signal.aborted) throw error;
       const { gone, outOfMemoryAt } = await driver.machines.revive(id);
       link.outOfMemoryAt = outOfMemoryAt ?? link.outOfMemoryAt;
-      if (gone === undefined) return dial();
+      if (gone === undefined) return connect();
       if (driver.machines.isRootMounted) {
         link.recreated = { at: Date.now(), after: gone };
-        await driver.machines.provide(id, AbortSignal.timeout(DIAL_MS));
-        return dial();
+        await driver.machines.provide(id, AbortSignal.timeout(CONNECT_TIMEOUT_MS));
+        return connect();
       }
       throw new MachineGoneError(
         'PROCESS_LOST',
@@ -74,37 +76,37 @@ export function createLink(options: LinkOptions) {
     }
   }
 
-  async function persist(): Promise<Connection> {
-    for (let pause = 250; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      const isGivenUp = () => outage !== undefined && Date.now() - outage.since >= options.retryForMs();
-      if (outage && isGivenUp() && Date.now() - outage.triedAt < LONGEST_PAUSE_MS) throw outage.failure;
+  async function connectWithRetry(): Promise<Connection> {
+    for (let backoffMs = 250; ; backoffMs = Math.min(2 * backoffMs, MAX_BACKOFF_MS)) {
+      const hasTimedOut = () => outage !== undefined && Date.now() - outage.since >= options.retryForMs();
+      if (outage && hasTimedOut() && Date.now() - outage.triedAt < MAX_BACKOFF_MS) throw outage.failure;
       try {
-        const opened = await dialOrRevive();
+        const opened = await connectOrRestart();
         outage = undefined;
         return opened;
       } catch (error) {
         closed.signal.throwIfAborted();
         if (error instanceof MachineGoneError) throw error;
         outage = { since: outage?.since ?? Date.now(), triedAt: Date.now(), failure: unreachable(profile, error) };
-        if (isGivenUp()) throw outage.failure;
+        if (hasTimedOut()) throw outage.failure;
       }
-      await sleep(pause, undefined, { signal: closed.signal });
+      await sleep(backoffMs, undefined, { signal: closed.signal });
     }
   }
 
   const link = {
     driver,
-    /** How many calls a break has left with an unknown outcome. */
+    /** How many calls have an unknown outcome because the connection dropped. */
     lostCalls: 0,
-    /** When the whole machine was last killed for memory. */
+    /** When the whole machine was last OOM-killed. */
     outOfMemoryAt: 0,
-    /** When the machine was last made anew, around the folder that outlived it. */
+    /** When the machine was last recreated with its mounted folder intact, and what had happened to the old machine. */
     recreated: { at: 0, after: '' },
-    current: () => (wire?.isOpen() ? wire : undefined),
-    open: async () => link.current() ?? (dialling ??= persist().finally(() => (dialling = undefined))),
+    current: () => (connection?.isOpen() ? connection : undefined),
+    open: async () => link.current() ?? (connecting ??= connectWithRetry().finally(() => (connecting = undefined))),
     close(reason: Error) {
       closed.abort(reason);
-      wire?.close();
+      connection?.close();
     },
   };
   return link;
@@ -112,13 +114,13 @@ export function createLink(options: LinkOptions) {
 
 function unreachable(profile: string, error: unknown): LaunchFailure {
   const output = messageOf(error);
-  return new LaunchFailure('EXECUTOR_LOST', `The executor ${profile} is out of reach: ${mainErrorLine(output)}`, {
-    hint: 'Once it is back, the worker stops what still runs there, and keeps the work. `slipway doctor` tries it.',
+  return new LaunchFailure('EXECUTOR_LOST', `The executor ${profile} is unreachable: ${mainErrorLine(output)}`, {
+    hint: 'Once it is back, the worker stops what still runs there, and keeps the work. `slipway doctor` tests it.',
     output,
   });
 }
 
-/** The line of a program's complaint that says the most. */
+/** Picks the most informative line of a program's stderr. */
 export function mainErrorLine(output: string): string {
   const lines = output
     .split('\n')

@@ -7,138 +7,150 @@ import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { MachineGoneError, type Link } from './link.ts';
 
-/** A call whose stream ended before its answer. It is never taken for a success. */
+/** The connection dropped before a call's reply arrived, so the call's outcome is unknown. It never counts as done. */
 export class ConnectionLostError extends LaunchFailure {
   constructor() {
-    super('EXECUTOR_LOST', 'The stream to the executor keeps breaking.', { hint: 'Check the network between them.' });
+    super('EXECUTOR_LOST', 'The connection to the executor keeps dropping.', {
+      hint: 'Check the network between the worker and the executor.',
+    });
   }
 }
 
 export const MAX_CONNECTION_LOSSES = 10;
-/** Room for the list of a very large repository's files. */
-const LONGEST_ANSWER = 128 * 1024 * 1024;
+/** Large enough for the file list of a very large repository. */
+const MAX_REPLY_SIZE = 128 * 1024 * 1024;
 
-/** The `Machine` at the other end of a link. `signal` ends a wait for the link to come back. */
+/** The `Machine` at the other end of a link. `signal` aborts any wait for the link to reconnect. */
 export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
   const open = async () => link.current() ?? unlessAborted(link.open(), signal);
-  const inHeader = (...args: unknown[]) => ({ [BRIDGE.arguments]: encodeURIComponent(JSON.stringify(args)) });
+  const argumentsHeader = (...args: unknown[]) => ({ [BRIDGE.arguments]: encodeURIComponent(JSON.stringify(args)) });
   const call = async <T>(method: keyof Machine, ...args: unknown[]) =>
-    answerOf<T>((await open()).request(method).end(JSON.stringify(args)));
+    readReply<T>((await open()).request(method).end(JSON.stringify(args)));
 
-  /** For a call that must not be repeated by itself: its whole step is done again, as after a crash. */
-  const once = <T>(work: Promise<T>) =>
+  /**
+   * For a call that is not safe to retry alone. If the connection drops, the whole step runs again, as after a crash.
+   */
+  const withoutRetry = <T>(work: Promise<T>) =>
     work.catch((error: unknown) => {
       if (error instanceof ConnectionLostError) link.lostCalls++;
       throw error;
     });
-  const harmless =
+  const idempotent =
     <T>(method: keyof Machine) =>
     (...args: unknown[]) =>
       retryIdempotent(() => call<T>(method, ...args));
-  /** A machine that is gone has no files. */
-  const look =
+  /** An idempotent call that returns undefined if the machine was deleted, since its files then no longer exist. */
+  const unlessMachineGone =
     <T>(method: keyof Machine) =>
     (...args: unknown[]) =>
-      harmless<T | undefined>(method)(...args).catch((error: unknown) => {
+      idempotent<T | undefined>(method)(...args).catch((error: unknown) => {
         if (error instanceof MachineGoneError) return undefined;
         throw error;
       });
 
   return {
     env: async () => (await open()).env,
-    async run({ signal: own, onOutput, ...command }) {
+    async run({ signal: callSignal, onOutput, ...command }) {
       const stream = (await open()).request('run').end(JSON.stringify([command, onOutput !== undefined]));
-      return once(unlessAborted(answerOf<CommandResult>(stream, onOutput), own)).finally(() => stream.destroy());
+      return withoutRetry(unlessAborted(readReply<CommandResult>(stream, onOutput), callSignal)).finally(() =>
+        stream.destroy(),
+      );
     },
-    kindOf: look('kindOf'),
-    list: look('list'),
-    read: look('read'),
-    realPath: look('realPath'),
-    remove: look('remove'),
-    findProgram: harmless('findProgram'),
-    makeTemporaryFolder: harmless('makeTemporaryFolder'),
-    write: harmless('write'),
-    makeFolder: harmless('makeFolder'),
-    copy: (from, to) => once(call('copy', from, to)),
-    move: (from, to) => once(call('move', from, to)),
-    download: (path, { signal: own, ...span } = {}) =>
+    kindOf: unlessMachineGone('kindOf'),
+    list: unlessMachineGone('list'),
+    read: unlessMachineGone('read'),
+    realPath: unlessMachineGone('realPath'),
+    remove: unlessMachineGone('remove'),
+    findProgram: idempotent('findProgram'),
+    makeTemporaryFolder: idempotent('makeTemporaryFolder'),
+    write: idempotent('write'),
+    makeFolder: idempotent('makeFolder'),
+    copy: (from, to) => withoutRetry(call('copy', from, to)),
+    move: (from, to) => withoutRetry(call('move', from, to)),
+    download: (path, { signal: callSignal, ...range } = {}) =>
       retryIdempotent(async () => {
-        const stream = (await open()).request('download', inHeader(path, span)).end();
-        const size = await unlessAborted(sizeOf(stream), own).catch((error: unknown) => {
+        const stream = (await open()).request('download', argumentsHeader(path, range)).end();
+        const size = await unlessAborted(readSize(stream), callSignal).catch((error: unknown) => {
           stream.destroy();
           throw error;
         });
-        // A log that is cut goes on from where it was, and costs its step nothing.
-        return { size, bytes: exactly(size, stream, () => span.start ?? link.lostCalls++) };
+        // A download with a `start`, such as a log's, resumes from its offset. So it does not count as a lost call,
+        // which would restart the step.
+        return { size, bytes: readExactly(size, stream, () => range.start ?? link.lostCalls++) };
       }),
     async upload(path, { size, bytes }) {
-      const stream = (await open()).request('upload', inHeader(path, size));
-      // What goes wrong on this side shows on the other, as a file that is too short.
+      const stream = (await open()).request('upload', argumentsHeader(path, size));
+      // A local error ends the stream early, and the bridge then reports that the file is too short.
       pipeline(bytes, stream, { end: false })
         .catch(() => undefined)
         .finally(() => stream.end());
-      await once(answerOf(stream)).finally(() => stream.destroy());
+      await withoutRetry(readReply(stream)).finally(() => stream.destroy());
     },
-    // Launch and worker share this stream, so it is no one step's to abort.
+    // The launch and the worker share this stream, so one step's `signal` must not abort it.
     connectToAgentctl: (folder, env) =>
       retryIdempotent(async () => {
-        const stream = (await link.open()).request('connectToAgentctl', inHeader(folder, env));
-        await sizeOf(stream);
+        const stream = (await link.open()).request('connectToAgentctl', argumentsHeader(folder, env));
+        await readSize(stream);
         return stream.on('end', () => stream.destroy());
       }),
   };
 }
 
-/** For work that is safe to repeat: it is, when its stream is cut. */
+/** Runs idempotent work, and retries it if the connection drops, for up to `MAX_CONNECTION_LOSSES` attempts. */
 export async function retryIdempotent<T>(work: () => Promise<T>): Promise<T> {
-  for (let cuts = 1; ; cuts++) {
+  for (let attempt = 1; ; attempt++) {
     try {
       return await work();
     } catch (error) {
-      if (!(error instanceof ConnectionLostError) || cuts === MAX_CONNECTION_LOSSES) throw error;
+      if (!(error instanceof ConnectionLostError) || attempt === MAX_CONNECTION_LOSSES) throw error;
     }
   }
 }
 
-function answerOf<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => void): Promise<T> {
+function readReply<T>(stream: ClientHttp2Stream, onOutput?: (text: string) => void): Promise<T> {
   return new Promise((resolve, reject) => {
-    const hear = (message: object) => {
+    const onMessage = (message: object) => {
       const reply = message as BridgeReply;
       if ('output' in reply) onOutput?.(reply.output);
       else if ('done' in reply) resolve((reply.done ?? undefined) as T);
       else reject(Object.assign(new Error(reply.error), { code: reply.code }));
     };
-    receive(stream, hear, LONGEST_ANSWER);
+    receive(stream, onMessage, MAX_REPLY_SIZE);
     stream.on('close', () => {
       reject(new ConnectionLostError());
     });
   });
 }
 
-/** An answer that is bytes begins with their number. One without it is an error. */
-function sizeOf(stream: ClientHttp2Stream): Promise<number> {
+/** Reads the size header of a binary reply. A reply without that header carries an error. */
+function readSize(stream: ClientHttp2Stream): Promise<number> {
   return new Promise((resolve, reject) => {
-    const cut = () => {
+    const onClose = () => {
       reject(new ConnectionLostError());
     };
-    stream.on('close', cut).on('response', (headers: IncomingHttpHeaders) => {
+    stream.on('close', onClose).on('response', (headers: IncomingHttpHeaders) => {
       if (BRIDGE.size in headers) resolve(Number(headers[BRIDGE.size]));
-      else answerOf(stream.off('close', cut)).then(cut, reject);
+      else readReply(stream.off('close', onClose)).then(onClose, reject);
     });
   });
 }
 
-async function* exactly(size: number, stream: AsyncIterable<Buffer>, onCut: () => void): AsyncGenerator<Buffer> {
-  let left = size;
+/** Yields the stream's chunks, and throws `ConnectionLostError` unless they add up to exactly `size` bytes. */
+async function* readExactly(
+  size: number,
+  stream: AsyncIterable<Buffer>,
+  onConnectionLost: () => void,
+): AsyncGenerator<Buffer> {
+  let remaining = size;
   try {
     for await (const chunk of stream) {
-      if ((left -= chunk.length) < 0) break;
+      if ((remaining -= chunk.length) < 0) break;
       yield chunk;
     }
   } catch {
-    // The count tells whether anything is missing.
+    // The byte count below detects whether anything is missing.
   }
-  if (left === 0) return;
-  onCut();
+  if (remaining === 0) return;
+  onConnectionLost();
   throw new ConnectionLostError();
 }

@@ -9,56 +9,59 @@ export const RECORD_VERSION = 1;
 const outcomeSchema = z.object({ ms: z.number(), found: resultUpdateSchema, failure: failureSchema.optional() });
 
 const runSchema = z.object({
-  /** Temporal's run id, and the server and namespace that gave it. */
+  /** Temporal's run id. `temporal` names the server and namespace that the run belongs to. */
   id: z.string(),
   temporal: z.string(),
   request: requestSchema,
   /** Where this run's part of the log begins. */
   logOffset: z.int(),
-  /** Settled by `provision`: whether the run makes a checkout or goes on in an earlier run's, and has a setup. */
+  /** Set by `provision`: whether the run makes a new checkout instead of reusing an earlier one, and runs setup. */
   plan: z.object({ checkout: z.boolean(), setup: z.boolean() }).optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
-  /** How many processes its machine had lost for memory before the run began. */
+  /** How many processes the OOM killer had killed on the run's machine before the run began. */
   memoryKills: z.int().optional(),
-  /** Settled by `clone`: the base's branch name. */
+  /** Set by `clone`: the name of the base branch. */
   base: z.string().optional(),
-  /** What a prepare script changed in tracked files, as a stash commit, which a crash in the checkout must not lose. */
+  /** A stash commit of the prepare script's edits to tracked files, so that a crash during checkout keeps them. */
   preparedEdits: z.string().optional(),
-  /** By their place in the run. A step without an outcome was cut short, or is still going on. */
+  /** Keyed by step index. A step without an outcome was interrupted, or is still running. */
   steps: z.record(
     z.string(),
     z.object({ name: z.enum(STEP_NAMES), startedAt: z.number(), outcome: outcomeSchema.optional() }),
   ),
-  /** Set first when a run is closed. From then on no step starts. */
+  /** Set when closing begins. From then on no step starts. */
   isClosed: z.boolean().optional(),
-  /** What closing had found when the snapshot was safe. */
+  /** The values that closing had reported by the time the final snapshot was saved. */
   saved: resultUpdateSchema.optional(),
-  /** Set last, when nothing is left to do for it. */
+  /** Set when closing has finished, and nothing is left to do for the run. */
   end: z.object({ at: z.number(), found: resultUpdateSchema, result: resultSchema }).optional(),
 });
 
 const workspaceSchema = z.object({
   path: z.string(),
   /**
-   * claimed: this launch's, with no checkout yet. ready: holds the checkout. spoiled: a script moved its HEAD.
-   * contested: holds a branch that is not Slipway's to discard. removing: what is left of it may go.
+   * - claimed: belongs to this launch, and has no checkout yet.
+   * - ready: holds the checkout.
+   * - spoiled: a script moved its HEAD.
+   * - contested: holds a conflicting branch, which Slipway must not discard.
+   * - removing: removal has begun, so any remaining files may be deleted.
    */
   state: z.enum(['claimed', 'ready', 'spoiled', 'contested', 'removing', 'removed']),
-  /** Whether an agent, or a person between two runs, may have worked in it. */
+  /** Whether an agent, or a person between two runs, may have worked in the workspace. */
   worked: z.boolean(),
-  /** Ignored files that were copied in, which no snapshot takes. */
+  /** Ignored files that were copied in. Snapshots leave them out. */
   copied: z.array(z.string()).optional(),
-  /** An agent has worked in it since the last snapshot. */
+  /** Whether an agent has worked in the workspace since the last snapshot. */
   isUnsaved: z.boolean().optional(),
   /** Whether a worktree's branch stayed when the worktree was removed. */
   isBranchKept: z.boolean().optional(),
-  /** Where a script had moved HEAD to, when the workspace was found spoiled. */
+  /** The commit that a script had moved HEAD to, when the workspace was marked `spoiled`. */
   scriptTip: z.string().optional(),
-  /** The spare that it was, whose folder has the HOME of the warm script. */
+  /** The id of the spare that became this workspace. The spare's folder holds the warm script's HOME. */
   spare: z.string().optional(),
   /** The commit that the spare was made at, unless its files have been discarded since. */
   spareHead: z.string().optional(),
-  /** The hash of the warm script whose work it holds, and the run that ran it. */
+  /** The hash of the warm script that has run in the workspace, and the run that ran it. */
   warmed: z.object({ script: z.string(), runId: z.string() }).optional(),
 });
 
@@ -67,13 +70,13 @@ const checkoutSchema = z.object({
   branch: z.string().optional(),
   head: z.string(),
   base: baseSchema,
-  /** Where a worktree's branch stood when the worktree was made again, if not at `head`. */
+  /** The tip of a worktree's branch when the worktree was recreated, if that was not `head`. */
   tip: z.string().optional(),
 });
 
 const snapshotRecordSchema = snapshotSchema.extend({
   tree: z.string(),
-  /** Where a worktree's HEAD stood. */
+  /** The commit at a worktree's HEAD when the snapshot was taken. */
   tip: z.string().optional(),
   /** The latest commit of origin's branch that the agent had pushed or pulled. */
   published: z.string().optional(),
@@ -82,43 +85,44 @@ const snapshotRecordSchema = snapshotSchema.extend({
 const appliedSchema = z.object({
   tree: z.string(),
   into: z.string(),
-  /** Absent where it went into the working files. */
+  /** Absent if the snapshot was applied to the working tree, without a commit. */
   commit: z.string().optional(),
 });
 
 const spareSchema = z.object({
-  /** Stands for its recipe. */
+  /** Identifies the configuration that the spare was made for. */
   key: z.string(),
   readyAt: z.number().optional(),
   takenBy: z.string().optional(),
-  /** What the script did that a launch may miss: the names that it made in its HOME, and a change of git's settings. */
+  /** The files and folders that the warm script created in its HOME. A launch may not see them. */
   inHome: z.array(z.string()).optional(),
+  /** Whether the warm script changed the repository's git configuration. A launch may not see that change. */
   hadConfigured: z.boolean().optional(),
 });
 
 export const recordSchema = z.object({
   version: z.literal(RECORD_VERSION),
   id: z.string(),
-  /** Origin's address, as of the first run: a worktree's is in a configuration that the agent can change. */
+  /** Origin's URL at the first run. It is recorded because the agent can change a worktree's git configuration. */
   origin: z.string().optional(),
-  /** Where a worktree's checkout pushed to then, if not to origin's address. */
+  /** The push URL of a worktree's repository at the first run, if it differed from `origin`. */
   pushUrl: z.string().optional(),
-  /** Written before a remote machine is made. `root` is Slipway's folder there, once it has been reached. */
+  /** Written before a remote machine is created. `root` is Slipway's folder there, set after the first connection. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
   /** Only in the record of a spare workspace. */
   spare: spareSchema.optional(),
   workspace: workspaceSchema.optional(),
-  /** Written before the branch is made, so that a second dispatch and a resume go on with the same commit. */
+  /** Written before the branch is created, so that a retried activity and a resume use the same commit. */
   checkout: checkoutSchema.optional(),
   /** The latest snapshot, and the run that took it. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   applied: z.array(appliedSchema).optional(),
-  /** Each snapshot's tree that was pushed, with the commit at which that left the remote's branch. */
+  /** The tree of each pushed snapshot, with the tip of the remote branch after that push. */
   pushed: z.array(z.object({ tree: z.string(), commit: z.string() })).optional(),
   runs: z.tuple([runSchema], runSchema),
 });
 
-/** What exists on this host for one launch. What happened to it is in Temporal. */
+/** The state of one launch on this host. The launch's history is in Temporal. */
 export type LaunchRecord = z.infer<typeof recordSchema>;
 export type RunRecord = z.infer<typeof runSchema>;
 export type StepOutcome = z.infer<typeof outcomeSchema>;
@@ -138,7 +142,7 @@ export function hasAgentStarted({ steps }: RunRecord): boolean {
   return Object.values(steps).some(({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure);
 }
 
-/** Any launch may get a spare, so one is made with no more rights or variables than a pull request has. */
+/** Whether a run gets only the rights and variables of a pull request. A spare does, since any launch may take it. */
 export function isRestricted({ spare }: LaunchRecord, request: LaunchRequest): boolean {
   return isPullRequest(request) || spare !== undefined;
 }
@@ -148,10 +152,11 @@ export function deliveredTrees({ applied = [], pushed = [] }: LaunchRecord): str
   return [...applied, ...pushed].map(({ tree }) => tree);
 }
 
+/** A run's final result or, if it has not ended, the result of its steps so far. */
 export function resultOf({ id }: Pick<LaunchRecord, 'id'>, run: RunRecord) {
   const steps = Object.values(run.steps);
   return (
     run.end?.result ??
-    steps.reduce((sum, { name, outcome }) => (outcome ? addStep(sum, name, outcome) : sum), emptyResult(id))
+    steps.reduce((result, { name, outcome }) => (outcome ? addStep(result, name, outcome) : result), emptyResult(id))
   );
 }

@@ -11,14 +11,15 @@ import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecor
 
 export type RecordStore = ReturnType<typeof openRecordStore>;
 
-/** One file per launch, replaced whole at each change, so that a bad one harms no other launch. */
+/** Stores one file per launch, so that a corrupt file affects no other launch. Each change replaces the whole file. */
 export function openRecordStore(home: Home) {
-  const turns = createKeyedMutex();
+  const withLock = createKeyedMutex();
   const openRuns = new Map<string, RunRecord>();
 
   async function read(id: string): Promise<LaunchRecord | undefined> {
     try {
-      // The thread pool costs more than a file this small. The pause keeps a loop over many from holding up all else.
+      // A synchronous read of so small a file is cheaper than the thread pool. `setImmediate` keeps a loop over many
+      // records from blocking the event loop.
       return await ifPresent(setImmediate().then(() => decode(readFileSync(home.record(id), 'utf8'))));
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
@@ -27,17 +28,17 @@ export function openRecordStore(home: Home) {
     }
   }
 
-  /** Writes what `next` makes of the record, with no other change between the read and the write. */
+  /** Replaces the record with what `next` returns. No other change can happen between the read and the write. */
   function replace(id: string, next: (record: LaunchRecord | undefined) => LaunchRecord): Promise<LaunchRecord> {
-    return turns(id, async () => {
+    return withLock(id, async () => {
       const record = next(await read(id));
       await writeDurably(home.record(id), `${JSON.stringify(record, undefined, 2)}\n`);
-      note(id, record);
+      updateOpenRuns(id, record);
       return record;
     });
   }
 
-  function note(id: string, record: LaunchRecord | undefined): void {
+  function updateOpenRuns(id: string, record: LaunchRecord | undefined): void {
     if (record && !record.spare && !lastRun(record).end) openRuns.set(id, lastRun(record));
     else openRuns.delete(id);
   }
@@ -59,14 +60,15 @@ export function openRecordStore(home: Home) {
         change(record);
         return record;
       }),
-    /** The runs that have not ended, by launch. One that an earlier worker left is here once `survey` has read it. */
+    /** The runs that have not ended, by launch id. An earlier worker's run appears once its record has been loaded. */
     openRuns: openRuns as ReadonlyMap<string, RunRecord>,
+    /** Reads a launch's record from disk, and updates `openRuns` from it. */
     survey: (id: string) =>
-      turns(id, async () => {
+      withLock(id, async () => {
         openRuns.delete(id);
-        note(id, await read(id));
+        updateOpenRuns(id, await read(id));
       }),
-    /** Settles once `openRuns` has all that earlier workers left. */
+    /** Resolves once the records that earlier workers left have all been loaded into `openRuns`. */
     surveyed,
     noteSurveyed,
     ids: async () => (await ifPresent(readdir(home.launches))) ?? [],

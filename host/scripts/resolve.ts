@@ -9,8 +9,8 @@ import {
 export type Values = Record<ValueKey, string>;
 
 /**
- * Turns each placeholder into a reference to a variable. The shell never reads a value as code, and `${V+"$V"}` stays
- * one word bare, in double quotes and in a here-document.
+ * Replaces each placeholder with a reference to a variable, so that the shell never parses a value as code. The form
+ * `${V+"$V"}` expands to one word whether it is unquoted, in double quotes or in a here-document.
  */
 export function resolveScript(name: ScriptName, script: string, setupLine = ''): string {
   let resolved = '';
@@ -28,7 +28,7 @@ export function valueVariables(values: Values): Record<string, string> {
   return Object.fromEntries(VALUE_KEYS.map((key) => [variableOf(key), values[key]]));
 }
 
-/** The program that a script's first line names, with its arguments. */
+/** The program in a script's shebang line, with its arguments. */
 export function interpreterOf(script: string): string[] | undefined {
   return /^#![ \t]*(\S.*)/.exec(script)?.[1]?.trim().split(/\s+/);
 }

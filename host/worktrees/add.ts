@@ -25,16 +25,19 @@ export async function requireFreeName(repo: UserRepository, name: string, hasBra
 
   const ref = `refs/heads/${branchOf(name)}`;
   const refs = hasBranch ? [...(await readRefs(repo.repository, ['refs/heads/slipway'])).keys()] : [];
-  const inTheWay = refs.find((other) => other === 'refs/heads/slipway' || `${other}/`.startsWith(`${ref}/`));
-  if (inTheWay !== undefined) {
-    const message = `${repo.path} has a branch ${quoted(inTheWay.slice('refs/heads/'.length))}, which is in the way of ${branchOf(name)}.`;
+  const conflictingRef = refs.find((other) => other === 'refs/heads/slipway' || `${other}/`.startsWith(`${ref}/`));
+  if (conflictingRef !== undefined) {
+    const message = `${repo.path} has a branch ${quoted(conflictingRef.slice('refs/heads/'.length))}, which conflicts with ${branchOf(name)}.`;
     throw new LaunchFailure('BRANCH_CONFLICT', message, {
-      hint: 'It stays as it is. Choose another name, or rename that branch.',
+      hint: 'That branch was not changed. Choose another name, or rename the branch.',
     });
   }
 }
 
-/** Git would walk up from a plain folder, and whatever ran there would work on the user's own checkout. */
+/**
+ * Fails if the worktree's path exists, or is behind a symbolic link. In a plain folder, git would find the parent
+ * repository, so anything that ran there would work on the user's own checkout.
+ */
 export async function requireNoLeftover({ machine, path: root }: UserRepository, name: string): Promise<void> {
   const path = dir(root, name);
   const isLinked = await isBehindLink(machine, root, path.slice(root.length + 1));
@@ -47,15 +50,18 @@ export async function requireNoLeftover({ machine, path: root }: UserRepository,
   });
 }
 
-/** Makes the worktree's empty folder, which the user's `git status` does not show. */
+/** Creates the worktree's empty folder, with a .gitignore beside it that hides it from the user's `git status`. */
 export async function reserveFolder({ machine }: UserRepository, path: string): Promise<void> {
   const ignore = join(dirname(path), '.gitignore');
-  // Written again, it would be empty for a moment, in which the other worktrees show.
+  // Rewriting the file would leave it empty for a moment, during which git would not ignore the other worktrees.
   if (!(await machine.read(ignore))) await machine.write(ignore, '*\n');
   await machine.makeFolder(path);
 }
 
-/** Adds a worktree with no files yet, on `branch` where that stands, and else at `commit`. Returns where its HEAD is. */
+/**
+ * Adds a worktree without checking out its files. If `branch` exists, the worktree is at that branch's tip, and
+ * otherwise at `commit`. Returns the commit at the worktree's HEAD.
+ */
 export async function addWorktree(
   repo: UserRepository,
   path: string,
@@ -65,14 +71,14 @@ export async function addWorktree(
   const { repository } = repo;
   await reserveFolder(repo, path);
   const ref = `refs/heads/${branch ?? ''}`;
-  const stands = branch === undefined ? undefined : (await readRefs(repository, [ref])).get(ref);
+  const existingTip = branch === undefined ? undefined : (await readRefs(repository, [ref])).get(ref);
   const create = branch === undefined ? ['--detach'] : ['--no-track', '-b', branch];
-  const target = branch !== undefined && stands !== undefined ? [path, branch] : [...create, path, commit];
-  // Git would carry the main worktree's sparse patterns over.
+  const target = branch !== undefined && existingTip !== undefined ? [path, branch] : [...create, path, commit];
+  // Git would otherwise copy the main worktree's sparse-checkout patterns.
   await repository.run(['worktree', 'add', '--quiet', '--no-checkout', ...target], {
     config: { 'core.sparseCheckout': 'false' },
   });
-  return stands ?? commit;
+  return existingTip ?? commit;
 }
 
 export async function checkOutFiles({ git }: UserRepository, path: string): Promise<void> {
@@ -80,7 +86,7 @@ export async function checkOutFiles({ git }: UserRepository, path: string): Prom
   await git.workTree(path).run(['read-tree', '--reset', '-u', 'HEAD'], options);
 }
 
-/** A commit of the checkout's uncommitted work, on no branch. Its index, files and stashes stay as they are. */
+/** Commits the checkout's uncommitted work on no branch. The checkout's index, files and stashes are not changed. */
 export function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
   return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir }) => {
     const { tree, nested } = await writeWorkingTree(repository);

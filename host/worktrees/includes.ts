@@ -4,12 +4,14 @@ import { isBehindLink } from '../git/folders.ts';
 import { splitZ } from '../git/git.ts';
 import type { UserRepository } from './repository.ts';
 
-/** What is copied into a worktree unless other patterns are given. */
+/** The patterns that `copyIncludes` uses unless it is given others. */
 export const defaultIncludes: readonly string[] = Object.freeze(['.env', '.env.local']);
 
+/** The result of `copyIncludes`. */
 export interface Copied {
+  /** The paths of the copied files, relative to the checkout. */
   copied: string[];
-  /** One for each file that was found, and could not be copied. */
+  /** One warning for each file that matched, but could not be copied. */
   warnings: string[];
 }
 
@@ -29,7 +31,7 @@ export async function copyIncludes(
       if (tracked.has(path)) throw new Error('the worktree tracks a file of that name');
       if ((await machine.kindOf(from)) !== 'file') throw new Error('it is a symbolic link or a repository');
       if ((await isBehindLink(machine, worktree, path)) || (await machine.kindOf(to)) === 'link') {
-        throw new Error('its place in the worktree is a symbolic link, or behind one');
+        throw new Error('its path in the worktree is a symbolic link, or behind one');
       }
       await machine.copy(from, to);
       result.copied.push(path);
@@ -42,17 +44,17 @@ export async function copyIncludes(
 
 async function findIncludes(
   { machine, git, repository, path }: UserRepository,
-  given: readonly string[],
+  requested: readonly string[],
 ): Promise<string[]> {
   const listed = (await machine.read(join(path, '.worktreeinclude')))?.replace(/^\uFEFF/, '').split(/\r?\n/) ?? [];
   const patterns = [
-    ...given,
+    ...requested,
     ...listed.map((line) => line.trimEnd()).filter((line) => line !== '' && !line.startsWith('#')),
   ];
   if (patterns.length === 0) return [];
 
   const excludes = patterns.map((pattern) => `--exclude=${pattern}`);
-  // Packages ship files called .env too.
+  // node_modules is skipped unless a pattern names it, since packages also contain files called .env.
   const skipped = patterns.some((pattern) => pattern.includes('node_modules'))
     ? /^\.slipway\//
     : /^\.slipway\/|(?:^|\/)node_modules\//;

@@ -19,54 +19,83 @@ import { branch, dir, slug } from './names.ts';
 import { findWorktreeRemovalBlocker, removeBranch, removeWorktree, unsavedWork } from './remove.ts';
 import { headOf, listSlipwayWorktrees, openRepository, type UserRepository } from './repository.ts';
 
+/** The error that these functions throw for an expected failure. Its `code` says which. */
 export { LaunchFailure } from '../../contract/failure.ts';
 export { defaultIncludes, type Copied } from './includes.ts';
 export { branch, dir, slug };
 
+/** A git worktree under a repository's `.slipway/worktrees`. */
 export interface Worktree {
+  /** The worktree's name, as `slug` converts it. */
   slug: string;
+  /** The absolute path of the worktree's folder. */
   path: string;
+  /** The commit at the worktree's HEAD. */
   head: string;
-  /** Absent on a detached HEAD. */
+  /** The branch that is checked out. Absent on a detached HEAD. */
   branch?: string;
 }
 
+/** The options of `create` and `createOrReuse`. */
 export interface CreateOptions {
-  /** The branch, tag or commit to start from. Default: the checkout's HEAD. */
+  /**
+   * The branch, tag or commit to start from. It cannot be combined with `dirty`.
+   * @default The checkout's HEAD
+   */
   base?: string;
-  /** Start from a private commit of the checkout's uncommitted work. Default: false, and that work gets a warning. */
+  /**
+   * Starts from a commit of the checkout's uncommitted work, and leaves the checkout unchanged. If false, any
+   * uncommitted work is left out, with a warning.
+   * @default false
+   */
   dirty?: boolean;
-  /** Make no branch. Default: false. */
+  /**
+   * Leaves HEAD detached, instead of creating the branch `slipway/<slug>`.
+   * @default false
+   */
   detach?: boolean;
 }
 
-export type Created = Worktree & { reused: boolean; warnings: string[] };
+/** The result of `create` and `createOrReuse`. */
+export type Created = Worktree & {
+  /** Whether the worktree already existed, and was left as it was. */
+  reused: boolean;
+  /** Describes any work in the checkout that the worktree does not have. */
+  warnings: string[];
+};
 
-/** Makes the worktree `name` in `repo`. It fails, and changes nothing, where that slug is in use. */
+/** Creates the worktree `name` in `repo`. Fails, and changes nothing, if its slug or its branch is in use. */
 export async function create(repo: string, name: string, options: CreateOptions = {}): Promise<Created> {
   const opened = await open(repo, 'PROVISION_FAILED');
-  return make(opened, name, options, () => requireFreeName(opened, name, !options.detach));
+  return createWorktree(opened, name, options, () => requireFreeName(opened, name, !options.detach));
 }
 
-/** Reuses the folder where git lists it as this worktree. One that was deleted is made again, on its branch where that stands. */
+/**
+ * Returns the worktree `name` if git lists it and its folder exists, and otherwise creates it. A worktree whose folder
+ * was deleted is recreated on its branch, if that branch still exists.
+ */
 export async function createOrReuse(repo: string, name: string, options: CreateOptions = {}): Promise<Created> {
   const opened = await open(repo, 'PROVISION_FAILED');
-  const known = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.slug === slug(name));
-  if (known && !known.isMissing) return { ...publicPart(known), reused: true, warnings: [] };
+  const existing = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.slug === slug(name));
+  if (existing && !existing.isMissing) return { ...toWorktree(existing), reused: true, warnings: [] };
   await requireNoLeftover(opened, name);
-  if (known) await removeWorktree(opened, known.path);
-  // Only git's note of it knew where a detached HEAD stood.
-  const again = known && known.branch === undefined ? { base: known.head, detach: true } : options;
-  return make(opened, name, again, () => requireNoLeftover(opened, name));
+  if (existing) await removeWorktree(opened, existing.path);
+  // A detached HEAD was recorded only in the worktree entry that was just removed, so pass its commit as the base.
+  const createOptions = existing && existing.branch === undefined ? { base: existing.head, detach: true } : options;
+  return createWorktree(opened, name, createOptions, () => requireNoLeftover(opened, name));
 }
 
-/** Slipway's own worktrees of `repo`. `isMissing` marks one whose folder was deleted. */
+/** Lists the worktrees under `repo`'s `.slipway/worktrees`. `isMissing` is true if a worktree's folder was deleted. */
 export async function list(repo: string): Promise<(Worktree & { isMissing: boolean })[]> {
-  const own = await listSlipwayWorktrees(await open(repo));
-  return own.map((listed) => ({ ...publicPart(listed), isMissing: listed.isMissing }));
+  const worktrees = await listSlipwayWorktrees(await open(repo));
+  return worktrees.map((listed) => ({ ...toWorktree(listed), isMissing: listed.isMissing }));
 }
 
-/** Copies `repo`'s ignored files that match, with their modes, into the worktree at `path`. */
+/**
+ * Copies ignored files from `repo` into the worktree at `path`, and keeps their modes. A file is copied if it matches
+ * one of `patterns`, or a line of `repo`'s `.worktreeinclude`.
+ * @param patterns Patterns in gitignore syntax. The default is `defaultIncludes`.
+ */
 export async function copyIncludes(repo: string, path: string, patterns?: readonly string[]): Promise<includes.Copied> {
   const opened = await open(repo);
   return includes.copyIncludes(opened, (await openRepository(opened, path)).path, patterns);
@@ -78,24 +107,43 @@ export async function hasChanges(path: string): Promise<boolean> {
   return inspect.hasChanges(opened, opened.path);
 }
 
-/** A patch of the worktree at `path` against its HEAD, with its untracked files. Empty exactly when it has no changes. */
+/**
+ * The changes of the worktree at `path` since its HEAD, including untracked files, as a patch. It is empty exactly when
+ * the worktree has no changes.
+ */
 export async function diff(path: string): Promise<string> {
   const opened = await open(path);
-  return withIsolatedCheckout(opened, opened.path, async (view) => {
-    const { tree, nested } = await inspect.findUncommitted(opened, opened.path, view);
-    const patch = tree === undefined ? '' : `${await view.repository.run([...PATCH, view.head, tree])}\n`;
+  return withIsolatedCheckout(opened, opened.path, async (isolated) => {
+    const { tree, nested } = await inspect.findUncommitted(opened, opened.path, isolated);
+    const patch = tree === undefined ? '' : `${await isolated.repository.run([...PATCH, isolated.head, tree])}\n`;
     return nested.map((folder) => `# Not shown: the work in the repository ${quoted(folder)}\n`).join('') + patch;
   });
 }
 
-/** Removes a worktree and its branch. Without `force` it refuses uncommitted work, and keeps a branch with commits of its own. */
-export async function remove(repo: string, name: string, { force = false } = {}): Promise<{ branchKept: boolean }> {
+/**
+ * Removes the worktree `name` and its branch. `branchKept` is true if the branch was not deleted, because it is checked
+ * out elsewhere or, without `force`, has commits that no other ref reaches.
+ */
+export async function remove(
+  repo: string,
+  name: string,
+  {
+    force = false,
+  }: {
+    /**
+     * Removes the worktree even if it is locked, or has uncommitted work or commits that no other ref reaches.
+     * Without it, a lock, uncommitted work or such commits on a detached HEAD fail with `UNSAVED_WORK`.
+     * @default false
+     */
+    force?: boolean;
+  } = {},
+): Promise<{ branchKept: boolean }> {
   const opened = await open(repo, 'CLEANUP_FAILED');
   const path = dir(opened.path, name);
-  const known = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.path === path);
-  if (!known || (known.isMissing && !force)) await requireNoLeftover(opened, name);
-  if (known && !force) {
-    const isDirty = !known.isMissing && (await inspect.hasChanges(opened, path));
+  const existing = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.path === path);
+  if (!existing || (existing.isMissing && !force)) await requireNoLeftover(opened, name);
+  if (existing && !force) {
+    const isDirty = !existing.isMissing && (await inspect.hasChanges(opened, path));
     const problem = isDirty ? 'has uncommitted work' : await findWorktreeRemovalBlocker(opened, path, []);
     if (problem !== undefined)
       throw unsavedWork(path, problem, 'Commit the work to a branch, or discard it with `force`.');
@@ -104,7 +152,7 @@ export async function remove(repo: string, name: string, { force = false } = {})
   return { branchKept: await removeBranch(opened, branch(name), { force, knownCommits: [] }) };
 }
 
-async function make(
+async function createWorktree(
   repo: UserRepository,
   name: string,
   { base, dirty, detach }: CreateOptions,
@@ -115,21 +163,23 @@ async function make(
       field: 'dirty',
     });
   const path = dir(repo.path, name);
-  const own = detach ? undefined : branch(name);
-  const start = base === undefined ? await headOf(repo) : await commitOf(repo, base);
+  const branchName = detach ? undefined : branch(name);
+  const start = base === undefined ? await headOf(repo) : await resolveBase(repo, base);
   const warnings: string[] = [];
   const head = await repo.withLock(async () => {
     await check();
-    const { commit, warnings: more } = dirty ? await commitUncommitted(repo) : { commit: start, warnings: [] };
-    warnings.push(...more);
-    return addWorktree(repo, path, commit, own);
+    const { commit, warnings: commitWarnings } = dirty
+      ? await commitUncommitted(repo)
+      : { commit: start, warnings: [] };
+    warnings.push(...commitWarnings);
+    return addWorktree(repo, path, commit, branchName);
   });
   await checkOutFiles(repo, path);
   if (!dirty && (await inspect.hasUncommittedWork(repo, repo.path))) warnings.push(uncommittedWarning(repo));
-  return { slug: slug(name), path, head, branch: own, reused: false, warnings };
+  return { slug: slug(name), path, head, branch: branchName, reused: false, warnings };
 }
 
-async function commitOf({ repository, path }: UserRepository, base: string): Promise<string> {
+async function resolveBase({ repository, path }: UserRepository, base: string): Promise<string> {
   const commit = await repository.tryRun(['rev-parse', '--verify', '--quiet', '--end-of-options', `${base}^{commit}`]);
   if (commit !== undefined) return commit;
   throw new LaunchFailure('BASE_NOT_FOUND', `${path} has no branch, tag or commit ${quoted(base)}.`, {
@@ -143,6 +193,6 @@ function open(repo: string, defaultErrorCode: FailureCode = 'INTERNAL_ERROR'): P
   return openRepository(tools, repo);
 }
 
-function publicPart({ slug: name, path, head, branch: onBranch }: Worktree): Worktree {
+function toWorktree({ slug: name, path, head, branch: onBranch }: Worktree): Worktree {
   return { slug: name, path, head, branch: onBranch };
 }

@@ -1,15 +1,18 @@
 import { join, resolve } from 'node:path';
 import { shortHash } from '../../system/home.ts';
 
-const LONGEST = 60;
+const MAX_SLUG_CHARACTERS = 60;
 
-/** Any name as one that is safe as a folder and as a branch, also where case is ignored. A slug is its own slug. */
+/**
+ * Converts any name to one that is safe as a folder name and as a branch name, even on a case-insensitive file system.
+ * The slug of a slug is the same slug.
+ */
 export function slug(name: string): string {
   const plain = name.normalize('NFKD').replace(/\p{M}/gu, '').toLowerCase();
   const words = (plain.match(/[a-z\d]+/g) ?? []).join('-');
-  // Where letters are lost, a hash keeps two names apart.
-  if (words !== '' && words.length <= LONGEST && !/(?![a-z\d])[\p{L}\p{N}]/u.test(plain)) return words;
-  return `${words.slice(0, LONGEST - 9)}-${shortHash(name).slice(0, 8)}`.replace(/^-|-(?=-)/g, '');
+  // If the slug would be empty or lose letters, a hash keeps different names apart.
+  if (words !== '' && words.length <= MAX_SLUG_CHARACTERS && !/(?![a-z\d])[\p{L}\p{N}]/u.test(plain)) return words;
+  return `${words.slice(0, MAX_SLUG_CHARACTERS - 9)}-${shortHash(name).slice(0, 8)}`.replace(/^-|-(?=-)/g, '');
 }
 
 export function worktreesFolder(repo: string): string {

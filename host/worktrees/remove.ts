@@ -2,7 +2,10 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { readRefs } from '../git/git.ts';
 import { listWorktrees, type UserRepository } from './repository.ts';
 
-/** Whether some commit of `tip` is on no branch but `except`, no tag, no remote and none of `known`. */
+/**
+ * Whether `tip` has a commit that is not reachable from any branch other than `except`, any tag, any remote-tracking
+ * branch, any ref under refs/slipway, or `knownCommits`.
+ */
 export async function hasOwnCommits(
   { repository }: UserRepository,
   tip: string,
@@ -30,7 +33,7 @@ export async function hasOwnCommits(
   );
 }
 
-/** Why a worktree must not go although its files are clean, if there is a reason. */
+/** The reason why a worktree with no uncommitted work still must not be removed, if there is one. */
 export async function findWorktreeRemovalBlocker(
   repo: UserRepository,
   path: string,
@@ -43,7 +46,7 @@ export async function findWorktreeRemovalBlocker(
   return `has commits on a detached HEAD (${listed.head.slice(0, 12)}) that no branch, tag or remote reaches`;
 }
 
-/** Removes one worktree's folder and git's note of it, and touches no other. */
+/** Removes one worktree's folder and its entry in git's worktree list. Other worktrees are not pruned. */
 export async function removeWorktree(repo: UserRepository, path: string): Promise<void> {
   await repo.machine.remove(path);
   await repo.withLock(async () => {
@@ -52,7 +55,10 @@ export async function removeWorktree(repo: UserRepository, path: string): Promis
   });
 }
 
-/** Deletes a worktree's branch, unless it has commits of its own or is checked out elsewhere. Returns whether it stays. */
+/**
+ * Deletes a worktree's branch, unless it is checked out elsewhere or, without `force`, has commits that no other ref
+ * reaches. Returns whether the branch was kept.
+ */
 export function removeBranch(
   repo: UserRepository,
   branch: string,

@@ -5,14 +5,14 @@ import { gitFoldersOf } from '../git/folders.ts';
 import type { GitTools, Repository } from '../git/git.ts';
 import { worktreesFolder } from './names.ts';
 
-/** A person's own checkout. */
+/** The user's own checkout. */
 export interface UserRepository extends GitTools {
-  /** With links resolved, as git lists it. */
+  /** The checkout's path with symbolic links resolved, as git lists it. */
   path: string;
   /** The git directory that its worktrees share. */
   common: string;
   repository: Repository;
-  /** Git trips over a worktree that is half added, and over two writers of one ref: so those take turns, across processes. */
+  /** Serialises `work` across processes. Git fails on a half-added worktree, and on two writers of one ref. */
   withLock<T>(work: () => Promise<T>): Promise<T>;
 }
 
@@ -27,12 +27,12 @@ export interface ListedWorktree {
   lock?: string;
 }
 
-export async function openRepository({ git, machine }: GitTools, given: string): Promise<UserRepository> {
-  const path = await machine.realPath(given);
+export async function openRepository({ git, machine }: GitTools, folder: string): Promise<UserRepository> {
+  const path = await machine.realPath(folder);
   const folders = path === undefined ? undefined : await gitFoldersOf(machine, path);
   if (path === undefined || !folders) {
     const problem = path === undefined ? 'does not exist' : 'is not the top of a git checkout';
-    throw new LaunchFailure('NOT_A_REPOSITORY', `${given} ${problem}.`, { hint: 'Give the folder that holds .git.' });
+    throw new LaunchFailure('NOT_A_REPOSITORY', `${folder} ${problem}.`, { hint: 'Give the folder that holds .git.' });
   }
   const { common } = folders;
   return {
@@ -76,8 +76,8 @@ export async function listWorktrees({ repository, machine }: UserRepository): Pr
   );
 }
 
-/** Slipway's own worktrees. */
+/** The worktrees under `.slipway/worktrees`. */
 export async function listSlipwayWorktrees(repo: UserRepository): Promise<(ListedWorktree & { slug: string })[]> {
-  const own = (await listWorktrees(repo)).filter(({ path }) => dirname(path) === worktreesFolder(repo.path));
-  return own.map((listed) => ({ slug: basename(listed.path), ...listed }));
+  const worktrees = (await listWorktrees(repo)).filter(({ path }) => dirname(path) === worktreesFolder(repo.path));
+  return worktrees.map((listed) => ({ slug: basename(listed.path), ...listed }));
 }

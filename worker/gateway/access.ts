@@ -6,28 +6,35 @@ import type { Host } from '../../host/host.ts';
 import { lastRun } from '../../host/records/record.ts';
 
 export interface Tokens {
-  /** Reaches every launch. */
+  /** Gives access to every launch. */
   main: string;
-  /** Each owner's, which reaches that owner's launches. */
+  /** Each owner's token, by owner. It gives access only to that owner's launches. */
   owners: Map<string, string>;
 }
 
-/** What a request is for. `id` is absent where that is the host itself. */
-export interface Admitted {
+/** The target of an authorised request. `id` is absent if the request is about the host, and not about a launch. */
+export interface AuthorizedRequest {
   id?: string;
   route: string;
   query: URLSearchParams;
 }
 
-/** Settles whether the caller may have what it asks for, before anything of a launch is looked at for it. */
-export async function admitCaller(host: Host, tokens: Tokens, request: IncomingMessage): Promise<Admitted> {
+/**
+ * Checks the request's origin and token, and that the token gives access to the launch. Runs before any route. Another
+ * owner's launch is reported as not found.
+ */
+export async function authorizeRequest(
+  host: Pick<Host, 'records'>,
+  tokens: Tokens,
+  request: IncomingMessage,
+): Promise<AuthorizedRequest> {
   const { origin, authorization = '' } = request.headers;
   if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== request.headers.host) {
     throw new LaunchFailure('AUTH_FAILED', "The worker's gateway takes no request from a page of another origin.");
   }
-  const isGiven = (token: string) => isSameSecret(authorization, `Bearer ${token}`);
-  const [owner] = [...tokens.owners].find(([, token]) => isGiven(token)) ?? [];
-  if (owner === undefined && !isGiven(tokens.main)) {
+  const matchesToken = (token: string) => isSameSecret(authorization, `Bearer ${token}`);
+  const [owner] = [...tokens.owners].find(([, token]) => matchesToken(token)) ?? [];
+  if (owner === undefined && !matchesToken(tokens.main)) {
     throw new LaunchFailure('AUTH_FAILED', "The worker's gateway refused the token.", {
       hint: "Set SLIPWAY_GATEWAY_TOKEN to the worker's, or to the file gateway-token in its SLIPWAY_HOME.",
     });
@@ -42,6 +49,7 @@ export async function admitCaller(host: Host, tokens: Tokens, request: IncomingM
   return { id, route, query };
 }
 
+/** Compares two secrets in constant time. */
 export function isSameSecret(given: string, known: string): boolean {
   const digest = (text: string) => createHash('sha256').update(text).digest();
   return timingSafeEqual(digest(given), digest(known));

@@ -15,14 +15,14 @@ export interface CodecEndpoint {
 }
 
 /** Temporal's own limit on one message. */
-const MOST_BYTES = 4 * 1024 * 1024;
+const MAX_BODY_BYTES = 4 * 1024 * 1024;
 
 const bytes = z.base64().transform((text) => Buffer.from(text, 'base64'));
 const bodySchema = z.object({
   payloads: z.array(z.object({ metadata: z.record(z.string(), bytes).default({}), data: bytes.optional() })),
 });
 
-/** Undefined unless `SLIPWAY_CODEC_TOKEN` turns it on. */
+/** The settings of the codec endpoint. Undefined unless `SLIPWAY_CODEC_TOKEN` is set. */
 export function codecEndpointOf(env: Environment): CodecEndpoint | undefined {
   const codec = encryptionCodec(encryptionKeys(env));
   const token = env.SLIPWAY_CODEC_TOKEN;
@@ -37,8 +37,9 @@ export function codecEndpointOf(env: Environment): CodecEndpoint | undefined {
 }
 
 /**
- * Temporal's remote codec protocol, under /codec/TOKEN, for its UI and its command line. The token is in the path
- * because the UI has no other place for one. It opens nothing else, and no cookie counts, so any page may ask.
+ * Serves Temporal's remote codec protocol under /codec/TOKEN, for Temporal's UI and CLI. The token is in the path
+ * because the UI has no other way to send it. Any origin is allowed, since the token gives access to nothing else and
+ * cookies are ignored.
  */
 export async function serveCodec(
   endpoint: CodecEndpoint | undefined,
@@ -65,8 +66,8 @@ export async function serveCodec(
 }
 
 async function readPayloads(request: IncomingMessage) {
-  const body = await readUpTo(request.iterator({ destroyOnReturn: false }), MOST_BYTES);
-  if (body.length > MOST_BYTES) throw invalidRequest('payloads', `are over the limit of ${MOST_BYTES} bytes.`);
+  const body = await readUpTo(request.iterator({ destroyOnReturn: false }), MAX_BODY_BYTES);
+  if (body.length > MAX_BODY_BYTES) throw invalidRequest('payloads', `are over the limit of ${MAX_BODY_BYTES} bytes.`);
   try {
     return bodySchema.parse(JSON.parse(body.toString())).payloads;
   } catch {

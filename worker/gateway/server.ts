@@ -12,13 +12,15 @@ import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { requireRun } from '../../host/records/run-state.ts';
 import { listen, sendJson } from '../http/listen.ts';
-import { admitCaller, noSuchAddress, type Tokens } from './access.ts';
+import { authorizeRequest, noSuchAddress, type Tokens } from './access.ts';
 import { serveCodec, type CodecEndpoint } from './codec.ts';
 import { serveCommand } from './commands.ts';
 import type { Exchange } from './exchange.ts';
 import { sendLog } from './log.ts';
 
-const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> = {
+type RouteDependencies = Pick<Host, 'home' | 'records' | 'openRun' | 'snapshots' | 'hostName' | 'hostId'>;
+
+const ROUTES: Record<string, (host: RouteDependencies, exchange: Exchange) => Promise<void>> = {
   log: sendLog,
   diff: (host, { id, query, response, signal }) =>
     withDiff(host, id, { stat: query.get('stat') === 'true', signal }, (diff) =>
@@ -30,7 +32,10 @@ const ROUTES: Record<string, (host: Host, exchange: Exchange) => Promise<void>> 
   },
 };
 
-/** Serves what is too big for workflow history, and commands and terminals, to callers that have a token. */
+/**
+ * Starts the HTTP server for logs, diffs and results, which are too big for workflow history, and for commands and
+ * terminals. Every caller needs a token.
+ */
 export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpoint | undefined) {
   const { gateway: settings } = host.config;
   const sockets = new WebSocketServer({ noServer: true, maxPayload: LIMITS.fileBytes });
@@ -39,13 +44,13 @@ export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpo
     const isCodec = request.url?.startsWith('/codec/');
     (isCodec ? serveCodec(codec, request, response) : serve(host, tokens, request, response)).catch(
       (error: unknown) => {
-        refuse(response, error);
+        sendFailure(response, error);
       },
     );
   });
   server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     const upgrade = async () => {
-      const { id, route } = await admitCaller(host, tokens, request);
+      const { id, route } = await authorizeRequest(host, tokens, request);
       if (id === undefined || route !== 'exec') throw noSuchAddress();
       sockets.handleUpgrade(request, socket, head, (caller) => void serveCommand(host, id, caller));
     };
@@ -53,11 +58,11 @@ export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpo
     upgrade().catch((error: unknown) => {
       const response = new ServerResponse(request).on('finish', () => socket.end());
       response.assignSocket(socket);
-      refuse(response, error);
+      sendFailure(response, error);
     });
   });
   const port = await listen(server, host, 'gateway', settings);
-  // Every address: a certificate is for the host's name.
+  // If the server listens on every address, its URL uses the host name, which is what a certificate is issued for.
   const name = ['0.0.0.0', '::'].includes(settings.host) ? host.hostName : settings.host;
   return {
     url: settings.url ?? `${settings.tls ? 'https' : 'http'}://${name.includes(':') ? `[${name}]` : name}:${port}`,
@@ -68,8 +73,13 @@ export async function startGateway(host: Host, tokens: Tokens, codec: CodecEndpo
   };
 }
 
-async function serve(host: Host, tokens: Tokens, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { id, route: name, query } = await admitCaller(host, tokens, request);
+async function serve(
+  host: RouteDependencies,
+  tokens: Tokens,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const { id, route: name, query } = await authorizeRequest(host, tokens, request);
   if (name === '/host') {
     sendJson(response, 200, { host: host.hostName, hostId: host.hostId });
     return;
@@ -77,22 +87,25 @@ async function serve(host: Host, tokens: Tokens, request: IncomingMessage, respo
   const route = Object.hasOwn(ROUTES, name) ? ROUTES[name] : undefined;
   if (id === undefined || !route || request.method !== 'GET') throw noSuchAddress();
 
-  const gone = new AbortController();
+  const disconnected = new AbortController();
   response.on('close', () => {
-    gone.abort();
+    disconnected.abort();
   });
-  await route(host, { id, query, response, signal: gone.signal });
+  await route(host, { id, query, response, signal: disconnected.signal });
 }
 
-function refuse(response: ServerResponse, error: unknown): void {
+function sendFailure(response: ServerResponse, error: unknown): void {
   const failure = toFailure(error);
   const status = { AUTH_FAILED: 401, LAUNCH_NOT_FOUND: 404, INVALID_REQUEST: 400 }[failure.code as string];
-  // A stream that just ended would be taken for the whole of it.
+  // Once the response has begun, destroy it. The caller would take a normal end for a complete response.
   if (response.headersSent) response.destroy();
   else sendJson(response, status ?? 500, { failure });
 }
 
-async function createTlsServer({ home }: Host, { certFile, keyFile }: { certFile: string; keyFile: string }) {
+async function createTlsServer(
+  { home }: Pick<Host, 'home'>,
+  { certFile, keyFile }: { certFile: string; keyFile: string },
+) {
   try {
     return https.createServer({ cert: await readFile(certFile), key: await readFile(keyFile) });
   } catch (error) {

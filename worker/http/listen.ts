@@ -4,10 +4,15 @@ import type { AddressInfo, Server } from 'node:net';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { Host } from '../../host/host.ts';
 
-/** Has a server listen where its section of the configuration says, and returns its port. */
-export async function listen(server: Server, { home }: Host, section: string, at: { host: string; port: number }) {
+/** Starts a server on `address`, and returns its port. `section` names the part of the configuration that sets it. */
+export async function listen(
+  server: Server,
+  { home }: Pick<Host, 'home'>,
+  section: string,
+  address: { host: string; port: number },
+) {
   try {
-    await once(server.listen(at.port, at.host), 'listening');
+    await once(server.listen(address.port, address.host), 'listening');
     return (server.address() as AddressInfo).port;
   } catch (error) {
     throw new LaunchFailure('WORKER_FAILED', `The ${section} cannot listen: ${messageOf(error)}.`, {

@@ -3,18 +3,18 @@ import type { DockerProfile } from '../../../contract/profile.ts';
 import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState } from './driver.ts';
 import { namePrefix } from './names.ts';
 
-/** A container for each launch, through the user's own `docker`. */
+/** Runs each launch in its own container, using the user's `docker` command. */
 export function dockerDriver(profile: DockerProfile, context: DriverContext): ExecutorDriver {
   const { image, user, network, cpus, memory, mounts = [], options = [] } = profile;
   const nameOf = (id: string) => namePrefix(context.hostId) + id;
-  const ours = `slipway.host=${context.hostId}`;
-  const unlessGone = (error: unknown) => {
+  const hostLabel = `slipway.host=${context.hostId}`;
+  const ignoreNotFound = (error: unknown) => {
     if (!/No such (?:container|object)/i.test(messageOf(error))) throw error;
   };
 
   async function revive(id: string): Promise<MachineState> {
     const format = '--format={{.State.Status}} {{.State.OOMKilled}}';
-    const state = await context.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(unlessGone);
+    const state = await context.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(ignoreNotFound);
     if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted' };
     if (!/^(?:exited|created)/.test(state)) return {};
     await context.run(['docker', 'start', nameOf(id)]);
@@ -23,18 +23,18 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {
     if (!(await revive(id)).gone) return;
-    // Swap would let it have twice the limit.
+    // Without `--memory-swap`, the container could use twice its memory limit.
     const limits = Object.entries({ user, network, cpus, memory, 'memory-swap': memory });
     const flags = [
-      ...[ours, `slipway.launch=${id}`].map((label) => `--label=${label}`),
+      ...[hostLabel, `slipway.launch=${id}`].map((label) => `--label=${label}`),
       ...limits.flatMap(([name, value]) => (value === undefined ? [] : `--${name}=${value}`)),
       ...mounts.map((mount) => `--volume=${mount}`),
       ...options,
     ];
-    // A shell that waits for input keeps it up, and init reaps what is orphaned.
-    const idle = ['--detach', '--interactive', '--init', '--entrypoint=/bin/sh'];
+    // A shell that waits on stdin keeps the container running, and `--init` reaps orphaned processes.
+    const keepAlive = ['--detach', '--interactive', '--init', '--entrypoint=/bin/sh'];
     try {
-      await context.run(['docker', 'run', `--name=${nameOf(id)}`, ...idle, ...flags, image], { signal });
+      await context.run(['docker', 'run', `--name=${nameOf(id)}`, ...keepAlive, ...flags, image], { signal });
     } catch (error) {
       if (!messageOf(error).includes('already in use')) throw error;
       await revive(id);
@@ -48,11 +48,17 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
       provide,
       revive,
       async destroy(id) {
-        await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(unlessGone);
+        await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(ignoreNotFound);
       },
       async list() {
-        const names = await context.run(['docker', 'ps', '--all', `--filter=label=${ours}`, '--format={{.Names}}']);
-        // An image that was committed from a launch passes the labels on, but not the name.
+        const names = await context.run([
+          'docker',
+          'ps',
+          '--all',
+          `--filter=label=${hostLabel}`,
+          '--format={{.Names}}',
+        ]);
+        // Check the name too: a container made from a `docker commit` of a launch inherits the launch's labels.
         return names.split('\n').flatMap((name) => (name.startsWith(nameOf('')) ? name.slice(nameOf('').length) : []));
       },
     },

@@ -4,80 +4,89 @@ import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
 import type { Environment, Home } from '../../../system/home.ts';
 import type { Command } from '../../../system/machine.ts';
 
-/** All that a remote executor is: a place for a launch, and a stream to it. What it throws names the real cause. */
+/**
+ * What each kind of remote executor implements: a machine for a launch, and a shell on that machine. The errors that a
+ * driver throws name the underlying cause.
+ */
 export interface ExecutorDriver {
-  /** A POSIX shell there, which reads its commands from the stream. */
+  /** Opens a POSIX shell on the launch's machine. The shell reads its commands from the stream. */
   shell(id: string, options: ShellOptions): Promise<Shell>;
-  /** Where each launch has a machine of its own. Without this, launches share one, and each has a folder on it. */
+  /** Present if each launch has its own machine. Otherwise launches share one machine, with a folder each. */
   machines?: {
-    /** Whether Slipway's folder there may outlive the machine. */
+    /** Whether Slipway's folder is on a mount that may outlive the machine. */
     isRootMounted: boolean;
-    /** Makes the launch's machine, or adopts the one that is there. */
+    /** Creates the launch's machine, or reuses it if it exists. */
     provide(id: string, signal: AbortSignal): Promise<void>;
-    /** Starts the machine again if it has stopped, so that its files can be had. */
+    /** Restarts the machine if it has stopped, so that its files can be read. */
     revive(id: string): Promise<MachineState>;
     destroy(id: string): Promise<void>;
-    /** The launches that this host has made a machine for. */
+    /** The ids of the launches that have a machine created by this host. */
     list(knownIds: () => Promise<string[]>): Promise<string[]>;
   };
 }
 
 export interface MachineState {
-  /** What became of a machine that is no more, such as "was deleted". */
+  /** Set if the machine no longer exists: what happened to it, such as "was deleted". */
   gone?: string;
-  /** When it last stopped for lack of memory. */
+  /** When the machine was last OOM-killed. */
   outOfMemoryAt?: number;
 }
 
-/** Where Slipway's folder goes on a launch's own machine. Its HOME may be a mount, which other launches have too. */
+/**
+ * Candidates for Slipway's folder on a launch's own machine. HOME is not one: it may be a mount that launches share.
+ */
 export const MACHINE_ROOTS = ['/var/tmp/slipway', '/tmp/slipway'];
 
 export interface ShellOptions {
-  /** A stranger's code is to run there, so nothing of the user's may be forwarded. */
+  /** Untrusted code will run on the machine, so none of the user's credentials may be forwarded. */
   isUntrusted: boolean;
 }
 
 export interface Shell {
   stream: Duplex;
-  /** Settles once the stream has ended, with the last that was said on the side. */
+  /** Resolves with the last lines of stderr, once the stream has ended. */
   stderr: Promise<string>;
 }
 
-/** What a carrier has of its worker. */
+/** What the worker provides to a driver. */
 export interface DriverContext {
   hostId: string;
-  /** For the user's own `docker`, `ssh` or `kubectl`. */
+  /** The environment for the user's `docker`, `ssh` or `kubectl`. */
   env: Environment;
   home: Home;
-  /** Runs a program on the worker's host, and returns its output. It throws the program's complaint. */
+  /** Runs a program on the worker's host, and returns its stdout. If the program fails, throws with its stderr. */
   run(argv: [string, ...string[]], options?: Pick<Command, 'signal' | 'input'>): Promise<string>;
-  /** One of the worker's variables, also one that its configuration names. */
+  /** Reads one of the worker's variables, including those that `env` omits because the configuration names them. */
   variable(name: string): string | undefined;
 }
 
-const LINGER_MS = 300;
+const CLOSE_GRACE_MS = 300;
 
 export function notOnPath(program: string): string {
   return `${program} is not installed, or not on the worker's PATH.`;
 }
 
-/** The shell that a program on the worker's host leads to. */
+/** Spawns a program, such as `ssh` or `docker exec`, whose stdin and stdout are those of a remote shell. */
 export function spawnShell([program, ...args]: [string, ...string[]], env: Environment): Shell {
-  // Detached, it has no terminal to prompt on, and gets no Ctrl-C that is meant for the worker.
+  // A detached child has no terminal to prompt on, and does not receive a Ctrl-C that is meant for the worker.
   const child = spawn(program, args, { cwd: '/', env, detached: true });
-  let said = '';
-  child.stderr.setEncoding('utf8').on('data', (text: string) => (said = (said + text).slice(-OUTPUT_CHARACTERS)));
+  let stderrTail = '';
+  child.stderr
+    .setEncoding('utf8')
+    .on('data', (text: string) => (stderrTail = (stderrTail + text).slice(-OUTPUT_CHARACTERS)));
   const stream = Duplex.from({ readable: child.stdout, writable: child.stdin }).on('error', () => undefined);
   stream
     .on('end', () => stream.destroy())
-    .on('close', () => setTimeout(() => child.kill('SIGKILL'), LINGER_MS).unref());
-  // A shared connection or a proxy can outlive it, and hold its output open.
-  child.on('exit', () => setTimeout(() => [stream, child.stderr].map((it) => it.destroy()), LINGER_MS).unref());
+    .on('close', () => setTimeout(() => child.kill('SIGKILL'), CLOSE_GRACE_MS).unref());
+  // An SSH master connection or a proxy can outlive the child, and keep its stdout and stderr open.
+  child.on('exit', () =>
+    setTimeout(() => [stream, child.stderr].map((pipe) => pipe.destroy()), CLOSE_GRACE_MS).unref(),
+  );
   const stderr = new Promise<string>((resolve) => {
-    child.on('error', () => (said = notOnPath(program)));
+    child.on('error', () => (stderrTail = notOnPath(program)));
     child.on('close', () => {
       stream.destroy();
-      resolve(lastLines(said.replaceAll('\r', '')));
+      resolve(lastLines(stderrTail.replaceAll('\r', '')));
     });
   });
   return { stream, stderr };

@@ -5,7 +5,7 @@ import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState 
 import { machineName } from './names.ts';
 import { CONTAINER, HOST_LABEL, isRootMounted, LAUNCH_ANNOTATION, podFor } from './pod.ts';
 
-interface Cause {
+interface StatusReason {
   reason?: string;
   message?: string;
   finishedAt?: string;
@@ -13,102 +13,109 @@ interface Cause {
 
 interface ContainerStatus {
   name: string;
-  state?: { running?: object; waiting?: Cause; terminated?: Cause };
-  lastState?: { terminated?: Cause };
+  state?: { running?: object; waiting?: StatusReason; terminated?: StatusReason };
+  lastState?: { terminated?: StatusReason };
 }
 
 interface Pod {
   metadata: { name: string; deletionTimestamp?: string; annotations?: Record<string, string> };
-  status: Cause & {
+  status: StatusReason & {
     phase?: string;
-    conditions?: (Cause & { type: string; status: string })[];
+    conditions?: (StatusReason & { type: string; status: string })[];
     containerStatuses?: ContainerStatus[];
     initContainerStatuses?: ContainerStatus[];
   };
 }
 
-/** A pod that cannot be scheduled is waited for, since a node may be on its way. These are given up: at once, or soon. */
-const HOPELESS =
+/**
+ * The reasons for waiting that fail a new pod at once. Other image pull errors fail it after `PULL_TIMEOUT_MS`. An
+ * unschedulable pod is waited for, since the cluster may be adding a node.
+ */
+const FATAL_REASON =
   /^(?:InvalidImageName|ErrImageNeverPull|CreateContainer|RunContainerError|CrashLoopBackOff)|^\w*ImagePull.*(?:not found|denied|unauthorized)/i;
 const FAILED_PULL = /^\w*ImagePull/;
-const PULL_PATIENCE_MS = 60_000;
-const MOST_FAILED_LOOKS = 3;
-const RESTART_MS = 60_000;
+const PULL_TIMEOUT_MS = 60_000;
+const MAX_GET_ATTEMPTS = 3;
+const RESTART_TIMEOUT_MS = 60_000;
 
-/** A pod for each launch, through the user's own `kubectl`. */
+/** Runs each launch in its own pod, using the user's `kubectl` command. */
 export function kubernetesDriver(profile: KubernetesProfile, driverContext: DriverContext): ExecutorDriver {
   const { context, namespace, options = [] } = profile;
-  const where = Object.entries({ context, namespace }).flatMap(([name, value]) =>
+  const scopeFlags = Object.entries({ context, namespace }).flatMap(([name, value]) =>
     value === undefined ? [] : `--${name}=${value}`,
   );
-  const kubectl = (...args: string[]): [string, ...string[]] => ['kubectl', ...where, ...options, ...args];
+  const kubectl = (...args: string[]): [string, ...string[]] => ['kubectl', ...scopeFlags, ...options, ...args];
   const nameOf = (id: string) => machineName(driverContext.hostId, id);
 
-  async function look(id: string, signal: AbortSignal, attempt = 1): Promise<Pod | undefined> {
+  async function getPod(id: string, signal: AbortSignal, attempt = 1): Promise<Pod | undefined> {
     try {
       const json = await driverContext.run(kubectl('get', 'pod', nameOf(id), '--ignore-not-found', '--output=json'), {
         signal,
       });
       return json === '' ? undefined : (JSON.parse(json) as Pod);
     } catch (error) {
-      if (attempt === MOST_FAILED_LOOKS || signal.aborted || messageOf(error).includes('Forbidden')) throw error;
+      if (attempt === MAX_GET_ATTEMPTS || signal.aborted || messageOf(error).includes('Forbidden')) throw error;
       await sleep(1000);
-      return look(id, signal, attempt + 1);
+      return getPod(id, signal, attempt + 1);
     }
   }
 
-  /** Returns once the pod's container runs, or the pod is over. */
-  async function settle(id: string, signal: AbortSignal, isStarting = false): Promise<Pod | undefined> {
-    let why = '';
+  /** Waits until the pod's container is running, or the pod has ended or no longer exists. */
+  async function waitForPod(id: string, signal: AbortSignal, isStarting = false): Promise<Pod | undefined> {
+    let waitingReason = '';
     let pullingSince: number | undefined;
     try {
-      for (let pause = 250; ; pause = Math.min(1.2 * pause, 2000)) {
-        const pod = await look(id, signal);
-        if (!pod || endOf(pod) || ownContainer(pod)?.state?.running) return pod;
-        why = holdUpOf(pod) || why;
-        if (FAILED_PULL.test(why)) pullingSince ??= Date.now();
+      for (let delayMs = 250; ; delayMs = Math.min(1.2 * delayMs, 2000)) {
+        const pod = await getPod(id, signal);
+        if (!pod || describeEnd(pod) || agentContainer(pod)?.state?.running) return pod;
+        waitingReason = describeWaiting(pod) || waitingReason;
+        if (FAILED_PULL.test(waitingReason)) pullingSince ??= Date.now();
         const isStuck =
-          HOPELESS.test(why) || (FAILED_PULL.test(why) && Date.now() - (pullingSince ?? 0) > PULL_PATIENCE_MS);
-        if (isStarting && isStuck) throw new Error(`Its pod cannot start: ${why}`);
-        await sleep(pause, undefined, { signal });
+          FATAL_REASON.test(waitingReason) ||
+          (FAILED_PULL.test(waitingReason) && Date.now() - (pullingSince ?? 0) > PULL_TIMEOUT_MS);
+        if (isStarting && isStuck) throw new Error(`Its pod cannot start: ${waitingReason}`);
+        await sleep(delayMs, undefined, { signal });
       }
     } catch (error) {
-      throw signal.aborted && why
-        ? new Error(`Its pod is waiting, and \`kubectl get events\` may say more: ${why}`)
+      throw signal.aborted && waitingReason
+        ? new Error(`Its pod is waiting, and \`kubectl get events\` may say more: ${waitingReason}`)
         : error;
     }
   }
 
   async function destroy(id: string): Promise<void> {
-    // Forced, its name is free at once. Its work is safe on the host, or was given up.
+    // `--force` frees the pod's name at once. The launch's work is already saved on the host, or was discarded.
     await driverContext.run(kubectl('delete', 'pod', nameOf(id), '--ignore-not-found', '--force', '--wait=false'));
   }
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {
-    let earlier = await look(id, signal);
-    // Its processes may still be writing to a volume that the next one has too.
-    for (const until = Date.now() + RESTART_MS / 2; earlier?.metadata.deletionTimestamp && Date.now() < until;) {
+    let existing = await getPod(id, signal);
+    // Wait for a terminating pod: its processes may still be writing to a volume that the new pod also mounts.
+    for (
+      const until = Date.now() + RESTART_TIMEOUT_MS / 2;
+      existing?.metadata.deletionTimestamp && Date.now() < until;
+    ) {
       await sleep(500, undefined, { signal });
-      earlier = await look(id, signal);
+      existing = await getPod(id, signal);
     }
-    if (earlier && endOf(earlier)) await destroy(id);
-    if (!earlier || endOf(earlier)) {
+    if (existing && describeEnd(existing)) await destroy(id);
+    if (!existing || describeEnd(existing)) {
       const input = JSON.stringify(podFor(profile, driverContext.hostId, id));
       await driverContext.run(kubectl('create', '--filename=-'), { signal, input }).catch((error: unknown) => {
         if (!messageOf(error).includes('AlreadyExists')) throw error;
       });
     }
-    const pod = await settle(id, signal, true);
-    const end = pod ? endOf(pod) : 'was deleted';
+    const pod = await waitForPod(id, signal, true);
+    const end = pod ? describeEnd(pod) : 'was deleted';
     if (end) throw new Error(`Its pod ${end}.`);
   }
 
   async function revive(id: string): Promise<MachineState> {
-    const pod = await settle(id, AbortSignal.timeout(RESTART_MS));
-    const gone = pod ? endOf(pod) : 'was deleted or evicted';
-    const { lastState, state } = (pod && ownContainer(pod)) ?? {};
+    const pod = await waitForPod(id, AbortSignal.timeout(RESTART_TIMEOUT_MS));
+    const gone = pod ? describeEnd(pod) : 'was deleted or evicted';
+    const { lastState, state } = (pod && agentContainer(pod)) ?? {};
     const { reason, finishedAt = '' } = state?.terminated ?? lastState?.terminated ?? {};
-    // Its clock shows whole seconds.
+    // Kubernetes truncates timestamps to whole seconds, so use the end of that second.
     return { gone, outOfMemoryAt: reason === 'OOMKilled' ? Date.parse(finishedAt) + 999 : undefined };
   }
 
@@ -138,13 +145,15 @@ export function kubernetesDriver(profile: KubernetesProfile, driverContext: Driv
   };
 }
 
-function ownContainer({ status }: Pod): ContainerStatus | undefined {
+function agentContainer({ status }: Pod): ContainerStatus | undefined {
   return status.containerStatuses?.find(({ name }) => name === CONTAINER);
 }
 
-/** What became of a pod that will never run again, in words. */
-function endOf({ metadata, status }: Pod): string | undefined {
-  const disruption = status.conditions?.find((it) => it.type === 'DisruptionTarget' && it.status === 'True');
+/** Describes how a pod ended, such as "was deleted". Undefined if the pod can still run. */
+function describeEnd({ metadata, status }: Pod): string | undefined {
+  const disruption = status.conditions?.find(
+    (condition) => condition.type === 'DisruptionTarget' && condition.status === 'True',
+  );
   if (status.reason === 'Evicted') return `was evicted (${describe(status)})`;
   if (metadata.deletionTimestamp === undefined && !['Failed', 'Succeeded'].includes(status.phase ?? ''))
     return undefined;
@@ -152,7 +161,10 @@ function endOf({ metadata, status }: Pod): string | undefined {
   return metadata.deletionTimestamp === undefined ? `has ended (${describe(status)})` : 'was deleted';
 }
 
-function holdUpOf({ status: { initContainerStatuses = [], containerStatuses = [], conditions = [] } }: Pod): string {
+/** Describes why a pod is not running yet. Empty if its status gives no reason. */
+function describeWaiting({
+  status: { initContainerStatuses = [], containerStatuses = [], conditions = [] },
+}: Pod): string {
   const stuck = [...initContainerStatuses, ...containerStatuses].find(({ state }) => state?.waiting);
   const causes = stuck
     ? [stuck.state?.waiting, stuck.lastState?.terminated]
@@ -160,6 +172,6 @@ function holdUpOf({ status: { initContainerStatuses = [], containerStatuses = []
   return causes.flatMap((cause) => (cause ? describe(cause) : [])).join('; ');
 }
 
-function describe({ reason, message }: Cause = {}): string {
+function describe({ reason, message }: StatusReason = {}): string {
   return [reason, message?.replace(/\s+/g, ' ').trim()].filter(Boolean).join(': ') || 'no reason was given';
 }

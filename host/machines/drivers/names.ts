@@ -1,6 +1,9 @@
 import { shortHash } from '../../../system/home.ts';
 
-/** A launch's machine, named as a DNS label. An id can be longer, and have characters that a label cannot. */
+/**
+ * The name of a launch's machine, as a valid DNS label. It ends in a hash of the launch id, because an id can be too
+ * long for a label, or contain characters that a label cannot.
+ */
 export function machineName(hostId: string, id: string): string {
   const words =
     id

@@ -5,17 +5,18 @@ import { machineName } from './names.ts';
 
 export const CONTAINER = 'agent';
 export const HOST_LABEL = 'slipway.host';
-/** A label's value cannot hold every id. */
+/** The launch id is an annotation, because not every id is a valid label value. */
 export const LAUNCH_ANNOTATION = 'slipway.launch';
 
-/** A shell that waits also reaps what is orphaned. */
-const IDLE = 'trap exit TERM; while :; do sleep 3600 & wait; done';
+/** Keeps the container running. The shell's `wait` also reaps orphaned processes. */
+const KEEP_ALIVE_SCRIPT = 'trap exit TERM; while :; do sleep 3600 & wait; done';
 
 interface Spec {
   containers: { name: string; volumeMounts?: { name: string; mountPath: string }[] }[];
   volumes?: { name: string; emptyDir?: object }[];
 }
 
+/** The manifest of a launch's pod. */
 export function podFor(profile: KubernetesProfile, hostId: string, id: string) {
   const metadata = {
     name: machineName(hostId, id),
@@ -33,15 +34,15 @@ export function isRootMounted(profile: KubernetesProfile): boolean {
 
 function specOf(profile: KubernetesProfile): Spec {
   const { image, resources, root = MACHINE_ROOTS[0], pod } = profile;
-  const own = {
-    containers: [{ name: CONTAINER, image, resources, command: ['/bin/sh', '-c', IDLE] }],
+  const defaults = {
+    containers: [{ name: CONTAINER, image, resources, command: ['/bin/sh', '-c', KEEP_ALIVE_SCRIPT] }],
     automountServiceAccountToken: false,
     enableServiceLinks: false,
     terminationGracePeriodSeconds: 5,
   };
-  const spec = merge(own, pod) as Spec;
+  const spec = merge(defaults, pod) as Spec;
   if (volumeAtRoot(spec, profile)) return spec;
-  // A container that is killed for memory is started again, and finds the work still there.
+  // An emptyDir volume keeps the work when an OOM-killed container is restarted.
   const name = 'slipway-root';
   const containers = [{ name: CONTAINER, volumeMounts: [{ name, mountPath: root }] }];
   return merge(spec, { containers, volumes: [{ name, emptyDir: {} }] }) as Spec;
@@ -55,20 +56,20 @@ function volumeAtRoot({ containers, volumes }: Spec, { root = MACHINE_ROOTS[0] ?
   return nearest && volumes?.find(({ name }) => name === nearest.name);
 }
 
-/** Mappings are merged, and so are lists of named things, by name. Anything else is replaced. */
-function merge(under: unknown, over: unknown): unknown {
-  if (isMapping(under) && isMapping(over)) {
-    const keys = new Set([...Object.keys(under), ...Object.keys(over)]);
-    return Object.fromEntries([...keys].map((key) => [key, merge(under[key], over[key])]));
+/** Merges mappings by key, and lists of named items by name. Any other value in `override` replaces that in `base`. */
+function merge(base: unknown, override: unknown): unknown {
+  if (isMapping(base) && isMapping(override)) {
+    const keys = new Set([...Object.keys(base), ...Object.keys(override)]);
+    return Object.fromEntries([...keys].map((key) => [key, merge(base[key], override[key])]));
   }
-  if (!isNamedList(under) || !isNamedList(over)) return isBlank(over) ? under : over;
-  const merged = under.map((item) =>
+  if (!isNamedList(base) || !isNamedList(override)) return isBlank(override) ? base : override;
+  const merged = base.map((item) =>
     merge(
       item,
-      over.find(({ name }) => name === item.name),
+      override.find(({ name }) => name === item.name),
     ),
   );
-  return [...merged, ...over.filter(({ name }) => !under.some((item) => item.name === name))];
+  return [...merged, ...override.filter(({ name }) => !base.some((item) => item.name === name))];
 }
 
 function isNamedList(value: unknown): value is { name: unknown }[] {

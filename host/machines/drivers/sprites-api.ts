@@ -9,45 +9,45 @@ import type { SpritesProfile } from '../../../contract/profile.ts';
 import { shorten } from '../../../contract/text.ts';
 import type { DriverContext } from './driver.ts';
 
-interface Answer {
+interface ApiResponse {
   status: number;
   body: string;
   retryAfter?: string | null;
   socket?: WebSocket;
 }
 
-const CALL_MS = 120_000;
-/** Answers of 5xx that a call sits through. */
-const MOST_FAULTS = 3;
-const HANDSHAKE_MS = 30_000;
+const CALL_TIMEOUT_MS = 120_000;
+/** How many 5xx responses a call retries. */
+const MAX_SERVER_ERRORS = 3;
+const HANDSHAKE_TIMEOUT_MS = 30_000;
 
-/** Fly's Sprites API. The token travels in a header, and never in an address. */
+/** A client for Fly's Sprites API. The token is sent in a header, never in a URL. */
 export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: SpritesProfile, context: DriverContext) {
   const base = `${apiUrl.replace(/(?:\/v1(?:\/sprites)?)?\/*$/, '')}/v1/sprites`;
 
-  /** Makes a call until it is not told to wait, and throws unless it succeeds or has a status in `expected`. */
-  async function persist(
-    attempt: (headers: Record<string, string>) => Promise<Answer>,
+  /** Sends a request, and retries after a 429 or 5xx. Throws unless it succeeds or its status is in `expected`. */
+  async function sendWithRetry(
+    attempt: (headers: Record<string, string>) => Promise<ApiResponse>,
     expected: number[],
     signal: AbortSignal,
   ) {
     const token = context.variable(tokenEnv)?.trim();
     if (!token) throw new Error(`The variable ${tokenEnv} is not set for the worker.`);
-    for (let faults = 0; ;) {
-      const answer = await attempt({ authorization: `Bearer ${token}` }).catch((error: unknown) => {
+    for (let serverErrors = 0; ;) {
+      const result = await attempt({ authorization: `Bearer ${token}` }).catch((error: unknown) => {
         signal.throwIfAborted();
         throw new Error(
           `${new URL(base).host} does not answer: ${mask(messageOf((error as Error).cause ?? error), [token])}`,
         );
       });
-      const { status, body, retryAfter } = answer;
-      if (status < 300 || expected.includes(status)) return answer;
+      const { status, body, retryAfter } = result;
+      if (status < 300 || expected.includes(status)) return result;
       const subject = status === 401 || status === 403 ? `refused the token in ${tokenEnv}, with` : 'answered';
       const failure = new Error(`Sprites ${subject} ${status}: ${shorten(mask(reasonIn(body), [token]), 300)}`);
-      if (status !== 429 && (status < 500 || ++faults > MOST_FAULTS)) throw failure;
-      await sleep(waitOf(retryAfter ?? /"retry_after_seconds":\s*(\d+)/.exec(body)?.[1]), undefined, { signal }).catch(
-        () => Promise.reject(failure),
-      );
+      if (status !== 429 && (status < 500 || ++serverErrors > MAX_SERVER_ERRORS)) throw failure;
+      await sleep(retryDelayMs(retryAfter ?? /"retry_after_seconds":\s*(\d+)/.exec(body)?.[1]), undefined, {
+        signal,
+      }).catch(() => Promise.reject(failure));
     }
   }
 
@@ -58,29 +58,29 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
       {
         body,
         expected = [],
-        signal = AbortSignal.timeout(CALL_MS),
+        signal = AbortSignal.timeout(CALL_TIMEOUT_MS),
       }: { body?: object; expected?: number[]; signal?: AbortSignal } = {},
     ) {
       const attempt = async (headers: Record<string, string>) => {
-        const sent = body && {
+        const jsonBody = body && {
           body: JSON.stringify(body),
           headers: { ...headers, 'content-type': 'application/json' },
         };
-        const response = await fetch(base + path, { method, headers, signal, ...sent });
+        const response = await fetch(base + path, { method, headers, signal, ...jsonBody });
         return {
           status: response.status,
           body: await response.text(),
           retryAfter: response.headers.get('retry-after'),
         };
       };
-      return persist(attempt, expected, signal);
+      return sendWithRetry(attempt, expected, signal);
     },
 
-    /** The socket is paused, so that no frame comes before its reader. */
+    /** Opens a WebSocket. It is returned paused, so that no frame arrives before the caller listens. */
     async connect(path: string): Promise<WebSocket> {
       const { WebSocket } = await import('ws');
-      const attempt = async (headers: Record<string, string>): Promise<Answer> => {
-        const options = { headers, perMessageDeflate: false, handshakeTimeout: HANDSHAKE_MS };
+      const attempt = async (headers: Record<string, string>): Promise<ApiResponse> => {
+        const options = { headers, perMessageDeflate: false, handshakeTimeout: HANDSHAKE_TIMEOUT_MS };
         const socket = new WebSocket(base.replace(/^http/, 'ws') + path, options).on('error', () => undefined);
         socket.on('open', socket.pause.bind(socket));
         const refusal = once(socket, 'unexpected-response').then(async (args) => {
@@ -90,7 +90,7 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
         });
         return Promise.race([once(socket, 'open').then(() => ({ status: 101, body: '', socket })), refusal]);
       };
-      const { socket, status } = await persist(attempt, [], AbortSignal.timeout(CALL_MS));
+      const { socket, status } = await sendWithRetry(attempt, [], AbortSignal.timeout(CALL_TIMEOUT_MS));
       if (!socket) throw new Error(`Sprites answered ${status}, and opened no WebSocket.`);
       return socket;
     },
@@ -98,7 +98,7 @@ export function spritesApi({ tokenEnv, apiUrl = 'https://api.sprites.dev' }: Spr
 }
 
 /** `Retry-After` is a number of seconds, or a date. */
-function waitOf(header: string | null | undefined): number {
+function retryDelayMs(header: string | null | undefined): number {
   const ms = /^\d+$/.test(header ?? '') ? Number(header) * 1000 : Date.parse(header ?? '') - Date.now();
   return Math.min(Math.max(ms || 0, 1000), 2 ** 31 - 1);
 }

@@ -11,29 +11,30 @@ const FRAME = { stdin: 0, stdout: 1, stderr: 2, exit: 3, endOfStdin: 4 };
 const PING_MS = 15_000;
 
 interface Page {
-  spritesDriver?: { name: string }[] | null;
+  sprites?: { name: string }[] | null;
   has_more?: boolean;
   next_continuation_token?: string;
 }
 
-/** A sprite for each launch. agentctl keeps it awake while it has a process. */
+/** Runs each launch in its own sprite. agentctl keeps the sprite awake while it supervises a process. */
 export function spritesDriver(profile: SpritesProfile, context: DriverContext): ExecutorDriver {
   const api = spritesApi(profile, context);
   const prefix = namePrefix(context.hostId);
-  // A name does not give its id back, so a sprite of no known launch goes by its name.
+  // A launch id cannot be recovered from a sprite's name. So for a sprite of no known launch, the name serves as id.
   const nameOf = (id: string) => (id.startsWith(prefix) ? id : machineName(context.hostId, id));
   const exists = async (id: string, signal?: AbortSignal) =>
     (await api.call('GET', `/${nameOf(id)}`, { expected: [404], signal })).status !== 404;
 
   return {
-    // A command's arguments travel in the address, so all else goes through its input.
-    shell: async (id) => shellOn(await api.connect(`/${nameOf(id)}/exec?cmd=%2Fbin%2Fsh&path=%2Fbin%2Fsh&stdin=true`)),
+    // A command's arguments are sent in the URL, so only /bin/sh goes there. Everything else is sent on stdin.
+    shell: async (id) =>
+      shellFromSocket(await api.connect(`/${nameOf(id)}/exec?cmd=%2Fbin%2Fsh&path=%2Fbin%2Fsh&stdin=true`)),
     machines: {
       isRootMounted: false,
       async provide(id, signal) {
         if (await exists(id, signal)) return;
         await api.call('POST', '', { body: { name: nameOf(id) }, signal }).catch(async (error: unknown) => {
-          // A name in use has no status of its own.
+          // The API has no distinct status for a name that is taken, so check whether the sprite exists now.
           if (signal.aborted || !(await exists(id, signal))) throw error;
         });
       },
@@ -50,7 +51,7 @@ export function spritesDriver(profile: SpritesProfile, context: DriverContext): 
             ...(next !== '' && { continuation_token: next }),
           });
           const page = JSON.parse((await api.call('GET', `?${query.toString()}`)).body) as Page;
-          names.push(...(page.spritesDriver ?? []).map(({ name }) => name));
+          names.push(...(page.sprites ?? []).map(({ name }) => name));
           next = (page.has_more && page.next_continuation_token) || undefined;
         }
         const ids = new Map((await knownIds()).map((id) => [nameOf(id), id]));
@@ -60,8 +61,8 @@ export function spritesDriver(profile: SpritesProfile, context: DriverContext): 
   };
 }
 
-function shellOn(socket: WebSocket): Shell {
-  let said = '';
+function shellFromSocket(socket: WebSocket): Shell {
+  let stderrTail = '';
   const ping = setInterval(() => {
     socket.ping();
   }, PING_MS);
@@ -82,16 +83,16 @@ function shellOn(socket: WebSocket): Shell {
   socket.on('message', (frame: Buffer, isBinary) => {
     const [kind] = isBinary ? frame : [];
     if (kind === FRAME.stdout && !stream.push(frame.subarray(1))) socket.pause();
-    if (kind === FRAME.stderr) said = (said + frame.subarray(1).toString()).slice(-OUTPUT_CHARACTERS);
+    if (kind === FRAME.stderr) stderrTail = (stderrTail + frame.subarray(1).toString()).slice(-OUTPUT_CHARACTERS);
     if (kind === FRAME.exit) socket.close(1000);
   });
   socket.on('close', () => stream.destroy());
-  const complaint = new Promise<string>((resolve) => {
+  const stderr = new Promise<string>((resolve) => {
     stream
       .on('error', () => undefined)
       .on('close', () => {
-        resolve(lastLines(said));
+        resolve(lastLines(stderrTail));
       });
   });
-  return { stream, stderr: complaint };
+  return { stream, stderr };
 }

@@ -3,8 +3,8 @@ import { socketPath } from '../../../system/connect-agentctl.ts';
 import { shortHash } from '../../../system/home.ts';
 import { spawnShell, type DriverContext, type ExecutorDriver } from './driver.ts';
 
-/** ssh adds this much to the name while it makes its socket. */
-const TEMPORARY_SUFFIX = 17;
+/** How many characters ssh appends to the control socket's path while it creates the socket. */
+const TEMPORARY_SUFFIX_LENGTH = 17;
 
 const SETTINGS = [
   'BatchMode=yes',
@@ -15,12 +15,12 @@ const SETTINGS = [
   'RemoteCommand=none',
 ];
 
-/** A machine that launches share, through the user's own `ssh`, and over one connection. */
+/** Runs launches on one shared machine, using the user's `ssh` command and one multiplexed connection. */
 export function sshDriver({ host, options = [] }: SshProfile, context: DriverContext): ExecutorDriver {
   const opening = new Map<string, Promise<unknown>>();
 
-  /** Launches that each found no shared connection would each make one. */
-  function share(socket: string, flags: string[]): Promise<unknown> {
+  /** Starts the master connection unless it is up. Concurrent launches share the attempt, or each would start one. */
+  function ensureMaster(socket: string, flags: string[]): Promise<unknown> {
     const open = () =>
       context
         .run(['ssh', ...flags, '-O', 'check', '--', host])
@@ -31,32 +31,33 @@ export function sshDriver({ host, options = [] }: SshProfile, context: DriverCon
   }
 
   return {
-    async shell(_, { isUntrusted: isForStranger }) {
-      const own = await context.run(['ssh', '-G', ...options, '--', host]);
-      // A shared connection forwards the user's SSH agent for all of its sessions, or for none.
-      const noAgent = isForStranger && !/^forwardagent no$/m.test(own) ? ['-a'] : [];
+    async shell(_, { isUntrusted }) {
+      const sshConfig = await context.run(['ssh', '-G', ...options, '--', host]);
+      // A master connection forwards the user's SSH agent for all of its sessions or for none. So untrusted launches
+      // get a separate master connection, without forwarding.
+      const noAgent = isUntrusted && !/^forwardagent no$/m.test(sshConfig) ? ['-a'] : [];
       const socket = await socketPath(
-        shortHash([context.hostId, own, noAgent].join()),
+        shortHash([context.hostId, sshConfig, noAgent].join()),
         context.home.sockets,
-        TEMPORARY_SUFFIX,
+        TEMPORARY_SUFFIX_LENGTH,
       );
-      // Of two values for a setting, ssh takes the first.
+      // If a setting is given twice, ssh uses the first value.
       const flags = [
-        ...['LogLevel=ERROR', ...hostKeyChecks(own, context.home.knownHosts)].map((setting) => `-o${setting}`),
+        ...['LogLevel=ERROR', ...hostKeyChecks(sshConfig, context.home.knownHosts)].map((setting) => `-o${setting}`),
         ...options,
         ...SETTINGS.map((setting) => `-o${setting}`),
         ...['-S', socket.replaceAll('%', '%%'), '-T', '-x', ...noAgent],
       ];
-      await share(socket, flags);
+      await ensureMaster(socket, flags);
       return spawnShell(['ssh', ...flags, '--', host, '/bin/sh'], context.env);
     },
   };
 }
 
-/** Where the user's own settings would take any key, the first one is taken and kept, and no other. */
-function hostKeyChecks(own: string, knownHosts: string): string[] {
-  if (!/^stricthostkeychecking (?:false|no|off|accept-new)$/m.test(own)) return [];
-  const forgets = /^userknownhostsfile (?:\/dev\/null|none)$/m.test(own);
+/** If the user's configuration accepts unknown host keys, trusts the first key, stores it, and rejects any other. */
+function hostKeyChecks(sshConfig: string, knownHosts: string): string[] {
+  if (!/^stricthostkeychecking (?:false|no|off|accept-new)$/m.test(sshConfig)) return [];
+  const discardsKeys = /^userknownhostsfile (?:\/dev\/null|none)$/m.test(sshConfig);
   const file = `UserKnownHostsFile=${JSON.stringify(knownHosts.replaceAll('%', '%%'))}`;
-  return ['StrictHostKeyChecking=accept-new', ...(forgets ? [file] : [])];
+  return ['StrictHostKeyChecking=accept-new', ...(discardsKeys ? [file] : [])];
 }

@@ -6,11 +6,14 @@ import type { Home } from '../system/home.ts';
 import { tryLock } from '../system/lock.ts';
 import { readWorkerState } from '../system/services.ts';
 
-const FINISH_MS = 1000;
-const GRACE_MS = 2000;
+const GIT_WAIT_MS = 1000;
+const KILL_GRACE_MS = 2000;
 
-/** Makes this process the one worker of a home, with no git of an earlier worker still at work in it. */
-export async function takeHome(home: Home): Promise<() => Promise<void>> {
+/**
+ * Takes the home's worker lock, and ends any git processes that an earlier worker left running. Returns a function that
+ * releases the lock.
+ */
+export async function lockHome(home: Home): Promise<() => Promise<void>> {
   const lock = await tryLock(home.lock('worker'));
   if ('holder' in lock) {
     throw new LaunchFailure('WORKER_FAILED', `Another worker, process ${lock.holder.pid}, is using ${home.root}.`, {
@@ -18,13 +21,13 @@ export async function takeHome(home: Home): Promise<() => Promise<void>> {
     });
   }
 
-  const earlier = await readWorkerState(home);
-  if (earlier) {
-    // Most git commands are over in a moment, and one that finishes leaves nothing half done.
-    const family = { marker: `${WORKER_MARKER}=${earlier.marker}` };
-    const deadline = Date.now() + FINISH_MS;
-    while (findProcesses(family).length > 0 && Date.now() < deadline) await sleep(20);
-    await endProcesses(family, GRACE_MS);
+  const previous = await readWorkerState(home);
+  if (previous) {
+    // Wait before killing: most git commands finish quickly, and one that finishes leaves no partial state.
+    const gitProcesses = { marker: `${WORKER_MARKER}=${previous.marker}` };
+    const deadline = Date.now() + GIT_WAIT_MS;
+    while (findProcesses(gitProcesses).length > 0 && Date.now() < deadline) await sleep(20);
+    await endProcesses(gitProcesses, KILL_GRACE_MS);
   }
   return lock.release;
 }
