@@ -62,7 +62,7 @@ describeOn(EACH_KIND)('on $executor', ({ on }) => {
       remote.url,
       remote.main,
     ]);
-    await expect(launch.push({ openPr: true })).rejects.toThrow('a second is not made');
+    await expect(launch.push({ openPr: true })).rejects.toThrow('does not open a second one');
   });
 });
 
