@@ -1,6 +1,7 @@
 import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activity';
 import { milliseconds } from '../contract/duration.ts';
-import { toFailure, type FailureCode } from '../contract/failure.ts';
+import { toFailure } from '../contract/failure.ts';
+import type { FailureCode } from '../contract/failure-codes.ts';
 import type { Failure } from '../contract/result.ts';
 import { WORKER_SHUTDOWN, type FailedStepReport, type StepCall, type StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';

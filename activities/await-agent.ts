@@ -2,7 +2,7 @@ import { awaitAgentProcess } from '../host/agents/process.ts';
 import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 import { prepareSnapshot } from '../host/snapshots/baseline.ts';
-import { allOf } from '../system/promises.ts';
+import { settleAll } from '../system/promises.ts';
 
 /** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
 export const awaitAgent = ({ config, snapshots, spareFiller }: Host): Step => ({
@@ -14,6 +14,6 @@ export const awaitAgent = ({ config, snapshots, spareFiller }: Host): Step => ({
     const exit = awaitAgentProcess(config, run).finally(() => {
       agentEnded.abort();
     });
-    await allOf([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
+    await settleAll([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
   },
 });

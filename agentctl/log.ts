@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import type { ProcessName, StoredEntry } from '../contract/log.ts';
 import { createMasker } from '../contract/mask.ts';
-import { lastLines, OUTPUT_CHARACTERS } from '../contract/text.ts';
+import { lastLines, MAX_OUTPUT_CHARACTERS } from '../contract/text.ts';
 import type { ProcessSpec } from './protocol.ts';
 
 export type Log = ReturnType<typeof openLog>;
@@ -14,7 +14,8 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
 
   function record(entry: Omit<StoredEntry, 'source'>): void {
     if (entry.text === '') return;
-    const extendTail = (tail: string) => (tail + entry.text.slice(-OUTPUT_CHARACTERS)).slice(-OUTPUT_CHARACTERS);
+    const extendTail = (tail: string) =>
+      (tail + entry.text.slice(-MAX_OUTPUT_CHARACTERS)).slice(-MAX_OUTPUT_CHARACTERS);
     if (entry.view !== 'raw') tails.all = extendTail(tails.all);
     if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
     append({ source, ...entry });

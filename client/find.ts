@@ -1,5 +1,5 @@
 import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
-import { isRefusal, launchNotFound } from '../contract/failure.ts';
+import { isRejectedBeforeRun, launchNotFound } from '../contract/failure.ts';
 import { idSchema } from '../contract/request.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
@@ -17,7 +17,7 @@ export async function findLaunch(session: Session, id: string, types = RUN_TYPES
     if (type === 'remove' && status.name === 'COMPLETED') break;
     if (!types.includes(type) || runId === excludedRunId) continue;
     const view = await readRun(session, { id, runId });
-    if (!isRefusal(view.result.failure?.code)) return view;
+    if (!isRejectedBeforeRun(view.result.failure?.code)) return view;
     if (type === 'launch') refused ??= view;
   }
   return refused;

@@ -23,7 +23,7 @@ export async function findGateway(session: Session, id?: string) {
   const worker = await readWorkerState(home);
   // If a Temporal address is set, ignore a local launch of the embedded stack: a fleet's launch may have the same id.
   const isLocalLaunch =
-    id === undefined || (existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasAddress));
+    id === undefined || (existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasTemporalAddress));
   const remoteUrl = gateway.url !== undefined || isLocalLaunch ? undefined : await findRemoteGateway(session, id);
   const url = gateway.url ?? remoteUrl ?? ifRunning(worker)?.gateway;
   if (url === undefined) throw gatewayUnavailable(`No worker is running in ${home.root}.`);

@@ -1,6 +1,6 @@
 import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
-import { hostInfoOf, type HostInfo } from '../contract/fleet.ts';
+import { parseWorkerIdentity, type HostInfo } from '../contract/fleet.ts';
 
 /** A poller that is older than this has gone: a live one polls every minute, but Temporal lists it for five minutes. */
 const STALE_POLLER_MS = 90_000;
@@ -48,7 +48,7 @@ export async function listPollers(
  */
 export async function listHosts(client: Client, taskQueue: string): Promise<HostInfo[]> {
   const pollers = await listPollers(client, taskQueue, { allPartitions: true });
-  const hosts = pollers.flatMap(({ identity }) => hostInfoOf(identity) ?? []);
+  const hosts = pollers.flatMap(({ identity }) => parseWorkerIdentity(identity) ?? []);
   return hosts.filter((host, index) => hosts.findIndex(({ hostId }) => hostId === host.hostId) === index);
 }
 

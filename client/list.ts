@@ -1,5 +1,5 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
-import { isMatch, memoSchema, parseListOptions, type Listed, type ListOptions } from '../contract/list.ts';
+import { matchesFilter, memoSchema, parseListOptions, type Listed, type ListOptions } from '../contract/list.ts';
 import type { Result } from '../contract/result.ts';
 import { findLaunch, RUN_TYPES } from './find.ts';
 import type { Session } from './session.ts';
@@ -36,7 +36,7 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
   const batch: WorkflowExecutionInfo[] = [];
   const read = async (execution: WorkflowExecutionInfo): Promise<Listed[]> => {
     const view = await findLaunch(session, execution.workflowId);
-    const isListed = view?.runId === execution.runId && isMatch(view.result, filter);
+    const isListed = view?.runId === execution.runId && matchesFilter(view.result, filter);
     return isListed ? [{ ...view.result, cursor: cursorOf(execution) }] : [];
   };
   const readBatch = async () => listed.push(...(await Promise.all(batch.splice(0).map(read))).flat());
@@ -45,7 +45,7 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
     if (execution.taskQueue !== session.taskQueue || (after !== undefined && cursorOf(execution) >= after)) continue;
     // Checking the memo first avoids reading the history of most launches that do not match.
     const { data: memo } = memoSchema.safeParse(execution.memo?.slipway);
-    if (memo && !isMatch(memo, { ...filter, state: undefined })) continue;
+    if (memo && !matchesFilter(memo, { ...filter, state: undefined })) continue;
     if (batch.push(execution) >= Math.min(MAX_CONCURRENT_READS, limit - listed.length)) await readBatch();
     if (listed.length >= limit) break;
   }

@@ -3,7 +3,7 @@ import { LaunchFailure } from '../contract/failure.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { ensureStack } from './embedded.ts';
 import { encryptionCodec, encryptionKeys } from './encryption.ts';
-import { findTarget, taskQueueOf, unreachable, usesEmbeddedStack } from './target.ts';
+import { findTarget, taskQueueOf, temporalUnreachable, usesEmbeddedStack } from './target.ts';
 
 /** Options for `connect`. */
 export interface ConnectOptions {
@@ -64,7 +64,7 @@ export interface Session {
    * Whether `TEMPORAL_ADDRESS` or `TEMPORAL_PROFILE` is set, which usually means that the server is not the embedded
    * one.
    */
-  hasAddress: boolean;
+  hasTemporalAddress: boolean;
   gateway: { url?: string; token?: string };
   ui: string | undefined;
   notify: (notice: string) => void;
@@ -87,7 +87,7 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
     client,
     home,
     notify,
-    hasAddress: !usesEmbeddedStack(env),
+    hasTemporalAddress: !usesEmbeddedStack(env),
     taskQueue: options.taskQueue ?? taskQueueOf(env),
     gateway: {
       url: env.SLIPWAY_GATEWAY_URL || undefined,
@@ -112,7 +112,7 @@ async function connectToTemporal(env: Environment, home: Home, notify: Session['
     await connection.ensureConnected();
   } catch (error) {
     await connection.close();
-    throw unreachable(target, error);
+    throw temporalUnreachable(target, error);
   }
   return { client: new Client({ connection, namespace: target.namespace, dataConverter }), ui: target.ui };
 }

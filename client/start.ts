@@ -2,7 +2,7 @@
 // only one of them at a time for a launch, and a completed `remove` workflow marks the id as free to use again.
 import { randomBytes } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from '@temporalio/client';
-import { isRefusal, launchExists, launchRunning } from '../contract/failure.ts';
+import { isRejectedBeforeRun, launchExists, launchRunning } from '../contract/failure.ts';
 import { parseRequest } from '../contract/parse-request.ts';
 import { repoName } from '../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
@@ -70,7 +70,7 @@ async function findDuplicate(
   request: LaunchRequest & { id: string },
 ): Promise<StartedRun | undefined> {
   const original = await findLaunch(session, request.id, ['launch']);
-  if (!original || isRefusal(original.result.failure?.code)) return undefined;
+  if (!original || isRejectedBeforeRun(original.result.failure?.code)) return undefined;
   if (!isSameRequest(parseRequest(original.argument), request)) throw launchExists(request.id);
   const { id, runId } = await requireLaunch(session, request.id);
   return { id, runId, isNew: false };

@@ -46,7 +46,7 @@ export async function findTarget(env: Environment, home: Home): Promise<Target> 
   }
 }
 
-export function unreachable({ connection, isEmbedded }: Target, error: unknown): LaunchFailure {
+export function temporalUnreachable({ connection, isEmbedded }: Target, error: unknown): LaunchFailure {
   return new LaunchFailure('TEMPORAL_UNAVAILABLE', `No Temporal server answers at ${connection.address}.`, {
     hint: isEmbedded
       ? 'Run `slipway up --restart`.'

@@ -272,7 +272,7 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
  * The names of the environment variables that a configuration refers to. They belong to the worker, and children do not
  * inherit them.
  */
-export function variablesIn({ agents, credentials, executors, owners, secrets }: Config): string[] {
+export function configuredVariableNames({ agents, credentials, executors, owners, secrets }: Config): string[] {
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),

@@ -7,7 +7,7 @@ export { FAILURE_CODES, type FailureCode };
  * Whether a run that failed with this code was rejected before it changed anything. The launch then keeps the state of
  * its earlier runs.
  */
-export function isRefusal(code: FailureCode | undefined): boolean {
+export function isRejectedBeforeRun(code: FailureCode | undefined): boolean {
   return (
     code === 'INVALID_REQUEST' ||
     code === 'LAUNCH_EXISTS' ||

@@ -12,11 +12,11 @@ export interface HostInfo {
 
 const IDENTITY = /^(.*) host=(\S+) gateway=(\S+) profiles=(\S*)$/;
 
-export function identityOf({ name, hostId, gateway, profiles }: HostInfo): string {
+export function formatWorkerIdentity({ name, hostId, gateway, profiles }: HostInfo): string {
   return `${name} host=${hostId} gateway=${gateway} profiles=${profiles.join(',')}`;
 }
 
-export function hostInfoOf(identity: string): HostInfo | undefined {
+export function parseWorkerIdentity(identity: string): HostInfo | undefined {
   const [, name, hostId = '', gateway = '', profiles = ''] = IDENTITY.exec(identity) ?? [];
   return name === undefined ? undefined : { name, hostId, gateway, profiles: profiles.split(',').filter(Boolean) };
 }

@@ -12,20 +12,20 @@ export interface ForgeRepository {
 const LOOPBACK = /^(?:localhost|127(?:\.\d{1,3}){3}|\[::1\])(?::\d+)?$/;
 
 /** Parses an HTTP or HTTPS git URL. Returns undefined for a local path or any other transport. */
-export function onForge(url: string): ForgeRepository | undefined {
+export function parseForgeUrl(url: string): ForgeRepository | undefined {
   const { scheme, host = '', path = '' } = parseAddress(url) ?? {};
   if (scheme !== 'https' && scheme !== 'http') return undefined;
-  return { scheme, host: plainHost(host, scheme), path: normalizePath(path) };
+  return { scheme, host: normalizeHost(host, scheme), path: normalizePath(path) };
 }
 
 /** Parses an HTTP, HTTPS or SSH git URL. An SSH URL is converted to the same repository over HTTPS. */
-export function webAddressOf(url: string): ForgeRepository | undefined {
+export function toHttpRepository(url: string): ForgeRepository | undefined {
   const address = parseAddress(url);
-  if (address?.scheme !== 'ssh') return onForge(url);
+  if (address?.scheme !== 'ssh') return parseForgeUrl(url);
   return { scheme: 'https', host: address.host.replace(/:\d+$/, ''), path: normalizePath(address.path) };
 }
 
-export function plainHost(host: string, scheme: ForgeRepository['scheme'] = 'https'): string {
+export function normalizeHost(host: string, scheme: ForgeRepository['scheme'] = 'https'): string {
   return host.toLowerCase().replace(scheme === 'https' ? /:443$/ : /:80$/, '');
 }
 

@@ -56,7 +56,7 @@ export const memoSchema = z.object({ repo, owner, labels });
 
 export const parseListOptions = (input: unknown) => parse(listSchema, input, toInvalidRequest);
 
-export function isMatch(launch: z.infer<typeof memoSchema> & Partial<Result>, filter: ListOptions): boolean {
+export function matchesFilter(launch: z.infer<typeof memoSchema> & Partial<Result>, filter: ListOptions): boolean {
   return (
     (filter.state === undefined || launch.state === filter.state) &&
     (filter.owner === undefined || launch.owner === filter.owner) &&

@@ -12,7 +12,10 @@ import { quoted } from './text.ts';
  * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts` and `warm` are merged field by field, and all
  * other fields are replaced.
  */
-export function overlay(base: Record<string, unknown>, overrides: Record<string, unknown>): Record<string, unknown> {
+export function mergeRequests(
+  base: Record<string, unknown>,
+  overrides: Record<string, unknown>,
+): Record<string, unknown> {
   const merged = { ...base, ...overrides };
   if ('agent' in merged) merged.agent = overlayAgent(base.agent, overrides.agent);
   for (const field of ['env', 'labels', 'timeouts', 'warm']) {
@@ -61,7 +64,7 @@ export function resumedRequest(
     requireUnchanged('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
     requireUnchanged('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
   }
-  return parseRequest({ ...overlay(recorded, changes), branch: recorded.branch });
+  return parseRequest({ ...mergeRequests(recorded, changes), branch: recorded.branch });
 }
 
 function selectionChanged(field: string, message: string): LaunchFailure {

@@ -11,6 +11,6 @@ export function spellingHint(typed: string, known: readonly string[]): string {
 }
 
 /** Like `spellingHint`, but always includes the list of known names. */
-export function knownHint(typed: string, known: readonly string[]): string {
+export function spellingHintWithList(typed: string, known: readonly string[]): string {
   return [...new Set([spellingHint(typed, known), `Known: ${known.join(', ')}.`])].join(' ');
 }

@@ -1,9 +1,9 @@
 const MAX_OUTPUT_LINES = 40;
-export const OUTPUT_CHARACTERS = 4000;
+export const MAX_OUTPUT_CHARACTERS = 4000;
 
 /** The end of a command's output, small enough for a failure in workflow history. */
 export function lastLines(output: string): string {
-  return output.trimEnd().slice(-OUTPUT_CHARACTERS).split('\n').slice(-MAX_OUTPUT_LINES).join('\n');
+  return output.trimEnd().slice(-MAX_OUTPUT_CHARACTERS).split('\n').slice(-MAX_OUTPUT_LINES).join('\n');
 }
 
 export function shorten(text: string, max: number): string {

@@ -72,7 +72,7 @@ export async function openHost(options: HostOptions) {
   const tokens = openTokenSources(config, machine, settings.env);
   const fixedSecrets = workerSecrets(settings);
   const secrets = () =>
-    [...new Set([...fixedSecrets, ...tokens.seen()])].filter(({ length }) => length >= MIN_MASKED_CHARACTERS);
+    [...new Set([...fixedSecrets, ...tokens.tokensToMask()])].filter(({ length }) => length >= MIN_MASKED_CHARACTERS);
   const broker = createCredentialBroker({
     ...{ config, records, tokens },
     listBaseSubmodules: (record, runId, signal) =>

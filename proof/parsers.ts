@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { PassThrough, Readable } from 'node:stream';
 import fc from 'fast-check';
-import { acpUpdate } from '../agentctl/agents/formats/acp.ts';
+import { addAcpUpdate } from '../agentctl/agents/formats/acp.ts';
 import { FORMATS } from '../agentctl/agents/headless.ts';
-import { narrate, type Listener } from '../agentctl/agents/narrate.ts';
+import { createEventLogger, type EventHandlers } from '../agentctl/agents/event-logger.ts';
 import { gitCredential } from '../agentctl/credentials/git-helper.ts';
 import type { Log } from '../agentctl/log.ts';
 import { readRequestFile } from '../cli/request/read-file.ts';
@@ -105,16 +105,16 @@ async function readFrames(pieces: Iterable<Buffer>) {
   return { received, isComplete: stream.readableEnded };
 }
 
-function parseAgentOutput(event: Listener['event'], pieces: Iterable<string>, keepsRaw = true) {
+function parseAgentOutput(event: EventHandlers['event'], pieces: Iterable<string>, keepsRaw = true) {
   const views = { raw: '', readable: '' };
   const channel: Log['channel'] = (_, view = 'raw') => ({
     write: (text) => void (views[view] += keepsRaw || view !== 'raw' ? text : ''),
     flush() {},
   });
-  const { channels, story } = narrate({ channel } as Log, [], { event });
+  const { channels, transcript } = createEventLogger({ channel } as Log, [], { event });
   for (const piece of pieces) channels.stdout.write(piece);
   channels.stdout.flush();
-  return { ...views, report: story.report() };
+  return { ...views, report: transcript.report() };
 }
 
 /** Runs the git credential helper against a fake agentctl, which returns the helper's request as the token. */
@@ -175,7 +175,7 @@ export const PARSERS: Record<string, fc.IRawProperty<unknown>> = {
     },
   ),
   "Agents' streams": fc.property(
-    fc.constantFrom(...Object.values(FORMATS), acpUpdate),
+    fc.constantFrom(...Object.values(FORMATS), addAcpUpdate),
     fc.array(fc.oneof({ weight: 5, arbitrary: valueOf(events, names).map((it) => JSON.stringify(it)) }, yaml), {
       maxLength: 6,
     }),

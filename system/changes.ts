@@ -4,7 +4,7 @@ import { watch } from 'node:fs';
 const POLL_MS = 500;
 
 /** Yields once at the start, and then each time the folder may have changed, until the signal aborts. */
-export async function* changesIn(folder: string, signal?: AbortSignal): AsyncGenerator<void> {
+export async function* watchFolder(folder: string, signal?: AbortSignal): AsyncGenerator<void> {
   let wake = (): void => undefined;
   const onChange = () => {
     wake();

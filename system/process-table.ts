@@ -20,7 +20,7 @@ export interface LiveProcess extends ProcessIdentity {
 /** The descriptor on which children inherit the marker file. It is higher than any that a shell script can name. */
 export const MARK_DESCRIPTOR = 61;
 
-const readTable = process.platform === 'linux' ? readProc : askPs;
+const readTable = process.platform === 'linux' ? readProc : readPs;
 
 /** Lists the processes of this machine, or only the process with `pid`. Leaves out zombies. */
 export function liveProcesses(pid?: number): LiveProcess[] {
@@ -87,7 +87,7 @@ function readProcFile(
  * Reads the process table with `ps`, for macOS, which has no /proc. `ps` gives start times as dates, so no boot id is
  * needed.
  */
-export function askPs(onlyPid?: number, withZombies = false): LiveProcess[] {
+export function readPs(onlyPid?: number, withZombies = false): LiveProcess[] {
   const table = execFileSync('/bin/ps', ['axeww', '-o', 'pid=,ppid=,pgid=,stat=,lstart=,command='], {
     encoding: 'utf8',
     env: { LC_ALL: 'C', TZ: 'UTC' },

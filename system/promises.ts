@@ -19,7 +19,7 @@ export async function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | u
  * Like `Promise.all`, but waits until every promise has settled before it throws the first error in the list, so that
  * no work is left running.
  */
-export async function allOf<T extends readonly unknown[] | []>(
+export async function settleAll<T extends readonly unknown[] | []>(
   promises: T,
 ): Promise<{ -readonly [K in keyof T]: Awaited<T[K]> }> {
   for (const settled of await Promise.allSettled(promises)) if (settled.status === 'rejected') throw settled.reason;

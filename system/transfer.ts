@@ -4,7 +4,7 @@ import { rename, rm, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { changesIn } from './changes.ts';
+import { watchFolder } from './changes.ts';
 import { ifPresent, makeFolder } from './files.ts';
 import type { Content, ByteRange } from './machine.ts';
 
@@ -20,7 +20,7 @@ export async function download(
 }
 
 async function awaitGrowth(path: string, size: number, signal: AbortSignal | undefined) {
-  for await (const _ of changesIn(dirname(path), signal)) {
+  for await (const _ of watchFolder(dirname(path), signal)) {
     const stats = await ifPresent(stat(path));
     if (stats && stats.size > size) return stats;
   }

@@ -5,7 +5,7 @@ import type { PayloadCodec } from '@temporalio/common';
 import { NativeConnection, Runtime, type ActivityInterceptorsFactory } from '@temporalio/worker';
 import { encryptionKeys } from '../client/encryption.ts';
 import { openSession } from '../client/session.ts';
-import { findTarget, taskQueueOf, unreachable } from '../client/target.ts';
+import { findTarget, taskQueueOf, temporalUnreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
@@ -23,10 +23,10 @@ import { drain } from './drain.ts';
 import { watchFleet } from './fleet.ts';
 import { codecEndpointOf } from './gateway/codec.ts';
 import { startGateway } from './gateway/server.ts';
+import { lockHome } from './lock-home.ts';
 import { startMonitor } from './monitor.ts';
 import { createPollers } from './pollers.ts';
 import { sweep } from './sweep.ts';
-import { lockHome } from './lock-home.ts';
 
 export type {
   /** The worker's configuration, with the same fields as `config.yaml`. */
@@ -136,7 +136,7 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
   addCleanup(() => closeHost(host));
   addCleanup(startCacheUpkeep(host));
   const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
-  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.tokens.remember(token);
+  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.tokens.addMaskedToken(token);
   const gateway = await startGateway(host, { main, owners }, codec);
   addCleanup(() => {
     gateway.close();
@@ -195,6 +195,6 @@ async function connectToTemporal({ connection, namespace }: WorkerOptions, env: 
       server: target.isEmbedded ? 'embedded' : target.connection.address,
     };
   } catch (error) {
-    throw unreachable(target, error);
+    throw temporalUnreachable(target, error);
   }
 }

@@ -3,9 +3,9 @@ import { Worker, type WorkerOptions, type WorkerTuner } from '@temporalio/worker
 import { hostActivities, sharedActivities } from '../activities/index.ts';
 import type { Fleet } from '../activities/pick-host.ts';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import { hostQueue, identityOf, waitingQueue } from '../contract/fleet.ts';
+import { formatWorkerIdentity, hostQueue, waitingQueue } from '../contract/fleet.ts';
 import type { Host } from '../host/host.ts';
-import { allOf } from '../system/promises.ts';
+import { settleAll } from '../system/promises.ts';
 
 type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'interceptors' | 'dataConverter'> &
   Pick<WorkerOptions, 'workflowBundle'> & { fleet: Fleet; gateway: string };
@@ -30,7 +30,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
       ...{ taskQueue, workflowBundle, activities },
       // Temporal also keeps the list of hosts: it lists a task queue's pollers, and each worker's identity names its
       // gateway and its profiles.
-      identity: identityOf({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
+      identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
       // If a worker is killed, a workflow that it had cached waits this long before another worker takes over.
       stickyQueueScheduleToStartTimeout: 2000,
     },
@@ -64,7 +64,10 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
     for (const worker of workers) if (worker.getState() === 'RUNNING') worker.shutdown();
   }
   return {
-    run: () => ({ stop, running: allOf(workers.map((worker) => worker.run().finally(stop))).then(() => undefined) }),
+    run: () => ({
+      stop,
+      running: settleAll(workers.map((worker) => worker.run().finally(stop))).then(() => undefined),
+    }),
   };
 }
 

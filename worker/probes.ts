@@ -1,7 +1,7 @@
 import type { Config, CredentialSource } from '../contract/config.ts';
 import { LaunchFailure } from '../contract/failure.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
-import { tryApp } from '../host/credentials/app.ts';
+import { checkApp } from '../host/credentials/app.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
 import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
@@ -16,9 +16,9 @@ import { loadConfig } from './config.ts';
 export interface Probe {
   name: string;
   /** Runs the check. Returns a description of what it found, or throws. */
-  look: () => Promise<string>;
+  run: () => Promise<string>;
   /** If true, a failed check is an error. Otherwise it is a warning. */
-  isNeeded: boolean;
+  isRequired: boolean;
 }
 
 /**
@@ -32,22 +32,22 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
     await checkCredentials(loaded, env, home.config);
     return home.config;
   };
-  yield { name: 'configuration', look: checkConfig, isNeeded: true };
+  yield { name: 'configuration', run: checkConfig, isRequired: true };
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield* agentProbes(config, env);
   for (const [name, profile] of Object.entries(config?.executors ?? {})) {
     if (config)
-      yield { name: 'executor', look: () => tryExecutor({ home, config, env }, name, profile), isNeeded: true };
+      yield { name: 'executor', run: () => tryExecutor({ home, config, env }, name, profile), isRequired: true };
   }
   for (const source of config?.credentials ?? []) {
-    yield { name: 'credentials', look: () => trySource(source, env), isNeeded: true };
+    yield { name: 'credentials', run: () => trySource(source, env), isRequired: true };
   }
   for (const name of config?.secrets ?? []) {
     const unset = new LaunchFailure('AUTH_FAILED', `${name} is not set.`, { hint: 'Set it for the worker.' });
     yield {
       name: 'secret',
-      look: () => (env[name] ? Promise.resolve(`${name} is set.`) : Promise.reject(unset)),
-      isNeeded: false,
+      run: () => (env[name] ? Promise.resolve(`${name} is set.`) : Promise.reject(unset)),
+      isRequired: false,
     };
   }
 }
@@ -73,21 +73,21 @@ function agentProbes(config: Config, env: Environment): Probe[] {
         : '';
     return path === undefined
       ? []
-      : [{ name: 'agent', look: () => Promise.resolve(`${name} is ${path}${login}.`), isNeeded: false }];
+      : [{ name: 'agent', run: () => Promise.resolve(`${name} is ${path}${login}.`), isRequired: false }];
   });
   const missing = agents.filter(({ path }) => path === undefined).map(({ name }) => name);
   const failure = new LaunchFailure('AGENT_START_FAILED', `Not found on this host: ${missing.join(', ')}.`, {
     hint: 'A launch that names one of them says how to install it.',
   });
   const reportMissing = () => (probes.length > 0 ? Promise.resolve(failure.message) : Promise.reject(failure));
-  return missing.length > 0 ? [...probes, { name: 'agent', look: reportMissing, isNeeded: false }] : probes;
+  return missing.length > 0 ? [...probes, { name: 'agent', run: reportMissing, isRequired: false }] : probes;
 }
 
 async function trySource(source: CredentialSource, env: Environment): Promise<string> {
   const { app, host, tokenCommand } = source;
   const subject = describeSource(source).replace('the', 'The');
   try {
-    if (app) await tryApp(source);
+    if (app) await checkApp(source);
     else if (tokenCommand === undefined) await readToken(source, env);
     else await runTokenCommand(tokenCommand, localMachine(env), { ...env, SLIPWAY_HOST: host, SLIPWAY_RIGHTS: 'read' });
     return `${subject} ${app ? 'is accepted' : 'gives a token'}.`;

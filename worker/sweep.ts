@@ -21,7 +21,7 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
 
   /** Loads a record into `openRuns`. If it is unreadable, the processes of the launch's closed runs are still stopped. */
   const loadRecord = (id: string) =>
-    records.survey(id).catch(async (error: unknown) => {
+    records.load(id).catch(async (error: unknown) => {
       log('warn', messageOf(error), { launch: id });
       const shouldStop = (runId: string) => hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
       await processes.stopAll(locations.onHost(id), { signal, shouldStop });
@@ -49,7 +49,7 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
   }
 
   for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
-  records.noteSurveyed();
+  records.markAllLoaded();
   await sparePool.cleanUp().catch((error: unknown) => {
     log('warn', `The clean-up of spares failed: ${messageOf(error)}`);
   });

@@ -12,7 +12,7 @@ import {
   type ActivityOptions,
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import { isRefusal } from '../contract/failure.ts';
+import { isRejectedBeforeRun } from '../contract/failure.ts';
 import { waitingQueue } from '../contract/fleet.ts';
 import type { Result } from '../contract/result.ts';
 import {
@@ -146,7 +146,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       if (error instanceof ApplicationFailure) throw error;
       const failure = isCancellation(error) ? undefined : { ...toStepFailure(error, result.host), step: currentStep };
       const ending: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
-      if (targetHost && !isRefusal(failure?.code) && failure?.code !== 'HOST_LOST') {
+      if (targetHost && !isRejectedBeforeRun(failure?.code) && failure?.code !== 'HOST_LOST') {
         const argument = { ending, order: result.run === undefined ? runInput : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
           (cleanupError: unknown) =>

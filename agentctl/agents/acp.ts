@@ -6,8 +6,8 @@ import { makeFifos, openInput } from '../fifo.ts';
 import type { Log } from '../log.ts';
 import { startLogged, type LoggedProcess } from '../logged-process.ts';
 import type { AcpTurn, ProcessSpec } from '../protocol.ts';
-import { acpUpdate } from './formats/acp.ts';
-import { narrate } from './narrate.ts';
+import { addAcpUpdate } from './formats/acp.ts';
+import { createEventLogger } from './event-logger.ts';
 
 const UPDATE = 'session/update';
 /** How long an agent has to exit by itself after its turn has ended and its stdin is closed. */
@@ -34,12 +34,7 @@ export function startAcp(
   let hasPrompted = false;
   const kinds = new Map<string, ToolKind>();
   let costUsd: number | undefined;
-  const {
-    story: transcript,
-    writeTranscript,
-    channels,
-    withReport,
-  } = narrate(log, spec.secrets, {
+  const { transcript, writeTranscript, channels, withReport } = createEventLogger(log, spec.secrets, {
     // Updates make up most of the stream and need no response, so they are handled here and never queued.
     event(message: AnyMessage & { method?: string; params?: SessionNotification }) {
       const update = message.method === UPDATE ? message.params?.update : undefined;
@@ -50,7 +45,7 @@ export function startAcp(
       if (!update) inbox.put(message);
       else if (update.sessionUpdate === 'usage_update')
         costUsd = update.cost?.currency === 'USD' ? update.cost.amount : costUsd;
-      else if (hasPrompted) acpUpdate(update, transcript);
+      else if (hasPrompted) addAcpUpdate(update, transcript);
     },
     overlong(start) {
       if (!start.includes(UPDATE)) inbox.close(new Error('The agent sent a message that is too long to read.'));

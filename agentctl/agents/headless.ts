@@ -9,7 +9,7 @@ import { copilot } from './formats/copilot.ts';
 import { cursor } from './formats/cursor.ts';
 import { gemini } from './formats/gemini.ts';
 import { opencode } from './formats/opencode.ts';
-import { narrate } from './narrate.ts';
+import { createEventLogger } from './event-logger.ts';
 
 export const FORMATS = { claude, codex, copilot, cursor, gemini, opencode };
 
@@ -27,7 +27,7 @@ export function startHeadless(
   if (format === 'text') {
     return startLogged(folder, spec, { stdout: log.channel('stdout'), stderr: log.channel('stderr') }, stdin);
   }
-  const { channels, withReport } = narrate(log, spec.secrets, { event: FORMATS[format] });
+  const { channels, withReport } = createEventLogger(log, spec.secrets, { event: FORMATS[format] });
   const logged = startLogged(folder, spec, channels, stdin);
   return { ...logged, exited: logged.exited.then(withReport) };
 }

@@ -4,7 +4,7 @@ import type { Channel } from '../log.ts';
  * A longer line, such as an event that contains an image, is not parsed and appears only in the raw log. This limits
  * agentctl's memory use.
  */
-export const LONGEST_EVENT = 1024 * 1024;
+export const MAX_EVENT_CHARACTERS = 1024 * 1024;
 const OVERLONG_PREFIX_CHARACTERS = 300;
 
 export interface LineReader {
@@ -21,7 +21,7 @@ export function splitLines(reader: LineReader): Channel {
   function add(piece: string): void {
     if (isOverlong) return;
     line += piece;
-    if (line.length <= LONGEST_EVENT) return;
+    if (line.length <= MAX_EVENT_CHARACTERS) return;
     reader.overlong(line.slice(0, OVERLONG_PREFIX_CHARACTERS));
     [line, isOverlong] = ['', true];
   }

@@ -7,7 +7,7 @@ import { mapErrors, openSession, type Session } from '../../client/session.ts';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { requireWorker } from '../../client/workers.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
-import { isTooOld } from '../../contract/git-version.ts';
+import { isGitTooOld } from '../../contract/git-version.ts';
 import { firstFew } from '../../contract/text.ts';
 import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
@@ -65,8 +65,8 @@ async function check(
 
 async function checkConfiguration(home: Home, env: Environment): Promise<Check[]> {
   const checks = [];
-  for await (const { name, look, isNeeded } of probesOf(home, env)) {
-    checks.push(await check(name, look, isNeeded ? 'failed' : 'warning'));
+  for await (const { name, run, isRequired } of probesOf(home, env)) {
+    checks.push(await check(name, run, isRequired ? 'failed' : 'warning'));
   }
   return checks;
 }
@@ -84,7 +84,7 @@ async function gitVersion(env: Environment, command: '' | 'lfs', hint: string): 
 async function checkGit(env: Environment): Promise<string> {
   const hint = 'Install git 2.39 or later.';
   const found = await gitVersion(env, '', hint);
-  if (isTooOld(found)) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
+  if (isGitTooOld(found)) throw new LaunchFailure('INVALID_CONFIG', `${found} is too old.`, { hint });
   return found;
 }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Result } from '../../client/index.ts';
-import { isRefusal, toFailure } from '../../contract/failure.ts';
+import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context/context.ts';
 import { describeFailure, describeFiles, table } from '../io/format.ts';
@@ -89,7 +89,7 @@ function ignoreNoTerminal(error: unknown): false {
 
 function printSummary({ output }: Context, result: Result, hasShownLog: boolean): void {
   const { id, failure, snapshot, dirty, ui, supersededBy } = result;
-  const ending = isRefusal(failure?.code) ? 'was not run' : result.state;
+  const ending = isRejectedBeforeRun(failure?.code) ? 'was not run' : result.state;
   const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
   const { paint } = output;
   const isOutputInLog = failure?.step !== 'clone' && failure?.step !== 'fetchRef';

@@ -6,7 +6,7 @@ import { isBlank } from '../../contract/parse.ts';
 import { parseChanges, parseSpareRequest, parseRequest } from '../../contract/parse-request.ts';
 import { isRelativePath } from '../../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
-import { overlay } from '../../contract/resume.ts';
+import { mergeRequests } from '../../contract/resume.ts';
 import { quoted } from '../../contract/text.ts';
 import { enclosingCheckout } from '../../system/files.ts';
 import type { Context } from '../context/context.ts';
@@ -69,7 +69,7 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     secrets: secret,
     outputs: output,
   });
-  const request = overlay(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
+  const request = mergeRequests(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
   return typeof request.repo === 'string' ? { ...request, repo: resolveRepo(request.repo.trim()) } : request;
 }
 

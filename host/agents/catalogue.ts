@@ -2,7 +2,7 @@ import type { AgentRequest } from '../../contract/agent.ts';
 import type { AgentDefinition } from '../../contract/agent-definition.ts';
 import { invalidConfig, type Config } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
-import { knownHint, spellingHint } from '../../contract/spelling.ts';
+import { spellingHint, spellingHintWithList } from '../../contract/spelling.ts';
 import { quoted } from '../../contract/text.ts';
 import { BUILT_IN } from './built-in.ts';
 
@@ -39,7 +39,7 @@ export function findAgent(config: Config, { name, command = [], acp, interactive
     throw invalidRequest(
       'agent.name',
       `${quoted(name)} is not known to this worker.`,
-      knownHint(name, [...catalogue.keys()]),
+      spellingHintWithList(name, [...catalogue.keys()]),
     );
   }
   const speaksAcp = !interactive && (acp === true || agent.format === 'acp');

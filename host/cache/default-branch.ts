@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import type { Git, GitTools } from '../git/git.ts';
 import type { RefMapping } from '../git/refspecs.ts';
 
@@ -24,7 +24,7 @@ export async function findDefaultBranch(
   fetching: Promise<{ refs: Map<string, string> }>,
 ): Promise<string | undefined> {
   const mustQuery = headMappings(url).length === 0;
-  const [{ refs }, queried] = await allOf([fetching, mustQuery ? queryDefaultBranch(git, url) : undefined]);
+  const [{ refs }, queried] = await settleAll([fetching, mustQuery ? queryDefaultBranch(git, url) : undefined]);
   const lastKnown = parseSymbolicRef((await machine.read(join(mirror, 'HEAD'))) ?? '');
   const atHead = [...refs].filter(([ref, commit]) => ref.startsWith('refs/heads/') && commit === refs.get(HEAD.local));
   if (lastKnown !== undefined && atHead.length === 1 && atHead[0]?.[0] === `refs/heads/${lastKnown}`) return lastKnown;

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { CORRUPTION, isCorruption } from '../git/failure.ts';
 import { readRefs } from '../git/git.ts';
 import { fetchArguments, refspecOf } from '../git/refspecs.ts';
@@ -20,7 +20,7 @@ export async function updateMirror(usage: CacheUsage, client: MirrorClient, upst
     if (isCached && isCorruption(error)) return fetchOrClone(usage, client, upstream, false);
     throw error;
   });
-  const [fetched, defaultBranch] = await allOf([
+  const [fetched, defaultBranch] = await settleAll([
     fetching,
     upstream.needsDefaultBranch
       ? findDefaultBranch({ machine, git: createGit(onProgress) }, upstream.url, path, fetching)
@@ -53,7 +53,7 @@ async function fetchOrClone(usage: CacheUsage, client: MirrorClient, upstream: U
       isValid = true;
     }
     const patterns = ['refs/heads', 'refs/tags', ...extraRefs.map(({ local }) => local)];
-    const [refs, shallowCommits] = await allOf([readRefs(mirror, patterns), readShallowCommits(machine, path)]);
+    const [refs, shallowCommits] = await settleAll([readRefs(mirror, patterns), readShallowCommits(machine, path)]);
     return { refs, shallowCommits, wasCached };
   } catch (error) {
     isValid &&= !isCorruption(error);

@@ -1,7 +1,7 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isPullRequest, type FullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
 import { READ_ONLY_URL } from '../context/untrusted-home.ts';
@@ -30,7 +30,7 @@ export async function switchToBranch(run: BranchContext, options: SwitchOptions 
   const { head } = checkoutOf(run.state);
   const flags = [...(force ? ['--force'] : []), ...(keepIgnored ? ['--no-overwrite-ignore'] : [])];
   const target = currentTip === head ? ['--no-guess', branch] : ['--no-track', '--force-create', branch, head];
-  await allOf([
+  await settleAll([
     repository.run(['switch', '--quiet', ...flags, ...target], SKIP_LFS),
     configurePush(repository, run.state.request, branch),
   ]);

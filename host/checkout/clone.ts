@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import type { Machine } from '../../system/machine.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import type { Mirror } from '../cache/mirror.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { objectFormatOf } from '../git/git.ts';
@@ -26,7 +26,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
     // This comes after the fetch, so that a caller whom origin refuses does not get the repository this way either.
     const isAdopted = (await adopt?.(base)) ?? false;
-    await allOf([
+    await settleAll([
       isAdopted || initRepository(run, repo, mirror),
       copyMirror(run.machine, mirror, join(run.workspace, '.git')),
     ]);
@@ -52,7 +52,7 @@ async function initRepository({ machine, git, workspace }: WorkspaceTools, url: 
   await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(anyObject), workspace]);
   const origin = configSection('remote', 'origin', { url, fetch: '+refs/heads/*:refs/remotes/origin/*' });
   const config = (await machine.read(inGitDir('config'))) ?? '';
-  await allOf([
+  await settleAll([
     machine.makeFolder(inGitDir('hooks')),
     machine.makeFolder(inGitDir('info')),
     machine.write(inGitDir('config'), config + origin),
@@ -65,7 +65,7 @@ export async function copyMirror(machine: Machine, { path, refs, shallowCommits 
     ([ref, object]) => `${object} ${ref.replace(/^refs\/heads\//, 'refs/remotes/origin/')}\n`,
   );
   await machine.makeFolder(gitDir);
-  await allOf([
+  await settleAll([
     copyObjects(machine, path, gitDir),
     machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),
     addShallowCommits(machine, gitDir, shallowCommits),

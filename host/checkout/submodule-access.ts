@@ -28,7 +28,7 @@ export async function submoduleAccess(run: SubmoduleContext, url: string): Promi
   if ((await listBaseSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url)))
     return optionsFor(address);
   // A pull request can name any URL as a submodule. With a login, that would put private code into its workspace.
-  const rewritten = withoutUser(await run.git.rewritten(address));
+  const rewritten = withoutUser(await run.git.rewriteUrl(address));
   const anonymousUrl = parseAddress(rewritten)?.scheme === 'ssh' ? address : rewritten;
   return { ...optionsFor(anonymousUrl), anonymousUrl };
 }

@@ -1,5 +1,6 @@
 import type { Exit } from '../../agentctl/protocol.ts';
-import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { RunContext } from './run-context.ts';
 
 /** How the failure of one kind of process is reported. */

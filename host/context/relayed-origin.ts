@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import type { Machine } from '../../system/machine.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import type { Mirror, MirrorClient } from '../cache/mirror.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
@@ -47,7 +47,7 @@ export function relayedOrigin(
       const head = (await hostMachine.read(join(source.path, 'HEAD'))) ?? '';
       const sent = { ...source, path: location.mirror(repo) };
       const sendAndUse = async () => {
-        await allOf([
+        await settleAll([
           sendPacks(hostMachine, source.path, machine, sent.path),
           ...[sent.path, copyDir].map((gitDir) => replaceShallowCommits(machine, gitDir, source.shallowCommits)),
           writeOriginCopy(machine, copyDir, sent, { head, pullRefs: pullRefsOf(request) }),
@@ -85,10 +85,10 @@ async function sendPacks(from: Machine, source: string, to: Machine, target: str
     transferFile(from, join(packFolderOf(source), name), to, join(packFolderOf(target), name));
   // Git treats a pack as complete once its index exists, so indexes go last.
   for (const extension of ['.pack', '.idx'])
-    await allOf(wanted.filter((name) => name.endsWith(extension) && !present.includes(name)).map(send));
+    await settleAll(wanted.filter((name) => name.endsWith(extension) && !present.includes(name)).map(send));
   // Old packs go only now, because launches on that machine may need their objects until the repacked ones arrive.
   const obsolete = present.filter((name) => !wanted.includes(name));
-  await allOf(obsolete.map((name) => to.remove(join(packFolderOf(target), name))));
+  await settleAll(obsolete.map((name) => to.remove(join(packFolderOf(target), name))));
 }
 
 function replaceShallowCommits(machine: Machine, gitDir: string, commits: string[]): Promise<void> {
@@ -111,7 +111,7 @@ function writeOriginCopy(
     configSection('extensions', undefined, { objectFormat: anyObject.length === 64 ? 'sha256' : 'sha1' }),
     configSection('uploadpack', undefined, { allowFilter: 'true', allowAnySHA1InWant: 'true' }),
   ];
-  return allOf([
+  return settleAll([
     machine.write(join(gitDir, 'HEAD'), head),
     machine.write(join(gitDir, 'config'), config.join('')),
     machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),

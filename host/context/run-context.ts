@@ -1,4 +1,4 @@
-import type { FailureCode } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { GitAuth } from '../credentials/git-auth.ts';
 import type { GitTools } from '../git/git.ts';

@@ -18,7 +18,7 @@ const WRITE_PERMISSIONS: Permissions = {
   actions: 'read',
 };
 
-export class NotInstalled extends Error {}
+export class AppNotInstalledError extends Error {}
 
 export async function readPrivateKey(path: string): Promise<string> {
   const text = await readTextFile(path);
@@ -44,7 +44,7 @@ async function logInAsApp(source: CredentialSource, forge: Pick<ForgeRepository,
 }
 
 /** Throws unless GitHub accepts the App's id and key. */
-export async function tryApp(source: CredentialSource): Promise<void> {
+export async function checkApp(source: CredentialSource): Promise<void> {
   await (await logInAsApp(source, { scheme: 'https', host: source.host })).request('GET /app');
 }
 
@@ -67,7 +67,7 @@ export async function mintToken(source: CredentialSource, repository: ForgeRepos
     return { token, expiresAt: Date.parse(expiresAt) };
   } catch (error) {
     if (statusOf(error) === 404)
-      throw new NotInstalled(`is not installed on ${repository.path}, or that does not exist.`);
+      throw new AppNotInstalledError(`is not installed on ${repository.path}, or that does not exist.`);
     throw new Error(`gave no token: ${describeApiError(error).replace(/\.?$/, '.')}`, { cause: error });
   }
 }

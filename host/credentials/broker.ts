@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { Broker } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
-import { isSameRepository, onForge, webAddressOf } from '../../contract/forge.ts';
+import { isSameRepository, parseForgeUrl, toHttpRepository } from '../../contract/forge.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { printable, shorten } from '../../contract/text.ts';
 import { findRun, isRestricted, type LaunchRecord } from '../records/record.ts';
@@ -68,7 +68,7 @@ export function createCredentialBroker(dependencies: BrokerDependencies): Creden
 
 /** `url` is absent when `gh` asks, which gets the first grant. */
 async function findGrant(grants: Iterable<Grant> | AsyncIterable<Grant>, url: string | undefined): Promise<Grant> {
-  const requested = url === undefined ? undefined : onForge(url);
+  const requested = url === undefined ? undefined : parseForgeUrl(url);
   for await (const grant of grants) {
     if (url === undefined || (requested && isSameRepository(requested, grant.repository))) return grant;
   }
@@ -81,7 +81,7 @@ async function findGrant(grants: Iterable<Grant> | AsyncIterable<Grant>, url: st
 async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies, id: string, runId: string) {
   const record = await records.read(id);
   const run = findRun(record, runId);
-  const origin = onForge(record?.origin ?? '');
+  const origin = parseForgeUrl(record?.origin ?? '');
   if (!record || !run || run.isClosed || run.credentials !== 'managed' || !origin) {
     throw new Error(
       "The launch's lease has ended with its run. `slipway push` pushes its work, and `slipway resume` gives it a new lease.",
@@ -93,10 +93,10 @@ async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies
 
   yield { repository: origin, rights: isReadOnly ? 'read' : 'write' } satisfies Grant;
   if (!isCheckingOut) return;
-  const fork = onForge(run.request.contribution?.sourceUrl ?? '');
+  const fork = parseForgeUrl(run.request.contribution?.sourceUrl ?? '');
   if (fork) yield { repository: fork, rights: 'read', base: origin } satisfies Grant;
   for (const url of await listBaseSubmodules(record, runId, AbortSignal.timeout(LIST_SUBMODULES_MS))) {
-    const repository = webAddressOf(url);
+    const repository = toHttpRepository(url);
     if (repository?.host === origin.host) yield { repository, rights: 'read' } satisfies Grant;
   }
 }

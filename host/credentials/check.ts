@@ -1,6 +1,6 @@
 import { invalidConfig, type Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
-import { plainHost } from '../../contract/forge.ts';
+import { normalizeHost } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
 import { readPrivateKey } from './app.ts';
 import { readToken } from './tokens.ts';
@@ -15,9 +15,9 @@ export async function checkCredentials(config: Config, env: Environment, file: s
   const failField = (field: string) => (error: unknown) => {
     throw invalidConfig(file, `${field} ${messageOf(error)}`);
   };
-  const hosts = config.credentials.map(({ host }) => plainHost(host));
+  const hosts = config.credentials.map(({ host }) => normalizeHost(host));
   for (const [index, { app, host }] of config.credentials.entries()) {
-    if (hosts.indexOf(plainHost(host)) < index) failField(`credentials.${index}.host`)('has a source already.');
+    if (hosts.indexOf(normalizeHost(host)) < index) failField(`credentials.${index}.host`)('has a source already.');
     if (app) await readPrivateKey(app.privateKeyFile).catch(failField(`credentials.${index}.app.privateKeyFile`));
   }
 

@@ -9,7 +9,7 @@ const SSH_VARIABLES = ['GIT_SSH', 'GIT_SSH_COMMAND', 'GIT_SSH_VARIANT'];
 const LOGIN_COMMAND_STALL_MS = 30_000;
 
 /** Uses the logins that the machine's user has. `workerHost` is asked for API tokens, which `tokens` then masks. */
-export function inheritedAuth(workerHost: Machine, tokens: Pick<TokenSources, 'remember'>): GitAuth {
+export function inheritedAuth(workerHost: Machine, tokens: Pick<TokenSources, 'addMaskedToken'>): GitAuth {
   return {
     description: "the worker's own login",
     remoteAccess: () => Promise.resolve(undefined),
@@ -21,7 +21,7 @@ export function inheritedAuth(workerHost: Machine, tokens: Pick<TokenSources, 'r
     submoduleUrl: (url) => url,
     async apiToken(repository, signal) {
       const token = await findWorkerLogin(workerHost, repository, signal);
-      tokens.remember(token);
+      tokens.addMaskedToken(token);
       return token;
     },
   };

@@ -1,7 +1,7 @@
 import { basename, delimiter } from 'node:path';
 import { REPAIR_PATH, type CredentialHelperPaths } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
-import { onForge, urlOf, webAddressOf } from '../../contract/forge.ts';
+import { parseForgeUrl, toHttpRepository, urlOf } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
 import { filterEnvironment, withoutForgeLogins } from '../env/filter.ts';
 import { MANAGED_BLOCK, withGitConfig } from '../env/git-config.ts';
@@ -18,7 +18,7 @@ interface ManagedAuthOptions {
 
 /** Makes git and `gh` request a token from the worker's broker each time they need one. */
 export function managedAuth({ config, tokens, origin, installHelpers }: ManagedAuthOptions): GitAuth {
-  const repository = onForge(origin);
+  const repository = parseForgeUrl(origin);
   const description = describeSourceOf(config, repository);
   return {
     description,
@@ -36,8 +36,8 @@ export function managedAuth({ config, tokens, origin, installHelpers }: ManagedA
     },
     // An SSH URL on origin's host is fetched over HTTPS instead, so that the broker decides about access.
     submoduleUrl(url) {
-      const web = webAddressOf(url);
-      return web && !onForge(url) && web.host === repository?.host ? `${urlOf(web)}.git` : url;
+      const web = toHttpRepository(url);
+      return web && !parseForgeUrl(url) && web.host === repository?.host ? `${urlOf(web)}.git` : url;
     },
     apiToken: async (target) => (await tokens.credentialFor({ repository: target, rights: 'write' })).token,
   };

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { CredentialHelperPaths } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { onForge, urlOf, type ForgeRepository } from '../../contract/forge.ts';
+import { parseForgeUrl, urlOf, type ForgeRepository } from '../../contract/forge.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
@@ -59,7 +59,7 @@ export async function recordCredentialMode(
   if (variable !== undefined) readStaticToken(settings.env, variable, request);
   if (credentials === 'inherit') return;
 
-  const repository = onForge(origin);
+  const repository = parseForgeUrl(origin);
   if (!repository) {
     throw new LaunchFailure('AUTH_FAILED', `Managed credentials are for an https address, and origin is ${origin}.`, {
       hint: "Use the repository's https address, or --credentials inherit.",
@@ -74,7 +74,7 @@ export async function recordCredentialMode(
 function isManaged(config: Config, { record, runRecord, request }: RunState, origin: string): boolean {
   const mode = runRecord.credentials ?? request.credentials;
   if (mode !== undefined) return mode === 'managed';
-  const repository = onForge(origin);
+  const repository = parseForgeUrl(origin);
   const hasStaticToken = record.remote?.profile.gitTokenEnv !== undefined;
   return !hasStaticToken && repository !== undefined && sourceFor(config, repository) !== undefined;
 }

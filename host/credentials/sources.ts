@@ -1,11 +1,11 @@
 import type { Credential } from '../../agentctl/protocol.ts';
 import type { Config, CredentialSource } from '../../contract/config.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { isSafeForTokens, plainHost, urlOf, type ForgeRepository } from '../../contract/forge.ts';
+import { isSafeForTokens, normalizeHost, urlOf, type ForgeRepository } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import { SOURCE_HINT } from '../git/failure.ts';
-import { mintToken, NotInstalled, type Rights } from './app.ts';
+import { AppNotInstalledError, mintToken, type Rights } from './app.ts';
 import { readToken, runTokenCommand } from './tokens.ts';
 
 /** Permission to get tokens for one repository. */
@@ -31,7 +31,7 @@ const EXPIRY_MARGIN_MS = 10 * 60_000;
 const MAX_MASKED_TOKENS = 200;
 
 export function sourceFor({ credentials }: Config, { scheme, host }: ForgeRepository): CredentialSource | undefined {
-  return credentials.find((source) => plainHost(source.host, scheme) === host);
+  return credentials.find((source) => normalizeHost(source.host, scheme) === host);
 }
 
 /** The source of a repository's tokens, for messages. */
@@ -85,11 +85,11 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
     pending.set(key, work);
     const fresh = await work;
     cache.set(key, fresh);
-    remember(fresh.token);
+    addMaskedToken(fresh.token);
     return fresh.token;
   }
 
-  function remember(token: string): void {
+  function addMaskedToken(token: string): void {
     maskedTokens.delete(token);
     maskedTokens.add(token);
     for (const oldest of maskedTokens) if (maskedTokens.size > MAX_MASKED_TOKENS) maskedTokens.delete(oldest);
@@ -107,7 +107,8 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
     try {
       return { host, username: source.username, token: await tokenFor(source, grant) };
     } catch (error) {
-      if (error instanceof NotInstalled && base?.host === host) return credentialFor({ repository: base, rights });
+      if (error instanceof AppNotInstalledError && base?.host === host)
+        return credentialFor({ repository: base, rights });
       const message = `${describeSource(source).replace('the', 'The')} ${messageOf(error)}`;
       throw new LaunchFailure('AUTH_FAILED', message, { hint: SOURCE_HINT });
     }
@@ -120,9 +121,9 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
       for (const [key, cached] of cache) if (cached.token === token) cache.delete(key);
     },
     /** Adds a token to those that are masked in output. */
-    remember,
+    addMaskedToken,
     /** The most recent tokens, which are masked in output. */
-    seen: () => [...maskedTokens],
+    tokensToMask: () => [...maskedTokens],
   };
 }
 

@@ -1,5 +1,5 @@
 import { LaunchFailure } from '../../contract/failure.ts';
-import { isGithubCloud, isSafeForTokens, onForge, urlOf } from '../../contract/forge.ts';
+import { isGithubCloud, isSafeForTokens, parseForgeUrl, urlOf } from '../../contract/forge.ts';
 import type { FullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
 import { NO_HELPER, withGitConfig } from '../env/git-config.ts';
@@ -9,7 +9,9 @@ import { RESTART_HINT } from './tokens.ts';
 
 /** The variable that the run's executor profile takes its git token from (`gitTokenEnv`), if that applies to the run. */
 export function staticTokenVariable({ record, request }: Pick<RunState, 'record' | 'request'>): string | undefined {
-  return onForge(request.repo) && request.credentials !== 'managed' ? record.remote?.profile.gitTokenEnv : undefined;
+  return parseForgeUrl(request.repo) && request.credentials !== 'managed'
+    ? record.remote?.profile.gitTokenEnv
+    : undefined;
 }
 
 /** Reads the token, and the only scheme and host that it may be sent to. Throws if it is unset, or would go out in clear. */
@@ -17,7 +19,7 @@ export function readStaticToken(env: Environment, variable: string, { repo, exec
   const token = env[variable]?.trim();
   const subject = `The variable ${variable} (the token of the executor ${executor})`;
   if (!token) throw new LaunchFailure('AUTH_FAILED', `${subject} is not set for the worker.`, { hint: RESTART_HINT });
-  const repository = onForge(repo);
+  const repository = parseForgeUrl(repo);
   if (!repository || !isSafeForTokens(urlOf(repository))) {
     throw new LaunchFailure('AUTH_FAILED', `${subject} is not sent over plain HTTP.`, {
       hint: "Use the repository's https address.",

@@ -1,5 +1,6 @@
 import { HELPER_PREFIX } from '../../agentctl/protocol.ts';
-import { DISK_HINT, LaunchFailure, NO_SPACE, type FailureCode } from '../../contract/failure.ts';
+import { DISK_HINT, LaunchFailure, NO_SPACE } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';

@@ -10,12 +10,10 @@ export async function gitFoldersOf(machine: Machine, checkout: string) {
     (await machine.kindOf(path)) === 'file' ? (await machine.read(path))?.trim() : undefined;
   const dotGit = join(checkout, '.git');
   const gitFile = await read(dotGit);
-  const own = gitFile === undefined ? dotGit : resolve(checkout, gitFile.replace(/^gitdir: /, ''));
-  if (!(await machine.kindOf(join(own, 'HEAD')))) return undefined;
-  return { own, common: resolve(own, (await read(join(own, 'commondir'))) ?? '.') };
+  const gitDir = gitFile === undefined ? dotGit : resolve(checkout, gitFile.replace(/^gitdir: /, ''));
+  if (!(await machine.kindOf(join(gitDir, 'HEAD')))) return undefined;
+  return { gitDir, common: resolve(gitDir, (await read(join(gitDir, 'commondir'))) ?? '.') };
 }
-
-export type GitFolders = NonNullable<Awaited<ReturnType<typeof gitFoldersOf>>>;
 
 /** Whether a folder between `root` and a path below it is a symbolic link. */
 export async function isBehindLink(machine: Machine, root: string, path: string): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { FailureCode } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
 import { filterEnvironment, secretsIn } from '../env/filter.ts';
@@ -171,7 +171,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     workTree: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
     httpSettings,
     /** Applies the host's `url.<base>.insteadOf` rules to a URL. */
-    rewritten: async (url: string) => (await queryHostGit('/', ['ls-remote', '--get-url', '--', url])) || url,
+    rewriteUrl: async (url: string) => (await queryHostGit('/', ['ls-remote', '--get-url', '--', url])) || url,
     /** The author identity that the host's git uses in the repository at `cwd`, or by default outside any. */
     async user(cwd = '/') {
       const [, name, email] =

@@ -40,8 +40,10 @@ export async function createIsolatedCheckout(
   const head = await git.workTree(checkout).run(['rev-parse', '--verify', 'HEAD']);
   await initWithAlternates(tools, gitDir, [folders.common, ...alternates], head);
 
-  const indexes = ((await machine.list(folders.own)) ?? []).filter((name) => /^(?:index|sharedindex\..*)$/.test(name));
-  const copies = [...indexes.map((name) => [folders.own, name] as const), [folders.common, 'info/exclude'] as const];
+  const indexes = ((await machine.list(folders.gitDir)) ?? []).filter((name) =>
+    /^(?:index|sharedindex\..*)$/.test(name),
+  );
+  const copies = [...indexes.map((name) => [folders.gitDir, name] as const), [folders.common, 'info/exclude'] as const];
   for (const [from, name] of copies) {
     if ((await machine.kindOf(join(from, name))) === 'file') await machine.copy(join(from, name), join(gitDir, name));
   }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import type { Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
@@ -43,7 +43,7 @@ export async function listPackFiles(machine: Machine, gitDir: string): Promise<s
 
 /** Copies the objects of `from` that `to` lacks. Hard links would let one workspace change the objects of the next. */
 export async function copyObjects(machine: Machine, from: string, to: string): Promise<void> {
-  const [packs, existing, folders = []] = await allOf([
+  const [packs, existing, folders = []] = await settleAll([
     listPackFiles(machine, from),
     listPackFiles(machine, to),
     machine.list(join(from, 'objects')),
@@ -52,5 +52,5 @@ export async function copyObjects(machine: Machine, from: string, to: string): P
   // Only a remote that speaks the dumb protocol leaves loose objects.
   const loose = folders.filter((name) => /^[\da-f]{2}$/.test(name));
   const paths = [...packs.filter((name) => !existing.includes(name)).map((name) => `pack/${name}`), ...loose];
-  await allOf(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
+  await settleAll(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
 }

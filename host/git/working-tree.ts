@@ -1,5 +1,5 @@
 import type { Snapshot } from '../../contract/result.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { splitZ, type Repository } from './git.ts';
 
 export interface DiffEntry {
@@ -40,7 +40,7 @@ export async function writeWorkingTree(repository: Repository, overrides: PathOv
         config: { 'core.protectNTFS': 'false' },
       });
   };
-  const [changes, initialUntracked, { include = [], exclude = [] }] = await allOf([
+  const [changes, initialUntracked, { include = [], exclude = [] }] = await settleAll([
     rawDiff(repository, ['diff-files', '--ignore-submodules=dirty']),
     listUntracked(),
     overrides,
@@ -88,5 +88,5 @@ export async function listGitlinks(repository: Repository): Promise<{ path: stri
   }));
 }
 
-export const PATCH = ['diff-tree', '-r', '--find-renames', '--patch', '--binary'];
-export const STAT = ['diff-tree', '-r', '--find-renames', '--stat=100'];
+export const PATCH_ARGS = ['diff-tree', '-r', '--find-renames', '--patch', '--binary'];
+export const STAT_ARGS = ['diff-tree', '-r', '--find-renames', '--stat=100'];

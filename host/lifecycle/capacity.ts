@@ -15,7 +15,7 @@ const QUEUE_GRACE_MS = 1000;
 export function createCapacity(
   { maxLaunches, minFreeDisk }: Pick<Config, 'maxLaunches' | 'minFreeDisk'>,
   home: Home,
-  records: Pick<RecordStore, 'openRuns' | 'surveyed'>,
+  records: Pick<RecordStore, 'openRuns' | 'allLoaded'>,
 ) {
   const reservations = new Map<string, number>();
   /** When the host was last full, or last took a launch from the wait queue. */
@@ -35,7 +35,7 @@ export function createCapacity(
 
   /** Calls `decide` with the reason why the host is full, if it is, in the same tick in which the launches were counted. */
   async function assess<T>(decide: (reason: string | undefined) => T): Promise<T> {
-    if (maxLaunches !== undefined) await records.surveyed;
+    if (maxLaunches !== undefined) await records.allLoaded;
     const isShort = await isShortOfDisk();
     const reasons = {
       'is shutting down': isDraining,

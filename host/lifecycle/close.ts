@@ -1,5 +1,6 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
-import { toFailure, type FailureCode } from '../../contract/failure.ts';
+import { toFailure } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';

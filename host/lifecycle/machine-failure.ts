@@ -17,7 +17,7 @@ export async function addMachineCause(run: Pick<RunContext, 'state' | 'location'
     return { ...failure, message };
   }
   // A machine that restarted has a new kill counter, so its driver is asked instead.
-  const machine = isLost ? await link.driver.machines?.revive(id).catch(() => undefined) : undefined;
+  const machine = isLost ? await link.driver.machines?.ensureRunning(id).catch(() => undefined) : undefined;
   const hasRestarted = Math.max(link.outOfMemoryAt, machine?.outOfMemoryAt ?? 0) >= runStartedAt;
   if (!hasRestarted && (await countMemoryKills(link, run.signal)) <= (runRecord.memoryKills ?? 0)) return failure;
   const effect = hasRestarted

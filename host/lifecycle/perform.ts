@@ -1,5 +1,6 @@
-import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failure.ts';
-import type { StepName } from '../../contract/steps.ts';
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
+import type { StepName } from '../../contract/step-names.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
 import type { StepOutcome } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';

@@ -3,7 +3,7 @@ import { invalidRequest } from '../../contract/failure.ts';
 import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
-import { knownHint } from '../../contract/spelling.ts';
+import { spellingHintWithList } from '../../contract/spelling.ts';
 import type { RunInput } from '../../contract/steps.ts';
 import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
@@ -29,7 +29,11 @@ export function requireSupported(config: Config, request: RequestChanges): void 
 }
 
 export function unknownExecutor(executor: string, known: string[]) {
-  return invalidRequest('executor', `${quoted(executor)} is not known to any worker.`, knownHint(executor, known));
+  return invalidRequest(
+    'executor',
+    `${quoted(executor)} is not known to any worker.`,
+    spellingHintWithList(executor, known),
+  );
 }
 
 /** The fields of the result that repeat the request. */

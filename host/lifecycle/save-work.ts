@@ -1,5 +1,5 @@
 import { snapshotSchema } from '../../contract/result.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { updateWorkspace } from '../context/run-context.ts';
 import type { CaptureContext } from '../snapshots/capture.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
@@ -11,7 +11,7 @@ export async function saveFinalWork(run: CaptureContext, store: SnapshotStore, s
   const { state, report } = run;
   // After a crash the workspace may be half removed, so a recorded snapshot is never replaced.
   if (state.record.snapshot?.runId !== state.runId) {
-    const [snapshot] = await allOf([
+    const [snapshot] = await settleAll([
       takeSnapshot(run, store),
       updateWorkspace(run, { worked: true, isUnsaved: true }),
       readOutputs(run, secrets),

@@ -58,7 +58,7 @@ export function createLink(options: LinkOptions) {
       return await options.limitConcurrency(connect);
     } catch (error) {
       if (!driver.machines || closed.signal.aborted) throw error;
-      const { gone, outOfMemoryAt } = await driver.machines.revive(id);
+      const { gone, outOfMemoryAt } = await driver.machines.ensureRunning(id);
       link.outOfMemoryAt = outOfMemoryAt ?? link.outOfMemoryAt;
       if (gone === undefined) return connect();
       if (driver.machines.isRootMounted) {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { isTooOld } from '../../contract/git-version.ts';
+import { isGitTooOld } from '../../contract/git-version.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Connection } from './connection.ts';
 import { mainErrorLine, type Link } from './link.ts';
@@ -31,7 +31,7 @@ export async function provisionMachine(link: Link, provisioning: Provisioning): 
     await link.driver.machines?.provide(id, signal);
     const { root, env } = await connectWhenReady(link, signal);
     const { stdout } = await remoteMachine(link, signal).run({ argv: ['git', 'version'], env, signal });
-    if (isTooOld(stdout)) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
+    if (isGitTooOld(stdout)) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
     return root;
   } catch (error) {
     stop?.throwIfAborted();

@@ -111,7 +111,7 @@ export async function writeChange(
 async function findWorktreeOn(repo: UserRepository, branch: string): Promise<string | undefined> {
   let found;
   for (const { path, branch: current, isMissing } of await repo.withLock(() => listWorktrees(repo))) {
-    const gitDir = isMissing ? undefined : (await gitFoldersOf(repo.machine, path))?.own;
+    const gitDir = isMissing ? undefined : (await gitFoldersOf(repo.machine, path))?.gitDir;
     if (gitDir === undefined) continue;
     const inProgress = ((await repo.machine.list(gitDir)) ?? []).find((name) => IN_PROGRESS.includes(name));
     // During a rebase HEAD is detached, and this file names the branch.

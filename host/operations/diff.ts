@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
 import type { OpenRun } from '../context/run-context.ts';
-import { PATCH, STAT } from '../git/working-tree.ts';
+import { PATCH_ARGS, STAT_ARGS } from '../git/working-tree.ts';
 import { lastRun } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -36,7 +36,7 @@ export async function withDiff(
   const folder = await machine.makeTemporaryFolder();
   try {
     const file = join(folder, 'diff');
-    await repository.run([...(stat ? STAT : PATCH), `--output=${file}`, checkoutOf(run.state).head, tree]);
+    await repository.run([...(stat ? STAT_ARGS : PATCH_ARGS), `--output=${file}`, checkoutOf(run.state).head, tree]);
     await send(createReadStream(file));
   } finally {
     await machine.remove(folder);

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { LaunchFailure, toFailure, type FailureCode } from '../../contract/failure.ts';
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Failure } from '../../contract/result.ts';
 import { readText, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';

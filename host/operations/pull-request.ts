@@ -1,6 +1,6 @@
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { isSafeForTokens, urlOf, webAddressOf } from '../../contract/forge.ts';
+import { isSafeForTokens, toHttpRepository, urlOf } from '../../contract/forge.ts';
 import { mask } from '../../contract/mask.ts';
 import type { Pushed } from '../../contract/operations.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -24,7 +24,7 @@ export async function preparePullRequest(
   { remote, branch }: PushDestination,
 ): Promise<OpenPullRequest> {
   const { id, record } = state;
-  const [repository, source] = [webAddressOf(record.origin ?? ''), webAddressOf(remote)];
+  const [repository, source] = [toHttpRepository(record.origin ?? ''), toHttpRepository(remote)];
   if (!repository || !source || repository.path.split('/').length !== 2 || !isSafeForTokens(urlOf(repository))) {
     throw pushRefused(`${record.origin ?? remote} is not the address of a GitHub repository.`, 'Leave --open-pr out.');
   }

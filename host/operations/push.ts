@@ -1,4 +1,4 @@
-import { onForge } from '../../contract/forge.ts';
+import { parseForgeUrl } from '../../contract/forge.ts';
 import type { Pushed, PushOptions } from '../../contract/operations.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -82,8 +82,8 @@ async function withWriteAccess<T>(
   work: (authorised: RunContext) => Promise<T>,
 ): Promise<T> {
   const authorised = run.reopen({ supervisorId });
-  const repository = onForge(remote);
-  const base = onForge(run.state.record.origin ?? '');
+  const repository = parseForgeUrl(remote);
+  const base = parseForgeUrl(run.state.record.origin ?? '');
   const grants: Grant[] = repository ? [{ repository, rights: 'write', base }] : [];
   try {
     return await broker.withTemporaryGrants(supervisorId, grants, () => work(authorised));

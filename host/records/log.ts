@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { changesIn } from '../../system/changes.ts';
+import { watchFolder } from '../../system/changes.ts';
 import { ifPresent } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import type { RecordStore } from './store.ts';
@@ -24,7 +24,7 @@ export async function* readLog(
   { offset, run, follow, signal }: LogRange,
 ): AsyncGenerator<Buffer> {
   let start = offset;
-  for await (const _ of follow ? changesIn(home.launch(id), signal) : [undefined]) {
+  for await (const _ of follow ? watchFolder(home.launch(id), signal) : [undefined]) {
     // The record is read before the log: once the record says that the run has ended, the log is complete.
     const runs = (await records.read(id))?.runs ?? [];
     const number = run ?? runs.length;

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { profileSchema } from '../../contract/profile.ts';
 import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
 import { baseSchema, failureSchema, resultSchema, resultUpdateSchema, snapshotSchema } from '../../contract/result.ts';
-import { addStep, emptyResult, STEP_NAMES } from '../../contract/steps.ts';
+import { STEP_NAMES } from '../../contract/step-names.ts';
+import { addStep, emptyResult } from '../../contract/steps.ts';
 
 export const RECORD_VERSION = 1;
 

@@ -43,8 +43,8 @@ export function openRecordStore(home: Home) {
     else openRuns.delete(id);
   }
 
-  let noteSurveyed = (): void => undefined;
-  const surveyed = new Promise<void>((resolve) => (noteSurveyed = resolve));
+  let markAllLoaded = (): void => undefined;
+  const allLoaded = new Promise<void>((resolve) => (markAllLoaded = resolve));
 
   return {
     read,
@@ -63,14 +63,14 @@ export function openRecordStore(home: Home) {
     /** The runs that have not ended, by launch id. An earlier worker's run appears once its record has been loaded. */
     openRuns: openRuns as ReadonlyMap<string, RunRecord>,
     /** Reads a launch's record from disk, and updates `openRuns` from it. */
-    survey: (id: string) =>
+    load: (id: string) =>
       withLock(id, async () => {
         openRuns.delete(id);
         updateOpenRuns(id, await read(id));
       }),
     /** Resolves once the records that earlier workers left have all been loaded into `openRuns`. */
-    surveyed,
-    noteSurveyed,
+    allLoaded,
+    markAllLoaded,
     ids: async () => (await ifPresent(readdir(home.launches))) ?? [],
   };
 }

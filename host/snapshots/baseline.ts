@@ -34,7 +34,7 @@ export function baselineFile({ location }: Pick<RunContext, 'location'>, name: B
 export async function saveBaseline(run: BaselineContext, options: BaselineOptions): Promise<void> {
   const { git, machine, workspace } = run;
   await machine.remove(join(run.location.scratch, 'baseline'));
-  const index = join((await gitFoldersOf(machine, workspace))?.own ?? '', 'index');
+  const index = join((await gitFoldersOf(machine, workspace))?.gitDir ?? '', 'index');
   if (await machine.kindOf(index)) await machine.copy(index, baselineFile(run, 'checked-out'));
 
   if (options.mayHaveFilters) {

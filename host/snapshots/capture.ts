@@ -36,8 +36,11 @@ export async function captureTree(run: CaptureContext, store: SnapshotStore): Pr
 async function filesAddedToIndex(run: CaptureContext, store: SnapshotStore): Promise<string[]> {
   const { machine, workspace, report } = run;
   const folders = await gitFoldersOf(machine, workspace);
-  if (!folders || (await machine.kindOf(join(folders.own, 'index'))) !== 'file') return [];
-  const repository = store.staging.with({ workTree: workspace, env: { GIT_INDEX_FILE: join(folders.own, 'index') } });
+  if (!folders || (await machine.kindOf(join(folders.gitDir, 'index'))) !== 'file') return [];
+  const repository = store.staging.with({
+    workTree: workspace,
+    env: { GIT_INDEX_FILE: join(folders.gitDir, 'index') },
+  });
   const { head } = checkoutOf(run.state);
   const added = await rawDiff(repository, ['diff-index', '--cached', '--diff-filter=AU', head]).catch(() => {
     run.signal.throwIfAborted();

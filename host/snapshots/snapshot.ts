@@ -2,7 +2,7 @@ import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import { isPullRequest, LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { isAncestor } from '../git/git.ts';
 import { branchMapping } from '../git/refspecs.ts';
@@ -29,7 +29,7 @@ export async function takeSnapshot(run: CaptureContext, store: SnapshotStore): P
     const { tree, omitted } = await captureTree(run, store);
     const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}`;
     const isWorktree = userCheckoutOf(state.request) !== undefined;
-    const [commit, files, tip, published] = await allOf([
+    const [commit, files, tip, published] = await settleAll([
       commitTree(state, store, ref, tree),
       changedFiles(store.onHost.repository, head, tree),
       isWorktree ? run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']) : undefined,

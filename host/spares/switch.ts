@@ -1,5 +1,5 @@
 import { firstFew } from '../../contract/text.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { switchToBranch } from '../checkout/branch.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { GitFailure } from '../git/failure.ts';
@@ -14,7 +14,7 @@ const AFFECTS_CHECKOUT = /(?:^|\/)\.(?:gitattributes|lfsconfig)$/;
 /** Switches a spare from its commit to the launch's. Returns false if the result would differ from a fresh checkout. */
 export async function switchSpare(run: SwitchContext, spareHead: string): Promise<boolean> {
   const repository = run.git.workTree(run.workspace);
-  const [changes, deleted] = await allOf([
+  const [changes, deleted] = await settleAll([
     rawDiff(repository, ['diff-tree', '-r', spareHead, checkoutOf(run.state).head]),
     rawDiff(repository, ['diff-files', '--ignore-submodules=dirty', '--diff-filter=D']),
   ]);

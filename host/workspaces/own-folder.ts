@@ -2,7 +2,7 @@
 // on the worker's host or on a remote machine.
 import { join } from 'node:path';
 import { isPullRequest } from '../../contract/request.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { baseNotFound } from '../checkout/base.ts';
 import { completeCheckout, type CompletionOptions } from '../checkout/complete.ts';
 import { fetchSelection, readFetchedRefs, type FetchedRefs } from '../checkout/fetch-selection.ts';
@@ -104,7 +104,7 @@ export async function completeOwnFolder(
   store: SnapshotStore,
   options: Omit<CompletionOptions, 'ownsConfig'>,
 ): Promise<void> {
-  await allOf([
+  await settleAll([
     completeCheckout(run, store, { ...options, ownsConfig: true }),
     // This is done now only to save time between the verification of HEAD and the agent's start.
     isPullRequest(run.state.request) && ensureUntrustedHome(run),

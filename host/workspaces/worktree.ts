@@ -1,10 +1,10 @@
 import { resolve } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { onForge } from '../../contract/forge.ts';
+import { parseForgeUrl } from '../../contract/forge.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import { isRelativePath, withoutUser } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
-import { allOf } from '../../system/promises.ts';
+import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
 import { completeCheckout } from '../checkout/complete.ts';
 import { deepen, fetchMissingFiles } from '../checkout/deepen.ts';
@@ -115,9 +115,9 @@ async function findOrigin(run: UserCheckoutContext): Promise<string | undefined>
   const readAddress = async (key: string) => {
     const url = await repo.repository.tryRun(['config', '--get', `remote.origin.${key}`]);
     // The user name in an HTTP URL may be a token, so it is not recorded.
-    return url && (isRelativePath(url) ? resolve(repo.path, url) : onForge(url) ? withoutUser(url) : url);
+    return url && (isRelativePath(url) ? resolve(repo.path, url) : parseForgeUrl(url) ? withoutUser(url) : url);
   };
-  const [url, pushUrl] = await allOf([readAddress('url'), readAddress('pushurl')]);
+  const [url, pushUrl] = await settleAll([readAddress('url'), readAddress('pushurl')]);
   if (pushUrl && url) await state.update((record) => (record.pushUrl = pushUrl));
   return url;
 }

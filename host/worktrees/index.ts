@@ -1,11 +1,12 @@
 // slipway/worktrees: the worktree executor's operations, with no Temporal and no state but git's own.
-import { LaunchFailure, type FailureCode } from '../../contract/failure.ts';
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import { quoted } from '../../contract/text.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { createGit, type GitTools } from '../git/git.ts';
 import * as inspect from '../git/inspect.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
-import { PATCH } from '../git/working-tree.ts';
+import { PATCH_ARGS } from '../git/working-tree.ts';
 import {
   addWorktree,
   checkOutFiles,
@@ -115,7 +116,7 @@ export async function diff(path: string): Promise<string> {
   const opened = await open(path);
   return withIsolatedCheckout(opened, opened.path, async (isolated) => {
     const { tree, nested } = await inspect.findUncommitted(opened, opened.path, isolated);
-    const patch = tree === undefined ? '' : `${await isolated.repository.run([...PATCH, isolated.head, tree])}\n`;
+    const patch = tree === undefined ? '' : `${await isolated.repository.run([...PATCH_ARGS, isolated.head, tree])}\n`;
     return nested.map((folder) => `# Not shown: the work in the repository ${quoted(folder)}\n`).join('') + patch;
   });
 }

@@ -6,7 +6,7 @@ import { listWorktrees, type UserRepository } from './repository.ts';
  * Whether `tip` has a commit that is not reachable from any branch other than `except`, any tag, any remote-tracking
  * branch, any ref under refs/slipway, or `knownCommits`.
  */
-export async function hasOwnCommits(
+export async function hasUniqueCommits(
   { repository }: UserRepository,
   tip: string,
   except: string | undefined,
@@ -41,7 +41,7 @@ export async function findWorktreeRemovalBlocker(
 ): Promise<string | undefined> {
   const listed = (await listWorktrees(repo)).find((worktree) => worktree.path === path);
   if (listed?.lock !== undefined) return 'is locked';
-  if (!listed || listed.branch !== undefined || !(await hasOwnCommits(repo, listed.head, undefined, knownCommits)))
+  if (!listed || listed.branch !== undefined || !(await hasUniqueCommits(repo, listed.head, undefined, knownCommits)))
     return undefined;
   return `has commits on a detached HEAD (${listed.head.slice(0, 12)}) that no branch, tag or remote reaches`;
 }
@@ -69,7 +69,7 @@ export function removeBranch(
     const tip = (await readRefs(repo.repository, [ref])).get(ref);
     if (tip === undefined) return false;
     if ((await listWorktrees(repo)).some((worktree) => worktree.branch === branch)) return true;
-    if (!force && (await hasOwnCommits(repo, tip, branch, knownCommits))) return true;
+    if (!force && (await hasUniqueCommits(repo, tip, branch, knownCommits))) return true;
     await repo.repository.run(['update-ref', '-d', ref, tip]);
     return false;
   });

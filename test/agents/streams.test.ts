@@ -6,20 +6,20 @@ import { copilot } from '../../agentctl/agents/formats/copilot.ts';
 import { cursor } from '../../agentctl/agents/formats/cursor.ts';
 import { gemini } from '../../agentctl/agents/formats/gemini.ts';
 import { opencode } from '../../agentctl/agents/formats/opencode.ts';
-import { LONGEST_EVENT } from '../../agentctl/agents/lines.ts';
-import { narrate, type Listener } from '../../agentctl/agents/narrate.ts';
+import { MAX_EVENT_CHARACTERS } from '../../agentctl/agents/lines.ts';
+import { createEventLogger, type EventHandlers } from '../../agentctl/agents/event-logger.ts';
 import type { Log } from '../../agentctl/log.ts';
 import { agentResultSchema } from '../../contract/result.ts';
 
 const linesOf = (events: unknown[]) => events.map((event) => `${JSON.stringify(event)}\n`);
 
-function read(event: Listener['event'], pieces: string[], secrets: string[] = []) {
+function read(event: EventHandlers['event'], pieces: string[], secrets: string[] = []) {
   const views = { raw: '', readable: '' };
   const log = { channel: (_, view = 'raw') => ({ write: (text) => void (views[view] += text), flush() {} }) } as Log;
-  const { channels, story } = narrate(log, secrets, { event });
+  const { channels, transcript } = createEventLogger(log, secrets, { event });
   pieces.forEach(channels.stdout.write);
   channels.stdout.flush();
-  return { ...views, report: story.report() };
+  return { ...views, report: transcript.report() };
 }
 
 test("Cursor's documented events become messages, calls, edits and denials", () => {
@@ -62,7 +62,7 @@ test("a model's words cannot steer the terminal, and no half of a secret shows w
 });
 
 test('an event that is too long stays in the raw log, and the next one is read', () => {
-  const pieces = ['{"text":"', 'x'.repeat(LONGEST_EVENT), '"}\n', '{"type":"turn.completed"}'];
+  const pieces = ['{"text":"', 'x'.repeat(MAX_EVENT_CHARACTERS), '"}\n', '{"type":"turn.completed"}'];
   expect(read(codex, pieces)).toMatchObject({
     raw: pieces.join(''),
     readable: expect.stringContaining('only in the raw log'),
@@ -94,7 +94,7 @@ test('whatever a stream holds, and however it is split, it is kept whole and giv
       ),
     )
     .map((lines) => lines.join('\n'));
-  const format = fc.constantFrom<Listener['event']>(claude, codex, copilot, cursor, gemini, opencode);
+  const format = fc.constantFrom<EventHandlers['event']>(claude, codex, copilot, cursor, gemini, opencode);
   const property = fc.property(format, stream, fc.nat(200), (listener, text, at) => {
     const split = read(listener, [text.slice(0, at), text.slice(at)]);
     expect(split).toEqual({ ...read(listener, [text]), raw: text });

@@ -5,7 +5,7 @@ import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { endProcesses } from '../../system/end-processes.ts';
 import { tryLock } from '../../system/lock.ts';
-import { askPs, identify, identifyChild, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
+import { readPs, identify, identifyChild, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
 const sandbox = useSandbox();
@@ -36,14 +36,14 @@ describe('a process', () => {
     // Without an await, so that Node does not reap it.
     while (identify(pid));
     const [leader, left] = [identifyChild(pid), Number(readFileSync(note, 'utf8'))];
-    expect([askPs(pid).length, askPs(pid, true).length, identify(left)?.pid]).toEqual([0, 1, left]);
+    expect([readPs(pid).length, readPs(pid, true).length, identify(left)?.pid]).toEqual([0, 1, left]);
     await endProcesses({ leaders: leader && [leader] }, 0);
     expect(identify(left)).toBeUndefined();
   });
 
   test('is found by ps too, with its group, its parent and its environment', async () => {
     const { pid } = await sleeper();
-    const [found] = askPs(pid);
+    const [found] = readPs(pid);
     expect(found).toMatchObject({ pid, group: pid, parent: process.pid, started: expect.closeTo(Date.now(), -6) });
     expect([found?.has('MARK=this-one'), found?.has('MARK=this')]).toEqual([true, false]);
   });
@@ -63,7 +63,7 @@ describe('a lock', () => {
     const add = `const seen = Number(await fs.promises.readFile('${counter}')); await fs.promises.writeFile('${counter}', String(seen + 1))`;
     await Promise.all(
       [1, 2, 3, 4].map(() =>
-        node(`for (let i = 0; i < 25; i++) await lock.withLock('${folder}', async () => { ${add} })`),
+        node(`for (let i = 0; i < 25; i++) await lock.withFileLock('${folder}', async () => { ${add} })`),
       ),
     );
     expect(readFileSync(counter, 'utf8')).toBe('100');

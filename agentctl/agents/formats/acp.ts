@@ -1,7 +1,7 @@
 import type { SessionUpdate, ToolCallContent } from '@agentclientprotocol/sdk';
 import type { Transcript } from './transcript.ts';
 
-export function acpUpdate(update: SessionUpdate, transcript: Transcript): void {
+export function addAcpUpdate(update: SessionUpdate, transcript: Transcript): void {
   if (update.sessionUpdate === 'agent_message_chunk' && update.content.type === 'text')
     transcript.addMessageChunk(update.content.text);
   if (update.sessionUpdate !== 'tool_call' && update.sessionUpdate !== 'tool_call_update') return;

@@ -12,7 +12,7 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
     if (!/No such (?:container|object)/i.test(messageOf(error))) throw error;
   };
 
-  async function revive(id: string): Promise<MachineState> {
+  async function ensureRunning(id: string): Promise<MachineState> {
     const format = '--format={{.State.Status}} {{.State.OOMKilled}}';
     const state = await context.run(['docker', 'container', 'inspect', format, nameOf(id)]).catch(ignoreNotFound);
     if (state === undefined || /^(?:removing|dead)/.test(state)) return { gone: 'was deleted' };
@@ -22,7 +22,7 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
   }
 
   async function provide(id: string, signal: AbortSignal): Promise<void> {
-    if (!(await revive(id)).gone) return;
+    if (!(await ensureRunning(id)).gone) return;
     // Without `--memory-swap`, the container could use twice its memory limit.
     const limits = Object.entries({ user, network, cpus, memory, 'memory-swap': memory });
     const flags = [
@@ -37,7 +37,7 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
       await context.run(['docker', 'run', `--name=${nameOf(id)}`, ...keepAlive, ...flags, image], { signal });
     } catch (error) {
       if (!messageOf(error).includes('already in use')) throw error;
-      await revive(id);
+      await ensureRunning(id);
     }
   }
 
@@ -46,7 +46,7 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
     machines: {
       isRootMounted: profile.root !== undefined && mounts.length > 0,
       provide,
-      revive,
+      ensureRunning,
       async destroy(id) {
         await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(ignoreNotFound);
       },

@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
-import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import { lastLines, MAX_OUTPUT_CHARACTERS } from '../../../contract/text.ts';
 import type { Environment, Home } from '../../../system/home.ts';
 import type { Command } from '../../../system/machine.ts';
 
@@ -18,7 +18,7 @@ export interface ExecutorDriver {
     /** Creates the launch's machine, or reuses it if it exists. */
     provide(id: string, signal: AbortSignal): Promise<void>;
     /** Restarts the machine if it has stopped, so that its files can be read. */
-    revive(id: string): Promise<MachineState>;
+    ensureRunning(id: string): Promise<MachineState>;
     destroy(id: string): Promise<void>;
     /** The ids of the launches that have a machine created by this host. */
     list(knownIds: () => Promise<string[]>): Promise<string[]>;
@@ -73,7 +73,7 @@ export function spawnShell([program, ...args]: [string, ...string[]], env: Envir
   let stderrTail = '';
   child.stderr
     .setEncoding('utf8')
-    .on('data', (text: string) => (stderrTail = (stderrTail + text).slice(-OUTPUT_CHARACTERS)));
+    .on('data', (text: string) => (stderrTail = (stderrTail + text).slice(-MAX_OUTPUT_CHARACTERS)));
   const stream = Duplex.from({ readable: child.stdout, writable: child.stdin }).on('error', () => undefined);
   stream
     .on('end', () => stream.destroy())

@@ -110,7 +110,7 @@ export function kubernetesDriver(profile: KubernetesProfile, driverContext: Driv
     if (end) throw new Error(`Its pod ${end}.`);
   }
 
-  async function revive(id: string): Promise<MachineState> {
+  async function ensureRunning(id: string): Promise<MachineState> {
     const pod = await waitForPod(id, AbortSignal.timeout(RESTART_TIMEOUT_MS));
     const gone = pod ? describeEnd(pod) : 'was deleted or evicted';
     const { lastState, state } = (pod && agentContainer(pod)) ?? {};
@@ -130,7 +130,7 @@ export function kubernetesDriver(profile: KubernetesProfile, driverContext: Driv
     machines: {
       isRootMounted: isRootMounted(profile),
       provide,
-      revive,
+      ensureRunning,
       destroy,
       async list() {
         const json = await driverContext.run(

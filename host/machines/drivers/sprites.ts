@@ -1,7 +1,7 @@
 import { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { SpritesProfile } from '../../../contract/profile.ts';
-import { lastLines, OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import { lastLines, MAX_OUTPUT_CHARACTERS } from '../../../contract/text.ts';
 import type { DriverContext, ExecutorDriver, Shell } from './driver.ts';
 import { machineName, namePrefix } from './names.ts';
 import { spritesApi } from './sprites-api.ts';
@@ -38,7 +38,7 @@ export function spritesDriver(profile: SpritesProfile, context: DriverContext): 
           if (signal.aborted || !(await exists(id, signal))) throw error;
         });
       },
-      revive: async (id) => ({ gone: (await exists(id)) ? undefined : 'was deleted' }),
+      ensureRunning: async (id) => ({ gone: (await exists(id)) ? undefined : 'was deleted' }),
       async destroy(id) {
         await api.call('DELETE', `/${nameOf(id)}`, { expected: [404] });
       },
@@ -83,7 +83,7 @@ function shellFromSocket(socket: WebSocket): Shell {
   socket.on('message', (frame: Buffer, isBinary) => {
     const [kind] = isBinary ? frame : [];
     if (kind === FRAME.stdout && !stream.push(frame.subarray(1))) socket.pause();
-    if (kind === FRAME.stderr) stderrTail = (stderrTail + frame.subarray(1).toString()).slice(-OUTPUT_CHARACTERS);
+    if (kind === FRAME.stderr) stderrTail = (stderrTail + frame.subarray(1).toString()).slice(-MAX_OUTPUT_CHARACTERS);
     if (kind === FRAME.exit) socket.close(1000);
   });
   socket.on('close', () => stream.destroy());

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostActivities, sharedActivities } from '../../../activities/index.ts';
 import { parseConfig, type ConfigInput } from '../../../contract/config.ts';
-import { identityOf } from '../../../contract/fleet.ts';
+import { formatWorkerIdentity } from '../../../contract/fleet.ts';
 import { closeHost, openHost } from '../../../host/host.ts';
 import { findHome, type Environment } from '../../../system/home.ts';
 import { startGateway } from '../../../worker/gateway/server.ts';
@@ -20,7 +20,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
 
   const fleet = { taskQueue, profiles: async () => [], earlierHostOf: async () => undefined };
   const worker: InProcessWorker = {
-    identity: identityOf({ name: host.hostName, hostId: host.hostId, gateway: gateway.url, profiles: [] }),
+    identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway: gateway.url, profiles: [] }),
     activities: { ...sharedActivities(host, fleet), ...hostActivities(host) },
   };
   const client = createInProcessClient(taskQueue, worker);

@@ -3,13 +3,13 @@ import type { ProcessEnd } from '../logged-process.ts';
 import { splitLines } from './lines.ts';
 import { createTranscript, type Transcript } from './formats/transcript.ts';
 
-export interface Listener {
+export interface EventHandlers {
   event(event: never, transcript: Transcript): void;
   overlong?(start: string, transcript: Transcript): void;
 }
 
 interface EventLogger {
-  story: Transcript;
+  transcript: Transcript;
   /** Writes the transcript's new text to the log. `isLast` also flushes it. */
   writeTranscript: (isLast?: boolean) => void;
   /** Receive the agent's output. */
@@ -23,7 +23,7 @@ interface EventLogger {
  *
  * agentctl reads the stream, and not the worker, so that logging continues while no worker is running.
  */
-export function narrate(log: Log, secrets: readonly string[], listener: Listener): EventLogger {
+export function createEventLogger(log: Log, secrets: readonly string[], listener: EventHandlers): EventLogger {
   const transcript = createTranscript(secrets);
   const [raw, readable] = [log.channel('stdout', 'raw'), log.channel('stdout', 'readable')];
   const lines = splitLines({
@@ -59,7 +59,7 @@ export function narrate(log: Log, secrets: readonly string[], listener: Listener
     },
   };
   return {
-    story: transcript,
+    transcript: transcript,
     writeTranscript,
     channels: { stdout, stderr: log.channel('stderr') },
     withReport: (ended: ProcessEnd): ProcessEnd =>
