@@ -3,7 +3,10 @@ import type { Host } from '../host/host.ts';
 import { admitRun } from '../host/lifecycle/admit.ts';
 import { withHeartbeat } from './activity.ts';
 
-/** Closes a run that failed or was stopped. `order` is the run's input, given if `provision` may not have recorded the run. */
+/**
+ * Closes a run that failed or was stopped. `order` is the run's input, given if `provision` may not have recorded the
+ * run.
+ */
 export const failLaunch =
   (host: Host) =>
   ({ ending, order: input }: { ending: RunEnding; order?: RunInput }): Promise<StepReport> =>

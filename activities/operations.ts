@@ -17,7 +17,10 @@ import { withHeartbeat } from './activity.ts';
 /** Limits the size of a gc workflow's history. */
 const MAX_LISTED_REFS = 2000;
 
-/** The activities of apply, push, remove, warm and gc. Their options can come from any Temporal client, so they are parsed here. */
+/**
+ * The activities of apply, push, remove, warm and gc. Their options can come from any Temporal client, so they are
+ * parsed here.
+ */
 export function operationActivities(host: Host) {
   const { config, jobs, spareFiller } = host;
   return {

@@ -38,7 +38,8 @@ export interface Fleet {
 
 /**
  * Validates the request, and offers this host for it. It changes nothing on disk. Validation is here and not in the
- * workflow, because a later version accepts more requests, and would otherwise fail to replay an earlier refusal.
+ * workflow, because a later version may accept a request that an earlier one rejected, and the replay of that workflow
+ * would then fail.
  */
 export const pickHost =
   (host: Host, fleet: Fleet) =>
@@ -66,7 +67,7 @@ export const pickHost =
 
       const { executor = 'local' } = request;
       const waiting = (reason: string) => ({
-        waiting: `For a host with room and the executor ${executor}. ${host.hostName} ${reason}.`,
+        waiting: `For a host with free capacity and the executor ${executor}. ${host.hostName} ${reason}.`,
       });
       const executors = executorNames(config);
       if (!isKnown && !executors.includes(executor)) {

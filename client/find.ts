@@ -8,8 +8,9 @@ import type { Session } from './session.ts';
 export const RUN_TYPES = ['launch', 'resume'];
 
 /**
- * Finds the run that holds a launch's current state: the latest run that was not refused (see `isRefusal`). If every
- * run was refused, returns the latest refused `launch` run. Runs from before a completed `remove` are ignored.
+ * Finds the run that holds a launch's current state: the latest run that was not rejected (see `isRejectedBeforeRun`).
+ * If every run was rejected, returns the latest rejected `launch` run. Runs from before a completed `remove` are
+ * ignored.
  */
 export async function findLaunch(session: Session, id: string, types = RUN_TYPES, excludedRunId?: string) {
   let refused: RunView | undefined;

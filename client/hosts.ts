@@ -2,7 +2,10 @@ import type { Client } from '@temporalio/client';
 import proto from '@temporalio/proto';
 import { parseWorkerIdentity, type HostInfo } from '../contract/fleet.ts';
 
-/** A poller that is older than this has gone: a live one polls every minute, but Temporal lists it for five minutes. */
+/**
+ * A poller that has not polled for this long counts as stopped. A live poller polls every minute, but Temporal lists a
+ * stopped one for five minutes.
+ */
 const STALE_POLLER_MS = 90_000;
 const ENHANCED = proto.temporal.api.enums.v1.DescribeTaskQueueMode.DESCRIBE_TASK_QUEUE_MODE_ENHANCED;
 const { TASK_QUEUE_TYPE_ACTIVITY } = proto.temporal.api.enums.v1.TaskQueueType;

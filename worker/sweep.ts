@@ -12,14 +12,17 @@ type SweepDependencies = Pick<
 const INTERVAL_MS = 1000;
 
 /**
- * Closes every run whose workflow has closed, until the signal aborts. A terminated workflow runs no clean-up, and one that
- * lost this host cannot. Temporal is asked only about the few runs that have no live activity.
+ * Closes every run whose workflow has closed, until the signal aborts. A terminated workflow runs no clean-up, and
+ * neither does a workflow that failed with `HOST_LOST`. Temporal is asked only about the few runs that have no live
+ * activity.
  */
 export async function sweep(host: SweepDependencies, client: Client, signal: AbortSignal): Promise<void> {
   const { records, jobs, locations, processes, closer, sparePool, log } = host;
   const checking = new Set<string>();
 
-  /** Loads a record into `openRuns`. If it is unreadable, the processes of the launch's closed runs are still stopped. */
+  /**
+   * Loads a record into `openRuns`. If it is unreadable, the processes of the launch's closed runs are still stopped.
+   */
   const loadRecord = (id: string) =>
     records.load(id).catch(async (error: unknown) => {
       log('warn', messageOf(error), { launch: id });

@@ -65,7 +65,7 @@ export async function dispatch<Name extends keyof Activities>(
       // begins only when the server and a worker are back.
       if (isScheduleToStartTimeout(error) ? isSecondWait : !isWorkerLost(error)) throw error;
       isSecondWait = isScheduleToStartTimeout(error);
-      summarySuffix = isSecondWait ? ' (last call for the host)' : ' (reattached)';
+      summarySuffix = isSecondWait ? ' (last wait for the host)' : ' (reattached)';
     }
   }
 }

@@ -15,7 +15,7 @@ export function toStepFailure(error: unknown, host: string | undefined): Failure
     return {
       code: 'HOST_LOST',
       message: `No worker${host === undefined ? '' : ` on ${host}`} took the next step in time, so the outcome is unknown.`,
-      hint: 'Start the worker again. It then stops what still runs of this launch, and keeps the work.',
+      hint: 'Start the worker again. It then stops the remaining processes of this launch, and keeps the work.',
     };
   }
   return failedStepReport(error)?.failure ?? { code: 'INTERNAL_ERROR', message: rootCause(error) ?? String(error) };

@@ -33,7 +33,7 @@ export async function warm(request?: unknown, options?: unknown, hostId?: string
 /** Removes one host's old launches, except those that hold work which exists nowhere else. */
 export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<Collected> {
   const { step, targetHost } = await stepRunnerFor(hostId);
-  const { options, plan } = await step('planGc', uncheckedOptions, 'Find the launches that can go');
+  const { options, plan } = await step('planGc', uncheckedOptions, 'Find the launches to remove');
   const collected = { ...plan, removed: plan.dryRun ? plan.removed : [] };
   for (const id of plan.dryRun ? [] : plan.removed) {
     try {

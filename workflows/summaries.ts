@@ -9,7 +9,7 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
   const selection =
     pr !== undefined ? `pull request #${pr}` : branch === undefined ? 'the base' : `branch ${markdownCode(branch, 40)}`;
   const summaries: Record<StepName, () => string> = {
-    pickHost: () => (result.waiting ? 'Wait for a host with room' : 'Check the request, and pick a host'),
+    pickHost: () => (result.waiting ? 'Wait for a host with free capacity' : 'Check the request, and pick a host'),
     provision: () => `Give it a workspace on ${host === undefined ? 'its host' : markdownCode(host, 40)}`,
     clone: () => `Clone ${launchSummary({ repo })}`,
     fetchRef: () => `Fetch ${selection}, and check it out`,

@@ -15,7 +15,9 @@ export function findScript(env: Program['env']): string | undefined {
   return findPrograms('script', `${SYSTEM_PATH}:${env.PATH ?? ''}`)[0];
 }
 
-/** Starts a command in a terminal that util-linux's `script` provides, for a machine on which node-pty does not load. */
+/**
+ * Starts a command in a terminal that util-linux's `script` provides, for a machine on which node-pty does not load.
+ */
 export function startUnderScript(
   script: string,
   folder: string,

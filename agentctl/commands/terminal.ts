@@ -11,7 +11,9 @@ import { findScript, startUnderScript } from './script-terminal.ts';
 
 const RETRY_MS = 20;
 
-/** Starts a command as the session leader of a new terminal. Uses node-pty, or `script` if node-pty cannot be loaded. */
+/**
+ * Starts a command as the session leader of a new terminal. Uses node-pty, or `script` if node-pty cannot be loaded.
+ */
 export function startInTerminal(folder: string, spec: Program, size: Size, onOutput: OnOutput): RunningCommand {
   const loaded = loadPty();
   if ('pty' in loaded) return startWithPty(loaded.pty, spec, size, onOutput);

@@ -51,7 +51,8 @@ function reportedFailure(config: Config, { id, request, record }: RunState, repo
     error?.message ?? stderr.split('\n').findLast((line) => AUTH_ERROR.test(line) || RATE_LIMIT.test(line)) ?? '';
   const lastError = `status ${error?.status ?? 0} ${reason}`;
   const resume = `\`slipway resume ${id}\``;
-  // An agent can recover from a rate limit, so only the last error counts for that. An earlier login error still counts.
+  // An agent can recover from a rate limit, so only the last error counts for that. An earlier login error still
+  // counts.
   if (RATE_LIMIT.test(lastError)) {
     const hint = `Its work so far is in the snapshot. ${resume} continues, once the limit allows.`;
     return new LaunchFailure('AGENT_RATE_LIMITED', `The agent ran into a rate limit: ${reason}`, { hint, output });
@@ -70,7 +71,8 @@ function loginHint(config: Config, request: FullRequest): string {
   const { keys = [], login } = catalogueOf(config).get(request.agent.name ?? '') ?? {};
   const setKey =
     keys.length > 0 ? `Set ${keys.join(' or ')} for the worker` : 'Name its variable under `keys` in the configuration';
-  if (isPullRequest(request)) return `${setKey}. A pull request has a HOME of its own, so no login reaches it.`;
+  if (isPullRequest(request))
+    return `${setKey}. A pull request runs with a separate HOME, so the agent cannot use a saved login.`;
   return login === undefined
     ? `${setKey}.`
     : `${setKey}, or log in with \`${login}\` as the user that runs the launch.`;

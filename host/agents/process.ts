@@ -15,7 +15,10 @@ import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 
-/** Fails early, before the clone, if the named agent is not installed. One inside the workspace may come with setup. */
+/**
+ * Fails early, before the clone, if the named agent is not installed. A program inside the workspace is not checked,
+ * because setup may install it.
+ */
 export async function requireAgent(config: Config, machine: Machine, request: FullRequest): Promise<void> {
   const { name } = request.agent;
   const agent = findAgent(config, request.agent);
@@ -60,7 +63,10 @@ async function warnOfUnguardedFiles(run: Pick<RunContext, 'state' | 'report' | '
 
 type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLost: boolean };
 
-/** The latest conversation that the same agent had in this launch. If that cannot be continued, the earlier prompts. */
+/**
+ * Finds the latest session of the same agent in this launch. If that session cannot be resumed, returns the prompts of
+ * the earlier runs instead.
+ */
 function findConversation({ request, record }: RunState, { resume, format }: Agent): Conversation {
   const requested = request.agent;
   const earlier = record.runs.filter((run) => run.end && isPrompted(run.request.agent) && hasAgentStarted(run));

@@ -6,8 +6,8 @@ import type { RefMapping } from '../git/refspecs.ts';
 const HEAD: RefMapping = { remote: 'HEAD', local: 'refs/slipway/HEAD' };
 
 /**
- * What a fetch must include for `findDefaultBranch`. Only for HTTP: a path or an SSH address may lead to a checkout with
- * a detached HEAD, whose commit says nothing about its branch.
+ * The refs that a fetch must include for `findDefaultBranch`. Empty unless the URL is HTTP, because a path or an SSH
+ * address may lead to a checkout with a detached HEAD, whose commit says nothing about its branch.
  */
 export function headMappings(url: string): RefMapping[] {
   return /^https?:/i.test(url) ? [HEAD] : [];

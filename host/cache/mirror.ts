@@ -3,7 +3,7 @@ import type { Machine } from '../../system/machine.ts';
 import type { CallOptions, Git } from '../git/git.ts';
 import type { RefMapping } from '../git/refspecs.ts';
 
-/** A bare copy of a remote, as one fetch left it. */
+/** A bare copy of a remote, and its refs after one fetch. */
 export interface Mirror {
   path: string;
   /** The remote's branches and tags under their own names, and the pull request refs that were asked for. */
@@ -30,7 +30,7 @@ export interface Upstream {
   options?: CallOptions;
 }
 
-/** The launch that uses a mirror, and the machine on which it does. */
+/** A launch that uses a mirror, and the machine that the mirror is on. */
 export interface MirrorClient {
   machine: Machine;
   /** Only the mirrors on the worker's host are repacked and evicted. */

@@ -8,11 +8,11 @@ import { createCacheUsage, type CacheUsage } from './usage.ts';
 /** The mirrors of remotes, and the LFS objects, that launches share. */
 export interface MirrorCache {
   /**
-   * Fetches the remote into its mirror, and keeps the mirror's files in place while `use` reads them. The remote is
-   * asked every time, with the caller's own credential, so a caller that it refuses gets nothing from the cache.
+   * Fetches the remote into its mirror, and keeps the mirror's files in place while `use` reads them. Every call
+   * fetches with the caller's own credential, so a caller that the remote rejects gets nothing from the cache.
    */
   withMirror: <T>(client: MirrorClient, upstream: Upstream, use: UseMirror<T>, prefetchKey?: string) => Promise<T>;
-  /** Starts the fetch for a coming `withMirror` call with the same `prefetchKey`, which also gets any error. */
+  /** Starts a fetch early. The next `withMirror` call with the same `prefetchKey` gets its result or its error. */
   prefetch: (client: MirrorClient, upstream: Upstream, prefetchKey: string) => Promise<void>;
   /** Makes the next launch clone the mirror again. */
   invalidate: (client: MirrorClient, url: string) => Promise<void>;
@@ -83,7 +83,8 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
 
     async invalidate({ machine, mirrorPath, isOnWorkerHost, signal }, url) {
       const path = mirrorPath(url);
-      // A relayed mirror has no marker, and is updated by comparing the names of its packs. So all of it must go.
+      // A relayed mirror has no marker, and is updated by comparing the names of its packs. So the whole folder is
+      // removed.
       const remove = () =>
         isOnWorkerHost ? machine.remove(validMarkerOf(path)) : usage.discard(path, () => machine.remove(path));
       await withLock(path, remove, signal);

@@ -23,8 +23,8 @@ type UpkeepDependencies = EvictionDependencies & RepackDependencies & { jobs: Jo
 const DELAY_MS = 2000;
 
 /**
- * Repacks the mirrors that launches use, and keeps the cache within its size limit, in the background. Returns a function
- * that stops this.
+ * Repacks the mirrors that launches use, and keeps the cache within its size limit, in the background. Returns a
+ * function that stops this.
  */
 export function startCacheUpkeep(dependencies: UpkeepDependencies): () => void {
   const { mirrors, jobs, log } = dependencies;

@@ -39,7 +39,9 @@ export function createCacheUsage() {
   return {
     /** Emits `used` with the path of a folder on the worker's host that a launch has just read. */
     events: new EventEmitter<{ used: [path: string] }>(),
-    /** Registers a launch as waiting for a folder, and passes it git's progress, until the returned function is called. */
+    /**
+     * Registers a launch as waiting for a folder, and passes it git's progress, until the returned function is called.
+     */
     addWaiter(path: string, onProgress: (progress: string) => void) {
       const { waiters, progress } = entryOf(path);
       const waiter = { onProgress };

@@ -6,8 +6,8 @@ import type { RunContext } from '../context/run-context.ts';
 import type { RunState } from '../records/run-state.ts';
 
 /**
- * The base's branch name: the recorded one, the request's, or else origin's default branch. `defaultBranch` is that
- * branch if the caller knows it already.
+ * The base's branch name: the recorded one, the request's, or else origin's default branch. Pass `defaultBranch` if
+ * origin's default branch is already known.
  */
 export async function findBase({ state, origin }: Pick<RunContext, 'state' | 'origin'>, defaultBranch?: string) {
   const { request, record } = state;

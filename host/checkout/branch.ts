@@ -22,7 +22,9 @@ export interface SwitchOptions {
 /** LFS files stay pointers at first, and are fetched in one batch afterwards. */
 export const SKIP_LFS = { env: { GIT_LFS_SKIP_SMUDGE: '1' } };
 
-/** Puts the workspace on the selection's local branch, at the recorded commit, and configures where that branch pushes. */
+/**
+ * Puts the workspace on the selection's local branch, at the recorded commit, and configures where that branch pushes.
+ */
 export async function switchToBranch(run: BranchContext, options: SwitchOptions = {}): Promise<void> {
   const { currentTip, force = false, keepIgnored = false } = options;
   const repository = run.git.workTree(run.workspace);
@@ -46,15 +48,16 @@ async function configurePush(repository: Repository, request: FullRequest, branc
 }
 
 /**
- * Fails, and leaves the branch as it is, if a local branch is in the way of the selection's. Otherwise it returns the
- * commit that the selection's branch is at, if that exists.
+ * Throws `BRANCH_CONFLICT` if the selection's branch exists at another commit, or if another local branch's name
+ * conflicts with it. Changes no branch. Returns the tip of the selection's branch, if that branch exists.
  */
 export async function requireNoBranchConflict(run: BranchContext): Promise<string | undefined> {
   const { branch } = selectionOf(run.state);
   const { head } = checkoutOf(run.state);
   const [ref, upstream] = [`refs/heads/${branch}`, `refs/remotes/origin/${branch}`];
   const refs = await readRefs(run.git.workTree(run.workspace), ['refs/heads', upstream]);
-  // A resume keeps its recorded commit, while a new clone has the branch at origin's current tip. That branch holds no work.
+  // A resume keeps its recorded commit, while a new clone has the branch at origin's current tip. That branch holds no
+  // work.
   const isFreshCopy = hadCheckoutBefore(run.state) && refs.get(ref) === refs.get(upstream);
   for (const [other, commit] of refs) {
     const isInTheWay =
@@ -62,7 +65,7 @@ export async function requireNoBranchConflict(run: BranchContext): Promise<strin
     if (!isInTheWay) continue;
     await updateWorkspace(run, { state: 'contested' });
     const name = other.slice('refs/heads/'.length);
-    const message = `The branch ${quoted(branch)} must be at ${head}, but the local branch ${quoted(name)} is in its way, at ${commit}.`;
+    const message = `The branch ${quoted(branch)} must be at ${head}, but the local branch ${quoted(name)} conflicts with it, at ${commit}.`;
     throw new LaunchFailure('BRANCH_CONFLICT', message, {
       hint: `That branch stays as it is, in ${run.workspace}. Use another name for one of them.`,
     });

@@ -16,7 +16,9 @@ type CloneContext = WorkspaceTools & Pick<RunContext, 'state' | 'origin'>;
 /** Gives the launch an existing repository for this base as its workspace, and returns whether there was one. */
 export type AdoptRepository = (base: string) => Promise<boolean>;
 
-/** Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch. */
+/**
+ * Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch.
+ */
 export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Promise<string> {
   const { repo } = run.state.request;
   return run.origin.withMirror(async (mirror) => {
@@ -24,7 +26,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
     if (branches.length === 0) throw emptyRepository(repo);
     const base = await findBase(run, mirror.defaultBranch);
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
-    // This comes after the fetch, so that a caller whom origin refuses does not get the repository this way either.
+    // Adopt only after the fetch, so that a caller that origin rejects cannot get a spare's copy of the repository.
     const isAdopted = (await adopt?.(base)) ?? false;
     await settleAll([
       isAdopted || initRepository(run, repo, mirror),
@@ -34,7 +36,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
   });
 }
 
-/** A clone has only commits, which surprises someone who launches from the checkout that they work in. */
+/** Warns if `repo` is a local checkout with uncommitted work, because a clone leaves that work out. */
 export async function warnOfUncommittedWork({
   state,
   onHost,
@@ -59,7 +61,9 @@ async function initRepository({ machine, git, workspace }: WorkspaceTools, url: 
   ]);
 }
 
-/** Copies a mirror's objects and refs into a repository. The mirror's branches become origin's remote-tracking branches. */
+/**
+ * Copies a mirror's objects and refs into a repository. The mirror's branches become origin's remote-tracking branches.
+ */
 export async function copyMirror(machine: Machine, { path, refs, shallowCommits }: Mirror, gitDir: string) {
   const packedRefs = [...refs].map(
     ([ref, object]) => `${object} ${ref.replace(/^refs\/heads\//, 'refs/remotes/origin/')}\n`,

@@ -20,7 +20,10 @@ export interface CompletionOptions {
   hasSubmodules?: boolean;
 }
 
-/** Does what follows the checkout of the commit in every kind of workspace: submodules, LFS files, and earlier work. */
+/**
+ * Finishes a checkout in any kind of workspace: checks out submodules and LFS files, saves the baseline, and restores
+ * the last snapshot if there is one.
+ */
 export async function completeCheckout(
   run: SubmoduleContext & LfsContext & Pick<RunContext, 'report'>,
   store: SnapshotStore,

@@ -24,7 +24,9 @@ export async function deepen({ state, git, machine, origin }: FetchContext, path
   }
 }
 
-/** Fetches the files of `head` into a partial clone. The checkout would fetch them lazily, but runs without credentials. */
+/**
+ * Fetches the files of `head` into a partial clone. The checkout would fetch them lazily, but runs without credentials.
+ */
 export async function fetchMissingFiles({ git, origin }: FetchContext, path: string, head: string): Promise<void> {
   const repository = git.workTree(path);
   if ((await repository.tryRun(['config', '--type=bool', 'remote.origin.promisor'])) !== 'true') return;

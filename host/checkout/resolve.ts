@@ -31,8 +31,8 @@ interface Resolution {
 const POLL_MS = 1000;
 
 /**
- * Decides which commit the launch runs on, and records it. A forge can send its event before the ref has moved, so a ref
- * that is missing or not at `expectSha` is fetched again until `timeouts.ref` has passed.
+ * Decides which commit the launch runs on, and records it. A forge can send its event before the ref has moved, so a
+ * ref that is missing or not at `expectSha` is fetched again until `timeouts.ref` has passed.
  */
 export async function resolveCheckout(run: ResolveContext, store: SnapshotStore, resolution: Resolution) {
   const checkout = await awaitCommit(run, store, resolution);
@@ -69,10 +69,14 @@ async function fetchRecordedCommit(run: ResolveContext, store: SnapshotStore, wa
     await run.origin.fetch(repository, [...FETCH, '--', source ?? 'origin', commit], { from });
   } catch (error) {
     if (!(error instanceof GitFailure) || error.code === 'AUTH_FAILED') throw error;
-    throw new LaunchFailure('REF_NOT_FOUND', `The launch was on ${commit}, which ${from} no longer gives out.`, {
-      hint: 'Start a new launch on the commit that the ref is at now.',
-      output: error.output,
-    });
+    throw new LaunchFailure(
+      'REF_NOT_FOUND',
+      `The launch was on ${commit}, which can no longer be fetched from ${from}.`,
+      {
+        hint: 'Start a new launch on the commit that the ref is at now.',
+        output: error.output,
+      },
+    );
   }
 }
 

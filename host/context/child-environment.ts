@@ -27,7 +27,10 @@ export async function childEnvironment(run: EnvironmentContext): Promise<Environ
   return run.origin.addToEnvironment(env);
 }
 
-/** The environment of a prepare script until it reaches its gate. Its children can read all of it later, from /proc. */
+/**
+ * The environment of a prepare script until it reaches its gate. The script's children can still read these variables
+ * after the gate, from /proc.
+ */
 export async function cloningEnvironment(run: EnvironmentContext): Promise<Environment> {
   const { request } = run.state;
   const env = await childEnvironment(run);

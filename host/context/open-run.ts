@@ -26,15 +26,15 @@ interface ContextDependencies extends AuthDependencies {
   secrets: () => string[];
 }
 
-/** This is where a run's location, its `GitAuth` and its `Origin` are chosen. */
+/** Returns the function that opens a run's context. It chooses the run's location, `GitAuth` and `Origin`. */
 export function createRunOpener(dependencies: ContextDependencies): OpenRun {
   const { records, locations, mirrors } = dependencies;
 
   function open(state: RunState, report: Report, options: RunOptions): RunContext {
     const { signal, isOnHost = false } = options;
-    const host = equipLocation(dependencies, state, locations.onHost(state.id), options);
+    const host = servicesAt(dependencies, state, locations.onHost(state.id), options);
     const location = isOnHost ? host.location : locations.of(state.record, signal);
-    const here = location.link ? equipLocation(dependencies, state, location, options) : host;
+    const here = location.link ? servicesAt(dependencies, state, location, options) : host;
     const direct = ({ git, mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, git, state);
     const isRelayed = location.link !== undefined && needsRelay(state);
     return {
@@ -61,7 +61,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
 }
 
 /** The run's agentctl, credentials and git on one machine. A remote run has these on the worker's host too. */
-function equipLocation(dependencies: ContextDependencies, state: RunState, location: Location, options: RunOptions) {
+function servicesAt(dependencies: ContextDependencies, state: RunState, location: Location, options: RunOptions) {
   const { config, marker, processes, secrets } = dependencies;
   const { signal, defaultErrorCode, supervisorId = state.runId, onProgress = () => undefined } = options;
   const { machine } = location;
@@ -80,7 +80,10 @@ function equipLocation(dependencies: ContextDependencies, state: RunState, locat
   return { location, supervisor, auth, mirrorClient, git: mirrorClient.createGit(onProgress) };
 }
 
-/** A remote machine fetches for itself only if its profile or a prepare script says so, and never from a host path. */
+/**
+ * A remote machine fetches for itself only if its profile has `fetch: executor` or the request has a prepare script. It
+ * can never fetch from a path on the worker's host.
+ */
 function needsRelay({ record, request }: RunState): boolean {
   const fetchesItself = record.remote?.profile.fetch === 'executor' || request.prepare !== undefined;
   return !fetchesItself || localPath(request.repo) !== undefined;

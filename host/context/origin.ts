@@ -13,7 +13,7 @@ export interface Origin {
   cloneUrl: string;
   /** Updates origin's mirror on the workspace's machine, and keeps its files in place while `use` reads them. */
   withMirror: <T>(use: UseMirror<T>) => Promise<T>;
-  /** Starts the fetch that the next `withMirror` needs, which also reports any error. */
+  /** Starts the fetch for the next `withMirror` call early. That call throws any error of the fetch. */
   prefetch: () => Promise<void>;
   /** Makes the next launch clone origin's mirror again. */
   invalidateMirror: () => Promise<void>;

@@ -19,12 +19,15 @@ interface RemoteSide {
   mirrorClient: MirrorClient;
 }
 
-/** A URL with a transport that does not exist. A push then fails with these words, and is not lost in the copy. */
+/**
+ * A URL with a transport that does not exist. A push then fails with this text in its error, instead of silently going
+ * to the machine's copy of origin.
+ */
 const NO_PUSH_URL = 'use-slipway-push-for-this-origin::';
 
 /**
- * The worker fetches origin, and sends a copy of its mirror to the remote machine, where git fetches from that copy. So the
- * host's proxy, logins and mirror serve every executor, and a pull request's machine needs no credential.
+ * The worker fetches origin, and sends a copy of its mirror to the remote machine, where git fetches from that copy. So
+ * the host's proxy, logins and mirror serve every executor, and a pull request's machine needs no credential.
  */
 export function relayedOrigin(
   onHost: Origin,
@@ -96,7 +99,9 @@ function replaceShallowCommits(machine: Machine, gitDir: string, commits: string
   return commits.length > 0 ? machine.write(path, `${commits.join('\n')}\n`) : machine.remove(path);
 }
 
-/** Writes a repository that has origin's refs as this launch last fetched them, and reads the shared mirror's objects. */
+/**
+ * Writes a repository that has origin's refs as this launch last fetched them, and reads the shared mirror's objects.
+ */
 function writeOriginCopy(
   machine: Machine,
   gitDir: string,

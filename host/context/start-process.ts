@@ -17,7 +17,9 @@ export interface LaunchProcess extends Pick<ProcessSpec, 'name' | 'argv' | 'agen
 
 export type ProcessContext = EnvironmentContext & Pick<RunContext, 'supervisor'>;
 
-/** Starts a script or the agent under agentctl, with the launch's environment, unless this run has started it before. */
+/**
+ * Starts a script or the agent under agentctl, with the launch's environment, unless this run has started it before.
+ */
 export async function startProcess(run: ProcessContext, process: LaunchProcess) {
   const { name, argv, agent, timeout, hasGate = false, cwd = run.workspace } = process;
   const env = { ...(await childEnvironment(run)), PWD: cwd, ...process.env };

@@ -70,7 +70,10 @@ export async function recordCredentialMode(
     report.warn(`${login} has a login for ${repository.host}, which git uses in place of managed tokens. Remove it.`);
 }
 
-/** The recorded mode wins, then the request's. The default is `managed` where the worker has a source for origin's host. */
+/**
+ * Whether the run uses managed credentials. The recorded mode takes precedence over the request's. The default is
+ * `managed` where the worker has a source for origin's host.
+ */
 function isManaged(config: Config, { record, runRecord, request }: RunState, origin: string): boolean {
   const mode = runRecord.credentials ?? request.credentials;
   if (mode !== undefined) return mode === 'managed';

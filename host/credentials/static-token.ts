@@ -7,14 +7,19 @@ import type { RunState } from '../records/run-state.ts';
 import type { GitAuth } from './git-auth.ts';
 import { RESTART_HINT } from './tokens.ts';
 
-/** The variable that the run's executor profile takes its git token from (`gitTokenEnv`), if that applies to the run. */
+/**
+ * The variable that the run's executor profile takes its git token from (`gitTokenEnv`), if that applies to the run.
+ */
 export function staticTokenVariable({ record, request }: Pick<RunState, 'record' | 'request'>): string | undefined {
   return parseForgeUrl(request.repo) && request.credentials !== 'managed'
     ? record.remote?.profile.gitTokenEnv
     : undefined;
 }
 
-/** Reads the token, and the only scheme and host that it may be sent to. Throws if it is unset, or would go out in clear. */
+/**
+ * Reads the token, and the only scheme and host that it may be sent to. Throws if the token is unset, or would be sent
+ * over plain HTTP.
+ */
 export function readStaticToken(env: Environment, variable: string, { repo, executor }: FullRequest) {
   const token = env[variable]?.trim();
   const subject = `The variable ${variable} (the token of the executor ${executor})`;

@@ -29,8 +29,9 @@ export interface AdmitDependencies {
 }
 
 /**
- * Adds a run to its launch's record, once, or refuses it and changes nothing. A launch that this host has had before is
- * not run again, whatever Temporal allows or has forgotten. Its earlier result is returned instead.
+ * Adds a run to its launch's record, once, or refuses it and changes nothing. A launch that this host already has a
+ * record of is not run again, even if Temporal allows its id to be reused or has deleted its history. Its earlier
+ * result is returned instead.
  */
 export function admitRun(dependencies: AdmitDependencies, key: RunKey, input: RunInput): Promise<Result | undefined> {
   const { config, capacity, withLaunchLock } = dependencies;
@@ -72,7 +73,10 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
   return undefined;
 }
 
-/** The request that a resume starts from. A new prompt goes to the last agent that took one, even if a command ran since. */
+/**
+ * The request that a resume starts from. A new prompt goes to the last agent that had a prompt, even if a later run was
+ * a plain command.
+ */
 function requestToResume(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
   const { request } = lastRun(record);
   const prompted = record.runs.findLast((run) => isPrompted(run.request.agent));

@@ -6,7 +6,7 @@ import type { RecordStore } from '../records/store.ts';
 
 export type Capacity = ReturnType<typeof createCapacity>;
 
-/** A launch that has not arrived by then went to another host, or was refused. */
+/** How long a reservation lasts. A launch that has not been admitted by then went to another host, or was rejected. */
 const RESERVATION_MS = 30_000;
 /** After the host was last full, new launches go to the wait queue for this long, to keep their order. */
 const QUEUE_GRACE_MS = 1000;
@@ -33,7 +33,9 @@ export function createCapacity(
     return bavail * bsize < bytes(minFreeDisk);
   }
 
-  /** Calls `decide` with the reason why the host is full, if it is, in the same tick in which the launches were counted. */
+  /**
+   * Calls `decide` with the reason why the host is full, if it is, in the same tick in which the launches were counted.
+   */
   async function assess<T>(decide: (reason: string | undefined) => T): Promise<T> {
     if (maxLaunches !== undefined) await records.allLoaded;
     const isShort = await isShortOfDisk();
@@ -51,7 +53,9 @@ export function createCapacity(
   return {
     /** Why the host takes no launch, as a phrase that follows its name. Undefined if it takes one. */
     whyFull: () => assess((reason) => reason),
-    /** Reserves a slot for a run, or returns why not, as `whyFull` does. `hasWaited`: the run comes from the wait queue. */
+    /**
+     * Reserves a slot for a run, or returns why not, as `whyFull` does. `hasWaited`: the run comes from the wait queue.
+     */
     reserve(runId: string, hasWaited: boolean): Promise<string | undefined> {
       reservations.delete(runId);
       return assess((reason) => {

@@ -5,7 +5,7 @@ import type { WorkspaceProvider } from '../workspaces/provider.ts';
 
 export type Providers = Record<'clone' | 'prepared' | 'worktree' | 'spare', WorkspaceProvider>;
 
-/** This is where the kind of workspace is chosen. A remote executor changes only the machine that the workspace is on. */
+/** Chooses the kind of workspace. A remote executor changes only the machine that the workspace is on. */
 export function chooseProvider(providers: Providers, request: FullRequest): WorkspaceProvider {
   if (userCheckoutOf(request) !== undefined) return providers.worktree;
   if (request.prepare !== undefined) return providers.prepared;

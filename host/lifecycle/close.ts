@@ -24,8 +24,8 @@ import { saveFinalWork } from './save-work.ts';
 
 export interface RunCloser {
   /**
-   * Ends a run, however it went: no step may start any more, its processes are stopped, the agent's work is recorded, and
-   * the workspace is released. A second call waits for the first, or returns what the first reported.
+   * Ends a run, whatever its outcome: no step may start any more, its processes are stopped, the agent's work is
+   * recorded, and the workspace is released. A second call waits for the first, or returns what the first reported.
    */
   close: (key: RunKey, ending: RunEnding) => Promise<StepReport>;
   /** Closes a run whose workflow has closed without doing so, because it was terminated or had lost this host. */
@@ -131,7 +131,10 @@ async function saveAndRelease(dependencies: CloseDependencies, run: RunContext, 
   await reportingErrors(run, 'CLEANUP_FAILED', (current) => releaseWorkspace(dependencies, current));
 }
 
-/** An error here fails a run that had succeeded. For any other run it becomes a warning, and never hides the first cause. */
+/**
+ * Runs one stage of closing. An error fails a run that had succeeded. For any other run it becomes a warning, so that
+ * it does not hide the original failure.
+ */
 async function reportingErrors(
   run: Pick<RunContext, 'report' | 'signal' | 'reopen'>,
   defaultErrorCode: FailureCode,

@@ -2,8 +2,8 @@ import type { RunContext } from '../context/run-context.ts';
 import { ConnectionLostError, MAX_CONNECTION_LOSSES } from '../machines/remote-machine.ts';
 
 /**
- * If the connection to a remote machine drops, idempotent calls are retried one by one. After any other call, this starts
- * the whole work again, as after a crash, with `wasInterrupted` set.
+ * Runs `work` again from the start, with `wasInterrupted` set, if the connection to a remote machine dropped during a
+ * call that is not idempotent. Idempotent calls are retried one by one, and do not restart the work.
  */
 export async function redoOnConnectionLoss<T>(
   run: Pick<RunContext, 'report' | 'signal' | 'reopen'>,

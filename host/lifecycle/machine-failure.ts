@@ -5,7 +5,10 @@ import { countMemoryKills } from '../machines/memory-kills.ts';
 /** The failures that a killed process can cause. */
 const PROCESS_FAILURE = /^(?:SETUP|AGENT|CLONE|CHECKOUT)_FAILED$|^PROCESS_LOST$/;
 
-/** Rewrites a step's failure if its real cause is that the remote machine was recreated or ran out of memory in this run. */
+/**
+ * Rewrites a step's failure if its real cause is that the remote machine was recreated or ran out of memory in this
+ * run.
+ */
 export async function addMachineCause(run: Pick<RunContext, 'state' | 'location' | 'signal'>, failure: Failure) {
   const { id, runRecord, request } = run.state;
   const { link } = run.location;

@@ -34,8 +34,9 @@ export interface StepDependencies {
 }
 
 /**
- * Gives a step exactly one outcome, however often Temporal dispatches it. That is the recorded outcome, or that of the work
- * still in progress, or else a new one. A new outcome is written to disk before it is returned.
+ * Gives a step exactly one outcome, however often Temporal dispatches it. Returns the recorded outcome if there is one,
+ * waits for the work if it is in progress, and otherwise starts it. A new outcome is written to disk before it is
+ * returned.
  */
 export function performStep(dependencies: StepDependencies, step: Step, dispatch: StepDispatch): Promise<StepOutcome> {
   const { records, jobs, openRun, metrics, log } = dependencies;

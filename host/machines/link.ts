@@ -70,7 +70,7 @@ export function createLink(options: LinkOptions) {
         'PROCESS_LOST',
         `The launch's machine on ${profile} ${gone}. Any work since its last snapshot is lost.`,
         {
-          hint: `\`slipway resume ${id}\` makes it again, from that snapshot.`,
+          hint: `\`slipway resume ${id}\` recreates the machine from that snapshot.`,
         },
       );
     }
@@ -115,7 +115,7 @@ export function createLink(options: LinkOptions) {
 function unreachable(profile: string, error: unknown): LaunchFailure {
   const output = messageOf(error);
   return new LaunchFailure('EXECUTOR_LOST', `The executor ${profile} is unreachable: ${mainErrorLine(output)}`, {
-    hint: 'Once it is back, the worker stops what still runs there, and keeps the work. `slipway doctor` tests it.',
+    hint: 'Once the executor is back, the worker stops the processes that remain there, and keeps the work. `slipway doctor` tests the executor.',
     output,
   });
 }

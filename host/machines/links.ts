@@ -81,7 +81,9 @@ export function createLinks(dependencies: LinkDependencies) {
   };
 }
 
-/** A launch follows changes to its profile. If the profile was removed or changed its type, the recorded copy is used. */
+/**
+ * A launch follows changes to its profile. If the profile was removed or changed its type, the recorded copy is used.
+ */
 export function currentProfile({ executors }: Pick<Config, 'executors'>, name: string, recorded: Profile): Profile {
   const profile = executors[name];
   return profile?.type === recorded.type ? profile : recorded;

@@ -17,7 +17,9 @@ export interface Location {
   mirror: (repo: string) => string;
   /** On a remote machine, the store holds a snapshot only until it has been copied to the worker's host. */
   snapshotStore: (repo: string) => string;
-  /** The HOME of untrusted code. A workspace that was a spare keeps the spare's, with what the warm script put there. */
+  /**
+   * The HOME of untrusted code. A workspace that was a spare keeps the spare's, with what the warm script put there.
+   */
   untrustedHome: (spareId: string | undefined) => string;
   /** The link to a remote machine. Absent on the worker's host. */
   link?: Link;

@@ -12,7 +12,9 @@ export type AgentctlConnections = ReturnType<typeof createAgentctlConnections>;
 
 const MAX_DISCONNECTS = 5;
 
-/** This worker's connections to agentctl, one for each agentctl folder. Each opens at its first use, and after a break. */
+/**
+ * This worker's connections to agentctl, one for each agentctl folder. Each opens at its first use, and after a break.
+ */
 export function createAgentctlConnections(brokerFor: (folder: string) => Broker) {
   const connections = new Map<string, Promise<{ stream: Duplex; call: RpcCall }>>();
 

@@ -19,7 +19,9 @@ export function directOutput(logFile: string, secrets: () => string[]): ProcessO
   return { logFile, secretsFor: secrets, follow: () => undefined, finish: () => Promise.resolve() };
 }
 
-/** A remote agentctl writes a file on its own machine, also while no worker is connected, and the worker copies that. */
+/**
+ * A remote agentctl writes a file on its own machine, also while no worker is connected, and the worker copies that.
+ */
 export function copiedOutput(logs: RemoteLogs, source: RemoteLog, secrets: () => string[]): ProcessOutput {
   return {
     logFile: remoteLogFile(source.folder),

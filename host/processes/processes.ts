@@ -12,7 +12,9 @@ import { createSupervisorClient, type SupervisorClient } from './supervisor.ts';
 export interface Processes {
   /** A run's own agentctl has the run's id as `supervisorId`. Work outside a run uses another id. */
   supervisor: (location: ProcessLocation, supervisorId: string, signal?: AbortSignal) => SupervisorClient;
-  /** Stops a launch's agentctls without its record, by listing their folders. Errors of single agentctls are ignored. */
+  /**
+   * Stops a launch's agentctls without its record, by listing their folders. Errors of single agentctls are ignored.
+   */
   stopAll: (location: ProcessLocation, options?: StopAllOptions) => Promise<void>;
   /** Stops copying a launch's remote output, before its log is removed. */
   stopFollowing: (launchId: string) => Promise<void>;
@@ -38,7 +40,8 @@ interface ProcessDependencies {
 
 export function createProcesses({ home, config: { timing }, secrets, brokerFor }: ProcessDependencies): Processes {
   const remoteLogs = createRemoteLogs(home);
-  // An agentctl's folder is …/<launch id>/runs/<supervisor id>, so a run can be stopped even if its record is unreadable.
+  // An agentctl's folder is …/<launch id>/runs/<supervisor id>, so a run can be stopped even if its record is
+  // unreadable.
   const supervisorsFolder = ({ scratch }: ProcessLocation) => join(scratch, 'runs');
   const connections = createAgentctlConnections((folder) =>
     brokerFor(basename(dirname(dirname(folder))), basename(folder)),

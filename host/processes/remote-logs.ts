@@ -57,7 +57,8 @@ export function createRemoteLogs(home: Home) {
       const stop = new AbortController();
       const { signal } = stop;
       const follow = async () => {
-        // Errors are only retried here. A lasting one is reported by `finish`, or by the step that waits for the process.
+        // Errors are only retried here. A lasting one is reported by `finish`, or by the step that waits for the
+        // process.
         while (!signal.aborted) await copy(source, signal).catch(() => sleep(RETRY_PAUSE_MS, undefined, { signal }));
       };
       followers.set(source.folder, { launchId: source.launchId, stop, done: follow().catch(() => undefined) });

@@ -18,7 +18,9 @@ import { MachineGoneError } from '../machines/link.ts';
 import { openAgentctlStream, type AgentctlConnections } from './connections.ts';
 import type { ProcessOutput } from './output.ts';
 
-/** One agentctl, which runs processes so that they outlive the worker. It is started by the first call that needs it. */
+/**
+ * One agentctl, which runs processes so that they outlive the worker. It is started by the first call that needs it.
+ */
 export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGate' | 'awaitExit'> {
   /** The folder in which agentctl keeps its state. */
   folder: string;

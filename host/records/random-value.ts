@@ -11,7 +11,9 @@ export async function readOrCreateRandom(path: string, bytes: number): Promise<s
   return value;
 }
 
-/** The host's id is saved on disk, so that it is the same after a restart, and in a new container on the same volume. */
+/**
+ * The host's id is saved on disk, so that it is the same after a restart, and in a new container on the same volume.
+ */
 export function readHostId(home: Home): Promise<string> {
   return readOrCreateRandom(home.hostId, 6);
 }

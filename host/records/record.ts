@@ -143,7 +143,10 @@ export function hasAgentStarted({ steps }: RunRecord): boolean {
   return Object.values(steps).some(({ name, outcome }) => name === 'startAgent' && outcome && !outcome.failure);
 }
 
-/** Whether a run gets only the rights and variables of a pull request. A spare does, since any launch may take it. */
+/**
+ * Whether a run gets only the rights and variables of a pull request. A spare is restricted too, because a pull
+ * request's launch may take it.
+ */
 export function isRestricted({ spare }: LaunchRecord, request: LaunchRequest): boolean {
   return isPullRequest(request) || spare !== undefined;
 }

@@ -1,4 +1,6 @@
-/** The abort reason when the worker shuts down. It is never recorded as an outcome: the next worker continues the work. */
+/**
+ * The abort reason when the worker shuts down. It is never recorded as an outcome: the next worker continues the work.
+ */
 export class WorkerShutdownError extends Error {}
 
 export type Jobs = ReturnType<typeof createJobs>;

@@ -1,5 +1,5 @@
-// A prepare script may contain {{repository.setup_script}}. The script then pauses at that point, its gate, until Slipway
-// has checked out and verified the selected commit.
+// A prepare script may contain {{repository.setup_script}}. The script then pauses at that point, its gate, until
+// Slipway has checked out and verified the selected commit.
 import { join } from 'node:path';
 import { gatePipes } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
@@ -14,14 +14,18 @@ import type { SupervisorClient } from '../processes/supervisor.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { saveScript, SETUP_WORDING } from './script.ts';
 
-/** Whether the setup script is part of the prepare script, and so waits behind its gate. That needs a fresh checkout. */
+/**
+ * Whether the setup script is part of the prepare script, and so waits behind its gate. Always false if the run reuses
+ * a checkout, because the prepare script then does not run.
+ */
 export function hasGate({ prepare }: Pick<LaunchRequest, 'prepare'>, isFreshCheckout: boolean | undefined): boolean {
   return isFreshCheckout === true && prepare !== undefined && embedsSetup(prepare);
 }
 
 /**
- * The shell code that replaces {{repository.setup_script}}. It waits at the gate, drops the variables that were only for
- * cloning, and runs the setup script. It is a single line, so that the shell's error messages have the author's line numbers.
+ * The shell code that replaces {{repository.setup_script}}. It waits at the gate, drops the variables that were only
+ * for cloning, and runs the setup script. It is a single line, so that the shell's error messages have the author's
+ * line numbers.
  */
 export async function gateLine(run: ProcessContext): Promise<string> {
   const [before, after] = [await cloningEnvironment(run), await childEnvironment(run)];
@@ -60,7 +64,9 @@ export async function runGatedSetup(run: Pick<RunContext, 'state' | 'location' |
   if (exit.kind === 'exited') expectSuccess(run, { ...exit, exitCode }, SETUP_WORDING);
 }
 
-/** Inside a pipeline or a subshell, the gate's `exit` does not end the script. So the setup's status is also saved here. */
+/**
+ * Inside a pipeline or a subshell, the gate's `exit` does not end the script. So the setup's status is also saved here.
+ */
 function setupStatusFile({ folder }: Pick<SupervisorClient, 'folder'>): string {
   return join(folder, 'setup.status');
 }

@@ -50,7 +50,10 @@ export async function startScript(
   });
 }
 
-/** A setup script that normally runs inside the prepare script keeps that script's shell when it runs alone, on a resume. */
+/**
+ * A setup script that normally runs inside the prepare script keeps that script's shell when it runs alone, on a
+ * resume.
+ */
 function defaultShell({ prepare }: FullRequest, name: ScriptName): string[] {
   const isEmbedded = name === 'setup' && prepare !== undefined && embedsSetup(prepare);
   return (isEmbedded ? interpreterOf(prepare) : undefined) ?? ['/bin/sh'];

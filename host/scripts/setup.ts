@@ -4,7 +4,10 @@ import { hasGate, runGatedSetup } from './gate.ts';
 import { SETUP_WORDING, startScript } from './script.ts';
 import { runWarmScript } from './warm.ts';
 
-/** Runs the warm script, and then the setup script: on its own, or as the rest of a prepare script that waits at its gate. */
+/**
+ * Runs the warm script, and then the setup script: on its own, or as the rest of a prepare script that waits at its
+ * gate.
+ */
 export async function runSetupScript(run: ProcessContext): Promise<void> {
   const { request, runRecord } = run.state;
   await runWarmScript(run);

@@ -25,7 +25,9 @@ export interface CreationDependencies extends WorkerSettings {
   cloneProvider: WorkspaceProvider;
 }
 
-/** Slipway's own file, and npm's cache. A launch does not miss either. */
+/**
+ * Entries in a spare's HOME that cause no warning, because no launch needs them: Slipway's own file, and npm's cache.
+ */
 const HARMLESS_IN_HOME = ['.gitconfig', '.npm'];
 
 /** Clones the base into a new spare, and runs the warm script there. */
@@ -64,7 +66,10 @@ async function checkOutBase(provider: WorkspaceProvider, run: RunContext): Promi
   await updateWorkspace(run, { state: 'ready' });
 }
 
-/** Runs the warm script, and resets the git directory to that of a fresh clone. Returns what a launch will not inherit. */
+/**
+ * Runs the warm script, and resets the git directory to that of a fresh clone. Returns the script's side effects that a
+ * launch will not inherit.
+ */
 async function warmAndReset(run: ProcessContext) {
   const { machine } = run;
   const inGitDir = (name: string) => join(run.workspace, '.git', name);

@@ -42,7 +42,9 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   const withLock = createKeyedMutex();
   const recentKeys = new Set<string>();
 
-  /** Whether another spare is wanted. If the pool is full, the oldest spare of another configuration is evicted for it. */
+  /**
+   * Whether another spare is wanted. If the pool is full, the oldest spare of another configuration is evicted for it.
+   */
   async function reserveSlot(spares: Spare[], isMatch: (spare: Spare) => boolean, options: FillOptions) {
     const { count, mayEvict = true } = options;
     const { max } = config.spares;
@@ -77,8 +79,8 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
       if (isWanted) await createSpare(dependencies, request, signal);
       return isWanted;
     };
-    // The lock is released after each spare, and at most `count` are created. Otherwise a configuration whose spares are
-    // taken as fast as they are created would starve the others.
+    // The lock is released after each spare, and at most `count` are created. Otherwise a configuration whose spares
+    // are taken as fast as they are created would starve the others.
     let made = 0;
     while (made < count && (await withLock('fill', createIfWanted, signal))) made++;
     const ready = await sparePool.withAvailable((spares) => spares.filter(isReady).filter(isMatch).length, signal);
@@ -88,7 +90,7 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   function refill({ id, runId, request, record }: RunState): void {
     if (!canUseSpares(request) || capacity.isLeaving()) return;
     const key = spareKeyOf(request);
-    // A new configuration evicts nothing. It may never come again, such as when a variable differs in each launch.
+    // A new configuration evicts nothing. It may never be used again, for example if a variable differs in each launch.
     const mayEvict = recentKeys.has(key) || record.workspace?.spare !== undefined;
     if (recentKeys.size >= MAX_RECENT_KEYS) recentKeys.clear();
     recentKeys.add(key);

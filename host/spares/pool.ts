@@ -32,7 +32,9 @@ export function createSparePool({ home, machine, records, locations, processes }
     return record?.spare && { ...record, spare: record.spare };
   }
 
-  /** Calls `work` with the spares that no launch has taken, newest first. No one else takes or withdraws one meanwhile. */
+  /**
+   * Calls `work` with the spares that no launch has taken, newest first. No one else takes or withdraws one meanwhile.
+   */
   function withAvailable<T>(work: (spares: Spare[]) => T | Promise<T>, signal?: AbortSignal): Promise<T> {
     const listAndWork = async () => {
       const spares: Spare[] = [];
@@ -67,8 +69,8 @@ export function createSparePool({ home, machine, records, locations, processes }
   }
 
   /**
-   * Discards the unready spares, the remains of those whose launch is gone, and those that were ready by the time `readyBy`.
-   * Returns the ids of that last kind.
+   * Discards unfinished and withdrawn spares, taken spares that their launch no longer uses, and spares that have been
+   * ready since `readyBy` or earlier. Returns only the ids of those old, ready spares.
    */
   async function cleanUp({ readyBy = 0, dryRun = false } = {}): Promise<string[]> {
     const { old, takenIds } = await withAvailable(async (spares) => {

@@ -3,8 +3,8 @@ import { shortHash } from '../../system/home.ts';
 import type { LaunchRecord } from '../records/record.ts';
 
 /**
- * A spare has a record like a launch's, with one run and no workflow. So the same code checks it out and runs its script.
- * A spare that a crash interrupted is simply discarded.
+ * A spare has a record like a launch's, with one run and no workflow. So the same code checks it out and runs its
+ * script. A spare that a crash interrupted is simply discarded.
  */
 export type Spare = LaunchRecord & { spare: NonNullable<LaunchRecord['spare']> };
 

@@ -52,5 +52,5 @@ async function checkKeyFiles(run: SwitchContext, spareHead: string): Promise<voi
   const unmatched = [];
   for (const pattern of keyFiles) if (!(await allMatch([pattern]))) unmatched.push(pattern);
   if (unmatched.length > 0)
-    run.report.warn(`These of warm.keyFiles match no file of the commit: ${firstFew(unmatched)}.`);
+    run.report.warn(`These patterns in warm.keyFiles match no file of the commit: ${firstFew(unmatched)}.`);
 }

@@ -16,7 +16,8 @@ export async function takeSpare(sparePool: SparePool, run: TakeContext, base: st
     for (const candidate of spares.filter((spare) => isReady(spare) && spare.spare.key === key)) {
       const { id, checkout, workspace, runs } = candidate;
       if (checkout?.base.branch !== base || !workspace) {
-        // If both the launch and the spare use origin's default branch, that has changed, and the spare is of no use.
+        // If neither the launch nor the spare names a base, origin's default branch has changed, so the spare is
+        // obsolete.
         if ((request.base ?? request.defaultBranch ?? runs[0].request.base) === undefined) await sparePool.withdraw(id);
         continue;
       }

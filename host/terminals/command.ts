@@ -29,8 +29,8 @@ export type Relay = (stream: Duplex) => Promise<void>;
 const POLL_MS = 50;
 
 /**
- * Runs a command in a launch's workspace. During a run, it is part of that run. Afterwards it gets an agentctl of its own,
- * and no lease.
+ * Runs a command in a launch's workspace. During a run, it is part of that run. Afterwards it gets an agentctl of its
+ * own, and no lease.
  */
 export function withCommand(
   dependencies: CommandDependencies,
@@ -61,7 +61,10 @@ export function withCommand(
   });
 }
 
-/** Until the command has started, this counts as a step. So a run that closes meanwhile waits for it, and then stops it. */
+/**
+ * Starts a command in an open run. Returns undefined if the run cannot take one now. The start is registered as a
+ * step's job, so a run that closes meanwhile waits for the start, and then stops the command.
+ */
 function openInRun({ records, jobs, openRun }: CommandDependencies, { id, runId }: RunKey, call: CommandCall) {
   return jobs.join(JOB_PREFIX.step(runId) + randomUUID(), async (signal) => {
     const run = openRun(await records.require(id), runId, { signal, defaultErrorCode: 'EXEC_FAILED' });

@@ -18,7 +18,7 @@ export async function claimWorkspace(provider: WorkspaceProvider, run: RunContex
     if (!(await provider.holdsCheckout(run)))
       throw workspaceConflict(path, "was the launch's checkout, but is not any more");
     // A script moved HEAD in an earlier run, and the agent must not start on another commit than the one reported.
-    if (state === 'spoiled') await requireRecordedHead(run, `Put HEAD back, or delete ${path} to have it made again.`);
+    if (state === 'spoiled') await requireRecordedHead(run, `Restore HEAD, or delete ${path} to have it recreated.`);
     await updateWorkspace(run, { state: 'ready', worked: true, scriptTip: undefined });
     return { isFresh: false };
   }

@@ -47,7 +47,10 @@ export async function provideMachine(
   });
 }
 
-/** Removes the launch's own machine, if it has one. Unless `keepFolder` is set, it also removes what would outlive that. */
+/**
+ * Removes the launch's own machine, if it has one. Unless `keepFolder` is set, also removes the launch's remote folder
+ * if that would outlive the machine.
+ */
 export async function destroyMachine(
   links: Pick<Links, 'toLaunch' | 'close'>,
   { state: { id, record }, location }: Pick<RunContext, 'state' | 'location'>,

@@ -1,5 +1,5 @@
-// What the clone, prepared and spare providers share: a repository that only this launch uses, in a folder of Slipway's,
-// on the worker's host or on a remote machine.
+// What the clone, prepared and spare providers share: a repository that only this launch uses, in a folder of
+// Slipway's, on the worker's host or on a remote machine.
 import { join } from 'node:path';
 import { isPullRequest } from '../../contract/request.ts';
 import { settleAll } from '../../system/promises.ts';
@@ -70,8 +70,8 @@ export async function emptyFolder(run: Pick<RunContext, 'state' | 'report' | 'lo
 }
 
 /**
- * Resolves and records the commit. With `isFetchRecent`, the refs that the clone brought are used, and origin is fetched
- * again only if the ref is missing or is not at `expectSha`.
+ * Resolves and records the commit. With `isFetchRecent`, the refs that the clone brought are used, and origin is
+ * fetched again only if the ref is missing or is not at `expectSha`.
  */
 export async function resolveInClone(
   run: ResolveContext & WorkspaceTools,

@@ -5,7 +5,7 @@ import type { RunContext } from '../context/run-context.ts';
 export interface WorkspaceProvider {
   /** The address of the launch's remote, if it has one. */
   findOrigin: (run: RunContext) => Promise<string | undefined>;
-  /** Chooses the path for a launch that has had no workspace. Fails if something is in the way. */
+  /** Chooses the path for a launch that has had no workspace. Fails if that path or its branch is in use. */
   reserve: (run: RunContext) => Promise<string>;
   /** Whether the workspace's folder is still the checkout that the launch left there. */
   holdsCheckout: (run: RunContext) => Promise<boolean>;
@@ -18,8 +18,8 @@ export interface WorkspaceProvider {
   /** Resolves the commit, records it, and checks it out. */
   checkOut: (run: RunContext, attempt: StepAttempt) => Promise<void>;
   /**
-   * Describes the commits that would be lost with the workspace, as a phrase that follows its path. `isHeadDelivered`: the
-   * work on HEAD was applied or pushed.
+   * Describes the commits that would be lost with the workspace, as a phrase that follows its path. `isHeadDelivered`:
+   * the work on HEAD was applied or pushed.
    */
   findRemovalBlocker: (run: RunContext, isHeadDelivered: boolean) => Promise<string | undefined>;
   /** Removes the workspace, and returns whether its branch was kept. */

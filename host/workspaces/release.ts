@@ -13,7 +13,10 @@ export interface RemovalDependencies {
 
 export type ReleaseDependencies = RemovalDependencies & Pick<OwnFolderDependencies, 'links'>;
 
-/** Removes the workspace at the end of a run, if `keep` allows that. A run that never claimed one removes none. */
+/**
+ * Removes the workspace at the end of a run, if `keep` allows that. A run that ended before it claimed the workspace
+ * leaves it as it is.
+ */
 export async function releaseWorkspace(dependencies: ReleaseDependencies, run: RunContext): Promise<void> {
   const { state, report } = run;
   const { workspace, snapshot } = state.record;
@@ -52,7 +55,7 @@ export async function removeWorkspace(
   }
   if (isBranchKept)
     run.report.warn(
-      `The branch ${checkout?.branch ?? ''} stays: nothing else reaches its commits, or it is checked out.`,
+      `The branch ${checkout?.branch ?? ''} stays: it has commits that no other ref contains, or it is checked out.`,
     );
   return isBranchKept;
 }

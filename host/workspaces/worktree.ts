@@ -149,7 +149,9 @@ function startingCommits({ checkout }: LaunchRecord): string[] {
   return checkout ? [checkout.head] : [];
 }
 
-/** Resets a branch that a script committed to before any agent ran. A resume would otherwise start from those commits. */
+/**
+ * Resets a branch that a script committed to before any agent ran. A resume would otherwise start from those commits.
+ */
 async function undoScriptCommits({ checkout, workspace }: LaunchRecord, repo: UserRepository): Promise<void> {
   if (checkout?.branch === undefined || workspace?.scriptTip === undefined) return;
   // The last argument makes git change the branch only if it is still where the script left it.
