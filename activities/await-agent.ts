@@ -5,7 +5,11 @@ import { prepareSnapshot } from '../host/snapshots/baseline.ts';
 import { settleAll } from '../system/promises.ts';
 
 /** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
-export const awaitAgent = ({ config, snapshots, spareFiller }: Host): Step => ({
+export const awaitAgent = ({
+  config,
+  snapshots,
+  spareFiller,
+}: Pick<Host, 'config' | 'snapshots' | 'spareFiller'>): Step => ({
   name: 'awaitAgent',
   defaultErrorCode: 'PROCESS_LOST',
   async work(run) {

@@ -3,7 +3,7 @@ import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 
 /** Fetches the selected pull request or branch, and checks it out on its local branch. */
-export const fetchRef = ({ providerFor }: Host): Step => ({
+export const fetchRef = ({ providerFor }: Pick<Host, 'providerFor'>): Step => ({
   name: 'fetchRef',
   defaultErrorCode: 'CHECKOUT_FAILED',
   async work(run, attempt) {

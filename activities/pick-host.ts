@@ -83,7 +83,7 @@ export const pickHost =
 
 /** Offers this host for apply, push, remove, warm and gc, which have no request to validate. */
 export const findHost =
-  ({ hostId, config }: Host) =>
+  ({ hostId, config }: Pick<Host, 'hostId' | 'config'>) =>
   () =>
     Promise.resolve({ hostId, ...timingOf(config) });
 

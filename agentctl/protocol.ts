@@ -196,4 +196,14 @@ export interface Hello {
   env: Record<string, string | undefined>;
 }
 
+/**
+ * `ByteRange` as the bridge receives it. A worker may send out the bridge of a newer version that was installed over
+ * it, so these keys keep their names, as does the method `reachAgentctl`, which is `Machine.connectToAgentctl`.
+ */
+export interface BridgeRange {
+  start?: number;
+  most?: number;
+  waits?: boolean;
+}
+
 export type BridgeReply = { output: string } | { done: unknown } | { error: string; code?: string };

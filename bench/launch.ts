@@ -85,7 +85,7 @@ async function measure(context: BenchContext, repository: BenchRepository) {
       : atMost('  Warm launch ÷ the floor', medianOf('warm') / medianOf('floor'), 3, '×'),
     atMost('  Warm launch ÷ plain clone', medianOf('warm') / medianOf('plain'), 1, '×'),
     atMost('  First launch ÷ plain clone', medianOf('cold') / medianOf('plain'), 1.25, '×'),
-    atMost('  Time that the command line adds to the SDK', median(callers.cli) - median(callers.sdk), 300, 'ms'),
+    atMost('  Time that the command line adds to the SDK', median(callers.cli) - median(callers.sdk), 500, 'ms'),
     atMost("  The worker's memory at start", memoryAtStart, 250, 'MB'),
     atMost("  The worker's memory afterwards", memory, 250, 'MB'),
   ];

@@ -1,21 +1,31 @@
 import { z } from 'zod';
+import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
 import { commandSchema, variablesSchema } from './request.ts';
 
 const dimension = z.int().min(1).max(10_000);
 
-const callSchema = z.strictObject({
+const callSchema = strictObject({
   /**
    * The program and its arguments.
    * @default the user's shell
    */
   command: commandSchema.optional(),
-  /** Environment variables that override the launch's. */
+  /**
+   * Environment variables that override the launch's.
+   * @default {}
+   */
   env: variablesSchema.optional(),
-  /** If present, the command runs in a terminal of this size. */
-  size: z.strictObject({ columns: dimension, rows: dimension }).optional(),
-  /** Attaches to the agent's terminal instead of starting a command. */
+  /**
+   * Runs the command in a terminal of this size.
+   * @default no terminal
+   */
+  size: strictObject({ columns: dimension, rows: dimension }).optional(),
+  /**
+   * Attaches to the agent's terminal instead of starting a command.
+   * @default false
+   */
   attach: z.boolean().optional(),
 });
 

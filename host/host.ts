@@ -79,7 +79,12 @@ export async function openHost(options: HostOptions) {
       listBaseSubmodules(openRun(record, runId, { signal, defaultErrorCode: 'AUTH_FAILED' })),
   });
   const mirrors = createMirrorCache(base);
-  const links = createLinks({ ...base, shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined });
+  const links = createLinks({
+    ...base,
+    // Not the copy, so that a program that embeds the worker can replace a driver's token.
+    env: options.env,
+    shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined,
+  });
   const locations = createLocations({ ...base, links });
   const processes = createProcesses({ home, config, secrets, brokerFor: broker.brokerFor });
   const openRun: OpenRun = createRunOpener({ ...base, tokens, secrets, mirrors, locations, processes });

@@ -16,7 +16,7 @@ export function findHome(env: Environment): Home {
 /** The prefix of a spare workspace's id. Spares and launches are stored by id, and no launch id can start with "_". */
 export const SPARE_PREFIX = '_spare-';
 
-export function isSpare(id: string): boolean {
+function isSpare(id: string): boolean {
   return id.startsWith(SPARE_PREFIX);
 }
 

@@ -16,12 +16,12 @@ function serve(): void {
     }
     const controller = new AbortController();
     running.set(id, controller);
-    const onOutput = message.wantsOutput ? (output: string) => send({ id, output }) : undefined;
+    const onOutput = message.isHeard ? (output: string) => send({ id, output }) : undefined;
     void runCommand({ ...command, signal: controller.signal, onOutput })
       .catch((error: unknown): CommandResult => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
       .then((result) => {
         running.delete(id);
-        send({ id, result });
+        send({ id, ran: result });
       });
   });
   process.on('disconnect', () => process.exit());

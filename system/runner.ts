@@ -3,11 +3,11 @@ import type { Command, CommandResult } from './machine.ts';
 import { builtFile } from './package.ts';
 
 /** Starts a command. Without `command`, aborts the command with that id. */
+// A worker may start the runner of a newer version that was installed over it, so these keys keep their names.
+// `isHeard` asks for the command's output as it is printed, and `ran` is its result.
 export type ToRunner =
-  { id: number; command: Omit<Command, 'signal' | 'onOutput'>; wantsOutput: boolean } | { id: number; command?: never };
-export type FromRunner = { id: number; output: string } | { id: number; result: CommandResult };
-
-export type Runner = ReturnType<typeof startRunner>;
+  { id: number; command: Omit<Command, 'signal' | 'onOutput'>; isHeard: boolean } | { id: number; command?: never };
+export type FromRunner = { id: number; output: string } | { id: number; ran: CommandResult };
 
 interface PendingCommand extends Pick<Command, 'onOutput'> {
   settle: (result: CommandResult) => void;
@@ -41,7 +41,7 @@ export function startRunner() {
       .on('error', onRunnerLost)
       .on('disconnect', onRunnerLost)
       .on('message', (message: FromRunner) => {
-        if ('result' in message) pending.get(message.id)?.settle(message.result);
+        if ('ran' in message) pending.get(message.id)?.settle(message.ran);
         else pending.get(message.id)?.onOutput?.(message.output);
       });
   }
@@ -55,7 +55,7 @@ export function startRunner() {
     signal?.addEventListener('abort', abort);
     const result = await new Promise<CommandResult>((settle) => {
       pending.set(id, { settle, onOutput });
-      send({ id, command, wantsOutput: onOutput !== undefined });
+      send({ id, command, isHeard: onOutput !== undefined });
     });
     pending.delete(id);
     signal?.removeEventListener('abort', abort);

@@ -5,9 +5,9 @@ import { pipeline } from 'node:stream/promises';
 import { messageOf } from '../../contract/failure.ts';
 import { errorCode } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
-import type { Command, Machine, ByteRange } from '../../system/machine.ts';
+import type { Command, Machine } from '../../system/machine.ts';
 import { send } from '../../system/messages.ts';
-import { BRIDGE, type BridgeReply } from '../protocol.ts';
+import { BRIDGE, type BridgeRange, type BridgeReply } from '../protocol.ts';
 
 /**
  * Handles one HTTP/2 request, which is a call of a `Machine` method. Settles only when the method has finished, even if
@@ -27,18 +27,18 @@ export async function handleCall(
     send(stream, message);
   };
   const method = String(headers[':path']).slice(1);
-  // `download`, `connectToAgentctl` and `upload` use the body for raw bytes, so their arguments come in a header.
+  // `download`, `reachAgentctl` and `upload` use the body for raw bytes, so their arguments come in a header.
   const headerArguments = (): unknown => JSON.parse(decodeURIComponent(String(headers[BRIDGE.arguments])));
 
   try {
     if (method === 'download') {
-      const [path, range] = headerArguments() as [string, ByteRange];
-      const { size, bytes } = await machine.download(path, { ...range, signal });
+      const [path, { start, most, waits }] = headerArguments() as [string, BridgeRange];
+      const { size, bytes } = await machine.download(path, { start, maxBytes: most, waitForGrowth: waits, signal });
       stream.resume().respond({ [BRIDGE.size]: size });
       await pipeline(bytes, stream).catch(() => stream.destroy());
       return;
     }
-    if (method === 'connectToAgentctl') {
+    if (method === 'reachAgentctl') {
       const socket = await machine.connectToAgentctl(...(headerArguments() as [string, Environment]));
       try {
         stream.respond({ [BRIDGE.size]: 0 });

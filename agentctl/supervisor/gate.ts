@@ -4,8 +4,6 @@ import { Socket } from 'node:net';
 import { makeFifos } from '../fifo.ts';
 import { gatePipes } from '../protocol.ts';
 
-export type Gate = ReturnType<typeof makeGate>;
-
 /**
  * Creates the gate: two named pipes at which a prepare script waits while the worker verifies the commit. agentctl
  * keeps both pipes open, so the script reads end-of-file only if agentctl has died.

@@ -48,7 +48,7 @@ export interface RunOptions {
   isOnHost?: boolean;
 }
 
-/** Opening a context has no effects: it starts no process, and opens no connection. */
+/** Opening a context starts no process, and opens no connection. */
 export type OpenRun = (record: LaunchRecord, runId: string, options: RunOptions) => RunContext;
 
 export function updateWorkspace(run: Pick<RunContext, 'state' | 'workspace'>, change: Partial<WorkspaceRecord>) {

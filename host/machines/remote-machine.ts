@@ -1,6 +1,6 @@
 import type { ClientHttp2Stream, IncomingHttpHeaders } from 'node:http2';
 import { pipeline } from 'node:stream/promises';
-import { BRIDGE, type BridgeReply } from '../../agentctl/protocol.ts';
+import { BRIDGE, type BridgeRange, type BridgeReply } from '../../agentctl/protocol.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { CommandResult, Machine } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
@@ -67,8 +67,9 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     makeFolder: idempotent('makeFolder'),
     copy: (from, to) => withoutRetry(call('copy', from, to)),
     move: (from, to) => withoutRetry(call('move', from, to)),
-    download: (path, { signal: callSignal, ...range } = {}) =>
+    download: (path, { signal: callSignal, start, maxBytes, waitForGrowth } = {}) =>
       retryIdempotent(async () => {
+        const range: BridgeRange = { start, most: maxBytes, waits: waitForGrowth };
         const stream = (await open()).request('download', argumentsHeader(path, range)).end();
         const size = await unlessAborted(readSize(stream), callSignal).catch((error: unknown) => {
           stream.destroy();
@@ -76,7 +77,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
         });
         // A download with a `start`, such as a log's, resumes from its offset. So it does not count as a lost call,
         // which would restart the step.
-        return { size, bytes: readExactly(size, stream, () => range.start ?? link.lostCalls++) };
+        return { size, bytes: readExactly(size, stream, () => start ?? link.lostCalls++) };
       }),
     async upload(path, { size, bytes }) {
       const stream = (await open()).request('upload', argumentsHeader(path, size));
@@ -89,7 +90,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     // The launch and the worker share this stream, so one step's `signal` must not abort it.
     connectToAgentctl: (folder, env) =>
       retryIdempotent(async () => {
-        const stream = (await link.open()).request('connectToAgentctl', argumentsHeader(folder, env));
+        const stream = (await link.open()).request('reachAgentctl', argumentsHeader(folder, env));
         await readSize(stream);
         return stream.on('end', () => stream.destroy());
       }),

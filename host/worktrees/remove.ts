@@ -6,7 +6,7 @@ import { listWorktrees, type UserRepository } from './repository.ts';
  * Whether `tip` has a commit that is not reachable from any branch other than `except`, any tag, any remote-tracking
  * branch, any ref under refs/slipway, or `knownCommits`.
  */
-export async function hasUniqueCommits(
+async function hasUniqueCommits(
   { repository }: UserRepository,
   tip: string,
   except: string | undefined,

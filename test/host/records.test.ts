@@ -19,6 +19,6 @@ test('reading record after record leaves the worker free for other work', async 
   const records = openRecordStore(home);
   let hadTurn = false;
   setImmediate(() => (hadTurn = true));
-  for (const id of ['one', 'two']) await records.survey(id);
+  for (const id of ['one', 'two']) await records.load(id);
   expect(hadTurn).toBe(true);
 });
