@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
-import { useSite } from '../support/site.ts';
+import { useInProcessSite, useSite } from '../support/site.ts';
 
-const site = useSite({
+const SETTINGS = {
   env: { MODEL_KEY: 'the-model-key' },
   config: () => ({
     agents: {
@@ -17,7 +17,10 @@ const site = useSite({
       cursor: { command: 'absent-cursor' },
     },
   }),
-});
+};
+const site = useInProcessSite(SETTINGS);
+/** For the tests that use the command line. */
+const temporalSite = useSite(SETTINGS);
 
 const print = (...events: object[]) => events.map((event) => `printf '%s\\n' '${JSON.stringify(event)}'`).join('; ');
 const said = (text: string) => ({
@@ -41,7 +44,12 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
     const denial = { permission_denials: [{ tool_name: 'WebFetch', tool_input: { url: 'u' } }] };
     const script = `echo "key $MODEL_KEY $*"; ${print(said('Looking.'), { ...DONE, ...denial })}`;
     const setup = 'echo "setup ${MODEL_KEY-none}"';
-    const { id, agent, warnings } = await site.run({ ...on(site, site.remote()), pr: 7, setup, ...scripted(script) });
+    const { id, agent, warnings } = await temporalSite.run({
+      ...on(temporalSite, temporalSite.remote()),
+      pr: 7,
+      setup,
+      ...scripted(script),
+    });
     expect(agent).toEqual({
       name: 'scripted',
       exitCode: 0,
@@ -52,10 +60,10 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
       denied: [{ tool: 'WebFetch', input: 'u' }],
     });
     expect(warnings).toEqual([expect.stringContaining('has fork.txt'), 'The agent was denied: WebFetch u.']);
-    expect(await site.log(id)).toMatch(
+    expect(await temporalSite.log(id)).toMatch(
       /^setup none\nkey \*\*\* .*--strict-mcp-config\nLooking.\n! denied: WebFetch u\n$/,
     );
-    const { stdout } = await site.cli(['logs', id, '--raw']);
+    const { stdout } = await temporalSite.cli(['logs', id, '--raw']);
     expect(
       stdout
         .split('\n')
@@ -76,12 +84,17 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
 });
 
 test('an unknown agent lists the known ones, and doctor says which it finds', async () => {
-  const { failure } = await site.run({ repo: site.remote().path, agent: { name: 'cluade', prompt: 'p' } });
+  const { failure } = await temporalSite.run({
+    repo: temporalSite.remote().path,
+    agent: { name: 'cluade', prompt: 'p' },
+  });
   expect(failure).toMatchObject({
     code: 'INVALID_REQUEST',
     hint: expect.stringMatching(/"claude".*Known: .*scripted/),
   });
-  expect((await site.cli(['doctor'])).stdout).toMatch(/scripted is \/.*with the key in MODEL_KEY[^]*Not found.*cursor/);
+  expect((await temporalSite.cli(['doctor'])).stdout).toMatch(
+    /scripted is \/.*with the key in MODEL_KEY[^]*Not found.*cursor/,
+  );
 });
 
 test.each([
@@ -104,17 +117,17 @@ test.each([
 });
 
 test('a resume goes on with the conversation, also after a plain command, unless it is told not to', async () => {
-  const launch = await site.start({
-    repo: site.remote().path,
+  const launch = await temporalSite.start({
+    repo: temporalSite.remote().path,
     ...scripted(`head -1; echo "$*"; ${print(said('Hi'), DONE)}`),
   });
   await launch.result();
   await (await launch.resume({ agent: { command: ['true'] } })).result();
-  const file = site.path();
+  const file = temporalSite.path();
   writeFileSync(file, Buffer.from('\uFEFF- Änder das\r\n', 'utf16le'));
-  const { stdout } = await site.cli(['resume', launch.id, '--prompt-file', file]);
+  const { stdout } = await temporalSite.cli(['resume', launch.id, '--prompt-file', file]);
   expect(stdout).toMatch(/^- Änder das\n.*--resume=talk-1\nHi$/);
-  expect((await site.cli(['resume', launch.id, '--no-continue'])).stdout).not.toContain('--resume');
+  expect((await temporalSite.cli(['resume', launch.id, '--no-continue'])).stdout).not.toContain('--resume');
 });
 
 test('a follow-up to a conversation that is lost has the earlier task, and a warning; an interactive resume has no task', async () => {

@@ -7,11 +7,13 @@ import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite, useSite } from '../support/site.ts';
 import { awaitFile, linesOf, until } from '../support/wait.ts';
 
-const site = useSite({ hasWorker: false, timing: { heartbeat: '4s' } });
-afterEach(() => site.killWorker());
+const site = useInProcessSite();
+/** For the test that kills the worker. */
+const temporalSite = useSite({ hasWorker: false, timing: { heartbeat: '4s' } });
+afterEach(() => temporalSite.killWorker());
 
 /** Each file's kind and bytes, read without git. Names are bytes too. */
 function filesIn(folder: Buffer, prefix = ''): Record<string, string> {
@@ -79,7 +81,6 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
   localTest(
     'after any edits, checking the snapshot out gives exactly the working tree, less ignored files',
     async () => {
-      await site.startWorker();
       const remote = site.remote();
       remote.commit('refs/heads/main', { 'dir/x': 'x\n', 'dir/deep/y': 'y\n' }, remote.main);
       const target = subject.on(site, remote);
@@ -115,7 +116,6 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
   localTest(
     'twenty launches at once on one repository all get their commit and their own snapshot',
     async () => {
-      await site.startWorker();
       const remote = site.remote();
       const target = subject.on(site, remote);
       const results = await Promise.all(
@@ -137,26 +137,31 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
   localTest(
     'a worker that is killed inside snapshot, apply and rm does each once all the same',
     async () => {
-      const [bin, held, checks, release] = [site.path(), site.path(), site.path(), site.path()];
+      const [bin, held, checks, release] = [
+        temporalSite.path(),
+        temporalSite.path(),
+        temporalSite.path(),
+        temporalSite.path(),
+      ];
       mkdirSync(held);
       const finished = async (id: string) => {
-        const into = site.path();
-        const remote = site.remote();
+        const into = temporalSite.path();
+        const remote = temporalSite.remote();
         git('/', 'clone', '--quiet', remote.path, into);
-        const launch = await site.start({
-          ...subject.on(site, remote),
-          id: site.id(id),
+        const launch = await temporalSite.start({
+          ...subject.on(temporalSite, remote),
+          id: temporalSite.id(id),
           agent: sh('echo b >a.txt; touch new'),
         });
         return { launch, into, ...(await launch.result()) };
       };
-      await site.startWorker();
+      await temporalSite.startWorker();
       const [checking, landing, reporting, removing, removed] = await Promise.all(
         ['checking', 'landing', 'after-applySnapshot', 'removing', 'after-removeLaunch'].map(finished),
       );
       if (!checking || !landing || !reporting || !removing || !removed) throw new Error('A launch is missing.');
       await removing.launch.apply({ into: removing.into });
-      await site.killWorker();
+      await temporalSite.killWorker();
 
       const hang = (name: string) => `touch '${held}/${name}'; exec sleep 600`;
       writeProgram(
@@ -164,8 +169,8 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
         'git',
         `case "$*" in *'slipway apply: landing'*) ${hang('landing')} ;; *'update-ref refs/slipway/snapshots/snapping'*) ${hang('snapping')} ;; esac; exec '${which('git')}' "$@"`,
       );
-      const env = { HELD: held, PATH: `${bin}:${site.env.PATH ?? ''}`, HOLD_REMOVAL_OF: removing.workspace };
-      await site.startWorker({ program: [join(ROOT, 'test/support/holding-worker.js')], env });
+      const env = { HELD: held, PATH: `${bin}:${temporalSite.env.PATH ?? ''}`, HOLD_REMOVAL_OF: removing.workspace };
+      await temporalSite.startWorker({ program: [join(ROOT, 'test/support/holding-worker.js')], env });
       const verify = `echo check >>'${checks}'; touch '${held}/checking'; ${awaitFile(release)}`;
       const applies = [
         checking.launch.apply({ into: checking.into, verify }),
@@ -174,9 +179,9 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
       const removals = [removing.launch.rm(), removed.launch.rm({ force: true })];
       const snapping = finished('snapping');
       await until(() => readdirSync(held).length === 6);
-      await site.killWorker();
+      await temporalSite.killWorker();
       writeFileSync(release, '');
-      await site.startWorker();
+      await temporalSite.startWorker();
 
       expect((await snapping).snapshot?.fileCount).toBe(2);
       for (const { into, commit } of await Promise.all(applies)) {
@@ -188,7 +193,9 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
       }
       await Promise.all(removals);
       expect(
-        [removing, removed].flatMap(({ id, workspace = '/' }) => [workspace, site.home.launch(id)]).filter(existsSync),
+        [removing, removed]
+          .flatMap(({ id, workspace = '/' }) => [workspace, temporalSite.home.launch(id)])
+          .filter(existsSync),
       ).toEqual([]);
       expect(linesOf(checks)).toEqual(['check']);
     },
@@ -197,7 +204,6 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
 });
 
 test("an agent in a real sandbox cannot write git's index, and its edits are all in the snapshot", async () => {
-  await site.startWorker();
   const repo = site.path();
   git('/', 'clone', '--quiet', site.remote().path, repo);
   const inside = 'echo b >a.txt; rm README.md; mkdir new; touch new/file; git add --all';

@@ -7,7 +7,7 @@ import { ROOT } from '../support/sandbox.ts';
 import { sh } from '../support/site.ts';
 import { awaitFile } from '../support/wait.ts';
 
-const { site, github } = useManagedSite();
+const { site, github } = useManagedSite({ hasWorker: false });
 
 test('an agent goes on, with its credentials and its log, when the version that started it is replaced and deleted', async () => {
   const earlier = site.path('earlier');
@@ -17,7 +17,6 @@ test('an agent goes on, with its credentials and its log, when the version that 
   writeFileSync(join(earlier, 'package.json'), JSON.stringify({ ...manifest, version: '0.0.1' }));
   for (const bundle of ['agentctl.cjs', 'bridge.cjs'])
     appendFileSync(join(earlier, 'dist/bundles', bundle), '// Earlier');
-  await site.killWorker();
   await site.startWorker({ program: [join(earlier, 'dist/cli/main.js'), 'worker'] });
 
   const release = site.path();

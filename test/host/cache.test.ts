@@ -7,10 +7,12 @@ import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
 import { pileUpPacks } from '../support/packs.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh, useInProcessSite, useSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
 
-const site = useSite({ config: () => ({ cache: { maxSize: '1.3MB' } }) });
+const site = useInProcessSite();
+/** Only a worker repacks and evicts mirrors. */
+const temporalSite = useSite({ config: () => ({ cache: { maxSize: '1.3MB' } }) });
 let forge: Forge;
 let refusedPath: string | undefined;
 beforeAll(async () => {
@@ -80,10 +82,10 @@ describe('a fetch', () => {
 
 test('the cache drops what was used longest ago, and a workspace that came from it stays whole', async () => {
   const [old, used, added] = [heavyRemote(), heavyRemote(), heavyRemote()];
-  const isCached = ({ path }: Remote) => existsSync(site.home.mirror(path));
-  await site.run({ repo: used.path });
-  const live = await site.slipway.launch({ repo: old.path, agent: sh('exec sleep 600') });
-  for (const { path } of [used, added]) await site.run({ repo: path });
+  const isCached = ({ path }: Remote) => existsSync(temporalSite.home.mirror(path));
+  await temporalSite.run({ repo: used.path });
+  const live = await temporalSite.slipway.launch({ repo: old.path, agent: sh('exec sleep 600') });
+  for (const { path } of [used, added]) await temporalSite.run({ repo: path });
   await until(() => !isCached(old));
   expect([used, added].map(isCached)).toEqual([true, true]);
   expect(await live.exec(['git', 'fsck', '--full'])).toMatchObject({ exitCode: 0 });
@@ -91,14 +93,14 @@ test('the cache drops what was used longest ago, and a workspace that came from 
 });
 
 test('a mirror with many packs is repacked beside its launches, and loses nothing', async () => {
-  const remote = site.remote();
-  await site.run({ repo: remote.path });
-  const { head, packs } = await pileUpPacks(site, remote);
+  const remote = temporalSite.remote();
+  await temporalSite.run({ repo: remote.path });
+  const { head, packs } = await pileUpPacks(temporalSite, remote);
   expect(packs()).toHaveLength(15);
   const agent = sh('git fsck --full');
-  do expect(await site.run({ repo: remote.path, agent })).toMatchObject({ state: 'completed', head });
+  do expect(await temporalSite.run({ repo: remote.path, agent })).toMatchObject({ state: 'completed', head });
   while (packs().length > 2);
-  expect(await site.run({ repo: remote.path, agent })).toMatchObject({ state: 'completed', head });
+  expect(await temporalSite.run({ repo: remote.path, agent })).toMatchObject({ state: 'completed', head });
 });
 
 test('a submodule comes from the cache, but not for a caller that its remote refuses', async () => {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { describeOn, EVERY_EXECUTOR, ON_HOST, testOn } from '../support/executors.ts';
+import { describeOn, EACH_KIND, ON_HOST, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { startForge } from '../support/forge.ts';
 import { sh, useInProcessSite, useSite } from '../support/site.ts';
@@ -12,7 +12,7 @@ const site = useInProcessSite();
 /** For the tests of a launch's history. */
 const temporalSite = useSite();
 
-describeOn(EVERY_EXECUTOR)('a checkout on $executor', (subject) => {
+describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
   const hostTest = testOn(subject, ON_HOST);
   function expectCheckout(result: Result, { branch, head, base }: { branch: string; head: string; base: string }) {
     const name = subject.branch(result.id, branch);

@@ -3,7 +3,7 @@ import { afterAll, expect, test } from '@jest/globals';
 import { git, writeFiles } from '../support/git.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
 import { ROOT } from '../support/sandbox.ts';
-import { useSite } from '../support/site.ts';
+import { useInProcessSite } from '../support/site.ts';
 
 if (!process.env.TEST_ENGINES) throw new Error('Run real agents through test/support/sealed.');
 
@@ -37,7 +37,7 @@ const GEMINI_SETTINGS = JSON.stringify({
   general: { enableAutoUpdate: false },
 });
 
-const site = useSite({
+const site = useInProcessSite({
   env: {
     PATH: `${ROOT}/node_modules/.cache/agents/node_modules/.bin:${process.env.PATH}`,
     ...Object.fromEntries(Object.values(KEYS)),

@@ -3,12 +3,20 @@ import { dirname } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
 import { machineName } from '../../host/machines/drivers/names.ts';
-import { liveProcesses } from '../../system/process-table.ts';
-import { describeOn, REMOTE } from '../support/executors.ts';
+import { describeOn, REMOTE, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
 import { pileUpPacks } from '../support/packs.ts';
-import { containersOf, docker, DOCKER, kubectl, KUBERNETES, podsOf, sshProfile } from '../support/remote.ts';
+import {
+  containersOf,
+  docker,
+  DOCKER,
+  killTransports,
+  kubectl,
+  KUBERNETES,
+  podsOf,
+  sshProfile,
+} from '../support/remote.ts';
 import { sh } from '../support/site.ts';
 import { startSprites } from '../support/sprites.ts';
 import { collect, until } from '../support/wait.ts';
@@ -39,20 +47,16 @@ const { site, github } = useManagedSite({
   },
 });
 
-/** Ends the program that carries a launch's stream on this side, as a broken network does. */
+/** Ends the worker's streams to its machines, as a broken network does, and returns their number. */
 function cutStream(): number {
-  const commandOf = (pid: number) => readFileSync(`/proc/${pid}/cmdline`, 'utf8');
-  const worker = JSON.parse(readFileSync(site.home.workerState, 'utf8')).process.pid;
-  const carriers = liveProcesses().filter(
-    ({ pid, parent }) => parent === worker && /^(?:docker|ssh|kubectl)\0/.test(commandOf(pid)),
-  );
-  for (const { pid } of carriers) process.kill(pid, 'SIGKILL');
-  return carriers.length + sprites.cut();
+  return killTransports(JSON.parse(readFileSync(site.home.workerState, 'utf8')).process.pid) + sprites.cut();
 }
 
 const shell = async (launch: Launch, script: string) => (await launch.exec(['sh', '-ec', script])).stdout.trim();
 
-describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', ({ executor }) => {
+describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', (subject) => {
+  const { executor } = subject;
+  const dockerTest = testOn(subject, ['docker']);
   const spriteOf = (id: string) => machineName(readFileSync(site.home.hostId, 'utf8').trim(), id);
   async function machinesOf({ id, workspace = '' }: { id: string; workspace?: string }): Promise<string[]> {
     if (executor === 'sprites') return [spriteOf(id)].filter((name) => sprites.all.has(name));
@@ -119,7 +123,7 @@ describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', ({ executor }) => {
     expect(lines).toEqual(lines.map((_, at) => String(at + 1)));
   });
 
-  test('a stream that is cut in the middle of a fetch fails no step', async () => {
+  dockerTest('a stream that is cut in the middle of a fetch fails no step', async () => {
     const remote = github().repository();
     const asked = github().asked.length;
     github().isHanging = true;
@@ -131,7 +135,7 @@ describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', ({ executor }) => {
     expect([failure, head]).toEqual([undefined, remote.pr]);
   });
 
-  test('an interactive agent has a real terminal, which is there to attach to after a cut', async () => {
+  dockerTest('an interactive agent has a real terminal, which is there to attach to after a cut', async () => {
     const agent = { ...sh('echo Ready; read -r word; stty size >"$word"'), interactive: true };
     const launch = await site.slipway.launch({ repo: site.remote().path, executor, agent, outputs: ['size'] });
     await until(async () => (await site.log(launch.id)).includes('Ready'));
@@ -142,14 +146,14 @@ describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', ({ executor }) => {
     expect((await launch.result()).outputs).toEqual({ size: '33 99\n' });
   });
 
-  test('a checkout that another user id owns is resumed as it is', async () => {
+  dockerTest('a checkout that another user id owns is resumed as it is', async () => {
     const launch = await site.start({ repo: site.remote().path, executor, agent: sh('touch work; chown -R 4321 .') });
     await launch.result();
     const { snapshot, steps } = await (await launch.resume({ agent: sh('touch more') })).result();
     expect([snapshot?.fileCount, steps.some(({ name }) => name === 'clone')]).toEqual([2, false]);
   });
 
-  test("a prepare script clones a path on the worker's host", async () => {
+  dockerTest("a prepare script clones a path on the worker's host", async () => {
     const remote = site.remote();
     const prepare =
       'git clone -q --depth 1 --branch {{repository.branch}} {{repository.clone_url}} .\n{{repository.setup_script}}';

@@ -51,6 +51,10 @@ const isEverywhere = Boolean(process.env.TEST_EVERYWHERE);
 const selected = process.env.TEST_EXECUTORS?.split(',') ?? (isEverywhere ? EVERY_EXECUTOR : ['local']);
 for (const name of selected) if (!EVERY_EXECUTOR.includes(name)) throw new Error(`TEST_EXECUTORS: ${name} is unknown.`);
 
+let hasRemoteSuite = false;
+/** Whether this test file has a suite that runs on a remote executor. It is known once the file has loaded. */
+export const usesRemoteExecutor = () => hasRemoteSuite;
+
 const runsOn = ({ executor }: Subject, usual: string[]) =>
   selected.includes(executor) && (isEverywhere || usual.includes(executor));
 
@@ -60,10 +64,11 @@ const runsOn = ({ executor }: Subject, usual: string[]) =>
  */
 export function describeOn(usual: string[], { appliesTo = EVERY_EXECUTOR } = {}) {
   return (title: string, body: (subject: Subject) => void) => {
-    for (const subject of ALL.filter(({ executor }) => appliesTo.includes(executor)))
-      (runsOn(subject, usual) ? describe : describe.skip)(title.replace('$executor', subject.executor), () =>
-        body(subject),
-      );
+    for (const subject of ALL.filter(({ executor }) => appliesTo.includes(executor))) {
+      const runs = runsOn(subject, usual);
+      hasRemoteSuite ||= runs && !subject.isOnHost;
+      (runs ? describe : describe.skip)(title.replace('$executor', subject.executor), () => body(subject));
+    }
   };
 }
 

@@ -15,20 +15,19 @@ interface Options extends Omit<HostOptions, 'config'> {
 }
 
 /** A site whose worker has a source for a stand-in GitHub, and whose user has a login there of their own. */
-export const useManagedSite = (options: Options = {}) => withGithub(useSite, options);
+export const useManagedSite = (options: Options & { hasWorker?: boolean } = {}) => withGithub(useSite, options);
 /** The same, with the host in this process. */
 export const useManagedInProcessSite = (options: Options = {}) => withGithub(useInProcessSite, options);
 
-function withGithub<Site extends Sandbox>(
+function withGithub<Site extends Pick<Sandbox, 'root' | 'env' | 'path'>>(
   use: (options: HostOptions) => Site,
-  { env, timing, hasTls, config }: Options,
+  { hasTls, config, ...options }: Options,
 ) {
   let github: Github;
   let hostsToken = '';
   afterAll(() => github.close());
   const site = use({
-    env,
-    timing,
+    ...options,
     async config() {
       github = await startGithub(site.path('forge'), { hasTls });
       hostsToken = github.personalToken();

@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { DockerProfile, KubernetesProfile, SshProfile } from '../../contract/profile.ts';
 import { readText } from '../../system/files.ts';
+import { liveProcesses } from '../../system/process-table.ts';
 import type { Sandbox } from './sandbox.ts';
 import { startSprites } from './sprites.ts';
 
@@ -28,6 +29,14 @@ export async function podsOf({ home }: Sandbox, id?: string): Promise<string[]> 
   return items.flatMap(({ metadata }) =>
     metadata.annotations['slipway.launch'] === (id ?? metadata.annotations['slipway.launch']) ? metadata.name : [],
   );
+}
+
+/** Kills the `docker`, `ssh` and `kubectl` processes that `parentPid` has started, and returns their number. */
+export function killTransports(parentPid: number): number {
+  const isTransport = (pid: number) => /^(?:docker|ssh|kubectl)\0/.test(readFileSync(`/proc/${pid}/cmdline`, 'utf8'));
+  const transports = liveProcesses().filter(({ pid, parent }) => parent === parentPid && isTransport(pid));
+  for (const { pid } of transports) process.kill(pid, 'SIGKILL');
+  return transports.length;
 }
 
 /** Under the Role in the docs. The cluster has no pod network. */
@@ -88,6 +97,7 @@ export async function startSharedExecutors(sandbox: Sandbox) {
       },
       sprites: { type: 'sprites', tokenEnv: 'SHARED_SPRITES_TOKEN', apiUrl: sprites.apiUrl, ...inside },
     },
+    sprites,
     async close() {
       const [containers, pods] = [await containersOf(sandbox), env.KUBECONFIG ? await podsOf(sandbox) : []];
       if (containers.length > 0) docker('rm', '--force', ...containers);

@@ -5,10 +5,11 @@ import { afterAll, beforeAll } from '@jest/globals';
 import type { LaunchRequest, Slipway } from '../../client/index.ts';
 import type { ConfigInput } from '../../contract/config.ts';
 import type { Environment } from '../../system/home.ts';
+import { usesRemoteExecutor } from './executors.ts';
 import { writeFiles } from './git.ts';
 import { importOnce } from './import-once.ts';
 import type * as InProcess from './in-process/host.ts';
-import { ENGINES, startSharedExecutors } from './remote.ts';
+import { startSharedExecutors } from './remote.ts';
 import { CLI, useSandbox, type Sandbox } from './sandbox.ts';
 import { Client, connect, Connection } from './sdk.ts';
 import { collect } from './wait.ts';
@@ -34,9 +35,9 @@ interface SiteOptions extends HostOptions {
 
 export { sh } from './programs.ts';
 
-/** Writes the host's config.yaml. Under test/support/sealed, that has a profile for each remote executor. */
+/** Writes the host's config.yaml. It has the profiles of the remote executors if this file's tests need them. */
 async function configure(sandbox: Sandbox, { config, timing }: HostOptions) {
-  const shared = ENGINES ? await startSharedExecutors(sandbox) : undefined;
+  const shared = usesRemoteExecutor() ? await startSharedExecutors(sandbox) : undefined;
   const settings = { executors: shared?.profiles, ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
   writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
   return { settings: settings as ConfigInput, close: () => shared?.close() };
@@ -78,8 +79,11 @@ export function useInProcessSite(options: HostOptions = {}) {
     host = await startHost(configured.settings, { ...sandbox.env, ...env });
   }
 
+  // The command line needs a Temporal server, and would start an embedded one.
+  const noCli = { cli: undefined, json: undefined, spawnCli: undefined };
   return {
     ...sandbox,
+    ...noCli,
     ...launcher(() => host.slipway),
     get slipway() {
       return host.slipway;

@@ -2,14 +2,14 @@ import { existsSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { identify } from '../../system/process-table.ts';
 
-/** Waits until `look` gives something truthy, and returns that. */
-export async function until<T>(look: () => T | Promise<T>, limitMs = 100_000): Promise<NonNullable<T>> {
+/** Waits until `check` gives something truthy, and returns that. */
+export async function until<T>(check: () => T | Promise<T>, limitMs = 100_000): Promise<NonNullable<T>> {
   const deadline = Date.now() + limitMs;
-  for (;;) {
-    const seen = await look();
-    if (seen) return seen;
-    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${look.toString()}`);
-    await sleep(25);
+  for (let pauseMs = 10; ; pauseMs = Math.min(pauseMs * 1.5, 200)) {
+    const value = await check();
+    if (value) return value;
+    if (Date.now() > deadline) throw new Error(`Gave up waiting for ${check.toString()}`);
+    await sleep(pauseMs);
   }
 }
 

@@ -143,12 +143,11 @@ describe('two hosts with room for one launch each', () => {
 });
 
 describe('a host that has gone', () => {
-  const site = useSite();
+  const site = useSite({ hasWorker: false });
   const special = { type: 'docker', image: 'none', options: ['--no-such-option'] } as const;
   const gone = useSite({ taskQueue: site.taskQueue, config: () => ({ executors: { special } }) });
 
   test("leaves a stop of its launch on record, and says so, although another host's worker is up", async () => {
-    await site.killWorker('SIGTERM');
     const launch = await gone.slipway.launch({ repo: site.remote().path, agent: sh('exec sleep 600') });
     await Promise.all([gone.killWorker('SIGTERM'), site.startWorker()]);
     expect(await launch.stop()).toMatchObject({

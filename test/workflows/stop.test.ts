@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { describeOn, EVERY_EXECUTOR, testOn } from '../support/executors.ts';
+import { describeOn, EACH_KIND, EVERY_EXECUTOR, testOn } from '../support/executors.ts';
 import { startForge } from '../support/forge.ts';
 import { git } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -15,6 +15,7 @@ const daemon = (pidFile: string) =>
 
 describeOn(EVERY_EXECUTOR)('a stop on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
+  const kindTest = testOn(subject, EACH_KIND);
   const onPr = () => ({ ...subject.on(site, site.remote()), pr: 7 });
 
   test('gives the agent TERM and time to clean up, and ends daemons and what has cleared its environment', async () => {
@@ -50,7 +51,7 @@ describeOn(EVERY_EXECUTOR)('a stop on $executor', (subject) => {
     expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
   });
 
-  test('is done by the worker when the workflow is terminated', async () => {
+  kindTest('is done by the worker when the workflow is terminated', async () => {
     const [agent, detached] = [site.path(), site.path()];
     const launch = await site.start({
       ...onPr(),

@@ -1,13 +1,14 @@
 // A host, its activities and its gateway in this process. This is the only file of the in-process site that imports them.
 import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
 import { hostActivities, sharedActivities } from '../../../activities/index.ts';
+import { connect } from '../../../client/index.ts';
 import { parseConfig, type ConfigInput } from '../../../contract/config.ts';
 import { formatWorkerIdentity } from '../../../contract/fleet.ts';
 import { closeHost, openHost } from '../../../host/host.ts';
 import { findHome, type Environment } from '../../../system/home.ts';
 import { startGateway } from '../../../worker/gateway/server.ts';
-import { connect } from '../../../client/index.ts';
-import { createInProcessClient, type InProcessWorker } from './temporal.ts';
+import { createInProcessClient } from './temporal.ts';
 
 /** Unlike a worker, it does not close abandoned runs, nor repack or evict mirrors. */
 export async function startHost(settings: ConfigInput, env: Environment) {
@@ -19,11 +20,10 @@ export async function startHost(settings: ConfigInput, env: Environment) {
   const gateway = await startGateway(host, { main: token, owners: new Map() }, undefined);
 
   const fleet = { taskQueue, profiles: async () => [], earlierHostOf: async () => undefined };
-  const worker: InProcessWorker = {
-    identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway: gateway.url, profiles: [] }),
-    activities: { ...sharedActivities(host, fleet), ...hostActivities(host) },
-  };
-  const client = createInProcessClient(taskQueue, worker);
+  const activities = { ...sharedActivities(host, fleet), ...hostActivities(host) };
+  const { hostId } = await activities.findHost();
+  const identity = formatWorkerIdentity({ name: hostname(), hostId, gateway: gateway.url, profiles: [] });
+  const client = createInProcessClient(taskQueue, { identity, activities });
   const slipway = await connect({ client, env, taskQueue, gateway: { url: gateway.url, token } });
   return {
     slipway,

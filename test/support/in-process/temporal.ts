@@ -16,7 +16,7 @@ import {
 import * as workflows from '../../../workflows/index.ts';
 import { isCancellation, workflowContext, type WorkflowContext } from './workflow-api.ts';
 
-export interface InProcessWorker {
+interface InProcessWorker {
   identity: string;
   activities: Record<string, (...args: never[]) => Promise<unknown>>;
 }
