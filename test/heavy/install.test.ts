@@ -15,7 +15,9 @@ const machine = Object.entries(process.env).filter(([name]) => !/^(?:npm_|TEMPOR
 const PATH = process.env.PATH?.split(':')
   .filter((folder) => !folder.includes('node_modules'))
   .join(':');
-const env = { ...Object.fromEntries(machine), ...sandbox.env, HOME: process.env.HOME, PATH };
+// The three installs need the same packages, and no report on them.
+const quick = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
+const env = { ...Object.fromEntries(machine), ...quick, ...sandbox.env, HOME: process.env.HOME, PATH };
 const run = (cwd: string, program: string, ...args: string[]) => execa(program, args, { cwd, env, extendEnv: false });
 
 beforeAll(() => {
