@@ -18,6 +18,8 @@ export default {
   testTimeout: 150_000,
   // More than two cores can run at once, since tests also wait for deadlines and heartbeats.
   maxWorkers: 4,
+  // Node can take longer than the default of 500 ms to free a worker's heap, which Jest then reports as a leak.
+  workerGracefulExitTimeout: 3000,
   projects: [
     project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], {
       testPathIgnorePatterns: ['heavy', 'sealed', 'upgrade'].map((folder) => `<rootDir>/test/${folder}/`),

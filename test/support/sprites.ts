@@ -1,4 +1,4 @@
-import { spawn } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdtempSync } from 'node:fs';
@@ -15,7 +15,7 @@ interface Sprite {
   sessions: number;
   tasks: Map<string, number>;
   activeAt: number;
-  /** Its starts and stops take turns. */
+  /** Its `docker` commands run one at a time. */
   busy: Promise<unknown>;
   inside: Server;
 }
@@ -33,7 +33,8 @@ export async function startSprites(...flags: string[]) {
   const token = `sprites-${randomUUID()}`;
   const all = new Map<string, Sprite>();
   const state = { urls: [] as string[], refusals: 0, pauses: 0 };
-  const inTurn = (sprite: Sprite, ...args: string[]) =>
+  const commands = new Set<ChildProcess>();
+  const queueDocker = (sprite: Sprite, ...args: string[]) =>
     (sprite.busy = sprite.busy.then(() => execa('docker', args, { reject: false })));
 
   async function create(name: string): Promise<Answer> {
@@ -55,7 +56,7 @@ export async function startSprites(...flags: string[]) {
       inside,
     };
     all.set(name, sprite);
-    await inTurn(
+    await queueDocker(
       sprite,
       'create',
       `--name=${name}`,
@@ -74,7 +75,7 @@ export async function startSprites(...flags: string[]) {
     const sprite = all.get(name);
     all.delete(name);
     sprite?.inside.close();
-    if (sprite) await inTurn(sprite, 'rm', '--force', name);
+    if (sprite) await queueDocker(sprite, 'rm', '--force', name);
   }
 
   function refusal({ url = '', headers }: IncomingMessage): Answer | undefined {
@@ -109,6 +110,7 @@ export async function startSprites(...flags: string[]) {
       name,
       ...query.getAll('cmd'),
     ]);
+    commands.add(child.on('close', () => commands.delete(child)));
     const frame = (kind: number) => (bytes: Buffer) => socket.send(Buffer.concat([Buffer.of(kind), bytes]));
     socket.send(JSON.stringify({ type: 'session_info', session_id: randomUUID(), tty: false }));
     child.stdin.on('error', () => undefined);
@@ -140,7 +142,7 @@ export async function startSprites(...flags: string[]) {
       return void socket.end(`HTTP/1.1 ${status} No\r\nretry-after: 2\r\ncontent-length: 0\r\n\r\n`);
     sprite.sessions++;
     socket.on('close', () => Object.assign(sprite, { sessions: sprite.sessions - 1, activeAt: Date.now() }));
-    if (sprite.status === 'cold') void inTurn(sprite, 'start', name);
+    if (sprite.status === 'cold') void queueDocker(sprite, 'start', name);
     sprite.status = 'running';
     await sprite.busy;
     sockets.handleUpgrade(request, socket, head, (caller) => exec(name, sprite, searchParams, caller));
@@ -153,7 +155,7 @@ export async function startSprites(...flags: string[]) {
       if (isInUse || sprite.status === 'cold' || Date.now() - sprite.activeAt < IDLE_MS) continue;
       sprite.status = 'cold';
       state.pauses++;
-      void inTurn(sprite, 'kill', name);
+      void queueDocker(sprite, 'kill', name);
     }
   }, 200);
 
@@ -169,6 +171,8 @@ export async function startSprites(...flags: string[]) {
     async close() {
       clearInterval(watch);
       server.close();
+      // `docker exec` can outlive its container while its input is open, and would keep Jest's worker from exiting.
+      for (const command of commands) command.kill('SIGKILL');
       await Promise.all([...all.keys()].map(remove));
     },
   };
