@@ -44,7 +44,7 @@ test('a process starts once, and a later agentctl still knows its exit', async (
   const exit = { kind: 'exited', exitCode: 4, timedOut: false, output: 'once' };
   expect(await supervisor.awaitExit(spec)).toEqual(exit);
 
-  supervisors.hangUp(folder);
+  supervisors.close(folder);
   await until(() => readdirSync(sockets).length === 0);
   expect([await supervisor.start(spec), printed()]).toEqual([exit, 'once\n']);
 });
@@ -53,7 +53,7 @@ test('a process whose notes a power cut has emptied is lost, and its run can be 
   const { supervisor, spec, folder, sockets } = supervise('true');
   await supervisor.start(spec);
   await supervisor.awaitExit(spec);
-  supervisors.hangUp(folder);
+  supervisors.close(folder);
   await until(() => readdirSync(sockets).length === 0);
 
   for (const note of ['agent.leader', 'agent.exit']) truncateSync(join(folder, note));

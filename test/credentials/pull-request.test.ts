@@ -2,7 +2,7 @@ import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:f
 import { describe, expect, test } from '@jest/globals';
 import { describeOn, EVERY_EXECUTOR, LOCAL, type Subject } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
-import { filesHolding, useManagedSite } from '../support/managed.ts';
+import { filesHolding, useManagedInProcessSite, useManagedSite } from '../support/managed.ts';
 import { sh } from '../support/site.ts';
 
 const CANARIES = {
@@ -129,6 +129,8 @@ describe('secrets', () => {
 });
 
 describe('private submodules', () => {
+  const { site, github } = useManagedInProcessSite();
+
   test('are read where the base lists them, also nested or by a relative address, and only during the checkout', async () => {
     const [remote, library, inner] = [github().repository(), github().repository(), github().repository()];
     const pinned = library.commit(

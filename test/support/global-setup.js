@@ -6,8 +6,12 @@ import { ensureServer } from '../../dist/cli/stack/server.js';
 import { ensureTemporalCli } from '../../dist/cli/stack/temporal-cli.js';
 import { homeAt } from '../../dist/system/home.js';
 import { bundleInProcessHost } from './in-process/bundle.js';
+import { NODE_FLAGS } from './node-flags.js';
 
 export default async function setUp() {
+  // Jest starts its workers with these.
+  process.execArgv.push(...NODE_FLAGS);
+
   const cache = homeAt(join(import.meta.dirname, '../../node_modules/.cache/slipway'));
   process.env.SLIPWAY_TEMPORAL_BIN = await ensureTemporalCli(cache, process.env, console.error);
 

@@ -3,10 +3,15 @@ import { mkdtempSync, realpathSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll } from '@jest/globals';
-import { execa, type Options } from 'execa';
+import type * as Execa from 'execa';
+import type { Options } from 'execa';
 import { endProcesses } from '../../system/end-processes.ts';
 import { homeAt, type Environment } from '../../system/home.ts';
 import { sampleRemote, writeFiles } from './git.ts';
+import { importOnce } from './import-once.ts';
+import { NODE_FLAGS } from './node-flags.js';
+
+const { execa } = await importOnce<typeof Execa>('execa');
 
 export const ROOT = join(import.meta.dirname, '../..');
 export const CLI = join(ROOT, 'dist/cli/main.js');
@@ -39,7 +44,7 @@ export function useSandbox(extra: Environment = {}) {
   });
 
   const spawnCli = (args: string[], options: Options = {}) =>
-    execa(process.execPath, [CLI, ...args], {
+    execa(process.execPath, [...NODE_FLAGS, CLI, ...args], {
       cwd: root,
       reject: false,
       ...options,

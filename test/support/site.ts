@@ -9,7 +9,7 @@ import { usesRemoteExecutor } from './executors.ts';
 import { writeFiles } from './git.ts';
 import { importOnce } from './import-once.ts';
 import type * as InProcess from './in-process/host.ts';
-import { startSharedExecutors } from './remote.ts';
+import { NODE_FLAGS } from './node-flags.js';
 import { CLI, useSandbox, type Sandbox } from './sandbox.ts';
 import { Client, connect, Connection } from './sdk.ts';
 import { collect } from './wait.ts';
@@ -37,7 +37,7 @@ export { sh } from './programs.ts';
 
 /** Writes the host's config.yaml. It has the profiles of the remote executors if this file's tests need them. */
 async function configure(sandbox: Sandbox, { config, timing }: HostOptions) {
-  const shared = usesRemoteExecutor() ? await startSharedExecutors(sandbox) : undefined;
+  const shared = usesRemoteExecutor() ? await (await import('./remote.ts')).startSharedExecutors(sandbox) : undefined;
   const settings = { executors: shared?.profiles, ...(await config?.()), timing: { stopGrace: '500ms', ...timing } };
   writeFiles(sandbox.home.root, { 'config.yaml': JSON.stringify(settings) });
   return { settings: settings as ConfigInput, close: () => shared?.close() };
@@ -135,8 +135,9 @@ export function useSite({
     workerLog: () => printed,
 
     async startWorker({ program = [CLI, 'worker'], env: more = {} }: { program?: string[]; env?: Environment } = {}) {
-      const child = spawn(process.execPath, program, {
-        env: { ...sandbox.env, ...more },
+      const child = spawn(process.execPath, [...NODE_FLAGS, ...program], {
+        // Temporal then runs workflows on the main thread, which spares a third of the worker's start.
+        env: { TEMPORAL_DEBUG: '1', ...sandbox.env, ...more },
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
       });
       worker = child;
