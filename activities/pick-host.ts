@@ -73,7 +73,7 @@ export const pickHost =
       if (!isKnown && !executors.includes(executor)) {
         const fleetExecutors = [...new Set([...executors, ...(await fleet.profiles())])];
         if (!fleetExecutors.includes(executor)) throw unknownExecutor(executor, fleetExecutors);
-        return answer(waiting('lacks it'), undefined);
+        return answer(waiting('does not have that executor'), undefined);
       }
       requireSupported(config, request);
       const whyFull = isKnown ? undefined : await capacity.reserve(runId, hasWaited);

@@ -171,7 +171,7 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
           readRun(session, view, true, signal),
         );
         if (ended) return ended.result;
-        const warning = 'No worker is up for this launch. The stop is on record, and takes effect when one returns.';
+        const warning = 'No worker is up for this launch. The stop is recorded, and takes effect when one returns.';
         return { ...view.result, warnings: [...view.result.warnings, warning] };
       }),
     async resume(changes) {

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { strictObject } from './object-schemas.ts';
 import { commandSchema, permissionsSchema, text, variableName, variablesSchema } from './request.ts';
 import { spellingHint } from './spelling.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { definitionSchema, type AgentDefinition } from './agent-definition.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';

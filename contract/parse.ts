@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { spellingHint } from './spelling.ts';
 import { shorten } from './text.ts';
 

@@ -65,7 +65,7 @@ export function findPlaceholders(name: ScriptName, script: string): Placeholder[
       );
     }
     const unsupported = UNSUPPORTED_CONTEXTS[context];
-    if (unsupported) throw toError(`stands ${unsupported[0]}, where it cannot be filled in`, unsupported[1]);
+    if (unsupported) throw toError(`is ${unsupported[0]}, where it cannot be filled in`, unsupported[1]);
     const end = start + text.length;
     if (key === SETUP_KEY) {
       if (name !== 'prepare') throw toError('works only in prepare', 'Remove it.');

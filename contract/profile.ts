@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { isSafeForTokens } from './forge.ts';
 import { strictObject } from './object-schemas.ts';
 import { text, variableName } from './request.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DURATION } from './duration.ts';
 import { strictObject } from './object-schemas.ts';
 import type { ScriptName } from './placeholders.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { FAILURE_CODES } from './failure-codes.ts';
 import { object } from './object-schemas.ts';
 import { STEP_NAMES } from './step-names.ts';

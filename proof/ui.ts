@@ -11,7 +11,7 @@ import type { Testbed, ExperimentOptions } from './testbed.ts';
 
 /** A valid branch name that would become an image and bold text if the UI rendered it as HTML or Markdown. */
 const MARKUP = '<img/src=x>__bold__`';
-const STEPS = ['Check the request', 'Clone', 'Fetch', 'Prove that HEAD'];
+const STEPS = ['Check the request', 'Clone', 'Fetch', 'Verify that HEAD'];
 const NO_BACKGROUND_TRAFFIC = [
   '--disable-background-networking',
   '--disable-component-update',

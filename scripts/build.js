@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 import { build } from 'esbuild';
 import { execa } from 'execa';
-import { z } from 'zod';
+import * as z from 'zod';
 
 process.chdir(`${import.meta.dirname}/..`);
 await rm('dist', { recursive: true, force: true });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Fleet } from '../activities/pick-host.ts';
 import { findLaunch, RUN_TYPES } from '../client/find.ts';
 import { listHosts } from '../client/hosts.ts';

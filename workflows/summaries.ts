@@ -15,8 +15,8 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
     fetchRef: () => `Fetch ${selection}, and check it out`,
     verifyHead: () =>
       result.head === undefined
-        ? 'Prove that HEAD is what was fetched'
-        : `Prove that HEAD is still ${result.head.slice(0, 12)}`,
+        ? 'Verify that HEAD is what was fetched'
+        : `Verify that HEAD is still ${result.head.slice(0, 12)}`,
     runSetup: () => 'Run the setup script',
     startAgent: () => `Start the agent on ${result.head?.slice(0, 12) ?? ''}`,
     awaitAgent: () => 'Wait for the agent to end',

@@ -51,7 +51,7 @@ export function createRelay(secrets: string[], keepAliveUntil: (work: Promise<un
         requestFromWorker(request),
         AbortSignal.timeout(workerWaitMs + 60_000),
       ).catch(() => ({
-        refusal: 'The worker is away, so no credential is available. Try again when the worker is running.',
+        refusal: 'The worker is unreachable, so no credential is available. Try again when the worker is running.',
       }));
       if ('token' in response && !tokens.has(response.token)) {
         if (tokens.size === 0) keepAliveUntil(Promise.race([once(events, 'collected'), sleep(KEEP_TOKENS_MS)]));

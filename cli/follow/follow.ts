@@ -116,7 +116,7 @@ function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => 
       if (await launch.stop().then(Boolean, () => false)) return;
       if (isFirst)
         output.note(
-          `The stop is not on record yet in Temporal. Retrying. If you exit now, run \`slipway stop ${launch.id}\`.`,
+          `Temporal has not recorded the stop yet. Retrying. If you exit now, run \`slipway stop ${launch.id}\`.`,
         );
       await sleep(500, undefined, { ref: false });
     }

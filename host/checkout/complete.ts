@@ -42,6 +42,6 @@ export async function completeCheckout(
   if (hadCheckoutBefore(run.state)) {
     const restored = record.snapshot ? `, and its snapshot ${record.snapshot.commit.slice(0, 12)} was restored` : '';
     const commit = record.checkout?.tip ?? record.checkout?.head ?? '';
-    run.report.warn(`The workspace was made again at ${commit.slice(0, 12)}${restored}.`);
+    run.report.warn(`The workspace was recreated at ${commit.slice(0, 12)}${restored}.`);
   }
 }

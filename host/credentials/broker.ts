@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Broker } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';

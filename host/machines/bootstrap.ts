@@ -1,5 +1,5 @@
 import type { Duplex } from 'node:stream';
-import { z } from 'zod';
+import * as z from 'zod';
 import { BRIDGE, type Hello } from '../../agentctl/protocol.ts';
 import { shellWord } from '../../contract/text.ts';
 import type { AgentctlBundle } from './agentctl-bundle.ts';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { profileSchema } from '../../contract/profile.ts';
 import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
 import { baseSchema, failureSchema, resultSchema, resultUpdateSchema, snapshotSchema } from '../../contract/result.ts';

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
 import { isMapping } from '../../contract/parse.ts';
 import { ifPresent, writeDurably } from '../../system/files.ts';

@@ -18,7 +18,7 @@ const { site, github, hostHelperCalls } = useManagedSite({
 const apiCalls = () =>
   github().asked.filter((path) => path.startsWith('/api/v3/repos') && !path.endsWith('installation'));
 
-test('the real gh gets a token from any shell, and is not run where the broker refuses or is away', async () => {
+test('the real gh gets a token from any shell, and is not run where the broker refuses or is unreachable', async () => {
   const { url, name } = github().repository();
   const [away, outcome] = [site.path(), site.path()];
   for (const file of ['.profile', '.bashrc']) writeFileSync(join(site.env.HOME ?? '', file), 'PATH=/usr/bin:/bin\n');
@@ -45,7 +45,7 @@ test('the real gh gets a token from any shell, and is not run where the broker r
 
   await site.killWorker();
   writeFileSync(away, '');
-  expect(await until(() => linesOf(outcome)[0])).toMatch(/^4 slipway: The worker is away/);
+  expect(await until(() => linesOf(outcome)[0])).toMatch(/^4 slipway: The worker is unreachable/);
   await site.startWorker();
   await launch.result();
   expect(await launch.exec(['sh', '-c', call])).toMatchObject({

@@ -20,7 +20,7 @@ describeOn(EACH_KIND)('LFS files on $executor', (subject) => {
     expect([result.failure, await site.log(result.id)]).toEqual([undefined, 'large\n']);
   });
 
-  test('stay LFS files in a snapshot, in a workspace that is made again from it, and where it is applied', async () => {
+  test('stay LFS files in a snapshot, in a workspace that is recreated from it, and where it is applied', async () => {
     const [remote, into] = [site.remote(), site.path()];
     addLfsFile(remote, 'large\n');
     git('/', 'clone', '--quiet', remote.path, into);

@@ -93,7 +93,7 @@ describe('the embedded stack', () => {
     await until(() => readFileSync(sandbox.home.record(id), 'utf8').includes('SETUP_FAILED'));
     // Or it would go on trying to report the failure, and might succeed.
     await kill(pids.worker);
-    await until(() => told.includes('Temporal is away'));
+    await until(() => told.includes('Temporal is unreachable'));
 
     await up();
     const { exitCode, stdout } = await run;
@@ -104,7 +104,7 @@ describe('the embedded stack', () => {
     ]);
   });
 
-  test('keeps a Ctrl-C that comes while the server is away', async () => {
+  test('keeps a Ctrl-C that comes while the server is unreachable', async () => {
     const pid = sandbox.path();
     const run = sandbox.spawnCli([
       'run',
@@ -118,7 +118,7 @@ describe('the embedded stack', () => {
     const agent = await pidIn(pid);
     await sandbox.cli(['down']);
     run.kill('SIGINT');
-    await until(() => told.includes('not on record yet'));
+    await until(() => told.includes('has not recorded the stop yet'));
     await up();
     expect([(await run).exitCode, isRunning(agent)]).toEqual([130, false]);
   });

@@ -54,7 +54,7 @@ test.each([
   [`echo "$(echo '${P}')"`, 'in single quotes'],
   [`echo "$(case a in a) echo '${P}';; esac)"`, 'in single quotes'],
   [`echo $'a\\' ${P}'`, 'in single quotes'],
-  [`echo a#b '\n${P}'`, 'on line 2 stands in single quotes'],
+  [`echo a#b '\n${P}'`, 'on line 2 is in single quotes'],
   [`echo \${x:-'${P}'}`, 'in single quotes'],
   [`cat <<'EOF'\n${P}\nEOF`, 'quoted here-document'],
   [`cat <<A <<\\B\nA\n${P}\nB`, 'quoted here-document'],

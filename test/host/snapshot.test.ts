@@ -172,7 +172,7 @@ describeOn(EACH_KIND)('a snapshot on $executor', (subject) => {
       expect(second).toMatchObject({
         state: 'completed',
         head: remote.pr,
-        warnings: [expect.stringMatching(/made again.*was restored/)],
+        warnings: [expect.stringMatching(/recreated.*was restored/)],
       });
       expect([changes(second), show(first, 'work'), show(second, 'work')]).toEqual([changes(first), '1', '1\n2']);
       expect(git(second.workspace, 'rev-parse', 'HEAD')).toBe(remote.pr);

@@ -88,7 +88,7 @@ describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', (subject) => {
     await expect(launch.exec(['true'])).rejects.toMatchObject({ code: 'NO_WORKSPACE' });
     remote.commit('refs/heads/main', { 'later.txt': '' }, remote.main);
     const again = await (await launch.resume({ agent: sh('cp one.txt two.txt') })).result();
-    expect(again).toMatchObject({ head: remote.main, warnings: [expect.stringContaining('made again')] });
+    expect(again).toMatchObject({ head: remote.main, warnings: [expect.stringContaining('recreated')] });
     await expect(launch.rm()).rejects.toMatchObject({ code: 'UNSAVED_WORK' });
     await launch.apply({ into: checkout, verify: 'test -f two.txt' });
     expect(git(checkout, 'show', 'HEAD:two.txt')).toBe('one');

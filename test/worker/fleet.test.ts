@@ -146,7 +146,7 @@ describe('a host that has gone', () => {
   const special = { type: 'docker', image: 'none', options: ['--no-such-option'] } as const;
   const gone = useSite({ taskQueue: site.taskQueue, config: () => ({ executors: { special } }) });
 
-  test("leaves a stop of its launch on record, and says so, although another host's worker is up", async () => {
+  test("records a stop of its launch, and says so, although another host's worker is up", async () => {
     const launch = await gone.slipway.launch({ repo: site.remote().path, agent: sh('exec sleep 600') });
     await Promise.all([gone.killWorker('SIGTERM'), site.startWorker()]);
     expect(await launch.stop()).toMatchObject({
@@ -169,7 +169,7 @@ describe('a host that has gone', () => {
     await site.startWorker({ env });
     const slipway = await connect({ client: site.client, env: { ...site.env, ...env } });
     const launch = await slipway.start({ ...draft, agent: sh('true') });
-    expect(await waits(launch)).toContain('lacks it');
+    expect(await waits(launch)).toContain('does not have that executor');
     expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
     await site.killWorker();
   });

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { PayloadCodec } from '@temporalio/common';
-import { z } from 'zod';
+import * as z from 'zod';
 import { encryptionCodec, encryptionKeys } from '../../client/encryption.ts';
 import { invalidConfig } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
