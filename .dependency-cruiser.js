@@ -9,7 +9,7 @@ export const HOST_LAYERS = [
   ['context'],
   ['scripts', 'agents', 'snapshots', 'terminals'],
   ['checkout'],
-  ['workspaces'],
+  ['workspaces', 'delivery'],
   ['spares'],
   ['lifecycle'],
   ['operations'],

@@ -7,11 +7,12 @@ import {
 } from '../contract/operations.ts';
 import { parseId, parseSpareRequest } from '../contract/parse-request.ts';
 import type { Host } from '../host/host.ts';
-import { applyLaunch } from '../host/operations/apply.ts';
+import { applyLaunch } from '../host/operations/apply/apply.ts';
 import { dropSnapshots } from '../host/operations/drop-snapshots.ts';
 import { planGc } from '../host/operations/gc.ts';
-import { pushLaunch } from '../host/operations/push.ts';
+import { pushLaunch } from '../host/operations/push/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
+import { snapshotLaunch } from '../host/operations/snapshot.ts';
 import { withHeartbeat } from './activity.ts';
 
 /** Limits the size of a gc workflow's history. */
@@ -32,6 +33,11 @@ export function operationActivities(host: Host) {
     pushSnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
       withHeartbeat(host, 'PUSH_FAILED', ({ runId }) =>
         pushLaunch(host, { id: parseId(id), operationId: runId }, parsePushOptions(options)),
+      ),
+
+    takeSnapshot: ({ id }: { id: unknown }) =>
+      withHeartbeat(host, 'SNAPSHOT_FAILED', ({ runId }) =>
+        snapshotLaunch(host, { id: parseId(id), operationId: runId }),
       ),
 
     removeLaunch: (options: unknown) =>

@@ -1,6 +1,7 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { packageVersion } from '../system/package.ts';
 import type { Context } from './context/context.ts';
+import { addDeliveryFlags } from './request/delivery-flags.ts';
 import { addRequestFlags, collect } from './request/flags.ts';
 
 type Action = (context: Context, ...args: never[]) => Promise<void>;
@@ -58,22 +59,25 @@ export function createProgram(context: Context): Command {
     .option('-f, --follow', 'keep printing new output until the launch has ended')
     .option('--raw', "print a named agent's raw events instead of their readable form");
   add('stop <ids...>', 'stop launches, and every process that they started', () => import('./commands/stop.ts'));
-  add(
-    'diff <id>',
-    "show a launch's work against the commit that it started from",
-    () => import('./commands/diff.ts'),
-  ).option('--stat', 'only list the changed files');
-  add('apply <id>', "apply a launch's work to a checkout, as one commit", () => import('./commands/apply.ts'))
+  add('diff <id>', "show a launch's work against the commit that it started from", () => import('./commands/diff.ts'))
+    .option('--stat', 'only list the changed files')
+    .option('--agent-only', 'leave out what only setup changed, the output files, and what came from upstream');
+  add('snapshot <id>', "take a new snapshot of a finished launch's workspace", () => import('./commands/snapshot.ts'));
+  addDeliveryFlags(
+    add('apply <id>', "apply a launch's work to a checkout, as one commit", () => import('./commands/apply.ts')),
+  )
     .option(
       '--into <repo>',
       "the checkout to apply to (default: the launch's repo if it is a checkout, else the current checkout)",
     )
     .option('--onto <branch>', 'the branch to commit to (default: the current branch)')
-    .option('-m, --message <text>', "the commit's message")
     .option('--verify <command>', 'apply only if this command succeeds in a temporary checkout of the result')
+    .option('--hooks', "run the checkout's commit hooks")
     .option('--uncommitted', 'merge into the working files, and make no commit');
-  add('push <id>', "push a launch's work to its branch, as one commit", () => import('./commands/push.ts'))
-    .option('-m, --message <text>', "the commit's message")
+  addDeliveryFlags(
+    add('push <id>', "push a launch's work to its branch, as one commit", () => import('./commands/push.ts')),
+  )
+    .option('--branch <name>', "the remote branch to push to (default: the launch's own)")
     .option('--verify <command>', 'push only if this command succeeds in a temporary checkout of the result')
     .option('--open-pr', 'also open a GitHub pull request, or find the existing one, and print its URL')
     .option('--title <text>', "a new pull request's title (default: the message's first line)")

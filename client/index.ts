@@ -14,6 +14,7 @@ export { FAILURE_CODES, LaunchFailure, type FailureCode } from '../contract/fail
 export type { CommandExit, Size } from '../contract/frames.ts';
 export type { LogEntry } from '../contract/log.ts';
 export type {
+  Allowance,
   Applied,
   ApplyOptions,
   Collected,
@@ -22,6 +23,7 @@ export type {
   PushOptions,
   Removed,
   RemoveOptions,
+  SnapshotTaken,
   Warmed,
   WarmOptions,
 } from '../contract/operations.ts';

@@ -4,7 +4,16 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { DEFAULT_SIZE } from '../contract/frames.ts';
 import type { LogEntry } from '../contract/log.ts';
-import type { Applied, ApplyOptions, Pushed, PushOptions, Removed, RemoveOptions } from '../contract/operations.ts';
+import {
+  WARNINGS_HEADER,
+  type Applied,
+  type ApplyOptions,
+  type Pushed,
+  type PushOptions,
+  type Removed,
+  type RemoveOptions,
+  type SnapshotTaken,
+} from '../contract/operations.ts';
 import { parseChanges, parseId } from '../contract/parse-request.ts';
 import type { RequestChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
@@ -21,7 +30,7 @@ import { requireLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
-import { applyLaunch, pushLaunch, removeLaunch } from './operations.ts';
+import { applyLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
 import { readRun, runViews, type Progress, type RunView } from './progress.ts';
 import { mapTemporalError, mapErrors, type Session } from './session.ts';
 import { startResume, type StartedRun } from './start.ts';
@@ -79,6 +88,11 @@ export interface Launch {
    * with `contribution`, that is the contribution's head branch. It never force-pushes.
    */
   push(options?: PushOptions): Promise<Pushed>;
+  /**
+   * Takes a new snapshot of a finished launch's workspace, for changes that were made after its run. It runs nothing, and
+   * leaves the run's result as it is.
+   */
+  snapshot(): Promise<SnapshotTaken>;
   /** Runs a command in the workspace, with the launch's environment. A non-zero exit code does not reject the call. */
   exec(command: string[], options?: ExecOptions): Promise<Executed>;
   /** Like `exec`, but returns streams. Resolves once the command has started. */
@@ -104,6 +118,19 @@ export interface DiffOptions {
    * @default false
    */
   stat?: boolean;
+  /**
+   * Leave out the files that only setup changed, the request's `outputs`, and what came from upstream commits that the
+   * agent merged or rebased on.
+   *
+   * @default false
+   */
+  agentOnly?: boolean;
+  /**
+   * Called with each warning before the diff arrives, such as when the workspace has changed since its snapshot.
+   *
+   * @default warnings are ignored
+   */
+  onWarning?: (warning: string) => void;
 }
 
 const STOP_NO_WORKER_TIMEOUT_MS = 5000;
@@ -186,8 +213,10 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
         return launch;
       }),
     diff: (options) => text(launch.diffBytes(options)),
-    async *diffBytes({ stat = false } = {}) {
-      const response = await getFromGateway(session, id, `diff?stat=${String(stat)}`);
+    async *diffBytes({ stat = false, agentOnly = false, onWarning } = {}) {
+      const response = await getFromGateway(session, id, `diff?stat=${String(stat)}&agentOnly=${String(agentOnly)}`);
+      const warnings = JSON.parse(decodeURIComponent(String(response.headers[WARNINGS_HEADER] ?? '[]'))) as string[];
+      for (const warning of warnings) onWarning?.(warning);
       try {
         yield* response;
       } catch (error) {
@@ -196,6 +225,7 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     },
     apply: (options = {}) => mapErrors(() => applyLaunch(session, id, options)),
     push: (options = {}) => mapErrors(() => pushLaunch(session, id, options)),
+    snapshot: () => mapErrors(() => snapshotLaunch(session, id)),
     exec: async (command, options = {}) => execInWorkspace(session, await idOnceOnHost(), command, options),
     spawn: async (options) => spawnInWorkspace(session, await idOnceOnHost(), options),
     shell: (options) => launch.spawn({ ...options, size: options?.size ?? DEFAULT_SIZE }),

@@ -44,6 +44,11 @@ export async function pushLaunch(
   return runOperation(session, `${id}/push/${randomUUID()}`, 'push', [id, options, ...hostArgs]);
 }
 
+export async function snapshotLaunch(session: Session, id: string): Promise<operations.SnapshotTaken> {
+  const { hostArgs } = await findEndedLaunch(session, id);
+  return runOperation(session, `${id}/snapshot/${randomUUID()}`, 'snapshot', [id, ...hostArgs]);
+}
+
 export async function removeLaunch(
   session: Session,
   id: string,

@@ -2,12 +2,52 @@ import * as z from 'zod';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
-import { branchName, durationSchema, text } from './request.ts';
+import { branchName, durationSchema, LIMITS, pathInWorkspace, text } from './request.ts';
 import type { Failure, Snapshot } from './result.ts';
 
 const path = text.regex(/^\//, "must be an absolute path on the worker's host.");
 
+export const ALLOWANCES = ['secrets', 'filtered', 'conflicts', 'protected', 'settings'] as const;
+
+/** A kind of unsafe work that `apply` or `push` can be told to deliver anyway. */
+export type Allowance = (typeof ALLOWANCES)[number];
+
+const deliveryFields = {
+  /**
+   * Leaves out the files that only setup changed, and the request's `outputs`.
+   * @default false
+   */
+  agentOnly: z.boolean().optional(),
+  /**
+   * Keeps the agent's own commits, and adds one for what it left uncommitted.
+   * @default false
+   */
+  commits: z.boolean().optional(),
+  /**
+   * The kinds of unsafe work to deliver with a warning, instead of failing with `UNSAFE_WORK`.
+   * @default []
+   */
+  allow: z.array(z.enum(ALLOWANCES)).max(LIMITS.entries).optional(),
+  /**
+   * Paths, folders or globs that the work may not change, in addition to the request's `protect`.
+   * @default []
+   */
+  protect: z.array(pathInWorkspace).max(LIMITS.entries).optional(),
+  /**
+   * Signs the commits, and fails if that does not work without a prompt. Otherwise they are signed if the user's git has
+   * `commit.gpgSign`, and a failure to sign is a warning.
+   * @default false
+   */
+  sign: z.boolean().optional(),
+};
+
 const applySchema = strictObject({
+  ...deliveryFields,
+  /**
+   * Runs the checkout's commit hooks.
+   * @default false
+   */
+  hooks: z.boolean().optional(),
   /**
    * The absolute path of the checkout to apply to, on the worker's host.
    * @default the launch's `repo` if that is a checkout, else `current`
@@ -34,16 +74,28 @@ const applySchema = strictObject({
    */
   verify: text.optional(),
   /**
-   * Merges the work into the working tree, and makes no commit. Cannot be combined with `onto` or `message`.
+   * Merges the work into the working tree, and makes no commit. Cannot be combined with `onto`, `message`,
+   * `commits`, `sign` or `hooks`.
    * @default false
    */
   uncommitted: z.boolean().optional(),
-}).refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
-  path: ['uncommitted'],
-  error: 'makes no commit, so it takes neither `onto` nor `message`.',
-});
+})
+  .refine(({ uncommitted, onto, message }) => !uncommitted || (onto ?? message) === undefined, {
+    path: ['uncommitted'],
+    error: 'makes no commit, so it takes neither `onto` nor `message`.',
+  })
+  .refine(({ uncommitted, commits, sign, hooks }) => !uncommitted || ![commits, sign, hooks].includes(true), {
+    path: ['uncommitted'],
+    error: 'makes no commit, so it takes none of `commits`, `sign` and `hooks`.',
+  });
 
 const pushSchema = strictObject({
+  ...deliveryFields,
+  /**
+   * The remote branch to push to. A launch of a pull request cannot choose one.
+   * @default the launch's own branch
+   */
+  branch: branchName().optional(),
   /**
    * The commit message.
    * @default `title`, else 'Add the work of ID'
@@ -111,6 +163,9 @@ const warmSchema = strictObject({
   count: z.int().min(1).max(100).optional(),
 });
 
+/** The response header in which the gateway sends a diff's warnings, as URL-encoded JSON. */
+export const WARNINGS_HEADER = 'slipway-warnings';
+
 /** The options of `warm`, which makes spare workspaces. */
 export type WarmOptions = z.infer<typeof warmSchema>;
 /** The options of `apply`, which merges a launch's work into a checkout on the worker's host. */
@@ -170,6 +225,18 @@ export interface Pushed {
     isNew: boolean;
   };
   /** Problems that did not stop the push. */
+  warnings: string[];
+}
+
+/** The result of `snapshot`. */
+export interface SnapshotTaken {
+  /** The launch's id. */
+  id: string;
+  /** The new snapshot, which `diff`, `apply` and `push` use from now on. */
+  snapshot: Snapshot;
+  /** Whether its files differ from those of the snapshot before it. */
+  hasChanged: boolean;
+  /** What `apply` and `push` would refuse, and what the snapshot lacks. */
   warnings: string[];
 }
 

@@ -134,7 +134,7 @@ const agentSchema = strictObject({
 const repository = withCheck(z.string().max(2000), repoProblem);
 const commitId = z.string().regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.');
 
-const pathInWorkspace = z
+export const pathInWorkspace = z
   .string()
   .max(1000)
   .regex(/^(?!\/)(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/, 'must be a path inside the workspace.');
@@ -339,6 +339,16 @@ export const requestSchema = strictObject({
     .optional()
     .describe('Small files whose text is returned in the result.'),
   /**
+   * Paths, folders or globs that the work may not change, such as `.github/workflows`. `apply` and `push` refuse work
+   * that does, with `UNSAFE_WORK`.
+   * @default []
+   */
+  protect: z
+    .array(pathInWorkspace)
+    .max(LIMITS.entries)
+    .optional()
+    .describe('Paths or globs that the work may not change.'),
+  /**
    * When the workspace is kept after the run: `worked` keeps it if an agent started in it, `always` keeps it in any
    * case, and `never` removes it once its snapshot is stored.
    * @default 'worked'
@@ -410,12 +420,13 @@ export function scriptOf(request: RequestChanges, name: ScriptName): string | un
 export function withDefaults(request: LaunchRequest) {
   const { submodules = true, lfs = true, executor = 'local', keep = 'worked' } = request;
   const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
-  const { trusted = false, dirty = false, detach = false, outputs = [], secrets = [] } = request;
+  const { trusted = false, dirty = false, detach = false, outputs = [], secrets = [], protect = [] } = request;
   const flags = { trusted, dirty, detach };
   return {
     ...request,
     ...flags,
     outputs,
+    protect,
     submodules,
     lfs,
     executor,

@@ -41,6 +41,8 @@ export function homeAt(root: string) {
     tools: join(root, 'tools'),
     sockets: join(root, 'sockets'),
     launches,
+    /** Exists while an apply writes to the repository with this git directory. */
+    applyJournal: (gitDir: string) => join(root, 'applies', `${shortHash(gitDir)}.json`),
     lock: (name: string) => join(root, 'locks', name),
     spares,
     launch,

@@ -1,6 +1,6 @@
 import { ChildWorkflowFailure, executeChild, isCancellation, rootCause } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
-import type { Applied, Collected, Pushed, Removed, Warmed } from '../contract/operations.ts';
+import type { Applied, Collected, Pushed, Removed, SnapshotTaken, Warmed } from '../contract/operations.ts';
 import { dispatch, type ActivityResult } from './dispatch.ts';
 import { toStepFailure, workflowFailure } from './failure.ts';
 
@@ -16,6 +16,12 @@ export async function apply(id: unknown, options?: unknown, hostId?: string): Pr
 export async function push(id: unknown, options?: unknown, hostId?: string): Promise<Pushed> {
   const { step } = await stepRunnerFor(hostId);
   return step('pushSnapshot', { id, options }, "Merge the snapshot onto the remote's tip, check it, and push it");
+}
+
+/** Takes a new snapshot of the workspace of the finished launch `id`. */
+export async function snapshot(id: unknown, hostId?: string): Promise<SnapshotTaken> {
+  const { step } = await stepRunnerFor(hostId);
+  return step('takeSnapshot', { id }, "Record the workspace's files");
 }
 
 /** Removes a launch's workspace, record and log. Its workflow id is the launch id, which can be reused afterwards. */

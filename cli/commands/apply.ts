@@ -4,14 +4,11 @@ import type { Context } from '../context/context.ts';
 import { forEachLaunch, exitOnInterrupt } from '../context/for-each-launch.ts';
 import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 
-export default function apply(
-  context: Context,
-  id: string,
-  { into, onto, message, verify, uncommitted }: ApplyOptions,
-): Promise<void> {
+export default function apply(context: Context, id: string, flags: ApplyOptions & { json?: boolean }): Promise<void> {
+  const { json: _, ...options } = flags;
   exitOnInterrupt(context, 'An apply');
   return forEachLaunch(context, [id], {
-    act: (launch) => launch.apply({ into, onto, message, verify, uncommitted }),
+    act: (launch) => launch.apply(options),
     describe,
   });
 }
@@ -20,7 +17,7 @@ function describe(applied: Applied, paint: Paint): string {
   const { id, into, branch, commit, fileCount, warnings } = applied;
   const where = branch === undefined ? `the files of ${into}` : `${branch} in ${into}`;
   const headline =
-    fileCount === 0
+    fileCount === 0 && commit === undefined
       ? `${id} has no changes left to apply to ${where}.`
       : `Applied ${id} to ${where}${commit ? `, as ${commit.slice(0, 12)}` : ''}.`;
   return [

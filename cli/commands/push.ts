@@ -5,17 +5,14 @@ import { forEachLaunch, exitOnInterrupt } from '../context/for-each-launch.ts';
 import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 import { readTextFile } from '../request/read-file.ts';
 
-type Flags = Omit<PushOptions, 'body'> & { bodyFile?: string };
+type Flags = Omit<PushOptions, 'body'> & { bodyFile?: string; json?: boolean };
 
-export default async function push(
-  context: Context,
-  id: string,
-  { message, verify, openPr, title, bodyFile }: Flags,
-): Promise<void> {
+export default async function push(context: Context, id: string, flags: Flags): Promise<void> {
+  const { json: _, bodyFile, ...options } = flags;
   const body = bodyFile === undefined ? undefined : await readTextFile('body', bodyFile);
   exitOnInterrupt(context, 'A push');
   await forEachLaunch(context, [id], {
-    act: (launch) => launch.push({ message, verify, openPr, title, body }),
+    act: (launch) => launch.push({ ...options, body }),
     describe,
   });
 }

@@ -41,6 +41,7 @@ export interface RequestFlags {
   detach?: boolean;
   trusted?: boolean;
   output?: string[];
+  protect?: string[];
   json?: boolean;
 }
 
@@ -89,6 +90,7 @@ export function addRequestFlags(command: Command): void {
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: do not create a branch')
     .option('--trusted', 'trust this pull request, so that it may use secrets, included files and agent settings')
+    .option('--protect <glob>', 'a path that the work may not change: apply and push refuse work that does', collect)
     .option('--output <path>', "include this file's text in the result", collect)
     .option(
       '--credentials <mode>',

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
+import type { FullRequest } from '../../contract/request.ts';
 import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Mirror } from '../cache/mirror.ts';
@@ -42,10 +43,26 @@ export async function warnOfUncommittedWork({
   onHost,
   report,
 }: Pick<RunContext, 'state' | 'onHost' | 'report'>) {
-  const path = localPath(state.request.repo)?.replace(/\/\.git$/, '');
-  if (path === undefined || !(await onHost.machine.kindOf(join(path, '.git')))) return;
-  if (await hasUncommittedWork(onHost, path))
+  const path = await sourceCheckoutOf(onHost.machine, state.request);
+  if (path !== undefined && (await hasUncommittedWork(onHost, path)))
     report.warn(`${path} has uncommitted work, which this launch does not have.`);
+}
+
+/** If `repo` is a checkout, the agent's commits in the clone get the identity that they would have in that checkout. */
+export async function copyCheckoutIdentity(run: Pick<RunContext, 'state' | 'onHost' | 'git' | 'workspace'>) {
+  const { git, machine } = run.onHost;
+  const path = await sourceCheckoutOf(machine, run.state.request);
+  if (path === undefined) return;
+  const [inCheckout, elsewhere] = await settleAll([git.user(path), git.user()]);
+  if (!inCheckout || JSON.stringify(inCheckout) === JSON.stringify(elsewhere)) return;
+  for (const [key, value] of Object.entries(inCheckout))
+    await run.git.workTree(run.workspace).run(['config', `user.${key}`, value]);
+}
+
+/** The request's `repo`, if that is a checkout on the worker's host. */
+export async function sourceCheckoutOf(machine: Machine, { repo }: Pick<FullRequest, 'repo'>) {
+  const path = localPath(repo)?.replace(/\/\.git$/, '');
+  return path !== undefined && (await machine.kindOf(join(path, '.git'))) ? path : undefined;
 }
 
 async function initRepository({ machine, git, workspace }: WorkspaceTools, url: string, { refs }: Mirror) {

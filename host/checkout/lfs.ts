@@ -5,8 +5,9 @@ import { firstFew } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { splitZ, type CallOptions } from '../git/git.ts';
+import type { CallOptions } from '../git/git.ts';
 import { lfsFilter, lfsRemote } from '../git/lfs.ts';
+import { splitZ } from '../git/paths.ts';
 import { transferLfsFiles } from '../git/transfer.ts';
 
 export type LfsContext = WorkspaceTools & Pick<RunContext, 'state' | 'location' | 'onHost'>;

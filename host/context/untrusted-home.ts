@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { withheldVariables } from '../env/filter.ts';
-import { splitZ } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
+import { splitZ } from '../git/paths.ts';
 import { configSection } from '../git/settings.ts';
 import { userCheckoutOf } from '../records/run-state.ts';
 import type { RunContext, WorkspaceTools } from './run-context.ts';

@@ -1,30 +1,38 @@
-import { splitZ, type Repository } from './git.ts';
+import type { ConfigEntry } from '../env/git-config.ts';
+import type { Repository } from './git.ts';
+import { AS_BYTES, joinZ, splitZ, toBytes } from './paths.ts';
 import { gitQuoted } from './settings.ts';
 
 /** The names of the filters in a repository's own configuration, such as git-crypt, other than LFS. */
-async function listNonLfsFilters(repository: Repository): Promise<string[]> {
-  const keys = await repository.tryRun([
-    'config',
-    '-z',
-    '--name-only',
-    '--get-regexp',
-    '^filter\\..*\\.(clean|smudge|process)$',
-  ]);
-  const names = splitZ(keys ?? '').map((key) => key.replace(/^filter\.|\.\w+$/g, ''));
+export async function listNonLfsFilters(repository: Repository): Promise<string[]> {
+  const query = ['config', '-z', '--name-only', '--get-regexp', '^filter\\..*\\.(clean|smudge|process)$'];
+  const names = splitZ((await repository.tryRun(query)) ?? '').map((key) => key.replace(/^filter\.|\.\w+$/g, ''));
   return [...new Set(names)].filter((name) => name !== 'lfs');
 }
 
-/** Returns those of `paths` to which a filter other than LFS applies. */
-export async function findFilteredPaths(
-  repository: Repository,
-  paths: () => Promise<string[]> | string[],
-): Promise<string[]> {
-  const filters = await listNonLfsFilters(repository);
+/** Those of `paths` to which a filter in the repository's own configuration applies, other than LFS. Paths are bytes. */
+export async function findFilteredPaths(repository: Repository, paths: () => Promise<string[]> | string[]) {
+  const filters = (await listNonLfsFilters(repository)).map(toBytes);
   if (filters.length === 0) return [];
-  const input = (await paths()).map((path) => `${path}\0`).join('');
-  const attributes = await repository.run(['check-attr', '-z', '--stdin', 'filter'], { input });
-  return [...attributes.matchAll(/([^\0]+)\0filter\0([^\0]*)\0/g)].flatMap(([, path = '', name = '']) =>
-    filters.includes(name) ? [path] : [],
+  const attributes = await readFilterAttributes(repository, await paths());
+  return attributes.flatMap(({ path, filter }) => (filters.includes(filter) ? [path] : []));
+}
+
+/** The filter other than LFS that the attributes name for each of these paths, if they name one. Paths are bytes. */
+export async function readFilterAttributes(repository: Repository, paths: string[], flags: string[] = []) {
+  if (paths.length === 0) return [];
+  const options = { ...AS_BYTES, input: joinZ(paths) };
+  const attributes = await repository.run(['check-attr', ...flags, '-z', '--stdin', 'filter'], options);
+  return [...attributes.matchAll(/([^\0]+)\0filter\0([^\0]*)\0/g)].flatMap(([, path = '', filter = '']) =>
+    ['unspecified', 'unset', 'set', '', 'lfs'].includes(filter) ? [] : [{ path, filter }],
+  );
+}
+
+/** The settings that turn these filters off. */
+export function disableFilters(names: string[]): ConfigEntry[] {
+  const values = { clean: '', smudge: '', process: '', required: 'false' };
+  return names.flatMap((name) =>
+    Object.entries(values).map(([key, value]): ConfigEntry => [`filter.${name}.${key}`, value]),
   );
 }
 

@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
-import { filterEnvironment, secretsIn } from '../env/filter.ts';
-import type { ConfigEntry } from '../env/git-config.ts';
+import { secretsIn } from '../env/filter.ts';
+import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
 import { gitFailure } from './failure.ts';
+import { openHostConfig } from './host-config.ts';
 import {
   anonymousEnvironment,
   configArguments,
@@ -35,6 +36,8 @@ export interface GitOptions {
 }
 
 export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
+  /** Replaces `GitOptions.signal` for this call. */
+  signal?: AbortSignal;
   env?: Environment;
   config?: Record<string, string>;
   defaultErrorCode?: FailureCode;
@@ -56,6 +59,14 @@ export interface Repository {
   runWithStatus(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
   /** Runs with the host's git configuration, which has the credentials and network settings for `remote`. */
   runRemote(remote: string, args: string[], options?: CallOptions): Promise<string>;
+  /** Runs with the host's git configuration, for a local command that must act as the user's own git would. */
+  runWithHostConfig(args: string[], options?: CallOptions): Promise<string>;
+}
+
+interface CallMode {
+  remote?: string;
+  hasHostConfig?: boolean;
+  isAllowedStatus?: (status: number) => boolean;
 }
 
 export interface RepositoryOptions {
@@ -64,9 +75,11 @@ export interface RepositoryOptions {
   /** Variables for every call, such as GIT_INDEX_FILE. */
   env?: Environment;
   config?: Record<string, string>;
+  /** Settings that are passed in the environment, so they may repeat a key or hold a secret. `config` overrides them. */
+  configEntries?: ConfigEntry[];
+  /** The folder that relative paths in the configuration start from, if there is no work tree. Default: `/`. */
+  cwd?: string;
 }
-
-type UserGitConfig = Record<string, string> & { 'core.excludesFile': string };
 
 export type Git = ReturnType<typeof createGit>;
 
@@ -74,7 +87,9 @@ export type Git = ReturnType<typeof createGit>;
 export function createGit(machine: Machine, settings: GitOptions) {
   const { defaultErrorCode, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
 
-  function at({ gitDir, workTree, env, config }: RepositoryOptions): Repository {
+  const hostConfig = openHostConfig(machine, signal);
+
+  function at({ gitDir, workTree, env, config, configEntries = [], cwd = '/' }: RepositoryOptions): Repository {
     // With both paths explicit, git does not search parent folders for a repository, and accepts this one whoever owns
     // it.
     const location = [
@@ -87,8 +102,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     async function call(
       args: string[],
       options: CallOptions = {},
-      remote?: string,
-      isAllowedStatus?: (status: number) => boolean,
+      { remote, hasHostConfig = remote !== undefined, isAllowedStatus }: CallMode = {},
     ) {
       const isRemote = remote !== undefined;
       const { anonymousUrl: url } = options;
@@ -96,16 +110,17 @@ export function createGit(machine: Machine, settings: GitOptions) {
       const machineEnv = await machine.env();
       const baseEnv =
         url === undefined
-          ? gitEnvironment(machineEnv, isRemote)
+          ? gitEnvironment(machineEnv, hasHostConfig)
           : anonymousEnvironment(machineEnv, [
-              ...(await httpSettings(url)),
-              ...(await readHostConfig('--get-regexp', '^protocol\\.')),
+              ...(await hostConfig.httpSettings(url)),
+              ...(await hostConfig.protocolSettings()),
             ]);
+      const configuredEnv = configEntries.length > 0 ? withGitConfig(baseEnv, configEntries) : baseEnv;
       const result = await machine.run({
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
-        cwd: '/',
+        cwd,
         env: {
-          ...(access?.applyTo(baseEnv) ?? baseEnv),
+          ...(access?.applyTo(configuredEnv) ?? configuredEnv),
           ...identityEnvironment(),
           [WORKER_MARKER]: marker,
           ...env,
@@ -113,7 +128,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
         },
         input: options.input,
         encoding: options.encoding,
-        signal,
+        signal: options.signal ?? signal,
         ...(isRemote && { stallMs, onOutput: reportProgress }),
       });
       const isSuccess = result.status === 0 && !options.failsOn?.test(result.stderr);
@@ -132,30 +147,13 @@ export function createGit(machine: Machine, settings: GitOptions) {
     return {
       run: async (args, options) => (await call(args, options)).output,
       async tryRun(args, options) {
-        const { isSuccess, output } = await call(args, options, undefined, () => true);
+        const { isSuccess, output } = await call(args, options, { isAllowedStatus: () => true });
         return isSuccess ? output : undefined;
       },
-      runWithStatus: (args, options) => call(args, options, undefined, (status) => status === 1),
-      runRemote: async (remote, args, options) => (await call(args, options, remote)).output,
+      runWithStatus: (args, options) => call(args, options, { isAllowedStatus: (status) => status === 1 }),
+      runRemote: async (remote, args, options) => (await call(args, options, { remote })).output,
+      runWithHostConfig: async (args, options) => (await call(args, options, { hasHostConfig: true })).output,
     };
-  }
-
-  /** Runs git to query the host's configuration, rather than parsing the files. Empty if git prints nothing. */
-  async function queryHostGit(cwd: string, args: string[]): Promise<string> {
-    const machineEnv = await machine.env();
-    const authorEnv = filterEnvironment(machineEnv, (name) => /^GIT_AUTHOR_(?:NAME|EMAIL)$/.test(name));
-    const env = { ...gitEnvironment(machineEnv, true), ...authorEnv };
-    return (
-      await machine.run({ argv: ['git', '-c', `safe.directory=${cwd}`, ...args], cwd, env, signal })
-    ).stdout.trim();
-  }
-
-  /** The host's `http.*` settings that apply to a URL. */
-  const httpSettings = (url: string) => readHostConfig('--get-urlmatch', 'http', url);
-
-  async function readHostConfig(...query: string[]): Promise<ConfigEntry[]> {
-    const listing = await queryHostGit('/', ['config', '-z', ...query]);
-    return splitZ(listing).map((entry) => [entry.replace(/\n.*/s, ''), /\n(.*)/s.exec(entry)?.[1] ?? 'true']);
   }
 
   function reportProgress(text: string): void {
@@ -169,34 +167,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     standalone: at({}),
     bare: (gitDir: string) => at({ gitDir }),
     workTree: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
-    httpSettings,
-    /** Applies the host's `url.<base>.insteadOf` rules to a URL. */
-    rewriteUrl: async (url: string) => (await queryHostGit('/', ['ls-remote', '--get-url', '--', url])) || url,
-    /** The author identity that the host's git uses in the repository at `cwd`, or by default outside any. */
-    async user(cwd = '/') {
-      const [, name, email] =
-        /^(.*) <(.*)> /.exec(await queryHostGit(cwd, ['-c', 'user.useConfigOnly=true', 'var', 'GIT_AUTHOR_IDENT'])) ??
-        [];
-      return name === undefined || email === undefined ? undefined : { name, email };
-    },
-    /** The user's git settings that decide which files in a checkout are ignored, and what counts as a change. */
-    async userConfig(cwd: string): Promise<UserGitConfig> {
-      const { XDG_CONFIG_HOME, HOME = '/' } = await machine.env();
-      const listing = await queryHostGit(cwd, [
-        'config',
-        '-z',
-        '--path',
-        '--get-regexp',
-        '^core\\.(excludesfile|autocrlf|eol|filemode|symlinks)$',
-      ]);
-      const { 'core.excludesfile': excludesFile, ...rest } = Object.fromEntries(
-        splitZ(listing).map((entry) => entry.split('\n') as [string, string]),
-      );
-      return {
-        ...rest,
-        'core.excludesFile': excludesFile || join(XDG_CONFIG_HOME || join(HOME, '.config'), 'git/ignore'),
-      };
-    },
+    ...hostConfig,
   };
 }
 
@@ -204,11 +175,6 @@ export function createGit(machine: Machine, settings: GitOptions) {
 export interface GitTools {
   git: Git;
   machine: Machine;
-}
-
-/** Splits the NUL-separated output of a git command that was run with `-z`. */
-export function splitZ(output: string): string[] {
-  return output.split('\0').filter(Boolean);
 }
 
 /** Maps the full name of each ref that matches a pattern to its object id. */
@@ -228,4 +194,19 @@ export async function isAncestor(repository: Repository, commit: string, of: str
 /** The `git init` option for the hash algorithm that an object id uses. */
 export function objectFormatOf(object: string): string {
   return `--object-format=${object.length === 64 ? 'sha256' : 'sha1'}`;
+}
+
+export function treeOf(repository: Repository, object: string): Promise<string> {
+  return repository.run(['rev-parse', `${object}^{tree}`]);
+}
+
+/** Runs `git rev-list`, and returns its lines. The revisions go through stdin, so there may be any number of them. */
+export async function listRevisions(repository: Repository, revisions: string[], flags: string[] = []) {
+  const listing = await repository.run(['rev-list', ...flags, '--stdin'], { input: `${revisions.join('\n')}\n` });
+  return listing.split('\n').filter(Boolean);
+}
+
+/** The revision arguments that exclude these commits and their ancestors. */
+export function excluding(commits: string[]): string[] {
+  return commits.map((commit) => `^${commit}`);
 }

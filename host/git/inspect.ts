@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { GitFailure } from './failure.ts';
 import { gitFoldersOf } from './folders.ts';
-import type { GitTools } from './git.ts';
+import { treeOf, type GitTools } from './git.ts';
 import { withIsolatedCheckout, type IsolatedCheckout } from './isolated-checkout.ts';
-import { listGitlinks, writeWorkingTree } from './working-tree.ts';
+import { listGitlinks } from './working-tree.ts';
 
 /** A checkout's uncommitted work. */
 export interface Uncommitted {
@@ -16,12 +16,13 @@ export interface Uncommitted {
 export async function findUncommitted(
   tools: GitTools,
   checkout: string,
-  { repository, head }: IsolatedCheckout,
+  isolated: IsolatedCheckout,
 ): Promise<Uncommitted> {
-  const committed = await repository.run(['rev-parse', `${head}^{tree}`]);
+  const { repository, head } = isolated;
+  const committed = await treeOf(repository, head);
   const staged = await repository.tryRun(['write-tree']);
   const submodules = await listGitlinks(repository);
-  const { tree, nested } = await writeWorkingTree(repository);
+  const { tree, nested } = await isolated.writeTree();
   return {
     tree: [tree, staged].find((candidate) => candidate !== undefined && candidate !== committed),
     nested: [...nested, ...(await changedSubmodules(tools, checkout, submodules))],
@@ -45,24 +46,31 @@ export async function hasUncommittedWork({ git }: GitTools, checkout: string): P
 }
 
 /** The paths of the submodules that are at another commit than the recorded one, or have uncommitted work. */
-export async function changedSubmodules(
+async function changedSubmodules(
   tools: GitTools,
   parent: string,
   submodules: { path: string; commit: string }[],
 ): Promise<string[]> {
   const changed = [];
-  for (const { path, commit } of submodules) if (await isChanged(tools, join(parent, path), commit)) changed.push(path);
+  for (const { path, commit } of submodules) {
+    const { head = commit, hasWork } = await inspectSubmodule(tools, join(parent, path));
+    if (hasWork || head !== commit) changed.push(path);
+  }
   return changed;
 }
 
-async function isChanged(tools: GitTools, folder: string, commit: string): Promise<boolean> {
+/** A submodule's commit, if it is checked out, and whether its folder holds anything beyond that commit. */
+export async function inspectSubmodule(tools: GitTools, folder: string): Promise<{ head?: string; hasWork: boolean }> {
   const { git, machine } = tools;
-  if ((await machine.kindOf(folder)) !== 'folder' || (await machine.list(folder))?.length === 0) return false;
-  if (!(await gitFoldersOf(machine, folder))) return true;
-  if ((await git.workTree(folder).tryRun(['rev-parse', '--verify', 'HEAD'])) !== commit) return true;
-  return hasChanges(tools, folder).catch((error: unknown) => {
-    // A submodule that git cannot read may hold work, so it counts as changed.
+  if ((await machine.kindOf(folder)) !== 'folder' || (await machine.list(folder))?.length === 0)
+    return { hasWork: false };
+  const isRepository = (await gitFoldersOf(machine, folder)) !== undefined;
+  const head = isRepository ? await git.workTree(folder).tryRun(['rev-parse', '--verify', 'HEAD']) : undefined;
+  if (head === undefined) return { hasWork: true };
+  const hasWork = await hasChanges(tools, folder).catch((error: unknown) => {
+    // A submodule that git cannot read may hold work.
     if (error instanceof GitFailure) return true;
     throw error;
   });
+  return { head, hasWork };
 }

@@ -1,8 +1,11 @@
 import { join } from 'node:path';
+import { findShadowedPaths, ignoresCase } from './case-collisions.ts';
 import { gitFoldersOf } from './folders.ts';
-import { objectFormatOf, splitZ, type GitTools, type Repository } from './git.ts';
+import { objectFormatOf, type GitTools, type Repository } from './git.ts';
 import { lfsFilter } from './lfs.ts';
 import { writeAlternates } from './objects.ts';
+import { splitZ } from './paths.ts';
+import { writeWorkingTree } from './working-tree.ts';
 
 /** A checkout's working tree, paired with a separate git directory that Slipway controls. */
 export interface IsolatedCheckout {
@@ -10,6 +13,8 @@ export interface IsolatedCheckout {
   repository: Repository;
   gitDir: string;
   head: string;
+  /** Writes the working files as a tree. See `writeWorkingTree`. */
+  writeTree: () => ReturnType<typeof writeWorkingTree>;
 }
 
 /** Creates a bare repository that reads objects from `alternates`. `anyObject` selects the hash algorithm. */
@@ -24,21 +29,16 @@ export async function initWithAlternates(
 }
 
 /**
- * Creates `gitDir` as a separate git directory for a checkout. It takes none of the checkout's locks and has none of
- * its configuration, so no hook, filter or other program that an agent configured can run. `alternates` are further
- * repositories to read objects from.
+ * Makes `gitDir` a separate git directory for a checkout. It takes none of the checkout's locks and has none of its
+ * configuration, so no hook, filter or other program that an agent configured can run. If `gitDir` is a repository
+ * already, it must read the checkout's objects.
  */
-export async function createIsolatedCheckout(
-  tools: GitTools,
-  checkout: string,
-  gitDir: string,
-  alternates: string[] = [],
-): Promise<IsolatedCheckout> {
+export async function isolateInto(tools: GitTools, checkout: string, gitDir: string): Promise<IsolatedCheckout> {
   const { git, machine } = tools;
   const folders = await gitFoldersOf(machine, checkout);
   if (!folders) throw new Error(`${checkout} is not a git checkout.`);
   const head = await git.workTree(checkout).run(['rev-parse', '--verify', 'HEAD']);
-  await initWithAlternates(tools, gitDir, [folders.common, ...alternates], head);
+  if (!(await machine.kindOf(join(gitDir, 'objects')))) await initWithAlternates(tools, gitDir, [folders.common], head);
 
   const indexes = ((await machine.list(folders.gitDir)) ?? []).filter((name) =>
     /^(?:index|sharedindex\..*)$/.test(name),
@@ -49,17 +49,20 @@ export async function createIsolatedCheckout(
   }
   const repository = await reopenIsolatedCheckout(tools, checkout, gitDir);
   await clearIndexFlags(tools, repository, checkout);
-  return { repository, gitDir, head };
+  const writeTree = async () =>
+    writeWorkingTree(repository, { exclude: await findShadowedPaths(machine, checkout, repository) });
+  return { repository, gitDir, head, writeTree };
 }
 
-/** Opens a git directory that `createIsolatedCheckout` has already created. */
+/** Opens a git directory that `isolateInto` has already set up. */
 export async function reopenIsolatedCheckout(
   { git, machine }: GitTools,
   checkout: string,
   gitDir: string,
 ): Promise<Repository> {
   const config = { ...(await lfsFilter(machine)), ...(await git.userConfig(checkout)) };
-  return git.at({ gitDir, workTree: checkout, config });
+  const ignoreCase = String(await ignoresCase(machine, checkout));
+  return git.at({ gitDir, workTree: checkout, config: { ...config, 'core.ignoreCase': ignoreCase } });
 }
 
 /** Runs `use` on an isolated checkout with a temporary git directory, which is removed afterwards. */
@@ -70,7 +73,7 @@ export async function withIsolatedCheckout<T>(
 ): Promise<T> {
   const gitDir = await tools.machine.makeTemporaryFolder();
   try {
-    return await use(await createIsolatedCheckout(tools, checkout, gitDir));
+    return await use(await isolateInto(tools, checkout, gitDir));
   } finally {
     await tools.machine.remove(gitDir);
   }

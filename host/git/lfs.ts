@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Machine } from '../../system/machine.ts';
-import type { Repository } from './git.ts';
+import { listRevisions, type Repository } from './git.ts';
+import { AS_BYTES, joinZ } from './paths.ts';
 
 /** Git only uses `process`, but git-lfs considers itself not installed unless `clean` is set too. */
 const FILTER = {
@@ -9,6 +10,8 @@ const FILTER = {
   'filter.lfs.clean': 'git-lfs clean -- %f',
   'filter.lfs.required': 'true',
 };
+
+const POINTER_DIFF = ['diff-tree', '-r', '--patch', '-G^oid sha256:'];
 
 /** The git configuration for LFS, which is the only filter that Slipway runs. Empty on a machine without git-lfs. */
 export async function lfsFilter(machine: Machine): Promise<Record<string, string>> {
@@ -22,8 +25,25 @@ export function lfsRemote(url: string): string {
 
 /** The ids of the LFS objects that the commit or tree `to` has, and `from` lacks. */
 export async function newLfsObjects(repository: Repository, from: string, to: string): Promise<string[]> {
-  const pointers = await repository.run(['diff-tree', '-r', '--patch', '-G^oid sha256:', from, to]);
-  return [...new Set(pointers.match(/(?<=^\+oid sha256:)[\da-f]{64}$/gm))];
+  return addedPointers(await repository.run([...POINTER_DIFF, from, to]));
+}
+
+/** The ids of the LFS objects that any of the commits in `revisions` adds. */
+export async function lfsObjectsInCommits(repository: Repository, revisions: string[]): Promise<string[]> {
+  const input = (await listRevisions(repository, revisions)).map((commit) => `${commit}\n`).join('');
+  return addedPointers(
+    await repository.run([...POINTER_DIFF, '--stdin', '--root', '--diff-merges=first-parent'], { input }),
+  );
+}
+
+function addedPointers(patch: string): string[] {
+  return [...new Set(patch.match(/(?<=^\+oid sha256:)[\da-f]{64}$/gm))];
+}
+
+/** Whether the attributes put any of these paths, given as bytes, under LFS. */
+export async function anyUnderLfs(repository: Repository, paths: string[]): Promise<boolean> {
+  const options = { ...AS_BYTES, input: joinZ(paths) };
+  return (await repository.run(['check-attr', '-z', '--stdin', 'filter'], options)).includes('\0filter\0lfs\0');
 }
 
 export function lfsObjectPath(gitDir: string, oid: string): string {

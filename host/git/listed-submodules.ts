@@ -1,5 +1,6 @@
 import { join, posix } from 'node:path';
-import { splitZ, type Git } from './git.ts';
+import type { Git } from './git.ts';
+import { splitZ } from './paths.ts';
 
 export const MAX_SUBMODULE_DEPTH = 20;
 
@@ -19,12 +20,8 @@ export async function listSubmoduleUrls(git: Git, superproject: Superproject, de
   const { folder, commit, origin } = superproject;
   const repository = git.workTree(folder);
   const listing = await repository.tryRun(['config', '-z', '--list', '--blob', `${commit}:.gitmodules`]);
-  const settings = new Map(splitZ(listing ?? '').map((entry) => entry.split('\n') as [string, string | undefined]));
   const urls = [];
-  for (const [key, value] of settings) {
-    const path = key.endsWith('.url') ? settings.get(key.replace(/url$/, 'path')) : undefined;
-    if (value === undefined || path === undefined) continue;
-    const url = /^\.\.?\//.test(value) ? resolveRelativeUrl(origin, value) : value;
+  for (const { path, url } of parseSubmodules(listing ?? '', origin)) {
     urls.push(url);
     const pinned = await repository.tryRun(['rev-parse', '--verify', '--quiet', `${commit}:${path}`]);
     if (pinned === undefined) continue;
@@ -33,6 +30,16 @@ export async function listSubmoduleUrls(git: Git, superproject: Superproject, de
     );
   }
   return urls;
+}
+
+/** Reads the output of `git config -z --list` for a .gitmodules file. Relative URLs start from `origin`. */
+export function parseSubmodules(listing: string, origin: string): { path: string; url: string }[] {
+  const settings = new Map(splitZ(listing).map((entry) => entry.split('\n') as [string, string | undefined]));
+  return [...settings].flatMap(([key, url]) => {
+    const path = key.endsWith('.url') ? settings.get(key.replace(/url$/, 'path')) : undefined;
+    if (url === undefined || path === undefined) return [];
+    return [{ path, url: /^\.\.?\//.test(url) ? resolveRelativeUrl(origin, url) : url }];
+  });
 }
 
 function resolveRelativeUrl(origin: string, relative: string): string {

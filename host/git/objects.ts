@@ -1,22 +1,34 @@
 import { join } from 'node:path';
+import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
 /**
- * Writes the objects reachable from `revisions` in `from` as one pack in the repository `to`. Unlike a fetch, it starts
- * no git in the repository that holds the objects, so it runs none of that repository's programs and works whoever owns
- * it.
+ * Copies the objects that `revisions` reach from the repositories `sources`, on the same machine, into `target`. Unlike a
+ * fetch, it starts no git in a source, so it runs none of that repository's programs, and works whoever owns it.
  */
-export async function packInto(from: Repository, to: string, revisions: string[]): Promise<void> {
-  await packObjects(from, join(to, 'objects/pack/pack'), revisions);
+export async function importObjects(
+  target: { repository: Repository; gitDir: string },
+  sources: string[],
+  revisions: string[],
+): Promise<void> {
+  const baseName = join(packFolderOf(target.gitDir), 'pack');
+  await packObjects(target.repository, baseName, revisions, { env: alternatesEnvironment(sources) });
+}
+
+export interface PackOptions {
+  env?: Environment;
+  /** Leaves out the objects that a partial clone lacks, instead of failing. Default: false. */
+  allowMissing?: boolean;
 }
 
 /** Writes the pack `<baseName>-<hash>.pack`, and returns the hash. The hash is empty if there was nothing to pack. */
-export function packObjects(from: Repository, baseName: string, revisions: string[]): Promise<string> {
-  const args = ['pack-objects', '--quiet', '--revs', '--non-empty', '--delta-base-offset', baseName];
-  return from.run(args, { input: `${revisions.join('\n')}\n` });
+export function packObjects(from: Repository, baseName: string, revisions: string[], options: PackOptions = {}) {
+  const flags = ['--quiet', '--revs', '--non-empty', '--delta-base-offset'];
+  if (options.allowMissing) flags.push('--missing=allow-any');
+  return from.run(['pack-objects', ...flags, baseName], { input: `${revisions.join('\n')}\n`, env: options.env });
 }
 
 /** The environment that makes git also read objects from these repositories. */

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
 import type { Repository } from './git.ts';
 import { lfsObjectPath } from './lfs.ts';
-import { packFolderOf, packObjects } from './objects.ts';
+import { packFolderOf, packObjects, type PackOptions } from './objects.ts';
 
 /** A git directory, and the machine that it is on. */
 export interface GitDirOnMachine {
@@ -20,14 +20,19 @@ export async function transferFile(from: Machine, source: string, to: Machine, t
   await to.upload(target, await from.download(source));
 }
 
-/** Like `packInto`, between two machines. The receiver computes each object's id itself, so the sender cannot forge one. */
-export async function transferObjects(from: RepositoryOnMachine, to: RepositoryOnMachine, revisions: string[]) {
+/** Copies the objects that `revisions` reach, across file systems or machines. The receiver computes each object's id itself, so the sender cannot forge one. */
+export async function transferObjects(
+  from: RepositoryOnMachine,
+  to: RepositoryOnMachine,
+  revisions: string[],
+  options?: PackOptions,
+) {
   const name = `tmp_${crypto.randomUUID()}`;
   // Both folders are inside the git directories, because git renames a new pack, which fails across file systems.
   const [outgoing, incoming] = [join(from.gitDir, name), join(to.gitDir, 'objects', name)];
   try {
     await from.machine.makeFolder(outgoing);
-    const sentHash = await packObjects(from.repository, join(outgoing, 'pack'), revisions);
+    const sentHash = await packObjects(from.repository, join(outgoing, 'pack'), revisions, options);
     if (sentHash === '') return;
     await transferFile(from.machine, join(outgoing, `pack-${sentHash}.pack`), to.machine, join(incoming, 'pack.pack'));
     const hash = await to.repository.run(['index-pack', join(incoming, 'pack.pack')]);

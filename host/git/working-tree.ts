@@ -1,27 +1,26 @@
-import type { Snapshot } from '../../contract/result.ts';
 import { settleAll } from '../../system/promises.ts';
-import { splitZ, type Repository } from './git.ts';
+import { rawDiff, type DiffEntry, type TreeEntry } from './diff.ts';
+import { ALLOW_ANY_NAME, setIndexEntries } from './edit-tree.ts';
+import type { Repository } from './git.ts';
+import { AS_BYTES, displayPath, joinZ, splitZ } from './paths.ts';
 
-export interface DiffEntry {
-  /** Encoded as latin1, one character per byte, since a file name need not be UTF-8. */
-  path: string;
-  status: string;
-  isRepository: boolean;
-}
-
+/** All paths are bytes. */
 export interface PathOverrides {
   /** Ignored files to add to the tree anyway. */
   include?: string[];
   /** Paths whose changes are skipped: the tree has the index's version, or none if the index has none. */
   exclude?: string[];
+  /** Gives the entries to set last, whatever is on disk. It gets the paths that the index has and the disk lacks. */
+  finalEntries?: (missing: string[]) => Promise<TreeEntry[]>;
 }
 
-/** Passes paths as bytes, and fails the call where git would only warn and skip a folder or path. */
-const AS_BYTES = { encoding: 'latin1', failsOn: /could not open directory|Ignoring path/ } as const;
+export interface Gitlink {
+  path: string;
+  commit: string;
+}
 
-/** Converts a path to the encoding of `DiffEntry.path`. `fromBytes` converts it back. */
-export const toBytes = (path: string) => Buffer.from(path).toString('latin1');
-export const fromBytes = (path: string) => Buffer.from(path, 'latin1').toString();
+/** Fails the call where git would only warn, and skip a folder or a path. */
+const STRICT = { ...AS_BYTES, failsOn: /could not open directory|Ignoring path/ } as const;
 
 /**
  * Updates `repository`'s index from its working tree, and writes the index as a tree. Unlike `git add --all`, it runs
@@ -30,18 +29,14 @@ export const fromBytes = (path: string) => Buffer.from(path, 'latin1').toString(
  */
 export async function writeWorkingTree(repository: Repository, overrides: PathOverrides | Promise<PathOverrides> = {}) {
   const listUntracked = async () =>
-    splitZ(await repository.run(['ls-files', '-z', '--others', '--exclude-standard'], AS_BYTES));
+    splitZ(await repository.run(['ls-files', '-z', '--others', '--exclude-standard'], STRICT));
   const update = async (flags: string[], paths: string[]) => {
-    const input = paths.map((path) => `${path}\0`).join('');
-    if (input !== '')
-      await repository.run(['update-index', ...flags, '-z', '--stdin'], {
-        ...AS_BYTES,
-        input,
-        config: { 'core.protectNTFS': 'false' },
-      });
+    if (paths.length === 0) return;
+    const options = { ...STRICT, input: joinZ(paths), config: ALLOW_ANY_NAME };
+    await repository.run(['update-index', ...flags, '-z', '--stdin'], options);
   };
-  const [changes, initialUntracked, { include = [], exclude = [] }] = await settleAll([
-    rawDiff(repository, ['diff-files', '--ignore-submodules=dirty']),
+  const [changes, initialUntracked, { include = [], exclude = [], finalEntries }] = await settleAll([
+    rawDiff(repository, ['diff-files', '--ignore-submodules=dirty'], STRICT),
     listUntracked(),
     overrides,
   ]);
@@ -56,37 +51,16 @@ export async function writeWorkingTree(repository: Repository, overrides: PathOv
   const changed = changes.filter((change) => !isRemoved(change) && !excluded.has(change.path)).map(({ path }) => path);
   const added = untracked.filter((path) => !path.endsWith('/') && !excluded.has(path));
   await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...include])]);
-  const nested = untracked.filter((path) => path.endsWith('/')).map((path) => fromBytes(path.slice(0, -1)));
+  await setIndexEntries(repository, (await finalEntries?.(removed)) ?? []);
+  const nested = untracked.filter((path) => path.endsWith('/')).map((path) => displayPath(path.slice(0, -1)));
   return { tree: await repository.run(['write-tree']), nested };
 }
 
-/** Runs a git diff command with `--raw`, and parses its output. */
-export async function rawDiff(repository: Repository, [command = '', ...args]: string[]): Promise<DiffEntry[]> {
-  const listing = await repository.run([command, '--raw', '-z', '--no-renames', ...args], AS_BYTES);
-  return [...listing.matchAll(/:\d+ (\d+) \w+ \w+ (\w)\0([^\0]+)\0/g)].map(([, mode, status = '', path = '']) => ({
-    path,
-    status,
-    isRepository: mode === '160000',
-  }));
-}
-
-/** The files that differ between two trees. */
-export async function changedFiles(repository: Repository, from: string, to: string): Promise<Snapshot['files']> {
-  const entries = await rawDiff(repository, ['diff-tree', '-r', from, to]);
-  return entries.map(({ path, status }) => ({
-    path: fromBytes(path),
-    status: status === 'A' ? 'added' : status === 'D' ? 'deleted' : 'modified',
-  }));
-}
-
 /** The submodules in an index. */
-export async function listGitlinks(repository: Repository): Promise<{ path: string; commit: string }[]> {
+export async function listGitlinks(repository: Repository): Promise<Gitlink[]> {
   const entries = await repository.run(['ls-files', '-z', '--stage']);
   return [...entries.matchAll(/(?<=^|\0)160000 (\w+) 0\t([^\0]+)/g)].map(([, commit = '', path = '']) => ({
     path,
     commit,
   }));
 }
-
-export const PATCH_ARGS = ['diff-tree', '-r', '--find-renames', '--patch', '--binary'];
-export const STAT_ARGS = ['diff-tree', '-r', '--find-renames', '--stat=100'];

@@ -4,6 +4,7 @@ import type { FailureCode } from '../../contract/failure-codes.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
+import type { GrantBroker } from '../delivery/host-access.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
 import { NOTHING_RAN } from '../processes/supervisor.ts';
@@ -40,7 +41,8 @@ interface CloseDependencies extends HostIdentity, ReleaseDependencies {
   openRun: OpenRun;
   snapshots: Pick<SnapshotStores, 'open'>;
   spareFiller: Pick<SpareFiller, 'refill'>;
-  /** The values to mask in the run's outputs. */
+  broker: GrantBroker;
+  /** The secrets that the worker knows. */
   secrets: () => string[];
   metrics: Pick<Metrics, 'stepEnded' | 'runEnded'>;
   log: Log;
@@ -120,10 +122,11 @@ function reportEnding(
 }
 
 async function saveAndRelease(dependencies: CloseDependencies, run: RunContext, { exits: { agent }, tokens }: Stopped) {
-  const { snapshots, secrets } = dependencies;
+  const { broker, snapshots, secrets } = dependencies;
   // The agent ran if the record or agentctl's exit file says so. A crash can lose either one.
   const hasAgentRun = hasAgentStarted(run.state.runRecord) || (agent !== undefined && agent.kind !== 'unstartable');
-  const save = (current: RunContext) => saveFinalWork(current, snapshots.open(current), [...secrets(), ...tokens]);
+  const save = (current: RunContext) =>
+    saveFinalWork(broker, current, snapshots.open(current), [...secrets(), ...tokens]);
   if (hasAgentRun) await reportingErrors(run, 'SNAPSHOT_FAILED', save);
   else await reportingErrors(run, 'CLEANUP_FAILED', recordMovedHead);
   // If the work was not saved, the workspace stays. On a full disk, the record may not even say that it holds work.

@@ -1,10 +1,11 @@
 import { requireAgent } from '../agents/process.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';
+import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasGate } from '../scripts/gate.ts';
-import { saveWorkBeforeSetup } from '../snapshots/snapshot.ts';
+import { saveWorkBeforeSetup } from '../snapshots/setup-changes.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
 import { provideMachine, type MachineDependencies } from '../workspaces/machine.ts';
@@ -28,6 +29,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   const run = unprovisioned.reopen();
   const provider = providerFor(request);
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
+  await recordSettingDigests(run.onHost.git, state);
   await requireAgent(config, run.machine, request);
   const { isFresh } = await claimWorkspace(provider, run);
   const hasScripts = (request.setup ?? request.warm) !== undefined;

@@ -1,44 +1,54 @@
 import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
-import type { OpenRun } from '../context/run-context.ts';
-import { PATCH_ARGS, STAT_ARGS } from '../git/working-tree.ts';
+import { withScratch } from '../delivery/scratch.ts';
+import { findStalenessWarnings } from '../delivery/staleness.ts';
+import { loadWork } from '../delivery/work.ts';
+import { PATCH_ARGS, STAT_ARGS } from '../git/diff.ts';
 import { lastRun } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
-import type { RecordStore } from '../records/store.ts';
+import type { WorkRecord } from '../records/work.ts';
 import { captureTree } from '../snapshots/capture.ts';
-import type { SnapshotStores } from '../snapshots/store.ts';
-import { noSnapshot } from './require-snapshot.ts';
+import { captureWork } from '../snapshots/snapshot.ts';
+import type { OperationDependencies } from './shared/operation.ts';
+import { noSnapshot } from './shared/require-snapshot.ts';
+import { upstreamOf } from './shared/snapshot-upstream.ts';
 
-interface DiffDependencies {
-  records: Pick<RecordStore, 'require'>;
-  openRun: OpenRun;
-  snapshots: Pick<SnapshotStores, 'open'>;
+type DiffDependencies = Pick<OperationDependencies, 'records' | 'openRun' | 'snapshots' | 'broker'>;
+
+interface DiffRequest {
+  stat: boolean;
+  agentOnly: boolean;
+  signal: AbortSignal;
 }
 
-/** Calls `send` with the launch's changes against `head`: those of its snapshot, or of the working tree while it runs. */
+/** Calls `send` with the launch's changes: those of its snapshot, or of the working tree while it runs. */
 export async function withDiff(
-  { records, openRun, snapshots }: DiffDependencies,
+  dependencies: DiffDependencies,
   id: string,
-  { stat, signal }: { stat: boolean; signal: AbortSignal },
-  send: (diff: Readable) => Promise<void>,
+  { stat, agentOnly, signal }: DiffRequest,
+  send: (diff: Readable, warnings: string[]) => Promise<void>,
 ): Promise<void> {
+  const { records, openRun, snapshots, broker } = dependencies;
   const record = await records.require(id);
   const run = openRun(record, lastRun(record).id, { signal, defaultErrorCode: 'SNAPSHOT_FAILED' });
   const store = snapshots.open(run);
-  const { workspace, snapshot } = record;
-  const isLive = workspace?.state === 'ready' && (!lastRun(record).end || workspace.isUnsaved === true);
-  const tree = isLive ? (await captureTree(run, store)).tree : snapshot?.tree;
-  if (tree === undefined) throw noSnapshot(record);
+  const isLive = record.workspace?.state === 'ready' && (!lastRun(record).end || record.workspace.isUnsaved === true);
+  const source: { tree: string; omitted?: string[]; work?: WorkRecord } | undefined = isLive
+    ? await (agentOnly ? captureWork : captureTree)(run, store)
+    : record.snapshot;
+  if (!source) throw noSnapshot(record);
+  const warnings = isLive ? [] : await findStalenessWarnings(snapshots, run);
+  const upstream = agentOnly ? await upstreamOf(broker, run, store, source.work) : [];
 
-  // The diff goes through a file, so that a large one is never held in the worker's memory.
-  const { machine, repository } = store.onHost;
-  const folder = await machine.makeTemporaryFolder();
-  try {
-    const file = join(folder, 'diff');
-    await repository.run([...(stat ? STAT_ARGS : PATCH_ARGS), `--output=${file}`, checkoutOf(run.state).head, tree]);
-    await send(createReadStream(file));
-  } finally {
-    await machine.remove(folder);
-  }
+  const { head } = checkoutOf(run.state);
+  await withScratch(run.onHost, store, { head }, async (scratch) => {
+    const { startTree, tree } = agentOnly
+      ? await loadWork(scratch, run.state, { ...source, heads: [], upstream }, true)
+      : { startTree: head, tree: source.tree };
+    // The diff goes through a file, so that a large one is never held in the worker's memory.
+    const file = join(scratch.gitDir, 'diff');
+    await scratch.repository.run([...(stat ? STAT_ARGS : PATCH_ARGS), `--output=${file}`, startTree, tree]);
+    await send(createReadStream(file), warnings);
+  });
 }

@@ -6,7 +6,7 @@ import type { Machine } from '../../system/machine.ts';
 import { createGit, type Repository } from '../git/git.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
-import { HEAD_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { HEAD_REFS, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { DEFAULT_GC_AGE } from './gc.ts';
 
 interface DropDependencies {
@@ -31,15 +31,15 @@ export async function dropSnapshots(
 
   async function dropFrom(store: Repository): Promise<string[]> {
     const format = '--format=%(refname) %(committerdate:unix)';
-    const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS]);
+    const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS]);
     const launches = new Set((await records.ids()).filter((id) => !removedIds.includes(id)));
     const orphans = listing
       .split('\n')
       .map((line) => line.split(' '))
       .filter(([ref = '']) => ref !== '' && !launches.has(ref.split('/')[3] ?? ''));
-    // A snapshot keeps its parent commit alive, so a head's ref can be deleted at any age.
+    // A snapshot keeps its parent commit alive, so the other refs can be deleted at any age.
     const refs = orphans.flatMap(([ref = '', time]) =>
-      ref.startsWith(HEAD_REFS) || Number(time) <= cutoffSeconds ? [ref] : [],
+      !ref.startsWith(SNAPSHOT_REFS) || Number(time) <= cutoffSeconds ? [ref] : [],
     );
     if (!dryRun && refs.length > 0) {
       await store.run(['update-ref', '--stdin'], { input: refs.map((ref) => `delete ${ref}\n`).join('') });

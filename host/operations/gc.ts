@@ -5,9 +5,9 @@ import { shorten } from '../../contract/text.ts';
 import type { OpenRun } from '../context/run-context.ts';
 import { deliveredTrees, lastRun } from '../records/record.ts';
 import type { SparePool } from '../spares/pool.ts';
-import { openEndedRun } from './launch-lock.ts';
 import { collectLeftovers, type LeftoverDependencies } from './leftovers.ts';
 import { findRemovalBlocker, type BlockerDependencies } from './removal-blocker.ts';
+import { openEndedRun } from './shared/launch-lock.ts';
 
 interface GcDependencies extends LeftoverDependencies, BlockerDependencies {
   openRun: OpenRun;

@@ -14,8 +14,8 @@ import type { SnapshotStore } from '../snapshots/store.ts';
 import type { SparePool } from '../spares/pool.ts';
 import { removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
-import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './launch-lock.ts';
 import { findRemovalBlocker, type BlockerDependencies } from './removal-blocker.ts';
+import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './shared/launch-lock.ts';
 
 export interface RemoveDependencies extends LockDependencies, BlockerDependencies {
   home: Home;
@@ -92,7 +92,7 @@ async function unsavedWorkHint(run: CaptureContext, store: SnapshotStore): Promi
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
   const live = await captureTree(run, store).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
-    return `It has changed since its snapshot. \`slipway resume ${id} -- true\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
+    return `It has changed since its snapshot. \`slipway snapshot ${id}\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
   }
   return `\`slipway diff ${id}\` shows the snapshot, and \`slipway apply ${id}\` takes it. ${discard}, and keeps the snapshot.`;
 }

@@ -4,8 +4,9 @@ import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract
 import { baseSchema, failureSchema, resultSchema, resultUpdateSchema, snapshotSchema } from '../../contract/result.ts';
 import { STEP_NAMES } from '../../contract/step-names.ts';
 import { addStep, emptyResult } from '../../contract/steps.ts';
+import { deliverySchema, workSchema } from './work.ts';
 
-export const RECORD_VERSION = 1;
+export const RECORD_VERSION = 2;
 
 const outcomeSchema = z.object({ ms: z.number(), found: resultUpdateSchema, failure: failureSchema.optional() });
 
@@ -25,6 +26,8 @@ const runSchema = z.object({
   base: z.string().optional(),
   /** A stash commit of the prepare script's edits to tracked files, so that a crash during checkout keeps them. */
   preparedEdits: z.string().optional(),
+  /** The workspace's trees before and after this run's scripts. Absent if they are known to have changed nothing. */
+  setupTrees: z.object({ before: z.string(), after: z.string().optional() }).optional(),
   /** Keyed by step index. A step without an outcome was interrupted, or is still running. */
   steps: z.record(
     z.string(),
@@ -81,6 +84,8 @@ const snapshotRecordSchema = snapshotSchema.extend({
   tip: z.string().optional(),
   /** The latest commit of origin's branch that the agent had pushed or pulled. */
   published: z.string().optional(),
+  /** Absent in a snapshot of format 1. */
+  work: workSchema.optional(),
 });
 
 const appliedSchema = z.object({
@@ -88,6 +93,16 @@ const appliedSchema = z.object({
   into: z.string(),
   /** Absent if the snapshot was applied to the working tree, without a commit. */
   commit: z.string().optional(),
+  delivery: deliverySchema.optional(),
+});
+
+const pushedSchema = z.object({
+  tree: z.string(),
+  /** The tip of the remote branch after the push. */
+  commit: z.string(),
+  /** Absent for the launch's own branch. */
+  branch: z.string().optional(),
+  delivery: deliverySchema.optional(),
 });
 
 const spareSchema = z.object({
@@ -108,6 +123,8 @@ export const recordSchema = z.object({
   origin: z.string().optional(),
   /** The push URL of a worktree's repository at the first run, if it differed from `origin`. */
   pushUrl: z.string().optional(),
+  /** For a worktree: a digest of each of the checkout's git settings that name a program or an address, by its key. */
+  settingDigests: z.record(z.string(), z.string()).optional(),
   /** Written before a remote machine is created. `root` is Slipway's folder there, set after the first connection. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
   /** Only in the record of a spare workspace. */
@@ -118,8 +135,7 @@ export const recordSchema = z.object({
   /** The latest snapshot, and the run that took it. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   applied: z.array(appliedSchema).optional(),
-  /** The tree of each pushed snapshot, with the tip of the remote branch after that push. */
-  pushed: z.array(z.object({ tree: z.string(), commit: z.string() })).optional(),
+  pushed: z.array(pushedSchema).optional(),
   runs: z.tuple([runSchema], runSchema),
 });
 

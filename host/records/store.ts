@@ -80,7 +80,8 @@ function decode(text: string): LaunchRecord {
   if (isMapping(value) && typeof value.version === 'number' && value.version > RECORD_VERSION) {
     throw new Error(`a newer Slipway wrote it, in format ${value.version}.`);
   }
-  const parsed = recordSchema.safeParse(value);
+  // Format 2 only adds optional fields to format 1.
+  const parsed = recordSchema.safeParse(isMapping(value) && value.version === 1 ? { ...value, version: 2 } : value);
   if (!parsed.success) throw new Error(z.prettifyError(parsed.error).split('\n', 2).join(' '));
   return parsed.data;
 }

@@ -3,16 +3,18 @@
 // the store as their git directory, because the workspace's configuration can name programs for git to run.
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { findFilteredPaths, rawHashes } from '../git/filters.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { ignoresCase } from '../git/case-collisions.ts';
+import { findFilteredPaths } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { splitZ, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
-import { listGitlinks } from '../git/working-tree.ts';
+import { AS_BYTES, splitZ } from '../git/paths.ts';
+import { listGitlinks, type Gitlink } from '../git/working-tree.ts';
 import { checkoutOf } from '../records/run-state.ts';
+import { baselineFile, type BaselineContext } from './baseline-files.ts';
+import { rememberFilteredFiles } from './filtered-files.ts';
 import type { SnapshotStore } from './store.ts';
-
-export type BaselineContext = WorkspaceTools & Pick<RunContext, 'state' | 'location'>;
 
 export interface BaselineOptions {
   /** Whether someone else wrote the repository's configuration, so that filters other than LFS may have written files. */
@@ -21,14 +23,8 @@ export interface BaselineOptions {
   usesUserIgnores: boolean;
 }
 
-type BaselineFile = 'checked-out' | 'index' | 'submodules' | 'setup-changes' | 'filtered' | 'ignored';
-
 /** Git reads a file again if it was written in the same second as the index. */
 const RACY_INDEX_MS = 1100;
-
-export function baselineFile({ location }: Pick<RunContext, 'location'>, name: BaselineFile): string {
-  return join(location.scratch, 'baseline', name);
-}
 
 /** Saves the index of a fresh checkout, before any script or agent has run. */
 export async function saveBaseline(run: BaselineContext, options: BaselineOptions): Promise<void> {
@@ -39,28 +35,13 @@ export async function saveBaseline(run: BaselineContext, options: BaselineOption
 
   if (options.mayHaveFilters) {
     const repository = git.workTree(workspace);
-    const filtered = await findFilteredPaths(repository, async () => splitZ(await repository.run(['ls-files', '-z'])));
-    const hashes = await rawHashes(repository, await regularFiles(run, filtered));
-    await machine.write(baselineFile(run, 'filtered'), JSON.stringify(hashes));
+    const listFiles = async () => splitZ(await repository.run(['ls-files', '-z'], AS_BYTES));
+    await rememberFilteredFiles(run, repository, await findFilteredPaths(repository, listFiles));
   }
   if (options.usesUserIgnores) {
     const ignored = await machine.read((await git.userConfig(workspace))['core.excludesFile']);
     if (ignored !== undefined) await machine.write(baselineFile(run, 'ignored'), ignored);
   }
-}
-
-/** The files that a filter wrote at checkout, and that are unchanged since. Without the filter they would look modified. */
-export async function untouchedFilteredFiles(run: BaselineContext, store: SnapshotStore): Promise<string[]> {
-  const saved = (await run.machine.read(baselineFile(run, 'filtered'))) ?? '[]';
-  const before = new Map(JSON.parse(saved) as [path: string, hash: string][]);
-  const repository = store.staging.with({ workTree: run.workspace });
-  const now = await rawHashes(repository, await regularFiles(run, [...before.keys()]));
-  return now.flatMap(([path, hash]) => (before.get(path) === hash ? [path] : []));
-}
-
-async function regularFiles({ machine, workspace }: WorkspaceTools, paths: string[]): Promise<string[]> {
-  const kinds = await Promise.all(paths.map((path) => machine.kindOf(join(workspace, path))));
-  return paths.filter((_, index) => kinds[index] === 'file');
 }
 
 /** Runs git on the workspace's files, with the store as its git directory, and with a temporary copy of `index`. */
@@ -76,7 +57,11 @@ export async function withIndexCopy<T>(
   const excludes = [baselineFile(run, 'ignored'), exclude].map(async (file) =>
     (await machine.kindOf(file)) === 'file' ? machine.read(file) : '',
   );
-  const config = { ...(await lfsFilter(machine)), 'core.excludesFile': `${copy}.ignored` };
+  const config = {
+    ...(await lfsFilter(machine)),
+    'core.excludesFile': `${copy}.ignored`,
+    'core.ignoreCase': String(await ignoresCase(machine, workspace)),
+  };
   try {
     await machine.write(`${copy}.ignored`, (await Promise.all(excludes)).join('\n'));
     // The copy keeps the index's modification time, from which git knows which files to read again.
@@ -100,7 +85,7 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
         await machine.move(copy, index);
       });
     }
-    const submodules = JSON.parse((await machine.read(submoduleList)) ?? '[]') as { path: string; commit: string }[];
+    const submodules = JSON.parse((await machine.read(submoduleList)) ?? '[]') as Gitlink[];
     return { index, submodules };
   });
 }

@@ -1,59 +1,77 @@
-import { join } from 'node:path';
-import type { RunContext } from '../context/run-context.ts';
-import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
-import { changedSubmodules } from '../git/inspect.ts';
-import { fromBytes, rawDiff, toBytes, writeWorkingTree } from '../git/working-tree.ts';
-import { checkoutOf } from '../records/run-state.ts';
-import { ensureBaseline, untouchedFilteredFiles, withIndexCopy, type BaselineContext } from './baseline.ts';
+import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import { findShadowedPaths } from '../git/case-collisions.ts';
+import { GITLINK_MODE } from '../git/diff.ts';
+import { fromBytes, toBytes } from '../git/paths.ts';
+import { writeWorkingTree, type Gitlink, type PathOverrides } from '../git/working-tree.ts';
+import type { RunState } from '../records/run-state.ts';
+import { ensureBaseline, withIndexCopy } from './baseline.ts';
+import type { BaselineContext } from './baseline-files.ts';
+import { untouchedFilteredFiles } from './filtered-files.ts';
 import type { SnapshotStore } from './store.ts';
+import { findSubmoduleChanges, type IsPublished } from './submodules.ts';
+import { readWorkspaceIndex } from './workspace-index.ts';
 
 export type CaptureContext = BaselineContext & Pick<RunContext, 'report' | 'signal'>;
 
 export interface CapturedTree {
   tree: string;
-  /** Nested repositories and changed submodules, whose work the tree does not hold. */
+  /** Nested repositories and submodules with work that the tree does not hold. */
   omitted: string[];
+  /** The submodules that the tree has at another commit than `head`. */
+  submodules: Gitlink[];
+  /** The paths, as bytes, that are unmerged in the workspace's index. */
+  unmerged: string[];
 }
 
-/** Writes the workspace's current files as a tree in the host's store. It changes nothing in the workspace. */
-export async function captureTree(run: CaptureContext, store: SnapshotStore): Promise<CapturedTree> {
-  if ((await run.machine.kindOf(run.workspace)) !== 'folder') throw new Error('the workspace is gone.');
-  const { index, submodules } = await ensureBaseline(run, store);
-  // A changed submodule keeps its old pointer, because only the workspace may have the new commit.
-  const changed = await changedSubmodules(run, run.workspace, submodules);
-  const copiedIn = run.state.record.workspace?.copied ?? [];
-  const exclude = [...copiedIn, ...changed, ...(await untouchedFilteredFiles(run, store))].map(toBytes);
-  const findOverrides = async () => ({ exclude, include: await filesAddedToIndex(run, store) });
-  const { tree, nested } = await withIndexCopy(run, store, index, (repository) =>
-    writeWorkingTree(repository, findOverrides()),
-  );
+/**
+ * Writes the workspace's current files as a tree in the host's store. It changes nothing in the workspace. By default, a
+ * moved submodule is in the tree only if the last snapshot has it at the same commit.
+ */
+export async function captureTree(
+  run: CaptureContext,
+  store: SnapshotStore,
+  isPublished: IsPublished = (submodule) => Promise.resolve(isInLastSnapshot(run.state, submodule)),
+): Promise<CapturedTree> {
+  const { machine, workspace } = run;
+  await requireWorkspace(run);
+  const baseline = await ensureBaseline(run, store);
+
+  const captured = await withIndexCopy(run, store, baseline.index, async (repository) => {
+    const inspect = async () => {
+      const index = await readWorkspaceIndex(run, store);
+      const submodules = await findSubmoduleChanges(run, baseline.submodules, index.changes, isPublished);
+      const copiedIn = run.state.record.workspace?.copied ?? [];
+      const unchanged = [...copiedIn, ...submodules.paths, ...(await untouchedFilteredFiles(run, store))];
+      const overrides: PathOverrides = {
+        include: index.addedFiles,
+        exclude: [...unchanged.map(toBytes), ...(await findShadowedPaths(machine, workspace, repository))],
+        finalEntries: async (missing) => [...(await index.sparseEntries(missing)), ...submodules.entries],
+      };
+      return { index, submodules, overrides };
+    };
+    // The workspace's index and submodules are read while git compares the files.
+    const inspection = inspect();
+    const overrides = inspection.then((it) => it.overrides);
+    return { ...(await writeWorkingTree(repository, overrides)), ...(await inspection) };
+  });
+
+  const { tree, nested, index, submodules } = captured;
   if (!/^[\da-f]{40,64}$/.test(tree)) throw new Error('git gave no tree.');
   await store.saveTree(tree);
-  return { tree, omitted: [...nested, ...changed] };
+  return {
+    tree,
+    omitted: [...nested.filter((path) => !submodules.paths.includes(path)), ...submodules.omitted],
+    submodules: submodules.entries.flatMap(({ path, mode, id }) =>
+      mode === GITLINK_MODE ? [{ path: fromBytes(path), commit: id }] : [],
+    ),
+    unmerged: index.changes.flatMap(({ path, status }) => (status === 'U' ? [path] : [])),
+  };
 }
 
-/** The files that the workspace's own index has and `head` lacks. Git tracks those even if they are ignored. */
-async function filesAddedToIndex(run: CaptureContext, store: SnapshotStore): Promise<string[]> {
-  const { machine, workspace, report } = run;
-  const folders = await gitFoldersOf(machine, workspace);
-  if (!folders || (await machine.kindOf(join(folders.gitDir, 'index'))) !== 'file') return [];
-  const repository = store.staging.with({
-    workTree: workspace,
-    env: { GIT_INDEX_FILE: join(folders.gitDir, 'index') },
-  });
-  const { head } = checkoutOf(run.state);
-  const added = await rawDiff(repository, ['diff-index', '--cached', '--diff-filter=AU', head]).catch(() => {
-    run.signal.throwIfAborted();
-    report.warn(
-      "The workspace's index cannot be read, so the snapshot lacks any ignored file that was added by force.",
-    );
-    return [];
-  });
-  const present = [];
-  for (const { path } of added) {
-    const kind = await machine.kindOf(join(workspace, fromBytes(path))).catch(() => undefined);
-    if ((kind === 'file' || kind === 'link') && !(await isBehindLink(machine, workspace, fromBytes(path))))
-      present.push(path);
-  }
-  return present;
+export async function requireWorkspace({ machine, workspace }: WorkspaceTools): Promise<void> {
+  if ((await machine.kindOf(workspace)) !== 'folder') throw new Error('the workspace is gone.');
+}
+
+export function isInLastSnapshot({ record }: Pick<RunState, 'record'>, { path, commit }: Gitlink): boolean {
+  return record.snapshot?.work?.submodules.some((known) => known.path === path && known.commit === commit) ?? false;
 }

@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { hasCommit, type GitTools, type Repository } from '../git/git.ts';
+import { hasCommit, isAncestor, type GitTools, type Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { mergeTrees } from '../git/merge.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
+import { transferObjects } from '../git/transfer.ts';
 import type { Checkout, SnapshotRecord } from '../records/record.ts';
 import type { Report } from '../runtime/report.ts';
 import type { SnapshotStore } from './store.ts';
@@ -28,7 +29,7 @@ export async function fetchFromStore(
   if (gitDir === undefined || !(await hasCommit(onHost.repository, commit))) return false;
   const revisions = [commit, ...((await hasCommit(onHost.repository, known)) ? [`^${known}`] : [])];
   const repository = git.workTree(path);
-  await store.copyObjectsTo({ machine, gitDir, repository }, revisions);
+  await transferObjects(onHost, { machine, gitDir, repository }, revisions);
 
   // If the store is shallow, and the checkout lacks the older history too, the checkout must become shallow as well.
   for (const boundary of await readShallowCommits(onHost.machine, onHost.gitDir)) {
@@ -60,6 +61,23 @@ export async function restoreSnapshot(
   const repository = run.git.workTree(run.workspace);
   const tree = await treeToRestore(repository, run.report, snapshot, checkout);
   await repository.run(['read-tree', '--reset', '-u', tree], { config });
+  await restoreMerge(run, store, snapshot.work?.upstream ?? snapshot.work?.heads ?? [], checkout.head);
+}
+
+/**
+ * The restored files include those of the upstream commits that the agent had merged or rebased on. Unless HEAD contains
+ * those commits, they are set up as an unfinished merge, so that their changes are not taken for the agent's.
+ */
+async function restoreMerge(run: WorkspaceTools, store: SnapshotStore, commits: string[], head: string): Promise<void> {
+  const { machine, workspace } = run;
+  const repository = run.git.workTree(workspace);
+  const missing = [];
+  for (const commit of commits) if (!(await isAncestor(repository, commit, 'HEAD'))) missing.push(commit);
+  const folders = missing.length > 0 ? await gitFoldersOf(machine, workspace) : undefined;
+  if (!folders) return;
+  const target = { machine, repository, gitDir: folders.common };
+  await transferObjects(store.history, target, [...missing, `^${head}`], { allowMissing: true });
+  await machine.write(join(folders.gitDir, 'MERGE_HEAD'), missing.map((commit) => `${commit}\n`).join(''));
 }
 
 /** Someone may have committed to a worktree's branch since the snapshot. The restored files must not undo those commits. */

@@ -1,22 +1,83 @@
+import { messageOf } from '../../contract/failure.ts';
+import { firstFew } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
-import { splitZ } from '../git/git.ts';
+import { diffTrees } from '../git/diff.ts';
+import { AS_BYTES, displayPath, joinZ, splitZ } from '../git/paths.ts';
+import { hasAgentStarted } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
-import { baselineFile, withIndexCopy, type BaselineContext } from './baseline.ts';
+import { ensureBaseline, withIndexCopy } from './baseline.ts';
+import { baselineFile } from './baseline-files.ts';
+import { captureTree, type CaptureContext } from './capture.ts';
+import { pathsUnderFilter, rememberFilteredFiles } from './filtered-files.ts';
+import { commitSnapshot, withSnapshotErrors } from './snapshot.ts';
 import type { SnapshotStore } from './store.ts';
+import { SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
 
-/** Saves the list of files that scripts have changed in a fresh checkout. Call it before the agent starts. */
-export async function recordSetupChanges(run: BaselineContext, store: SnapshotStore): Promise<void> {
-  const { runRecord, record, request } = run.state;
-  const list = baselineFile(run, 'setup-changes');
-  const hadScripts = runRecord.plan?.setup === true || request.prepare !== undefined;
-  if (!runRecord.plan?.checkout || !hadScripts || record.snapshot || (await run.machine.kindOf(list))) return;
-  await store.staging.ensure(checkoutOf(run.state).head);
-  const changes = await withIndexCopy(run, store, baselineFile(run, 'checked-out'), (repository) =>
-    repository.tryRun(['ls-files', '-z', '--modified', '--others', '--exclude-standard']),
-  );
-  await run.machine.write(list, changes ?? '');
+/** On a resume, setup runs again, and it may clean or reset. So work that no snapshot holds is saved under a ref first. */
+export async function saveWorkBeforeSetup(run: CaptureContext, store: SnapshotStore): Promise<void> {
+  const { state, report } = run;
+  const { snapshot, workspace, runs } = state.record;
+  // Any one of these shows that an agent has run. A full disk may have kept the others from being written.
+  if (!snapshot && !workspace?.isUnsaved && !runs.some(hasAgentStarted)) return;
+  await withSnapshotErrors(run, async () => {
+    const { tree, omitted } = await captureTree(run, store);
+    await state.update((_, runRecord) => (runRecord.setupTrees = { before: tree }));
+    if (omitted.length > 0)
+      report.warn(`Nothing guards the work in these repositories from setup: ${firstFew(omitted)}.`);
+    if (tree === snapshot?.tree) return;
+    const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}-before-setup`;
+    await commitSnapshot(state, store, ref, tree);
+    report.warn(
+      `The workspace had changes that no snapshot held. If setup undid them, fetch ${ref} from ${store.onHost.gitDir}.`,
+    );
+  });
 }
 
+/** Records, once, what this run's scripts have changed, so that delivery can tell it from the agent's work. */
+export async function recordSetupChanges(run: CaptureContext, store: SnapshotStore): Promise<void> {
+  const { state, machine, report } = run;
+  const { runRecord, record, request } = state;
+  const hadScripts = runRecord.plan?.setup === true || (runRecord.plan?.checkout && request.prepare !== undefined);
+  const list = baselineFile(run, 'setup-changes');
+  const isFirstCheckout = runRecord.plan?.checkout === true && !record.snapshot;
+  if (!hadScripts || runRecord.setupTrees?.after || (isFirstCheckout && (await machine.kindOf(list)))) return;
+
+  const { head } = checkoutOf(state);
+  await store.staging.ensure(head);
+  const listing = await withIndexCopy(run, store, baselineFile(run, 'checked-out'), (repository) =>
+    repository.tryRun(['ls-files', '-z', '--modified', '--others', '--exclude-standard'], AS_BYTES),
+  );
+  const changed = splitZ(listing ?? '');
+  // Most first setups change only ignored files, and then the agent does not have to wait for a capture.
+  if (changed.length > 0 || !isFirstCheckout) {
+    const before = runRecord.setupTrees?.before ?? record.snapshot?.tree ?? head;
+    const after = await captureAfterSetup(run, store, before, changed).catch((error: unknown) => {
+      run.signal.throwIfAborted();
+      report.warn(`What setup changed could not be recorded, so it counts as the agent's work: ${messageOf(error)}`);
+      return before;
+    });
+    await state.update((_, latest) => (latest.setupTrees = { before, after }));
+  }
+  if (isFirstCheckout) await machine.write(list, joinZ(changed.map(displayPath)));
+}
+
+/** The files that scripts changed in the launch's first checkout, before any agent ran. */
 export async function readSetupChanges(run: Pick<RunContext, 'machine' | 'location'>): Promise<Set<string>> {
   return new Set(splitZ((await run.machine.read(baselineFile(run, 'setup-changes'))) ?? ''));
+}
+
+/** `changed` are the paths that now differ from `head`. Returns the workspace's tree. */
+async function captureAfterSetup(run: CaptureContext, store: SnapshotStore, before: string, changed: string[]) {
+  const { id, runId } = run.state;
+  const { head } = checkoutOf(run.state);
+  await ensureBaseline(run, store);
+  // This comes before the capture, so that files which setup has decrypted never reach the store.
+  const byAgent = new Set((await diffTrees(store.onHost.repository, head, before)).map(({ path }) => path));
+  const bySetup = changed.filter((path) => !byAgent.has(path));
+  const filtered = await pathsUnderFilter(run, store, bySetup);
+  if (filtered.length > 0) await rememberFilteredFiles(run, store.staging.with({ workTree: run.workspace }), filtered);
+
+  const { tree } = await captureTree(run, store);
+  await commitSnapshot(run.state, store, `${SETUP_REFS}/${id}/${runId}`, tree);
+  return tree;
 }

@@ -4,65 +4,76 @@ import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
+import { diffTrees, isBlob, type DiffEntry } from '../git/diff.ts';
 import { isAncestor } from '../git/git.ts';
+import { displayPath } from '../git/paths.ts';
 import { branchMapping } from '../git/refspecs.ts';
-import { changedFiles } from '../git/working-tree.ts';
-import { hasAgentStarted, type SnapshotRecord } from '../records/record.ts';
-import { checkoutOf, pushBranchOf, userCheckoutOf, type RunState } from '../records/run-state.ts';
-import type { BaselineContext } from './baseline.ts';
-import { captureTree, type CaptureContext } from './capture.ts';
+import { checkoutOf, pushBranchOf, type RunState } from '../records/run-state.ts';
+import type { WorkRecord } from '../records/work.ts';
+import { ensureBaseline } from './baseline.ts';
+import type { BaselineContext } from './baseline-files.ts';
+import { captureTree, requireWorkspace, type CaptureContext, type CapturedTree } from './capture.ts';
+import { pathsUnderFilter } from './filtered-files.ts';
+import { saveHistory } from './history.ts';
 import { readSetupChanges } from './setup-changes.ts';
 import type { SnapshotStore } from './store.ts';
 import { SNAPSHOT_REFS } from './store-repository.ts';
+import type { IsPublished } from './submodules.ts';
+
+/** The workspace's files, and the facts about them that delivery needs. */
+export interface CapturedWork extends Pick<CapturedTree, 'tree' | 'omitted'> {
+  /** How the tree differs from `head`. */
+  changes: DiffEntry[];
+  work: WorkRecord;
+}
 
 /** The budget for the paths in one file list, which goes into workflow history. */
 const MAX_LISTED_CHARACTERS = 32 * 1024;
 
-/**
- * Records the working tree as one commit on `head`, whatever the agent committed, staged or claimed. It does not change
- * the workspace or the launch's record, so it works at any time during a run.
- */
-export async function takeSnapshot(run: CaptureContext, store: SnapshotStore): Promise<SnapshotRecord> {
-  const { state, report } = run;
-  const { head } = checkoutOf(state);
-  return withSnapshotErrors(run, async () => {
-    const { tree, omitted } = await captureTree(run, store);
-    const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}`;
-    const isWorktree = userCheckoutOf(state.request) !== undefined;
-    const [commit, files, tip, published] = await settleAll([
-      commitTree(state, store, ref, tree),
-      changedFiles(store.onHost.repository, head, tree),
-      isWorktree ? run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']) : undefined,
-      findLastPublished(run),
-    ]);
-    if (omitted.length > 0)
-      report.warn(`The snapshot lacks the work in these repositories, so the workspace stays: ${firstFew(omitted)}.`);
-    const setupChanges = await readSetupChanges(run);
-    const bySetup = files.flatMap(({ path }) => (setupChanges.has(path) ? [path] : []));
-    if (bySetup.length > 0)
-      report.warn(`Setup had changed these files before the agent started: ${firstFew(bySetup)}.`);
-    const omissions = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
-    return { commit, ref, repo: store.onHost.gitDir, ...capFiles(files), ...omissions, tree, tip, published };
-  });
+/** Reads the workspace's files and git state into the host's repositories. It changes nothing in the workspace. */
+export async function captureWork(
+  run: CaptureContext,
+  store: SnapshotStore,
+  isPublished?: IsPublished,
+): Promise<CapturedWork> {
+  const { head } = checkoutOf(run.state);
+  const earlier = run.state.record.snapshot?.work;
+  const captureFiles = async () => {
+    const captured = await captureTree(run, store, isPublished);
+    const changes = await diffTrees(store.onHost.repository, head, captured.tree);
+    const written = changes.filter(isBlob).map(({ path }) => path);
+    return { ...captured, changes, filtered: await pathsUnderFilter(run, store, written) };
+  };
+  // The history builds on `head`, which the baseline puts into the store.
+  await requireWorkspace(run);
+  await ensureBaseline(run, store);
+  const [files, history] = await settleAll([captureFiles(), saveHistory(run, store)]);
+  const { tree, omitted, changes, filtered, submodules } = files;
+  // A path stays suspect after `git add`, or after the workspace is recreated, since neither removes conflict markers.
+  const unmerged = [...new Set([...(earlier?.unmerged ?? []), ...files.unmerged])];
+  const secretLocations = earlier?.secretLocations ?? [];
+  return { tree, omitted, changes, work: { ...history, filtered, submodules, unmerged, secretLocations } };
 }
 
-/** On a resume, setup runs again, and it may clean or reset. So work that no snapshot holds is saved under a ref first. */
-export async function saveWorkBeforeSetup(run: CaptureContext, store: SnapshotStore): Promise<void> {
+/**
+ * Records captured work as one commit on `head`, whatever the agent committed, staged or claimed, under the ref `name` of
+ * this launch. It does not change the launch's record, so it works at any time during a run.
+ */
+export async function commitWork(run: CaptureContext, store: SnapshotStore, name: string, captured: CapturedWork) {
   const { state, report } = run;
-  const { snapshot, workspace, runs } = state.record;
-  // Any one of these shows that an agent has run. A full disk may have kept the others from being written.
-  if (!snapshot && !workspace?.isUnsaved && !runs.some(hasAgentStarted)) return;
-  await withSnapshotErrors(run, async () => {
-    const { tree, omitted } = await captureTree(run, store);
-    if (omitted.length > 0)
-      report.warn(`Nothing guards the work in these repositories from setup: ${firstFew(omitted)}.`);
-    if (tree === snapshot?.tree) return;
-    const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}-before-setup`;
-    await commitTree(state, store, ref, tree);
-    report.warn(
-      `The workspace had changes that no snapshot held. If setup undid them, fetch ${ref} from ${store.onHost.gitDir}.`,
-    );
-  });
+  const { tree, omitted, changes, work } = captured;
+  const ref = `${SNAPSHOT_REFS}/${state.id}/${name}`;
+  const [commit, published, setupChanges] = await settleAll([
+    commitSnapshot(state, store, ref, tree),
+    findLastPublished(run),
+    readSetupChanges(run),
+  ]);
+  if (omitted.length > 0)
+    report.warn(`The snapshot lacks the work in these repositories, so the workspace stays: ${firstFew(omitted)}.`);
+  const bySetup = changes.map(({ path }) => displayPath(path)).filter((path) => setupChanges.has(path));
+  if (bySetup.length > 0) report.warn(`Setup had changed these files before the agent started: ${firstFew(bySetup)}.`);
+  const omissions = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
+  return { commit, ref, repo: store.onHost.gitDir, ...omissions, tree, tip: work.heads[0], published };
 }
 
 /** Shortens a file list so that it fits in workflow history, however long the names are. */
@@ -74,21 +85,25 @@ export function capFiles(files: Snapshot['files']): Pick<Snapshot, 'files' | 'fi
   };
 }
 
-async function commitTree(state: RunState, { onHost }: SnapshotStore, ref: string, tree: string): Promise<string> {
+/** Commits a tree on `head` in the host's store, and pins the commit under `ref`. */
+export async function commitSnapshot(state: RunState, { onHost }: SnapshotStore, ref: string, tree: string) {
   const { head } = checkoutOf(state);
   const commit = await onHost.repository.run(['commit-tree', '-p', head, '-m', `Snapshot of ${state.id}`, tree]);
   await onHost.pin(ref, commit);
   return commit;
 }
 
-async function withSnapshotErrors<T>(run: Pick<RunContext, 'state' | 'workspace' | 'signal'>, work: () => Promise<T>) {
+export async function withSnapshotErrors<T>(
+  run: Pick<RunContext, 'state' | 'workspace' | 'signal'>,
+  work: () => Promise<T>,
+) {
   try {
     return await work();
   } catch (error) {
     run.signal.throwIfAborted();
     const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
     throw new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
-      hint: `It is still in ${run.workspace}. Fix the cause, then run \`slipway resume ${run.state.id} -- true\` to record it.`,
+      hint: `It is still in ${run.workspace}. Fix the cause, then run \`slipway snapshot ${run.state.id}\` to record it.`,
       output: error instanceof LaunchFailure ? error.output : undefined,
     });
   }

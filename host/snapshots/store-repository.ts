@@ -16,6 +16,8 @@ export interface StoreRepository extends RepositoryOnMachine {
 
 export const SNAPSHOT_REFS = 'refs/slipway/snapshots';
 export const HEAD_REFS = 'refs/slipway/heads';
+/** These keep the tree that each run's setup left. */
+export const SETUP_REFS = 'refs/slipway/setups';
 
 /** A workspace may be removed once it has a snapshot, so the snapshot must survive a power cut. */
 const DURABLE = { 'core.fsync': 'committed', 'core.fsyncMethod': 'batch' };

@@ -7,9 +7,9 @@ import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { hasCommit, type GitTools } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
-import { alternatesEnvironment, packInto } from '../git/objects.ts';
+import { importObjects } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
-import { transferLfsFiles, transferObjects, type RepositoryOnMachine } from '../git/transfer.ts';
+import { transferLfsFiles, transferObjects } from '../git/transfer.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { openStoreRepository, type StoreRepository } from './store-repository.ts';
 
@@ -22,12 +22,15 @@ export interface SnapshotStore {
   onHost: StoreRepository;
   /** Where the workspace's files are first written. On a remote machine, that is a temporary store there. */
   staging: StoreRepository;
+  /**
+   * The commits that the workspace had beyond the launch's head, on the worker's host. This repository reads the store's
+   * objects, exists only once there are such commits, and is removed with the launch.
+   */
+  history: StoreRepository;
   /** Puts the launch's head and its history into both stores. Only missing objects are copied. */
   saveHead: () => Promise<void>;
   /** Makes sure that `onHost` has a tree that was written to `staging`, with its LFS objects. */
   saveTree: (tree: string) => Promise<void>;
-  /** Copies objects from `onHost` into a repository on the workspace's machine. */
-  copyObjectsTo: (target: RepositoryOnMachine, revisions: string[]) => Promise<void>;
   /** Makes sure that `staging` has the LFS objects that a snapshot adds to the launch's head. */
   stageLfsObjects: (snapshot: string) => Promise<void>;
   /** Serialises work on one file of the launch, by its path. */
@@ -41,7 +44,7 @@ export interface SnapshotStores {
 }
 
 type StoreContext = WorkspaceTools & Pick<RunContext, 'state' | 'signal' | 'location' | 'onHost'>;
-type Transfers = Omit<SnapshotStore, 'onHost' | 'withLock'>;
+type Transfers = Omit<SnapshotStore, 'onHost' | 'history' | 'withLock'>;
 
 export function createSnapshotStores(home: Home): SnapshotStores {
   const mutex = createKeyedMutex();
@@ -56,7 +59,8 @@ export function createSnapshotStores(home: Home): SnapshotStores {
       const transfers = run.location.link
         ? viaStaging(run, onHost, openAt(run, run.location.snapshotStore(repo)), home.mirror(repo))
         : inPlace(run, onHost);
-      return { ...transfers, onHost, withLock };
+      const history = openAt(run.onHost, join(home.launch(run.state.id), 'history.git'));
+      return { ...transfers, onHost, history, withLock };
     },
   };
 }
@@ -73,7 +77,6 @@ function inPlace(run: StoreContext, store: StoreRepository): Transfers {
       return store.pinHead(state.id, head, (present) => copyHistory(store, sources, head, present));
     },
     saveTree: () => Promise.resolve(),
-    copyObjectsTo: ({ gitDir }, revisions) => packInto(store.repository, gitDir, revisions),
     stageLfsObjects: () => Promise.resolve(),
   };
 }
@@ -115,7 +118,6 @@ function viaStaging(
       if (await staging.machine.kindOf(join(staging.gitDir, 'lfs/objects')))
         await transferLfsFiles(staging, onHost, await newLfsObjects(onHost.repository, head, tree));
     },
-    copyObjectsTo: (target, revisions) => transferObjects(onHost, target, revisions),
     async stageLfsObjects(snapshot) {
       const { head } = checkoutOf(state);
       await staging.ensure(head);
@@ -139,7 +141,7 @@ async function copyHistory(
   const copyDownTo = async (shallowCommits: string[]) => {
     const boundary = shallowCommits.map((commit) => `--shallow ${commit}`);
     const revisions = [...boundary, head, ...present.map((commit) => `^${commit}`)];
-    await packInto(store.with({ env: alternatesEnvironment(alternates) }), gitDir, revisions);
+    await importObjects(store, alternates, revisions);
     await addShallowCommits(machine, gitDir, shallowCommits);
   };
   await copyDownTo(await readShallowCommits(machine, alternates[0])).catch((error: unknown) => {

@@ -2,8 +2,8 @@ import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import { switchToBranch } from '../checkout/branch.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import { rawDiff, type DiffEntry } from '../git/diff.ts';
 import { GitFailure } from '../git/failure.ts';
-import { rawDiff, type DiffEntry } from '../git/working-tree.ts';
 import { checkoutOf } from '../records/run-state.ts';
 
 type SwitchContext = Pick<RunContext, 'state' | 'report' | 'git' | 'workspace'>;

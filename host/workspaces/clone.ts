@@ -1,7 +1,13 @@
 import { join } from 'node:path';
+import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
 import { requireNoBranchConflict, switchToBranch } from '../checkout/branch.ts';
-import { cloneFromMirror, warnOfUncommittedWork, type AdoptRepository } from '../checkout/clone.ts';
+import {
+  cloneFromMirror,
+  copyCheckoutIdentity,
+  warnOfUncommittedWork,
+  type AdoptRepository,
+} from '../checkout/clone.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { CORRUPTION, GitFailure, isCorruption } from '../git/failure.ts';
 import { removeStaleLocks } from '../git/locks.ts';
@@ -34,13 +40,14 @@ export function createCloneProvider({ links, snapshots }: OwnFolderDependencies)
 export async function cloneWorkspace(run: RunContext, { isRedone }: StepAttempt, adopt?: AdoptRepository) {
   if (isRedone) await emptyFolder(run);
   await recordBase(run.state, await cloneFromMirror(run, adopt));
-  await warnOfUncommittedWork(run);
+  await settleAll([warnOfUncommittedWork(run), copyCheckoutIdentity(run)]);
 }
 
 /** Replaces whatever the workspace holds with a new clone. */
 export async function reclone(run: RunContext): Promise<void> {
   await emptyFolder(run);
   await cloneFromMirror(run);
+  await copyCheckoutIdentity(run);
 }
 
 /** Replaces whatever the workspace holds with a new clone, and checks the commit out there. */

@@ -4,10 +4,9 @@ import { quoted } from '../../contract/text.ts';
 import { isBehindLink } from '../git/folders.ts';
 import { readRefs } from '../git/git.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
-import { packInto } from '../git/objects.ts';
-import { writeWorkingTree } from '../git/working-tree.ts';
+import { transferObjects } from '../git/transfer.ts';
 import { branch as branchOf, dir, slug } from './names.ts';
-import { listWorktrees, type UserRepository } from './repository.ts';
+import { listWorktrees, objectStoreOf, type UserRepository } from './repository.ts';
 
 /** Fails, and changes nothing, unless a new worktree can have this name. */
 export async function requireFreeName(repo: UserRepository, name: string, hasBranch: boolean): Promise<void> {
@@ -88,12 +87,13 @@ export async function checkOutFiles({ git }: UserRepository, path: string): Prom
 
 /** Commits the checkout's uncommitted work on no branch. The checkout's index, files and stashes are not changed. */
 export function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
-  return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir }) => {
-    const { tree, nested } = await writeWorkingTree(repository);
+  return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir, writeTree }) => {
+    const { tree, nested } = await writeTree();
     const warnings = nested.map((path) => `The nested repository ${path} is not in the worktree.`);
     if (tree === (await repository.run(['rev-parse', `${head}^{tree}`]))) return { commit: head, warnings };
     const commit = await repository.run(['commit-tree', '-p', head, '-m', 'Uncommitted work', tree]);
-    await packInto(repository, repo.common, [commit, `^${head}`]);
+    const { machine } = repo;
+    await transferObjects({ machine, gitDir, repository }, objectStoreOf(repo), [commit, `^${head}`]);
     const lfs = 'lfs/objects';
     if (await repo.machine.kindOf(join(gitDir, lfs)))
       await repo.machine.copy(join(gitDir, lfs), join(repo.common, lfs));

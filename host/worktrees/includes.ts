@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { messageOf } from '../../contract/failure.ts';
 import { isBehindLink } from '../git/folders.ts';
-import { splitZ } from '../git/git.ts';
+import { splitZ } from '../git/paths.ts';
 import type { UserRepository } from './repository.ts';
 
 /** The patterns that `copyIncludes` uses unless it is given others. */

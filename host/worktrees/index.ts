@@ -3,10 +3,10 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import { quoted } from '../../contract/text.ts';
 import { localMachine } from '../../system/local-machine.ts';
+import { PATCH_ARGS } from '../git/diff.ts';
 import { createGit, type GitTools } from '../git/git.ts';
 import * as inspect from '../git/inspect.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
-import { PATCH_ARGS } from '../git/working-tree.ts';
 import {
   addWorktree,
   checkOutFiles,

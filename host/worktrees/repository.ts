@@ -3,6 +3,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { withFileLock } from '../../system/lock.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import type { GitTools, Repository } from '../git/git.ts';
+import type { RepositoryOnMachine } from '../git/transfer.ts';
 import { worktreesFolder } from './names.ts';
 
 /** The user's own checkout. */
@@ -43,6 +44,10 @@ export async function openRepository({ git, machine }: GitTools, folder: string)
     repository: git.workTree(path),
     withLock: (work) => withFileLock(join(common, 'slipway-lock'), work),
   };
+}
+
+export function objectStoreOf({ machine, common, repository }: UserRepository): RepositoryOnMachine {
+  return { machine, gitDir: common, repository };
 }
 
 export async function headOf({ repository, path }: UserRepository): Promise<string> {

@@ -6,7 +6,9 @@ import { pipeline } from 'node:stream/promises';
 import { WebSocketServer } from 'ws';
 import { invalidConfig } from '../../contract/config.ts';
 import { messageOf, toFailure } from '../../contract/failure.ts';
+import { WARNINGS_HEADER } from '../../contract/operations.ts';
 import { LIMITS } from '../../contract/request.ts';
+import { shorten } from '../../contract/text.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
 import { resultOf } from '../../host/records/record.ts';
@@ -18,14 +20,17 @@ import { serveCommand } from './commands.ts';
 import type { Exchange } from './exchange.ts';
 import { sendLog } from './log.ts';
 
-type RouteDependencies = Pick<Host, 'home' | 'records' | 'openRun' | 'snapshots' | 'hostName' | 'hostId'>;
+type RouteDependencies = Pick<Host, 'home' | 'records' | 'openRun' | 'snapshots' | 'broker' | 'hostName' | 'hostId'>;
 
 const ROUTES: Record<string, (host: RouteDependencies, exchange: Exchange) => Promise<void>> = {
   log: sendLog,
-  diff: (host, { id, query, response, signal }) =>
-    withDiff(host, id, { stat: query.get('stat') === 'true', signal }, (diff) =>
-      pipeline(diff, response.writeHead(200, { 'content-type': 'text/x-diff' })),
-    ),
+  diff: (host, { id, query, response, signal }) => {
+    const options = { stat: query.get('stat') === 'true', agentOnly: query.get('agentOnly') === 'true', signal };
+    return withDiff(host, id, options, (diff, warnings) => {
+      const warningList = encodeURIComponent(JSON.stringify(warnings.map((warning) => shorten(warning, 1000))));
+      return pipeline(diff, response.writeHead(200, { 'content-type': 'text/x-diff', [WARNINGS_HEADER]: warningList }));
+    });
+  },
   async result(host, { id, query, response }) {
     const record = await host.records.require(id);
     sendJson(response, 200, resultOf(record, requireRun(record, query.get('runId') ?? '')));

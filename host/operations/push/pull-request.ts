@@ -1,13 +1,13 @@
-import type { Config } from '../../contract/config.ts';
-import { LaunchFailure } from '../../contract/failure.ts';
-import { isSafeForTokens, toHttpRepository, urlOf } from '../../contract/forge.ts';
-import { mask } from '../../contract/mask.ts';
-import type { Pushed } from '../../contract/operations.ts';
-import type { RunContext } from '../context/run-context.ts';
-import { describeApiError, githubApi, nameOf, statusOf } from '../credentials/github.ts';
-import { sourceFor } from '../credentials/sources.ts';
-import { checkoutOf } from '../records/run-state.ts';
-import { pushRefused, type PushDestination } from './push-plan.ts';
+import type { Config } from '../../../contract/config.ts';
+import { LaunchFailure } from '../../../contract/failure.ts';
+import { isSafeForTokens, toHttpRepository, urlOf } from '../../../contract/forge.ts';
+import { mask } from '../../../contract/mask.ts';
+import type { Pushed } from '../../../contract/operations.ts';
+import type { RunContext } from '../../context/run-context.ts';
+import { describeApiError, githubApi, nameOf, statusOf } from '../../credentials/github.ts';
+import { sourceFor } from '../../credentials/sources.ts';
+import { checkoutOf } from '../../records/run-state.ts';
+import { pushRefused, type PushDestination } from './destination.ts';
 
 export interface PullRequestDependencies {
   config: Config;

@@ -1,5 +1,5 @@
-import { LaunchFailure } from '../../contract/failure.ts';
-import type { LaunchRecord, SnapshotRecord } from '../records/record.ts';
+import { LaunchFailure } from '../../../contract/failure.ts';
+import type { LaunchRecord, SnapshotRecord } from '../../records/record.ts';
 
 /** The launch's last snapshot. Fails if there is none, or if the workspace has work that a failed snapshot missed. */
 export function requireSnapshot(record: LaunchRecord): SnapshotRecord {
@@ -10,7 +10,7 @@ export function requireSnapshot(record: LaunchRecord): SnapshotRecord {
 export function noSnapshot({ id, workspace }: LaunchRecord): LaunchFailure {
   return workspace?.isUnsaved
     ? new LaunchFailure('NO_SNAPSHOT', `The last snapshot of ${id} failed, so its work is only in ${workspace.path}.`, {
-        hint: `Fix the cause, then run \`slipway resume ${id} -- true\` to record it.`,
+        hint: `Fix the cause, then run \`slipway snapshot ${id}\` to record it.`,
       })
     : new LaunchFailure('NO_SNAPSHOT', `The launch ${id} has no snapshot: no agent has run in it.`, {
         hint: `\`slipway status ${id}\` says why.`,

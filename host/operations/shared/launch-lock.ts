@@ -1,8 +1,8 @@
-import { launchRunning } from '../../contract/failure.ts';
-import type { KeyedMutex } from '../../system/keyed-mutex.ts';
-import type { OpenRun, RunContext, RunOptions } from '../context/run-context.ts';
-import { lastRun, type LaunchRecord } from '../records/record.ts';
-import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
+import { launchRunning } from '../../../contract/failure.ts';
+import type { KeyedMutex } from '../../../system/keyed-mutex.ts';
+import type { OpenRun, RunContext, RunOptions } from '../../context/run-context.ts';
+import { lastRun, type LaunchRecord } from '../../records/record.ts';
+import { JOB_PREFIX, type Jobs } from '../../runtime/jobs.ts';
 
 /** One apply, push or removal of the launch `id`. */
 export interface Operation {

@@ -1,12 +1,13 @@
 import { join } from 'node:path';
-import { LaunchFailure, toFailure } from '../../contract/failure.ts';
-import type { FailureCode } from '../../contract/failure-codes.ts';
-import type { Failure } from '../../contract/result.ts';
-import { readText, writeDurably } from '../../system/files.ts';
-import type { Home } from '../../system/home.ts';
-import type { OpenRun, RunContext } from '../context/run-context.ts';
-import type { RecordStore } from '../records/store.ts';
-import type { SnapshotStores } from '../snapshots/store.ts';
+import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
+import type { FailureCode } from '../../../contract/failure-codes.ts';
+import type { Failure } from '../../../contract/result.ts';
+import { readText, writeDurably } from '../../../system/files.ts';
+import type { Home } from '../../../system/home.ts';
+import type { OpenRun, RunContext } from '../../context/run-context.ts';
+import type { GrantBroker } from '../../delivery/host-access.ts';
+import type { RecordStore } from '../../records/store.ts';
+import type { SnapshotStores } from '../../snapshots/store.ts';
 import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './launch-lock.ts';
 
 export interface OperationDependencies extends LockDependencies {
@@ -14,20 +15,23 @@ export interface OperationDependencies extends LockDependencies {
   records: Pick<RecordStore, 'require'>;
   openRun: OpenRun;
   snapshots: Pick<SnapshotStores, 'open'>;
+  broker: GrantBroker;
+  /** The secrets that the worker knows. */
+  secrets: () => string[];
 }
 
-/** The private folder of one apply or push. */
+/** The private folder of one operation. */
 export interface OperationFolder {
   operationId: string;
   /** The git directory for the objects that the operation creates, until they reach their destination. */
   gitDir: string;
-  /** The temporary checkout in which the `verify` command runs. */
-  verifyCheckout: string;
+  /** Where the user's hooks and the `verify` command run. */
+  temporaryCheckout: string;
   /** Runs a stage and saves its result. After a crash, the saved result is returned instead. */
   runOnce: <T>(stage: string, work: () => Promise<T>) => Promise<T>;
 }
 
-/** Gives an apply or a push exactly one outcome, however often Temporal dispatches it. It works on the worker's host. */
+/** Gives an operation exactly one outcome, however often Temporal dispatches it. It works on the worker's host. */
 export function performOperation<T>(
   dependencies: OperationDependencies,
   operation: Operation,
@@ -50,7 +54,7 @@ export function performOperation<T>(
         return { failure: toFailure(error, defaultErrorCode) };
       }
     });
-    await Promise.all([folder.gitDir, folder.verifyCheckout].map((path) => run.machine.remove(path)));
+    await Promise.all([folder.gitDir, folder.temporaryCheckout].map((path) => run.machine.remove(path)));
     if ('failure' in outcome) throw LaunchFailure.from(outcome.failure);
     return outcome.value;
   });
@@ -61,7 +65,7 @@ function openOperationFolder(home: Home, { id, operationId }: Operation): Operat
   return {
     operationId,
     gitDir: join(folder, 'git'),
-    verifyCheckout: join(folder, 'verify'),
+    temporaryCheckout: join(folder, 'verify'),
     async runOnce<T>(stage: string, work: () => Promise<T>) {
       const path = join(folder, `${stage}.json`);
       const saved = await readText(path);

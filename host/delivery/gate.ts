@@ -1,0 +1,123 @@
+// Every way in which work leaves the host passes through `inspectWork` and then `enforceGate`.
+import { LaunchFailure } from '../../contract/failure.ts';
+import type { Allowance } from '../../contract/operations.ts';
+import { firstFew } from '../../contract/text.ts';
+import { settleAll } from '../../system/promises.ts';
+import { diffTrees, isBlob, type TreeEntry } from '../git/diff.ts';
+import { readObjects } from '../git/read-objects.ts';
+import type { WorkRecord } from '../records/work.ts';
+import type { Plan } from './plan.ts';
+import type { Scratch } from './scratch.ts';
+import { displayMaskedPath, formsOf } from './secret-forms.ts';
+import { recoverForms, scanForSecrets, type Outgoing } from './secret-scan.ts';
+
+/** One kind of problem, and the paths, commits or settings that have it. They hold no secret. */
+export interface Finding {
+  kind: Allowance;
+  subjects: string[];
+}
+
+export interface GateRules {
+  /** See `formsOf`. */
+  secretForms: string[];
+  /** Globs for the paths that the work may not change. */
+  protect: string[];
+  /** Paths, as bytes, that are under a filter, and that may hold conflict markers. */
+  filtered: string[];
+  mayHaveMarkers: string[];
+  isRebasing: boolean;
+}
+
+/** A change from one tree to another, with what else goes out. */
+export type Change = Pick<Plan, 'baseTree' | 'tree'> & Outgoing;
+
+const CONFLICT_MARKER = /(?:^|\n)(?:<{7,}|>{7,})[ \r\n]/;
+
+const WORDING: Record<Allowance, { problem: string; remedy: string }> = {
+  secrets: { problem: 'The work adds a secret, in', remedy: 'Remove the secret.' },
+  filtered: {
+    problem: 'The work changes files that a git filter manages, and has them unfiltered:',
+    remedy: 'Commit the filtered files by hand, in a checkout that has the filter.',
+  },
+  conflicts: { problem: 'The work has unresolved conflicts, in', remedy: 'Resolve the conflicts.' },
+  protected: { problem: 'The work changes protected paths:', remedy: 'Undo the changes to the protected paths.' },
+  settings: {
+    problem: 'These git settings of the checkout have changed since the launch:',
+    remedy: "Check that the agent did not change the checkout's settings.",
+  },
+};
+
+/** Finds what makes a change unsafe to deliver. Also returns the forms of the secrets that it adds. */
+export async function inspectWork(scratch: Scratch, rules: GateRules, change: Change) {
+  const { secretForms, protect, isRebasing } = rules;
+  const { baseTree, tree, changes } = change;
+  const among = (paths: string[]) => {
+    const wanted = new Set(paths);
+    return changes.filter((entry) => isBlob(entry) && wanted.has(entry.path));
+  };
+  // Case is ignored, because the work may be checked out on a file system that ignores it.
+  const pathspecs = protect.map((glob) => `:(glob,icase)${glob}`);
+  const [secrets, withMarkers, protectedEntries] = await settleAll([
+    scanForSecrets(scratch, secretForms, change),
+    findMarkers(scratch, among(rules.mayHaveMarkers)),
+    pathspecs.length > 0 ? diffTrees(scratch.repository, baseTree, tree, pathspecs) : [],
+  ]);
+  const display = (entries: TreeEntry[]) => entries.map(({ path }) => displayMaskedPath(secretForms, path));
+  const findings: Finding[] = [
+    { kind: 'secrets', subjects: secrets.subjects },
+    { kind: 'filtered', subjects: display(among(rules.filtered)) },
+    {
+      kind: 'conflicts',
+      subjects: [...display(withMarkers), ...(isRebasing ? ['a rebase that is not finished'] : [])],
+    },
+    { kind: 'protected', subjects: display(protectedEntries) },
+  ];
+  return { findings: findings.filter(({ subjects }) => subjects.length > 0), addedForms: secrets.forms };
+}
+
+/** Throws `UNSAFE_WORK` unless every finding is of an allowed kind. Returns those findings as warnings. */
+export function enforceGate(findings: Finding[], allowed: Allowance[], launchId: string, verb: 'applied' | 'pushed') {
+  const present = findings.filter(({ subjects }) => subjects.length > 0);
+  const refused = present.filter(({ kind }) => !allowed.includes(kind));
+  if (refused.length === 0) return present.map(describeFinding);
+  const remedies = refused.map(({ kind }) => WORDING[kind].remedy);
+  if (refused.some(({ kind }) => kind !== 'settings' && kind !== 'filtered')) {
+    remedies.push(
+      `Use \`slipway resume ${launchId}\`, or edit the workspace and then run \`slipway snapshot ${launchId}\`.`,
+    );
+  }
+  const flags = refused.map(({ kind }) => `--allow ${kind}`).join(' ');
+  throw new LaunchFailure('UNSAFE_WORK', `${refused.map(describeFinding).join(' ')} Nothing was ${verb}.`, {
+    hint: `${remedies.join(' ')} To deliver the work as it is, add ${flags}.`,
+  });
+}
+
+export function describeFinding({ kind, subjects }: Finding): string {
+  return `${WORDING[kind].problem} ${firstFew(subjects, 10)}.`;
+}
+
+/** The rules for a launch's work. A snapshot of format 1 has no `facts`, so only secrets and `protect` can be checked. */
+export async function gateRulesFor(
+  scratch: Scratch,
+  { secrets, protect }: { secrets: string[]; protect: string[] },
+  facts: WorkRecord | undefined,
+  mergeConflicts: string[],
+): Promise<GateRules> {
+  const { secretLocations = [], filtered = [], unmerged = [], isRebasing = false } = facts ?? {};
+  const secretForms = [...new Set([...formsOf(secrets), ...(await recoverForms(scratch, secretLocations))])];
+  return { secretForms, protect, filtered, isRebasing, mayHaveMarkers: [...unmerged, ...mergeConflicts] };
+}
+
+async function findMarkers(scratch: Scratch, entries: TreeEntry[]): Promise<TreeEntry[]> {
+  const withMarkers = new Set<string>();
+  const ids = entries.map(({ id }) => id);
+  await readObjects(scratch, scratch.gitDir, ids, async (id, chunks) => {
+    let tail = '';
+    for await (const chunk of chunks) {
+      if (CONFLICT_MARKER.test(tail + chunk)) withMarkers.add(id);
+      // The prefix keeps the start of the tail from counting as the start of a line.
+      tail = `.${chunk.slice(-100)}`;
+    }
+  });
+  return entries.filter(({ id }) => withMarkers.has(id));
+}

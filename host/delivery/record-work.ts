@@ -1,0 +1,107 @@
+import { messageOf } from '../../contract/failure.ts';
+import { mask } from '../../contract/mask.ts';
+import { settleAll } from '../../system/promises.ts';
+import type { SubmoduleContext } from '../checkout/submodule-access.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { filterEnvironment, secretsIn } from '../env/filter.ts';
+import { diffTrees, listFiles } from '../git/diff.ts';
+import { excluding } from '../git/git.ts';
+import { independentCommits, mergeAll } from '../git/merge.ts';
+import type { SnapshotRecord } from '../records/record.ts';
+import { checkoutOf } from '../records/run-state.ts';
+import type { CaptureContext } from '../snapshots/capture.ts';
+import { capFiles, captureWork, commitWork, withSnapshotErrors, type CapturedWork } from '../snapshots/snapshot.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import { describeFinding, gateRulesFor, inspectWork } from './gate.ts';
+import type { GrantBroker } from './host-access.ts';
+import { reopenScratch } from './scratch.ts';
+import { displayMaskedPath } from './secret-forms.ts';
+import { locateForms, recoverForms } from './secret-scan.ts';
+import { isAtSubmoduleRemote } from './submodule-remote.ts';
+import { findUpstream } from './upstream.ts';
+
+export type RecordContext = CaptureContext & SubmoduleContext & Pick<RunContext, 'onHost' | 'reopen'>;
+
+interface RecordOptions {
+  /** The last part of the snapshot's ref. */
+  name: string;
+  /** The secrets that the worker knows. */
+  secrets: string[];
+}
+
+/**
+ * Takes a snapshot, with the facts that delivery needs, and warns of whatever the gate would refuse. The caller stores the
+ * result in the launch's record.
+ */
+export function recordWork(broker: GrantBroker, run: RecordContext, store: SnapshotStore, options: RecordOptions) {
+  return withSnapshotErrors(run, async (): Promise<SnapshotRecord> => {
+    const captured = await captureWork(run, store, (submodule) => isAtSubmoduleRemote(broker, run, store, submodule));
+    const secrets = [...options.secrets, ...(await machineSecrets(run))];
+    const [snapshot, { work, secretForms }] = await settleAll([
+      commitWork(run, store, options.name, captured),
+      inspectCapturedWork(broker, run, store, captured, secrets),
+    ]);
+    const { values } = run.report;
+    values.warnings &&= values.warnings.map((warning) => mask(warning, secrets));
+    const files = listFiles(captured.changes, (path) => displayMaskedPath(secretForms, path));
+    return { ...snapshot, ...capFiles(files), work };
+  });
+}
+
+/** A remote machine may have secrets of its own, such as a model key in its image, which the launch's processes get. */
+async function machineSecrets({ machine, state }: Pick<RunContext, 'machine' | 'state'>): Promise<string[]> {
+  return secretsIn(filterEnvironment(await machine.env(), (name) => !(name in state.request.env)));
+}
+
+async function inspectCapturedWork(
+  broker: GrantBroker,
+  run: RecordContext,
+  store: SnapshotStore,
+  captured: CapturedWork,
+  secrets: string[],
+) {
+  const { state, report } = run;
+  const { head } = checkoutOf(state);
+  const { heads } = captured.work;
+  // An origin that is unreachable must not fail the snapshot. Delivery then asks it again.
+  const upstream = await findUpstream(broker, run, store, captured.work).then(
+    ({ commits }) => commits,
+    (error: unknown) => {
+      run.signal.throwIfAborted();
+      report.warn(`Origin could not be asked which of the workspace's commits are upstream: ${messageOf(error)}`);
+      return undefined;
+    },
+  );
+
+  // The history repository reads the store too. If it does not exist, the store has everything.
+  const { gitDir } = (await store.history.machine.kindOf(store.history.gitDir)) ? store.history : store.onHost;
+  const scratch = reopenScratch(run.onHost, store, gitDir);
+  const { repository } = scratch;
+  const start = upstream?.length
+    ? await mergeAll(repository, await independentCommits(repository, [head, ...upstream]))
+    : undefined;
+  const { tree } = captured;
+  const changes = start ? await diffTrees(repository, start.tree, tree) : captured.changes;
+  const rules = await gateRulesFor(
+    scratch,
+    { secrets, protect: state.request.protect },
+    captured.work,
+    start?.conflicts ?? [],
+  );
+  const revisions = [...heads.filter((commit) => commit !== head), ...excluding([head, ...(upstream ?? [])])];
+  const { findings, addedForms } = await inspectWork(scratch, rules, {
+    baseTree: start?.tree ?? head,
+    tree,
+    changes,
+    revisions,
+  });
+  for (const finding of findings) report.warn(describeFinding(finding));
+
+  const located = await recoverForms(scratch, captured.work.secretLocations);
+  const newForms = addedForms.filter((form) => !located.includes(form));
+  const secretLocations = [
+    ...captured.work.secretLocations,
+    ...(await locateForms(scratch, newForms, [tree, ...revisions])),
+  ];
+  return { work: { ...captured.work, upstream, secretLocations }, secretForms: rules.secretForms };
+}

@@ -1,0 +1,58 @@
+import { resolve } from 'node:path';
+import { parseForgeUrl } from '../../contract/forge.ts';
+import { isRelativePath, withoutUser } from '../../contract/repo.ts';
+import type { ConfigEntry } from '../env/git-config.ts';
+import type { GitTools, Repository } from '../git/git.ts';
+import type { RunState } from '../records/run-state.ts';
+import type { Scratch } from './scratch.ts';
+import { guardedCheckoutOf } from './setting-digests.ts';
+import { readUserSettings, TRANSPORT_KEYS } from './user-settings.ts';
+
+/** A remote, set up in a scratch repository under the name `origin`, with no refspec. */
+export interface Remote {
+  /** Its address for messages, without any login. */
+  name: string;
+  repository: Repository;
+  /** The settings that give the scratch repository this remote. */
+  entries: ConfigEntry[];
+}
+
+export interface RemoteAddress {
+  url: string;
+  /** Whether it comes from `remote.origin.pushurl`, to which git applies no `pushInsteadOf`. */
+  isPushUrl: boolean;
+  /** The checkout whose settings apply. */
+  checkout: string | undefined;
+}
+
+/** Origin's address: for a worktree, as the checkout has it now. The caller has checked that against the digests. */
+export async function findOriginAddress({ git, machine }: GitTools, state: RunState, direction: 'fetch' | 'push') {
+  const checkout = await guardedCheckoutOf(machine, state);
+  const settings = checkout === undefined ? [] : await git.listSettings(checkout);
+  const read = (name: string) => {
+    const url = settings.findLast(({ key }) => key === `remote.origin.${name}`)?.value;
+    return url && isRelativePath(url) ? resolve(checkout ?? '/', url) : url;
+  };
+  const { origin, pushUrl } = checkout === undefined ? state.record : { origin: read('url'), pushUrl: read('pushurl') };
+  const isPushUrl = direction === 'push' && pushUrl !== undefined;
+  const url = isPushUrl ? pushUrl : origin;
+  return url === undefined ? undefined : ({ url, isPushUrl, checkout } satisfies RemoteAddress);
+}
+
+/** The user name in an HTTP URL may be a token. */
+export function describeAddress(url: string): string {
+  return parseForgeUrl(url) ? withoutUser(url) : url;
+}
+
+/** `otherUrl` is the launch's origin, if `address` leads elsewhere. The settings for `origin` then do not apply to it. */
+export async function openRemote(scratch: Scratch, address: RemoteAddress, otherUrl?: string): Promise<Remote> {
+  const { url, isPushUrl, checkout } = address;
+  // `git remote` knows only the remotes that a repository's own file mentions. The URL, which may hold a token, is not there.
+  await scratch.repository.run(['config', 'remote.origin.mirror', 'false']);
+  const entries: ConfigEntry[] = [['remote.origin.url', url]];
+  if (isPushUrl) entries.push(['remote.origin.pushurl', url]);
+  if (otherUrl !== undefined) entries.push(['remote.base.url', otherUrl]);
+  const keys = otherUrl === undefined ? TRANSPORT_KEYS : new RegExp(`(?!remote\\.)${TRANSPORT_KEYS.source}`);
+  const { repository } = await readUserSettings(scratch, { checkout, keys, base: entries });
+  return { name: describeAddress(url), repository, entries };
+}

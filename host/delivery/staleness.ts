@@ -1,0 +1,30 @@
+import { messageOf } from '../../contract/failure.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { captureTree } from '../snapshots/capture.ts';
+import type { SnapshotStores } from '../snapshots/store.ts';
+
+/** A remote machine that has not answered by then does not hold up a diff, an apply or a push any longer. */
+const COMPARE_TIMEOUT_MS = 60_000;
+
+/** A warning if the workspace no longer equals the launch's snapshot, as after an `exec` that edits a file. */
+export async function findStalenessWarnings(
+  snapshots: Pick<SnapshotStores, 'open'>,
+  run: Pick<RunContext, 'state' | 'signal' | 'reopen'>,
+): Promise<string[]> {
+  const { id, record } = run.state;
+  const { snapshot, workspace } = record;
+  if (!snapshot || workspace?.state !== 'ready') return [];
+  const signal = AbortSignal.any([run.signal, AbortSignal.timeout(COMPARE_TIMEOUT_MS)]);
+  const atWorkspace = run.reopen({ isOnHost: false, signal });
+  try {
+    if ((await atWorkspace.machine.kindOf(atWorkspace.workspace)) !== 'folder') return [];
+    const { tree, omitted } = await captureTree(atWorkspace, snapshots.open(atWorkspace));
+    if (tree === snapshot.tree && omitted.every((path) => snapshot.omitted?.includes(path))) return [];
+    return [
+      `The workspace has changed since its snapshot, and those changes are not included. \`slipway snapshot ${id}\` records them.`,
+    ];
+  } catch (error) {
+    run.signal.throwIfAborted();
+    return [`The workspace could not be compared with its snapshot, so it may have later changes: ${messageOf(error)}`];
+  }
+}

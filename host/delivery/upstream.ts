@@ -1,0 +1,122 @@
+// An upstream commit is one that the agent merged or rebased on, and that is on a branch which the host itself finds: at
+// origin, or in a worktree's checkout. The workspace's remote-tracking refs never count, since the agent can write them.
+import { join } from 'node:path';
+import type { RunContext } from '../context/run-context.ts';
+import { gitFoldersOf } from '../git/folders.ts';
+import { excluding, listRevisions, readRefs, type GitTools } from '../git/git.ts';
+import { alternatesEnvironment, packFolderOf, packObjects } from '../git/objects.ts';
+import { branchMapping, fetchArguments } from '../git/refspecs.ts';
+import { checkoutOf, userCheckoutOf } from '../records/run-state.ts';
+import type { WorkRecord } from '../records/work.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import type { StoreRepository } from '../snapshots/store-repository.ts';
+import { withReadAccess, type GrantBroker } from './host-access.ts';
+import { findOriginAddress, openRemote } from './remote.ts';
+import { withScratch } from './scratch.ts';
+import { findChangedSettings } from './setting-digests.ts';
+
+export interface Upstream {
+  /** The newest upstream commits. None is an ancestor of another, or of the launch's head. */
+  commits: string[];
+  /** The same, counting only origin's branches. A push publishes any other. */
+  onOrigin: string[];
+}
+
+type UpstreamContext = Pick<RunContext, 'state' | 'onHost' | 'signal' | 'reopen'>;
+
+/** `mustAskOrigin`: also ask origin if a worktree's local branches already have every commit in question. */
+export async function findUpstream(
+  broker: GrantBroker,
+  run: UpstreamContext,
+  store: SnapshotStore,
+  { heads, ownCommits }: Pick<WorkRecord, 'heads' | 'ownCommits'>,
+  { mustAskOrigin = false } = {},
+): Promise<Upstream> {
+  const { record, request } = run.state;
+  const { head } = checkoutOf(run.state);
+  if (heads.every((commit) => commit === head)) return { commits: [], onOrigin: [] };
+  const range = [...heads, `^${head}`];
+  const lines = await listRevisions(store.history.repository, range, ['--topo-order', '--parents']);
+  const parentsOf = new Map(lines.map((line) => line.split(' ')).map(([commit = '', ...parents]) => [commit, parents]));
+  const delivered = [...(record.pushed ?? []), ...(record.applied ?? [])].map(({ commit }) => commit);
+  const own = new Set([...ownCommits, ...delivered]);
+  const candidates = [...parentsOf.keys()].filter((commit) => !own.has(commit));
+  if (candidates.length === 0) return { commits: [], onOrigin: [] };
+
+  /** The candidates that these branch tips contain. `source` is the git directory that has the tips. */
+  const containedIn: BranchSearch = async (source, tips) => {
+    const repository = store.history.with({ env: alternatesEnvironment([source]) });
+    const outside = new Set(await listRevisions(repository, [...range, ...excluding(tips)], ['--ignore-missing']));
+    const found = candidates.filter((commit) => !outside.has(commit));
+    await completeHistory(store.history, source, [...newest(found, parentsOf), `^${head}`]);
+    return found;
+  };
+  const checkout = userCheckoutOf(request);
+  const local = checkout === undefined ? [] : await searchLocalBranches(run, checkout, containedIn);
+  const asksOrigin = record.origin !== undefined && (mustAskOrigin || local.length < candidates.length);
+  const search = checkout === undefined ? searchMirror : searchCheckoutOrigin;
+  const onOrigin = asksOrigin
+    ? await withReadAccess(broker, run, record.origin, (onHost) => search(onHost, containedIn, store))
+    : [];
+  return { commits: newest([...local, ...onOrigin], parentsOf), onOrigin: newest(onOrigin, parentsOf) };
+}
+
+type BranchSearch = (source: string, tips: string[]) => Promise<string[]>;
+
+function searchMirror({ origin }: Pick<RunContext, 'origin'>, containedIn: BranchSearch): Promise<string[]> {
+  return origin.withMirror(({ path, refs }) =>
+    containedIn(
+      path,
+      [...refs].flatMap(([ref, commit]) => (ref.startsWith('refs/heads/') ? [commit] : [])),
+    ),
+  );
+}
+
+async function searchLocalBranches({ state, onHost }: UpstreamContext, checkout: string, containedIn: BranchSearch) {
+  const folders = await gitFoldersOf(onHost.machine, checkout);
+  if (!folders) return [];
+  const branches = await readRefs(onHost.git.workTree(checkout), ['refs/heads']);
+  branches.delete(`refs/heads/${checkoutOf(state).branch ?? ''}`);
+  return containedIn(folders.common, [...branches.values()]);
+}
+
+/** A worktree has no mirror. Its origin is fetched into a scratch repository, which changes no ref of the user's. */
+async function searchCheckoutOrigin(
+  run: GitTools & Pick<RunContext, 'state'>,
+  containedIn: BranchSearch,
+  store: SnapshotStore,
+) {
+  const { state, machine } = run;
+  const address = await findOriginAddress(run, state, 'fetch');
+  if (!address) return [];
+  // Changed settings could run the agent's programs, so the recorded address and the global settings are used instead.
+  const isUnchanged = (await findChangedSettings(run.git, state, ['transport'])).length === 0;
+  const trusted = isUnchanged ? address : { ...address, url: state.record.origin ?? '', checkout: undefined };
+  const common = address.checkout && (await gitFoldersOf(machine, address.checkout))?.common;
+  return withScratch(run, store, { head: checkoutOf(state).head, others: common ? [common] : [] }, async (scratch) => {
+    const { name, repository } = await openRemote(scratch, trusted);
+    await repository.runRemote(name, fetchArguments('origin', [branchMapping('')]));
+    return containedIn(scratch.gitDir, [...(await readRefs(repository, ['refs/remotes/origin'])).values()]);
+  });
+}
+
+/** A partial clone lacks older files of the commits that it merged. They are copied from where the commits were found. */
+async function completeHistory(history: StoreRepository, source: string, revisions: string[]): Promise<void> {
+  const input = `${revisions.join('\n')}\n`;
+  if ((await history.repository.tryRun(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !== undefined)
+    return;
+  const options = { env: alternatesEnvironment([source]), allowMissing: true };
+  await packObjects(history.repository, join(packFolderOf(history.gitDir), 'pack'), revisions, options);
+}
+
+/** Those of `commits` that are not ancestors of another. `parentsOf` lists each commit before its parents. */
+function newest(commits: string[], parentsOf: Map<string, string[]>): string[] {
+  const wanted = new Set(commits);
+  const ancestors = new Set<string>();
+  const found = [];
+  for (const [commit, parents] of parentsOf) {
+    if (!ancestors.has(commit) && wanted.has(commit)) found.push(commit);
+    if (ancestors.has(commit) || wanted.has(commit)) for (const parent of parents) ancestors.add(parent);
+  }
+  return found;
+}

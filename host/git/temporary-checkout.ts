@@ -1,0 +1,19 @@
+import { join } from 'node:path';
+import { objectFormatOf, type GitTools } from './git.ts';
+import { writeAlternates } from './objects.ts';
+import { addShallowCommits, readShallowCommits } from './shallow.ts';
+
+/** Checks a commit of `source` out in a new repository, which reads that git directory's objects. LFS files stay pointers. */
+export async function createTemporaryCheckout(
+  { git, machine }: GitTools,
+  path: string,
+  source: string,
+  commit: string,
+) {
+  const gitDir = join(path, '.git');
+  await machine.remove(path);
+  await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(commit), path]);
+  await writeAlternates(machine, gitDir, [source]);
+  await addShallowCommits(machine, gitDir, await readShallowCommits(machine, source));
+  await git.workTree(path).run(['switch', '--quiet', '--detach', commit]);
+}

@@ -1,0 +1,88 @@
+import { join } from 'node:path';
+import { milliseconds } from '../../../contract/duration.ts';
+import { LaunchFailure } from '../../../contract/failure.ts';
+import type { Environment } from '../../../system/home.ts';
+import type { Plan } from '../../delivery/plan.ts';
+import type { Scratch } from '../../delivery/scratch.ts';
+import type { Git } from '../../git/git.ts';
+import { temporaryCommit } from '../../git/merge.ts';
+import { importObjects } from '../../git/objects.ts';
+import { createTemporaryCheckout } from '../../git/temporary-checkout.ts';
+import { applyFailed } from './failures.ts';
+
+export interface HookOptions {
+  /** The user's checkout, whose hooks run. */
+  checkout: string;
+  branch: string;
+  identity: Environment;
+  signal: AbortSignal;
+  /** How long each hook may take. */
+  timeout: string;
+}
+
+/**
+ * Runs the hooks that `git commit` runs before it commits, in a temporary checkout that has the change staged. So a hook
+ * that fails leaves the user's checkout as it was. Returns the tree and the message as the hooks leave them.
+ */
+export async function runCommitHooks(
+  scratch: Scratch,
+  path: string,
+  options: HookOptions,
+  plan: Plan,
+  message: string,
+) {
+  const { git, machine } = scratch;
+  const gitDir = join(path, '.git');
+  const [only] = plan.parents.length === 1 ? plan.parents : [];
+  const parent = only ?? (await temporaryCommit(scratch.repository, plan.baseTree, plan.parents));
+  await createTemporaryCheckout(scratch, path, scratch.gitDir, parent);
+  const repository = git.workTree(path);
+  await repository.run(['switch', '--quiet', '--force-create', options.branch]);
+  await repository.run(['read-tree', '--reset', '-u', plan.tree]);
+
+  const messageFile = join(gitDir, 'COMMIT_EDITMSG');
+  await machine.write(messageFile, `${message}\n`);
+  for (const hook of [['pre-commit'], ['prepare-commit-msg', messageFile, 'message'], ['commit-msg', messageFile]])
+    await runHook(git, path, options, hook);
+
+  const tree = await repository.run(['write-tree']);
+  await importObjects(scratch, [gitDir], [tree, `^${plan.tree}`]);
+  const result = { tree, message: (await machine.read(messageFile)) ?? message };
+  await machine.remove(path);
+  return result;
+}
+
+/** Runs `post-commit` in the checkout that got the commit. As in git, its failure changes nothing, so it is a warning. */
+export async function runPostCommitHook(
+  git: Git,
+  options: Omit<HookOptions, 'branch' | 'identity'>,
+): Promise<string[]> {
+  try {
+    await runHook(git, options.checkout, options, ['post-commit']);
+    return [];
+  } catch {
+    options.signal.throwIfAborted();
+    return ['The post-commit hook failed. The commit was made.'];
+  }
+}
+
+async function runHook(
+  git: Git,
+  cwd: string,
+  { checkout, identity, signal, timeout }: Omit<HookOptions, 'branch' | 'identity'> & { identity?: Environment },
+  [name = '', ...args]: string[],
+): Promise<void> {
+  const deadline = AbortSignal.timeout(milliseconds(timeout));
+  const config = { 'core.hooksPath': await git.hooksFolder(checkout) };
+  const options = { config, env: { ...identity, GIT_EDITOR: ':' }, signal: AbortSignal.any([signal, deadline]) };
+  try {
+    // Git finds the repository from the folder, so that the hook's own git commands get no GIT_DIR.
+    await git.at({ cwd }).runWithHostConfig(['hook', 'run', '--ignore-missing', name, '--', ...args], options);
+  } catch (error) {
+    signal.throwIfAborted();
+    const problem = deadline.aborted ? `was still running after ${timeout}` : 'failed';
+    const output = error instanceof LaunchFailure ? error.output : undefined;
+    const hint = 'Hooks run in a temporary checkout, which has no ignored files. Without --hooks, none runs.';
+    throw applyFailed(`The ${name} hook ${problem}.`, hint, output);
+  }
+}

@@ -1,0 +1,152 @@
+import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
+import type { ApplyOptions } from '../../../contract/operations.ts';
+import { firstFew, quoted, shellWord } from '../../../contract/text.ts';
+import type { RunContext } from '../../context/run-context.ts';
+import { createCommitter } from '../../delivery/committer.ts';
+import type { Target } from '../../delivery/plan.ts';
+import {
+  prepareDelivery,
+  type DeliveryOptions,
+  type DeliverySource,
+  type Destination,
+  type PreparedDelivery,
+} from '../../delivery/prepare-delivery.ts';
+import { createScratch, type Scratch } from '../../delivery/scratch.ts';
+import { findChangedSettings, guardedCheckoutOf, type SettingUse } from '../../delivery/setting-digests.ts';
+import { isBlob } from '../../git/diff.ts';
+import { findFilteredPaths } from '../../git/filters.ts';
+import type { GitTools } from '../../git/git.ts';
+import { isolateInto } from '../../git/isolated-checkout.ts';
+import { anyUnderLfs } from '../../git/lfs.ts';
+import { temporaryCommit } from '../../git/merge.ts';
+import { displayPath } from '../../git/paths.ts';
+import { checkoutOf } from '../../records/run-state.ts';
+import type { SnapshotStore } from '../../snapshots/store.ts';
+import { openRepository, type UserRepository } from '../../worktrees/repository.ts';
+import type { OperationFolder } from '../shared/operation.ts';
+import { applyFailed } from './failures.ts';
+import { runCommitHooks } from './hooks.ts';
+import { earlierApplies, findLastApplied, findTargetBranch } from './target.ts';
+
+/** What an apply will do. Until it is written, its objects are only in the operation's scratch repository. */
+export interface ApplyPlan extends Partial<PreparedDelivery> {
+  /** Absent if the work goes into the working files. */
+  branch?: string;
+  /** The branch's tip, or the working files. */
+  from: string;
+}
+
+type PlanContext = GitTools & Pick<RunContext, 'state' | 'signal' | 'workspace'>;
+
+export interface ApplyInput {
+  source: DeliverySource;
+  store: SnapshotStore;
+  repo: UserRepository;
+  folder: OperationFolder;
+  options: ApplyOptions;
+}
+
+/** Merges the snapshot with the branch or the working files, and checks it. It changes nothing in the user's repository. */
+export async function planApply(run: PlanContext, input: ApplyInput): Promise<ApplyPlan> {
+  const { store, repo, folder, options } = input;
+  const { head } = checkoutOf(run.state);
+  const scratch = await createScratch(run, store, { gitDir: folder.gitDir, head, others: [repo.common] });
+  return options.uncommitted ? planForFiles(run, scratch, input) : planForBranch(run, scratch, input);
+}
+
+async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInput): Promise<ApplyPlan> {
+  const { state, signal } = run;
+  const { source, repo, folder, options } = input;
+  const { branch, tip } = await findTargetBranch(repo, options.onto, checkoutOf(state).head);
+  const warnings: string[] = [];
+  const warn = (warning: string) => void warnings.push(warning);
+  const signing = { mustSign: options.sign ?? false, errorCode: 'APPLY_FAILED' } as const;
+  const committer = await createCommitter(scratch, { checkout: repo.path, ...signing, signal, warn });
+  const { identity } = committer;
+  if (!identity) {
+    const hint = `Set user.name and user.email with \`git config\`, in ${repo.path} or for the worker's user.`;
+    throw applyFailed('Git does not know whose commit this is.', hint);
+  }
+  const target: Target = { tip, takesParents: true };
+  const delivered = await findLastApplied(scratch.repository, state, repo, target);
+  const dirtyHint = `The launch started from uncommitted work: \`slipway apply ${state.id} --uncommitted\` merges into that.`;
+  const hooks = { checkout: repo.path, branch, identity, signal, timeout: state.request.timeouts.setup };
+  const destination: Destination = {
+    ...commonDestination(run, scratch, input, committer.isSigning),
+    target: { ...target, delivered },
+    deliveredHeads: delivered?.heads ?? [],
+    committer,
+    runHooks: options.hooks
+      ? (plan, message) => runCommitHooks(scratch, folder.temporaryCheckout, hooks, plan, message)
+      : undefined,
+    conflict: (paths, hint) =>
+      applyConflict(
+        `the branch ${quoted(branch)}`,
+        paths,
+        hint ?? (state.request.dirty ? dirtyHint : manualMergeHint(source)),
+      ),
+  };
+  const prepared = await prepareDelivery(scratch, source, destination, deliveryOptions(state.id, options));
+  return { ...prepared, branch, from: tip, warnings: [...prepared.warnings, ...warnings] };
+}
+
+async function planForFiles(run: PlanContext, scratch: Scratch, input: ApplyInput): Promise<ApplyPlan> {
+  const { state } = run;
+  const { source, repo, options } = input;
+  const checkout = await isolateInto(repo, repo.path, scratch.gitDir);
+  const from = await temporaryCommit(scratch.repository, (await checkout.writeTree()).tree, [checkout.head]);
+  const target: Target = { tip: from, takesParents: false };
+  const prepare = (delivered: Target['delivered']) => {
+    const destination: Destination = {
+      ...commonDestination(run, scratch, input, false),
+      target: { ...target, delivered },
+      deliveredHeads: [],
+      // Nothing is committed, so the user can still deal with these.
+      tolerates: ['secrets', 'conflicts'],
+      conflict: (paths) => applyConflict(`the files of ${repo.path}`, paths, manualMergeHint(source)),
+    };
+    return prepareDelivery(scratch, source, destination, deliveryOptions(state.id, options));
+  };
+  const prepared = await prepare(await findLastApplied(scratch.repository, state, repo, target)).catch(
+    (error: unknown) => {
+      // If the user has edited an earlier apply's work, it is not recognised, and conflicts. So that one is tried as well.
+      const previous = earlierApplies(state.record, repo).find(({ tree }) => tree !== source.snapshot.tree);
+      if (!previous || toFailure(error).code !== 'APPLY_CONFLICT') throw error;
+      return prepare({ tree: previous.tree, upstream: previous.upstream });
+    },
+  );
+  return { ...prepared, from };
+}
+
+function commonDestination(run: PlanContext, scratch: Scratch, { source, repo }: ApplyInput, isSigning: boolean) {
+  const inspect: Destination['inspect'] = async (changes) => {
+    const written = changes.filter(isBlob).map(({ path }) => path);
+    const filtered = await findFilteredPaths(repo.repository, () => written);
+    if (filtered.length > 0 && !source.snapshot.work) {
+      const problem = `A filter of the checkout manages ${firstFew(filtered.map(displayPath))}, and a snapshot holds files as they are on disk.`;
+      throw applyFailed(problem, `Copy the work by hand, from ${run.workspace}.`);
+    }
+    // Writing an LFS file may download it.
+    const hasLfsFiles = await anyUnderLfs(repo.repository, written);
+    const uses = { lfs: true, signing: isSigning, filters: filtered.length > 0, transport: hasLfsFiles };
+    const used = (Object.keys(uses) as SettingUse[]).filter((use) => uses[use]);
+    const launchedIn = await guardedCheckoutOf(run.machine, run.state);
+    const isSameRepository = launchedIn !== undefined && (await openRepository(run, launchedIn)).common === repo.common;
+    return { filtered, settings: isSameRepository ? await findChangedSettings(scratch.git, run.state, used) : [] };
+  };
+  return { verb: 'applied', knownUpstream: source.upstream, inspect } as const;
+}
+
+function deliveryOptions(id: string, options: ApplyOptions): DeliveryOptions {
+  return { ...options, message: options.message ?? `Apply the work of ${id}` };
+}
+
+function applyConflict(target: string, paths: string, hint: string): LaunchFailure {
+  return new LaunchFailure('APPLY_CONFLICT', `The work conflicts with ${target}, in ${paths}. Nothing was changed.`, {
+    hint,
+  });
+}
+
+function manualMergeHint({ state, snapshot: { repo, ref } }: DeliverySource): string {
+  return `\`slipway diff ${state.id}\` shows it. To resolve it by hand: git fetch ${shellWord(repo)} ${ref} && git cherry-pick FETCH_HEAD`;
+}

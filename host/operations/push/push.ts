@@ -1,0 +1,93 @@
+import { parseForgeUrl } from '../../../contract/forge.ts';
+import type { Pushed, PushOptions } from '../../../contract/operations.ts';
+import type { RunContext } from '../../context/run-context.ts';
+import type { Grant } from '../../credentials/sources.ts';
+import { enforceGate } from '../../delivery/gate.ts';
+import { withGrants } from '../../delivery/host-access.ts';
+import { createScratch, reopenScratch } from '../../delivery/scratch.ts';
+import { findChangedSettings, guardedCheckoutOf } from '../../delivery/setting-digests.ts';
+import { findStalenessWarnings } from '../../delivery/staleness.ts';
+import { findUpstream } from '../../delivery/upstream.ts';
+import { diffTrees, listFiles } from '../../git/diff.ts';
+import { checkoutOf } from '../../records/run-state.ts';
+import { capFiles } from '../../snapshots/snapshot.ts';
+import type { Operation } from '../shared/launch-lock.ts';
+import { performOperation, type OperationDependencies, type OperationFolder } from '../shared/operation.ts';
+import { requireSnapshot } from '../shared/require-snapshot.ts';
+import { runVerifyCommand } from '../shared/verify.ts';
+import { findPushDestination, pushRefused } from './destination.ts';
+import { lastPushTo, planPush } from './plan.ts';
+import { preparePullRequest, type PullRequestDependencies } from './pull-request.ts';
+import { sendCommit } from './send.ts';
+
+export type PushDependencies = OperationDependencies & PullRequestDependencies;
+
+/** Pushes a launch's snapshot. It works from the store, so no program of the workspace takes part. */
+export function pushLaunch(dependencies: PushDependencies, operation: Operation, options: PushOptions) {
+  return performOperation(dependencies, operation, 'PUSH_FAILED', (run, folder) =>
+    push(dependencies, run, folder, options),
+  );
+}
+
+async function push(
+  dependencies: PushDependencies,
+  run: RunContext,
+  folder: OperationFolder,
+  options: PushOptions,
+): Promise<Pushed> {
+  const { broker, snapshots } = dependencies;
+  const { state } = run;
+  const { id, record } = state;
+  const { gitDir } = folder;
+  const snapshot = requireSnapshot(record);
+  const store = snapshots.open(run);
+  // This comes before git contacts any remote, which would already obey the changed settings.
+  const changed = (await guardedCheckoutOf(run.machine, state))
+    ? await findChangedSettings(run.git, state, ['transport', 'lfs'])
+    : [];
+  const allowedSettings = enforceGate([{ kind: 'settings', subjects: changed }], options.allow ?? [], id, 'pushed');
+  const destination = await findPushDestination(run, state, options.branch);
+  const message = options.message ?? options.title ?? `Add the work of ${id}`;
+  const openPullRequest = options.openPr ? await preparePullRequest(dependencies, run, destination) : undefined;
+
+  const repository = parseForgeUrl(destination.remote);
+  const grants: Grant[] = repository ? [{ repository, rights: 'write', base: parseForgeUrl(record.origin ?? '') }] : [];
+  const withWriteAccess = <T>(work: (onHost: RunContext) => Promise<T>) =>
+    withGrants(broker, run, { supervisorId: `${folder.operationId}-push`, grants }, work);
+
+  const plan = await folder.runOnce('plan', async () => {
+    const { commits: upstream = [], onOrigin = [] } = snapshot.work
+      ? await findUpstream(broker, run, store, snapshot.work, { mustAskOrigin: true })
+      : {};
+    const source = { state, snapshot, upstream, secrets: dependencies.secrets() };
+    return withWriteAccess(async (onHost) => {
+      const scratch = await createScratch(onHost, store, { gitDir, head: checkoutOf(state).head });
+      return planPush(onHost, { source, onOrigin, scratch, destination, options: { ...options, message } });
+    });
+  });
+  const { from, to, isNewBranch, delivery } = plan;
+  if (to !== undefined) {
+    const { verify: command } = options;
+    if (command !== undefined) await runVerifyCommand(run, folder, { command, commit: to, verb: 'pushed' });
+    await withWriteAccess((onHost) =>
+      sendCommit(state, reopenScratch(onHost, store, gitDir), destination, { from, to }),
+    );
+  } else if (isNewBranch && openPullRequest) {
+    throw pushRefused(
+      'No file was changed, so there is nothing to open a pull request for.',
+      `\`slipway logs ${id}\` shows what the agent did.`,
+    );
+  }
+  if (to !== undefined || (!isNewBranch && lastPushTo(record, destination)?.tree !== snapshot.tree)) {
+    const branch = destination.isOwnBranch ? undefined : destination.branch;
+    const entry = { tree: snapshot.tree, commit: to ?? from, branch, delivery };
+    await state.update((latest) => (latest.pushed ??= []).push(entry));
+  }
+
+  const pullRequest = await openPullRequest?.(options.title ?? message.trim().split('\n', 1).join(), options.body);
+  // A plan that a worker of format 1 saved before an upgrade has no list of changes.
+  const files =
+    plan.changes ?? capFiles(to === undefined ? [] : listFiles(await diffTrees(run.git.bare(gitDir), from, to)));
+  const warnings = [...allowedSettings, ...(plan.warnings ?? []), ...(await findStalenessWarnings(snapshots, run))];
+  return { id, remote: destination.remote, branch: destination.branch, commit: to, ...files, pullRequest, warnings };
+}
