@@ -86,6 +86,15 @@ test('an apply, a refused removal, and a gc with its removal', async () => {
   for (const [name, id] of Object.entries({ apply: 'apply', gc: 'gc', removed: 'taken' })) await save(name, id);
 });
 
+test('a new snapshot', async () => {
+  await site.run({ ...onPr('snapshotted'), protect: ['ci'], setup: 'touch lock', agent: sh('touch work') });
+  writeFiles(site.home.workspace('snapshotted'), { ci: '' });
+  const taken = await site.client.workflow.execute('snapshot', { taskQueue: site.taskQueue, workflowId: 'snapshot', args: ['snapshotted'] });
+  expect(taken.snapshot.files).toHaveLength(3);
+  await save('snapshot', 'snapshot');
+  saveRecord('snapshotted', 'snapshotted');
+});
+
 test('a stop', async () => {
   const launch = await site.start({ ...onPr('stopped'), agent: sh('exec sleep 600') });
   await launch.started();

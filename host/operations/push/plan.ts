@@ -53,7 +53,7 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
   const wasSelected = isOwnBranch && (request.contribution !== undefined || request.branch !== undefined);
   if (tip === undefined && (lastPush || published || wasSelected)) {
     throw pushRefused(
-      `${destination.remote} no longer has the branch ${quoted(branch)}, so it is not made again.`,
+      `${destination.remote} no longer has the branch ${quoted(branch)}, and Slipway does not recreate it.`,
       `Its pull request may have been merged. \`slipway apply ${id}\` takes the work into a checkout.`,
     );
   }
