@@ -24,6 +24,8 @@ export interface Plan {
   baseTree: string;
   /** The upstream commits that the target has from the launch afterwards. */
   upstream: string[];
+  /** The work's tree, with the changes of all those commits. */
+  workTree: string;
 }
 
 /** Paths are bytes. */
@@ -32,8 +34,8 @@ export type PlanOrConflicts = (Plan & { conflicts?: never }) | { conflicts: stri
 /**
  * Merges the work with a target, through temporary commits that tell git what each side already contains.
  *
- * If the target contains the commit that the launch started from, this is a true merge, and the upstream commits that the
- * agent merged become parents. Otherwise it is like a cherry-pick, with those commits in the merge base.
+ * If the target contains the commit that the launch started from, this is a true merge, and the upstream commits that
+ * the agent merged become parents. Otherwise it is like a cherry-pick, with those commits in the merge base.
  */
 export async function planDelivery(
   repository: Repository,
@@ -45,11 +47,12 @@ export async function planDelivery(
   const tree = await mergeDroppedUpstream(repository, work, upstream);
   if (tree.conflicts) return { conflicts: tree.conflicts };
 
+  const workTree = tree.tree;
   const base = delivered?.tree ?? work.head;
   if (upstream.length === 0) {
-    const merged = await mergeTrees(repository, base, tip, tree.tree);
+    const merged = await mergeTrees(repository, base, tip, workTree);
     if (merged.conflicts) return { conflicts: merged.conflicts };
-    return { tree: merged.tree, parents: [tip], baseTree: await treeOf(repository, tip), upstream };
+    return { tree: merged.tree, parents: [tip], baseTree: await treeOf(repository, tip), upstream, workTree };
   }
 
   let isTrueMerge = takesParents;
@@ -60,16 +63,16 @@ export async function planDelivery(
   const merged = await mergeCommits(
     repository,
     ours,
-    await temporaryCommit(repository, tree.tree, [shared, ...upstream]),
+    await temporaryCommit(repository, workTree, [shared, ...upstream]),
   );
   if (merged.conflicts) return { conflicts: merged.conflicts };
   const parents = isTrueMerge ? await independentCommits(repository, [tip, ...upstream]) : [tip];
-  return { tree: merged.tree, parents, baseTree: (await mergeAll(repository, parents)).tree, upstream };
+  return { tree: merged.tree, parents, baseTree: (await mergeAll(repository, parents)).tree, upstream, workTree };
 }
 
 /**
- * The agent may have undone a merge that was delivered before. The target's history keeps that merge, so its changes are
- * merged in again. Otherwise the delivery would revert them, and would later revert them upstream too.
+ * The agent may have undone a merge that was delivered before. The target's history keeps that merge, so its changes
+ * are merged in again. Otherwise the delivery would revert them, and would later revert them upstream too.
  */
 async function mergeDroppedUpstream(
   repository: Repository,

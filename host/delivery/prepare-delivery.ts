@@ -17,6 +17,7 @@ import { planDelivery, type Plan, type Target } from './plan.ts';
 import type { Scratch } from './scratch.ts';
 import { displayMaskedPath } from './secret-forms.ts';
 import type { Outgoing } from './secret-scan.ts';
+import { upstreamForTarget, withPushedUpstream } from './target-upstream.ts';
 import { loadWork } from './work.ts';
 
 export interface DeliveryOptions {
@@ -70,12 +71,16 @@ export interface DeliverySource {
 /** Creates, in the scratch repository, the commit that a destination is to get. It changes nothing else. */
 export async function prepareDelivery(
   scratch: Scratch,
-  { state, snapshot, upstream, secrets }: DeliverySource,
+  source: DeliverySource,
   destination: Destination,
   options: DeliveryOptions,
 ): Promise<PreparedDelivery> {
   const { repository } = scratch;
-  const { target, committer, verb } = destination;
+  const { state, snapshot, secrets } = source;
+  const { committer, verb } = destination;
+  const context = { repository, state, work: snapshot.work };
+  const target = await withPushedUpstream(context, destination.target);
+  const upstream = await upstreamForTarget(context, source.upstream, target);
   const { heads = [checkoutOf(state).head] } = snapshot.work ?? {};
   const work = await loadWork(scratch, state, { ...snapshot, heads, upstream }, options.agentOnly);
   const protect = [...state.request.protect, ...(options.protect ?? [])];
@@ -85,7 +90,7 @@ export async function prepareDelivery(
   let plan = await planDelivery(repository, work, target);
   if (plan.conflicts) throw destination.conflict(firstFew(plan.conflicts.map(display)));
   const delivery = {
-    tree: work.tree,
+    tree: plan.workTree,
     upstream: plan.upstream,
     heads: options.commits ? heads : destination.deliveredHeads,
   };
@@ -124,15 +129,15 @@ export async function prepareDelivery(
     passed = await passGate(plan, message);
   }
 
-  const to = committer
-    ? await createCommits(repository, committer, { work, plan, tip: target.tip, message, keep }).catch(
-        (error: unknown) => {
-          if (!(error instanceof CherryPickConflict)) throw error;
-          const hint = `The agent's commit ${error.commit.slice(0, 12)} does not apply on its own. Without --commits, the work does.`;
-          throw destination.conflict(firstFew(error.paths.map(display)), hint);
-        },
-      )
-    : await temporaryCommit(repository, plan.tree, [target.tip]);
+  const explainConflict = (error: unknown): never => {
+    if (!(error instanceof CherryPickConflict)) throw error;
+    const commit = error.commit.slice(0, 12);
+    const hint = `The agent's commit ${commit} does not apply on its own. Without --commits, the work does.`;
+    throw destination.conflict(firstFew(error.paths.map(display)), hint);
+  };
+  const { to, created } = committer
+    ? await createCommits(repository, committer, { work, plan, tip: target.tip, message, keep }).catch(explainConflict)
+    : { to: await temporaryCommit(repository, plan.tree, [target.tip]), created: [] };
 
   const setupPaths = new Set(work.setupPaths);
   const bySetup = passed.changes.filter(({ path }) => setupPaths.has(path)).map(({ path }) => display(path));
@@ -140,7 +145,7 @@ export async function prepareDelivery(
   return {
     to,
     changes: capFiles(listFiles(passed.changes, display)),
-    delivery,
+    delivery: { ...delivery, created },
     warnings: [...passed.tolerated, ...warnings],
   };
 }

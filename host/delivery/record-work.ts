@@ -18,7 +18,7 @@ import { reopenScratch } from './scratch.ts';
 import { displayMaskedPath } from './secret-forms.ts';
 import { locateForms, recoverForms } from './secret-scan.ts';
 import { isAtSubmoduleRemote } from './submodule-remote.ts';
-import { findUpstream } from './upstream.ts';
+import { fetchBlobs, findUpstream } from './upstream.ts';
 
 export type RecordContext = CaptureContext & SubmoduleContext & Pick<RunContext, 'onHost' | 'reopen'>;
 
@@ -35,7 +35,10 @@ interface RecordOptions {
  */
 export function recordWork(broker: GrantBroker, run: RecordContext, store: SnapshotStore, options: RecordOptions) {
   return withSnapshotErrors(run, async (): Promise<SnapshotRecord> => {
-    const captured = await captureWork(run, store, (submodule) => isAtSubmoduleRemote(broker, run, store, submodule));
+    const captured = await captureWork(run, store, {
+      isPublished: (submodule) => isAtSubmoduleRemote(broker, run, store, submodule),
+      fetchBlobs: (ids) => fetchBlobs(broker, run, store, ids),
+    });
     const secrets = [...options.secrets, ...(await machineSecrets(run))];
     const [snapshot, { work, secretForms }] = await settleAll([
       commitWork(run, store, options.name, captured),

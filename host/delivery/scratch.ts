@@ -5,7 +5,9 @@ import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 
-/** A bare repository on the worker's host in which work is merged, checked and committed. No agent has configured it. */
+/**
+ * A bare repository on the worker's host in which work is merged, checked and committed. No agent has configured it.
+ */
 export interface Scratch extends RepositoryOnMachine, GitTools {
   /** The git directory that holds the LFS objects of the work. */
   lfsGitDir: string;

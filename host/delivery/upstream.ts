@@ -1,15 +1,17 @@
-// An upstream commit is one that the agent merged or rebased on, and that is on a branch which the host itself finds: at
-// origin, or in a worktree's checkout. The workspace's remote-tracking refs never count, since the agent can write them.
+// An upstream commit is one that the agent merged or rebased on, and that is on a branch which the host itself finds:
+// at origin, or in a worktree's checkout. The workspace's remote-tracking refs never count: the agent can write them.
 import { join } from 'node:path';
 import type { RunContext } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { excluding, listRevisions, readRefs, type GitTools } from '../git/git.ts';
 import { alternatesEnvironment, packFolderOf, packObjects } from '../git/objects.ts';
 import { branchMapping, fetchArguments } from '../git/refspecs.ts';
+import { transferObjects } from '../git/transfer.ts';
 import { checkoutOf, userCheckoutOf } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import type { StoreRepository } from '../snapshots/store-repository.ts';
+import { launchCommitsOf, newest, readGraph } from './commit-graph.ts';
 import { withReadAccess, type GrantBroker } from './host-access.ts';
 import { findOriginAddress, openRemote } from './remote.ts';
 import { withScratch } from './scratch.ts';
@@ -36,10 +38,8 @@ export async function findUpstream(
   const { head } = checkoutOf(run.state);
   if (heads.every((commit) => commit === head)) return { commits: [], onOrigin: [] };
   const range = [...heads, `^${head}`];
-  const lines = await listRevisions(store.history.repository, range, ['--topo-order', '--parents']);
-  const parentsOf = new Map(lines.map((line) => line.split(' ')).map(([commit = '', ...parents]) => [commit, parents]));
-  const delivered = [...(record.pushed ?? []), ...(record.applied ?? [])].map(({ commit }) => commit);
-  const own = new Set([...ownCommits, ...delivered]);
+  const parentsOf = await readGraph(store.history.repository, range);
+  const own = launchCommitsOf(record, { ownCommits });
   const candidates = [...parentsOf.keys()].filter((commit) => !own.has(commit));
   if (candidates.length === 0) return { commits: [], onOrigin: [] };
 
@@ -54,14 +54,27 @@ export async function findUpstream(
   const checkout = userCheckoutOf(request);
   const local = checkout === undefined ? [] : await searchLocalBranches(run, checkout, containedIn);
   const asksOrigin = record.origin !== undefined && (mustAskOrigin || local.length < candidates.length);
-  const search = checkout === undefined ? searchMirror : searchCheckoutOrigin;
-  const onOrigin = asksOrigin
-    ? await withReadAccess(broker, run, record.origin, (onHost) => search(onHost, containedIn, store))
-    : [];
+  const onOrigin = asksOrigin ? await searchOrigin(broker, run, store, containedIn) : [];
   return { commits: newest([...local, ...onOrigin], parentsOf), onOrigin: newest(onOrigin, parentsOf) };
 }
 
+/** Copies blobs that origin's branches have into the store's staging repository. */
+export async function fetchBlobs(broker: GrantBroker, run: UpstreamContext, store: SnapshotStore, ids: string[]) {
+  await searchOrigin(broker, run, store, async (source) => {
+    await transferObjects(store.onHost, store.staging, ids, { env: alternatesEnvironment([source]) });
+    return ids;
+  });
+}
+
 type BranchSearch = (source: string, tips: string[]) => Promise<string[]>;
+
+/** Fetches origin's branches on the worker's host, and passes them to `search`. */
+function searchOrigin(broker: GrantBroker, run: UpstreamContext, store: SnapshotStore, search: BranchSearch) {
+  const { record, request } = run.state;
+  return withReadAccess(broker, run, record.origin, (onHost) =>
+    userCheckoutOf(request) === undefined ? searchMirror(onHost, search) : searchCheckoutOrigin(onHost, search, store),
+  );
+}
 
 function searchMirror({ origin }: Pick<RunContext, 'origin'>, containedIn: BranchSearch): Promise<string[]> {
   return origin.withMirror(({ path, refs }) =>
@@ -100,23 +113,11 @@ async function searchCheckoutOrigin(
   });
 }
 
-/** A partial clone lacks older files of the commits that it merged. They are copied from where the commits were found. */
+/** A partial clone lacks older files of the commits that it merged. They are copied from `source`. */
 async function completeHistory(history: StoreRepository, source: string, revisions: string[]): Promise<void> {
   const input = `${revisions.join('\n')}\n`;
   if ((await history.repository.tryRun(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !== undefined)
     return;
   const options = { env: alternatesEnvironment([source]), allowMissing: true };
   await packObjects(history.repository, join(packFolderOf(history.gitDir), 'pack'), revisions, options);
-}
-
-/** Those of `commits` that are not ancestors of another. `parentsOf` lists each commit before its parents. */
-function newest(commits: string[], parentsOf: Map<string, string[]>): string[] {
-  const wanted = new Set(commits);
-  const ancestors = new Set<string>();
-  const found = [];
-  for (const [commit, parents] of parentsOf) {
-    if (!ancestors.has(commit) && wanted.has(commit)) found.push(commit);
-    if (ancestors.has(commit) || wanted.has(commit)) for (const parent of parents) ancestors.add(parent);
-  }
-  return found;
 }

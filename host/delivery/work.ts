@@ -37,7 +37,7 @@ export async function loadWork(
 ): Promise<Work> {
   const { repository } = scratch;
   const { request, record } = state;
-  const { head, base } = checkoutOf(state);
+  const { head } = checkoutOf(state);
   const { heads, upstream, omitted = [] } = source;
   const start = await mergeAll(repository, await independentCommits(repository, [head, ...upstream]));
 
@@ -66,10 +66,9 @@ export async function loadWork(
     tree = await editTree(scratch, tree, entries);
   }
 
-  const forkPoint = request.dirty ? base.commit : head;
   return {
     head,
-    forkPoint,
+    forkPoint: forkPointOf(state),
     tree,
     heads,
     upstream,
@@ -77,6 +76,11 @@ export async function loadWork(
     mergeConflicts: start.conflicts,
     setupPaths: [...setupPaths],
   };
+}
+
+export function forkPointOf(state: RunState): string {
+  const { head, base } = checkoutOf(state);
+  return state.request.dirty ? base.commit : head;
 }
 
 /** Takes back those of a setup's changes that nobody has built on. A file that the agent also edited stays whole. */

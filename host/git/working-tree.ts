@@ -10,8 +10,12 @@ export interface PathOverrides {
   include?: string[];
   /** Paths whose changes are skipped: the tree has the index's version, or none if the index has none. */
   exclude?: string[];
-  /** Gives the entries to set last, whatever is on disk. It gets the paths that the index has and the disk lacks. */
-  finalEntries?: (missing: string[]) => Promise<TreeEntry[]>;
+  /** Submodules to take out of the index first, so that any files which have replaced them are found. */
+  formerSubmodules?: string[];
+  /** Gives the entries that a sparse checkout keeps off the disk. It gets the paths that only the index has. */
+  sparseEntries?: (missing: string[]) => Promise<TreeEntry[]>;
+  /** The entries to set last, whatever is on disk. */
+  finalEntries?: TreeEntry[];
 }
 
 export interface Gitlink {
@@ -35,25 +39,40 @@ export async function writeWorkingTree(repository: Repository, overrides: PathOv
     const options = { ...STRICT, input: joinZ(paths), config: ALLOW_ANY_NAME };
     await repository.run(['update-index', ...flags, '-z', '--stdin'], options);
   };
-  const [changes, initialUntracked, { include = [], exclude = [], finalEntries }] = await settleAll([
+  const [changes, initialUntracked, resolved] = await settleAll([
     rawDiff(repository, ['diff-files', '--ignore-submodules=dirty'], STRICT),
     listUntracked(),
     overrides,
   ]);
 
+  const { include = [], exclude = [], formerSubmodules = [], sparseEntries, finalEntries = [] } = resolved;
   const isRemoved = ({ status, isRepository }: DiffEntry) => status === 'D' || (status === 'T' && isRepository);
-  const removed = changes.filter(isRemoved).map(({ path }) => path);
+  const removed = [...changes.filter(isRemoved).map(({ path }) => path), ...formerSubmodules];
   await update(['--force-remove'], removed);
+  const sparse = (await sparseEntries?.(removed)) ?? [];
+  await setIndexEntries(repository, sparse);
+  // Git reads a .gitignore from the index only if it has this bit.
+  const ignoreFiles = sparse.map(({ path }) => path).filter((path) => /(?:^|\/)\.gitignore$/.test(path));
+  await update(['--skip-worktree'], ignoreFiles);
   // Git lists a repository that has replaced a file only after that file is removed from the index.
-  const untracked = removed.length > 0 ? await listUntracked() : initialUntracked;
+  const untracked = removed.length + ignoreFiles.length > 0 ? await listUntracked() : initialUntracked;
 
   const excluded = new Set(exclude);
   const changed = changes.filter((change) => !isRemoved(change) && !excluded.has(change.path)).map(({ path }) => path);
   const added = untracked.filter((path) => !path.endsWith('/') && !excluded.has(path));
   await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...include])]);
-  await setIndexEntries(repository, (await finalEntries?.(removed)) ?? []);
+  await setIndexEntries(repository, finalEntries);
   const nested = untracked.filter((path) => path.endsWith('/')).map((path) => displayPath(path.slice(0, -1)));
   return { tree: await repository.run(['write-tree']), nested };
+}
+
+/** Clears an index's skip-worktree and assume-unchanged bits, with which git would not look at those files. */
+export async function clearSkipBits(repository: Repository): Promise<void> {
+  const entries = splitZ(await repository.run(['ls-files', '-z', '-v'], AS_BYTES));
+  const paths = entries.filter((entry) => !entry.startsWith('H')).map((entry) => entry.slice(2));
+  if (paths.length === 0) return;
+  for (const flag of ['--no-skip-worktree', '--no-assume-unchanged'])
+    await repository.run(['update-index', flag, '-z', '--stdin'], { ...AS_BYTES, input: joinZ(paths) });
 }
 
 /** The submodules in an index. */

@@ -3,8 +3,8 @@ import { z } from 'zod';
 const gitlinkSchema = z.object({ path: z.string(), commit: z.string() });
 
 /**
- * Where an object holds a secret. The secret is read from there when it is needed, so a worker that never saw a token can
- * still refuse to deliver it, and the record holds nothing of it.
+ * Where an object holds a secret. The secret is read from there when it is needed, so a worker that never saw a token
+ * can still refuse to deliver it, and the record holds nothing of it.
  */
 const secretLocationSchema = z.object({
   /** A git object's id. For an LFS file, that is its pointer's. */
@@ -14,7 +14,9 @@ const secretLocationSchema = z.object({
   length: z.int(),
 });
 
-/** What delivery needs to know beside a snapshot's tree, and what the host can learn only when it takes the snapshot. */
+/**
+ * What delivery needs to know beside a snapshot's tree, and what the host can learn only when it takes the snapshot.
+ */
 export const workSchema = z.object({
   /** The workspace's HEAD, followed by the commits of an unfinished merge. The launch's history repository has them. */
   heads: z.array(z.string()),
@@ -39,6 +41,8 @@ export const deliverySchema = z.object({
   tree: z.string(),
   upstream: z.array(z.string()),
   heads: z.array(z.string()),
+  /** The commits that Slipway created for it. */
+  created: z.array(z.string()).optional(),
 });
 
 export type WorkRecord = z.infer<typeof workSchema>;

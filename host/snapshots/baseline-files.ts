@@ -5,7 +5,9 @@ export type BaselineContext = WorkspaceTools & Pick<RunContext, 'state' | 'locat
 
 type BaselineFile = 'checked-out' | 'index' | 'submodules' | 'setup-changes' | 'filtered' | 'ignored';
 
-/** The path of one of the files that snapshots start from. They are on the workspace's machine, outside the workspace. */
+/**
+ * The path of one of the files that snapshots start from. They are on the workspace's machine, outside the workspace.
+ */
 export function baselineFile({ location }: Pick<RunContext, 'location'>, name: BaselineFile): string {
   return join(location.scratch, 'baseline', name);
 }

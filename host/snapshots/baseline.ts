@@ -1,6 +1,6 @@
-// A baseline is an index of `head` that only Slipway writes, and each snapshot starts from a copy of it. The agent's own
-// index may be locked, or may hide edits, and with an empty index git would read every file again. Snapshots also use
-// the store as their git directory, because the workspace's configuration can name programs for git to run.
+// A baseline is an index of `head` that only Slipway writes, and each snapshot starts from a copy of it. The agent's
+// own index may be locked, or may hide edits, and with an empty index git would read every file again. Snapshots also
+// use the store as their git directory, because the workspace's configuration can name programs for git to run.
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunContext } from '../context/run-context.ts';
@@ -10,14 +10,16 @@ import { gitFoldersOf } from '../git/folders.ts';
 import type { Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { AS_BYTES, splitZ } from '../git/paths.ts';
-import { listGitlinks, type Gitlink } from '../git/working-tree.ts';
+import { clearSkipBits, listGitlinks, type Gitlink } from '../git/working-tree.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { baselineFile, type BaselineContext } from './baseline-files.ts';
 import { rememberFilteredFiles } from './filtered-files.ts';
 import type { SnapshotStore } from './store.ts';
 
 export interface BaselineOptions {
-  /** Whether someone else wrote the repository's configuration, so that filters other than LFS may have written files. */
+  /**
+   * Whether someone else wrote the repository's configuration, so that filters other than LFS may have written files.
+   */
   mayHaveFilters: boolean;
   /** Whether the user's global ignore file applies to the workspace. */
   usesUserIgnores: boolean;
@@ -81,6 +83,8 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
       await store.saveHead();
       await withIndexCopy(run, store, baselineFile(run, 'checked-out'), async (repository, copy) => {
         await repository.run(['read-tree', '--reset', checkoutOf(run.state).head]);
+        // A prepare script may have made a sparse checkout, which the agent can widen.
+        await clearSkipBits(repository);
         await machine.write(submoduleList, JSON.stringify(await listGitlinks(repository)));
         await machine.move(copy, index);
       });
@@ -90,7 +94,9 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
   });
 }
 
-/** Does the slow part of a snapshot while the agent works. If it fails, the snapshot tries again, and reports the error. */
+/**
+ * Does the slow part of a snapshot while the agent works. If it fails, the snapshot tries again, and reports the error.
+ */
 export async function prepareSnapshot(
   run: BaselineContext & Pick<RunContext, 'signal'>,
   store: SnapshotStore,

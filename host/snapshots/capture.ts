@@ -1,6 +1,5 @@
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { findShadowedPaths } from '../git/case-collisions.ts';
-import { GITLINK_MODE } from '../git/diff.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
 import { writeWorkingTree, type Gitlink, type PathOverrides } from '../git/working-tree.ts';
 import type { RunState } from '../records/run-state.ts';
@@ -9,7 +8,7 @@ import type { BaselineContext } from './baseline-files.ts';
 import { untouchedFilteredFiles } from './filtered-files.ts';
 import type { SnapshotStore } from './store.ts';
 import { findSubmoduleChanges, type IsPublished } from './submodules.ts';
-import { readWorkspaceIndex } from './workspace-index.ts';
+import { readWorkspaceIndex, type FetchBlobs } from './workspace-index.ts';
 
 export type CaptureContext = BaselineContext & Pick<RunContext, 'report' | 'signal'>;
 
@@ -23,29 +22,40 @@ export interface CapturedTree {
   unmerged: string[];
 }
 
+/** What a capture may ask of remotes. */
+export interface CaptureRemotes {
+  isPublished: IsPublished;
+  fetchBlobs: FetchBlobs;
+}
+
 /**
- * Writes the workspace's current files as a tree in the host's store. It changes nothing in the workspace. By default, a
- * moved submodule is in the tree only if the last snapshot has it at the same commit.
+ * Writes the workspace's current files as a tree in the host's store. It changes nothing in the workspace. Without
+ * `remotes`, a moved submodule is in the tree only if the last snapshot has it at the same commit.
  */
 export async function captureTree(
   run: CaptureContext,
   store: SnapshotStore,
-  isPublished: IsPublished = (submodule) => Promise.resolve(isInLastSnapshot(run.state, submodule)),
+  remotes?: CaptureRemotes,
 ): Promise<CapturedTree> {
   const { machine, workspace } = run;
+  const isPublished: IsPublished =
+    remotes?.isPublished ?? ((submodule) => Promise.resolve(isInLastSnapshot(run.state, submodule)));
   await requireWorkspace(run);
   const baseline = await ensureBaseline(run, store);
 
   const captured = await withIndexCopy(run, store, baseline.index, async (repository) => {
     const inspect = async () => {
-      const index = await readWorkspaceIndex(run, store);
-      const submodules = await findSubmoduleChanges(run, baseline.submodules, index.changes, isPublished);
+      const index = await readWorkspaceIndex(run, store, remotes?.fetchBlobs);
+      const sources = { atHead: baseline.submodules, indexChanges: index.changes, isPublished };
+      const submodules = await findSubmoduleChanges(run, store, sources);
       const copiedIn = run.state.record.workspace?.copied ?? [];
       const unchanged = [...copiedIn, ...submodules.paths, ...(await untouchedFilteredFiles(run, store))];
       const overrides: PathOverrides = {
         include: index.addedFiles,
         exclude: [...unchanged.map(toBytes), ...(await findShadowedPaths(machine, workspace, repository))],
-        finalEntries: async (missing) => [...(await index.sparseEntries(missing)), ...submodules.entries],
+        formerSubmodules: submodules.removed.map(toBytes),
+        sparseEntries: index.sparseEntries,
+        finalEntries: submodules.entries,
       };
       return { index, submodules, overrides };
     };
@@ -61,9 +71,7 @@ export async function captureTree(
   return {
     tree,
     omitted: [...nested.filter((path) => !submodules.paths.includes(path)), ...submodules.omitted],
-    submodules: submodules.entries.flatMap(({ path, mode, id }) =>
-      mode === GITLINK_MODE ? [{ path: fromBytes(path), commit: id }] : [],
-    ),
+    submodules: submodules.entries.map(({ path, id }) => ({ path: fromBytes(path), commit: id })),
     unmerged: index.changes.flatMap(({ path, status }) => (status === 'U' ? [path] : [])),
   };
 }

@@ -22,28 +22,37 @@ const MAX_FILE_BYTES = 1024 * 1024;
 const MAX_MERGE_HEADS = 20;
 
 /** The reflog messages of the commands that create a commit, as opposed to moving HEAD to an existing one. */
-const CREATES_COMMIT =
-  /^(?:commit|revert|am|cherry-pick(?!: fast-forward))\b|: Merge made by|^[^:]*\((?:pick|reword|edit|squash|fixup|continue|merge)\):/;
+const CREATES_COMMIT = [
+  /^(?:commit|revert|am|cherry-pick(?!: fast-forward))\b/,
+  /: Merge made by/,
+  /^[^:]*\((?:pick|reword|edit|squash|fixup|continue|merge)\):/,
+];
 
 /** Finds where the workspace's HEAD is, and copies the commits that `head` lacks to the launch's history repository. */
 export async function saveHistory(run: HistoryContext, store: SnapshotStore): Promise<History> {
   const { git, machine, workspace, state } = run;
   const { head } = checkoutOf(state);
-  const nothing = { heads: [head], ownCommits: [], isRebasing: false };
+  const earlier = state.record.snapshot?.work?.ownCommits ?? [];
   const folders = await gitFoldersOf(machine, workspace);
-  if (!folders) return nothing;
+  if (!folders) return { heads: [head], ownCommits: earlier, isRebasing: false };
   const read = (name: string) => readSmallFile(machine, join(folders.gitDir, name));
 
-  const [tip = head, mergeHead, todo, nextPatch, lastPatch] = await settleAll([
+  const [tip = head, mergeHead, todo, nextPatch, lastPatch, reflog] = await settleAll([
     git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']),
     read('MERGE_HEAD'),
     read('rebase-merge/git-rebase-todo'),
     read('rebase-apply/next'),
     read('rebase-apply/last'),
+    read('logs/HEAD'),
   ]);
   const isRebasing = /^\s*[a-z]/m.test(todo) || Number(nextPatch) < Number(lastPatch);
   const heads = [...new Set([tip, ...(mergeHead.match(/^[\da-f]{40,64}$/gm) ?? []).slice(0, MAX_MERGE_HEADS)])];
-  if (heads.every((commit) => commit === head)) return { ...nothing, isRebasing };
+  const created = [...reflog.matchAll(/^\w+ (\w+) [^\t\n]*\t(.*)$/gm)].flatMap(([, commit = '', message = '']) =>
+    CREATES_COMMIT.some((pattern) => pattern.test(message)) ? [commit] : [],
+  );
+  // The agent may have pushed a commit that HEAD no longer contains, and may pull it again in a later run.
+  const ownCommits = [...new Set([...earlier, ...created])];
+  if (heads.every((commit) => commit === head)) return { heads, ownCommits, isRebasing };
 
   try {
     await copyCommits(store, folders.common, head, heads);
@@ -51,12 +60,8 @@ export async function saveHistory(run: HistoryContext, store: SnapshotStore): Pr
     run.signal.throwIfAborted();
     if (error instanceof ConnectionLostError) throw error;
     run.report.warn(`The workspace's commits could not be read, so only its files are recorded: ${messageOf(error)}`);
-    return { ...nothing, isRebasing };
+    return { heads: [head], ownCommits, isRebasing };
   }
-  const created = [...(await read('logs/HEAD')).matchAll(/^\w+ (\w+) [^\t\n]*\t(.*)$/gm)].flatMap(
-    ([, commit = '', message = '']) => (CREATES_COMMIT.test(message) ? [commit] : []),
-  );
-  const ownCommits = [...new Set([...(state.record.snapshot?.work?.ownCommits ?? []), ...created])];
   return { heads, ownCommits, isRebasing };
 }
 

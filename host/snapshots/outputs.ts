@@ -8,7 +8,9 @@ import type { RunContext } from '../context/run-context.ts';
 
 type OutputContext = Pick<RunContext, 'state' | 'report' | 'machine' | 'workspace'>;
 
-/** Adds the request's `outputs` files to the result, with secrets masked. A file is read whole, or becomes a warning. */
+/**
+ * Adds the request's `outputs` files to the result, with secrets masked. A file is read whole, or becomes a warning.
+ */
 export async function readOutputs(run: OutputContext, secrets: string[]): Promise<void> {
   const { request } = run.state;
   const outputs = new Map<string, string>();

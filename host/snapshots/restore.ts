@@ -65,8 +65,8 @@ export async function restoreSnapshot(
 }
 
 /**
- * The restored files include those of the upstream commits that the agent had merged or rebased on. Unless HEAD contains
- * those commits, they are set up as an unfinished merge, so that their changes are not taken for the agent's.
+ * The restored files include those of the upstream commits that the agent had merged or rebased on. Unless HEAD
+ * contains those commits, they are set up as an unfinished merge, so that their changes are not taken for the agent's.
  */
 async function restoreMerge(run: WorkspaceTools, store: SnapshotStore, commits: string[], head: string): Promise<void> {
   const { machine, workspace } = run;
@@ -80,7 +80,9 @@ async function restoreMerge(run: WorkspaceTools, store: SnapshotStore, commits: 
   await machine.write(join(folders.gitDir, 'MERGE_HEAD'), missing.map((commit) => `${commit}\n`).join(''));
 }
 
-/** Someone may have committed to a worktree's branch since the snapshot. The restored files must not undo those commits. */
+/**
+ * Someone may have committed to a worktree's branch since the snapshot. The restored files must not undo those commits.
+ */
 async function treeToRestore(repository: Repository, report: Report, snapshot: SnapshotRecord, checkout: Checkout) {
   const { commit, tip: oldTip } = snapshot;
   const { tip } = checkout;
@@ -89,7 +91,8 @@ async function treeToRestore(repository: Repository, report: Report, snapshot: S
   const merged = await mergeTrees(repository, oldTip, tip, commit);
   if (!merged.conflicts) return merged.tree;
   report.warn(
-    "The snapshot conflicts with later commits on the branch. The files are the snapshot's, and those commits stay in its history.",
+    'The snapshot conflicts with later commits on the branch. ' +
+      "The files are the snapshot's, and those commits stay in its history.",
   );
   return commit;
 }

@@ -13,7 +13,9 @@ import { commitSnapshot, withSnapshotErrors } from './snapshot.ts';
 import type { SnapshotStore } from './store.ts';
 import { SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
 
-/** On a resume, setup runs again, and it may clean or reset. So work that no snapshot holds is saved under a ref first. */
+/**
+ * On a resume, setup runs again, and it may clean or reset. So work that no snapshot holds is saved under a ref first.
+ */
 export async function saveWorkBeforeSetup(run: CaptureContext, store: SnapshotStore): Promise<void> {
   const { state, report } = run;
   const { snapshot, workspace, runs } = state.record;

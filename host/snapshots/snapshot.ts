@@ -12,13 +12,18 @@ import { checkoutOf, pushBranchOf, type RunState } from '../records/run-state.ts
 import type { WorkRecord } from '../records/work.ts';
 import { ensureBaseline } from './baseline.ts';
 import type { BaselineContext } from './baseline-files.ts';
-import { captureTree, requireWorkspace, type CaptureContext, type CapturedTree } from './capture.ts';
+import {
+  captureTree,
+  requireWorkspace,
+  type CaptureContext,
+  type CapturedTree,
+  type CaptureRemotes,
+} from './capture.ts';
 import { pathsUnderFilter } from './filtered-files.ts';
 import { saveHistory } from './history.ts';
 import { readSetupChanges } from './setup-changes.ts';
 import type { SnapshotStore } from './store.ts';
 import { SNAPSHOT_REFS } from './store-repository.ts';
-import type { IsPublished } from './submodules.ts';
 
 /** The workspace's files, and the facts about them that delivery needs. */
 export interface CapturedWork extends Pick<CapturedTree, 'tree' | 'omitted'> {
@@ -34,12 +39,12 @@ const MAX_LISTED_CHARACTERS = 32 * 1024;
 export async function captureWork(
   run: CaptureContext,
   store: SnapshotStore,
-  isPublished?: IsPublished,
+  remotes?: CaptureRemotes,
 ): Promise<CapturedWork> {
   const { head } = checkoutOf(run.state);
   const earlier = run.state.record.snapshot?.work;
   const captureFiles = async () => {
-    const captured = await captureTree(run, store, isPublished);
+    const captured = await captureTree(run, store, remotes);
     const changes = await diffTrees(store.onHost.repository, head, captured.tree);
     const written = changes.filter(isBlob).map(({ path }) => path);
     return { ...captured, changes, filtered: await pathsUnderFilter(run, store, written) };
@@ -56,8 +61,8 @@ export async function captureWork(
 }
 
 /**
- * Records captured work as one commit on `head`, whatever the agent committed, staged or claimed, under the ref `name` of
- * this launch. It does not change the launch's record, so it works at any time during a run.
+ * Records captured work as one commit on `head`, whatever the agent committed, staged or claimed, under the ref `name`
+ * of this launch. It does not change the launch's record, so it works at any time during a run.
  */
 export async function commitWork(run: CaptureContext, store: SnapshotStore, name: string, captured: CapturedWork) {
   const { state, report } = run;
@@ -102,8 +107,9 @@ export async function withSnapshotErrors<T>(
   } catch (error) {
     run.signal.throwIfAborted();
     const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
+    const command = `slipway snapshot ${run.state.id}`;
     throw new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
-      hint: `It is still in ${run.workspace}. Fix the cause, then run \`slipway snapshot ${run.state.id}\` to record it.`,
+      hint: `It is still in ${run.workspace}. Fix the cause, then run \`${command}\` to record it.`,
       output: error instanceof LaunchFailure ? error.output : undefined,
     });
   }

@@ -10,7 +10,9 @@ export interface StoreRepository extends RepositoryOnMachine {
   ensure: (anyObject: string) => Promise<void>;
   /** Points a ref at a commit, so that the commit is kept. */
   pin: (ref: string, commit: string) => Promise<void>;
-  /** Pins a launch's head. If no launch has pinned it yet, `copy` brings it in first, given the heads that are there. */
+  /**
+   * Pins a launch's head. If no launch has pinned it yet, `copy` brings it in first, given the heads that are there.
+   */
   pinHead: (launchId: string, head: string, copy: (presentHeads: string[]) => Promise<void>) => Promise<void>;
 }
 

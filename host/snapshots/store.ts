@@ -14,8 +14,8 @@ import { checkoutOf } from '../records/run-state.ts';
 import { openStoreRepository, type StoreRepository } from './store-repository.ts';
 
 /**
- * One run's access to its repository's snapshot store. The store is separate from mirrors and workspaces, so that no clone
- * inherits another launch's work.
+ * One run's access to its repository's snapshot store. The store is separate from mirrors and workspaces, so that no
+ * clone inherits another launch's work.
  */
 export interface SnapshotStore {
   /** The store itself, on the worker's host. */
@@ -23,8 +23,8 @@ export interface SnapshotStore {
   /** Where the workspace's files are first written. On a remote machine, that is a temporary store there. */
   staging: StoreRepository;
   /**
-   * The commits that the workspace had beyond the launch's head, on the worker's host. This repository reads the store's
-   * objects, exists only once there are such commits, and is removed with the launch.
+   * The commits that the workspace had beyond the launch's head, on the worker's host. This repository reads the
+   * store's objects, exists only once there are such commits, and is removed with the launch.
    */
   history: StoreRepository;
   /** Puts the launch's head and its history into both stores. Only missing objects are copied. */

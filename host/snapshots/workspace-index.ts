@@ -1,5 +1,5 @@
-// The workspace's own index is not trusted for what the files hold. It is read for what only it knows: ignored files that
-// were added by force, unmerged paths, and the files that a sparse checkout keeps off the disk.
+// The workspace's own index is not trusted for what the files hold. It is read for what only it knows: ignored files
+// that were added by force, unmerged paths, and the files that a sparse checkout keeps off the disk.
 import { join } from 'node:path';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../git/diff.ts';
@@ -21,9 +21,16 @@ export interface WorkspaceIndex {
   sparseEntries: (missing: string[]) => Promise<TreeEntry[]>;
 }
 
+/** Copies blobs from origin into the store's staging repository. */
+export type FetchBlobs = (ids: string[]) => Promise<void>;
+
 const NO_INDEX: WorkspaceIndex = { changes: [], addedFiles: [], sparseEntries: () => Promise.resolve([]) };
 
-export async function readWorkspaceIndex(run: IndexContext, store: SnapshotStore): Promise<WorkspaceIndex> {
+export async function readWorkspaceIndex(
+  run: IndexContext,
+  store: SnapshotStore,
+  fetchBlobs?: FetchBlobs,
+): Promise<WorkspaceIndex> {
   const { git, machine, workspace } = run;
   const folders = await gitFoldersOf(machine, workspace);
   const file = join(folders?.gitDir ?? '', 'index');
@@ -44,7 +51,7 @@ export async function readWorkspaceIndex(run: IndexContext, store: SnapshotStore
       // A merge or a commit may have changed such a file. Its content is then only among the workspace's objects.
       const changed = new Set(changes.map(({ path }) => path));
       const blobs = entries.filter((entry) => changed.has(entry.path) && isBlob(entry)).map(({ id }) => id);
-      if (blobs.length > 0) await importObjects(store.staging, [folders.common], blobs);
+      if (blobs.length > 0) await importBlobs(store, folders.common, blobs, fetchBlobs);
       return entries;
     };
     return { changes, addedFiles: present, sparseEntries };
@@ -53,6 +60,14 @@ export async function readWorkspaceIndex(run: IndexContext, store: SnapshotStore
     "The workspace's index cannot be read, so the snapshot lacks any ignored file that was added by force.",
   );
   return NO_INDEX;
+}
+
+/** A partial clone has never fetched the files outside its sparse checkout, so those come from origin. */
+async function importBlobs({ staging }: SnapshotStore, source: string, ids: string[], fetchBlobs?: FetchBlobs) {
+  const options = { input: `${ids.join('\n')}\n`, env: alternatesEnvironment([source]) };
+  const missing = (await staging.repository.run(['cat-file', '--batch-check'], options)).match(/^\w+(?= missing)/gm);
+  if (missing) await fetchBlobs?.(missing);
+  await importObjects(staging, [source], ids);
 }
 
 async function splitByPresence({ machine, workspace }: WorkspaceTools, entries: TreeEntry[]) {
