@@ -46,8 +46,9 @@ export async function captureWork(
   const captureFiles = async () => {
     const captured = await captureTree(run, store, remotes);
     const changes = await diffTrees(store.onHost.repository, head, captured.tree);
-    const written = changes.filter(isBlob).map(({ path }) => path);
-    return { ...captured, changes, filtered: await pathsUnderFilter(run, store, written) };
+    // A deleted file counts too: it may have been moved, decrypted, to a path that has no filter.
+    const touched = changes.filter((change) => isBlob(change) || isBlob(change.before)).map(({ path }) => path);
+    return { ...captured, changes, filtered: await pathsUnderFilter(run, store, touched) };
   };
   // The history builds on `head`, which the baseline puts into the store.
   await requireWorkspace(run);
