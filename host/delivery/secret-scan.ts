@@ -1,4 +1,4 @@
-import { isBlob, rawDiff, type DiffEntry } from '../git/diff.ts';
+import { isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../git/diff.ts';
 import { listRevisions } from '../git/git.ts';
 import { lfsObjectPath } from '../git/lfs.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
@@ -24,9 +24,12 @@ export interface SecretScan {
   forms: string[];
 }
 
+/** For each object that holds a secret: the forms that it holds, with their offsets. */
+type Hits = Map<string, Map<string, number>>;
+
 const LFS_POINTER = /^version https:\/\/git-lfs[^]{0,900}^oid sha256:([\da-f]{64})$/m;
 
-/** Finds the secrets that outgoing work adds. One that the files had before the change does not count. */
+/** Finds the secrets that outgoing work adds. One that a file had before the change does not count. */
 export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing: Outgoing): Promise<SecretScan> {
   if (forms.length === 0) return { subjects: [], forms: [] };
   const { repository } = scratch;
@@ -38,24 +41,10 @@ export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing
     ? await rawDiff(repository, ['diff-tree', '--stdin', '-r', '-c', '--root', '--no-commit-id'], { input })
     : [];
   const entries = [...changes, ...committed];
-  const newBlobs = new Set(entries.filter(isBlob).map(({ id }) => id));
-  const hits = await searchObjects(scratch, forms, [...newBlobs, ...commits]);
-
-  const found = [...new Set([...hits.values()].flatMap((offsets) => [...offsets.keys()]))];
-  // A blob that one commit adds and the next changes is not an old one. A renamed file's blob is.
-  const oldEntries = [...changes, ...committed.filter(({ before }) => !newBlobs.has(before.id))].map(
-    ({ before }) => before,
-  );
-  const oldHits = await searchObjects(
-    scratch,
-    found,
-    oldEntries.filter(isBlob).map(({ id }) => id),
-  );
-  const added = found.filter((form) => ![...oldHits.values()].some((offsets) => offsets.has(form)));
-  const addsSecret = (id: string) => added.some((form) => hits.get(id)?.has(form));
-
+  const hits = await searchObjects(scratch, forms, [...blobIds(entries), ...commits]);
+  const withSecret = await findAddedForms(scratch, hits, entries, changes);
   const named = entries.filter(({ status, path }) => status === 'A' && containsAny(forms, path));
-  const files = [...named, ...entries.filter((entry) => isBlob(entry) && addsSecret(entry.id))];
+  const files = [...named, ...withSecret.keys()];
   const finalPaths = new Set(files.filter((entry) => changes.includes(entry)).map(({ path }) => path));
   const subjects = [
     ...files.map(
@@ -64,11 +53,44 @@ export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing
     ...commits.filter((commit) => hits.has(commit)).map((commit) => `the message of commit ${commit.slice(0, 12)}`),
     ...Object.entries(texts).flatMap(([name, text]) => (text && containsAny(forms, toBytes(text)) ? [name] : [])),
   ];
-  const inNames = forms.filter((form) => named.some(({ path }) => containsAny([form], path)));
-  return { subjects: [...new Set(subjects)], forms: [...added, ...inNames] };
+  const added = [
+    ...[...withSecret.values()].flat(),
+    ...commits.flatMap((commit) => formsIn(hits, commit)),
+    ...forms.filter((form) => named.some(({ path }) => containsAny([form], path))),
+  ];
+  return { subjects: [...new Set(subjects)], forms: [...new Set(added)] };
 }
 
-/** One place for each of these forms, among the objects that `revisions` reach. A name is found in its tree object. */
+/**
+ * The entries that gain a secret, each with the forms that it gains. A file gains none that it had before, and none
+ * that has only moved: that is, which a file among `finalChanges` has lost.
+ */
+async function findAddedForms(scratch: Scratch, hits: Hits, entries: DiffEntry[], finalChanges: DiffEntry[]) {
+  const suspects = entries.filter(({ id }) => hits.has(id));
+  const found = [...new Set(suspects.flatMap(({ id }) => formsIn(hits, id)))];
+  const oldVersions = [...finalChanges, ...suspects].map(({ before }) => before);
+  const oldHits = await searchObjects(scratch, found, blobIds(oldVersions));
+  const moved = finalChanges.flatMap(({ id, before }) =>
+    formsIn(oldHits, before.id).filter((form) => !formsIn(hits, id).includes(form)),
+  );
+  const added = new Map<DiffEntry, string[]>();
+  for (const entry of suspects) {
+    const old = [...moved, ...formsIn(oldHits, entry.before.id)];
+    const gained = formsIn(hits, entry.id).filter((form) => !old.includes(form));
+    if (gained.length > 0) added.set(entry, gained);
+  }
+  return added;
+}
+
+function formsIn(hits: Hits, id: string): string[] {
+  return [...(hits.get(id)?.keys() ?? [])];
+}
+
+function blobIds(entries: TreeEntry[]): string[] {
+  return entries.filter(isBlob).map(({ id }) => id);
+}
+
+/** One location for each of these forms, among the objects that `revisions` reach. A name is in its tree object. */
 export async function locateForms(scratch: Scratch, forms: string[], revisions: string[]): Promise<SecretLocation[]> {
   if (forms.length === 0) return [];
   const objects = await listRevisions(scratch.repository, revisions, [
@@ -101,9 +123,8 @@ export async function recoverForms(scratch: Scratch, locations: SecretLocation[]
   return formsOf(recovered);
 }
 
-/** For each of these objects that holds any of the forms: those forms, with their offsets. */
-async function searchObjects(scratch: Scratch, forms: string[], ids: string[]) {
-  const hits = new Map<string, Map<string, number>>();
+async function searchObjects(scratch: Scratch, forms: string[], ids: string[]): Promise<Hits> {
+  const hits: Hits = new Map();
   await readContents(scratch, forms.length > 0 ? ids : [], async (id, chunks) => {
     const found = await findForms(forms, chunks);
     if (found.size > 0) hits.set(id, found);
