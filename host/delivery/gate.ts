@@ -1,4 +1,5 @@
 // Every way in which work leaves the host passes through `inspectWork` and then `enforceGate`.
+import { createHash } from 'node:crypto';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Allowance } from '../../contract/operations.ts';
 import { firstFew } from '../../contract/text.ts';
@@ -8,7 +9,7 @@ import { readObjects } from '../git/read-objects.ts';
 import type { WorkRecord } from '../records/work.ts';
 import type { Plan } from './plan.ts';
 import type { Scratch } from './scratch.ts';
-import { displayMaskedPath, formsOf } from './secret-forms.ts';
+import { containsAny, displayMaskedPath, formsOf } from './secret-forms.ts';
 import { recoverForms, scanForSecrets, type Outgoing } from './secret-scan.ts';
 
 /** One kind of problem, and the paths, commits or settings that have it. They hold no secret. */
@@ -22,8 +23,9 @@ export interface GateRules {
   secretForms: string[];
   /** Globs for the paths that the work may not change. */
   protect: string[];
-  /** Paths, as bytes, that are under a filter, and that may hold conflict markers. */
+  /** The paths that are under a filter, as bytes or in the form of `recordablePath`. */
   filtered: string[];
+  /** The paths that may hold conflict markers, in the same forms. */
   mayHaveMarkers: string[];
   isRebasing: boolean;
 }
@@ -36,7 +38,7 @@ const CONFLICT_MARKER = /(?:^|\n)(?:<{7,}|>{7,})[ \r\n]/;
 const WORDING: Record<Allowance, { problem: string; remedy: string }> = {
   secrets: { problem: 'The work adds a secret, in', remedy: 'Remove the secret.' },
   filtered: {
-    problem: 'The work changes files that a git filter manages, and has them unfiltered:',
+    problem: 'The work changes files that a git filter manages, and Slipway does not run that filter:',
     remedy: 'Commit the filtered files by hand, in a checkout that has the filter.',
   },
   conflicts: { problem: 'The work has unresolved conflicts, in', remedy: 'Resolve the conflicts.' },
@@ -53,13 +55,12 @@ export async function inspectWork(scratch: Scratch, rules: GateRules, change: Ch
   const { baseTree, tree, changes } = change;
   const among = (paths: string[]) => {
     const wanted = new Set(paths);
-    return changes.filter((entry) => isBlob(entry) && wanted.has(entry.path));
+    return wanted.size > 0 ? changes.filter(({ path }) => wanted.has(path) || wanted.has(digestOf(path))) : [];
   };
-  // Case is ignored, because the work may be checked out on a file system that ignores it.
-  const pathspecs = protect.map((glob) => `:(glob,icase)${glob}`);
+  const pathspecs = protect.flatMap(pathspecsFor);
   const [secrets, withMarkers, protectedEntries] = await settleAll([
     scanForSecrets(scratch, secretForms, change),
-    findMarkers(scratch, among(rules.mayHaveMarkers)),
+    findMarkers(scratch, among(rules.mayHaveMarkers).filter(isBlob)),
     pathspecs.length > 0 ? diffTrees(scratch.repository, baseTree, tree, pathspecs) : [],
   ]);
   const display = (entries: TreeEntry[]) => entries.map(({ path }) => displayMaskedPath(secretForms, path));
@@ -96,7 +97,7 @@ export function describeFinding({ kind, subjects }: Finding): string {
   return `${WORDING[kind].problem} ${firstFew(subjects, 10)}.`;
 }
 
-/** The rules for a launch's work. A snapshot of format 1 has no `facts`, so only secrets and `protect` can be checked. */
+/** The rules for a launch's work. A snapshot of format 1 has no `facts`, so only secrets and `protect` are checked. */
 export async function gateRulesFor(
   scratch: Scratch,
   { secrets, protect }: { secrets: string[]; protect: string[] },
@@ -106,6 +107,24 @@ export async function gateRulesFor(
   const { secretLocations = [], filtered = [], unmerged = [], isRebasing = false } = facts ?? {};
   const secretForms = [...new Set([...formsOf(secrets), ...(await recoverForms(scratch, secretLocations))])];
   return { secretForms, protect, filtered, isRebasing, mayHaveMarkers: [...unmerged, ...mergeConflicts] };
+}
+
+/** How a launch's record names a path for the gate: by its digest if the path holds a secret. */
+export function recordablePath(secretForms: string[], path: string): string {
+  return containsAny(secretForms, path) ? digestOf(path) : path;
+}
+
+/** No path in a tree starts with a slash. */
+function digestOf(path: string): string {
+  return `/sha256/${createHash('sha256').update(path, 'latin1').digest('hex')}`;
+}
+
+/**
+ * A glob that matches a folder protects everything in that folder. Case is ignored, because the work may be checked out
+ * on a file system that ignores it.
+ */
+function pathspecsFor(glob: string): string[] {
+  return [glob, `${glob.replace(/\/+$/, '')}/**`].map((pattern) => `:(glob,icase)${pattern}`);
 }
 
 async function findMarkers(scratch: Scratch, entries: TreeEntry[]): Promise<TreeEntry[]> {

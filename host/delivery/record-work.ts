@@ -7,15 +7,16 @@ import { filterEnvironment, secretsIn } from '../env/filter.ts';
 import { diffTrees, listFiles } from '../git/diff.ts';
 import { excluding } from '../git/git.ts';
 import { independentCommits, mergeAll } from '../git/merge.ts';
+import { fromBytes, toBytes } from '../git/paths.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { CaptureContext } from '../snapshots/capture.ts';
 import { capFiles, captureWork, commitWork, withSnapshotErrors, type CapturedWork } from '../snapshots/snapshot.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
-import { describeFinding, gateRulesFor, inspectWork } from './gate.ts';
+import { describeFinding, gateRulesFor, inspectWork, recordablePath, type GateRules } from './gate.ts';
 import type { GrantBroker } from './host-access.ts';
 import { reopenScratch } from './scratch.ts';
-import { displayMaskedPath } from './secret-forms.ts';
+import { containsAny, displayMaskedPath, maskPath } from './secret-forms.ts';
 import { locateForms, recoverForms } from './secret-scan.ts';
 import { isAtSubmoduleRemote } from './submodule-remote.ts';
 import { fetchBlobs, findUpstream } from './upstream.ts';
@@ -30,8 +31,8 @@ interface RecordOptions {
 }
 
 /**
- * Takes a snapshot, with the facts that delivery needs, and warns of whatever the gate would refuse. The caller stores the
- * result in the launch's record.
+ * Takes a snapshot, with the facts that delivery needs, and warns of whatever the gate would refuse. The caller stores
+ * the result in the launch's record.
  */
 export function recordWork(broker: GrantBroker, run: RecordContext, store: SnapshotStore, options: RecordOptions) {
   return withSnapshotErrors(run, async (): Promise<SnapshotRecord> => {
@@ -40,9 +41,12 @@ export function recordWork(broker: GrantBroker, run: RecordContext, store: Snaps
       fetchBlobs: (ids) => fetchBlobs(broker, run, store, ids),
     });
     const secrets = [...options.secrets, ...(await machineSecrets(run))];
-    const [snapshot, { work, secretForms }] = await settleAll([
-      commitWork(run, store, options.name, captured),
-      inspectCapturedWork(broker, run, store, captured, secrets),
+    const { protect } = run.state.request;
+    const rules = await gateRulesFor(await openObjects(run, store), { secrets, protect }, captured.work, []);
+    const { secretForms } = rules;
+    const [snapshot, work] = await settleAll([
+      commitWork(run, store, options.name, withoutSecretNames(secretForms, captured)),
+      inspectCapturedWork(broker, run, store, captured, rules),
     ]);
     const { values } = run.report;
     values.warnings &&= values.warnings.map((warning) => mask(warning, secrets));
@@ -51,7 +55,22 @@ export function recordWork(broker: GrantBroker, run: RecordContext, store: Snaps
   });
 }
 
-/** A remote machine may have secrets of its own, such as a model key in its image, which the launch's processes get. */
+/** The history repository reads the store too. If it does not exist, the store has everything. */
+async function openObjects(run: Pick<RunContext, 'onHost'>, store: SnapshotStore) {
+  const { gitDir } = (await store.history.machine.kindOf(store.history.gitDir)) ? store.history : store.onHost;
+  return reopenScratch(run.onHost, store, gitDir);
+}
+
+/** `commitWork` puts these paths into the result and its warnings. */
+function withoutSecretNames(forms: string[], captured: CapturedWork): CapturedWork {
+  return {
+    ...captured,
+    omitted: captured.omitted.map((path) => fromBytes(maskPath(forms, toBytes(path)))),
+    changes: captured.changes.filter(({ path }) => !containsAny(forms, path)),
+  };
+}
+
+/** A remote machine may have secrets of its own, such as a model key in its image, that the launch's processes get. */
 async function machineSecrets({ machine, state }: Pick<RunContext, 'machine' | 'state'>): Promise<string[]> {
   return secretsIn(filterEnvironment(await machine.env(), (name) => !(name in state.request.env)));
 }
@@ -61,7 +80,7 @@ async function inspectCapturedWork(
   run: RecordContext,
   store: SnapshotStore,
   captured: CapturedWork,
-  secrets: string[],
+  rules: GateRules,
 ) {
   const { state, report } = run;
   const { head } = checkoutOf(state);
@@ -76,28 +95,17 @@ async function inspectCapturedWork(
     },
   );
 
-  // The history repository reads the store too. If it does not exist, the store has everything.
-  const { gitDir } = (await store.history.machine.kindOf(store.history.gitDir)) ? store.history : store.onHost;
-  const scratch = reopenScratch(run.onHost, store, gitDir);
+  const scratch = await openObjects(run, store);
   const { repository } = scratch;
   const start = upstream?.length
     ? await mergeAll(repository, await independentCommits(repository, [head, ...upstream]))
     : undefined;
   const { tree } = captured;
   const changes = start ? await diffTrees(repository, start.tree, tree) : captured.changes;
-  const rules = await gateRulesFor(
-    scratch,
-    { secrets, protect: state.request.protect },
-    captured.work,
-    start?.conflicts ?? [],
-  );
+  const mayHaveMarkers = [...rules.mayHaveMarkers, ...(start?.conflicts ?? [])];
   const revisions = [...heads.filter((commit) => commit !== head), ...excluding([head, ...(upstream ?? [])])];
-  const { findings, addedForms } = await inspectWork(scratch, rules, {
-    baseTree: start?.tree ?? head,
-    tree,
-    changes,
-    revisions,
-  });
+  const change = { baseTree: start?.tree ?? head, tree, changes, revisions };
+  const { findings, addedForms } = await inspectWork(scratch, { ...rules, mayHaveMarkers }, change);
   for (const finding of findings) report.warn(describeFinding(finding));
 
   const located = await recoverForms(scratch, captured.work.secretLocations);
@@ -106,5 +114,13 @@ async function inspectCapturedWork(
     ...captured.work.secretLocations,
     ...(await locateForms(scratch, newForms, [tree, ...revisions])),
   ];
-  return { work: { ...captured.work, upstream, secretLocations }, secretForms: rules.secretForms };
+  const recordable = (paths: string[]) => [...new Set(paths.map((path) => recordablePath(rules.secretForms, path)))];
+  const { filtered, unmerged } = captured.work;
+  return {
+    ...captured.work,
+    filtered: recordable(filtered),
+    unmerged: recordable(unmerged),
+    upstream,
+    secretLocations,
+  };
 }

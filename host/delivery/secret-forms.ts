@@ -6,6 +6,8 @@ import { displayPath, toBytes } from '../git/paths.ts';
 const MIN_ENCODED_BYTES = 8;
 const MIN_BYTES = 4;
 
+export const MASKED_NAME = '***';
+
 export function compact(text: string): string {
   return text.replace(/[ \t\r\n\0]+/g, '');
 }
@@ -21,8 +23,8 @@ export function formsOf(secrets: string[]): string[] {
 }
 
 /**
- * Inside a longer text, such as `user:TOKEN`, a secret has one of three encodings, depending on its offset. The characters
- * at both ends also depend on the neighbouring bytes, so they are left out.
+ * Inside a longer text, such as `user:TOKEN`, a secret has one of three encodings, depending on its offset. The
+ * characters at both ends also depend on the neighbouring bytes, so they are left out.
  */
 function base64Forms(secret: Buffer): string[] {
   return [0, 1, 2].flatMap((offset) => {
@@ -55,9 +57,13 @@ export function containsAny(forms: string[], text: string): boolean {
   return forms.some((form) => compacted.includes(form));
 }
 
-/** Like `displayPath`, with `***` in place of each part of the path that holds a secret. */
+/** Puts `***` in place of each part of a path that holds a secret. */
+export function maskPath(forms: string[], path: string): string {
+  if (!containsAny(forms, path)) return path;
+  const masked = path.replace(/[^/]+/g, (part) => (containsAny(forms, part) ? MASKED_NAME : part));
+  return containsAny(forms, masked) ? MASKED_NAME : masked;
+}
+
 export function displayMaskedPath(forms: string[], path: string): string {
-  if (!containsAny(forms, path)) return displayPath(path);
-  const masked = path.replace(/[^/]+/g, (part) => (containsAny(forms, part) ? '***' : part));
-  return containsAny(forms, masked) ? '***' : displayPath(masked);
+  return displayPath(maskPath(forms, path));
 }

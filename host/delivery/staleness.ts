@@ -2,6 +2,7 @@ import { messageOf } from '../../contract/failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { captureTree } from '../snapshots/capture.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
+import { MASKED_NAME } from './secret-forms.ts';
 
 /** A remote machine that has not answered by then does not hold up a diff, an apply or a push any longer. */
 const COMPARE_TIMEOUT_MS = 60_000;
@@ -19,12 +20,17 @@ export async function findStalenessWarnings(
   try {
     if ((await atWorkspace.machine.kindOf(atWorkspace.workspace)) !== 'folder') return [];
     const { tree, omitted } = await captureTree(atWorkspace, snapshots.open(atWorkspace));
-    if (tree === snapshot.tree && omitted.every((path) => snapshot.omitted?.includes(path))) return [];
-    return [
-      `The workspace has changed since its snapshot, and those changes are not included. \`slipway snapshot ${id}\` records them.`,
-    ];
+    if (tree === snapshot.tree && !hasNewOmission(snapshot.omitted ?? [], omitted)) return [];
+    const remedy = `\`slipway snapshot ${id}\` records them.`;
+    return [`The workspace has changed since its snapshot, and those changes are not included. ${remedy}`];
   } catch (error) {
     run.signal.throwIfAborted();
     return [`The workspace could not be compared with its snapshot, so it may have later changes: ${messageOf(error)}`];
   }
+}
+
+/** A recorded path that has a secret masked stands for any one path. */
+function hasNewOmission(recorded: string[], current: string[]): boolean {
+  const masked = recorded.filter((path) => path.includes(MASKED_NAME));
+  return current.filter((path) => !recorded.includes(path)).length > masked.length;
 }

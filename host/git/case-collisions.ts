@@ -1,8 +1,9 @@
 import { basename, dirname, join } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
+import type { DiffEntry } from './diff.ts';
 import { rawHashes } from './filters.ts';
 import type { Repository } from './git.ts';
-import { toBytes } from './paths.ts';
+import { fromBytes, toBytes } from './paths.ts';
 
 /** Whether a checkout is on a file system that treats `README.md` and `readme.md` as one file. */
 export async function ignoresCase(machine: Machine, checkout: string): Promise<boolean> {
@@ -11,14 +12,14 @@ export async function ignoresCase(machine: Machine, checkout: string): Promise<b
 
 /**
  * On a file system that ignores case, index entries whose names differ only in case share one file on disk. That file
- * stands for one of them. This returns the others, as bytes: they look modified, although nobody can have changed them.
+ * stands for one of them. This returns the others, as bytes: they look modified, although nobody can have edited them.
  */
 export async function findShadowedPaths(machine: Machine, checkout: string, repository: Repository): Promise<string[]> {
   if (!(await ignoresCase(machine, checkout))) return [];
   const groups = new Map<string, { path: string; id: string }[]>();
   const listing = await repository.run(['ls-files', '-z', '--stage']);
   for (const [, id = '', path = ''] of listing.matchAll(/\d+ (\w+) 0\t([^\0]+)\0/g)) {
-    const key = path.normalize().toLowerCase();
+    const key = foldCase(path);
     groups.set(key, [...(groups.get(key) ?? []), { path, id }]);
   }
 
@@ -34,4 +35,19 @@ export async function findShadowedPaths(machine: Machine, checkout: string, repo
     shadowed.push(...group.filter((entry) => entry !== onDisk).map(({ path }) => toBytes(path)));
   }
   return shadowed;
+}
+
+/**
+ * On a file system that ignores case, `a.txt` still seems to exist after `git mv a.txt A.txt`. Among an index's
+ * changes, this returns the deletions of such old names.
+ */
+export async function findRenamesByCase(machine: Machine, checkout: string, changes: DiffEntry[]) {
+  const nameOf = ({ path }: DiffEntry) => foldCase(fromBytes(path));
+  const added = new Set(changes.filter(({ status }) => status === 'A').map(nameOf));
+  const oldNames = changes.filter((change) => change.status === 'D' && added.has(nameOf(change)));
+  return oldNames.length > 0 && (await ignoresCase(machine, checkout)) ? oldNames : [];
+}
+
+function foldCase(path: string): string {
+  return path.normalize().toLowerCase();
 }
