@@ -110,8 +110,8 @@ test("the checkout's own filter and ignore file are respected: untouched and ign
   expect((await launch.result()).snapshot?.files).toEqual([{ path: 'new', status: 'added' }]);
   await (await launch.resume({ agent: sh('echo more >>vault') })).result();
   await expect(launch.apply()).rejects.toMatchObject({
-    code: 'APPLY_FAILED',
-    message: expect.stringContaining('manages vault'),
+    code: 'UNSAFE_WORK',
+    message: expect.stringMatching(/git filter.*: vault\./),
   });
 });
 

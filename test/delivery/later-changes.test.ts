@@ -1,0 +1,42 @@
+import { expect, test } from '@jest/globals';
+import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { cloneOf, finished } from '../support/gate.ts';
+import { useInProcessSite } from '../support/site.ts';
+
+const site = useInProcessSite();
+
+describeOn(EACH_KIND)('on $executor', ({ on }) => {
+  test('diff, apply and push warn of an edit after the run, until `snapshot` records it', async () => {
+    const remote = site.remote();
+    const into = cloneOf(site, remote);
+    const draft = { ...on(site, remote), setup: 'echo setup', outputs: ['report.log'] };
+    const { launch, result, branch } = await finished(site, draft, 'echo agent | tee report.log');
+    const diff = async () => {
+      const warnings: string[] = [];
+      return { patch: await launch.diff({ onWarning: (warning) => warnings.push(warning) }), warnings };
+    };
+    await launch.exec(['sh', '-c', 'echo ignored >report.log; touch a.txt']);
+    expect(await diff()).toEqual({ patch: '', warnings: [] });
+
+    await launch.exec(['sh', '-c', 'echo x >> a.js']);
+    const warnings = [expect.stringMatching(`changed since its snapshot.*\`slipway snapshot ${launch.id}\``)];
+    expect(await diff()).toEqual({ patch: '', warnings });
+    expect(await launch.push()).toMatchObject({ fileCount: 0, warnings });
+    expect(await launch.apply({ into })).toMatchObject({ fileCount: 0, warnings });
+
+    const log = await site.log(launch.id);
+    const files = [{ path: 'a.js', status: 'added' }];
+    expect(await launch.snapshot()).toMatchObject({ hasChanged: true, snapshot: { files }, warnings: [] });
+    expect([await site.slipway.get(launch.id).result(), await site.log(launch.id)]).toEqual([result, log]);
+    expect(await diff()).toEqual({ patch: expect.stringContaining('+x'), warnings: [] });
+    expect(await launch.push()).toMatchObject({ files, warnings: [] });
+    expect(remote.git('show', `${branch}:a.js`)).toBe('x');
+    expect((await launch.snapshot()).hasChanged).toBe(false);
+  });
+});
+
+test('a launch whose workspace is gone is pushed without a warning, and gets no new snapshot', async () => {
+  const { launch } = await finished(site, { repo: site.remote().path, keep: 'never' }, 'touch new');
+  await expect(launch.snapshot()).rejects.toMatchObject({ code: 'NO_WORKSPACE' });
+  expect(await launch.push()).toMatchObject({ fileCount: 1, warnings: [] });
+});
