@@ -88,6 +88,11 @@ export async function prepareDelivery(
   const display = (path: string) => displayMaskedPath(rules.secretForms, path);
 
   let plan = await planDelivery(repository, work, target);
+  if (plan.conflicts && !target.takesParents && work.mergeConflicts.length > 0) {
+    // What the agent made of a conflict with upstream cannot go into working files without upstream's changes.
+    const delivered = target.delivered && { ...target.delivered, upstream: [] };
+    plan = await planDelivery(repository, { ...work, upstream: [] }, { ...target, delivered });
+  }
   if (plan.conflicts) throw destination.conflict(firstFew(plan.conflicts.map(display)));
   const delivery = {
     tree: plan.workTree,
