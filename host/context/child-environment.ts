@@ -53,7 +53,9 @@ async function untrustedEnvironment(run: UntrustedHomeContext, launchEnv: Enviro
 }
 
 /** On a remote machine whose git has no user configured, commits are made as the worker's user. */
-async function fallbackIdentity({ location, git, onHost }: Pick<RunContext, 'location' | 'git' | 'onHost'>) {
-  const user = location.link && !(await git.user()) ? await onHost.git.user() : undefined;
+async function fallbackIdentity({ location, git, onHost, workspace }: EnvironmentContext) {
+  // A clone of a checkout may have that checkout's identity, which these variables would override.
+  const isNeeded = location.link && !(await git.user()) && !(await git.user(workspace));
+  const user = isNeeded ? await onHost.git.user() : undefined;
   return user ? identityEnvironment(user) : {};
 }
