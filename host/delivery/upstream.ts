@@ -1,6 +1,7 @@
 // An upstream commit is one that the agent merged or rebased on, and that is on a branch which the host itself finds:
 // at origin, or in a worktree's checkout. The workspace's remote-tracking refs never count: the agent can write them.
 import { join } from 'node:path';
+import type { Allowance } from '../../contract/operations.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { excluding, listRevisions, readRefs, type GitTools } from '../git/git.ts';
@@ -26,13 +27,19 @@ export interface Upstream {
 
 type UpstreamContext = Pick<RunContext, 'state' | 'onHost' | 'signal' | 'reopen'>;
 
-/** `mustAskOrigin`: also ask origin if a worktree's local branches already have every commit in question. */
+export interface UpstreamOptions {
+  /** Also asks origin if a worktree's local branches already have every commit in question. */
+  mustAskOrigin?: boolean;
+  /** What the user has allowed. With `settings`, origin is reached with the checkout's settings as they are now. */
+  allow?: Allowance[];
+}
+
 export async function findUpstream(
   broker: GrantBroker,
   run: UpstreamContext,
   store: SnapshotStore,
   { heads, ownCommits }: Pick<WorkRecord, 'heads' | 'ownCommits'>,
-  { mustAskOrigin = false } = {},
+  { mustAskOrigin = false, allow }: UpstreamOptions = {},
 ): Promise<Upstream> {
   const { record, request } = run.state;
   const { head } = checkoutOf(run.state);
@@ -54,7 +61,7 @@ export async function findUpstream(
   const checkout = userCheckoutOf(request);
   const local = checkout === undefined ? [] : await searchLocalBranches(run, checkout, containedIn);
   const asksOrigin = record.origin !== undefined && (mustAskOrigin || local.length < candidates.length);
-  const onOrigin = asksOrigin ? await searchOrigin(broker, run, store, containedIn) : [];
+  const onOrigin = asksOrigin ? await searchOrigin(broker, run, store, containedIn, allow) : [];
   return { commits: newest([...local, ...onOrigin], parentsOf), onOrigin: newest(onOrigin, parentsOf) };
 }
 
@@ -69,10 +76,18 @@ export async function fetchBlobs(broker: GrantBroker, run: UpstreamContext, stor
 type BranchSearch = (source: string, tips: string[]) => Promise<string[]>;
 
 /** Fetches origin's branches on the worker's host, and passes them to `search`. */
-function searchOrigin(broker: GrantBroker, run: UpstreamContext, store: SnapshotStore, search: BranchSearch) {
+function searchOrigin(
+  broker: GrantBroker,
+  run: UpstreamContext,
+  store: SnapshotStore,
+  search: BranchSearch,
+  allow: Allowance[] = [],
+) {
   const { record, request } = run.state;
   return withReadAccess(broker, run, record.origin, (onHost) =>
-    userCheckoutOf(request) === undefined ? searchMirror(onHost, search) : searchCheckoutOrigin(onHost, search, store),
+    userCheckoutOf(request) === undefined
+      ? searchMirror(onHost, search)
+      : searchCheckoutOrigin(onHost, search, store, allow),
   );
 }
 
@@ -98,13 +113,15 @@ async function searchCheckoutOrigin(
   run: GitTools & Pick<RunContext, 'state'>,
   containedIn: BranchSearch,
   store: SnapshotStore,
+  allow: Allowance[],
 ) {
   const { state, machine } = run;
   const address = await findOriginAddress(run, state, 'fetch');
   if (!address) return [];
   // Changed settings could run the agent's programs, so the recorded address and the global settings are used instead.
-  const isUnchanged = (await findChangedSettings(run.git, state, ['transport'])).length === 0;
-  const trusted = isUnchanged ? address : { ...address, url: state.record.origin ?? '', checkout: undefined };
+  const isTrusted =
+    allow.includes('settings') || (await findChangedSettings(run.git, state, ['transport'])).length === 0;
+  const trusted = isTrusted ? address : { ...address, url: state.record.origin ?? '', checkout: undefined };
   const common = address.checkout && (await gitFoldersOf(machine, address.checkout))?.common;
   return withScratch(run, store, { head: checkoutOf(state).head, others: common ? [common] : [] }, async (scratch) => {
     const { name, repository } = await openRemote(scratch, trusted);
