@@ -7,7 +7,9 @@ import type { Environment } from '../../system/home.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
 import { identityEnvironment } from '../git/settings.ts';
+import type { RunState } from '../records/run-state.ts';
 import type { Scratch } from './scratch.ts';
+import { lacksSettingDigests } from './setting-digests.ts';
 import { readUserSettings, SIGNING_KEYS, type UserSettings } from './user-settings.ts';
 
 /** Makes commits as the user's own git would: with the user's identity, and signed if the user's git signs. */
@@ -20,6 +22,7 @@ export interface Committer {
 }
 
 export interface CommitterOptions {
+  state: RunState;
   /** The checkout whose identity and signing settings apply, if there is one. */
   checkout: string | undefined;
   /** Settings of the scratch repository, such as its remote. */
@@ -37,7 +40,8 @@ const SIGN_TIMEOUT_MS = 30_000;
 
 export async function createCommitter(scratch: Scratch, options: CommitterOptions): Promise<Committer> {
   const { checkout, base, mustSign, signal, warn } = options;
-  const settings = await readUserSettings(scratch, { checkout, keys: SIGNING_KEYS, base });
+  const signingCheckout = lacksSettingDigests(options.state) ? undefined : checkout;
+  const settings = await readUserSettings(scratch, { checkout: signingCheckout, keys: SIGNING_KEYS, base });
   const identify = (role: 'AUTHOR' | 'COMMITTER') =>
     scratch.git.user(checkout ?? scratch.gitDir, role, checkout ? [] : base);
   const [author, committer] = await settleAll([identify('AUTHOR'), identify('COMMITTER')]);
@@ -77,7 +81,7 @@ export async function createCommitter(scratch: Scratch, options: CommitterOption
   return { identity, isSigning, commit };
 }
 
-/** GnuPG's agent would open a passphrase dialog on the user's desktop. Git has no setting for its options, hence a script. */
+/** GnuPG's agent would open a passphrase dialog. Git has no setting for GnuPG's options, so a script adds them. */
 async function withoutPinentry({ machine, gitDir }: Scratch, settings: UserSettings): Promise<Record<string, string>> {
   const format = settings.get('gpg.format') ?? 'openpgp';
   const fallback = format === 'openpgp' ? (settings.get('gpg.program') ?? 'gpg') : format === 'x509' ? 'gpgsm' : '';

@@ -44,10 +44,10 @@ export function describeAddress(url: string): string {
   return parseForgeUrl(url) ? withoutUser(url) : url;
 }
 
-/** `otherUrl` is the launch's origin, if `address` leads elsewhere. The settings for `origin` then do not apply to it. */
+/** `otherUrl` is the launch's origin, if `address` leads elsewhere. The settings for `origin` are then left out. */
 export async function openRemote(scratch: Scratch, address: RemoteAddress, otherUrl?: string): Promise<Remote> {
   const { url, isPushUrl, checkout } = address;
-  // `git remote` knows only the remotes that a repository's own file mentions. The URL, which may hold a token, is not there.
+  // `git remote` knows only the remotes in a repository's own file. The URL may hold a token, so it is not put there.
   await scratch.repository.run(['config', 'remote.origin.mirror', 'false']);
   const entries: ConfigEntry[] = [['remote.origin.url', url]];
   if (isPushUrl) entries.push(['remote.origin.pushurl', url]);

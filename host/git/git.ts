@@ -75,7 +75,7 @@ export interface RepositoryOptions {
   /** Variables for every call, such as GIT_INDEX_FILE. */
   env?: Environment;
   config?: Record<string, string>;
-  /** Settings that are passed in the environment, so they may repeat a key or hold a secret. `config` overrides them. */
+  /** Settings passed in the environment, so they may repeat a key or hold a secret. `config` overrides them. */
   configEntries?: ConfigEntry[];
   /** The folder that relative paths in the configuration start from, if there is no work tree. Default: `/`. */
   cwd?: string;

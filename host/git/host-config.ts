@@ -18,7 +18,7 @@ export interface Setting {
 
 type UserGitConfig = Record<string, string> & { 'core.excludesFile': string };
 
-/** Questions about the git configuration of the machine's user. Git answers them, so includes and overrides all count. */
+/** Questions about the git configuration of the machine's user. Git answers them, so includes and overrides count. */
 export function openHostConfig(machine: Machine, signal: AbortSignal | undefined) {
   /** Runs git as the user would in `cwd`. Empty if git prints nothing. */
   async function query(cwd: string, args: string[], entries: ConfigEntry[] = []): Promise<string> {

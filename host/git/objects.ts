@@ -6,8 +6,8 @@ import type { Repository } from './git.ts';
 import { gitQuoted } from './settings.ts';
 
 /**
- * Copies the objects that `revisions` reach from the repositories `sources`, on the same machine, into `target`. Unlike a
- * fetch, it starts no git in a source, so it runs none of that repository's programs, and works whoever owns it.
+ * Copies the objects that `revisions` reach from the repositories `sources`, on the same machine, into `target`. Unlike
+ * a fetch, it starts no git in a source, so it runs none of that repository's programs, and works whoever owns it.
  */
 export async function importObjects(
   target: { repository: Repository; gitDir: string },

@@ -3,7 +3,7 @@ import { objectFormatOf, type GitTools } from './git.ts';
 import { writeAlternates } from './objects.ts';
 import { addShallowCommits, readShallowCommits } from './shallow.ts';
 
-/** Checks a commit of `source` out in a new repository, which reads that git directory's objects. LFS files stay pointers. */
+/** Checks a commit out in a new repository that reads the objects of `source`. LFS files stay pointers. */
 export async function createTemporaryCheckout(
   { git, machine }: GitTools,
   path: string,

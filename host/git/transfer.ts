@@ -20,7 +20,10 @@ export async function transferFile(from: Machine, source: string, to: Machine, t
   await to.upload(target, await from.download(source));
 }
 
-/** Copies the objects that `revisions` reach, across file systems or machines. The receiver computes each object's id itself, so the sender cannot forge one. */
+/**
+ * Copies the objects that `revisions` reach, across file systems or machines. The receiver computes each object's id
+ * itself, so the sender cannot forge one.
+ */
 export async function transferObjects(
   from: RepositoryOnMachine,
   to: RepositoryOnMachine,

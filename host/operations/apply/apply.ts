@@ -11,24 +11,25 @@ import { performOperation, type OperationDependencies } from '../shared/operatio
 import { requireSnapshot } from '../shared/require-snapshot.ts';
 import { upstreamOf } from '../shared/snapshot-upstream.ts';
 import { runVerifyCommand } from '../shared/verify.ts';
-import { findCheckoutToUpdate } from './checkout.ts';
+import { findCheckoutOf } from './checkout.ts';
 import { runPostCommitHook } from './hooks.ts';
+import { openJournal } from './journal.ts';
 import { planApply, type ApplyInput } from './plan.ts';
 import { findTargetRepository } from './target.ts';
-import { undoInterruptedApply, writeChange } from './write.ts';
+import { writeChange } from './write.ts';
 
 export interface ApplyDependencies extends OperationDependencies {
   withApplyLock: KeyedMutex;
 }
 
-/** Applies a launch's snapshot to a checkout, as a commit or to its working files. On any failure it changes nothing. */
+/** Applies a launch's snapshot to a checkout, as a commit or to its working files. A failure changes nothing. */
 export function applyLaunch(dependencies: ApplyDependencies, operation: Operation, options: ApplyOptions) {
   return performOperation(dependencies, operation, 'APPLY_FAILED', async (run, folder) => {
     const snapshot = requireSnapshot(run.state.record);
     const repo = await findTargetRepository(run, options);
     const store = dependencies.snapshots.open(run);
     // Both may wait for the network, so they come before the lock.
-    const upstream = await upstreamOf(dependencies.broker, run, store, snapshot.work);
+    const upstream = await upstreamOf(dependencies.broker, run, store, snapshot.work, { allow: options.allow });
     const staleness = await folder.runOnce('staleness', () => findStalenessWarnings(dependencies.snapshots, run));
     const source = { state: run.state, snapshot, upstream, secrets: dependencies.secrets() };
     const work = () => apply(dependencies.home, run, { source, store, repo, folder, options });
@@ -41,7 +42,7 @@ async function apply(home: Home, run: RunContext, input: ApplyInput): Promise<Ap
   const { state, signal } = run;
   const { id } = state;
   const { source, store, repo, folder, options } = input;
-  await undoInterruptedApply(home, repo);
+  await openJournal(home, repo).recover();
   const plan = await folder.runOnce('plan', () => planApply(run, input));
   const { branch, from, to, delivery, warnings = [] } = plan;
   const scratch = reopenScratch(run, store, folder.gitDir);
@@ -50,13 +51,11 @@ async function apply(home: Home, run: RunContext, input: ApplyInput): Promise<Ap
   if (to !== undefined) {
     const { verify: command } = options;
     if (command !== undefined) await runVerifyCommand(run, folder, { command, commit: to, verb: 'applied' });
-    // This runs only once. After a crash, the files that were already written would look like uncommitted work.
-    const { checkout } = await folder.runOnce('checkout', async () => ({
-      checkout: await findCheckoutToUpdate(repo, id, branch, changes),
-    }));
-    await writeChange(home, repo, { launchId: id, scratch, branch, from, to }, checkout);
-    if (options.hooks) {
-      const hook = { checkout: checkout ?? repo.path, signal, timeout: state.request.timeouts.setup };
+    await writeChange(home, repo, { launchId: id, scratch, branch, from, to });
+    // The hook would take HEAD for the new commit, so it runs only where the branch is checked out.
+    const checkout = options.hooks ? await findCheckoutOf(repo, branch) : undefined;
+    if (checkout !== undefined) {
+      const hook = { checkout, signal, timeout: state.request.timeouts.setup };
       warnings.push(...(await folder.runOnce('post-commit', () => runPostCommitHook(run.git, hook))));
     }
   }

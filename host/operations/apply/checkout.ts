@@ -12,20 +12,18 @@ const IN_PROGRESS = ['MERGE_HEAD', 'CHERRY_PICK_HEAD', 'REVERT_HEAD', 'rebase-me
 /** Enough for the failure message, which lists only the first few. */
 const MAX_OBSTACLES = 10;
 
-/** The checkout whose files the apply must update, if there is one. Fails if it would overwrite a file of the user's. */
-export async function findCheckoutToUpdate(
-  repo: UserRepository,
-  launchId: string,
-  branch: string | undefined,
-  changes: DiffEntry[],
-) {
-  const path = branch === undefined ? repo.path : await findWorktreeOn(repo, branch);
-  const obstacles = path === undefined ? [] : await findObstacles(repo.machine, path, changes);
-  if (obstacles.length > 0) throw uncommittedWorkFailure(launchId, path ?? repo.path, firstFew(obstacles));
-  return path;
+/** The checkout whose files an apply updates. There is none for a branch that is not checked out. */
+export async function findCheckoutOf(repo: UserRepository, branch: string | undefined): Promise<string | undefined> {
+  return branch === undefined ? repo.path : findWorktreeOn(repo, branch);
 }
 
-/** Existing files at paths that the change adds, unless it also deletes them. Git would silently overwrite ignored ones. */
+/** Fails if the change would overwrite an untracked file. Git would silently overwrite an ignored one. */
+export async function requireNoObstacles(machine: Machine, checkout: string, launchId: string, changes: DiffEntry[]) {
+  const obstacles = await findObstacles(machine, checkout, changes);
+  if (obstacles.length > 0) throw uncommittedWorkFailure(launchId, checkout, firstFew(obstacles));
+}
+
+/** Existing files at paths that the change adds, unless it also deletes them. */
 async function findObstacles(machine: Machine, root: string, changes: DiffEntry[]): Promise<string[]> {
   const withStatus = (wanted: string) =>
     changes.flatMap(({ path, status }) => (status === wanted ? [fromBytes(path)] : []));

@@ -1,6 +1,7 @@
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import type { ApplyOptions } from '../../../contract/operations.ts';
 import { firstFew, quoted, shellWord } from '../../../contract/text.ts';
+import { settleAll } from '../../../system/promises.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { createCommitter } from '../../delivery/committer.ts';
 import type { Target } from '../../delivery/plan.ts';
@@ -14,7 +15,6 @@ import {
 import { createScratch, type Scratch } from '../../delivery/scratch.ts';
 import { findChangedSettings, guardedCheckoutOf, type SettingUse } from '../../delivery/setting-digests.ts';
 import { isBlob } from '../../git/diff.ts';
-import { findFilteredPaths } from '../../git/filters.ts';
 import type { GitTools } from '../../git/git.ts';
 import { isolateInto } from '../../git/isolated-checkout.ts';
 import { anyUnderLfs } from '../../git/lfs.ts';
@@ -24,7 +24,9 @@ import { checkoutOf } from '../../records/run-state.ts';
 import type { SnapshotStore } from '../../snapshots/store.ts';
 import { openRepository, type UserRepository } from '../../worktrees/repository.ts';
 import type { OperationFolder } from '../shared/operation.ts';
+import { findCheckoutOf } from './checkout.ts';
 import { applyFailed } from './failures.ts';
+import { findFilteredChanges } from './files.ts';
 import { runCommitHooks } from './hooks.ts';
 import { earlierApplies, findLastApplied, findTargetBranch } from './target.ts';
 
@@ -46,7 +48,7 @@ export interface ApplyInput {
   options: ApplyOptions;
 }
 
-/** Merges the snapshot with the branch or the working files, and checks it. It changes nothing in the user's repository. */
+/** Merges the snapshot with the branch or the working files, and checks it. The user's repository does not change. */
 export async function planApply(run: PlanContext, input: ApplyInput): Promise<ApplyPlan> {
   const { store, repo, folder, options } = input;
   const { head } = checkoutOf(run.state);
@@ -60,7 +62,7 @@ async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInp
   const { branch, tip } = await findTargetBranch(repo, options.onto, checkoutOf(state).head);
   const warnings: string[] = [];
   const warn = (warning: string) => void warnings.push(warning);
-  const signing = { mustSign: options.sign ?? false, errorCode: 'APPLY_FAILED' } as const;
+  const signing = { mustSign: options.sign ?? false, errorCode: 'APPLY_FAILED', state } as const;
   const committer = await createCommitter(scratch, { checkout: repo.path, ...signing, signal, warn });
   const { identity } = committer;
   if (!identity) {
@@ -69,10 +71,11 @@ async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInp
   }
   const target: Target = { tip, takesParents: true };
   const delivered = await findLastApplied(scratch.repository, state, repo, target);
-  const dirtyHint = `The launch started from uncommitted work: \`slipway apply ${state.id} --uncommitted\` merges into that.`;
+  const dirtyHint =
+    'The launch started from uncommitted work: ' + `\`slipway apply ${state.id} --uncommitted\` merges into that.`;
   const hooks = { checkout: repo.path, branch, identity, signal, timeout: state.request.timeouts.setup };
   const destination: Destination = {
-    ...commonDestination(run, scratch, input, committer.isSigning),
+    ...commonDestination(run, input, branch, committer.isSigning),
     target: { ...target, delivered },
     deliveredHeads: delivered?.heads ?? [],
     committer,
@@ -98,7 +101,7 @@ async function planForFiles(run: PlanContext, scratch: Scratch, input: ApplyInpu
   const target: Target = { tip: from, takesParents: false };
   const prepare = (delivered: Target['delivered']) => {
     const destination: Destination = {
-      ...commonDestination(run, scratch, input, false),
+      ...commonDestination(run, input),
       target: { ...target, delivered },
       deliveredHeads: [],
       // Nothing is committed, so the user can still deal with these.
@@ -109,7 +112,7 @@ async function planForFiles(run: PlanContext, scratch: Scratch, input: ApplyInpu
   };
   const prepared = await prepare(await findLastApplied(scratch.repository, state, repo, target)).catch(
     (error: unknown) => {
-      // If the user has edited an earlier apply's work, it is not recognised, and conflicts. So that one is tried as well.
+      // An earlier apply whose work the user has edited is not recognised, and conflicts. So it is tried as well.
       const previous = earlierApplies(state.record, repo).find(({ tree }) => tree !== source.snapshot.tree);
       if (!previous || toFailure(error).code !== 'APPLY_CONFLICT') throw error;
       return prepare({ tree: previous.tree, upstream: previous.upstream });
@@ -118,21 +121,26 @@ async function planForFiles(run: PlanContext, scratch: Scratch, input: ApplyInpu
   return { ...prepared, from };
 }
 
-function commonDestination(run: PlanContext, scratch: Scratch, { source, repo }: ApplyInput, isSigning: boolean) {
+function commonDestination(run: PlanContext, { source, repo }: ApplyInput, branch?: string, isSigning = false) {
   const inspect: Destination['inspect'] = async (changes) => {
     const written = changes.filter(isBlob).map(({ path }) => path);
-    const filtered = await findFilteredPaths(repo.repository, () => written);
+    const underFilter = await findFilteredChanges(repo, changes);
+    const filtered = underFilter.filter((path) => written.includes(path));
     if (filtered.length > 0 && !source.snapshot.work) {
-      const problem = `A filter of the checkout manages ${firstFew(filtered.map(displayPath))}, and a snapshot holds files as they are on disk.`;
+      const names = firstFew(filtered.map(displayPath));
+      const problem = `A filter of the checkout manages ${names}, and a snapshot holds files as they are on disk.`;
       throw applyFailed(problem, `Copy the work by hand, from ${run.workspace}.`);
     }
     // Writing an LFS file may download it.
     const hasLfsFiles = await anyUnderLfs(repo.repository, written);
-    const uses = { lfs: true, signing: isSigning, filters: filtered.length > 0, transport: hasLfsFiles };
+    const uses = { lfs: true, signing: isSigning, filters: underFilter.length > 0, transport: hasLfsFiles };
     const used = (Object.keys(uses) as SettingUse[]).filter((use) => uses[use]);
     const launchedIn = await guardedCheckoutOf(run.machine, run.state);
-    const isSameRepository = launchedIn !== undefined && (await openRepository(run, launchedIn)).common === repo.common;
-    return { filtered, settings: isSameRepository ? await findChangedSettings(scratch.git, run.state, used) : [] };
+    if (launchedIn === undefined || (await openRepository(run, launchedIn)).common !== repo.common) return { filtered };
+    // Each worktree can have settings of its own, which the agent can write as well.
+    const checkouts = new Set([repo.path, (await findCheckoutOf(repo, branch)) ?? repo.path]);
+    const changed = await settleAll([...checkouts].map((path) => findChangedSettings(run.git, run.state, used, path)));
+    return { filtered, settings: [...new Set(changed.flat())] };
   };
   return { verb: 'applied', knownUpstream: source.upstream, inspect } as const;
 }
@@ -148,5 +156,6 @@ function applyConflict(target: string, paths: string, hint: string): LaunchFailu
 }
 
 function manualMergeHint({ state, snapshot: { repo, ref } }: DeliverySource): string {
-  return `\`slipway diff ${state.id}\` shows it. To resolve it by hand: git fetch ${shellWord(repo)} ${ref} && git cherry-pick FETCH_HEAD`;
+  const command = `git fetch ${shellWord(repo)} ${ref} && git cherry-pick FETCH_HEAD`;
+  return `\`slipway diff ${state.id}\` shows it. To resolve it by hand: ${command}`;
 }

@@ -10,7 +10,7 @@ import { checkoutOf, type RunState } from '../../records/run-state.ts';
 import { currentBranch, openRepository, type UserRepository } from '../../worktrees/repository.ts';
 import { applyFailed } from './failures.ts';
 
-/** The repository that gets the work: `into`, else the checkout that the launch came from, else the caller's current one. */
+/** The repository that gets the work: `into`, else the checkout that the launch came from, else the caller's. */
 export async function findTargetRepository(run: GitTools & Pick<RunContext, 'state'>, { into, current }: ApplyOptions) {
   const { request, record } = run.state;
   const source = localPath(request.repo);
@@ -49,7 +49,7 @@ export function earlierApplies({ applied = [] }: LaunchRecord, repo: UserReposit
     .reverse();
 }
 
-/** The latest earlier apply whose changes `tip` has: by its commit, or because applying it again would change nothing. */
+/** The latest earlier apply whose changes `tip` has: by its commit, or because applying it again changes nothing. */
 export async function findLastApplied(scratch: Repository, state: RunState, repo: UserRepository, target: Target) {
   const { head } = checkoutOf(state);
   for (const { commit, ...earlier } of earlierApplies(state.record, repo)) {

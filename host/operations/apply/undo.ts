@@ -1,107 +1,116 @@
 import { lstat, readFile, rmdir, unlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { ifPresent } from '../../../system/files.ts';
-import { diffTrees, isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../../git/diff.ts';
+import { ABSENT_MODE, diffTrees, isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../../git/diff.ts';
 import { setIndexEntries } from '../../git/edit-tree.ts';
 import type { Repository } from '../../git/git.ts';
 import { AS_BYTES, fromBytes, splitZ } from '../../git/paths.ts';
 import type { UserRepository } from '../../worktrees/repository.ts';
 import { openForWriting, type FileSwitch } from './files.ts';
 
-/** A larger file that matches neither version is taken for half written, without comparing its start. */
+interface UndoOptions {
+  /** For temporary indexes. It is removed afterwards. */
+  folder: string;
+  /** Whether the user has had time to edit files since the switch stopped. */
+  isAfterCrash: boolean;
+}
+
+/** The start of a larger file is not compared with the start of its versions. */
 const MAX_COMPARED_BYTES = 64 * 1024 * 1024;
+/** A write that is cut short ends on a multiple of this size. */
+const BLOCK_BYTES = 512;
 
 /**
- * Takes back a switch that failed or was interrupted, whether git had written none, some or all of the files. A file
- * that the user has edited since then stays as it is.
+ * Puts back the files of a switch that failed or was interrupted, whether git had written none, some or all of them.
+ * The index has not changed yet. A file that the user has edited, staged or committed since then stays as it is.
  */
-export async function undoSwitch(repo: UserRepository, change: FileSwitch): Promise<void> {
+export async function undoSwitch(repo: UserRepository, change: FileSwitch, options: UndoOptions): Promise<void> {
   const { machine } = repo;
-  const { checkout, from, to, branch } = change;
-  const changes = await diffTrees(repo.repository, from, to);
-  const { gitDir, repository } = await openForWriting(repo, change, changes);
-  if (branch !== undefined) {
-    // Git writes the index after all of the files, and holds its lock until then.
-    const staged = new Set((await rawDiff(repository, ['diff-index', '--cached', to])).map(({ path }) => path));
-    if (!changes.some(({ path }) => staged.has(path))) {
-      await repository.runWithStatus(['update-index', '-q', '--ignore-submodules', '--refresh']);
-      await repository.run(['read-tree', '-m', '-u', to, from]);
-      return;
-    }
-    await machine.remove(join(gitDir, 'index.lock'));
-  }
-  const listing = await repository.run(['ls-files', '-z', '-t'], AS_BYTES);
-  const outsideSparseCheckout = new Set(
-    splitZ(listing).flatMap((line) => (line.startsWith('S ') ? [line.slice(2)] : [])),
-  );
-  const candidates = changes.filter(({ path }) => !outsideSparseCheckout.has(path));
+  const { checkout } = change;
+  const { folder } = options;
+  const { repository } = await openForWriting(repo, change);
+  const candidates = await findCandidates(repository, change);
+  const indexOf = async (name: string, entries: TreeEntry[]) => {
+    const env = { GIT_INDEX_FILE: join(folder, name) };
+    await setIndexEntries(repository, entries, env);
+    return env;
+  };
+  /** The paths of those entries that are on disk as they are given. */
+  const findOnDisk = async (name: string, entries: TreeEntry[]) => {
+    const blobs = entries.filter(isBlob);
+    const env = await indexOf(name, blobs);
+    await repository.runWithStatus(['update-index', '-q', '--refresh'], { env });
+    const differing = new Set((await rawDiff(repository, ['diff-files'], { env })).map(({ path }) => path));
+    return new Set(blobs.map(({ path }) => path).filter((path) => !differing.has(path)));
+  };
 
-  // Temporary indexes hold only the changed paths. They are outside the checkout, whose disk may be full.
-  const folder = await machine.makeTemporaryFolder();
+  await machine.remove(folder);
+  await machine.makeFolder(folder);
   try {
-    const indexOf = async (name: string, entries: TreeEntry[]) => {
-      const env = { GIT_INDEX_FILE: join(folder, name) };
-      await setIndexEntries(repository, entries.filter(isBlob), env);
-      return env;
-    };
-    const differingFrom = async (name: string, entries: TreeEntry[]) => {
-      const env = await indexOf(name, entries);
-      await repository.runWithStatus(['update-index', '-q', '--refresh'], { env });
-      return new Set((await rawDiff(repository, ['diff-files'], { env })).map(({ path }) => path));
-    };
-    const notOld = await differingFrom(
-      'old',
-      candidates.map(({ before }) => before),
-    );
-    const notNew = await differingFrom('new', candidates);
-
-    const toRestore = [];
-    for (const entry of candidates) {
-      const { path, before } = entry;
-      if (isBlob(before) && !notOld.has(path)) continue;
-      const isNew = isBlob(entry) && !notNew.has(path);
-      if (isNew || (await isMissingOrPartial(repository, checkout, entry))) toRestore.push(entry);
-    }
+    const oldVersions = candidates.map(({ before }) => before).filter(({ mode }) => mode !== ABSENT_MODE);
+    const [stillOld, alreadyNew] = [await findOnDisk('old', oldVersions), await findOnDisk('new', candidates)];
     // The new files go first, which frees the space for the old ones.
-    for (const { path } of toRestore) await removeFile(checkout, path);
-    const env = await indexOf(
-      'restore',
-      toRestore.map(({ before }) => before),
-    );
-    await repository.run(['checkout-index', '--all', '--force'], { env });
+    for (const entry of candidates) {
+      const { path } = entry;
+      if (stillOld.has(path)) continue;
+      if (alreadyNew.has(path) || (await isHalfWritten(repository, checkout, entry, options)))
+        await unlink(pathOnDisk(checkout, path));
+      if (entry.mode !== ABSENT_MODE) await removeEmptyFolders(checkout, path);
+    }
+    const missing = [];
+    for (const entry of oldVersions) if ((await inspect(checkout, entry.path)) === 'absent') missing.push(entry);
+    await repository.run(['checkout-index', '--all'], { env: await indexOf('missing', missing) });
   } finally {
     await machine.remove(folder);
   }
 }
 
-/** Whether a file is absent, or holds only the start of its old or its new version. */
-async function isMissingOrPartial(repository: Repository, checkout: string, entry: DiffEntry) {
-  const file = pathOnDisk(checkout, entry.path);
-  const stats = await ifPresent(lstat(file));
-  if (!stats || stats.isDirectory()) return true;
-  if (!stats.isFile()) return false;
-  if (stats.size > MAX_COMPARED_BYTES) return true;
-  const content = await readFile(file, 'latin1');
+/** The changes that git may have written, without those whose paths the user has staged or committed. */
+async function findCandidates(repository: Repository, { from, to, branch }: FileSwitch): Promise<DiffEntry[]> {
+  // For working files, `from` is a temporary commit on what was HEAD.
+  const byUser =
+    branch === undefined
+      ? await diffTrees(repository, `${from}^`, 'HEAD')
+      : await rawDiff(repository, ['diff-index', '--cached', from, '--']);
+  const listing = splitZ(await repository.run(['ls-files', '-z', '-t'], AS_BYTES));
+  const outsideSparseCheckout = listing.flatMap((line) => (line.startsWith('S ') ? [line.slice(2)] : []));
+  const skipped = new Set([...byUser.map(({ path }) => path), ...outsideSparseCheckout]);
+  const changes = await diffTrees(repository, from, to);
+  return changes.filter((entry) => !skipped.has(entry.path));
+}
+
+/** Whether a file holds only the start of its new version, or of its old one after an interrupted undo. */
+async function isHalfWritten(repository: Repository, checkout: string, entry: DiffEntry, options: UndoOptions) {
+  const stats = await inspect(checkout, entry.path);
+  if (typeof stats === 'string' || !stats.isFile()) return false;
+  // A user who deletes a file's last lines also leaves only its start.
+  if (options.isAfterCrash && stats.size % BLOCK_BYTES !== 0) return false;
+  if (stats.size > MAX_COMPARED_BYTES) return !options.isAfterCrash;
+  if (stats.size === 0) return true;
+  const content = await readFile(pathOnDisk(checkout, entry.path), 'latin1');
   for (const { id } of [entry, entry.before].filter(isBlob)) {
     const whole = await repository.run(['cat-file', '--filters', `--path=${fromBytes(entry.path)}`, id], AS_BYTES);
-    if (whole.startsWith(content)) return true;
+    if (`${whole}\n`.startsWith(content)) return true;
   }
   return false;
 }
 
-/** Removes a file, and then the folders above it that are empty. A folder at that path stays. */
-async function removeFile(checkout: string, path: string): Promise<void> {
-  const stats = await ifPresent(lstat(pathOnDisk(checkout, path)));
-  if (stats && !stats.isDirectory()) await unlink(pathOnDisk(checkout, path));
-  for (let folder = dirname(path); folder !== '.'; folder = dirname(folder)) {
-    if (
-      !(await rmdir(pathOnDisk(checkout, folder)).then(
-        () => true,
-        () => false,
-      ))
-    )
-      return;
+/** What is at a path, without following any link. It is `blocked` if a file or a link is in the place of a folder. */
+async function inspect(checkout: string, path: string) {
+  const parts = path.split('/');
+  for (let depth = 1; ; depth++) {
+    const stats = await ifPresent(lstat(pathOnDisk(checkout, parts.slice(0, depth).join('/'))));
+    if (!stats) return 'absent';
+    if (depth === parts.length) return stats;
+    if (!stats.isDirectory()) return 'blocked';
   }
+}
+
+/** Removes the folder at a path, and those above it, where they are empty. */
+async function removeEmptyFolders(checkout: string, path: string): Promise<void> {
+  if ((await inspect(checkout, path)) === 'blocked') return;
+  for (let folder = path; folder !== '.'; folder = dirname(folder))
+    await rmdir(pathOnDisk(checkout, folder)).catch(() => undefined);
 }
 
 function pathOnDisk(checkout: string, bytes: string): Buffer {

@@ -61,10 +61,14 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
   const from = tip ?? (request.dirty ? base.commit : head);
 
   const warnings: string[] = [];
+  const checkout = await sourceCheckoutOf(scratch.machine, request);
   const committer = await createCommitter(scratch, {
-    checkout: await sourceCheckoutOf(scratch.machine, request),
+    checkout,
     base: remote.entries,
-    ...{ mustSign: options.sign ?? false, errorCode: 'PUSH_FAILED', signal },
+    mustSign: options.sign ?? false,
+    errorCode: 'PUSH_FAILED',
+    state,
+    signal,
     warn: (warning) => void warnings.push(warning),
   });
   const delivered = await findLastPublished(scratch.repository, { head, tip: from, published, lastPush });
@@ -79,7 +83,7 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
       deliveredHeads: lastPush?.delivery?.heads ?? [],
       texts: { "the pull request's title": options.title, "the pull request's text": options.body },
       inspect: async () => ({
-        settings: committer.isSigning ? await findChangedSettings(scratch.git, state, ['signing']) : [],
+        settings: committer.isSigning && checkout ? await findChangedSettings(scratch.git, state, ['signing']) : [],
       }),
       conflict: (paths, hint) => pushConflict(source, destination, paths, hint),
     },
@@ -102,7 +106,7 @@ interface PushHistory {
   lastPush: ReturnType<typeof lastPushTo>;
 }
 
-/** The latest state of the workspace that the remote has had: from the agent's own push, or from Slipway's last push. */
+/** The latest state of the workspace that the remote has had: from the agent's own push, or from Slipway's last. */
 async function findLastPublished(repository: Repository, history: PushHistory): Promise<Target['delivered']> {
   const { head, tip, published, lastPush } = history;
   const upstream = lastPush?.delivery?.upstream ?? [];
@@ -121,9 +125,8 @@ function pushConflict(
   hint?: string,
 ) {
   const message = `The work conflicts with the branch ${quoted(branch)} of ${remote}, in ${paths}. Nothing was pushed.`;
+  const command = `git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`;
   return new LaunchFailure('PUSH_CONFLICT', message, {
-    hint:
-      hint ??
-      `\`slipway diff ${state.id}\` shows it. To resolve it by hand, on that branch: git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`,
+    hint: hint ?? `\`slipway diff ${state.id}\` shows it. To resolve it by hand, on that branch: ${command}`,
   });
 }

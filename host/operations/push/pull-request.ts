@@ -17,7 +17,7 @@ export interface PullRequestDependencies {
 
 type OpenPullRequest = (title: string, body: string | undefined) => Promise<Pushed['pullRequest']>;
 
-/** Checks, before anything is pushed, that a pull request could be opened. Returns a function that finds or opens it. */
+/** Checks, before the push, that a pull request could be opened. Returns a function that finds or opens it. */
 export async function preparePullRequest(
   { config, secrets }: PullRequestDependencies,
   { state, auth, signal }: Pick<RunContext, 'state' | 'auth' | 'signal'>,

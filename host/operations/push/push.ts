@@ -57,7 +57,7 @@ async function push(
 
   const plan = await folder.runOnce('plan', async () => {
     const { commits: upstream = [], onOrigin = [] } = snapshot.work
-      ? await findUpstream(broker, run, store, snapshot.work, { mustAskOrigin: true })
+      ? await findUpstream(broker, run, store, snapshot.work, { mustAskOrigin: true, allow: options.allow })
       : {};
     const source = { state, snapshot, upstream, secrets: dependencies.secrets() };
     return withWriteAccess(async (onHost) => {

@@ -71,7 +71,9 @@ function explainPushFailure(
     'AUTH_FAILED',
     `The worker may not edit the branch ${quoted(branch)} of ${remote}. ${message}`,
     {
-      hint: `Its author can allow edits by maintainers on the pull request. Or take the work with \`slipway apply ${id}\`.`,
+      hint:
+        'Its author can allow edits by maintainers on the pull request. ' +
+        `Or take the work with \`slipway apply ${id}\`.`,
       output,
     },
   );

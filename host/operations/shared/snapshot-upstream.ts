@@ -1,6 +1,6 @@
 import type { RunContext } from '../../context/run-context.ts';
 import type { GrantBroker } from '../../delivery/host-access.ts';
-import { findUpstream } from '../../delivery/upstream.ts';
+import { findUpstream, type UpstreamOptions } from '../../delivery/upstream.ts';
 import type { WorkRecord } from '../../records/work.ts';
 import type { SnapshotStore } from '../../snapshots/store.ts';
 
@@ -10,7 +10,8 @@ export async function upstreamOf(
   run: Pick<RunContext, 'state' | 'onHost' | 'signal' | 'reopen'>,
   store: SnapshotStore,
   work: WorkRecord | undefined,
+  options?: UpstreamOptions,
 ): Promise<string[]> {
   if (!work) return [];
-  return work.upstream ?? (await findUpstream(broker, run, store, work)).commits;
+  return work.upstream ?? (await findUpstream(broker, run, store, work, options)).commits;
 }
