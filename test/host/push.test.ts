@@ -164,11 +164,16 @@ test('it takes back what the agent pushed and then amended, and does not bring b
   await expect(merged.push()).rejects.toMatchObject({ code: 'PUSH_REFUSED' });
 });
 
-test('a worktree pushes to where its checkout pushed when it was launched', async () => {
+test('a worktree pushes to where its checkout pushes, and refuses by name an address that has changed', async () => {
   const [remote, fork, repo] = [site.remote(), site.remote(), site.path('checkout')];
   git('/', 'clone', '--quiet', remote.path, repo);
   git(repo, 'remote', 'set-url', '--push', 'origin', fork.path);
   const launch = await worked({ repo, executor: 'worktree' }, 'touch new; git config --unset remote.origin.pushurl');
+  await expect(launch.push()).rejects.toMatchObject({
+    code: 'UNSAFE_WORK',
+    message: expect.stringContaining('remote.origin.pushurl'),
+  });
+  git(repo, 'remote', 'set-url', '--push', 'origin', fork.path);
   const { branch, commit } = await launch.push();
   expect([fork.git('rev-parse', branch), remote.git('branch', '--list', branch)]).toEqual([commit, '']);
 });
