@@ -1,11 +1,7 @@
-import { statfs } from 'node:fs/promises';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
-import { GitFailure } from '../../git/failure.ts';
 import { WorkerShutdownError } from '../../runtime/jobs.ts';
 
 const UNCHANGED = 'Nothing was changed.';
-/** A disk with less free space than this counts as full. */
-const MIN_FREE_BYTES = 1024 * 1024;
 
 export function applyFailed(problem: string, hint: string, output?: string): LaunchFailure {
   return new LaunchFailure('APPLY_FAILED', `${problem} ${UNCHANGED}`, { hint, output });
@@ -20,18 +16,10 @@ export function uncommittedWorkFailure(id: string, checkout: string, names: stri
   });
 }
 
-/** Git does not say why it could not write a file. Call this before an undo, which frees space. */
-export async function detectFullDisk(error: unknown, checkout: string): Promise<unknown> {
-  if (!(error instanceof GitFailure) || !/unable to write/.test(error.output ?? '')) return error;
-  const { bavail, bsize } = await statfs(checkout);
-  if (bavail * bsize >= MIN_FREE_BYTES) return error;
-  return new GitFailure('DISK_FULL', `The disk of ${checkout} is full: ${error.message}`, { output: error.output });
-}
-
 /** For an error while writing, after which the checkout is as it was. */
 export function writeFailure(cause: unknown): Error {
   if (cause instanceof WorkerShutdownError) return cause;
-  const { code, message, output } = toFailure(cause, 'APPLY_FAILED');
+  const { code, message, output } = classify(cause);
   const hint = code === 'DISK_FULL' ? 'Free some space, and apply again.' : 'Fix the cause, and apply again.';
   return new LaunchFailure(code, `${message.replace(/\.?$/, '.')} ${UNCHANGED}`, { hint, output });
 }
@@ -39,9 +27,16 @@ export function writeFailure(cause: unknown): Error {
 /** For an error that leaves the checkout half changed. `state` says so, in place of any claim that nothing changed. */
 export function halfWrittenFailure(cause: unknown, state: string): Error {
   if (cause instanceof WorkerShutdownError) return cause;
-  const { code, message, output } = toFailure(cause, 'APPLY_FAILED');
+  const { code, message, output } = classify(cause);
   return new LaunchFailure(code, `${message.replace(` ${UNCHANGED}`, '').replace(/\.?$/, '.')} ${state}`, {
     hint: 'Fix the cause, and apply again. That first puts the files back.',
     output,
   });
+}
+
+/** Git gives no reason when it has created a file and cannot write to it. The usual one is a full disk or quota. */
+function classify(cause: unknown) {
+  const failure = toFailure(cause, 'APPLY_FAILED');
+  if (!/^error: unable to write file /m.test(failure.output ?? '')) return failure;
+  return { ...failure, code: 'DISK_FULL', message: `${failure.message}. The disk is probably full.` } as const;
 }

@@ -15,7 +15,7 @@ import { transferLfsFiles, transferObjects } from '../../git/transfer.ts';
 import { WorkerShutdownError } from '../../runtime/jobs.ts';
 import { objectStoreOf, type UserRepository } from '../../worktrees/repository.ts';
 import { findCheckoutOf, requireNoObstacles } from './checkout.ts';
-import { applyFailed, detectFullDisk, halfWrittenFailure, writeFailure } from './failures.ts';
+import { applyFailed, halfWrittenFailure, writeFailure } from './failures.ts';
 import { findFilteredChanges, lfsSettings, openForWriting, requireSwitchable, type FileSwitch } from './files.ts';
 import { withIndexLock, type LockedIndex } from './index-lock.ts';
 import { openJournal } from './journal.ts';
@@ -73,8 +73,7 @@ async function switchCheckout(home: Home, repo: UserRepository, change: PlannedC
       await repository.run(['read-tree', '-m', '-u', from, to], { ...options, failsOn: CANNOT_DELETE });
       await (index ? moveBranch(repository, change).then(index.commit) : writeDurably(entry.doneMarker, ''));
       return undefined;
-    } catch (cause) {
-      const error = await detectFullDisk(cause, checkout);
+    } catch (error) {
       const outcome = await journal.settle(entry, index).catch((undoError: unknown) => {
         if (undoError instanceof WorkerShutdownError) throw undoError;
         throw halfWrittenFailure(error, `Some files of ${checkout} could not be put back.`);
