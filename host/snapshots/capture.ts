@@ -1,5 +1,5 @@
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { findShadowedPaths } from '../git/case-collisions.ts';
+import { findRenamesByCase, findShadowedPaths } from '../git/case-collisions.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
 import { writeWorkingTree, type Gitlink, type PathOverrides } from '../git/working-tree.ts';
 import type { RunState } from '../records/run-state.ts';
@@ -55,7 +55,7 @@ export async function captureTree(
         exclude: [...unchanged.map(toBytes), ...(await findShadowedPaths(machine, workspace, repository))],
         formerSubmodules: submodules.removed.map(toBytes),
         sparseEntries: index.sparseEntries,
-        finalEntries: submodules.entries,
+        finalEntries: [...submodules.entries, ...(await findRenamesByCase(machine, workspace, index.changes))],
       };
       return { index, submodules, overrides };
     };
