@@ -63,7 +63,8 @@ describeOn(EACH_KIND)('on $executor', ({ on }) => {
       rm leak name-*; echo fine >fine.txt; commit "Remove $NPM_TOKEN"; git rev-parse HEAD`;
     const { launch, result, branch } = await finished(site, { ...on(site, remote), secrets }, script);
     const last = (await site.log(launch.id)).slice(0, 12);
-    const warning = `The work adds a secret, in *** (in the agent's commits), leak (in the agent's commits), the message of commit ${last}.`;
+    const files = "*** (in the agent's commits), leak (in the agent's commits)";
+    const warning = `The work adds a secret, in ${files}, the message of commit ${last}.`;
     expect(result.warnings).toEqual([warning]);
     expect((await refusal(launch.push({ commits: true }))).message).toBe(`${warning} Nothing was pushed.`);
     expect((await launch.push()).warnings).toEqual([]);

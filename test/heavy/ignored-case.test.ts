@@ -54,9 +54,10 @@ test('names that differ only in case are no change, and an edit goes to the name
 });
 
 test("a launch from a checkout's uncommitted work does not take such names for changes", async () => {
-  const repo = checkoutOnDisk(collidingRemote());
+  const remote = collidingRemote();
+  const repo = checkoutOnDisk(remote);
   const { result } = await finished(site, { repo, executor: 'worktree', dirty: true }, 'true');
-  expect(git(repo, 'diff', '--name-only', 'HEAD', result.snapshot?.commit ?? '')).toBe('');
+  expect(git(result.snapshot?.repo, 'rev-parse', `${result.snapshot?.commit}^{tree}`)).toBe(remote.git('rev-parse', 'main^{tree}'));
 });
 
 test('a rename that only changes case is delivered', async () => {
