@@ -89,8 +89,8 @@ export interface Launch {
    */
   push(options?: PushOptions): Promise<Pushed>;
   /**
-   * Takes a new snapshot of a finished launch's workspace, for changes that were made after its run. It runs nothing, and
-   * leaves the run's result as it is.
+   * Takes a new snapshot of a finished launch's workspace, for changes that were made after its run. It runs nothing,
+   * and leaves the run's result as it is.
    */
   snapshot(): Promise<SnapshotTaken>;
   /** Runs a command in the workspace, with the launch's environment. A non-zero exit code does not reject the call. */

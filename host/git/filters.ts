@@ -10,7 +10,7 @@ export async function listNonLfsFilters(repository: Repository): Promise<string[
   return [...new Set(names)].filter((name) => name !== 'lfs');
 }
 
-/** Those of `paths` to which a filter in the repository's own configuration applies, other than LFS. Paths are bytes. */
+/** Those of `paths`, as bytes, that a filter in the repository's own configuration applies to, other than LFS. */
 export async function findFilteredPaths(repository: Repository, paths: () => Promise<string[]> | string[]) {
   const filters = (await listNonLfsFilters(repository)).map(toBytes);
   if (filters.length === 0) return [];

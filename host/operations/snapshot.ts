@@ -6,7 +6,7 @@ import { redoOnConnectionLoss } from '../lifecycle/connection-loss.ts';
 import type { Operation } from './shared/launch-lock.ts';
 import { performOperation, type OperationDependencies } from './shared/operation.ts';
 
-/** Takes a new snapshot of a finished launch's workspace. It runs nothing there, and leaves the run's result as it is. */
+/** Takes a new snapshot of a finished launch's workspace. It runs nothing, and leaves the run's result as it is. */
 export function snapshotLaunch(dependencies: OperationDependencies, operation: Operation): Promise<SnapshotTaken> {
   const { broker, snapshots, secrets } = dependencies;
   return performOperation(dependencies, operation, 'SNAPSHOT_FAILED', async (onHost) => {

@@ -9,7 +9,7 @@ const site = useInProcessSite();
 const ROT13 = 'tr a-z n-za-m';
 const [PLAIN, ENCRYPTED] = ['password', 'cnffjbeq'];
 /** Does what `git-crypt unlock` does. */
-const UNLOCK = `for key in clean smudge; do git config filter.rot.$key '${ROT13}'; done; rm vault; git checkout -q vault`;
+const UNLOCK = `for key in clean smudge; do git config filter.rot.$key '${ROT13}'; done; rm vault; git restore vault`;
 const PROBLEM = 'The work changes files that a git filter manages, and Slipway does not run that filter:';
 
 function remoteWithVault(attributes = 'vault filter=rot\n*.key filter=rot\n') {

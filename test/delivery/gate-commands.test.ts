@@ -26,4 +26,3 @@ test('the command line warns of a stale snapshot, takes a new one, and obeys --p
   expect([pushed.exitCode, pushed.stdout]).toEqual([0, expect.stringContaining('protected paths: a.js.')]);
   expect(remote.git('show', `slipway/${id}:a.js`)).toBe('x');
 });
-

@@ -39,7 +39,7 @@ test('a snapshot of format 1 is delivered as its whole tree, in one commit with 
   expect((await launch.push()).commit).toBeUndefined();
 });
 
-test("with a snapshot of format 1, the checkout's filter fails an apply as before, and a secret is refused", async () => {
+test("in format 1, the checkout's filter fails an apply as before, and a secret is refused", async () => {
   const remote = site.remote();
   remote.commit('refs/heads/main', { '.gitattributes': 'vault filter=rot\n' }, remote.main);
   const into = cloneOf(site, remote);

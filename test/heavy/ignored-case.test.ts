@@ -57,7 +57,9 @@ test("a launch from a checkout's uncommitted work does not take such names for c
   const remote = collidingRemote();
   const repo = checkoutOnDisk(remote);
   const { result } = await finished(site, { repo, executor: 'worktree', dirty: true }, 'true');
-  expect(git(result.snapshot?.repo, 'rev-parse', `${result.snapshot?.commit}^{tree}`)).toBe(remote.git('rev-parse', 'main^{tree}'));
+  expect(git(result.snapshot?.repo, 'rev-parse', `${result.snapshot?.commit}^{tree}`)).toBe(
+    remote.git('rev-parse', 'main^{tree}'),
+  );
 });
 
 test('a rename that only changes case is delivered', async () => {
@@ -67,7 +69,7 @@ test('a rename that only changes case is delivered', async () => {
   expect(remote.git('ls-tree', '--name-only', branch)).toBe('.gitignore\nA.txt\nREADME.md');
 });
 
-test('work is applied to a checkout that has names which differ only in case, and leaves both as they are', async () => {
+test('work is applied to a checkout that has names which differ only in case, and changes neither', async () => {
   const remote = collidingRemote();
   const into = checkoutOnDisk(remote);
   const { launch } = await finished(site, { repo: remote.path }, 'echo edited >a.txt');
