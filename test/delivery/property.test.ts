@@ -1,9 +1,11 @@
 // The same random scripts run as an agent and in an ordinary clone, where plain git says what must be delivered.
 import { execFileSync } from 'node:child_process';
-import { expect, test } from '@jest/globals';
+import { basename } from 'node:path';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { cloneAt, launchScript, resumeScript } from '../support/branches.ts';
 import { describeOn, EACH_KIND, type Subject } from '../support/executors.ts';
+import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
 
@@ -12,6 +14,9 @@ const SEED = Number(process.env.TEST_DELIVERY_SEED ?? 1);
 const TIMEOUT_MS = CASES * 60_000;
 
 const site = useInProcessSite();
+let forge: Forge;
+beforeAll(async () => (forge = await startForge(site.remotes)));
+afterAll(() => forge.close());
 
 const FILES = ['top', 'web/a', 'web/b', 'api/a', 'api/b'];
 const LINES = [1, 2, 9];
@@ -98,9 +103,11 @@ function createOrigin({ branch }: Scenario) {
 }
 
 /** Plays one scenario. Returns, for each delivery that plain git could make, whether Slipway made it too. */
-async function play({ on }: Subject, scenario: Scenario): Promise<boolean[]> {
+async function play({ on, isOnHost }: Subject, scenario: Scenario): Promise<boolean[]> {
   const { remote, head, moveBase } = createOrigin(scenario);
   const [oracle, checkout] = [cloneAt(site, remote, head), cloneAt(site, remote, head)];
+  // On a remote machine, `git fetch` follows a moving origin only if that has a URL.
+  const origin = isOnHost ? remote : { ...remote, url: `${forge.url}/${basename(remote.path)}` };
   const outcomes: boolean[] = [];
   const unlessRefused = async <Result>(delivery: Promise<Result>) => {
     const result = await delivery.catch((error: { code: string }) => {
@@ -112,7 +119,7 @@ async function play({ on }: Subject, scenario: Scenario): Promise<boolean[]> {
 
   let launch;
   for (const [index, { steps, base, delivery, commits }] of scenario.runs.entries()) {
-    const draft = () => ({ ...on(site, remote), branch: scenario.branch && 'fix', keep: 'always' as const });
+    const draft = () => ({ ...on(site, origin), branch: scenario.branch && 'fix', keep: 'always' as const });
     if (launch) await resumeScript(launch, scriptOf(steps));
     else launch = await launchScript(site, draft(), scriptOf(steps));
     runIn(oracle, steps);
