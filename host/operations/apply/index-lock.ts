@@ -25,10 +25,11 @@ export async function withIndexLock<T>(
 ): Promise<T> {
   const [index, lock, copy] = [join(gitDir, 'index'), join(gitDir, 'index.lock'), join(gitDir, 'slipway-index')];
   const owner = `Held by \`slipway apply\`, for the worker of ${home.root}\n`;
-  for (const deadline = Date.now() + LOCK_WAIT_MS; !(await tryLock(lock, owner)); await sleep(LOCK_POLL_MS)) {
-    if (Date.now() < deadline) continue;
+  const deadline = Date.now() + LOCK_WAIT_MS;
+  while (!(await tryLock(lock, owner))) {
     const hint = 'Wait for the git command that is running there. If there is none, one has crashed: delete that file.';
-    throw applyFailed(`The index of ${checkout} is locked by ${lock}.`, hint);
+    if (Date.now() >= deadline) throw applyFailed(`The index of ${checkout} is locked by ${lock}.`, hint);
+    await sleep(LOCK_POLL_MS);
   }
   const removeCopy = () => Promise.all([copy, `${copy}.lock`].map((path) => rm(path, { force: true })));
   try {
