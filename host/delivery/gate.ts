@@ -31,7 +31,10 @@ export interface GateRules {
 }
 
 /** A change from one tree to another, with what else goes out. */
-export type Change = Pick<Plan, 'baseTree' | 'tree'> & Outgoing;
+export interface Change extends Pick<Plan, 'baseTree' | 'tree'>, Outgoing {
+  /** What the agent's own commits change, if they are kept. */
+  keptChanges?: TreeEntry[];
+}
 
 const CONFLICT_MARKER = /(?:^|\n)(?:<{7,}|>{7,})[ \r\n]/;
 
@@ -39,7 +42,7 @@ const WORDING: Record<Allowance, { problem: string; remedy: string }> = {
   secrets: { problem: 'The work adds a secret, in', remedy: 'Remove the secret.' },
   filtered: {
     problem: 'The work changes files that a git filter manages, and Slipway does not run that filter:',
-    remedy: 'Commit the filtered files by hand, in a checkout that has the filter.',
+    remedy: 'Commit those files by hand, in a checkout that has the filter. Slipway would deliver them decrypted.',
   },
   conflicts: { problem: 'The work has unresolved conflicts, in', remedy: 'Resolve the conflicts.' },
   protected: { problem: 'The work changes protected paths:', remedy: 'Undo the changes to the protected paths.' },
@@ -52,21 +55,21 @@ const WORDING: Record<Allowance, { problem: string; remedy: string }> = {
 /** Finds what makes a change unsafe to deliver. Also returns the forms of the secrets that it adds. */
 export async function inspectWork(scratch: Scratch, rules: GateRules, change: Change) {
   const { secretForms, protect, isRebasing } = rules;
-  const { baseTree, tree, changes } = change;
-  const among = (paths: string[]) => {
+  const { baseTree, tree, changes, keptChanges = [] } = change;
+  const among = (paths: string[], entries: TreeEntry[]) => {
     const wanted = new Set(paths);
-    return wanted.size > 0 ? changes.filter(({ path }) => wanted.has(path) || wanted.has(digestOf(path))) : [];
+    return wanted.size > 0 ? entries.filter(({ path }) => wanted.has(path) || wanted.has(digestOf(path))) : [];
   };
   const pathspecs = protect.flatMap(pathspecsFor);
   const [secrets, withMarkers, protectedEntries] = await settleAll([
     scanForSecrets(scratch, secretForms, change),
-    findMarkers(scratch, among(rules.mayHaveMarkers).filter(isBlob)),
+    findMarkers(scratch, among(rules.mayHaveMarkers, changes).filter(isBlob)),
     pathspecs.length > 0 ? diffTrees(scratch.repository, baseTree, tree, pathspecs) : [],
   ]);
   const display = (entries: TreeEntry[]) => entries.map(({ path }) => displayMaskedPath(secretForms, path));
   const findings: Finding[] = [
     { kind: 'secrets', subjects: secrets.subjects },
-    { kind: 'filtered', subjects: display(among(rules.filtered)) },
+    { kind: 'filtered', subjects: [...new Set(display(among(rules.filtered, [...changes, ...keptChanges])))] },
     {
       kind: 'conflicts',
       subjects: [...display(withMarkers), ...(isRebasing ? ['a rebase that is not finished'] : [])],

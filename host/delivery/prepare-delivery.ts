@@ -3,8 +3,8 @@ import type { LaunchFailure } from '../../contract/failure.ts';
 import type { Allowance } from '../../contract/operations.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
-import { diffTrees, listFiles, type DiffEntry } from '../git/diff.ts';
-import { excluding } from '../git/git.ts';
+import { diffCommits, diffTrees, listFiles, type DiffEntry } from '../git/diff.ts';
+import { excluding, listRevisions } from '../git/git.ts';
 import { temporaryCommit } from '../git/merge.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import { checkoutOf, type RunState } from '../records/run-state.ts';
@@ -93,7 +93,7 @@ export async function prepareDelivery(
     const delivered = target.delivered && { ...target.delivered, upstream: [] };
     plan = await planDelivery(repository, { ...work, upstream: [] }, { ...target, delivered });
   }
-  if (plan.conflicts) throw destination.conflict(firstFew(plan.conflicts.map(display)));
+  if (plan.conflicts) throw destination.conflict(firstFew(plan.conflicts.map(display)), unsafeSnapshotHint(source));
   const delivery = {
     tree: plan.workTree,
     upstream: plan.upstream,
@@ -107,6 +107,7 @@ export async function prepareDelivery(
   const keep = options.commits
     ? [...heads, ...known, ...excluding([...plan.upstream, ...destination.deliveredHeads])]
     : undefined;
+  const keptChanges = keep ? await diffCommits(repository, await listRevisions(repository, keep)) : [];
   const newParents = plan.parents.filter((parent) => parent !== target.tip);
   const revisions = [
     ...(options.commits ? heads : []),
@@ -121,7 +122,8 @@ export async function prepareDelivery(
       (await destination.inspect?.(await diffTrees(repository, target.tip, tree), tree)) ?? {};
     const texts = { 'the commit message': committer && message, ...destination.texts };
     const allRules = { ...rules, filtered: [...rules.filtered, ...filtered] };
-    const { findings } = await inspectWork(scratch, allRules, { baseTree, tree, changes, revisions, texts });
+    const change = { baseTree, tree, changes, keptChanges, revisions, texts };
+    const { findings } = await inspectWork(scratch, allRules, change);
     const tolerated = enforceGate([...findings, { kind: 'settings', subjects: settings }], allowed, state.id, verb);
     return { changes, tolerated };
   }
@@ -147,12 +149,24 @@ export async function prepareDelivery(
   const setupPaths = new Set(work.setupPaths);
   const bySetup = passed.changes.filter(({ path }) => setupPaths.has(path)).map(({ path }) => display(path));
   if (bySetup.length > 0) warnings.push(setupWarning(bySetup, options));
+  const delivered = new Set(passed.changes.map(({ path }) => path));
+  const inHistory = work.leftOutPaths.filter((it) => !delivered.has(it) && keptChanges.some(({ path }) => path === it));
+  if (inHistory.length > 0)
+    warnings.push(`These paths are left out, but the agent's commits have them: ${firstFew(inHistory.map(display))}.`);
   return {
     to,
     changes: capFiles(listFiles(passed.changes, display)),
     delivery: { ...delivery, created },
     warnings: [...passed.tolerated, ...warnings],
   };
+}
+
+/** Replaces a conflict's usual hint, which is to cherry-pick the snapshot by hand and so to bypass the gate. */
+function unsafeSnapshotHint({ state, snapshot }: DeliverySource): string | undefined {
+  const { secretLocations = [], filtered = [] } = snapshot.work ?? {};
+  if (secretLocations.length + filtered.length === 0) return undefined;
+  const remedy = `Use \`slipway resume ${state.id}\` to have the agent merge that branch.`;
+  return `${remedy} Do not cherry-pick the snapshot: it may hold a secret or a decrypted file.`;
 }
 
 function omissionWarnings({ omitted, work }: SnapshotRecord, { agentOnly, commits }: DeliveryOptions, verb: string) {

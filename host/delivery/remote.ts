@@ -30,7 +30,8 @@ export async function findOriginAddress({ git, machine }: GitTools, state: RunSt
   const checkout = await guardedCheckoutOf(machine, state);
   const settings = checkout === undefined ? [] : await git.listSettings(checkout);
   const read = (name: string) => {
-    const url = settings.findLast(({ key }) => key === `remote.origin.${name}`)?.value;
+    // Of several URLs, git fetches from the first.
+    const url = settings.filter(({ key }) => key === `remote.origin.${name}`).at(direction === 'fetch' ? 0 : -1)?.value;
     return url && isRelativePath(url) ? resolve(checkout ?? '/', url) : url;
   };
   const { origin, pushUrl } = checkout === undefined ? state.record : { origin: read('url'), pushUrl: read('pushurl') };

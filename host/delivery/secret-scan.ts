@@ -1,4 +1,4 @@
-import { isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../git/diff.ts';
+import { diffCommits, isBlob, type DiffEntry, type TreeEntry } from '../git/diff.ts';
 import { listRevisions } from '../git/git.ts';
 import { lfsObjectPath } from '../git/lfs.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
@@ -35,12 +35,7 @@ export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing
   const { repository } = scratch;
   const { changes, revisions, texts = {} } = outgoing;
   const commits = revisions.some((it) => !it.startsWith('^')) ? await listRevisions(repository, revisions) : [];
-  const input = commits.map((commit) => `${commit}\n`).join('');
-  // For a merge, -c lists only the paths that differ from every parent.
-  const committed = input
-    ? await rawDiff(repository, ['diff-tree', '--stdin', '-r', '-c', '--root', '--no-commit-id'], { input })
-    : [];
-  const entries = [...changes, ...committed];
+  const entries = [...changes, ...(await diffCommits(repository, commits))];
   const hits = await searchObjects(scratch, forms, [...blobIds(entries), ...commits]);
   const withSecret = await findAddedForms(scratch, hits, entries, changes);
   const named = entries.filter(({ status, path }) => status === 'A' && containsAny(forms, path));

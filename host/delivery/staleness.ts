@@ -1,13 +1,14 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { captureTree } from '../snapshots/capture.ts';
+import { readTip } from '../snapshots/history.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
 import { MASKED_NAME } from './secret-forms.ts';
 
 /** A remote machine that has not answered by then does not hold up a diff, an apply or a push any longer. */
 const COMPARE_TIMEOUT_MS = 60_000;
 
-/** A warning if the workspace no longer equals the launch's snapshot, as after an `exec` that edits a file. */
+/** A warning if the workspace no longer equals the launch's snapshot, as after an `exec` that edits or commits. */
 export async function findStalenessWarnings(
   snapshots: Pick<SnapshotStores, 'open'>,
   run: Pick<RunContext, 'state' | 'signal' | 'reopen'>,
@@ -20,7 +21,9 @@ export async function findStalenessWarnings(
   try {
     if ((await atWorkspace.machine.kindOf(atWorkspace.workspace)) !== 'folder') return [];
     const { tree, omitted } = await captureTree(atWorkspace, snapshots.open(atWorkspace));
-    if (tree === snapshot.tree && !hasNewOmission(snapshot.omitted ?? [], omitted)) return [];
+    const tip = await readTip(atWorkspace);
+    const hasMoved = tip !== undefined && snapshot.work !== undefined && tip !== snapshot.work.heads[0];
+    if (tree === snapshot.tree && !hasMoved && !hasNewOmission(snapshot.omitted ?? [], omitted)) return [];
     const remedy = `\`slipway snapshot ${id}\` records them.`;
     return [`The workspace has changed since its snapshot, and those changes are not included. ${remedy}`];
   } catch (error) {

@@ -12,8 +12,9 @@ import { checkoutOf, userCheckoutOf } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import type { StoreRepository } from '../snapshots/store-repository.ts';
-import { launchCommitsOf, newest, readGraph } from './commit-graph.ts';
+import { launchCommitsOf, newest, readGraph, withoutDescendants } from './commit-graph.ts';
 import { withReadAccess, type GrantBroker } from './host-access.ts';
+import { readLocalTips } from './local-branches.ts';
 import { findOriginAddress, openRemote } from './remote.ts';
 import { withScratch } from './scratch.ts';
 import { findChangedSettings } from './setting-digests.ts';
@@ -47,7 +48,8 @@ export async function findUpstream(
   const range = [...heads, `^${head}`];
   const parentsOf = await readGraph(store.history.repository, range);
   const own = launchCommitsOf(record, { ownCommits });
-  const candidates = [...parentsOf.keys()].filter((commit) => !own.has(commit));
+  // With `dirty`, `head` holds the user's uncommitted work. A parent that descends from it would publish that.
+  const candidates = withoutDescendants(request.dirty ? [head] : [], parentsOf).filter((commit) => !own.has(commit));
   if (candidates.length === 0) return { commits: [], onOrigin: [] };
 
   /** The candidates that these branch tips contain. `source` is the git directory that has the tips. */
@@ -102,10 +104,7 @@ function searchMirror({ origin }: Pick<RunContext, 'origin'>, containedIn: Branc
 
 async function searchLocalBranches({ state, onHost }: UpstreamContext, checkout: string, containedIn: BranchSearch) {
   const folders = await gitFoldersOf(onHost.machine, checkout);
-  if (!folders) return [];
-  const branches = await readRefs(onHost.git.workTree(checkout), ['refs/heads']);
-  branches.delete(`refs/heads/${checkoutOf(state).branch ?? ''}`);
-  return containedIn(folders.common, [...branches.values()]);
+  return folders ? containedIn(folders.common, await readLocalTips(onHost.git, state, checkout)) : [];
 }
 
 /** A worktree has no mirror. Its origin is fetched into a scratch repository, which changes no ref of the user's. */

@@ -19,6 +19,8 @@ export interface Work extends DeliveryRecord {
   mergeConflicts: string[];
   /** The paths, as bytes, that a setup changed. */
   setupPaths: string[];
+  /** The paths, as bytes, whose changes `tree` leaves out. */
+  leftOutPaths: string[];
 }
 
 export interface WorkSource {
@@ -75,6 +77,7 @@ export async function loadWork(
     startTree: start.tree,
     mergeConflicts: start.conflicts,
     setupPaths: [...setupPaths],
+    leftOutPaths: [...leftOut],
   };
 }
 

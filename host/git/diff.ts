@@ -63,3 +63,10 @@ export function listFiles(entries: DiffEntry[], display = displayPath): Snapshot
 export function isBlob({ mode }: TreeEntry): boolean {
   return mode !== ABSENT_MODE && mode !== GITLINK_MODE;
 }
+
+/** The paths that each of these commits changes. For a merge, those are the paths that differ from every parent. */
+export async function diffCommits(repository: Repository, commits: string[]): Promise<DiffEntry[]> {
+  if (commits.length === 0) return [];
+  const input = commits.map((commit) => `${commit}\n`).join('');
+  return rawDiff(repository, ['diff-tree', '--stdin', '-r', '-c', '--root', '--no-commit-id'], { input });
+}

@@ -1,6 +1,7 @@
 import { requireAgent } from '../agents/process.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';
+import { recordLocalBranches } from '../delivery/local-branches.ts';
 import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
@@ -30,6 +31,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   const provider = providerFor(request);
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
   await recordSettingDigests(run.onHost.git, state);
+  await recordLocalBranches(run.onHost.git, state);
   await requireAgent(config, run.machine, request);
   const { isFresh } = await claimWorkspace(provider, run);
   const hasScripts = (request.setup ?? request.warm) !== undefined;

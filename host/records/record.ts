@@ -125,6 +125,8 @@ export const recordSchema = z.object({
   pushUrl: z.string().optional(),
   /** For a worktree: a digest of each of the checkout's git settings that name a program or an address, by its key. */
   settingDigests: z.record(z.string(), z.string()).optional(),
+  /** For a worktree: the refs of the checkout's branches at the first run. */
+  localBranches: z.array(z.string()).optional(),
   /** Written before a remote machine is created. `root` is Slipway's folder there, set after the first connection. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
   /** Only in the record of a spare workspace. */

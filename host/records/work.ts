@@ -28,7 +28,7 @@ export const workSchema = z.object({
   unmerged: z.array(z.string()),
   /** Whether a rebase stopped with commits left to apply. */
   isRebasing: z.boolean(),
-  /** Changed paths, as bytes, that are under a filter other than LFS. The tree has them as they are on disk. */
+  /** The paths, as bytes, that the tree or a commit changes, and that are under a filter other than LFS. */
   filtered: z.array(z.string()),
   /** The moved submodules that the tree has, because the host found each commit at that submodule's remote. */
   submodules: z.array(gitlinkSchema),

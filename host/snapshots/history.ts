@@ -30,7 +30,7 @@ const CREATES_COMMIT = [
 
 /** Finds where the workspace's HEAD is, and copies the commits that `head` lacks to the launch's history repository. */
 export async function saveHistory(run: HistoryContext, store: SnapshotStore): Promise<History> {
-  const { git, machine, workspace, state } = run;
+  const { machine, workspace, state } = run;
   const { head } = checkoutOf(state);
   const earlier = state.record.snapshot?.work?.ownCommits ?? [];
   const folders = await gitFoldersOf(machine, workspace);
@@ -38,7 +38,7 @@ export async function saveHistory(run: HistoryContext, store: SnapshotStore): Pr
   const read = (name: string) => readSmallFile(machine, join(folders.gitDir, name));
 
   const [tip = head, mergeHead, todo, nextPatch, lastPatch, reflog] = await settleAll([
-    git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']),
+    readTip(run),
     read('MERGE_HEAD'),
     read('rebase-merge/git-rebase-todo'),
     read('rebase-apply/next'),
@@ -63,6 +63,11 @@ export async function saveHistory(run: HistoryContext, store: SnapshotStore): Pr
     return { heads: [head], ownCommits, isRebasing };
   }
   return { heads, ownCommits, isRebasing };
+}
+
+/** The commit that the workspace's HEAD is at, unless it is unborn or unreadable. */
+export function readTip({ git, workspace }: WorkspaceTools): Promise<string | undefined> {
+  return git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
 }
 
 async function copyCommits(store: SnapshotStore, source: string, head: string, heads: string[]): Promise<void> {

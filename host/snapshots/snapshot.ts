@@ -4,8 +4,8 @@ import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
-import { diffTrees, isBlob, type DiffEntry } from '../git/diff.ts';
-import { isAncestor } from '../git/git.ts';
+import { diffCommits, diffTrees, isBlob, type DiffEntry } from '../git/diff.ts';
+import { isAncestor, listRevisions } from '../git/git.ts';
 import { displayPath } from '../git/paths.ts';
 import { branchMapping } from '../git/refspecs.ts';
 import { checkoutOf, pushBranchOf, type RunState } from '../records/run-state.ts';
@@ -54,11 +54,20 @@ export async function captureWork(
   await requireWorkspace(run);
   await ensureBaseline(run, store);
   const [files, history] = await settleAll([captureFiles(), saveHistory(run, store)]);
-  const { tree, omitted, changes, filtered, submodules } = files;
+  const { tree, omitted, changes, submodules } = files;
+  // The agent may have committed a decrypted file that it never touched.
+  const inCommits = await pathsUnderFilter(run, store, await committedPaths(store, head, history.heads));
+  const filtered = [...new Set([...files.filtered, ...inCommits])];
   // A path stays suspect after `git add`, or after the workspace is recreated, since neither removes conflict markers.
   const unmerged = [...new Set([...(earlier?.unmerged ?? []), ...files.unmerged])];
   const secretLocations = earlier?.secretLocations ?? [];
   return { tree, omitted, changes, work: { ...history, filtered, submodules, unmerged, secretLocations } };
+}
+
+async function committedPaths({ history }: SnapshotStore, head: string, heads: string[]): Promise<string[]> {
+  if (heads.every((commit) => commit === head)) return [];
+  const commits = await listRevisions(history.repository, [...heads, `^${head}`]);
+  return [...new Set((await diffCommits(history.repository, commits)).filter(isBlob).map(({ path }) => path))];
 }
 
 /**

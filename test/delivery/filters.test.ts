@@ -60,10 +60,27 @@ test("a filter that only the workspace's own attributes named still counts after
   await refusal(launch.push());
 });
 
-test('a decrypted file stays out after its workspace is made again and setup decrypts it again', async () => {
+test('a decrypted file stays out after its workspace is recreated and setup decrypts it again', async () => {
   const remote = remoteWithVault();
   const { launch, branch } = await finished(site, { repo: remote.path, setup: UNLOCK, keep: 'never' }, 'touch one');
   await (await launch.resume({ agent: sh(`grep -q ${PLAIN} vault; touch two`) })).result();
   expect((await launch.push()).files.map(({ path }) => path)).toEqual(['one', 'two']);
   expect(remote.git('show', `${branch}:vault`)).toBe(ENCRYPTED);
+});
+
+test('a decrypted file that the agent committed without touching it is refused only with its commits', async () => {
+  const remote = remoteWithVault();
+  const draft = { repo: remote.path, setup: `echo ${PLAIN} >vault` };
+  const { launch, branch } = await finished(site, draft, 'echo edited >a.txt; git commit -qam Edit');
+  expect((await refusal(launch.push({ commits: true }))).message).toBe(`${PROBLEM} vault. Nothing was pushed.`);
+  await launch.push();
+  expect(remote.git('show', `${branch}:vault`)).toBe(ENCRYPTED);
+});
+
+test('a conflict does not advise cherry-picking a snapshot that has a decrypted file', async () => {
+  const remote = remoteWithVault();
+  const draft = { repo: remote.path, setup: UNLOCK };
+  const { launch, branch } = await finished(site, draft, 'echo more >>vault; echo mine >a.txt');
+  remote.commit(`refs/heads/${branch}`, { 'a.txt': 'theirs\n' }, remote.git('rev-parse', 'main'));
+  await expect(launch.push()).rejects.toMatchObject({ hint: expect.stringContaining('Do not cherry-pick') });
 });

@@ -32,6 +32,9 @@ describeOn(EACH_KIND)('on $executor', ({ on }) => {
     expect(await launch.push()).toMatchObject({ files, warnings: [] });
     expect(remote.git('show', `${branch}:a.js`)).toBe('x');
     expect((await launch.snapshot()).hasChanged).toBe(false);
+
+    await launch.exec(['sh', '-c', 'git add a.js; git commit -qm Later']);
+    expect((await diff()).warnings).toEqual(warnings);
   });
 });
 

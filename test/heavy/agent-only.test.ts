@@ -21,3 +21,11 @@ test('agentOnly does not undo an upstream commit that setup merged', async () =>
   const { branch } = await launch.push({ agentOnly: true });
   expect(changesBetween(remote.path, next, branch)).toEqual(['A mine.txt']);
 });
+
+test("agentOnly with commits warns that the agent's commits have what it leaves out", async () => {
+  const draft = { repo: site.remote().path, setup: 'touch lock', outputs: ['report.md'] };
+  const launch = await launchScript(site, draft, 'touch report.md new.txt; git add .; git commit -qm All');
+  const pushed = await launch.push({ agentOnly: true, commits: true });
+  expect(pathsOf(pushed)).toEqual(['new.txt']);
+  expect(pushed.warnings).toEqual(["These paths are left out, but the agent's commits have them: report.md, lock."]);
+});

@@ -146,3 +146,33 @@ test.each([
     expect(git(path, 'rev-list', '--objects', '--missing=print', 'fix')).not.toContain('?');
   }
 });
+
+test.each([false, true])(
+  'a branch that the agent made in its own worktree is not upstream (dirty: %s)',
+  async (dirty) => {
+    const remote = site.remote();
+    const repo = cloneAt(site, remote, remote.main);
+    writeFiles(repo, { 'private.txt': 'private\n' });
+    const aside = site.path();
+    const commit = `(cd ${aside}; touch part.txt; git add .; git commit -qm Part)`;
+    const script = `git worktree add -q -b part ${aside}; ${commit}; git merge -q part; git worktree remove ${aside}`;
+    const launch = await launchScript(site, { repo, executor: 'worktree', dirty }, script);
+    await expect(launch.push({ protect: ['part.txt'] })).rejects.toMatchObject({ code: 'UNSAFE_WORK' });
+    const pushed = await launch.push();
+    expect([pathsOf(pushed), parentsOf(remote.path, pushed.branch)]).toEqual([['part.txt'], [remote.main]]);
+  },
+);
+
+test("a local branch that builds on a launch's private head does not publish that head", async () => {
+  const remote = site.remote();
+  const repo = cloneAt(site, remote, remote.main);
+  git(repo, 'branch', 'local');
+  writeFiles(repo, { 'private.txt': 'private\n' });
+  const launch = await launchScript(site, { repo, executor: 'worktree', dirty: true }, 'touch new.txt');
+  const { head = '' } = await launch.result();
+  git(repo, 'branch', '--force', 'local', git(repo, 'commit-tree', '-p', head, '-m', 'Mine', `${head}^{tree}`));
+  await resumeScript(launch, 'git merge -q local');
+  const { branch } = await launch.push();
+  expect(parentsOf(remote.path, branch)).toEqual([remote.main]);
+  expect(changesBetween(remote.path, 'main', branch)).toEqual(['A new.txt']);
+});
