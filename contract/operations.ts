@@ -34,8 +34,8 @@ const deliveryFields = {
    */
   protect: z.array(pathInWorkspace).max(LIMITS.entries).optional(),
   /**
-   * Signs the commits, and fails if that does not work without a prompt. Otherwise they are signed if the user's git has
-   * `commit.gpgSign`, and a failure to sign is a warning.
+   * Signs the commits, and fails if that does not work without a prompt. Otherwise they are signed if the user's git
+   * has `commit.gpgSign`, and a failure to sign is a warning.
    * @default false
    */
   sign: z.boolean().optional(),

@@ -1,5 +1,5 @@
-// A worktree shares its branches with the user's checkout. One that appears after the launch may be the agent's, made in
-// a worktree of its own, so only the branches that were there before can be upstream.
+// A worktree shares its branches with the user's checkout. One that appears after the launch may be the agent's, made
+// in a worktree of its own, so only the branches that were there before can be upstream.
 import { readRefs, type Git } from '../git/git.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import { checkoutOf, userCheckoutOf, type RunState } from '../records/run-state.ts';

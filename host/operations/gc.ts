@@ -19,8 +19,8 @@ const MAX_LISTED_LAUNCHES = 500;
 export const DEFAULT_GC_AGE = '7d';
 
 /**
- * Sorts this host's launches into those to remove and those to keep. It removes no launch itself, only the spares and the
- * remote leftovers, which no launch owns.
+ * Sorts this host's launches into those to remove and those to keep. It removes no launch itself, only the spares and
+ * the remote leftovers, which no launch owns.
  */
 export async function planGc(
   dependencies: GcDependencies,

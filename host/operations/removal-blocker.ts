@@ -13,7 +13,9 @@ export interface BlockerDependencies {
   snapshots: Pick<SnapshotStores, 'open'>;
 }
 
-/** Describes the work that would be lost with the workspace, as a phrase that follows its path. Undefined if none would. */
+/**
+ * Describes the work that would be lost with the workspace, as a phrase that follows its path. Undefined if none would.
+ */
 export async function findRemovalBlocker({ providerFor, snapshots }: BlockerDependencies, run: RunContext) {
   const { record, request } = run.state;
   const { workspace } = record;

@@ -31,8 +31,8 @@ export interface RemoveDependencies extends LockDependencies, BlockerDependencie
 }
 
 /**
- * Removes a launch's workspace, record and log, and keeps its snapshots. The `remove` workflow runs under the launch's id,
- * so no run of the launch is open in Temporal.
+ * Removes a launch's workspace, record and log, and keeps its snapshots. The `remove` workflow runs under the launch's
+ * id, so no run of the launch is open in Temporal.
  */
 export function removeLaunch(dependencies: RemoveDependencies, operation: Operation, force: boolean): Promise<Removed> {
   const { home, machine, records, links, processes, sparePool } = dependencies;

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import { splitZ } from '../git/paths.ts';
 
 export type BaselineContext = WorkspaceTools & Pick<RunContext, 'state' | 'location'>;
 
@@ -10,4 +11,9 @@ type BaselineFile = 'checked-out' | 'index' | 'submodules' | 'setup-changes' | '
  */
 export function baselineFile({ location }: Pick<RunContext, 'location'>, name: BaselineFile): string {
   return join(location.scratch, 'baseline', name);
+}
+
+/** The files that scripts changed in the launch's first checkout, before any agent ran. */
+export async function readSetupChanges(run: Pick<RunContext, 'machine' | 'location'>): Promise<Set<string>> {
+  return new Set(splitZ((await run.machine.read(baselineFile(run, 'setup-changes'))) ?? ''));
 }

@@ -1,6 +1,5 @@
 import { messageOf } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
-import type { RunContext } from '../context/run-context.ts';
 import { diffTrees } from '../git/diff.ts';
 import { AS_BYTES, displayPath, joinZ, splitZ } from '../git/paths.ts';
 import { hasAgentStarted } from '../records/record.ts';
@@ -61,11 +60,6 @@ export async function recordSetupChanges(run: CaptureContext, store: SnapshotSto
     await state.update((_, latest) => (latest.setupTrees = { before, after }));
   }
   if (isFirstCheckout) await machine.write(list, joinZ(changed.map(displayPath)));
-}
-
-/** The files that scripts changed in the launch's first checkout, before any agent ran. */
-export async function readSetupChanges(run: Pick<RunContext, 'machine' | 'location'>): Promise<Set<string>> {
-  return new Set(splitZ((await run.machine.read(baselineFile(run, 'setup-changes'))) ?? ''));
 }
 
 /** `changed` are the paths that now differ from `head`. Returns the workspace's tree. */

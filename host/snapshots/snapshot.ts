@@ -11,7 +11,7 @@ import { branchMapping } from '../git/refspecs.ts';
 import { checkoutOf, pushBranchOf, type RunState } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import { ensureBaseline } from './baseline.ts';
-import type { BaselineContext } from './baseline-files.ts';
+import { readSetupChanges, type BaselineContext } from './baseline-files.ts';
 import {
   captureTree,
   requireWorkspace,
@@ -21,7 +21,6 @@ import {
 } from './capture.ts';
 import { pathsUnderFilter } from './filtered-files.ts';
 import { saveHistory } from './history.ts';
-import { readSetupChanges } from './setup-changes.ts';
 import type { SnapshotStore } from './store.ts';
 import { SNAPSHOT_REFS } from './store-repository.ts';
 
