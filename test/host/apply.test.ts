@@ -214,7 +214,7 @@ describe('apply', () => {
     },
   );
 
-  test('does not put the work into a repository that is merely the caller's current folder', async () => {
+  test("does not put the work into a repository that is merely the caller's current folder", async () => {
     const { launch } = await finished(site.remote().path, 'touch new');
     await expect(launch.apply({ current: checkout() })).rejects.toMatchObject({
       code: 'APPLY_FAILED',

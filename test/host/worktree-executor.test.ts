@@ -81,7 +81,7 @@ test("a pull request gets no ignored file unless it is trusted, and none of the 
   expect(await site.log(trusted.id)).toMatch(/^KEY=1\n.*could not read Username/);
 });
 
-test('a deleted worktree is recreated at its branch's tip, with its uncommitted work', async () => {
+test("a deleted worktree is recreated at its branch's tip, with its uncommitted work", async () => {
   const repo = checkout();
   const first = await run({ repo, agent: sh('touch made; git add made; git commit -qm Made; touch loose') });
   writeFiles(first.workspace ?? '', { hand: '' });
