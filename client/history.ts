@@ -49,7 +49,9 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
       signal.throwIfAborted();
       if (!follow || !isOutage(error)) throw error;
       if (!isServerDown)
-        session.notify('Temporal is unreachable. The launch is safe. Waiting for the server to come back (`slipway up`).');
+        session.notify(
+          'Temporal is unreachable. The launch is safe. Waiting for the server to come back (`slipway up`).',
+        );
       isServerDown = true;
       await sleep(OUTAGE_RETRY_MS);
       continue;

@@ -143,7 +143,7 @@ function checkPullRequest(request: LaunchRequest): void {
   const { secrets = [], trusted, contribution, expectSha = '' } = request;
   if (isPullRequest(request) && secrets.length > 0 && !trusted) {
     const hint = "Leave them out, or pass --trusted (trusted: true) if you trust the pull request's code.";
-    throw invalidRequest('secrets', "are not given to a pull request, because its code is untrusted.", hint);
+    throw invalidRequest('secrets', 'are not given to a pull request, because its code is untrusted.', hint);
   }
   const { headSha = '' } = contribution ?? {};
   if (!headSha.startsWith(expectSha) && !expectSha.startsWith(headSha)) {

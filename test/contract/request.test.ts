@@ -124,8 +124,8 @@ describe('a request', () => {
     [{ executor: 'worktree', repo: '/r', prepare: 'true' }, 'prepare', 'worktree has none'],
     [{ executor: 'worktree', repo: '/r', dirty: true, pr: 1 }, 'dirty', 'only one'],
     [{ outputs: ['a/../../b'] }, 'outputs.0', 'inside the workspace'],
-    [{ pr: 7, secrets: ['NPM_TOKEN'] }, 'secrets', "its code is untrusted"],
-    [{ contribution: SOURCE, secrets: ['NPM_TOKEN'] }, 'secrets', "its code is untrusted"],
+    [{ pr: 7, secrets: ['NPM_TOKEN'] }, 'secrets', 'its code is untrusted'],
+    [{ contribution: SOURCE, secrets: ['NPM_TOKEN'] }, 'secrets', 'its code is untrusted'],
     [
       { contribution: { ...SOURCE, sourceUrl: 'https://me:word@example.com/a/b' } },
       'contribution.sourceUrl',
