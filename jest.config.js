@@ -1,5 +1,14 @@
 // docs/testing.md describes these projects.
 
+/** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
+const LONG = [
+  'credentials/own-branch',
+  'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
+  'host/{cache,clone,prepare,spares,surroundings}',
+  'worker/{capacity,fleet,lifecycle,own-server}',
+  'workflows/group',
+].map((files) => `**/test/${files}.test.ts`);
+
 /** It needs the network, which the heavy suites run without. */
 const INSTALL = 'test/heavy/install.test.ts';
 
@@ -21,9 +30,10 @@ export default {
   // Node can take longer than the default of 500 ms to free a worker's heap, which Jest then reports as a leak.
   workerGracefulExitTimeout: 3000,
   projects: [
-    project('main', ['<rootDir>/{test,examples}/**/*.test.ts'], {
+    project('main', ['<rootDir>/{test,examples}/**/*.test.ts', ...LONG.map((files) => `!${files}`)], {
       testPathIgnorePatterns: ['heavy', 'sealed', 'upgrade'].map((folder) => `<rootDir>/test/${folder}/`),
     }),
+    project('long', LONG),
     project('heavy', ['<rootDir>/test/heavy/*.test.ts'], { testPathIgnorePatterns: [INSTALL] }),
     project('sealed', ['<rootDir>/test/sealed/*.test.ts']),
     project('install', [`<rootDir>/${INSTALL}`]),

@@ -14,7 +14,7 @@ export function requireAllowedSecrets(config: Pick<Config, 'secrets'>, names: st
   throw invalidRequest(
     'secrets',
     `${quoted(name)} is not one that this worker allows.`,
-    `${spelling}\`secrets\` in the worker's configuration lists them.`,
+    `${spelling}List it under \`secrets\` in the worker's config.yaml, and restart the worker.`,
   );
 }
 

@@ -16,6 +16,8 @@ import { recoverForms, scanForSecrets, type Outgoing } from './secret-scan.ts';
 export interface Finding {
   kind: Allowance;
   subjects: string[];
+  /** Replaces the usual advice for this kind. */
+  remedy?: string;
 }
 
 export interface GateRules {
@@ -37,6 +39,9 @@ export interface Change extends Pick<Plan, 'baseTree' | 'tree'>, Outgoing {
 }
 
 const CONFLICT_MARKER = /(?:^|\n)(?:<{7,}|>{7,})[ \r\n]/;
+
+const HISTORY_REMEDY =
+  'Remove the secret from the files, and then either deliver without --commits or rewrite the commits that have it.';
 
 const WORDING: Record<Allowance, { problem: string; remedy: string }> = {
   secrets: { problem: 'The work adds a secret, in', remedy: 'Remove the secret.' },
@@ -68,7 +73,7 @@ export async function inspectWork(scratch: Scratch, rules: GateRules, change: Ch
   ]);
   const display = (entries: TreeEntry[]) => entries.map(({ path }) => displayMaskedPath(secretForms, path));
   const findings: Finding[] = [
-    { kind: 'secrets', subjects: secrets.subjects },
+    { kind: 'secrets', subjects: secrets.subjects, remedy: secrets.isInCommits ? HISTORY_REMEDY : undefined },
     { kind: 'filtered', subjects: [...new Set(display(among(rules.filtered, [...changes, ...keptChanges])))] },
     {
       kind: 'conflicts',
@@ -84,7 +89,7 @@ export function enforceGate(findings: Finding[], allowed: Allowance[], launchId:
   const present = findings.filter(({ subjects }) => subjects.length > 0);
   const refused = present.filter(({ kind }) => !allowed.includes(kind));
   if (refused.length === 0) return present.map(describeFinding);
-  const remedies = refused.map(({ kind }) => WORDING[kind].remedy);
+  const remedies = refused.map(({ kind, remedy }) => remedy ?? WORDING[kind].remedy);
   if (refused.some(({ kind }) => kind !== 'settings' && kind !== 'filtered')) {
     remedies.push(
       `Use \`slipway resume ${launchId}\`, or edit the workspace and then run \`slipway snapshot ${launchId}\`.`,

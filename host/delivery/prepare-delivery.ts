@@ -12,6 +12,7 @@ import type { DeliveryRecord } from '../records/work.ts';
 import { capFiles } from '../snapshots/snapshot.ts';
 import { CherryPickConflict, createCommits, withTrailers } from './commits.ts';
 import type { Committer } from './committer.ts';
+import { resolutionHint, unsafeSnapshotHint } from './conflict-hints.ts';
 import { enforceGate, gateRulesFor, inspectWork } from './gate.ts';
 import { planDelivery, type Plan, type Target } from './plan.ts';
 import type { Scratch } from './scratch.ts';
@@ -93,7 +94,11 @@ export async function prepareDelivery(
     const delivered = target.delivered && { ...target.delivered, upstream: [] };
     plan = await planDelivery(repository, { ...work, upstream: [] }, { ...target, delivered });
   }
-  if (plan.conflicts) throw destination.conflict(firstFew(plan.conflicts.map(display)), unsafeSnapshotHint(source));
+  if (plan.conflicts) {
+    const hint =
+      (await resolutionHint(repository, work, target, plan.conflicts)) ?? unsafeSnapshotHint(state.id, snapshot);
+    throw destination.conflict(firstFew(plan.conflicts.map(display)), hint);
+  }
   const delivery = {
     tree: plan.workTree,
     upstream: plan.upstream,
@@ -159,14 +164,6 @@ export async function prepareDelivery(
     delivery: { ...delivery, created },
     warnings: [...passed.tolerated, ...warnings],
   };
-}
-
-/** Replaces a conflict's usual hint, which is to cherry-pick the snapshot by hand and so to bypass the gate. */
-function unsafeSnapshotHint({ state, snapshot }: DeliverySource): string | undefined {
-  const { secretLocations = [], filtered = [] } = snapshot.work ?? {};
-  if (secretLocations.length + filtered.length === 0) return undefined;
-  const remedy = `Use \`slipway resume ${state.id}\` to have the agent merge that branch.`;
-  return `${remedy} Do not cherry-pick the snapshot: it may hold a secret or a decrypted file.`;
 }
 
 function omissionWarnings({ omitted, work }: SnapshotRecord, { agentOnly, commits }: DeliveryOptions, verb: string) {

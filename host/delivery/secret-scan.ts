@@ -22,6 +22,8 @@ export interface SecretScan {
   subjects: string[];
   /** The forms that were found in them. */
   forms: string[];
+  /** Whether an existing commit has one, so that editing the files is not enough. */
+  isInCommits: boolean;
 }
 
 /** For each object that holds a secret: the forms that it holds, with their offsets. */
@@ -31,7 +33,7 @@ const LFS_POINTER = /^version https:\/\/git-lfs[^]{0,900}^oid sha256:([\da-f]{64
 
 /** Finds the secrets that outgoing work adds. One that a file had before the change does not count. */
 export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing: Outgoing): Promise<SecretScan> {
-  if (forms.length === 0) return { subjects: [], forms: [] };
+  if (forms.length === 0) return { subjects: [], forms: [], isInCommits: false };
   const { repository } = scratch;
   const { changes, revisions, texts = {} } = outgoing;
   const commits = revisions.some((it) => !it.startsWith('^')) ? await listRevisions(repository, revisions) : [];
@@ -53,7 +55,8 @@ export async function scanForSecrets(scratch: Scratch, forms: string[], outgoing
     ...commits.flatMap((commit) => formsIn(hits, commit)),
     ...forms.filter((form) => named.some(({ path }) => containsAny([form], path))),
   ];
-  return { subjects: [...new Set(subjects)], forms: [...new Set(added)] };
+  const isInCommits = files.some((entry) => !changes.includes(entry)) || commits.some((commit) => hits.has(commit));
+  return { subjects: [...new Set(subjects)], forms: [...new Set(added)], isInCommits };
 }
 
 /**

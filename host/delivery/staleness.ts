@@ -1,4 +1,4 @@
-import { messageOf } from '../../contract/failure.ts';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { captureTree } from '../snapshots/capture.ts';
 import { readTip } from '../snapshots/history.ts';
@@ -30,6 +30,12 @@ export async function findStalenessWarnings(
     run.signal.throwIfAborted();
     return [`The workspace could not be compared with its snapshot, so it may have later changes: ${messageOf(error)}`];
   }
+}
+
+/** Adds those warnings to the hint of a refusal, because the workspace may have been repaired since its snapshot. */
+export async function rethrowWithStaleness(error: unknown, findWarnings: () => Promise<string[]>): Promise<never> {
+  if (!(error instanceof LaunchFailure) || error.code !== 'UNSAFE_WORK') throw error;
+  throw new LaunchFailure(error.code, error.message, { hint: [...(await findWarnings()), error.hint].join(' ') });
 }
 
 /** A recorded path that has a secret masked stands for any one path. */

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { describeOn, EACH_KIND } from '../support/executors.ts';
-import { cloneOf, finished } from '../support/gate.ts';
+import { cloneOf, finished, refusal } from '../support/gate.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
@@ -42,4 +42,12 @@ test('a launch whose workspace is gone is pushed without a warning, and gets no 
   const { launch } = await finished(site, { repo: site.remote().path, keep: 'never' }, 'touch new');
   await expect(launch.snapshot()).rejects.toMatchObject({ code: 'NO_WORKSPACE' });
   expect(await launch.push()).toMatchObject({ fileCount: 1, warnings: [] });
+});
+
+test('a refusal says that the workspace has changed since, in case that was the repair', async () => {
+  const remote = site.remote();
+  const { launch } = await finished(site, { repo: remote.path, protect: ['ci'] }, 'touch ci');
+  await launch.exec(['rm', 'ci']);
+  const refusals = [await refusal(launch.push()), await refusal(launch.apply({ into: cloneOf(site, remote) }))];
+  for (const { hint } of refusals) expect(hint).toMatch(/^The workspace has changed since its snapshot/);
 });

@@ -66,7 +66,8 @@ describeOn(EACH_KIND)('on $executor', ({ on }) => {
     const files = "*** (in the agent's commits), leak (in the agent's commits)";
     const warning = `The work adds a secret, in ${files}, the message of commit ${last}.`;
     expect(result.warnings).toEqual([warning]);
-    expect((await refusal(launch.push({ commits: true }))).message).toBe(`${warning} Nothing was pushed.`);
+    const { message, hint } = await refusal(launch.push({ commits: true }));
+    expect([message, hint]).toEqual([`${warning} Nothing was pushed.`, expect.stringContaining('without --commits')]);
     expect((await launch.push()).warnings).toEqual([]);
     expect(remote.git('ls-tree', '--name-only', branch)).toContain('fine.txt');
     expect(remote.git('cat-file', '--batch-all-objects', '--batch')).not.toContain(TOKEN);

@@ -176,3 +176,12 @@ test("a local branch that builds on a launch's private head does not publish tha
   expect(parentsOf(remote.path, branch)).toEqual([remote.main]);
   expect(changesBetween(remote.path, 'main', branch)).toEqual(['A new.txt']);
 });
+
+test('a resolved conflict is not applied to upstream alone, and the hint names the commit that it needs', async () => {
+  const remote = diverge(site.remote());
+  const launch = await launchScript(site, { repo: remote.path, branch: 'fix' }, MERGE);
+  await expect(launch.apply({ into: cloneAt(site, remote, remote.upstream) })).rejects.toMatchObject({
+    code: 'APPLY_CONFLICT',
+    hint: expect.stringContaining(`a branch that has ${remote.fix.slice(0, 12)}`),
+  });
+});

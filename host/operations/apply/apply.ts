@@ -3,7 +3,7 @@ import type { Home } from '../../../system/home.ts';
 import type { KeyedMutex } from '../../../system/keyed-mutex.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { reopenScratch } from '../../delivery/scratch.ts';
-import { findStalenessWarnings } from '../../delivery/staleness.ts';
+import { findStalenessWarnings, rethrowWithStaleness } from '../../delivery/staleness.ts';
 import { diffTrees, listFiles } from '../../git/diff.ts';
 import { capFiles } from '../../snapshots/snapshot.ts';
 import type { Operation } from '../shared/launch-lock.ts';
@@ -33,7 +33,9 @@ export function applyLaunch(dependencies: ApplyDependencies, operation: Operatio
     const staleness = await folder.runOnce('staleness', () => findStalenessWarnings(dependencies.snapshots, run));
     const source = { state: run.state, snapshot, upstream, secrets: dependencies.secrets() };
     const work = () => apply(dependencies.home, run, { source, store, repo, folder, options });
-    const applied = await dependencies.withApplyLock(repo.common, work, run.signal);
+    const applied = await dependencies
+      .withApplyLock(repo.common, work, run.signal)
+      .catch((error: unknown) => rethrowWithStaleness(error, () => Promise.resolve(staleness)));
     return { ...applied, warnings: [...applied.warnings, ...staleness] };
   });
 }

@@ -6,7 +6,7 @@ import { enforceGate } from '../../delivery/gate.ts';
 import { withGrants } from '../../delivery/host-access.ts';
 import { createScratch, reopenScratch } from '../../delivery/scratch.ts';
 import { findChangedSettings, guardedCheckoutOf } from '../../delivery/setting-digests.ts';
-import { findStalenessWarnings } from '../../delivery/staleness.ts';
+import { findStalenessWarnings, rethrowWithStaleness } from '../../delivery/staleness.ts';
 import { findUpstream } from '../../delivery/upstream.ts';
 import { diffTrees, listFiles } from '../../git/diff.ts';
 import { checkoutOf } from '../../records/run-state.ts';
@@ -55,6 +55,7 @@ async function push(
   const withWriteAccess = <T>(work: (onHost: RunContext) => Promise<T>) =>
     withGrants(broker, run, { supervisorId: `${folder.operationId}-push`, grants }, work);
 
+  const findStaleness = () => findStalenessWarnings(snapshots, run);
   const plan = await folder.runOnce('plan', async () => {
     const { commits: upstream = [], onOrigin = [] } = snapshot.work
       ? await findUpstream(broker, run, store, snapshot.work, { mustAskOrigin: true, allow: options.allow })
@@ -63,7 +64,7 @@ async function push(
     return withWriteAccess(async (onHost) => {
       const scratch = await createScratch(onHost, store, { gitDir, head: checkoutOf(state).head });
       return planPush(onHost, { source, onOrigin, scratch, destination, options: { ...options, message } });
-    });
+    }).catch((error: unknown) => rethrowWithStaleness(error, findStaleness));
   });
   const { from, to, isNewBranch, delivery } = plan;
   if (to !== undefined) {
@@ -88,6 +89,6 @@ async function push(
   // A plan that a worker of format 1 saved before an upgrade has no list of changes.
   const files =
     plan.changes ?? capFiles(to === undefined ? [] : listFiles(await diffTrees(run.git.bare(gitDir), from, to)));
-  const warnings = [...allowedSettings, ...(plan.warnings ?? []), ...(await findStalenessWarnings(snapshots, run))];
+  const warnings = [...allowedSettings, ...(plan.warnings ?? []), ...(await findStaleness())];
   return { id, remote: destination.remote, branch: destination.branch, commit: to, ...files, pullRequest, warnings };
 }
