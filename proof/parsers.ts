@@ -217,7 +217,7 @@ export const OVERSIZED_INPUTS: Record<string, { feed: () => Promise<unknown>; ex
   },
   'An endless credential request from git': {
     feed: () => runCredentialHelper(Readable.from(endless(megabyte()))),
-    expectedError: /too long/,
+    expectedError: /is longer than/,
   },
   'An endless frame': {
     feed: async () =>
