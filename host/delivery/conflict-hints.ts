@@ -3,7 +3,7 @@ import type { SnapshotRecord } from '../records/record.ts';
 import type { Target } from './plan.ts';
 import type { Work } from './work.ts';
 
-/** Explains a conflict in a file that the agent has resolved already, with changes that the target lacks. */
+/** Explains why a file that the agent resolved conflicts again: the target lacks the launch's starting commit. */
 export async function resolutionHint(repository: Repository, work: Work, { tip }: Target, conflicts: string[]) {
   const wasResolved = conflicts.some((path) => work.mergeConflicts.includes(path));
   if (!wasResolved || (await isAncestor(repository, work.forkPoint, tip))) return undefined;

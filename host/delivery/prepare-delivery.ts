@@ -90,7 +90,7 @@ export async function prepareDelivery(
 
   let plan = await planDelivery(repository, work, target);
   if (plan.conflicts && !target.takesParents && work.mergeConflicts.length > 0) {
-    // What the agent made of a conflict with upstream cannot go into working files without upstream's changes.
+    // The agent's resolution of a conflict builds on upstream's changes, so the working files get those changes too.
     const delivered = target.delivered && { ...target.delivered, upstream: [] };
     plan = await planDelivery(repository, { ...work, upstream: [] }, { ...target, delivered });
   }
@@ -155,7 +155,8 @@ export async function prepareDelivery(
   const bySetup = passed.changes.filter(({ path }) => setupPaths.has(path)).map(({ path }) => display(path));
   if (bySetup.length > 0) warnings.push(setupWarning(bySetup, options));
   const delivered = new Set(passed.changes.map(({ path }) => path));
-  const inHistory = work.leftOutPaths.filter((it) => !delivered.has(it) && keptChanges.some(({ path }) => path === it));
+  const committed = new Set(keptChanges.map(({ path }) => path));
+  const inHistory = work.leftOutPaths.filter((path) => committed.has(path) && !delivered.has(path));
   if (inHistory.length > 0)
     warnings.push(`These paths are left out, but the agent's commits have them: ${firstFew(inHistory.map(display))}.`);
   return {

@@ -38,7 +38,7 @@ export async function rethrowWithStaleness(error: unknown, findWarnings: () => P
   throw new LaunchFailure(error.code, error.message, { hint: [...(await findWarnings()), error.hint].join(' ') });
 }
 
-/** A recorded path that has a secret masked stands for any one path. */
+/** The record masks a secret in a path, so that path cannot be compared. Each one excuses one unknown path. */
 function hasNewOmission(recorded: string[], current: string[]): boolean {
   const masked = recorded.filter((path) => path.includes(MASKED_NAME));
   return current.filter((path) => !recorded.includes(path)).length > masked.length;
