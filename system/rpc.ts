@@ -20,7 +20,10 @@ export type RpcCall = (method: string, argument: unknown) => Promise<RpcResponse
 export function createRpc(stream: Duplex, methods: object): { call: RpcCall; onMessage: (message: object) => void } {
   const pending = new Map<number, (answer?: RpcResponse) => void>();
   let lastId = 0;
+  // `stream.closed` is set before the event. A caller that reconnects must not be told before its own listener has run.
+  let isClosed = stream.closed;
   stream.on('close', () => {
+    isClosed = true;
     for (const settle of pending.values()) settle();
   });
 
@@ -37,7 +40,7 @@ export function createRpc(stream: Duplex, methods: object): { call: RpcCall; onM
   return {
     call: (method, argument) =>
       new Promise((resolve) => {
-        if (stream.closed) resolve(undefined);
+        if (isClosed) resolve(undefined);
         pending.set(++lastId, resolve);
         send(stream, { id: lastId, method, argument });
       }),

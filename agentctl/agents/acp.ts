@@ -103,16 +103,20 @@ export function startAcp(
 }
 
 function createInbox() {
-  let controller: ReadableStreamDefaultController<AnyMessage>;
-  const readable = new ReadableStream<AnyMessage>({ start: (streamController) => (controller = streamController) });
+  let controller: ReadableStreamDefaultController<AnyMessage> | undefined;
+  const readable = new ReadableStream<AnyMessage>({
+    start: (streamController) => (controller = streamController),
+    // The ACP library cancels the stream at the end of the turn. From then on, the controller's methods would throw.
+    cancel: () => (controller = undefined),
+  });
   let state: 'open' | 'ended' | 'broken' = 'open';
   let pendingRequests = 0;
   const close = (error?: Error) => {
     if (state !== 'open') return;
     state = error ? 'broken' : 'ended';
-    if (error) controller.error(error);
+    if (error) controller?.error(error);
     // Close only after the queued messages have been handled.
-    else setImmediate(controller.close.bind(controller));
+    else setImmediate(() => controller?.close());
   };
   return {
     readable,
@@ -120,7 +124,7 @@ function createInbox() {
     put(message: AnyMessage) {
       if ('id' in message && ++pendingRequests > MAX_PENDING_REQUESTS)
         close(new Error('The agent sent too many requests without waiting for the responses.'));
-      if (state === 'open' && 'id' in message) controller.enqueue(message);
+      if (state === 'open' && 'id' in message) controller?.enqueue(message);
     },
     answered: () => void (pendingRequests = Math.max(0, pendingRequests - 1)),
     hasEnded: () => state === 'ended',

@@ -1,10 +1,12 @@
 import { readdirSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
+import type { Duplex } from 'node:stream';
 import { afterAll, expect, test } from '@jest/globals';
 import type { ProcessSpec } from '../../agentctl/protocol.ts';
 import { createAgentctlConnections } from '../../host/processes/connections.ts';
 import { localMachine } from '../../system/local-machine.ts';
-import { useSandbox } from '../support/sandbox.ts';
+import type { Machine } from '../../system/machine.ts';
+import { ROOT, useSandbox } from '../support/sandbox.ts';
 import { linesOf, until } from '../support/wait.ts';
 
 const supervisors = createAgentctlConnections(() => ({ credential: async () => ({ refusal: 'none' }) }));
@@ -77,4 +79,26 @@ test('a caller that sends nonsense is hung up on, and the process is not disturb
     await until(() => stream.closed);
   }
   expect((await supervisor.stop({ graceMs: 5000 })).exits.agent).toMatchObject({ kind: 'exited', signal: 'SIGTERM' });
+});
+
+test('agentctl outlives the end of an ACP conversation', async () => {
+  const { supervisor, machine, spec, folder } = supervise('');
+  const witness = (await machine.connectToAgentctl(folder, {})).resume();
+  const agent = { kind: 'acp', prompt: 'Go', permissions: 'all' } as const;
+  await supervisor.start({ ...spec, argv: ['node', `${ROOT}/test/support/acp-agent.js`], agent });
+  expect(await supervisor.awaitExit(spec)).toMatchObject({ exitCode: 0, report: { isFinished: true } });
+  await supervisor.stop({ graceMs: 0 });
+  expect(witness.destroyed).toBe(false);
+  witness.destroy();
+});
+
+test('a call on a stream that has just been closed goes to a new connection', async () => {
+  const { machine, spec, folder } = supervise('');
+  const streams: Duplex[] = [];
+  const connectToAgentctl: Machine['connectToAgentctl'] = async (...args) =>
+    streams[streams.push(await machine.connectToAgentctl(...args)) - 1];
+  const supervisor = supervisors.of({ ...machine, connectToAgentctl }, folder, new AbortController().signal);
+  await supervisor.start(spec);
+  streams[0].destroy();
+  expect([await supervisor.awaitExit(spec), streams.length]).toMatchObject([{ exitCode: 0 }, 2]);
 });

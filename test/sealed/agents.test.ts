@@ -162,10 +162,10 @@ test.each([
   ['copilot', 'all', 1, undefined],
   ['opencode', 'reads', 0, [{ tool: 'execute', input: 'touch made.txt' }]],
 ] as const)('%s over ACP is allowed %s', async (name, permissions, fileCount, denied) => {
-  const { state, agent, snapshot, warnings } = await site.run({
+  const { failure, agent, snapshot, warnings } = await site.run({
     ...pullWithSettings().draft,
     agent: { name, acp: true, permissions, prompt: 'run«touch made.txt»' },
   });
   expect(warnings[0]).toContain('cannot be told to ignore');
-  expect([state, snapshot?.fileCount, agent?.denied]).toEqual(['completed', fileCount, denied]);
+  expect([failure, snapshot?.fileCount, agent?.denied]).toEqual([undefined, fileCount, denied]);
 });
