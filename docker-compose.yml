@@ -23,7 +23,7 @@ services:
       retries: 60
 
   schema:
-    image: &admin-tools temporalio/admin-tools:1.30.1
+    image: &admin-tools temporalio/admin-tools:1.31.0
     depends_on:
       postgres: { condition: service_healthy }
     environment:
@@ -34,7 +34,7 @@ services:
     entrypoint: [sh, /scripts/schema.sh]
 
   temporal:
-    image: temporalio/server:1.30.1
+    image: temporalio/server:1.31.0
     restart: unless-stopped
     depends_on:
       schema: { condition: service_completed_successfully }
@@ -66,7 +66,7 @@ services:
         temporal operator namespace create --namespace default --retention 2160h
 
   ui:
-    image: temporalio/ui:2.34.0
+    image: temporalio/ui:2.49.1
     restart: unless-stopped
     depends_on:
       temporal: { condition: service_healthy }

@@ -2,9 +2,11 @@
 
 /** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
 const LONG = [
-  'credentials/own-branch',
+  'agents/long-prompt',
+  'credentials/{forge-api,own-branch}',
+  'faults/*',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
-  'host/{cache,clone,prepare,spares,surroundings}',
+  'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
   'worker/{capacity,fleet,lifecycle,own-server}',
   'workflows/group',
 ].map((files) => `**/test/${files}.test.ts`);

@@ -2,6 +2,7 @@ import { ApplicationFailure, CancelledFailure, Context } from '@temporalio/activ
 import { milliseconds } from '../contract/duration.ts';
 import { toFailure } from '../contract/failure.ts';
 import type { FailureCode } from '../contract/failure-codes.ts';
+import { formatHeartbeat } from '../contract/heartbeat.ts';
 import type { Failure } from '../contract/result.ts';
 import { WORKER_SHUTDOWN, type FailedStepReport, type StepCall, type StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
@@ -29,7 +30,7 @@ export function stepActivity(host: Host, step: Step) {
  * cancellation it only stops waiting: the work continues until the run is closed.
  */
 export async function withHeartbeat<T>(
-  { config, jobs }: Pick<Host, 'config' | 'jobs'>,
+  { config, jobs, waits }: Pick<Host, 'config' | 'jobs' | 'waits'>,
   defaultErrorCode: FailureCode,
   work: (caller: Caller) => Promise<T>,
 ): Promise<T> {
@@ -39,10 +40,11 @@ export async function withHeartbeat<T>(
   let progress: string | undefined;
   let isWaiting = true;
   const heartbeat = () => {
-    if (isWaiting) context.heartbeat(progress);
+    if (isWaiting) context.heartbeat(formatHeartbeat({ waitingFor: waits.subjectOf(runId), progress }));
   };
   const timer = setInterval(heartbeat, (context.info.heartbeatTimeoutMs || milliseconds(config.timing.heartbeat)) / 4);
   const stopTracking = jobs.trackActivity(runId);
+  const stopWatching = waits.watch(runId, heartbeat);
   try {
     const onProgress = (text: string) => {
       progress = text;
@@ -61,6 +63,7 @@ export async function withHeartbeat<T>(
     isWaiting = false;
     clearInterval(timer);
     stopTracking();
+    stopWatching();
   }
 }
 

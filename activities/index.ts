@@ -4,8 +4,9 @@ import { awaitAgent } from './await-agent.ts';
 import { clone } from './clone.ts';
 import { failLaunch } from './fail-launch.ts';
 import { fetchRef } from './fetch-ref.ts';
+import type { Fleet } from './fleet.ts';
 import { operationActivities } from './operations.ts';
-import { findHost, pickHost, type Fleet } from './pick-host.ts';
+import { findHost, pickHost } from './pick-host.ts';
 import { provision } from './provision.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
@@ -20,9 +21,9 @@ export function sharedActivities(host: Host, fleet: Fleet) {
 }
 
 /** The activities on the host's own task queue. */
-export function hostActivities(host: Host) {
+export function hostActivities(host: Host, fleet: Fleet) {
   return {
-    provision: provision(host),
+    provision: provision(host, fleet),
     clone: stepActivity(host, clone(host)),
     fetchRef: stepActivity(host, fetchRef(host)),
     verifyHead: stepActivity(host, verifyHead),
@@ -30,7 +31,7 @@ export function hostActivities(host: Host) {
     startAgent: stepActivity(host, startAgent(host)),
     awaitAgent: stepActivity(host, awaitAgent(host)),
     snapshot: snapshot(host),
-    failLaunch: failLaunch(host),
+    failLaunch: failLaunch(host, fleet),
     ...operationActivities(host),
   };
 }

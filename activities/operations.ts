@@ -2,7 +2,7 @@ import {
   parseApplyOptions,
   parseGcOptions,
   parsePushOptions,
-  parseRemoveOptions,
+  parseRemoval,
   parseWarmOptions,
 } from '../contract/operations.ts';
 import { parseId, parseSpareRequest } from '../contract/parse-request.ts';
@@ -13,17 +13,21 @@ import { planGc } from '../host/operations/gc.ts';
 import { pushLaunch } from '../host/operations/push/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
+import { stopOperation } from '../host/operations/stop.ts';
+import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { withHeartbeat } from './activity.ts';
 
 /** Limits the size of a gc workflow's history. */
 const MAX_LISTED_REFS = 2000;
 
 /**
- * The activities of apply, push, remove, warm and gc. Their options can come from any Temporal client, so they are
+ * The activities of the workflows that run no agent. Their options can come from any Temporal client, so they are
  * parsed here.
  */
 export function operationActivities(host: Host) {
-  const { config, jobs, spareFiller } = host;
+  const { config, jobs, waits, spareFiller, closer } = host;
+  const asJob = <T>(runId: string, work: (signal: AbortSignal) => Promise<T>) =>
+    jobs.join(JOB_PREFIX.operation + runId, work);
   return {
     applySnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
       withHeartbeat(host, 'APPLY_FAILED', ({ runId }) =>
@@ -42,27 +46,37 @@ export function operationActivities(host: Host) {
 
     removeLaunch: (options: unknown) =>
       withHeartbeat(host, 'CLEANUP_FAILED', ({ id, runId }) =>
-        removeLaunch(host, { id: parseId(id), operationId: runId }, parseRemoveOptions(options).force ?? false),
+        removeLaunch(host, { id: parseId(id), operationId: runId }, parseRemoval(options)),
       ),
 
     fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
       withHeartbeat(host, 'SETUP_FAILED', ({ runId }) => {
         const [like, { count = config.spares.count }] = [parseSpareRequest(request), parseWarmOptions(options)];
-        return jobs.join(`spares ${runId}`, (signal) => spareFiller.fill(like, { count, signal }));
+        return asJob(runId, (signal) => spareFiller.fill(like, { count, signal, onWait: waits.reporterFor(runId) }));
       }),
 
     planGc: (unparsed: unknown) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
         const options = parseGcOptions(unparsed);
-        return { options, plan: await jobs.join(`gc ${runId}`, (signal) => planGc(host, options, signal)) };
+        return {
+          options,
+          plan: await asJob(runId, (signal) => planGc(host, options, { signal, workflowRunId: runId })),
+        };
       }),
 
     dropSnapshots: ({ options, going: removedIds }: { options: unknown; going: string[] }) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
-        const refs = await jobs.join(`gc snapshots ${runId}`, (signal) =>
-          dropSnapshots(host, parseGcOptions(options), removedIds, signal),
-        );
+        const refs = await asJob(runId, (signal) => dropSnapshots(host, parseGcOptions(options), removedIds, signal));
         return { refs: refs.slice(0, MAX_LISTED_REFS), hasMore: refs.length > MAX_LISTED_REFS };
       }),
+
+    /** Ends the work of the calling workflow, which was cancelled. Returns false if that work must finish instead. */
+    stopOperation: ({ id }: { id: unknown }) =>
+      withHeartbeat(host, 'CLEANUP_FAILED', ({ runId }) =>
+        stopOperation(host, id === undefined ? id : parseId(id), runId),
+      ),
+
+    interruptClosing: ({ id }: { id: unknown }) =>
+      withHeartbeat(host, 'CLEANUP_FAILED', () => closer.interrupt(parseId(id))),
   };
 }

@@ -14,6 +14,7 @@ import {
 import { executorNames } from '../host/workspaces/machine.ts';
 import { shortHash } from '../system/home.ts';
 import { withHeartbeat } from './activity.ts';
+import { withRequest, type Fleet } from './fleet.ts';
 
 /** If this host does not take the launch, `found.waiting` says why. */
 export interface HostPick extends StepReport {
@@ -24,16 +25,6 @@ export interface HostPick extends StepReport {
   branch?: string;
   /** The workflow id of the launch's group. */
   group?: string;
-}
-
-/** What this worker knows about the other hosts. */
-export interface Fleet {
-  /** The task queue that all hosts poll. */
-  taskQueue: string;
-  /** The names of the other hosts' executor profiles. */
-  profiles(): Promise<string[]>;
-  /** The host of the launch's earlier runs, if Temporal still has them. */
-  earlierHostOf(id: string, runId: string): Promise<string | undefined>;
 }
 
 /**
@@ -47,7 +38,7 @@ export const pickHost =
     withHeartbeat(host, 'INVALID_REQUEST', async ({ id, runId }) => {
       const { config, capacity, hostId } = host;
       const startedAt = Date.now();
-      const { kind, request } = parseRunInput(id, input);
+      const { kind, request } = parseRunInput(id, await withRequest(fleet, { id, runId }, input));
       const answer = (update: ResultUpdate, pickedId: string | undefined): HostPick => ({
         ms: Date.now() - startedAt,
         found: { ...requestFields(request), ...update },
@@ -92,6 +83,6 @@ export function groupId(taskQueue: string, name: string): string {
   return `group/${shortHash(`${taskQueue}\0${name}`)}`;
 }
 
-function timingOf({ timing }: Config): Timing {
-  return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost) };
+function timingOf({ timing, maxCrashes }: Config): Timing {
+  return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost), maxCrashes };
 }

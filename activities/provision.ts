@@ -1,17 +1,18 @@
 import type { Result } from '../contract/result.ts';
 import type { RunInput, StepCall, StepPlan, StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
-import { admitRun } from '../host/lifecycle/admit.ts';
 import { performStep, type Step } from '../host/lifecycle/perform.ts';
 import { provisionRun } from '../host/lifecycle/provision.ts';
 import { findRun } from '../host/records/record.ts';
 import { reportOrThrow, withHeartbeat } from './activity.ts';
+import { admitInJob } from './admit.ts';
+import type { Fleet } from './fleet.ts';
 
 /** Either the steps that the run needs, or the result of the same launch, if this host has run it before. */
 export type Provision = StepReport & ({ plan: StepPlan; existing?: never } | { existing: Result });
 
 /** Adds the run to the host's records, and gives it a workspace: an empty folder, or the checkout of an earlier run. */
-export function provision(host: Host) {
+export function provision(host: Host, fleet: Fleet) {
   const step: Step = {
     name: 'provision',
     defaultErrorCode: 'PROVISION_FAILED',
@@ -19,7 +20,7 @@ export function provision(host: Host) {
   };
   return ({ place: stepIndex, order: input }: StepCall & { order: RunInput }): Promise<Provision> =>
     withHeartbeat(host, step.defaultErrorCode, async (caller) => {
-      const existing = await admitRun(host, caller, input);
+      const existing = await admitInJob(host, fleet, caller, input);
       if (existing) return { ms: 0, found: {}, existing };
       const report = reportOrThrow(await performStep(host, step, { ...caller, stepIndex }));
       const plan = findRun(await host.records.read(caller.id), caller.runId)?.plan;

@@ -8,7 +8,7 @@ export const startAgent = ({ config, env, snapshots }: Pick<Host, 'config' | 'en
   name: 'startAgent',
   defaultErrorCode: 'AGENT_START_FAILED',
   async work(run) {
-    await recordSetupChanges(run, snapshots.open(run));
+    await recordSetupChanges(snapshots, run);
     await startAgentProcess({ config, env }, run);
     run.report.add({ state: 'running' });
   },

@@ -6,6 +6,7 @@ const CHUNK_BYTES = 64 * 1024;
 /** Allows more bytes than a pipe can hold. The limit lets a drain finish even if a background child keeps printing. */
 const MAX_DRAINED_CHUNKS = 32;
 const UNBLOCK_INTERVAL_MS = 100;
+const END_POLL_MS = 1000;
 
 /**
  * Creates named pipes with `mkfifo`, because Node has no API for that. Node's own "pipes" are sockets, on which `echo
@@ -24,29 +25,38 @@ export function openPipe(path: string, onData: (bytes: Buffer) => void) {
   const writer = openSync(path, constants.O_WRONLY);
   rmSync(path);
   const socket = new Socket({ fd: reader, writable: false }).on('data', onData).on('error', () => socket.destroy());
+  function drain(): void {
+    while (socket.readableLength > 0 && socket.read() !== null);
+    for (let chunks = 0; chunks < MAX_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
+      const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+      const count = readNow(reader, buffer);
+      if (count === 0) socket.destroy();
+      if (!count) break;
+      onData(buffer.subarray(0, count));
+    }
+  }
+  // On macOS, the event loop is not told when a named pipe's last writer closes it. Only a read shows that.
+  const endTimer = setInterval(() => {
+    if (!socket.isPaused()) drain();
+  }, END_POLL_MS);
+  socket.on('close', () => {
+    clearInterval(endTimer);
+  });
   return {
     writer,
     socket,
     /** Passes everything that has been written so far to `onData`, even while the socket is paused. */
-    drain() {
-      while (socket.readableLength > 0 && socket.read() !== null);
-      for (let chunks = 0; chunks < MAX_DRAINED_CHUNKS && !socket.destroyed; chunks++) {
-        const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-        const count = readNow(reader, buffer);
-        if (count === 0) break;
-        onData(buffer.subarray(0, count));
-      }
-    },
+    drain,
     closed: new Promise((resolve) => socket.on('close', resolve)),
   };
 }
 
-function readNow(descriptor: number, buffer: Buffer): number {
+/** The number of bytes read, which is 0 at the end of the pipe. Undefined if it is empty, and still has a writer. */
+function readNow(descriptor: number, buffer: Buffer): number | undefined {
   try {
     return readSync(descriptor, buffer);
   } catch {
-    // EAGAIN: the pipe is empty, and a writer still has it open.
-    return 0;
+    return undefined;
   }
 }
 

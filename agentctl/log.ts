@@ -2,14 +2,21 @@ import { appendFileSync } from 'node:fs';
 import type { ProcessName, StoredEntry } from '../contract/log.ts';
 import { createMasker } from '../contract/mask.ts';
 import { lastLines, MAX_OUTPUT_CHARACTERS } from '../contract/text.ts';
+import { limitLog } from './log-limit.ts';
 import type { ProcessSpec } from './protocol.ts';
 
 export type Log = ReturnType<typeof openLog>;
 
 /** Opens the launch's log for appending the output of one process. */
-export function openLog({ name, log, secrets }: ProcessSpec) {
+export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessSpec) {
   const append = logWriter(log);
   let source = name;
+  const limited = limitLog(maxLogBytes, {
+    line: append,
+    notice(text) {
+      append(JSON.stringify({ source, stream: 'stderr', text: `\nslipway: ${text}\n` } satisfies StoredEntry));
+    },
+  });
   let tails = { all: '', stderr: '' };
 
   function record(entry: Omit<StoredEntry, 'source'>): void {
@@ -18,7 +25,7 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
       (tail + entry.text.slice(-MAX_OUTPUT_CHARACTERS)).slice(-MAX_OUTPUT_CHARACTERS);
     if (entry.view !== 'raw') tails.all = extendTail(tails.all);
     if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
-    append({ source, ...entry });
+    limited.add(JSON.stringify({ source, ...entry }));
   }
 
   return {
@@ -37,6 +44,11 @@ export function openLog({ name, log, secrets }: ProcessSpec) {
         },
       };
     },
+    /** Writes the end of output that is over the limit. */
+    writeEnd: () => {
+      limited.flush();
+    },
+
     lastLines: (of: keyof typeof tails) => lastLines(tails[of]),
     /** Logs all further output under another process name. */
     setSource(next: ProcessName) {
@@ -52,11 +64,11 @@ export type Channel = ReturnType<Log['channel']>;
  * Returns a function that appends an entry to the log. If the last line may be incomplete, from this process or an
  * earlier one, it writes a newline first, so that the new entry stays readable.
  */
-function logWriter(log: string): (entry: StoredEntry) => void {
+function logWriter(log: string): (line: string) => void {
   let mayBeMidLine = true;
-  return (entry) => {
+  return (line) => {
     try {
-      appendFileSync(log, `${mayBeMidLine ? '\n' : ''}${JSON.stringify(entry)}\n`, { mode: 0o600 });
+      appendFileSync(log, `${mayBeMidLine ? '\n' : ''}${line}\n`, { mode: 0o600 });
       mayBeMidLine = false;
     } catch {
       // On a full disk, drop this entry and keep the process running.

@@ -25,6 +25,8 @@ export interface ProcessSpec {
   env: Record<string, string | undefined>;
   /** The path of the log that the process's output is appended to. */
   log: string;
+  /** The most that the process may add to the log. A worker of the first release does not send it. */
+  maxLogBytes?: number;
   /** Values that are masked in that output. */
   secrets: string[];
   /** Whether the process is a prepare script that waits at the gate. See `gatePipes`. */

@@ -58,7 +58,11 @@ export function createProgram(context: Context): Command {
   add('logs <id>', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
     .option('-f, --follow', 'keep printing new output until the launch has ended')
     .option('--raw', "print a named agent's raw events instead of their readable form");
-  add('stop <ids...>', 'stop launches, and every process that they started', () => import('./commands/stop.ts'));
+  add(
+    'stop <ids...>',
+    'stop launches, every process that they started, and their applies and pushes',
+    () => import('./commands/stop.ts'),
+  ).option('--force', 'also end a slow snapshot or cleanup script; the workspace then stays');
   add('diff <id>', "show a launch's work against the commit that it started from", () => import('./commands/diff.ts'))
     .option('--stat', 'only list the changed files')
     .option('--agent-only', 'leave out what only setup changed, the output files, and what came from upstream');

@@ -13,6 +13,8 @@ export async function start(argv: string[]): Promise<void> {
 
   for (const stream of [process.stdout, process.stderr]) {
     stream.on('error', (error) => {
+      // A worker goes on without its log. On a full disk, it is needed to free space.
+      if (slipwayArgs[0] === 'worker') return;
       // EPIPE means that the reader closed the pipe, as in `slipway logs ID | head`. Exit with 141, as SIGPIPE would.
       process.exit(errorCode(error) === 'EPIPE' ? 141 : 1);
     });

@@ -3,11 +3,13 @@ import { LaunchFailure, toFailure } from '../contract/failure.ts';
 import { parseGcOptions, parseWarmOptions, type Collected, type Warmed } from '../contract/operations.ts';
 import { parseSpareRequest } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
+import { releaseReserve } from '../system/disk-reserve.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
+import { announceWaits, whilePolling } from './pending.ts';
 import { mapTemporalError, type Session } from './session.ts';
 import { startWorkflow } from './start.ts';
-import { requireWorker, unlessNoWorker, WORKER_HINT } from './workers.ts';
+import { requireWorker, WORKER_HINT } from './workers.ts';
 
 type HostOutcome<T> = { host: string } & ({ value: T; failure?: never } | { value?: never; failure: Failure });
 
@@ -15,6 +17,7 @@ const NO_WORKER_TIMEOUT_MS = 15_000;
 
 export async function collectGarbage(session: Session, uncheckedOptions: unknown): Promise<Collected> {
   const options = parseGcOptions(uncheckedOptions);
+  await releaseReserve(session.home);
   const outcomes = await onEveryHost<Collected>(session, 'gc', [options]);
   const collected = outcomes.flatMap(({ value }) => value ?? []);
   const failed = outcomes.flatMap(({ host, failure }) =>
@@ -45,7 +48,9 @@ async function onEveryHost<T>(session: Session, type: string, args: unknown[]): 
     const started = await startWorkflow(session, `${type}/${randomUUID()}`, type, { args: [...args, hostId] });
     const value =
       started &&
-      (await unlessNoWorker(session, started, NO_WORKER_TIMEOUT_MS, (signal) => awaitClose(session, started, signal)));
+      (await whilePolling(session, started, announceWaits(session, NO_WORKER_TIMEOUT_MS), (signal) =>
+        awaitClose(session, started, signal),
+      ));
     if (value) return value as T;
     // Cancel the workflow, or it would run whenever the host's worker returns, long after the caller has gone.
     if (started) await session.client.workflow.getHandle(started.id).cancel();

@@ -1,8 +1,13 @@
 import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
-import { isRejectedBeforeRun, launchNotFound } from '../contract/failure.ts';
+import { isRejectedBeforeRun, launchNotFound, launchRunning } from '../contract/failure.ts';
 import { idSchema } from '../contract/request.ts';
+import type { Result } from '../contract/result.ts';
+import { hasEnded } from '../contract/steps.ts';
+import { announceWaits, whilePolling } from './pending.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
+
+const NO_WORKER_TIMEOUT_MS = 5000;
 
 /** The workflow types that run an agent. */
 export const RUN_TYPES = ['launch', 'resume'];
@@ -28,6 +33,20 @@ export async function requireLaunch(session: Session, id: string): Promise<RunVi
   const view = await findLaunch(session, id);
   if (!view) throw launchNotFound(id);
   return view;
+}
+
+/**
+ * Returns a run's final result, or throws `LAUNCH_RUNNING`. A run that was stopped is waited for, because `stop` answers
+ * before a long snapshot or cleanup script has ended.
+ */
+export async function requireEnded(session: Session, view: RunView): Promise<Result> {
+  if (hasEnded(view.result)) return view.result;
+  const giveUp = announceWaits(session, NO_WORKER_TIMEOUT_MS);
+  const ended =
+    view.isStopRequested &&
+    (await whilePolling(session, view, giveUp, (signal) => readRun(session, view, true, signal)));
+  if (!ended) throw launchRunning(view.id);
+  return ended.result;
 }
 
 export async function latestExecution({ client }: Session, id: string) {

@@ -18,6 +18,7 @@ export interface RunRef {
 }
 
 const OUTAGE_RETRY_MS = 500;
+const PAUSED_POLL_MS = 1000;
 const CLOSE_EVENT = proto.temporal.api.enums.v1.HistoryEventFilterType.HISTORY_EVENT_FILTER_TYPE_CLOSE_EVENT;
 
 /**
@@ -34,6 +35,7 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
   let nextPageToken: Uint8Array | undefined;
   let isServerDown = false;
   let isAwaitingClose = follow === 'closed';
+  let lastEvent: HistoryEvent | undefined;
   for (;;) {
     const request = {
       namespace: client.options.namespace,
@@ -61,10 +63,35 @@ export async function* eventPages(session: Session, { id, runId }: RunRef, follo
     nextPageToken = isLast ? undefined : page.nextPageToken;
     if (isAwaitingClose) isAwaitingClose = !isLast;
     else {
-      yield page.history?.events ?? [];
-      if (isLast) return;
+      const events = (page.history?.events ?? []).filter(
+        ({ eventId }) => Number(eventId) > Number(lastEvent?.eventId ?? 0),
+      );
+      lastEvent = events.at(-1) ?? lastEvent;
+      yield events;
+      if (!isLast) continue;
+      if (!follow || isCloseEvent(lastEvent)) return;
+      // The server also ends the history of a paused workflow. It is then read again, from its start.
+      await unlessAborted(sleep(PAUSED_POLL_MS), signal);
     }
   }
+}
+
+function isCloseEvent(event: HistoryEvent = {}): boolean {
+  return [
+    event.workflowExecutionCompletedEventAttributes,
+    event.workflowExecutionFailedEventAttributes,
+    event.workflowExecutionCanceledEventAttributes,
+    event.workflowExecutionTerminatedEventAttributes,
+    event.workflowExecutionTimedOutEventAttributes,
+    event.workflowExecutionContinuedAsNewEventAttributes,
+  ].some(Boolean);
+}
+
+/** The first argument of a run's workflow. */
+export async function readArgument(session: Session, run: RunRef): Promise<unknown> {
+  for await (const [first] of eventPages(session, run, true))
+    if (first) return firstPayload(session, first.workflowExecutionStartedEventAttributes?.input);
+  return undefined;
 }
 
 /**

@@ -36,7 +36,8 @@ export { encryptionCodec } from './encryption.ts';
 export type { DiffOptions } from './launch.ts';
 export type { LogOptions } from './logs.ts';
 export type { Progress } from './progress.ts';
-export type { Pending } from './workers.ts';
+export type { Pending } from './pending.ts';
+export type { StopOptions } from './stop.ts';
 export type { ConnectOptions, Launch, Listed, ListOptions };
 
 /** Options for {@link Slipway.start}. */

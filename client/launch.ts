@@ -1,5 +1,4 @@
 import { json, text } from 'node:stream/consumers';
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { DEFAULT_SIZE } from '../contract/frames.ts';
@@ -31,10 +30,12 @@ import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
 import { applyLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
+import { readPending, type Pending } from './pending.ts';
 import { readRun, runViews, type Progress, type RunView } from './progress.ts';
 import { mapTemporalError, mapErrors, type Session } from './session.ts';
 import { startResume, type StartedRun } from './start.ts';
-import { readPending, requirePickedUp, requireWorker, unlessNoWorker, type Pending } from './workers.ts';
+import { stopLaunch, type StopOptions } from './stop.ts';
+import { requirePickedUp, requireWorker } from './workers.ts';
 
 /** A handle for one launch. When a call fails, it rejects with a `LaunchFailure`. */
 export interface Launch {
@@ -55,17 +56,20 @@ export interface Launch {
   result(): Promise<Result>;
   /** Yields the result so far and the current step whenever they change, until the launch has ended. */
   watch(): AsyncIterable<Progress>;
-  /** Returns git's latest progress line, and how long the launch has been waiting for a worker. */
+  /** Returns git's latest progress line, what the launch is waiting for, and how long it has had no worker. */
   pending(): Promise<Pending>;
   /** Yields the output of the scripts and the agent, as text. */
   logs(options?: LogOptions): AsyncIterable<string>;
   /** Like `logs`, but each entry also says which process printed the text, and on which stream. */
   logEntries(options?: LogOptions): AsyncIterable<LogEntry>;
   /**
-   * Stops the launch, and resolves when it has ended. If no worker is running, it resolves earlier with a warning, and
-   * the stop takes effect when a worker returns.
+   * Stops the launch, and resolves when it has ended. It also stops an apply, push, snapshot or removal of the launch
+   * that has not begun to write.
+   *
+   * It resolves earlier, with a warning, if no worker is running, or once it has waited 5 seconds for something such as
+   * a snapshot or a cleanup script. The stop still takes effect, and `result` waits for that.
    */
-  stop(): Promise<Result>;
+  stop(options?: StopOptions): Promise<Result>;
   /**
    * Runs a finished launch again in its workspace, and resolves with this handle once the agent is running.
    *
@@ -133,7 +137,6 @@ export interface DiffOptions {
   onWarning?: (warning: string) => void;
 }
 
-const STOP_NO_WORKER_TIMEOUT_MS = 5000;
 const STARTED_UPDATE_TIMEOUT_MS = 5000;
 
 /**
@@ -160,7 +163,13 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     get isNew() {
       return startedRun?.isNew ?? false;
     },
-    status: () => mapErrors(async () => withHostResult(session, await requireLaunch(session, id))),
+    status: () =>
+      mapErrors(async () => {
+        const view = await requireLaunch(session, id);
+        if (hasEnded(view.result)) return withHostResult(session, view);
+        const { waitingFor } = await readPending(session, view);
+        return { ...view.result, ...(waitingFor !== undefined && { waitingFor }) };
+      }),
     started: () =>
       mapErrors(async () => {
         const updateCompleted = startedRun?.isNew === true && (await awaitStartedUpdate(session, startedRun));
@@ -185,22 +194,7 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
         throw mapTemporalError(error);
       }
     },
-    stop: () =>
-      mapErrors(async () => {
-        const view = await requireLaunch(session, id);
-        if (hasEnded(view.result)) return withHostResult(session, view);
-        await handleOf(view)
-          .cancel()
-          .catch((error: unknown) => {
-            if (!(error instanceof WorkflowNotFoundError)) throw error;
-          });
-        const ended = await unlessNoWorker(session, view, STOP_NO_WORKER_TIMEOUT_MS, (signal) =>
-          readRun(session, view, true, signal),
-        );
-        if (ended) return ended.result;
-        const warning = 'No worker is up for this launch. The stop is recorded, and takes effect when one returns.';
-        return { ...view.result, warnings: [...view.result.warnings, warning] };
-      }),
+    stop: (options = {}) => mapErrors(async () => withHostResult(session, await stopLaunch(session, id, options))),
     async resume(changes) {
       await (await launch.startResume(changes)).started();
       return launch;

@@ -3,16 +3,17 @@ import { matchesFilter, memoSchema, parseListOptions, type Listed, type ListOpti
 import type { Result } from '../contract/result.ts';
 import { findLaunch, RUN_TYPES } from './find.ts';
 import type { Session } from './session.ts';
+import { IS_OPEN } from './workflow-status.ts';
 
 const MAX_CONCURRENT_READS = 10;
 
-/** For each launch state, the statuses that the launch's workflow can have. */
-const STATUSES: Record<Result['state'], string[]> = {
-  preparing: ['Running'],
-  running: ['Running'],
-  completed: ['Completed'],
-  failed: ['Failed'],
-  stopped: ['Canceled', 'Terminated', 'TimedOut', 'Completed'],
+/** For each launch state, the query for the statuses that the launch's workflow can have. */
+const STATUS_QUERIES: Record<Result['state'], string> = {
+  preparing: IS_OPEN,
+  running: IS_OPEN,
+  completed: "ExecutionStatus = 'Completed'",
+  failed: "ExecutionStatus = 'Failed'",
+  stopped: "ExecutionStatus IN ('Canceled', 'Terminated', 'TimedOut', 'Completed')",
 };
 
 /**
@@ -28,7 +29,7 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
     anyOf('WorkflowType', RUN_TYPES),
     // Filter by task queue on the server, because another queue's memos may be encrypted with other keys.
     ...(/^[\w./-]+$/.test(session.taskQueue) ? [anyOf('TaskQueue', [session.taskQueue])] : []),
-    ...(filter.state ? [anyOf('ExecutionStatus', STATUSES[filter.state])] : []),
+    ...(filter.state ? [STATUS_QUERIES[filter.state]] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
   ].join(' AND ');
 

@@ -4,11 +4,12 @@ import { invalidRequest, LaunchFailure, launchNotFound, launchRunning } from '..
 import * as operations from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
-import { hasEnded } from '../contract/steps.ts';
+import { releaseReserve } from '../system/disk-reserve.ts';
 import { enclosingCheckout } from '../system/files.ts';
-import { findLaunch } from './find.ts';
+import { findLaunch, requireEnded } from './find.ts';
 import { isLocalHost } from './gateway.ts';
 import { eventPages, failureDetail, failureMessage, firstPayload, type RunRef } from './history.ts';
+import { announceWaits, whilePolling } from './pending.ts';
 import type { Session } from './session.ts';
 import { startWorkflow } from './start.ts';
 import { requirePickedUp, requireWorker } from './workers.ts';
@@ -55,6 +56,7 @@ export async function removeLaunch(
   uncheckedOptions: operations.RemoveOptions,
 ): Promise<operations.Removed> {
   const options = operations.parseRemoveOptions(uncheckedOptions);
+  await releaseReserve(session.home);
   const { hostArgs, isKnown } = await findEndedLaunch(session, id);
   const removed = await runOperation<operations.Removed>(session, id, 'remove', [options, ...hostArgs]);
   if (!isKnown && !removed.removed) throw launchNotFound(id);
@@ -66,8 +68,8 @@ export async function removeLaunch(
  * unknown launch is not an error yet, because a host may still have a launch whose history Temporal has deleted.
  */
 async function findEndedLaunch(session: Session, id: string) {
-  const result = (await findLaunch(session, parseId(id)))?.result;
-  if (result && !hasEnded(result)) throw launchRunning(id);
+  const view = await findLaunch(session, parseId(id));
+  const result = view && (await requireEnded(session, view));
   return { isKnown: result !== undefined, hostArgs: result?.hostId === undefined ? [] : [result.hostId] };
 }
 
@@ -77,7 +79,7 @@ async function runOperation<T>(session: Session, workflowId: string, type: strin
   const run = await startWorkflow(session, workflowId, type, { args });
   if (!run) throw launchRunning(workflowId);
   await requirePickedUp(session, run);
-  return (await awaitClose(session, run)) as T;
+  return (await whilePolling(session, run, announceWaits(session), (signal) => awaitClose(session, run, signal))) as T;
 }
 
 /** Waits for a workflow to close. Returns its result, or throws its failure as a `LaunchFailure`. */

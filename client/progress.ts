@@ -25,6 +25,8 @@ export interface RunView extends Progress, RunRef {
   scheduledEventId?: string;
   /** The workflow's first argument. */
   argument?: unknown;
+  /** The workflow was asked to stop. */
+  isStopRequested?: boolean;
   /** The workflow was terminated or timed out, so failLaunch did not run and only the host knows the final result. */
   endedWithoutCleanup?: boolean;
 }
@@ -56,6 +58,7 @@ async function changesFromEvent(
   const started = event.workflowExecutionStartedEventAttributes;
   if (started) return { argument: await firstPayload(session, started.input) };
 
+  if (event.workflowExecutionCancelRequestedEventAttributes) return { isStopRequested: true };
   const scheduled = event.activityTaskScheduledEventAttributes;
   if (scheduled) return { step: scheduled.activityType?.name as StepName, scheduledEventId: String(event.eventId) };
 

@@ -1,5 +1,6 @@
 import { Client, Connection, isGrpcServiceError } from '@temporalio/client';
 import { LaunchFailure } from '../contract/failure.ts';
+import { isLoopback } from '../contract/forge.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { ensureStack } from './embedded.ts';
 import { encryptionCodec, encryptionKeys } from './encryption.ts';
@@ -73,6 +74,10 @@ export interface Session {
   close(): Promise<void>;
 }
 
+const CONNECT_TIMEOUT_MS = 8000;
+/** The embedded server is known to be alive, so only a busy machine makes it slow to answer. */
+const EMBEDDED_CONNECT_TIMEOUT_MS = 60_000;
+
 /** gRPC's backoff grows to two minutes by default, which would leave the client waiting long after a server restart. */
 const RECONNECT_BACKOFF = { 'grpc.initial_reconnect_backoff_ms': 100, 'grpc.max_reconnect_backoff_ms': 1000 };
 
@@ -107,7 +112,13 @@ async function connectToTemporal(env: Environment, home: Home, notify: Session['
   if (usesEmbeddedStack(env)) await ensureStack(env, home, notify);
   const target = await findTarget(env, home);
   const dataConverter = { payloadCodecs: [encryptionCodec(encryptionKeys(env))] };
-  const connection = Connection.lazy({ ...target.connection, connectTimeout: 3000, channelArgs: RECONNECT_BACKOFF });
+  // gRPC would send even a loopback address through `https_proxy`.
+  const channelArgs = {
+    ...RECONNECT_BACKOFF,
+    ...(isLoopback(target.connection.address) && { 'grpc.enable_http_proxy': 0 }),
+  };
+  const connectTimeout = target.isEmbedded ? EMBEDDED_CONNECT_TIMEOUT_MS : CONNECT_TIMEOUT_MS;
+  const connection = Connection.lazy({ ...target.connection, connectTimeout, channelArgs });
   try {
     await connection.ensureConnected();
   } catch (error) {

@@ -7,9 +7,8 @@ import { parseRequest } from '../contract/parse-request.ts';
 import { repoName } from '../contract/repo.ts';
 import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
 import { isSameRequest } from '../contract/same-request.ts';
-import { hasEnded } from '../contract/steps.ts';
 import { launchMemo, launchSummary } from '../contract/summary.ts';
-import { findLaunch, latestExecution, requireLaunch } from './find.ts';
+import { findLaunch, latestExecution, requireEnded, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
 import type { Session } from './session.ts';
 
@@ -34,7 +33,7 @@ export async function startLaunch(session: Session, requested: LaunchRequest): P
 export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<StartedRun> {
   // Resume even if Temporal has no such workflow: a host may still have a launch whose history Temporal has deleted.
   const last = (await latestExecution(session, id)) && (await requireLaunch(session, id));
-  if (last && !hasEnded(last.result)) throw launchRunning(id);
+  if (last) await requireEnded(session, last);
   const staticSummary = `Resume ${last ? launchSummary(last.result) : ''}`;
   const hostId = last?.result.hostId;
   const run = await startWorkflow(session, id, 'resume', {

@@ -8,6 +8,7 @@ import { parse } from './parse.ts';
 import { profileName, profileSchema, type Profile } from './profile.ts';
 import { durationSchema, variableName } from './request.ts';
 import { SIZE } from './size.ts';
+import { DEFAULT_MAX_CRASHES } from './steps.ts';
 
 const positiveDuration = (defaultValue: string) =>
   durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(defaultValue);
@@ -154,6 +155,31 @@ const configSchema = strictObject({
      */
     maxSize: size('20GB'),
   }).prefault({}),
+  /** The snapshots of workspaces. */
+  snapshots: strictObject({
+    /**
+     * The most that the new and changed files of one snapshot may add up to. Above it, the snapshot fails, and the
+     * workspace stays.
+     * @default '10GB'
+     */
+    maxSize: size('10GB'),
+  }).prefault({}),
+  /** The logs of launches. */
+  logs: strictObject({
+    /**
+     * The most that one script or agent adds to its launch's log. Of longer output, the start and the end are kept.
+     * @default '100MB'
+     */
+    maxSize: size('100MB'),
+  }).prefault({}),
+  /** The worktrees of the `worktree` executor. */
+  worktrees: strictObject({
+    /**
+     * The folder for new worktrees: an absolute path, or one that starts with `~/`. Each checkout gets a folder in it.
+     * @default `.slipway/worktrees` in each checkout
+     */
+    root: z.string().regex(/^~?\//, 'must be an absolute path, or start with "~/".').optional(),
+  }).prefault({}),
   /** Spare workspaces, in which a request's `warm.script` has already run. */
   spares: strictObject({
     /**
@@ -180,6 +206,12 @@ const configSchema = strictObject({
    * @default '1GB'
    */
   minFreeDisk: size('1GB'),
+  /**
+   * How often a worker may die during one step. The launch then fails with `WORKER_FAILED`, since the step may be what
+   * kills the worker. An orderly shutdown does not count.
+   * @default 100
+   */
+  maxCrashes: z.int().min(1).default(DEFAULT_MAX_CRASHES),
   /** The worker's HTTP server for logs, diffs and terminals. */
   gateway: gatewaySchema.prefault({}),
   /**
@@ -218,6 +250,11 @@ const configSchema = strictObject({
      * @default '10m'
      */
     gitStall: positiveDuration('10m'),
+    /**
+     * How long one snapshot may take. It then fails, and the workspace stays.
+     * @default '30m'
+     */
+    snapshot: positiveDuration('30m'),
     /**
      * The time between SIGTERM and SIGKILL when a launch's processes are stopped.
      * @default '5s'

@@ -155,6 +155,9 @@ const gcSchema = strictObject({
   snapshots: z.boolean().optional(),
 });
 
+/** What the `remove` workflow takes. When `gc` starts it, `gc` holds that workflow's options. */
+const removalSchema = strictObject({ force: z.boolean().optional(), gc: gcSchema.optional() });
+
 const warmSchema = strictObject({
   /**
    * How many spare workspaces each host should have ready, from 1 to 100.
@@ -180,6 +183,7 @@ export type GcOptions = z.infer<typeof gcSchema>;
 export const parseApplyOptions = (input: unknown) => parse(applySchema, input, toInvalidRequest);
 export const parsePushOptions = (input: unknown) => parse(pushSchema, input, toInvalidRequest);
 export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, toInvalidRequest);
+export const parseRemoval = (input: unknown) => parse(removalSchema, input, toInvalidRequest);
 export const parseWarmOptions = (input: unknown) => parse(warmSchema, input, toInvalidRequest);
 export const parseGcOptions = (input: unknown) => parse(gcSchema, input, toInvalidRequest);
 

@@ -122,6 +122,22 @@ const kubernetesSchema = strictObject({
     limits: quantities,
   }).optional(),
   /**
+   * Additions to the pod's `metadata`.
+   * @default {}
+   */
+  metadata: strictObject({
+    /**
+     * More labels, for example for a network policy.
+     * @default {}
+     */
+    labels: z.record(z.string(), z.string()).optional(),
+    /**
+     * More annotations. They can replace the two with which Slipway asks autoscalers not to evict the pod.
+     * @default {}
+     */
+    annotations: z.record(z.string(), z.string()).optional(),
+  }).optional(),
+  /**
    * Fields to merge into the pod's `spec`. Lists of named items are merged by name, and Slipway's container is named
    * `agent`. Only the API server validates these fields.
    * @default {}

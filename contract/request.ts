@@ -7,10 +7,11 @@ import { repoProblem } from './repo.ts';
 import { quoted } from './text.ts';
 
 export const LIMITS = {
-  requestBytes: 256 * 1024,
+  requestBytes: 448 * 1024,
   fileBytes: 1024 * 1024,
   fileTokens: 50_000,
   text: 64 * 1024,
+  prompt: 256 * 1024,
   name: 200,
   entries: 200,
   outputs: 20,
@@ -39,14 +40,15 @@ function dictionary(key: z.ZodString, value: z.ZodString) {
   return z.record(key, value).refine(isSmall, `has more than ${LIMITS.entries} entries.`);
 }
 
-export const text = z
-  .string()
-  .max(LIMITS.text)
-  .refine(
-    (value) => new TextEncoder().encode(value).length <= LIMITS.text,
-    `is over the limit of ${LIMITS.text} bytes.`,
-  )
-  .regex(/^[^\0]*$/, 'holds a NUL character.');
+function textUpTo(maxBytes: number) {
+  return z
+    .string()
+    .max(maxBytes)
+    .refine((value) => new TextEncoder().encode(value).length <= maxBytes, `is over the limit of ${maxBytes} bytes.`)
+    .regex(/^[^\0]*$/, 'holds a NUL character.');
+}
+
+export const text = textUpTo(LIMITS.text);
 
 export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');
 
@@ -84,10 +86,12 @@ const agentSchema = strictObject({
   /** The name of a built-in agent, such as `claude` or `codex`, or of an agent in the worker's configuration. */
   name: z.string().max(LIMITS.name).optional().describe("A built-in agent, or one in the worker's configuration."),
   /**
-   * The task. Slipway appends an instruction to leave the work uncommitted. Required with `name` or `acp`, unless the
+   * The task, up to 256 KiB. Slipway appends an instruction to leave the work uncommitted. Required with `name` or `acp`, unless the
    * agent is `interactive`.
    */
-  prompt: text.optional().describe('The task. Slipway adds the instruction to leave the tree uncommitted.'),
+  prompt: textUpTo(LIMITS.prompt)
+    .optional()
+    .describe('The task. Slipway adds the instruction to leave the tree uncommitted.'),
   /**
    * The model for a named agent or an ACP agent.
    * @default the agent's own default

@@ -114,6 +114,8 @@ export const resultSchema = object({
   state: z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']),
   /** What the launch is waiting for. Present only while no host has taken it. */
   waiting: z.string().optional().describe('What the launch waits for, while no host has taken it.'),
+  /** What the current step has been waiting for, such as a remote or a lock. Only `status` gives it. */
+  waitingFor: z.string().optional().describe('What the current step has been waiting for. Only status gives it.'),
   /** The id of the newer launch in the same group that stopped this one. */
   supersededBy: z.string().optional().describe('The newer launch of its group that stopped it.'),
   /** The name of the worker's host. */

@@ -8,3 +8,9 @@ export function bytes(size: string): number {
   const power = unit === undefined ? 0 : UNITS.indexOf(unit.toLowerCase()) + 1;
   return Math.round(parseFloat(size) * (binary ? 1024 : 1000) ** power);
 }
+
+/** A number of bytes for a message, such as `1.5GB`. */
+export function formatSize(count: number): string {
+  const power = Math.min(Math.floor(Math.log10(Math.max(count, 1)) / 3), UNITS.length);
+  return `${Number((count / 1000 ** power).toFixed(1))}${UNITS.charAt(power - 1).toUpperCase()}B`;
+}

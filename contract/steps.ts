@@ -4,6 +4,7 @@ import { STEP_NAMES, type StepName } from './step-names.ts';
 export { STEP_NAMES, type StepName };
 
 export const DEFAULT_TASK_QUEUE = 'slipway';
+export const DEFAULT_MAX_CRASHES = 100;
 
 /** The failure type of a step whose worker is shutting down. The workflow schedules the step again. */
 export const WORKER_SHUTDOWN = 'WorkerShutdown';
@@ -15,6 +16,8 @@ export const WORKER_SHUTDOWN = 'WorkerShutdown';
 export interface RunInput {
   kind: 'launch' | 'resume';
   request: unknown;
+  /** True if `request` was left out for its size. The worker then reads it from the workflow's history. */
+  isRequestOmitted?: boolean;
   /** The host that already has the launch, if the caller knows it. */
   hostId?: string;
   /**
@@ -51,6 +54,8 @@ export interface Timing {
   heartbeatMs: number;
   /** A host that picks up no step for this long counts as lost. */
   hostLostMs: number;
+  /** How often a worker may die during one step. A worker of the first release does not send it. */
+  maxCrashes?: number;
 }
 
 /** Which of the optional steps a run needs. */

@@ -17,12 +17,14 @@ import { chooseProvider, type Providers } from './lifecycle/choose-provider.ts';
 import { createRunCloser } from './lifecycle/close.ts';
 import { createLinks } from './machines/links.ts';
 import { createLocations } from './machines/location.ts';
+import { createApplyLocks } from './operations/apply/locks.ts';
 import { createProcesses } from './processes/processes.ts';
 import { readHostId } from './records/random-value.ts';
 import { openRecordStore } from './records/store.ts';
 import { createJobs } from './runtime/jobs.ts';
 import type { Log } from './runtime/log.ts';
 import { createMetrics } from './runtime/metrics.ts';
+import { createWaits } from './runtime/waits.ts';
 import { createSnapshotStores } from './snapshots/store.ts';
 import { createSpareFiller } from './spares/fill.ts';
 import { createSparePool } from './spares/pool.ts';
@@ -39,6 +41,8 @@ export interface HostOptions extends WorkerSettings {
   /** Set in the environment of this worker's git processes, so that the next worker can end any that are left. */
   marker: string;
   log: Log;
+  /** More values to mask for as long as the worker runs, such as its gateway token. */
+  secrets?: string[];
 }
 
 /** The services that the activities and the gateway use. Only one worker has a home open at a time. */
@@ -53,6 +57,7 @@ export async function openHost(options: HostOptions) {
   const identity = { hostId: await readHostId(home), hostName: hostname() };
 
   const jobs = createJobs();
+  const waits = createWaits();
   const metrics = createMetrics();
   const records = openRecordStore(home);
   const capacity = createCapacity(config, home, records);
@@ -67,10 +72,23 @@ export async function openHost(options: HostOptions) {
       return result;
     },
   };
-  const base = { ...settings, ...identity, home, temporal, marker, log, jobs, metrics, records, capacity, machine };
+  const base = {
+    ...settings,
+    ...identity,
+    home,
+    temporal,
+    marker,
+    log,
+    jobs,
+    waits,
+    metrics,
+    records,
+    capacity,
+    machine,
+  };
 
   const tokens = openTokenSources(config, machine, settings.env);
-  const fixedSecrets = workerSecrets(settings);
+  const fixedSecrets = [...workerSecrets(settings), ...(options.secrets ?? [])];
   const secrets = () =>
     [...new Set([...fixedSecrets, ...tokens.tokensToMask()])].filter(({ length }) => length >= MIN_MASKED_CHARACTERS);
   const broker = createCredentialBroker({
@@ -96,7 +114,7 @@ export async function openHost(options: HostOptions) {
   const providers: Providers = {
     clone: cloneProvider,
     prepared: createPreparedProvider({ links, snapshots }),
-    worktree: createWorktreeProvider(snapshots),
+    worktree: createWorktreeProvider(snapshots, config.worktrees),
     spare: createSpareProvider({ cloneProvider, sparePool, snapshots, metrics }),
   };
   const providerFor: ProviderFor = (request) => chooseProvider(providers, request);
@@ -110,8 +128,7 @@ export async function openHost(options: HostOptions) {
     closer: createRunCloser(services),
     /** By launch id. Only one workflow at a time may add a run to a launch, deliver its work, or remove it. */
     withLaunchLock: createKeyedMutex(),
-    /** By git directory. Only one apply at a time may change a user's repository. */
-    withApplyLock: createKeyedMutex(),
+    applyLocks: createApplyLocks(),
     runner,
   };
 }

@@ -85,7 +85,7 @@ export async function openTestbed() {
       await slipway.close();
       forge.close();
       await endProcesses({ marker: `LC_LAB=${markerValue}` }, 0);
-      await stopServer(serverHome);
+      await stopServer(serverHome, console.error);
       rmSync(root, { recursive: true, force: true, maxRetries: 3 });
     },
   };

@@ -4,7 +4,7 @@ import { lstat } from 'node:fs/promises';
 import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { makeFolder } from './files.ts';
+import { makeFolder, makeFolderDurably } from './files.ts';
 import { shortHash, type Environment } from './home.ts';
 import { builtFile } from './package.ts';
 
@@ -47,7 +47,7 @@ async function connectToSocket(path: string): Promise<Socket> {
 }
 
 async function start(program: string, folder: string, socket: string, env: Environment): Promise<void> {
-  await makeFolder(folder);
+  await makeFolderDurably(folder);
   const child = spawn(process.execPath, [program, 'supervise', folder, socket], {
     cwd: '/',
     env,

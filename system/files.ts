@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
+import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdir, open, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
 /** The `code` of a system error, such as `ENOENT`. */
@@ -33,8 +33,8 @@ const DURABLE = { mode: 0o600, flush: true };
  * the owner can read the file. The packages write-file-atomic and atomically are not used, because they treat a partial
  * write on a full disk as a success.
  */
-export async function writeDurably(path: string, text: string): Promise<void> {
-  if (!existsSync(dirname(path))) await makeFolder(dirname(path));
+export async function writeDurably(path: string, text: string | Uint8Array): Promise<void> {
+  await makeFolderDurably(dirname(path));
   const temporaryPath = `${path}.${randomUUID()}`;
   try {
     await writeFile(temporaryPath, text, DURABLE);
@@ -43,6 +43,7 @@ export async function writeDurably(path: string, text: string): Promise<void> {
     rmSync(temporaryPath, { force: true });
     throw error;
   }
+  await syncFolder(dirname(path));
 }
 
 /** The synchronous form of `writeDurably`. The folder must exist. */
@@ -53,6 +54,30 @@ export function writeDurablySync(path: string, text: string): void {
     renameSync(temporaryPath, path);
   } finally {
     rmSync(temporaryPath, { force: true });
+  }
+  syncFolderSync(dirname(path));
+}
+
+/** Creates a folder and its parents, so that they survive a power cut. */
+export async function makeFolderDurably(path: string): Promise<void> {
+  if (existsSync(path)) return;
+  await makeFolderDurably(dirname(path));
+  await makeFolder(path);
+  await syncFolder(dirname(path));
+}
+
+/** Writes a folder's entries to disk. Until then, a power cut can undo the creation or the renaming of a file in it. */
+export async function syncFolder(path: string): Promise<void> {
+  const folder = await open(path, 'r');
+  await folder.sync().finally(() => folder.close());
+}
+
+export function syncFolderSync(path: string): void {
+  const descriptor = openSync(path, 'r');
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
   }
 }
 

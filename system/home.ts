@@ -47,6 +47,10 @@ export function homeAt(root: string) {
     spares,
     launch,
     record: (id: string) => join(launch(id), 'record.json'),
+    /** The repository with the commits that were made in the launch's workspace. */
+    history: (id: string) => join(launch(id), 'history.git'),
+    /** Files that only take up space, so that some can be freed on a full disk. */
+    reserve: join(root, 'reserve'),
     log: (id: string) => join(launch(id), 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
     snapshotStores: join(root, 'snapshots'),

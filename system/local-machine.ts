@@ -22,6 +22,13 @@ export function localMachine(env: Environment, installation: Installation = {}):
       if (stats.isDirectory()) return 'folder';
       return stats.isFile() ? 'file' : 'other';
     },
+    async sizesOf(folder, names) {
+      const prefix = Buffer.from(`${folder}/`);
+      const sizes = [];
+      for (const name of names)
+        sizes.push((await ifPresent(fs.lstat(Buffer.concat([prefix, Buffer.from(name, 'latin1')]))))?.size ?? 0);
+      return sizes;
+    },
     list: (folder) => ifPresent(fs.readdir(folder)),
     read: readText,
     download,

@@ -3,10 +3,12 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode, ifPresent, makeFolder } from './files.ts';
 import { identifySelf, isAlive, type ProcessIdentity } from './process-table.ts';
+import { reportWait, type Wait } from './waits.ts';
 
 export type LockAttempt = { release: () => Promise<void> } | { holder: ProcessIdentity };
 
 const FREE = 'free';
+const POLL_MS = 50;
 
 /**
  * Tries to take a lock that is shared between processes. The lock is free as soon as its holder dies. It does not
@@ -18,12 +20,9 @@ const FREE = 'free';
 export async function tryLock(folder: string): Promise<LockAttempt> {
   await makeFolder(folder);
   const link = (number: number) => join(folder, String(number));
-  const listNumbers = async () => (await readdir(folder)).map(Number).filter(Number.isInteger);
   for (;;) {
-    const last = Math.max(0, ...(await listNumbers()));
-    const owner = (await ifPresent(readlink(link(last)))) ?? FREE;
-    const holder = owner === FREE ? undefined : (JSON.parse(owner) as ProcessIdentity);
-    if (holder && isAlive(holder)) return { holder };
+    const { last, holder } = await readLock(folder);
+    if (holder) return { holder };
 
     const next = last + 1;
     try {
@@ -32,19 +31,39 @@ export async function tryLock(folder: string): Promise<LockAttempt> {
       if (errorCode(error) === 'EEXIST') continue;
       throw error;
     }
-    const numbers = await listNumbers();
+    const numbers = await listNumbers(folder);
     if (numbers.some((number) => number > next)) continue;
     await Promise.all(numbers.filter((number) => number < next).map((number) => rm(link(number), { force: true })));
     return { release: () => ifPresent(symlink(FREE, link(next + 1))) };
   }
 }
 
-export async function withFileLock<T>(folder: string, work: () => Promise<T>): Promise<T> {
-  let attempt;
-  while ('holder' in (attempt = await tryLock(folder))) await sleep(50);
+/** The number of the lock's last link, and the process that holds the lock, if that is still alive. */
+export async function readLock(folder: string): Promise<{ last: number; holder?: ProcessIdentity }> {
+  const last = Math.max(0, ...(await listNumbers(folder)));
+  const owner = (await ifPresent(readlink(join(folder, String(last))))) ?? FREE;
+  const holder = owner === FREE ? undefined : (JSON.parse(owner) as ProcessIdentity);
+  return holder && isAlive(holder) ? { last, holder } : { last };
+}
+
+async function listNumbers(folder: string): Promise<number[]> {
+  return ((await ifPresent(readdir(folder))) ?? []).map(Number).filter(Number.isInteger);
+}
+
+export async function withFileLock<T>(folder: string, work: () => Promise<T>, wait: Wait): Promise<T> {
+  const release = await reportWait(awaitLock(folder, wait.signal), wait);
   try {
     return await work();
   } finally {
-    await attempt.release();
+    await release();
+  }
+}
+
+async function awaitLock(folder: string, signal: AbortSignal | undefined): Promise<() => Promise<void>> {
+  for (;;) {
+    signal?.throwIfAborted();
+    const attempt = await tryLock(folder);
+    if ('release' in attempt) return attempt.release;
+    await sleep(POLL_MS);
   }
 }

@@ -11,6 +11,8 @@ export interface Command {
    * @default no stdin
    */
   input?: string;
+  /** The path of a file to use as the command's stdin, in place of `input`. */
+  inputFile?: string;
   /**
    * The encoding of stdin and stdout. `latin1` passes any bytes through unchanged, which file names need.
    * @default 'utf8'
@@ -28,10 +30,10 @@ export interface Command {
 
 export interface CommandResult {
   /**
-   * The exit code, or why there is none: `missing` if the command could not be started, `stalled` if it exceeded
-   * `stallMs`, and `killed` if a signal ended it.
+   * The exit code, or why there is none: `missing` if the program was not found, `unstartable` if it could not be
+   * started for another reason, `stalled` if it exceeded `stallMs`, and `killed` if a signal ended it.
    */
-  status: number | 'missing' | 'stalled' | 'killed';
+  status: number | 'missing' | 'unstartable' | 'stalled' | 'killed';
   stdout: string;
   stderr: string;
 }
@@ -57,6 +59,8 @@ export interface Machine {
   run(command: Command): Promise<CommandResult>;
   /** The type of the file at a path, or undefined if there is none. Does not follow a symbolic link. */
   kindOf(path: string): Promise<'file' | 'folder' | 'link' | 'other' | undefined>;
+  /** The size of each file, or 0 if it is gone. The names are relative to `folder`, as bytes in latin1 strings. */
+  sizesOf(folder: string, names: string[]): Promise<number[]>;
   list(folder: string): Promise<string[] | undefined>;
   read(path: string): Promise<string | undefined>;
   download(path: string, span?: ByteRange): Promise<Content>;

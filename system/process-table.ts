@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { errorCode } from './files.ts';
 
 /** Identifies a process by its pid together with its start time, because pids are reused. */
 export interface ProcessIdentity {
@@ -77,7 +78,9 @@ function readProcFile(
 ): string {
   try {
     return read(`/proc/${pid}/${name}`, 'utf8');
-  } catch {
+  } catch (error) {
+    // A lack of descriptors or memory says nothing about the process, which must not be taken for dead.
+    if (['EMFILE', 'ENFILE', 'ENOMEM'].includes(errorCode(error) ?? '')) throw error;
     // The process has just exited, or belongs to another user.
     return '';
   }

@@ -25,3 +25,29 @@ export async function settleAll<T extends readonly unknown[] | []>(
   for (const settled of await Promise.allSettled(promises)) if (settled.status === 'rejected') throw settled.reason;
   return Promise.all(promises);
 }
+
+/** The longest delay of a timer. A longer one would fire at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/**
+ * Calls `work` with a signal that aborts when `signal` does, or with `reason` after `ms`. In Node 20, a timeout signal
+ * that only `AbortSignal.any` refers to can be garbage-collected, and then never fires.
+ */
+export async function withDeadline<T>(
+  signal: AbortSignal,
+  { ms, reason }: { ms: number; reason: Error },
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const deadline = new AbortController();
+  const timer = setTimeout(
+    () => {
+      deadline.abort(reason);
+    },
+    Math.min(ms, MAX_TIMER_MS),
+  );
+  try {
+    return await work(AbortSignal.any([signal, deadline.signal]));
+  } finally {
+    clearTimeout(timer);
+  }
+}

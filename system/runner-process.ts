@@ -18,7 +18,7 @@ function serve(): void {
     running.set(id, controller);
     const onOutput = message.isHeard ? (output: string) => send({ id, output }) : undefined;
     void runCommand({ ...command, signal: controller.signal, onOutput })
-      .catch((error: unknown): CommandResult => ({ status: 'missing', stdout: '', stderr: messageOf(error) }))
+      .catch((error: unknown): CommandResult => ({ status: 'unstartable', stdout: '', stderr: messageOf(error) }))
       .then((result) => {
         running.delete(id);
         send({ id, ran: result });

@@ -1,4 +1,6 @@
 import { fork, type ChildProcess } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { endProcesses } from './end-processes.ts';
 import type { Command, CommandResult } from './machine.ts';
 import { builtFile } from './package.ts';
 
@@ -8,6 +10,10 @@ import { builtFile } from './package.ts';
 export type ToRunner =
   { id: number; command: Omit<Command, 'signal' | 'onOutput'>; isHeard: boolean } | { id: number; command?: never };
 export type FromRunner = { id: number; output: string } | { id: number; ran: CommandResult };
+
+/** The variable that marks a runner's commands, so that they can be ended if the runner dies. */
+const MARKER = 'SLIPWAY_RUNNER';
+const GRACE_MS = 2000;
 
 interface PendingCommand extends Pick<Command, 'onOutput'> {
   settle: (result: CommandResult) => void;
@@ -21,10 +27,11 @@ interface PendingCommand extends Pick<Command, 'onOutput'> {
 export function startRunner() {
   const pending = new Map<number, PendingCommand>();
   let nextId = 0;
-  let child: ChildProcess | undefined;
+  let current: { child: ChildProcess; id: string } | undefined;
 
-  function start(): ChildProcess {
-    const started = fork(builtFile('#runner'), {
+  function start() {
+    const id = randomUUID();
+    const child = fork(builtFile('#runner'), {
       env: {},
       execArgv: ['--max-semi-space-size=1', '--no-opt'],
       detached: true,
@@ -32,30 +39,36 @@ export function startRunner() {
       serialization: 'advanced',
     });
     const onRunnerLost = () => {
-      if (child !== started) return;
-      child = undefined;
-      for (const { settle } of pending.values())
-        settle({ status: 'killed', stdout: '', stderr: "The worker's command runner died." });
+      if (current?.child !== child) return;
+      current = undefined;
+      const lost = [...pending.values()];
+      // The callers are told only after the commands have ended, since they may start the same commands again.
+      void Promise.allSettled([lost.length > 0 && endProcesses({ marker: `${MARKER}=${id}` }, GRACE_MS)]).then(() => {
+        for (const { settle } of lost)
+          settle({ status: 'killed', stdout: '', stderr: "The worker's command runner died." });
+      });
     };
-    return started
+    child
       .on('error', onRunnerLost)
       .on('disconnect', onRunnerLost)
       .on('message', (message: FromRunner) => {
         if ('ran' in message) pending.get(message.id)?.settle(message.ran);
         else pending.get(message.id)?.onOutput?.(message.output);
       });
+    return { child, id };
   }
 
   async function run({ signal, onOutput, ...command }: Command): Promise<CommandResult> {
     signal?.throwIfAborted();
     const id = ++nextId;
-    const runner = (child ??= start());
-    const send = (message: ToRunner) => runner.connected && runner.send(message);
+    const { child, id: runnerId } = (current ??= start());
+    const send = (message: ToRunner) => child.connected && child.send(message);
+    const env = { ...command.env, [MARKER]: runnerId };
     const abort = () => send({ id });
     signal?.addEventListener('abort', abort);
     const result = await new Promise<CommandResult>((settle) => {
       pending.set(id, { settle, onOutput });
-      send({ id, command, isHeard: onOutput !== undefined });
+      send({ id, command: { ...command, env }, isHeard: onOutput !== undefined });
     });
     pending.delete(id);
     signal?.removeEventListener('abort', abort);
@@ -63,11 +76,11 @@ export function startRunner() {
     return result;
   }
 
-  child = start();
+  current = start();
   return {
     run,
     close() {
-      if (child?.connected) child.disconnect();
+      if (current?.child.connected) current.child.disconnect();
     },
   };
 }

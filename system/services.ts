@@ -39,7 +39,13 @@ export function serverAddresses({ port, uiPort }: ServerState) {
   return { address: `127.0.0.1:${port}`, ui: `http://127.0.0.1:${uiPort}` };
 }
 
-async function readState<T>(path: string): Promise<T | undefined> {
+/** A damaged file counts as absent. A running worker writes its own again, and a server is found by its marker. */
+async function readState<T extends { process: ProcessIdentity }>(path: string): Promise<T | undefined> {
   const text = await readText(path);
-  return text === undefined ? undefined : (JSON.parse(text) as T);
+  try {
+    const state = JSON.parse(text ?? '') as T;
+    return typeof state.process.pid === 'number' ? state : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -5,7 +5,7 @@ import { dirname } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { watchFolder } from './changes.ts';
-import { ifPresent, makeFolder } from './files.ts';
+import { ifPresent, makeFolderDurably, syncFolder } from './files.ts';
 import type { Content, ByteRange } from './machine.ts';
 
 export async function download(
@@ -29,13 +29,14 @@ async function awaitGrowth(path: string, size: number, signal: AbortSignal | und
 
 export async function upload(path: string, { size, bytes }: Content): Promise<void> {
   const temporaryPath = `${dirname(path)}/tmp_${randomUUID()}`;
-  await makeFolder(dirname(path));
+  await makeFolderDurably(dirname(path));
   try {
     const file = createWriteStream(temporaryPath, { flush: true });
     await pipeline(bytes, file);
     if (file.bytesWritten !== size)
       throw new Error(`The upload of ${path} is incomplete: ${file.bytesWritten} of ${size} bytes arrived.`);
     await rename(temporaryPath, path);
+    await syncFolder(dirname(path));
   } finally {
     await rm(temporaryPath, { force: true });
   }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import type { Fleet } from '../activities/pick-host.ts';
+import type { Fleet } from '../activities/fleet.ts';
 import { findLaunch, RUN_TYPES } from '../client/find.ts';
+import { readArgument } from '../client/history.ts';
 import { listHosts } from '../client/hosts.ts';
 import type { Session } from '../client/session.ts';
 import { milliseconds } from '../contract/duration.ts';
@@ -41,6 +42,7 @@ export async function watchFleet(
       // Errors are ignored, so that launches still work on a server that cannot list workflows.
       return (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result.hostId;
     },
+    argumentOf: (run) => readArgument(session, run),
     close() {
       clearInterval(timer);
     },

@@ -16,13 +16,13 @@ import { readOrCreateRandom } from '../host/records/random-value.ts';
 import type { Log } from '../host/runtime/log.ts';
 import { findHome, type Environment, type Home } from '../system/home.ts';
 import { identifySelf } from '../system/process-table.ts';
-import { writeWorkerState } from '../system/services.ts';
 import { loadConfig } from './config.ts';
 import { convertingOptions } from './converter.ts';
 import { drain } from './drain.ts';
 import { watchFleet } from './fleet.ts';
 import { codecEndpointOf } from './gateway/codec.ts';
 import { startGateway } from './gateway/server.ts';
+import { startHomeUpkeep } from './home-upkeep.ts';
 import { lockHome } from './lock-home.ts';
 import { startMonitor } from './monitor.ts';
 import { createPollers } from './pollers.ts';
@@ -132,11 +132,11 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
   const log: Log = (level, message, fields) => {
     logger[level](message, fields);
   };
-  const host = await openHost({ home, config, env, marker, log, temporal: `${server}/${namespace}` });
+  const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
+  const secrets = [main, ...owners.values(), ...encryptionKeys(env), ...(codec ? [codec.token] : [])];
+  const host = await openHost({ home, config, env, marker, log, secrets, temporal: `${server}/${namespace}` });
   addCleanup(() => closeHost(host));
   addCleanup(startCacheUpkeep(host));
-  const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
-  for (const token of [main, ...owners.values(), ...encryptionKeys(env)]) host.tokens.addMaskedToken(token);
   const gateway = await startGateway(host, { main, owners }, codec);
   addCleanup(() => {
     gateway.close();
@@ -153,7 +153,7 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
     ...{ connection, namespace, fleet, gateway: gateway.url, interceptors: options.interceptors },
     ...converterOptions,
   });
-  await writeWorkerState(home, {
+  const stopHomeUpkeep = await startHomeUpkeep(home, {
     process: identifySelf(),
     marker,
     isEmbedded: server === 'embedded',
@@ -162,6 +162,7 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
     path: env.PATH ?? '',
     variables: Object.keys(env),
   });
+  addCleanup(stopHomeUpkeep);
 
   const sweepController = new AbortController();
   const sweepDone = sweep(host, client, sweepController.signal);

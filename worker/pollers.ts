@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker, type WorkerOptions, type WorkerTuner } from '@temporalio/worker';
 import { hostActivities, sharedActivities } from '../activities/index.ts';
-import type { Fleet } from '../activities/pick-host.ts';
+import type { Fleet } from '../activities/fleet.ts';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { formatWorkerIdentity, hostQueue, waitingQueue } from '../contract/fleet.ts';
 import type { Host } from '../host/host.ts';
@@ -36,7 +36,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
     },
     {
       taskQueue: hostQueue(taskQueue, host.hostId),
-      activities: hostActivities(host),
+      activities: hostActivities(host, fleet),
       maxConcurrentActivityTaskExecutions: STEP_SLOTS,
       // Heartbeats carry git's progress, so they are sent often.
       maxHeartbeatThrottleInterval: 500,

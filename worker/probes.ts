@@ -1,5 +1,6 @@
 import type { Config, CredentialSource } from '../contract/config.ts';
-import { LaunchFailure } from '../contract/failure.ts';
+import { DISK_HINT, LaunchFailure } from '../contract/failure.ts';
+import { bytes, formatSize } from '../contract/size.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
 import { checkApp } from '../host/credentials/app.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
@@ -7,6 +8,7 @@ import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { readToken, runTokenCommand } from '../host/credentials/tokens.ts';
 import { tryExecutor } from '../host/operations/try-executor.ts';
+import { freeBytes } from '../system/disk-reserve.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
@@ -34,6 +36,7 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
   };
   yield { name: 'configuration', run: checkConfig, isRequired: true };
   const config = await loadConfig(home).catch(() => undefined);
+  if (config) yield { name: 'disk', run: () => checkDisk(home, config), isRequired: true };
   if (config) yield* agentProbes(config, env);
   for (const [name, profile] of Object.entries(config?.executors ?? {})) {
     if (config)
@@ -50,6 +53,13 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
       isRequired: false,
     };
   }
+}
+
+async function checkDisk(home: Home, { minFreeDisk }: Config): Promise<string> {
+  const free = await freeBytes(home);
+  if (free > 0 && free >= bytes(minFreeDisk)) return `${formatSize(free)} is free.`;
+  const message = `Only ${formatSize(free)} is free, and a launch needs ${minFreeDisk} (\`minFreeDisk\`).`;
+  throw new LaunchFailure('DISK_FULL', message, { hint: DISK_HINT });
 }
 
 function agentProbes(config: Config, env: Environment): Probe[] {
@@ -87,7 +97,7 @@ async function trySource(source: CredentialSource, env: Environment): Promise<st
   const { app, host, tokenCommand } = source;
   const subject = describeSource(source).replace('the', 'The');
   try {
-    if (app) await checkApp(source);
+    if (app) await checkApp(source, env);
     else if (tokenCommand === undefined) await readToken(source, env);
     else await runTokenCommand(tokenCommand, localMachine(env), { ...env, SLIPWAY_HOST: host, SLIPWAY_RIGHTS: 'read' });
     return `${subject} ${app ? 'is accepted' : 'gives a token'}.`;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { WorkflowNotFoundError, type Client } from '@temporalio/client';
+import { isClosed } from '../client/workflow-status.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
@@ -43,7 +44,7 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
 
   async function hasClosed(id: string, run: Pick<RunRecord, 'id' | 'temporal'>): Promise<boolean> {
     try {
-      return (await client.workflow.getHandle(id, run.id).describe()).status.name !== 'RUNNING';
+      return isClosed(await client.workflow.getHandle(id, run.id).describe());
     } catch (error) {
       // A run that was started through another server or namespace may still be open there.
       if (error instanceof WorkflowNotFoundError) return run.temporal === host.temporal;

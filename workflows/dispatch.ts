@@ -2,6 +2,7 @@ import {
   ActivityCancellationType,
   ActivityFailure,
   ApplicationFailure,
+  patched,
   scheduleActivity,
   TimeoutFailure,
   workflowInfo,
@@ -9,7 +10,7 @@ import {
 } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
 import { hostQueue } from '../contract/fleet.ts';
-import { WORKER_SHUTDOWN, type Timing } from '../contract/steps.ts';
+import { DEFAULT_MAX_CRASHES, WORKER_SHUTDOWN, type Timing } from '../contract/steps.ts';
 
 export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<Activities[Name]>>;
 
@@ -17,6 +18,9 @@ export type ActivityResult<Name extends keyof Activities> = Awaited<ReturnType<A
 export interface TargetHost extends Timing {
   hostId: string;
 }
+
+/** The worker died too often during one activity, which may be what kills it. */
+export class TooManyCrashesError extends Error {}
 
 /** Temporal requires a start-to-close timeout. Each step enforces its own deadline, so this one is never reached. */
 const TEN_YEARS_MS = 10 * 365 * 24 * 3600 * 1000;
@@ -46,6 +50,7 @@ export async function dispatch<Name extends keyof Activities>(
 
   let summarySuffix = '';
   let isSecondWait = false;
+  let crashes = 0;
   for (;;) {
     try {
       return await scheduleActivity<ActivityResult<Name>>(name, [argument], {
@@ -65,6 +70,9 @@ export async function dispatch<Name extends keyof Activities>(
       // begins only when the server and a worker are back.
       if (isScheduleToStartTimeout(error) ? isSecondWait : !isWorkerLost(error)) throw error;
       isSecondWait = isScheduleToStartTimeout(error);
+      if (!isSecondWait && timeoutOf(error)) crashes++;
+      if (crashes >= (targetHost?.maxCrashes ?? DEFAULT_MAX_CRASHES) && patched('limit-crashes'))
+        throw new TooManyCrashesError(`The worker died or stopped responding ${crashes} times during ${name}.`);
       summarySuffix = isSecondWait ? ' (last wait for the host)' : ' (reattached)';
     }
   }
@@ -72,8 +80,11 @@ export async function dispatch<Name extends keyof Activities>(
 
 /** Whether an activity failed because no worker picked it up in time. */
 export function isScheduleToStartTimeout(error: unknown): boolean {
-  const cause = error instanceof ActivityFailure ? error.cause : undefined;
-  return cause instanceof TimeoutFailure && cause.timeoutType === 'SCHEDULE_TO_START';
+  return timeoutOf(error)?.timeoutType === 'SCHEDULE_TO_START';
+}
+
+function timeoutOf(error: unknown): TimeoutFailure | undefined {
+  return error instanceof ActivityFailure && error.cause instanceof TimeoutFailure ? error.cause : undefined;
 }
 
 /** Whether an activity ended because its worker stopped responding or shut down. */

@@ -1,7 +1,7 @@
 import { ActivityFailure, ApplicationFailure, rootCause } from '@temporalio/workflow';
 import type { Failure, Result } from '../contract/result.ts';
 import type { FailedStepReport } from '../contract/steps.ts';
-import { isScheduleToStartTimeout } from './dispatch.ts';
+import { isScheduleToStartTimeout, TooManyCrashesError } from './dispatch.ts';
 
 /** The report that a failed activity attached to its error. Undefined if it failed without one, as on a timeout. */
 export function failedStepReport(error: unknown): FailedStepReport | undefined {
@@ -17,6 +17,11 @@ export function toStepFailure(error: unknown, host: string | undefined): Failure
       message: `No worker${host === undefined ? '' : ` on ${host}`} took the next step in time, so the outcome is unknown.`,
       hint: 'Start the worker again. It then stops the remaining processes of this launch, and keeps the work.',
     };
+  }
+  if (error instanceof TooManyCrashesError) {
+    const hint =
+      "The step may be what kills the worker: see the worker's log. `maxCrashes` in its configuration sets the limit.";
+    return { code: 'WORKER_FAILED', message: error.message, hint };
   }
   return failedStepReport(error)?.failure ?? { code: 'INTERNAL_ERROR', message: rootCause(error) ?? String(error) };
 }

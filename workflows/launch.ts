@@ -1,6 +1,7 @@
 import { workflowInfo } from '@temporalio/workflow';
 import type { Result } from '../contract/result.ts';
 import type { RunInput } from '../contract/steps.ts';
+import { withoutLongRequest } from './long-request.ts';
 import { beginRun } from './run.ts';
 
 /** Starts an agent on an exact commit. The argument is the launch request, and the workflow id is the launch id. */
@@ -16,7 +17,7 @@ export function resume(changes?: unknown, hostId?: string): Promise<Result> {
 
 async function runSteps(runInput: RunInput): Promise<Result> {
   // A failed step is never retried. A step whose worker died is reattached instead: see dispatch.ts.
-  const run = beginRun(runInput, { retry: { maximumAttempts: 1 } });
+  const run = beginRun(withoutLongRequest(runInput), { retry: { maximumAttempts: 1 } });
   try {
     await run.pickHost();
     const provision = await run.provision();

@@ -1,33 +1,35 @@
-import { ChildWorkflowFailure, executeChild, isCancellation, rootCause } from '@temporalio/workflow';
-import type { Activities } from '../activities/index.ts';
+import { ChildWorkflowFailure, executeChild, isCancellation, rootCause, workflowInfo } from '@temporalio/workflow';
 import type { Applied, Collected, Pushed, Removed, SnapshotTaken, Warmed } from '../contract/operations.ts';
-import { dispatch, type ActivityResult } from './dispatch.ts';
-import { toStepFailure, workflowFailure } from './failure.ts';
-
-const ONE_ATTEMPT = { retry: { maximumAttempts: 1 } };
+import { stepRunnerFor } from './step-runner.ts';
 
 /** Applies the snapshot of the launch `id` to a checkout on the launch's host. */
 export async function apply(id: unknown, options?: unknown, hostId?: string): Promise<Applied> {
-  const { step } = await stepRunnerFor(hostId);
+  const { step } = await stepRunnerFor(hostId, id);
   return step('applySnapshot', { id, options }, 'Merge the snapshot, check it, and apply it');
 }
 
 /** Pushes the snapshot of the launch `id` to its branch. */
 export async function push(id: unknown, options?: unknown, hostId?: string): Promise<Pushed> {
-  const { step } = await stepRunnerFor(hostId);
+  const { step } = await stepRunnerFor(hostId, id);
   return step('pushSnapshot', { id, options }, "Merge the snapshot onto the remote's tip, check it, and push it");
 }
 
 /** Takes a new snapshot of the workspace of the finished launch `id`. */
 export async function snapshot(id: unknown, hostId?: string): Promise<SnapshotTaken> {
-  const { step } = await stepRunnerFor(hostId);
+  const { step } = await stepRunnerFor(hostId, id);
   return step('takeSnapshot', { id }, "Record the workspace's files");
 }
 
 /** Removes a launch's workspace, record and log. Its workflow id is the launch id, which can be reused afterwards. */
 export async function remove(options?: unknown, hostId?: string): Promise<Removed> {
-  const { step } = await stepRunnerFor(hostId);
+  const { step } = await stepRunnerFor(hostId, workflowInfo().workflowId);
   return step('removeLaunch', options, 'Remove the workspace, the record and the log');
+}
+
+/** Ends the snapshot or the cleanup script that the stopped launch `id` is waiting for. Its workspace then stays. */
+export async function interrupt(id: unknown, hostId?: string): Promise<void> {
+  const { step } = await stepRunnerFor(hostId);
+  await step('interruptClosing', { id }, 'End the snapshot or the cleanup script');
 }
 
 /** Creates spare workspaces on one host, for launches like `request`. */
@@ -43,7 +45,7 @@ export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<C
   const collected = { ...plan, removed: plan.dryRun ? plan.removed : [] };
   for (const id of plan.dryRun ? [] : plan.removed) {
     try {
-      await executeChild(remove, { workflowId: id, args: [{}, targetHost.hostId] });
+      await executeChild(remove, { workflowId: id, args: [{ gc: options }, targetHost.hostId] });
       collected.removed.push(id);
     } catch (error) {
       if (isCancellation(error)) throw error;
@@ -56,25 +58,4 @@ export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<C
   if (!options.snapshots) return collected;
   const { refs, hasMore } = await step('dropSnapshots', { options, going: collected.removed }, 'Drop old snapshots');
   return { ...collected, snapshots: refs, hasMore: collected.hasMore || hasMore };
-}
-
-/**
- * Returns a function that runs activities on the host `hostId`, or without one on whichever host responds. If an
- * activity fails, the workflow fails, with the failure code as the error's type.
- */
-async function stepRunnerFor(hostId: string | undefined) {
-  const orFailWorkflow = <T>(work: Promise<T>) =>
-    work.catch((error: unknown) => {
-      if (isCancellation(error)) throw error;
-      const failure = toStepFailure(error, undefined);
-      throw workflowFailure(failure, { failure });
-    });
-  const available = await orFailWorkflow(dispatch('findHost', undefined, { ...ONE_ATTEMPT, summary: 'Find the host' }));
-  const targetHost = { ...available, hostId: hostId ?? available.hostId };
-  const step = <Name extends keyof Activities>(
-    name: Name,
-    argument: Parameters<Activities[Name]>[0],
-    summary: string,
-  ): Promise<ActivityResult<Name>> => orFailWorkflow(dispatch(name, argument, { ...ONE_ATTEMPT, summary }, targetHost));
-  return { step, targetHost };
 }

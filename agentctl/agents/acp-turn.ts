@@ -27,6 +27,7 @@ interface TurnCallbacks {
 }
 
 const AUTH_REQUIRED = -32000;
+const METHOD_NOT_FOUND = -32601;
 const READS: ToolKind[] = ['read', 'search', 'think'];
 const ALLOWED = { reads: READS, edits: [...READS, 'edit', 'delete', 'move'] };
 
@@ -89,9 +90,15 @@ async function openSession(
 
 async function chooseModel(agent: ClientContext, sessionId: string, options: SessionConfigOption[], value: string) {
   const option = options.find(({ category, id }) => category === 'model' || id === 'model');
-  if (!option)
+  if (option) {
+    await agent.request(methods.agent.session.setConfigOption, { sessionId, configId: option.id, value });
+    return;
+  }
+  // The protocol's older way, which is the only one that some agents have.
+  await agent.request('session/set_model', { sessionId, modelId: value }).catch((error: unknown) => {
+    if (!(error instanceof RequestError && error.code === METHOD_NOT_FOUND)) throw error;
     throw new Error("The agent offers no choice of model over ACP. Select the model in the agent's own arguments.");
-  await agent.request(methods.agent.session.setConfigOption, { sessionId, configId: option.id, value });
+  });
 }
 
 /**

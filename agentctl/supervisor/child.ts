@@ -31,6 +31,7 @@ export function startChild(folder: string, spec: ProcessSpec, endRun: () => void
 
   return {
     ...child,
+    outputClosed: child.outputClosed.then(log.writeEnd),
     gated: new Promise((resolve) => {
       void gate?.reached.then(() => {
         deadline.set(undefined);
@@ -47,6 +48,7 @@ export function startChild(folder: string, spec: ProcessSpec, endRun: () => void
     exited: child.exited.then((ended) => {
       deadline.set(undefined);
       gate?.close();
+      log.writeEnd();
       return ended.kind === 'exited' ? { ...ended, timedOut, output: log.lastLines('all') } : ended;
     }),
   };

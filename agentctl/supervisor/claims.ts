@@ -1,7 +1,7 @@
-import { closeSync, existsSync, fsyncSync, openSync, readdirSync, readFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { ProcessName } from '../../contract/log.ts';
-import { errorCode, writeDurablySync } from '../../system/files.ts';
+import { errorCode, syncFolderSync, writeDurablySync } from '../../system/files.ts';
 import type { ProcessIdentity } from '../../system/process-table.ts';
 import type { Exit } from '../protocol.ts';
 
@@ -40,9 +40,8 @@ export function openClaims(folder: string) {
     /** Claims the right to start a process. Returns true for exactly one call, even across restarts of agentctl. */
     take(name: ProcessName): boolean {
       try {
-        const descriptor = openSync(path(name, 'claim'), 'wx');
-        fsyncSync(descriptor);
-        closeSync(descriptor);
+        writeFileSync(path(name, 'claim'), '', { flag: 'wx' });
+        syncFolderSync(folder);
         return true;
       } catch (error) {
         if (errorCode(error) === 'EEXIST') return false;

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { errorCode } from '../../system/files.ts';
 import { createRpc } from '../../system/rpc.ts';
 import { receive } from '../../system/messages.ts';
 import { keepAwake } from './keep-awake.ts';
@@ -23,7 +24,7 @@ export async function serve(folder: string, socketPath: string): Promise<void> {
   let pendingWork = 0;
   const keepAliveUntil = (work: Promise<unknown>) => {
     pendingWork++;
-    void work.finally(() => {
+    void Promise.allSettled([work]).then(() => {
       if (--pendingWork > 0) return;
       // Closing the server also unlinks the socket, so the next client starts a new agentctl.
       server.close();
@@ -61,8 +62,10 @@ async function isListening(path: string): Promise<boolean> {
   try {
     await once(socket, 'connect');
     return true;
-  } catch {
-    return false;
+  } catch (error) {
+    // After any other error, such as a full backlog, an agentctl may well be running. Its socket must stay.
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ECONNREFUSED') return false;
+    throw error;
   } finally {
     socket.destroy();
   }

@@ -6,7 +6,7 @@ import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 
 export default function apply(context: Context, id: string, flags: ApplyOptions & { json?: boolean }): Promise<void> {
   const { json: _, ...options } = flags;
-  exitOnInterrupt(context, 'An apply');
+  exitOnInterrupt(context, 'An apply', id);
   return forEachLaunch(context, [id], {
     act: (launch) => launch.apply(options),
     describe,

@@ -25,6 +25,7 @@ interface Check {
   hint?: string;
 }
 
+const VERSION_TIMEOUT_MS = 30_000;
 const MARKS = { ok: '✓', warning: '!', failed: '✗' };
 
 /** Checks the installation and the configuration. It leaves no process running. */
@@ -72,12 +73,15 @@ async function checkConfiguration(home: Home, env: Environment): Promise<Check[]
 }
 
 async function gitVersion(env: Environment, command: '' | 'lfs', hint: string): Promise<string> {
-  const { failed, stdout } = await execa('git', [command, 'version'].filter(Boolean), {
+  const { failed, stdout, code, exitCode, shortMessage } = await execa('git', [command, 'version'].filter(Boolean), {
     env,
     extendEnv: false,
     reject: false,
+    timeout: VERSION_TIMEOUT_MS,
   });
-  if (failed) throw new LaunchFailure('INVALID_CONFIG', 'It is not on PATH.', { hint });
+  // Git exits with 1 for a command that it does not have.
+  if (code === 'ENOENT' || exitCode === 1) throw new LaunchFailure('INVALID_CONFIG', 'It is not on PATH.', { hint });
+  if (failed) throw new LaunchFailure('INVALID_CONFIG', `It could not be run: ${shortMessage ?? ''}`);
   return stdout;
 }
 

@@ -3,7 +3,7 @@ import type { Context } from '../context/context.ts';
 import { stopStack } from '../stack/stack.ts';
 
 export default async function down({ env, output }: Context): Promise<void> {
-  const stopped = await stopStack(findHome(env));
+  const stopped = await stopStack(findHome(env), output.note);
   output.report(
     { stopped },
     stopped ? 'Stopped the embedded stack. Agents keep running.' : 'The embedded stack is not running.',

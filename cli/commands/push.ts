@@ -10,7 +10,7 @@ type Flags = Omit<PushOptions, 'body'> & { bodyFile?: string; json?: boolean };
 export default async function push(context: Context, id: string, flags: Flags): Promise<void> {
   const { json: _, bodyFile, ...options } = flags;
   const body = bodyFile === undefined ? undefined : await readTextFile('body', bodyFile);
-  exitOnInterrupt(context, 'A push');
+  exitOnInterrupt(context, 'A push', id);
   await forEachLaunch(context, [id], {
     act: (launch) => launch.push({ ...options, body }),
     describe,

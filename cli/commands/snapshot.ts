@@ -4,7 +4,7 @@ import { exitOnInterrupt, forEachLaunch } from '../context/for-each-launch.ts';
 import { describeFiles, describeWarning, type Paint } from '../io/format.ts';
 
 export default function snapshot(context: Context, id: string): Promise<void> {
-  exitOnInterrupt(context, 'A snapshot');
+  exitOnInterrupt(context, 'A snapshot', id);
   return forEachLaunch(context, [id], { act: (launch) => launch.snapshot(), describe });
 }
 

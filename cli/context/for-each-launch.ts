@@ -38,9 +38,10 @@ export async function forEachLaunch<T>(context: Context, ids: string[], action: 
 }
 
 /** Makes Ctrl-C exit, with a note that the operation continues on the worker. */
-export function exitOnInterrupt({ output }: Context, operation: string): void {
+export function exitOnInterrupt({ output }: Context, operation: string, id?: string): void {
+  const advice = id === undefined ? '' : ` \`slipway stop ${id}\` stops it, unless it has begun to write.`;
   process.once('SIGINT', () => {
-    output.note(`${operation} that has already started is not stopped by Ctrl-C: the worker will finish it.`);
+    output.note(`${operation} that has already started is not stopped by Ctrl-C: the worker will finish it.${advice}`);
     process.exit(130);
   });
 }

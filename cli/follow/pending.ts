@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch } from '../../client/index.ts';
+import { printable } from '../../contract/text.ts';
 import type { Output } from '../io/output.ts';
 
 const NO_WORKER_NOTICE_MS = 5000;
 
 /**
- * Polls a launch until the returned function is called. Prints a note if the launch is waiting for a worker, and passes
- * git's progress to `onProgress`.
+ * Polls a launch until the returned function is called. Prints a note about each thing that the launch waits for, and
+ * passes git's progress to `onProgress`.
  */
 export function watchPending(launch: Launch, output: Output, intervalMs: number, onProgress?: (text?: string) => void) {
   const stop = new AbortController();
+  const announced = new Set<string>();
   const watch = async () => {
     for (let wasWaitingForWorker = false; ;) {
       await sleep(intervalMs, undefined, { signal: stop.signal });
@@ -23,6 +25,11 @@ export function watchPending(launch: Launch, output: Output, intervalMs: number,
         );
       }
       wasWaitingForWorker = isWaitingForWorker;
+      const { waitingFor } = pending ?? {};
+      if (waitingFor !== undefined && !announced.has(waitingFor)) {
+        announced.add(waitingFor);
+        output.note(`${launch.id} is waiting for ${printable(waitingFor)}.`);
+      }
       onProgress?.(pending?.progress);
     }
   };

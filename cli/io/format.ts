@@ -35,6 +35,7 @@ export function describeResult(result: Result, paint: Paint): string {
     result;
   const rows = Object.entries({
     waiting: result.waiting,
+    'waiting for': result.waitingFor,
     'superseded by': result.supersededBy,
     repo: repo && (pr === undefined ? repo : `${repo} #${pr}`),
     branch,

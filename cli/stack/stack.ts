@@ -1,19 +1,25 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Failure } from '../../contract/result.ts';
 import { lastLines } from '../../contract/text.ts';
 import { readText } from '../../system/files.ts';
 import type { Environment, Home } from '../../system/home.ts';
-import { withFileLock } from '../../system/lock.ts';
+import { readLock } from '../../system/lock.ts';
 import { builtFile } from '../../system/package.ts';
 import { ifRunning, readServerState, readWorkerState, type WorkerState } from '../../system/services.ts';
 import { startDaemon, stopDaemon } from './daemon.ts';
+import { withStackLock, type Notify } from './lock.ts';
 import { ensureServer, stopServer } from './server.ts';
 
 interface StartOptions {
   restart?: boolean;
-  notify: (notice: string) => void;
+  notify: Notify;
 }
+
+const WORKER_START_TIMEOUT_MS = 120_000;
+/** A running worker writes a damaged state file again well within this time. */
+const STATE_WAIT_MS = 10_000;
 
 /** Starts the embedded server and worker, if they are not running. A file lock serializes concurrent calls. */
 export async function startStack(home: Home, env: Environment, { restart, notify }: StartOptions) {
@@ -26,8 +32,8 @@ export async function startStack(home: Home, env: Environment, { restart, notify
       },
     );
   }
-  return withFileLock(home.lock('stack'), async () => {
-    if (restart) await stopWorkerAndServer(home);
+  return withStackLock(home, 'stack', notify, async () => {
+    if (restart) await stopWorkerAndServer(home, notify);
     const previousServer = await readServerState(home);
     const server = await ensureServer(home, env, notify);
     if (server.port !== previousServer?.port) await stopWorker(home);
@@ -36,17 +42,22 @@ export async function startStack(home: Home, env: Environment, { restart, notify
 }
 
 /** Stops the embedded worker and server. Returns whether either was running. */
-export function stopStack(home: Home): Promise<boolean> {
-  return withFileLock(home.lock('stack'), () => stopWorkerAndServer(home));
+export function stopStack(home: Home, notify: Notify): Promise<boolean> {
+  return withStackLock(home, 'stack', notify, () => stopWorkerAndServer(home, notify));
 }
 
-async function stopWorkerAndServer(home: Home): Promise<boolean> {
-  return [await stopWorker(home), await stopServer(home)].includes(true);
+async function stopWorkerAndServer(home: Home, notify: Notify): Promise<boolean> {
+  return [await stopWorker(home), await stopServer(home, notify)].includes(true);
 }
 
 async function embeddedWorker(home: Home): Promise<WorkerState | undefined> {
-  const worker = ifRunning(await readWorkerState(home));
-  return worker?.isEmbedded ? worker : undefined;
+  const deadline = Date.now() + STATE_WAIT_MS;
+  for (;;) {
+    const worker = ifRunning(await readWorkerState(home));
+    if (worker) return worker.isEmbedded ? worker : undefined;
+    if (!(await readLock(home.lock('worker'))).holder || Date.now() > deadline) return undefined;
+    await sleep(50);
+  }
 }
 
 async function stopWorker(home: Home): Promise<boolean> {
@@ -62,16 +73,18 @@ async function startWorker(home: Home, env: Environment): Promise<WorkerState> {
     home.workerLog,
     true,
   );
+  const timer = setTimeout(() => child.kill('SIGKILL'), WORKER_START_TIMEOUT_MS);
   const { failure } = await new Promise<{ failure?: Failure }>((resolve) => {
     child.on('message', resolve).on('disconnect', () => {
       resolve({});
     });
   });
+  clearTimeout(timer);
   if (child.connected) child.disconnect();
   if (failure) throw LaunchFailure.from(failure);
   const worker = await embeddedWorker(home);
   if (worker) return worker;
-  throw new LaunchFailure('WORKER_FAILED', 'The embedded worker exited during startup.', {
+  throw new LaunchFailure('WORKER_FAILED', 'The embedded worker exited during startup, or took too long to start.', {
     hint: `Its log is ${home.workerLog}.`,
     output: lastLines((await readText(home.workerLog)) ?? ''),
   });

@@ -21,14 +21,15 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     variables: ['ANTHROPIC_BASE_URL', 'ANTHROPIC_MODEL', 'ANTHROPIC_DEFAULT_*', 'CLAUDE_CODE_DISABLE_*'],
     // A worker started from inside Claude Code inherits this variable, which makes the agent think that it is nested.
     env: { CLAUDECODE: '' },
-    install: 'npm install --global @anthropic-ai/claude-code',
+    install: 'npm install --global --allow-scripts=@anthropic-ai/claude-code @anthropic-ai/claude-code',
     login: 'claude auth login',
   },
   codex: {
     command: 'codex',
     format: 'codex',
     headless: ['exec', '--json', '-c', 'approval_policy="never"'],
-    interactive: ['{{options}}', '--', '{{prompt}}'],
+    // Otherwise all terminals with one CODEX_HOME share a daemon, which has the environment of the first.
+    interactive: ['--no-daemon', '{{options}}', '--', '{{prompt}}'],
     sandbox: ['-s', 'workspace-write', '-C', '{{workspace}}'],
     noSandbox: ['-s', 'danger-full-access', '-C', '{{workspace}}'],
     model: ['--model={{model}}'],
@@ -70,7 +71,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     resume: ['--session={{session}}'],
     keys: ['OPENCODE_API_KEY', 'ANTHROPIC_API_KEY', 'OPENAI_API_KEY', 'GEMINI_API_KEY', 'OPENROUTER_API_KEY'],
     variables: ['OPENCODE_CONFIG_CONTENT', 'OPENCODE_DISABLE_*'],
-    install: 'npm install --global opencode-ai',
+    install: 'npm install --global --allow-scripts=opencode-ai opencode-ai',
     login: 'opencode auth login',
   },
   copilot: {

@@ -4,7 +4,7 @@ import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { Agent } from './catalogue.ts';
-import { fullPrompt } from './prompt.ts';
+import { fullPrompt, pointerTo } from './prompt.ts';
 
 export interface InvocationOptions {
   workspace: string;
@@ -15,9 +15,17 @@ export interface InvocationOptions {
   /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
   earlierTasks?: string[];
   workerEnv: Environment;
+  /** Where the prompt will be saved if it is too long for an argument. */
+  promptFile: string;
 }
 
-export type Invocation = Pick<ProcessSpec, 'argv' | 'env' | 'agent'>;
+export interface Invocation extends Pick<ProcessSpec, 'argv' | 'env' | 'agent'> {
+  /** The text to save in `promptFile`, to which an argument points the agent. */
+  savedPrompt?: string;
+}
+
+/** Linux allows 128 KiB for one argument. A terminal's command line also holds the other arguments, and quoting. */
+const MAX_PROMPT_ARGUMENT_BYTES = 100 * 1024;
 
 /** How to start an agent for a request. `env` has only the variables to add to the launch's environment. */
 export function invocationOf(agent: Agent, request: AgentRequest, options: InvocationOptions): Invocation {
@@ -27,7 +35,12 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     isPrompted(request) && request.prompt !== undefined ? fullPrompt(request.prompt, agent, earlierTasks) : undefined;
   const isAcp = !interactive && (request.acp === true || agent.format === 'acp');
 
-  const values: Environment = { workspace, prompt, model, session };
+  const template = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
+  const takesPromptArgument = template.some((word) => word.includes('{{prompt}}'));
+  const savedPrompt =
+    takesPromptArgument && Buffer.byteLength(prompt ?? '') > MAX_PROMPT_ARGUMENT_BYTES ? prompt : undefined;
+  const promptArgument = savedPrompt === undefined ? prompt : fullPrompt(pointerTo(options.promptFile), agent);
+  const values: Environment = { workspace, prompt: promptArgument, model, session };
   const fill = (words: string[] = []) =>
     words
       .filter((word) => prompt !== undefined || !word.includes('{{prompt}}'))
@@ -40,7 +53,6 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),
   ];
-  const template = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
   const fullTemplate = template.includes('{{options}}') ? template : [...template, '{{options}}'];
   const argv = [
     ...agent.command,
@@ -48,15 +60,19 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   ];
   const env = { ...forwardedVariables(agent, workerEnv), ...agent.env, ...(isUntrusted && agent.untrustedEnv) };
 
-  if (interactive) return { argv, env, agent: { kind: 'terminal' } };
+  if (interactive) return { argv, env, savedPrompt, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
   const { format = 'text', permissions = 'all' } = { ...agent, ...request };
   if (isAcp || format === 'acp') {
     const permissionEnv = permissions === 'all' ? {} : agent.askingEnv;
     return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', prompt, session, model, permissions } };
   }
-  const input = template.some((word) => word.includes('{{prompt}}')) ? undefined : prompt;
-  return { argv, env, agent: { kind: 'headless', format, input } };
+  return {
+    argv,
+    env,
+    savedPrompt,
+    agent: { kind: 'headless', format, input: takesPromptArgument ? undefined : prompt },
+  };
 }
 
 function forwardedVariables({ keys = [], variables = [] }: Agent, env: Environment): Environment {

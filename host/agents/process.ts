@@ -14,6 +14,7 @@ import type { RunState } from '../records/run-state.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
+import { promptFileOf, savePrompt } from './prompt.ts';
 
 /**
  * Fails early, before the clone, if the named agent is not installed. A program inside the workspace is not checked,
@@ -36,8 +37,10 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   if (isUntrusted) await warnOfUnguardedFiles(run, agent);
   const { isLost, ...conversation } = findConversation(run.state, agent);
   if (isLost) run.report.warn(NEW_CONVERSATION);
-  const options = { workspace: run.workspace, isUntrusted, ...conversation, workerEnv: settings.env };
-  const invocation = invocationOf(agent, request.agent, options);
+  const promptFile = promptFileOf(run.workspace, run.state.runId);
+  const options = { workspace: run.workspace, isUntrusted, ...conversation, workerEnv: settings.env, promptFile };
+  const { savedPrompt, ...invocation } = invocationOf(agent, request.agent, options);
+  if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
   const env = filterEnvironment(invocation.env, (name) => !(name in request.env));
 
   const status = await startProcess(run, { ...invocation, env, name: 'agent', timeout: request.timeouts.agent });

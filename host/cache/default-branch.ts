@@ -32,7 +32,7 @@ export async function findDefaultBranch(
   const branch = mustQuery ? queried : await queryDefaultBranch(git, url);
   // The relayed copy of origin on a remote machine takes its HEAD from the mirror's.
   if (branch !== undefined && branch !== lastKnown)
-    await git.bare(mirror).tryRun(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
+    await git.bare(mirror).runIgnoringFailure(['symbolic-ref', 'HEAD', `refs/heads/${branch}`]);
   return branch;
 }
 

@@ -40,9 +40,9 @@ export async function withLfsObjects(
       signal.throwIfAborted();
     }
   };
-  await usage.read(path, copyFromCache, signal);
+  await usage.read(path, copyFromCache, { signal });
   await fetch();
   // The launch has its objects by now, so a full disk here does not fail it.
-  await usage.read(path, () => transferLfsFiles(repository, cache, oids).catch(() => undefined), signal);
+  await usage.read(path, () => transferLfsFiles(repository, cache, oids).catch(() => undefined), { signal });
   usage.events.emit('used', path);
 }

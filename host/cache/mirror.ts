@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import type { Machine } from '../../system/machine.ts';
-import type { CallOptions, Git } from '../git/git.ts';
+import type { Waiter } from '../../system/waits.ts';
+import type { Git } from '../git/git.ts';
 import type { RefMapping } from '../git/refspecs.ts';
+import type { FetchSource } from './fetch-refs.ts';
 
 /** A bare copy of a remote, and its refs after one fetch. */
 export interface Mirror {
@@ -18,26 +20,30 @@ export interface Mirror {
 }
 
 /** A remote to mirror, and what to fetch from it beside its branches and tags. */
-export interface Upstream {
+export interface Upstream extends FetchSource {
   kind: 'mirror' | 'submodule';
-  url: string;
-  /** What failure messages call the remote. */
-  name: string;
   pullRefs: RefMapping[];
   needsDefaultBranch: boolean;
   /** Identifies the credential of the fetch. Only callers with the same key share a fetch. */
   credentialKey: string;
-  options?: CallOptions;
+  /** Present if the remote is a checkout that has a remote of its own. */
+  ownRemote?: {
+    open: () => Promise<FetchSource>;
+    /** Whether the checkout is a partial clone. */
+    isPartial: boolean;
+    /** The refs to fetch from there if the checkout lacks them. Of each inner list, one ref is enough. */
+    wanted: RefMapping[][];
+  };
 }
 
 /** A launch that uses a mirror, and the machine that the mirror is on. */
-export interface MirrorClient {
+export interface MirrorClient extends Waiter {
   machine: Machine;
   /** Only the mirrors on the worker's host are repacked and evicted. */
   isOnWorkerHost: boolean;
   mirrorPath: (url: string) => string;
   /** Git with the launch's credentials. */
-  createGit: (onProgress: (text: string) => void) => Git;
+  git: Git;
   signal: AbortSignal;
   onProgress: (text: string) => void;
 }

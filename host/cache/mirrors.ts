@@ -1,7 +1,9 @@
 import { createKeyedMutex, type KeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitingFor } from '../../system/waits.ts';
 import { withLfsObjects, type LfsCacheDependencies, type LfsRequest } from './lfs.ts';
 import { validMarkerOf, type Mirror, type MirrorClient, type Upstream } from './mirror.ts';
 import { createRequestCoalescer } from './request-coalescer.ts';
+import { createStallGuard, FetchPreemptedError } from './stalled-fetch.ts';
 import { updateMirror } from './update-mirror.ts';
 import { createCacheUsage, type CacheUsage } from './usage.ts';
 
@@ -33,19 +35,34 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
   const coalesce = createRequestCoalescer<Upstream, Mirror>(withLock);
   const prefetches = new Map<string | undefined, Promise<Mirror>>();
 
+  /** The calls of `fetch` in progress, each with the path of its mirror. */
+  const calls = new Map<Upstream, string>();
+  const unlessStalled = createStallGuard();
+
+  async function fetchWithOthers(client: MirrorClient, upstream: Upstream, path: string): Promise<Mirror> {
+    try {
+      return await coalesce({
+        lockKey: path,
+        groupKey: upstream.credentialKey,
+        request: upstream,
+        wait: waitingFor(`another launch's fetch of ${upstream.name}`, client),
+        work(all) {
+          const hasWaiters = () => [...calls].some(([call, mirror]) => mirror === path && !all.includes(call));
+          return unlessStalled(client, path, hasWaiters, (guarded) =>
+            updateMirror(usage, guarded, combine(upstream, all)),
+          );
+        },
+      });
+    } catch (error) {
+      if (error instanceof FetchPreemptedError) return fetchWithOthers(client, upstream, path);
+      throw error;
+    }
+  }
+
   async function fetch(client: MirrorClient, upstream: Upstream): Promise<Mirror> {
-    const mirror = await coalesce({
-      lockKey: client.mirrorPath(upstream.url),
-      groupKey: upstream.credentialKey,
-      request: upstream,
-      signal: client.signal,
-      work: (all) =>
-        updateMirror(usage, client, {
-          ...upstream,
-          pullRefs: all.flatMap(({ pullRefs }) => pullRefs),
-          needsDefaultBranch: all.some(({ needsDefaultBranch }) => needsDefaultBranch),
-        }),
-    });
+    const path = client.mirrorPath(upstream.url);
+    calls.set(upstream, path);
+    const mirror = await fetchWithOthers(client, upstream, path).finally(() => calls.delete(upstream));
     // A shared fetch also brings the pull requests of other callers.
     const isRequested = (ref: string) =>
       !ref.startsWith('refs/slipway/') || upstream.pullRefs.some(({ local }) => local === ref);
@@ -63,7 +80,7 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
           prefetches.delete(prefetchKey);
           const mirror = await (prefetched ?? fetch(client, upstream));
           const read = async () => mirror.generation === usage.generationOf(path) && { value: await use(mirror) };
-          const used = await usage.read(path, read, client.signal);
+          const used = await usage.read(path, read, client);
           if (!used) continue;
           host.metrics.cacheLookup(upstream.kind, mirror.wasCached);
           return used.value;
@@ -81,17 +98,29 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
       setTimeout(() => prefetches.delete(prefetchKey), PREFETCH_VALID_MS).unref();
     },
 
-    async invalidate({ machine, mirrorPath, isOnWorkerHost, signal }, url) {
+    async invalidate(client, url) {
+      const { machine, mirrorPath, isOnWorkerHost } = client;
       const path = mirrorPath(url);
       // A relayed mirror has no marker, and is updated by comparing the names of its packs. So the whole folder is
       // removed.
       const remove = () =>
-        isOnWorkerHost ? machine.remove(validMarkerOf(path)) : usage.discard(path, () => machine.remove(path));
-      await withLock(path, remove, signal);
+        isOnWorkerHost ? machine.remove(validMarkerOf(path)) : usage.discard(path, () => machine.remove(path), client);
+      await withLock(path, remove, waitingFor(`another launch's fetch of ${url}`, client));
     },
 
     withLfsObjects: (request) => withLfsObjects(host, usage, request),
     withLock,
     usage,
+  };
+}
+
+/** One fetch that brings what each of these callers needs. */
+function combine(upstream: Upstream, all: Upstream[]): Upstream {
+  const { ownRemote } = upstream;
+  return {
+    ...upstream,
+    pullRefs: all.flatMap(({ pullRefs }) => pullRefs),
+    needsDefaultBranch: all.some(({ needsDefaultBranch }) => needsDefaultBranch),
+    ownRemote: ownRemote && { ...ownRemote, wanted: all.flatMap((other) => other.ownRemote?.wanted ?? []) },
   };
 }

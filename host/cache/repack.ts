@@ -2,6 +2,7 @@ import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Machine } from '../../system/machine.ts';
+import { waitingFor } from '../../system/waits.ts';
 import { createGit } from '../git/git.ts';
 import { listPackFiles, packFolderOf } from '../git/objects.ts';
 import { validMarkerOf } from './mirror.ts';
@@ -37,7 +38,7 @@ export async function repack({ mirrors, machine, marker }: RepackDependencies, p
     const hash = await mirror.run([...args, join(staging, 'pack')], { input: `${packs.join('\n')}\n` });
     return { packs, merged: `pack-${hash}.pack`, generation: usage.generationOf(path) };
   };
-  const written = await usage.read(path, write, signal);
+  const written = await usage.read(path, write, { signal });
   if (!written) return;
 
   const swap = async () => {
@@ -55,8 +56,9 @@ export async function repack({ mirrors, machine, marker }: RepackDependencies, p
     await machine.write(validMarkerOf(path), '');
   };
   // Waiting for a slow reader while holding the lock would block every other launch's fetch.
-  const swapIfIdle = async () => !usage.hasReaders(path) && usage.exclusively(path, swap).then(() => true);
-  for (let attempt = 0; attempt < SWAP_ATTEMPTS && !(await mirrors.withLock(path, swapIfIdle, signal)); attempt++)
+  const swapIfIdle = async () => !usage.hasReaders(path) && usage.exclusively(path, swap, { signal }).then(() => true);
+  const wait = waitingFor('a fetch', { signal });
+  for (let attempt = 0; attempt < SWAP_ATTEMPTS && !(await mirrors.withLock(path, swapIfIdle, wait)); attempt++)
     await sleep(SWAP_PAUSE_MS, undefined, { signal });
   await machine.remove(staging);
 }

@@ -1,11 +1,11 @@
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
-import { unlessAborted } from '../../system/promises.ts';
+import { waitFor, type Wait } from '../../system/waits.ts';
 
 interface Batch<Request, Answer> {
   requests: Request[];
   answer: Promise<Answer>;
   /** The signal of the caller whose `work` serves the batch. */
-  signal: AbortSignal;
+  signal: AbortSignal | undefined;
 }
 
 export interface CoalescedCall<Request, Answer> {
@@ -14,7 +14,7 @@ export interface CoalescedCall<Request, Answer> {
   /** Only calls with the same group key share a batch. */
   groupKey: string;
   request: Request;
-  signal: AbortSignal;
+  wait: Wait;
   work: (requests: Request[]) => Promise<Answer>;
 }
 
@@ -27,29 +27,34 @@ export type RequestCoalescer<Request, Answer> = (call: CoalescedCall<Request, An
 export function createRequestCoalescer<Request, Answer>(withLock: KeyedMutex): RequestCoalescer<Request, Answer> {
   const pending = new Map<string, Batch<Request, Answer>>();
 
-  function openBatch(key: string, { lockKey, signal, work }: CoalescedCall<Request, Answer>): Batch<Request, Answer> {
+  function openBatch(key: string, { lockKey, wait, work }: CoalescedCall<Request, Answer>): Batch<Request, Answer> {
     const requests: Request[] = [];
     const close = () => pending.get(key) === batch && pending.delete(key);
     const start = () => {
       close();
       return work(requests);
     };
-    const batch: Batch<Request, Answer> = { requests, signal, answer: withLock(lockKey, start, signal).finally(close) };
+    const batch: Batch<Request, Answer> = {
+      requests,
+      signal: wait.signal,
+      answer: withLock(lockKey, start, wait).finally(close),
+    };
     pending.set(key, batch);
     return batch;
   }
 
   return async (call) => {
     const key = `${call.lockKey}\0${call.groupKey}`;
+    const { signal } = call.wait;
     for (;;) {
       const batch = pending.get(key) ?? openBatch(key, call);
       batch.requests.push(call.request);
       try {
         // The caller that owns the work waits for it to settle, even after an abort.
-        return await (batch.signal === call.signal ? batch.answer : unlessAborted(batch.answer, call.signal));
+        return await (batch.signal === signal ? batch.answer : waitFor(batch.answer, call.wait));
       } catch (error) {
         // If the batch failed because its owner was aborted, the other callers try again in a new batch.
-        if (call.signal.aborted || !batch.signal.aborted) throw error;
+        if (signal?.aborted || !batch.signal?.aborted) throw error;
       }
     }
   };

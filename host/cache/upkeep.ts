@@ -1,23 +1,14 @@
-import { lstat, readdir, utimes } from 'node:fs/promises';
-import { join } from 'node:path';
+import { utimes } from 'node:fs/promises';
 import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { bytes } from '../../contract/size.ts';
-import { ifPresent } from '../../system/files.ts';
-import type { Home } from '../../system/home.ts';
 import { WorkerShutdownError, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
-import type { Metrics } from '../runtime/metrics.ts';
-import { validMarkerOf } from './mirror.ts';
+import { evict, type EvictionDependencies } from './evict.ts';
 import { repack, type RepackDependencies } from './repack.ts';
 
-interface EvictionDependencies extends Pick<RepackDependencies, 'mirrors' | 'machine'> {
-  home: Home;
-  config: Pick<Config, 'cache'>;
-  metrics: Pick<Metrics, 'cacheBytes'>;
-}
-
-type UpkeepDependencies = EvictionDependencies & RepackDependencies & { jobs: Jobs; log: Log };
+type UpkeepDependencies = EvictionDependencies &
+  RepackDependencies & { config: Pick<Config, 'cache'>; jobs: Jobs; log: Log };
 
 /** Long enough for the launch that used the cache to have started its agent. */
 const DELAY_MS = 2000;
@@ -41,7 +32,7 @@ export function startCacheUpkeep(dependencies: UpkeepDependencies): () => void {
         log('warn', `${path} could not be repacked: ${messageOf(error)}`);
       });
     }
-    await evict(dependencies, sizes, signal);
+    await evict(dependencies, { maxBytes: bytes(dependencies.config.cache.maxSize), sizes, signal });
   }
 
   function schedule(): void {
@@ -69,39 +60,4 @@ export function startCacheUpkeep(dependencies: UpkeepDependencies): () => void {
     used.clear();
     clearTimeout(timer);
   };
-}
-
-/** Removes the least recently used folders. Workspaces have their own copies, so only a folder in use has to stay. */
-async function evict(dependencies: EvictionDependencies, sizes: Map<string, number>, signal: AbortSignal) {
-  const { mirrors, machine, home, config, metrics } = dependencies;
-  const { usage } = mirrors;
-  const entries = [];
-  for (const name of (await machine.list(home.cache)) ?? []) {
-    const path = join(home.cache, name);
-    const usedAt = (await ifPresent(lstat(path)))?.mtimeMs ?? 0;
-    const size = sizes.get(path) ?? (await sizeOf(path));
-    sizes.set(path, size);
-    entries.push({ path, size, usedAt });
-  }
-  let total = entries.reduce((sum, { size }) => sum + size, 0);
-  for (const { path, size } of entries.sort((a, b) => a.usedAt - b.usedAt)) {
-    if (total <= bytes(config.cache.maxSize)) break;
-    const remove = async () => {
-      await machine.remove(validMarkerOf(path));
-      await machine.remove(path);
-      sizes.delete(path);
-      total -= size;
-    };
-    const discardIfUnused = async () => usage.isInUse(path) || usage.discard(path, remove);
-    if (!usage.isInUse(path)) await mirrors.withLock(path, discardIfUnused, signal);
-  }
-  metrics.cacheBytes.set(total);
-}
-
-async function sizeOf(path: string): Promise<number> {
-  const stats = await ifPresent(lstat(path));
-  if (!stats?.isDirectory()) return stats?.size ?? 0;
-  let size = 0;
-  for (const name of (await ifPresent(readdir(path))) ?? []) size += await sizeOf(join(path, name));
-  return size;
 }

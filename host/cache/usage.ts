@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { unlessAborted } from '../../system/promises.ts';
+import { waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 
 export type CacheUsage = ReturnType<typeof createCacheUsage>;
 
@@ -26,10 +26,11 @@ export function createCacheUsage() {
     return entry;
   };
 
-  async function exclusively(path: string, change: () => Promise<unknown>): Promise<void> {
+  async function exclusively(path: string, change: () => Promise<unknown>, waiter: Waiter): Promise<void> {
     const entry = entryOf(path);
-    const changed = Promise.allSettled([entry.exclusiveChange, ...entry.readers]).then(change);
-    const settled: Promise<unknown> = Promise.allSettled([changed]).then(
+    const idle = Promise.allSettled([entry.exclusiveChange, ...entry.readers]);
+    const changed = waitFor(idle, waitingFor('other launches to finish copying from the cache', waiter)).then(change);
+    const settled: Promise<unknown> = Promise.allSettled([entry.exclusiveChange, changed]).then(
       () => entry.exclusiveChange === settled && delete entry.exclusiveChange,
     );
     entry.exclusiveChange = settled;
@@ -55,9 +56,10 @@ export function createCacheUsage() {
       if (progress !== undefined) for (const { onProgress } of entryOf(path).waiters) onProgress(progress);
     },
     /** Runs `work` while no file of the folder is removed. */
-    async read<T>(path: string, work: () => Promise<T>, signal?: AbortSignal): Promise<T> {
+    async read<T>(path: string, work: () => Promise<T>, waiter: Waiter): Promise<T> {
       const entry = entryOf(path);
-      while (entry.exclusiveChange) await unlessAborted(entry.exclusiveChange, signal);
+      while (entry.exclusiveChange)
+        await waitFor(entry.exclusiveChange, waitingFor('the clean-up of the cache', waiter));
       const reading = work();
       entry.readers.add(reading);
       return reading.finally(() => entry.readers.delete(reading));
@@ -65,11 +67,15 @@ export function createCacheUsage() {
     /** Runs `change` once the folder has no reader, and keeps new readers out until it ends. */
     exclusively,
     /** Like `exclusively`, for a change that removes the whole folder. */
-    discard: (path: string, remove: () => Promise<unknown>) =>
-      exclusively(path, () => {
-        entryOf(path).generation++;
-        return remove();
-      }),
+    discard: (path: string, remove: () => Promise<unknown>, waiter: Waiter) =>
+      exclusively(
+        path,
+        () => {
+          entryOf(path).generation++;
+          return remove();
+        },
+        waiter,
+      ),
     hasReaders: (path: string) => entryOf(path).readers.size > 0,
     /** Whether a launch is reading the folder, or waiting for a fetch into it. */
     isInUse: (path: string) => entryOf(path).readers.size + entryOf(path).waiters.size > 0,

@@ -1,18 +1,15 @@
 import { join } from 'node:path';
-import { localPath } from '../../contract/repo.ts';
-import type { FullRequest } from '../../contract/request.ts';
 import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Mirror } from '../cache/mirror.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { objectFormatOf } from '../git/git.ts';
-import { hasUncommittedWork } from '../git/inspect.ts';
 import { copyObjects } from '../git/objects.ts';
 import { configSection } from '../git/settings.ts';
 import { addShallowCommits } from '../git/shallow.ts';
 import { baseNotFound, emptyRepository, findBase } from './base.ts';
 
-type CloneContext = WorkspaceTools & Pick<RunContext, 'state' | 'origin'>;
+type CloneContext = WorkspaceTools & Pick<RunContext, 'state' | 'origin' | 'onHost'>;
 
 /** Gives the launch an existing repository for this base as its workspace, and returns whether there was one. */
 export type AdoptRepository = (base: string) => Promise<boolean>;
@@ -24,7 +21,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
   const { repo } = run.state.request;
   return run.origin.withMirror(async (mirror) => {
     const branches = [...mirror.refs.keys()].flatMap((ref) => /^refs\/heads\/(.*)/s.exec(ref)?.[1] ?? []);
-    if (branches.length === 0) throw emptyRepository(repo);
+    if (branches.length === 0) throw await emptyRepository(run);
     const base = await findBase(run, mirror.defaultBranch);
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
     // Adopt only after the fetch, so that a caller that origin rejects cannot get a spare's copy of the repository.
@@ -35,34 +32,6 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
     ]);
     return base;
   });
-}
-
-/** Warns if `repo` is a local checkout with uncommitted work, because a clone leaves that work out. */
-export async function warnOfUncommittedWork({
-  state,
-  onHost,
-  report,
-}: Pick<RunContext, 'state' | 'onHost' | 'report'>) {
-  const path = await sourceCheckoutOf(onHost.machine, state.request);
-  if (path !== undefined && (await hasUncommittedWork(onHost, path)))
-    report.warn(`${path} has uncommitted work, which this launch does not have.`);
-}
-
-/** If `repo` is a checkout, the agent's commits in the clone get the identity that they would have in that checkout. */
-export async function copyCheckoutIdentity(run: Pick<RunContext, 'state' | 'onHost' | 'git' | 'workspace'>) {
-  const { git, machine } = run.onHost;
-  const path = await sourceCheckoutOf(machine, run.state.request);
-  if (path === undefined) return;
-  const [inCheckout, elsewhere] = await settleAll([git.user(path), git.user()]);
-  if (!inCheckout || JSON.stringify(inCheckout) === JSON.stringify(elsewhere)) return;
-  for (const [key, value] of Object.entries(inCheckout))
-    await run.git.workTree(run.workspace).run(['config', `user.${key}`, value]);
-}
-
-/** The request's `repo`, if that is a checkout on the worker's host. */
-export async function sourceCheckoutOf(machine: Machine, { repo }: Pick<FullRequest, 'repo'>) {
-  const path = localPath(repo)?.replace(/\/\.git$/, '');
-  return path !== undefined && (await machine.kindOf(join(path, '.git'))) ? path : undefined;
 }
 
 async function initRepository({ machine, git, workspace }: WorkspaceTools, url: string, { refs }: Mirror) {

@@ -6,7 +6,7 @@ import { restoreSnapshot } from '../snapshots/restore.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { checkOutLfs, type LfsContext } from './lfs.ts';
 import type { SubmoduleContext } from './submodule-access.ts';
-import { checkOutSubmodules } from './submodules.ts';
+import { checkOutSubmodules, type WithLock } from './submodules.ts';
 
 export interface CompletionOptions {
   /** Whether Slipway may write the repository's configuration. A worktree shares the user's. */
@@ -14,8 +14,8 @@ export interface CompletionOptions {
   /** The cache for submodules and LFS objects, if the workspace may use it. */
   cache: DependencyCache | undefined;
   baseline: BaselineOptions;
-  /** Wraps the work that writes to a git directory which other launches share. Default: no lock. */
-  withLock?: <T>(work: () => Promise<T>) => Promise<T>;
+  /** Default: no lock. */
+  withLock?: WithLock;
   /** Whether the submodules are checked out already, as in a spare. Default: false. */
   hasSubmodules?: boolean;
 }
@@ -29,9 +29,9 @@ export async function completeCheckout(
   store: SnapshotStore,
   options: CompletionOptions,
 ): Promise<void> {
-  const { ownsConfig, cache, hasSubmodules, withLock = <T>(work: () => Promise<T>) => work() } = options;
+  const { ownsConfig, cache, hasSubmodules, withLock } = options;
   const { request, record } = run.state;
-  const submodules = request.submodules && !hasSubmodules ? await withLock(() => checkOutSubmodules(run, cache)) : [];
+  const submodules = request.submodules && !hasSubmodules ? await checkOutSubmodules(run, cache, withLock) : [];
   if (request.lfs) {
     await checkOutLfs(run, run.workspace, { ownsConfig, cache });
     for (const folder of submodules) await checkOutLfs(run, folder, { ownsConfig: true, cache });

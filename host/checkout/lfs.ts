@@ -4,6 +4,8 @@ import { localPath } from '../../contract/repo.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import { checkoutRemoteAccess } from '../git/checkout-remote.ts';
+import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import type { CallOptions } from '../git/git.ts';
 import { lfsFilter, lfsRemote } from '../git/lfs.ts';
@@ -51,8 +53,22 @@ export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig,
   const fork = isTopLevel ? request.contribution?.sourceUrl : undefined;
   // Without a remote, `git lfs fetch` still succeeds if the repository has every object.
   const remote = fork !== undefined ? [lfsRemote(fork), 'HEAD'] : origin !== undefined ? ['origin', 'HEAD'] : [];
-  const fetch = () =>
-    repository.runRemote(`the LFS files of ${fork ?? request.repo}`, ['lfs', 'fetch', ...remote], options);
+  const ownRemote = isTopLevel && fork === undefined ? run.state.record.ownRemote : undefined;
+  const fetch = async () => {
+    try {
+      await repository.runRemote(`the LFS files of ${fork ?? request.repo}`, ['lfs', 'fetch', ...remote], options);
+    } catch (error) {
+      // A checkout has only the LFS files that it has needed so far.
+      if (!ownRemote || !(error instanceof GitFailure)) throw error;
+      const { url, checkout } = ownRemote;
+      // A remote machine is not given the checkout's settings, which may hold a login.
+      const access = run.location.link ? undefined : await checkoutRemoteAccess(git, checkout);
+      await repository.runRemote(`the LFS files of ${url}`, ['lfs', 'fetch', lfsRemote(url), 'HEAD'], {
+        ...options,
+        access,
+      });
+    }
+  };
   const listOids = async () =>
     (await repository.run(['lfs', 'ls-files', '--long'], options)).match(/^[\da-f]{64}/gm) ?? [];
 

@@ -2,20 +2,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { localPath, withoutUser } from '../../contract/repo.ts';
 import { spellingHint } from '../../contract/spelling.ts';
-import { shellWord } from '../../contract/text.ts';
+import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { expectedSha, selectionOf } from '../context/selection.ts';
 import { GitFailure } from '../git/failure.ts';
-import { hasCommit, type Git, type GitTools, type Repository } from '../git/git.ts';
+import { hasCommit, type GitTools, type Repository } from '../git/git.ts';
 import { FETCH } from '../git/refspecs.ts';
 import type { Checkout } from '../records/record.ts';
 import { userCheckoutOf, type RunState } from '../records/run-state.ts';
 import { fetchFromStore, type CommitToFetch } from '../snapshots/restore.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 
-export type ResolveContext = GitTools & Pick<RunContext, 'state' | 'report' | 'signal' | 'origin' | 'onHost'>;
+export type ResolveContext = GitTools & Pick<RunContext, 'state' | 'report' | 'signal' | 'onWait' | 'origin'>;
 
 /** The result of one attempt to resolve the selection. `head` is undefined if the selected ref is missing. */
 export type ResolvedRef = Omit<Checkout, 'head'> & { head: string | undefined };
@@ -35,7 +34,11 @@ const POLL_MS = 1000;
  * ref that is missing or not at `expectSha` is fetched again until `timeouts.ref` has passed.
  */
 export async function resolveCheckout(run: ResolveContext, store: SnapshotStore, resolution: Resolution) {
-  const checkout = await awaitCommit(run, store, resolution);
+  const hasRefTimeout = milliseconds(run.state.request.timeouts.ref) > 0;
+  const checkout = await reportWait(
+    awaitCommit(run, store, resolution),
+    waitingFor(`${selectionOf(run.state).description} to be at the expected commit`, hasRefTimeout ? run : {}),
+  );
   await run.state.update((record) => (record.checkout = checkout));
   run.report.add({ branch: checkout.branch, base: checkout.base });
   return checkout;
@@ -91,14 +94,12 @@ async function refNotFound(run: ResolveContext, path: string): Promise<LaunchFai
     });
   }
   const isWorktree = userCheckoutOf(request) !== undefined;
-  const likelyCause =
-    pr === undefined
-      ? await misspelledBranchHint(run.git.workTree(path), request.branch ?? '')
-      : !isWorktree && (await checkoutAsRepoHint(run.onHost.git, repo));
+  const likelyCause = pr === undefined && (await misspelledBranchHint(run.git.workTree(path), request.branch ?? ''));
   const hint =
     likelyCause ||
     `Check the ${pr === undefined ? 'name' : 'number'} and the repository. If it is brand new, --ref-timeout 30s (timeouts.ref) waits for it.`;
-  const remote = isWorktree ? `The origin of ${repo}` : repo;
+  const { ownRemote } = run.state.record;
+  const remote = isWorktree ? `The origin of ${repo}` : ownRemote ? `${repo}, like its remote ${ownRemote.url},` : repo;
   const names = refs.map((ref) => ref.remote).join(' or ');
   return new LaunchFailure('REF_NOT_FOUND', `${remote} has no ${description}: ${names} was not found${waited}.`, {
     hint,
@@ -107,16 +108,13 @@ async function refNotFound(run: ResolveContext, path: string): Promise<LaunchFai
 
 async function misspelledBranchHint(repository: Repository, branch: string): Promise<string | undefined> {
   const names = await repository.run(['for-each-ref', '--format=%(refname:lstrip=3)', 'refs/remotes/origin']);
-  const hint = names && spellingHint(branchOfBase(branch), names.split('\n'));
+  const hint =
+    names &&
+    spellingHint(
+      branchOfBase(branch),
+      names.split('\n').filter((name) => name !== branch),
+    );
   return hint.startsWith('Did') ? hint : undefined;
-}
-
-async function checkoutAsRepoHint(git: Git, repo: string): Promise<string | undefined> {
-  const path = localPath(repo);
-  const forge =
-    path === undefined ? undefined : await git.workTree(path).tryRun(['config', '--get', 'remote.origin.url']);
-  if (!forge) return undefined;
-  return `That is a checkout, and pull requests are kept on the forge: try --repo ${shellWord(withoutUser(forge))}.`;
 }
 
 function headMismatch(state: RunState, head: string): LaunchFailure {

@@ -4,14 +4,15 @@ import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import type { CallOptions } from '../git/git.ts';
 import { listSubmoduleUrls } from '../git/listed-submodules.ts';
 import { branchMapping } from '../git/refspecs.ts';
+import { submoduleBaseOf } from '../records/run-state.ts';
 
 export type SubmoduleContext = WorkspaceTools & Pick<RunContext, 'state' | 'auth'>;
 
 /** The URLs of the submodules that the launch's base lists. A pull request cannot change these. */
 export function listBaseSubmodules({ state, git, workspace }: Pick<RunContext, 'state' | 'git' | 'workspace'>) {
-  const { record, runRecord, request } = state;
+  const { record, runRecord } = state;
   const commit = record.checkout?.base.commit ?? branchMapping(runRecord.base ?? '').local;
-  return listSubmoduleUrls(git, { folder: workspace, commit, origin: record.origin ?? request.repo });
+  return listSubmoduleUrls(git, { folder: workspace, commit, origin: submoduleBaseOf(state) });
 }
 
 /** The options for a git command that contacts a submodule's remote: which URL to use, and whether it may log in. */

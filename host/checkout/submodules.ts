@@ -4,7 +4,7 @@ import { quoted } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import { GitFailure, isCorruption } from '../git/failure.ts';
 import { isBehindLink } from '../git/folders.ts';
-import { hasCommit, objectFormatOf, type GitTools, type Repository } from '../git/git.ts';
+import { hasCommit, objectFormatOf, type Repository } from '../git/git.ts';
 import { MAX_SUBMODULE_DEPTH } from '../git/listed-submodules.ts';
 import { packFolderOf } from '../git/objects.ts';
 import { splitZ } from '../git/paths.ts';
@@ -23,6 +23,15 @@ interface Submodule {
 
 type Visitor = (submodule: Submodule & { folder: string; url: string }) => Promise<unknown>;
 
+/** Wraps a write to a git configuration that other launches share. */
+export type WithLock = <T>(work: () => Promise<T>) => Promise<T>;
+
+interface WalkOptions {
+  visit: Visitor;
+  depth?: number;
+  withLock?: WithLock;
+}
+
 const OPTIONS = { defaultErrorCode: 'SUBMODULE_FAILED' } as const;
 const ANONYMOUS_HINT = 'Only the pull request names it, so it is fetched with no login.';
 const HINT = '--no-submodules (submodules: false) launches without submodules.';
@@ -32,22 +41,23 @@ const HINT = '--no-submodules (submodules: false) launches without submodules.';
  * configuration, and checked out without it. `git submodule update` does both in one command, so the host's filters and
  * line endings would apply to the files.
  */
-export function checkOutSubmodules(run: SubmoduleContext, cache: DependencyCache | undefined): Promise<string[]> {
-  return walk(run, run.workspace, (submodule) => checkOutSubmodule(run, cache, submodule));
+export function checkOutSubmodules(run: SubmoduleContext, cache: DependencyCache | undefined, withLock?: WithLock) {
+  return walk(run, run.workspace, { visit: (submodule) => checkOutSubmodule(run, cache, submodule), withLock });
 }
 
 /** Whether this launch may read the remote of every submodule that the workspace has already. */
 export function canReadSubmodules(run: SubmoduleContext): Promise<boolean> {
   const probe: Visitor = async ({ url }) =>
     run.git.standalone.runRemote(url, ['ls-remote', '--', url, 'HEAD'], await submoduleAccess(run, url));
-  return walk(run, run.workspace, probe).then(Boolean, (error: unknown) => {
+  return walk(run, run.workspace, { visit: probe }).then(Boolean, (error: unknown) => {
     if (error instanceof GitFailure) return false;
     throw error;
   });
 }
 
-async function walk(tools: GitTools, parentFolder: string, visit: Visitor, depth = 0): Promise<string[]> {
-  const { git, machine } = tools;
+async function walk(run: SubmoduleContext, parentFolder: string, options: WalkOptions): Promise<string[]> {
+  const { git, machine } = run;
+  const { visit, depth = 0, withLock = (work) => work() } = options;
   const parent = git.workTree(parentFolder);
   const hasList = (await machine.kindOf(join(parentFolder, '.gitmodules'))) === 'file';
   const submodules = hasList ? await listSubmodules(parent) : [];
@@ -56,7 +66,9 @@ async function walk(tools: GitTools, parentFolder: string, visit: Visitor, depth
     throw submoduleFailed(parentFolder, `has submodules more than ${MAX_SUBMODULE_DEPTH} levels deep.`);
 
   const pathspecs = submodules.map(({ path }) => `:(literal)${path}`);
-  await parent.run(['submodule', '--quiet', 'init', '--', ...pathspecs], OPTIONS);
+  const { ownRemote } = run.state.record;
+  const config: Record<string, string> = ownRemote && depth === 0 ? { 'remote.origin.url': ownRemote.url } : {};
+  await withLock(() => parent.run(['submodule', '--quiet', 'init', '--', ...pathspecs], { ...OPTIONS, config }));
   const folders = [];
   for (const submodule of submodules) {
     const { name, path } = submodule;
@@ -69,7 +81,7 @@ async function walk(tools: GitTools, parentFolder: string, visit: Visitor, depth
       throw submoduleFailed(path, 'lies behind a symbolic link.');
     const folder = join(parentFolder, path);
     await visit({ ...submodule, folder, url });
-    folders.push(folder, ...(await walk(tools, folder, visit, depth + 1)));
+    folders.push(folder, ...(await walk(run, folder, { visit, depth: depth + 1 })));
   }
   if (depth === 0) await parent.run(['submodule', '--quiet', 'absorbgitdirs', '--', ...pathspecs], OPTIONS);
   return folders;
@@ -78,7 +90,7 @@ async function walk(tools: GitTools, parentFolder: string, visit: Visitor, depth
 async function listSubmodules(repository: Repository): Promise<Submodule[]> {
   const query = ['config', '-z', '--file', '.gitmodules', '--get-regexp', '^submodule\\..*\\.path$'];
   const names = new Map(
-    splitZ((await repository.tryRun(query)) ?? '').map((entry) => {
+    splitZ((await repository.tryRun(query, OPTIONS)) ?? '').map((entry) => {
       const [, name = '', path = ''] = /^submodule\.(.*)\.path\n([^]*)$/.exec(entry) ?? [];
       return [path, name];
     }),

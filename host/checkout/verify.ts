@@ -12,11 +12,12 @@ export async function requireRecordedHead(run: Pick<RunContext, 'state' | 'git' 
   const { branch, tip: head = checkout.head } = checkout;
   // %(HEAD) prints a star if HEAD is on this branch, so one git process checks both the branch and the commit.
   const listing =
-    branch && (await repository.tryRun(['for-each-ref', '--format=%(HEAD)%(objectname)', `refs/heads/${branch}`]));
+    branch &&
+    (await repository.runIgnoringFailure(['for-each-ref', '--format=%(HEAD)%(objectname)', `refs/heads/${branch}`]));
   if (listing === `*${head}`) return;
 
-  const commit = await repository.tryRun(['rev-parse', '--verify', '--quiet', 'HEAD']);
-  const ref = await repository.tryRun(['symbolic-ref', '--quiet', 'HEAD']);
+  const commit = await repository.runIgnoringFailure(['rev-parse', '--verify', '--quiet', 'HEAD']);
+  const ref = await repository.runIgnoringFailure(['symbolic-ref', '--quiet', 'HEAD']);
   if (branch === undefined && ref === undefined && commit === head) return;
 
   const on = (name: string | undefined) => (name === undefined ? 'on no branch' : `on ${quoted(name)}`);

@@ -1,5 +1,6 @@
 import { milliseconds } from '../../contract/duration.ts';
 import { localPath } from '../../contract/repo.ts';
+import type { Waiter } from '../../system/waits.ts';
 import type { MirrorClient } from '../cache/mirror.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { chooseGitAuth, type AuthDependencies } from '../credentials/policy.ts';
@@ -10,7 +11,9 @@ import type { Processes } from '../processes/processes.ts';
 import { openRunState, type RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { createReport, type Report } from '../runtime/report.ts';
+import type { Waits } from '../runtime/waits.ts';
 import { dependencyCache } from './dependency-cache.ts';
+import { fetchingThroughMirror } from './origin-copy.ts';
 import { directOrigin } from './origin.ts';
 import { relayedOrigin } from './relayed-origin.ts';
 import type { OpenRun, RunContext, RunOptions } from './run-context.ts';
@@ -22,25 +25,34 @@ interface ContextDependencies extends AuthDependencies {
   locations: Locations;
   processes: Pick<Processes, 'supervisor'>;
   mirrors: MirrorCache;
+  waits: Pick<Waits, 'reporterFor'>;
   /** The values to mask in git's output. */
   secrets: () => string[];
 }
 
 /** Returns the function that opens a run's context. It chooses the run's location, `GitAuth` and `Origin`. */
 export function createRunOpener(dependencies: ContextDependencies): OpenRun {
-  const { records, locations, mirrors } = dependencies;
+  const { config, records, locations, mirrors, waits } = dependencies;
 
   function open(state: RunState, report: Report, options: RunOptions): RunContext {
-    const { signal, isOnHost = false } = options;
-    const host = servicesAt(dependencies, state, locations.onHost(state.id), options);
-    const location = isOnHost ? host.location : locations.of(state.record, signal);
-    const here = location.link ? servicesAt(dependencies, state, location, options) : host;
+    const { signal, isOnHost = false, workflowRunId = state.runId } = options;
+    const onWait = waits.reporterFor(workflowRunId);
+    const host = servicesAt(dependencies, state, locations.onHost(state.id), { ...options, onWait });
+    const location = isOnHost ? host.location : locations.of(state.record, { signal, onWait });
+    const here = location.link ? servicesAt(dependencies, state, location, { ...options, onWait }) : host;
     const direct = ({ git, mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, git, state);
-    const isRelayed = location.link !== undefined && needsRelay(state);
+    const chooseOrigin = () => {
+      if (location.link && needsRelay(state))
+        return relayedOrigin(direct(host), mirrors, host.location.machine, here, state);
+      return state.record.ownRemote ? fetchingThroughMirror(direct(here), location, state) : direct(here);
+    };
     return {
       state,
       report,
       signal,
+      onWait,
+      maxChangedSize: config.snapshots.maxSize,
+      snapshotTimeout: config.timing.snapshot,
       location,
       machine: location.machine,
       git: here.git,
@@ -49,7 +61,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       },
       onHost: { machine: host.location.machine, git: host.git },
       auth: here.auth,
-      origin: isRelayed ? relayedOrigin(direct(host), mirrors, host.location.machine, here, state) : direct(here),
+      origin: chooseOrigin(),
       cache: location.link ? undefined : dependencyCache(mirrors, host.mirrorClient, state),
       supervisor: here.supervisor,
       readSecrets: () => readRequestedSecrets(dependencies, state.request.secrets),
@@ -61,23 +73,38 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
 }
 
 /** The run's agentctl, credentials and git on one machine. A remote run has these on the worker's host too. */
-function servicesAt(dependencies: ContextDependencies, state: RunState, location: Location, options: RunOptions) {
+function servicesAt(
+  dependencies: ContextDependencies,
+  state: RunState,
+  location: Location,
+  options: RunOptions & Waiter,
+) {
   const { config, marker, processes, secrets } = dependencies;
-  const { signal, defaultErrorCode, supervisorId = state.runId, onProgress = () => undefined } = options;
+  const { signal, onWait, defaultErrorCode, supervisorId = state.runId, onProgress = () => undefined } = options;
   const { machine } = location;
   const supervisor = processes.supervisor(location, supervisorId, signal);
   const auth = chooseGitAuth(dependencies, state, supervisor.installHelpers);
   const stallMs = milliseconds(config.timing.gitStall);
-  const gitOptions = { defaultErrorCode, signal, marker, stallMs, secrets, access: auth.remoteAccess };
+  const git = createGit(machine, {
+    defaultErrorCode,
+    signal,
+    onWait,
+    onProgress,
+    marker,
+    stallMs,
+    secrets,
+    access: auth.remoteAccess,
+  });
   const mirrorClient: MirrorClient = {
     machine,
     signal,
+    onWait,
     onProgress,
     isOnWorkerHost: location.link === undefined,
     mirrorPath: location.mirror,
-    createGit: (listener) => createGit(machine, { ...gitOptions, onProgress: listener }),
+    git,
   };
-  return { location, supervisor, auth, mirrorClient, git: mirrorClient.createGit(onProgress) };
+  return { location, supervisor, auth, mirrorClient, git };
 }
 
 /**

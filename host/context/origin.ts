@@ -1,7 +1,10 @@
+import { branchOfBase } from '../../contract/refs.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
 import { queryDefaultBranch } from '../cache/default-branch.ts';
 import type { MirrorClient, Upstream } from '../cache/mirror.ts';
 import type { MirrorCache, UseMirror } from '../cache/mirrors.ts';
+import { checkoutRemoteAccess } from '../git/checkout-remote.ts';
 import type { CallOptions, Git, Repository } from '../git/git.ts';
 import { isRestricted } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
@@ -43,6 +46,7 @@ export function directOrigin(mirrors: MirrorCache, client: MirrorClient, git: Gi
     pullRefs: pullRefsOf(state.request),
     needsDefaultBranch: isBaseUnknown(state),
     credentialKey: credentialKeyOf(state, repo),
+    ownRemote: ownRemoteOf(git, state),
   });
   return {
     cloneUrl: repo,
@@ -54,6 +58,24 @@ export function directOrigin(mirrors: MirrorCache, client: MirrorClient, git: Gi
     hasBranches: async () => (await git.standalone.runRemote(repo, ['ls-remote', '--heads', '--', repo])) !== '',
     updateForScripts: () => Promise.resolve(),
     addToEnvironment: (env) => env,
+  };
+}
+
+function ownRemoteOf(git: Git, state: RunState): Upstream['ownRemote'] {
+  const { record, request } = state;
+  if (!record.ownRemote) return undefined;
+  const { checkout, url, isPartial } = record.ownRemote;
+  const base = request.base ?? request.defaultBranch;
+  const branches = [base && branchOfBase(base), isPullRequest(request) ? undefined : request.branch];
+  const branchRefs = branches.flatMap((name) => (name ? [`refs/heads/${name}`] : []));
+  return {
+    isPartial,
+    wanted: [pullRefsOf(request), ...branchRefs.map((ref) => [{ remote: ref, local: ref }])],
+    open: async () => ({
+      url,
+      name: `${url} (the remote of ${checkout})`,
+      options: { access: await checkoutRemoteAccess(git, checkout) },
+    }),
   };
 }
 

@@ -2,17 +2,17 @@ import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
-import type { Mirror, MirrorClient } from '../cache/mirror.ts';
+import { waitingFor } from '../../system/waits.ts';
+import type { MirrorClient } from '../cache/mirror.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
-import { listPackFiles, packFolderOf, writeAlternates } from '../git/objects.ts';
-import type { RefMapping } from '../git/refspecs.ts';
-import { configSection } from '../git/settings.ts';
+import { listPackFiles, packFolderOf } from '../git/objects.ts';
+import { replaceShallowCommits } from '../git/shallow.ts';
 import { transferFile } from '../git/transfer.ts';
 import type { Location } from '../machines/location.ts';
 import type { RunState } from '../records/run-state.ts';
 import type { Origin } from './origin.ts';
-import { pullRefsOf } from './selection.ts';
+import { originCopy } from './origin-copy.ts';
 
 interface RemoteSide {
   location: Pick<Location, 'machine' | 'scratch' | 'mirror'>;
@@ -38,12 +38,8 @@ export function relayedOrigin(
 ): Origin {
   const { repo } = request;
   const { machine } = location;
-  const copyDir = join(location.scratch, 'origin.git');
-  // `git clone` looks for a plain path on disk before it applies URL rewrites, so a path is cloned as a file:// URL.
-  const cloneUrl = repo.startsWith('/') ? `file://${repo}` : repo;
-  const urls = [...new Set([cloneUrl, repo])];
-  const toCopy = urls.map((url): ConfigEntry => [`url.file://${encodeURI(copyDir)}.insteadOf`, url]);
-  const noPush = urls.map((url): ConfigEntry => [`url.${NO_PUSH_URL}.pushInsteadOf`, url]);
+  const copy = originCopy(location, { request });
+  const noPush = copy.urls.map((url): ConfigEntry => [`url.${NO_PUSH_URL}.pushInsteadOf`, url]);
 
   const withMirror: Origin['withMirror'] = (use) =>
     onHost.withMirror(async (source) => {
@@ -52,18 +48,22 @@ export function relayedOrigin(
       const sendAndUse = async () => {
         await settleAll([
           sendPacks(hostMachine, source.path, machine, sent.path),
-          ...[sent.path, copyDir].map((gitDir) => replaceShallowCommits(machine, gitDir, source.shallowCommits)),
-          writeOriginCopy(machine, copyDir, sent, { head, pullRefs: pullRefsOf(request) }),
+          replaceShallowCommits(machine, sent.path, source.shallowCommits),
+          copy.write(sent, head),
         ]);
         return use(sent);
       };
-      return mirrors.withLock(sent.path, sendAndUse, mirrorClient.signal);
+      return mirrors.withLock(
+        sent.path,
+        sendAndUse,
+        waitingFor(`another launch's copy of ${repo} to the executor`, mirrorClient),
+      );
     });
   const updateCopy = () => withMirror(() => Promise.resolve());
 
   return {
     ...onHost,
-    cloneUrl,
+    cloneUrl: copy.cloneUrl,
     withMirror,
     async invalidateMirror() {
       await mirrors.invalidate(mirrorClient, repo);
@@ -72,11 +72,12 @@ export function relayedOrigin(
     async fetch(repository, args, { from = repo, ...options } = {}) {
       if (from !== repo) return repository.runRemote(from, args, options);
       await updateCopy();
-      return repository.runRemote(repo, args, { ...options, access: { applyTo: (env) => withGitConfig(env, toCopy) } });
+      return copy.fetch(repository, args, options);
     },
     updateForScripts: updateCopy,
     // A path on the worker's host means nothing on the remote machine. A URL still leads to the real origin.
-    addToEnvironment: (env) => (localPath(repo) === undefined ? env : withGitConfig(env, [...toCopy, ...noPush])),
+    addToEnvironment: (env) =>
+      localPath(repo) === undefined ? env : withGitConfig(env, [...copy.rewrites, ...noPush]),
   };
 }
 
@@ -92,35 +93,4 @@ async function sendPacks(from: Machine, source: string, to: Machine, target: str
   // Old packs go only now, because launches on that machine may need their objects until the repacked ones arrive.
   const obsolete = present.filter((name) => !wanted.includes(name));
   await settleAll(obsolete.map((name) => to.remove(join(packFolderOf(target), name))));
-}
-
-function replaceShallowCommits(machine: Machine, gitDir: string, commits: string[]): Promise<void> {
-  const path = join(gitDir, 'shallow');
-  return commits.length > 0 ? machine.write(path, `${commits.join('\n')}\n`) : machine.remove(path);
-}
-
-/**
- * Writes a repository that has origin's refs as this launch last fetched them, and reads the shared mirror's objects.
- */
-function writeOriginCopy(
-  machine: Machine,
-  gitDir: string,
-  mirror: Mirror,
-  { head, pullRefs }: { head: string; pullRefs: RefMapping[] },
-): Promise<unknown> {
-  const originNames = new Map(pullRefs.map(({ local, remote }) => [local, remote]));
-  const packedRefs = [...mirror.refs].map(([ref, object]) => `${object} ${originNames.get(ref) ?? ref}\n`);
-  const [anyObject = ''] = mirror.refs.values();
-  const config = [
-    configSection('core', undefined, { repositoryFormatVersion: '1', bare: 'true' }),
-    configSection('extensions', undefined, { objectFormat: anyObject.length === 64 ? 'sha256' : 'sha1' }),
-    configSection('uploadpack', undefined, { allowFilter: 'true', allowAnySHA1InWant: 'true' }),
-  ];
-  return settleAll([
-    machine.write(join(gitDir, 'HEAD'), head),
-    machine.write(join(gitDir, 'config'), config.join('')),
-    machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),
-    machine.makeFolder(join(gitDir, 'refs')),
-    writeAlternates(machine, gitDir, [mirror.path]),
-  ]);
 }

@@ -1,5 +1,6 @@
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Environment } from '../../system/home.ts';
+import type { Waiter } from '../../system/waits.ts';
 import type { GitAuth } from '../credentials/git-auth.ts';
 import type { GitTools } from '../git/git.ts';
 import type { Location } from '../machines/location.ts';
@@ -16,6 +17,9 @@ export interface RunContext extends WorkspaceTools {
   report: Report;
   /** Aborts when the run is closed, or when the worker shuts down. */
   signal: AbortSignal;
+  onWait: Waiter['onWait'];
+  /** How long one capture of the workspace may take, as a duration. */
+  snapshotTimeout: string;
   location: Location;
   /** Git and files on the worker's host. The same as `git` and `machine`, unless the executor is remote. */
   onHost: GitTools;
@@ -42,6 +46,8 @@ export interface RunOptions {
   defaultErrorCode: FailureCode;
   /** Receives git's progress. Default: it is dropped. */
   onProgress?: (text: string) => void;
+  /** The run id of the workflow whose activity shows this work's waits. Default: the run's own. */
+  workflowRunId?: string;
   /** Selects the agentctl that runs the processes. Default: the run's id, which is the run's own agentctl. */
   supervisorId?: string;
   /** Work on the worker's host, even if the workspace is on a remote machine. Default: false. */

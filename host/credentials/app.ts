@@ -1,7 +1,9 @@
 import { createPrivateKey } from 'node:crypto';
 import type { CredentialSource } from '../../contract/config.ts';
-import type { ForgeRepository } from '../../contract/forge.ts';
+import { urlOf, type ForgeRepository } from '../../contract/forge.ts';
+import type { Environment } from '../../system/home.ts';
 import { describeApiError, githubApi, nameOf, statusOf } from './github.ts';
+import { awaitAcceptance } from './new-token.ts';
 import { readTextFile } from './tokens.ts';
 
 export type Rights = 'read' | 'write';
@@ -32,38 +34,52 @@ export async function readPrivateKey(path: string): Promise<string> {
 }
 
 /** A GitHub API client authenticated as the App. The key is read each time, so that it can be rotated. */
-async function logInAsApp(source: CredentialSource, forge: Pick<ForgeRepository, 'scheme' | 'host'>) {
+async function logInAsApp(source: CredentialSource, forge: Pick<ForgeRepository, 'scheme' | 'host'>, env: Environment) {
   const { id = '', privateKeyFile = '' } = source.app ?? {};
   const privateKey = await readPrivateKey(privateKeyFile).catch((error: unknown) => {
     throw new Error(`its key ${describeApiError(error)}`);
   });
   const { createAppAuth } = await import('@octokit/auth-app');
-  const request = await githubApi(forge, source);
+  const request = await githubApi(forge, source, env);
   const auth = createAppAuth({ appId: /^\d+$/.test(id) ? Number(id) : id, privateKey, request });
   return { auth, request: request.defaults({ request: { hook: auth.hook.bind(auth) } }) };
 }
 
 /** Throws unless GitHub accepts the App's id and key. */
-export async function checkApp(source: CredentialSource): Promise<void> {
-  await (await logInAsApp(source, { scheme: 'https', host: source.host })).request('GET /app');
+export async function checkApp(source: CredentialSource, env: Environment): Promise<void> {
+  await (await logInAsApp(source, { scheme: 'https', host: source.host }, env)).request('GET /app');
 }
 
 /** Creates an installation token for this one repository, with only the permissions that `rights` needs. */
-export async function mintToken(source: CredentialSource, repository: ForgeRepository, rights: Rights) {
+export async function mintToken(
+  source: CredentialSource,
+  repository: ForgeRepository,
+  rights: Rights,
+  env: Environment,
+) {
   const writePermissions = source.app?.permissions ?? WRITE_PERMISSIONS;
   try {
     const { owner, repo } = nameOf(repository);
-    const { auth, request } = await logInAsApp(source, repository);
-    const { data: installation } = await request('GET /repos/{owner}/{repo}/installation', { owner, repo });
+    const { auth, request } = await logInAsApp(source, repository, env);
+    const { data: installation, url } = await request('GET /repos/{owner}/{repo}/installation', { owner, repo });
+    // GitHub redirects a renamed repository's old name to its id, and gives no token for that name.
+    const renamedId = /\/repositories\/(\d+)\/installation$/.exec(url)?.[1];
+    const permissions = limitPermissions(
+      installation.permissions,
+      rights === 'read' ? { contents: 'read' } : writePermissions,
+    );
     const { token, expiresAt } = await auth({
       type: 'installation',
       installationId: installation.id,
-      repositoryNames: [repo],
-      permissions: limitPermissions(
-        installation.permissions,
-        rights === 'read' ? { contents: 'read' } : writePermissions,
-      ),
+      ...(renamedId === undefined ? { repositoryNames: [repo] } : { repositoryIds: [Number(renamedId)] }),
+      permissions,
     });
+    const api = { url: url.replace(/\/installation$/, ''), authorization: `Bearer ${token}` };
+    const git = {
+      url: `${urlOf(repository)}.git/info/refs?service=git-upload-pack`,
+      authorization: `Basic ${btoa(`${source.username}:${token}`)}`,
+    };
+    await awaitAcceptance(env, 'contents' in permissions ? [api, git] : [api]);
     return { token, expiresAt: Date.parse(expiresAt) };
   } catch (error) {
     if (statusOf(error) === 404)

@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import type { Broker } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
-import { messageOf } from '../../contract/failure.ts';
 import { isSameRepository, parseForgeUrl, toHttpRepository } from '../../contract/forge.ts';
 import { withoutUser } from '../../contract/repo.ts';
-import { printable, shorten } from '../../contract/text.ts';
+import { shorten } from '../../contract/text.ts';
+import { refusalFor } from '../git/refusal.ts';
 import { findRun, isRestricted, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import { describeSourceOf, type Grant, type TokenSources } from './sources.ts';
@@ -50,7 +50,7 @@ export function createCredentialBroker(dependencies: BrokerDependencies): Creden
             refusal: `${grant.repository.host} refused the token from ${source}. It may be wrong, or have expired.`,
           };
         } catch (error) {
-          return { refusal: printable(messageOf(error)) };
+          return { refusal: refusalFor(error) };
         }
       },
     }),

@@ -3,8 +3,8 @@ import type { CredentialSource } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { isGithubCloud, type ForgeRepository } from '../../contract/forge.ts';
 import { shorten } from '../../contract/text.ts';
-
-const CALL_TIMEOUT_MS = 20_000;
+import type { Environment } from '../../system/home.ts';
+import { forgeFetch, isUnavailable } from './forge-fetch.ts';
 
 /** Splits a repository's path into GitHub's `owner` and `repo`. */
 export function nameOf({ path }: ForgeRepository) {
@@ -17,6 +17,8 @@ export function nameOf({ path }: ForgeRepository) {
 export async function githubApi(
   { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
   source: CredentialSource | undefined,
+  env: Environment,
+  signal?: AbortSignal,
 ): Promise<typeof Request> {
   const address =
     source?.apiUrl ??
@@ -24,15 +26,26 @@ export async function githubApi(
     (isGithubCloud(host) ? `https://api.${host}` : `${scheme}://${host}/api/v3`);
   // Imported lazily, since most workers never need it.
   const { request } = await import('@octokit/request');
-  const fetchWithTimeout: typeof fetch = (url, options) =>
-    fetch(url, { ...options, signal: AbortSignal.timeout(CALL_TIMEOUT_MS) });
   const baseUrl = address.replace(/\/+$/, '');
-  return request.defaults({ baseUrl, headers: { 'user-agent': 'slipway' }, request: { fetch: fetchWithTimeout } });
+  return request.defaults({
+    baseUrl,
+    headers: { 'user-agent': 'slipway' },
+    request: { fetch: forgeFetch(env, signal) },
+  });
 }
 
 /** The HTTP status in an Octokit error. Undefined if no response arrived. */
 export function statusOf(error: unknown): number | undefined {
   return (error as { response?: { status: number } }).response?.status;
+}
+
+/** Whether an Octokit error says that the forge is unreachable, failing or limiting calls. It is then no refusal. */
+export function isForgeUnavailable(error: unknown): boolean {
+  const { name, response } = (error ?? {}) as {
+    name?: string;
+    response?: { status: number; headers: Record<string, unknown> };
+  };
+  return response ? isUnavailable(response.status, response.headers, messageOf(error)) : name === 'HttpError';
 }
 
 export function describeApiError(error: unknown): string {

@@ -4,8 +4,9 @@ import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { isSafeForTokens, normalizeHost, urlOf, type ForgeRepository } from '../../contract/forge.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
-import { SOURCE_HINT } from '../git/failure.ts';
+import { FORGE_HINT, SOURCE_HINT } from '../git/refusal.ts';
 import { AppNotInstalledError, mintToken, type Rights } from './app.ts';
+import { isForgeUnavailable } from './github.ts';
 import { readToken, runTokenCommand } from './tokens.ts';
 
 /** Permission to get tokens for one repository. */
@@ -60,7 +61,7 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
   async function fetchToken(source: CredentialSource, { repository, rights }: Grant): Promise<Token> {
     const { app, tokenCommand } = source;
     if (app) {
-      const { token, expiresAt } = await mintToken(source, repository, rights);
+      const { token, expiresAt } = await mintToken(source, repository, rights, env);
       return { token, reuseUntil: expiresAt - Math.min(EXPIRY_MARGIN_MS, (expiresAt - Date.now()) / 2) };
     }
     const commandEnv = {
@@ -110,6 +111,8 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
       if (error instanceof AppNotInstalledError && base?.host === host)
         return credentialFor({ repository: base, rights });
       const message = `${describeSource(source).replace('the', 'The')} ${messageOf(error)}`;
+      if (isForgeUnavailable((error as Error).cause))
+        throw new LaunchFailure('FORGE_UNAVAILABLE', message, { hint: FORGE_HINT });
       throw new LaunchFailure('AUTH_FAILED', message, { hint: SOURCE_HINT });
     }
   }

@@ -22,7 +22,7 @@ export async function runTokenCommand(command: string | string[], machine: Machi
     throw new Error(`did not end within ${COMMAND_TIMEOUT_MS / 1000} s.`);
   });
   if (status === 0) return parseToken(stdout);
-  const problem = status === 'missing' ? 'could not be started' : `failed (${status})`;
+  const problem = status === 'missing' || status === 'unstartable' ? 'could not be started' : `failed (${status})`;
   throw new Error(`${problem}. What it printed may hold a secret: run it as the worker's user to see it.`);
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { toHttpRepository } from '../../contract/forge.ts';
+import { withDeadline } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { CredentialBroker } from '../credentials/broker.ts';
 import type { Grant } from '../credentials/sources.ts';
@@ -24,7 +25,8 @@ export async function withGrants<T>(
   try {
     return await broker.withTemporaryGrants(supervisorId, grants, () => work(onHost));
   } finally {
-    await onHost.supervisor.stop();
+    // The run's own signal may have aborted, and the agentctl must still end.
+    await onHost.reopen({ signal: new AbortController().signal }).supervisor.stop();
     await onHost.machine.remove(onHost.supervisor.folder);
   }
 }
@@ -38,7 +40,9 @@ export function withReadAccess<T>(
 ): Promise<T> {
   const repository = toHttpRepository(url ?? '');
   const grants: Grant[] = repository ? [{ repository, rights: 'read' }] : [];
-  const signal = AbortSignal.any([run.signal, AbortSignal.timeout(READ_TIMEOUT_MS)]);
+  const deadline = { ms: READ_TIMEOUT_MS, reason: new Error(`It did not answer within ${READ_TIMEOUT_MS / 1000} s.`) };
   const access = { supervisorId: `read-${randomUUID()}`, grants };
-  return withGrants(broker, run, access, (onHost) => work(onHost.reopen({ signal })));
+  return withGrants(broker, run, access, (onHost) =>
+    withDeadline(run.signal, deadline, (signal) => work(onHost.reopen({ signal }))),
+  );
 }

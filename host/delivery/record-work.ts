@@ -11,48 +11,64 @@ import { fromBytes, toBytes } from '../git/paths.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { CaptureContext } from '../snapshots/capture.ts';
-import { capFiles, captureWork, commitWork, withSnapshotErrors, type CapturedWork } from '../snapshots/snapshot.ts';
-import type { SnapshotStore } from '../snapshots/store.ts';
+import { guardCapture, withSnapshotErrors, type GuardContext } from '../snapshots/guard.ts';
+import { readBack } from '../snapshots/read-back.ts';
+import { capFiles, captureWork, commitWork, type CapturedWork } from '../snapshots/snapshot.ts';
+import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
 import { describeFinding, gateRulesFor, inspectWork, recordablePath, type GateRules } from './gate.ts';
 import type { GrantBroker } from './host-access.ts';
-import { reopenScratch } from './scratch.ts';
+import { reopenScratch, type Scratch } from './scratch.ts';
 import { containsAny, displayMaskedPath, maskPath } from './secret-forms.ts';
 import { locateForms, recoverForms } from './secret-scan.ts';
 import { isAtSubmoduleRemote } from './submodule-remote.ts';
 import { fetchBlobs, findUpstream } from './upstream.ts';
 
-export type RecordContext = CaptureContext & SubmoduleContext & Pick<RunContext, 'onHost' | 'reopen'>;
+export interface RecordDependencies {
+  broker: GrantBroker;
+  snapshots: Pick<SnapshotStores, 'open'>;
+}
+
+type RecordContext = CaptureContext & SubmoduleContext & Pick<RunContext, 'onHost' | 'reopen'>;
 
 interface RecordOptions {
   /** The last part of the snapshot's ref. */
   name: string;
   /** The secrets that the worker knows. */
   secrets: string[];
+  /** Whether to read every file of the snapshot back from the store, and not only the changed ones. */
+  readsAllBack: boolean;
 }
 
 /**
  * Takes a snapshot, with the facts that delivery needs, and warns of whatever the gate would refuse. The caller stores
  * the result in the launch's record.
  */
-export function recordWork(broker: GrantBroker, run: RecordContext, store: SnapshotStore, options: RecordOptions) {
-  return withSnapshotErrors(run, async (): Promise<SnapshotRecord> => {
+export function recordWork(
+  { broker, snapshots }: RecordDependencies,
+  context: CaptureContext & GuardContext,
+  options: RecordOptions,
+) {
+  const recording = guardCapture(snapshots, context, async (run, store): Promise<SnapshotRecord> => {
     const captured = await captureWork(run, store, {
       isPublished: (submodule) => isAtSubmoduleRemote(broker, run, store, submodule),
       fetchBlobs: (ids) => fetchBlobs(broker, run, store, ids),
     });
     const secrets = [...options.secrets, ...(await machineSecrets(run))];
     const { protect } = run.state.request;
-    const rules = await gateRulesFor(await openObjects(run, store), { secrets, protect }, captured.work, []);
+    const scratch = await openObjects(run, store);
+    const rules = await gateRulesFor(scratch, { secrets, protect }, captured.work, []);
     const { secretForms } = rules;
     const [snapshot, work] = await settleAll([
       commitWork(run, store, options.name, withoutSecretNames(secretForms, captured)),
-      inspectCapturedWork(broker, run, store, captured, rules),
+      inspectCapturedWork(broker, run, { store, scratch }, captured, rules),
+      readBack(store, captured.tree, checkoutOf(run.state).head, options.readsAllBack),
     ]);
     const { values } = run.report;
     values.warnings &&= values.warnings.map((warning) => mask(warning, secrets));
     const files = listFiles(captured.changes, (path) => displayMaskedPath(secretForms, path));
     return { ...snapshot, ...capFiles(files), work };
   });
+  return withSnapshotErrors(context, recording);
 }
 
 /** The history repository reads the store too. If it does not exist, the store has everything. */
@@ -78,7 +94,7 @@ async function machineSecrets({ machine, state }: Pick<RunContext, 'machine' | '
 async function inspectCapturedWork(
   broker: GrantBroker,
   run: RecordContext,
-  store: SnapshotStore,
+  { store, scratch }: { store: SnapshotStore; scratch: Scratch },
   captured: CapturedWork,
   rules: GateRules,
 ) {
@@ -95,7 +111,6 @@ async function inspectCapturedWork(
     },
   );
 
-  const scratch = await openObjects(run, store);
   const { repository } = scratch;
   const start = upstream?.length
     ? await mergeAll(repository, await independentCommits(repository, [head, ...upstream]))

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
-import { parseForgeUrl } from '../../contract/forge.ts';
-import { isRelativePath, withoutUser } from '../../contract/repo.ts';
+import { isRelativePath } from '../../contract/repo.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
+import { withoutLogin } from '../git/checkout-remote.ts';
 import type { GitTools, Repository } from '../git/git.ts';
 import type { RunState } from '../records/run-state.ts';
 import type { Scratch } from './scratch.ts';
@@ -40,11 +40,6 @@ export async function findOriginAddress({ git, machine }: GitTools, state: RunSt
   return url === undefined ? undefined : ({ url, isPushUrl, checkout } satisfies RemoteAddress);
 }
 
-/** The user name in an HTTP URL may be a token. */
-export function describeAddress(url: string): string {
-  return parseForgeUrl(url) ? withoutUser(url) : url;
-}
-
 /** `otherUrl` is the launch's origin, if `address` leads elsewhere. The settings for `origin` are then left out. */
 export async function openRemote(scratch: Scratch, address: RemoteAddress, otherUrl?: string): Promise<Remote> {
   const { url, isPushUrl, checkout } = address;
@@ -55,5 +50,5 @@ export async function openRemote(scratch: Scratch, address: RemoteAddress, other
   if (otherUrl !== undefined) entries.push(['remote.base.url', otherUrl]);
   const keys = otherUrl === undefined ? TRANSPORT_KEYS : new RegExp(`(?!remote\\.)${TRANSPORT_KEYS.source}`);
   const { repository } = await readUserSettings(scratch, { checkout, keys, base: entries });
-  return { name: describeAddress(url), repository, entries };
+  return { name: withoutLogin(url), repository, entries };
 }

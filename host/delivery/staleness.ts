@@ -1,8 +1,9 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { withDeadline } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
-import { captureTree } from '../snapshots/capture.ts';
 import { readTip } from '../snapshots/history.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
+import { previewTree } from '../snapshots/temporary-store.ts';
 import { MASKED_NAME } from './secret-forms.ts';
 
 /** A remote machine that has not answered by then does not hold up a diff, an apply or a push any longer. */
@@ -16,16 +17,22 @@ export async function findStalenessWarnings(
   const { id, record } = run.state;
   const { snapshot, workspace } = record;
   if (!snapshot || workspace?.state !== 'ready') return [];
-  const signal = AbortSignal.any([run.signal, AbortSignal.timeout(COMPARE_TIMEOUT_MS)]);
-  const atWorkspace = run.reopen({ isOnHost: false, signal });
-  try {
+  const deadline = {
+    ms: COMPARE_TIMEOUT_MS,
+    reason: new Error(`That took longer than ${COMPARE_TIMEOUT_MS / 1000} s.`),
+  };
+  const compare = async (signal: AbortSignal) => {
+    const atWorkspace = run.reopen({ isOnHost: false, signal });
     if ((await atWorkspace.machine.kindOf(atWorkspace.workspace)) !== 'folder') return [];
-    const { tree, omitted } = await captureTree(atWorkspace, snapshots.open(atWorkspace));
+    const { tree, omitted } = await previewTree(snapshots, atWorkspace);
     const tip = await readTip(atWorkspace);
     const hasMoved = tip !== undefined && snapshot.work !== undefined && tip !== snapshot.work.heads[0];
     if (tree === snapshot.tree && !hasMoved && !hasNewOmission(snapshot.omitted ?? [], omitted)) return [];
     const remedy = `\`slipway snapshot ${id}\` records them.`;
     return [`The workspace has changed since its snapshot, and those changes are not included. ${remedy}`];
+  };
+  try {
+    return await withDeadline(run.signal, deadline, compare);
   } catch (error) {
     run.signal.throwIfAborted();
     return [`The workspace could not be compared with its snapshot, so it may have later changes: ${messageOf(error)}`];

@@ -6,6 +6,7 @@ import { objectFormatOf } from '../git/git.ts';
 import { parseSubmodules } from '../git/listed-submodules.ts';
 import { FETCH } from '../git/refspecs.ts';
 import type { Gitlink } from '../git/working-tree.ts';
+import { submoduleBaseOf } from '../records/run-state.ts';
 import { isInLastSnapshot } from '../snapshots/capture.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { withReadAccess, type GrantBroker } from './host-access.ts';
@@ -23,8 +24,7 @@ export async function isAtSubmoduleRemote(
   submodule: Gitlink,
 ): Promise<boolean> {
   if (isInLastSnapshot(run.state, submodule)) return true;
-  const { record, request } = run.state;
-  const origin = record.origin ?? request.repo;
+  const origin = submoduleBaseOf(run.state);
   const url = await findUrl(run, store, submodule.path, origin);
   if (url === undefined) return false;
   const options = await submoduleAccess(run, url);
@@ -52,6 +52,6 @@ export async function isAtSubmoduleRemote(
 async function findUrl({ machine, workspace }: WorkspaceTools, store: SnapshotStore, path: string, origin: string) {
   const file = join(workspace, '.gitmodules');
   if ((await machine.kindOf(file)) !== 'file') return undefined;
-  const listing = await store.staging.repository.tryRun(['config', '-z', '--list', '--file', file]);
+  const listing = await store.staging.repository.runIgnoringFailure(['config', '-z', '--list', '--file', file]);
   return parseSubmodules(listing ?? '', origin).find((submodule) => submodule.path === path)?.url;
 }

@@ -132,7 +132,10 @@ async function searchCheckoutOrigin(
 /** A partial clone lacks older files of the commits that it merged. They are copied from `source`. */
 async function completeHistory(history: StoreRepository, source: string, revisions: string[]): Promise<void> {
   const input = `${revisions.join('\n')}\n`;
-  if ((await history.repository.tryRun(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !== undefined)
+  if (
+    (await history.repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !==
+    undefined
+  )
     return;
   const options = { env: alternatesEnvironment([source]), allowMissing: true };
   await packObjects(history.repository, join(packFolderOf(history.gitDir), 'pack'), revisions, options);

@@ -1,12 +1,10 @@
-import { HELPER_PREFIX } from '../../agentctl/protocol.ts';
 import { DISK_HINT, LaunchFailure, NO_SPACE } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import { mask } from '../../contract/mask.ts';
 import { withoutUser } from '../../contract/repo.ts';
 import { lastLines, shorten } from '../../contract/text.ts';
 import type { CommandResult } from '../../system/machine.ts';
-
-export const SOURCE_HINT = "Check `credentials` in the worker's configuration. `slipway doctor` tries each source.";
+import { findHelperRefusal } from './refusal.ts';
 
 const AUTH_REFUSED =
   /Authentication failed|could not read (?:Username|Password)|Permission denied \(|returned error: 40[13]|Access denied|Host key verification failed|credentials for .* not found|Authorization error/i;
@@ -14,7 +12,7 @@ const UNREACHABLE =
   /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
 export const CORRUPTION =
-  /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|unable to read|missing \w+ object|did not send all necessary)/m;
+  /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|object file .* is empty|unable to read|missing \w+ object|did not send all necessary)/m;
 /** This line is left out of the output, because it quotes the credential helper's configuration. */
 const HELPER_QUIT = /credential helper .* told us to quit/;
 const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;
@@ -53,6 +51,10 @@ export function gitFailure(
       hint: "Install git 2.39 or later on the worker's PATH. `slipway up --restart` gives the embedded worker yours.",
     });
   }
+  if (status === 'unstartable') {
+    const hint = "Check the worker's limits on open files, processes and memory, and that the folder still exists.";
+    return new GitFailure(defaultErrorCode, `git could not be run: ${output}`, { hint });
+  }
   if (status === 'stalled') {
     const hint = "Check the remote and the network. `timing.gitStall` in the worker's configuration sets the limit.";
     return new GitFailure(defaultErrorCode, `${what} made no progress for too long, and was ended.`, { hint, output });
@@ -64,7 +66,7 @@ export function gitFailure(
     return new GitFailure('DISK_FULL', message, { hint: DISK_HINT, output });
   const refusal = source === undefined ? undefined : findHelperRefusal(output);
   if (refusal !== undefined)
-    return new GitFailure('AUTH_FAILED', `${what} failed: ${refusal}`, { hint: SOURCE_HINT, output });
+    return new GitFailure(refusal.code, `${what} failed: ${refusal.reason}`, { hint: refusal.hint, output });
   // A forge answers "not found" to a token that may not see the repository.
   if (source !== undefined && (AUTH_REFUSED.test(output) || /repository '.*' not found/.test(output))) {
     const hint = 'Check the address, and that the token has permission for this operation on that repository.';
@@ -81,14 +83,6 @@ export function gitFailure(
   const failure = new GitFailure(defaultErrorCode, message, { hint: hintFor(output, isRemote), output });
   failure.isCorruption = status === 'killed' || CORRUPTION.test(output);
   return failure;
-}
-
-/** Finds, in a command's output, the reason why the managed credential helper gave git no credential. */
-export function findHelperRefusal(output: string): string | undefined {
-  return output
-    .split('\n')
-    .find((line) => line.startsWith(HELPER_PREFIX))
-    ?.slice(HELPER_PREFIX.length);
 }
 
 function hintFor(output: string, isRemote: boolean): string {

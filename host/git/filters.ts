@@ -1,5 +1,5 @@
 import type { ConfigEntry } from '../env/git-config.ts';
-import type { Repository } from './git.ts';
+import type { Git, Repository } from './git.ts';
 import { AS_BYTES, joinZ, splitZ, toBytes } from './paths.ts';
 import { gitQuoted } from './settings.ts';
 
@@ -34,6 +34,11 @@ export function disableFilters(names: string[]): ConfigEntry[] {
   return names.flatMap((name) =>
     Object.entries(values).map(([key, value]): ConfigEntry => [`filter.${name}.${key}`, value]),
   );
+}
+
+/** A git that runs none of the filters in a checkout's configuration. A call's own `config` can still turn on LFS. */
+export async function withoutFilters(git: Git, checkout: string): Promise<Git> {
+  return git.with({ configEntries: disableFilters(['lfs', ...(await listNonLfsFilters(git.workTree(checkout)))]) });
 }
 
 /** The object id of each file as it is on disk, with no filter applied. */

@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Command, Machine } from '../../system/machine.ts';
+import type { Waiter } from '../../system/waits.ts';
 import { secretsIn } from '../env/filter.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
-import { gitFailure } from './failure.ts';
+import { CORRUPTION, gitFailure } from './failure.ts';
 import { openHostConfig } from './host-config.ts';
 import {
   anonymousEnvironment,
@@ -20,22 +21,25 @@ export interface RemoteAccess {
   source?: string;
 }
 
-export interface GitOptions {
+export interface GitOptions extends Waiter {
   /** The code for failures that have no more specific code. */
   defaultErrorCode: FailureCode;
-  signal?: AbortSignal;
   /** Set in git's environment, so that the next worker can find any git process that this worker leaves. */
   marker?: string;
   /** How long a remote command may print nothing before it is killed. */
   stallMs?: number;
   onProgress?: (text: string) => void;
+  /** Called whenever a remote command prints anything. */
+  onRemoteOutput?: () => void;
+  /** Settings for every command, passed in the environment. */
+  configEntries?: ConfigEntry[];
   /** The credentials for remote commands. Without them, git uses the machine's own. */
   access?: () => Promise<RemoteAccess | undefined>;
   /** The values to mask in a failure, in addition to the secrets in the machine's environment. */
   secrets?: () => string[];
 }
 
-export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
+export interface CallOptions extends Pick<Command, 'input' | 'inputFile' | 'encoding'> {
   /** Replaces `GitOptions.signal` for this call. */
   signal?: AbortSignal;
   env?: Environment;
@@ -53,8 +57,13 @@ export interface CallOptions extends Pick<Command, 'input' | 'encoding'> {
 export interface Repository {
   /** Runs with no global or system configuration. */
   run(args: string[], options?: CallOptions): Promise<string>;
-  /** Like `run`, but returns undefined if git exits with an error status. */
-  tryRun(args: string[], options?: CallOptions): Promise<string | undefined>;
+  /**
+   * Like `run`, but returns undefined if git answers "no": by exiting with 1, or with an error that matches `meansNo`.
+   * Any other failure throws, and so does a "no" from a damaged repository.
+   */
+  tryRun(args: string[], options?: CallOptions & { meansNo?: RegExp }): Promise<string | undefined>;
+  /** Like `run`, but returns undefined for any error status. Use it only where that is the safe answer. */
+  runIgnoringFailure(args: string[], options?: CallOptions): Promise<string | undefined>;
   /** Like `run`, for a command whose output is also valid when it exits with 1. */
   runWithStatus(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
   /** Runs with the host's git configuration, which has the credentials and network settings for `remote`. */
@@ -66,7 +75,7 @@ export interface Repository {
 interface CallMode {
   remote?: string;
   hasHostConfig?: boolean;
-  isAllowedStatus?: (status: number) => boolean;
+  isAnswer?: (status: number, stderr: string) => boolean;
 }
 
 export interface RepositoryOptions {
@@ -81,13 +90,30 @@ export interface RepositoryOptions {
   cwd?: string;
 }
 
-export type Git = ReturnType<typeof createGit>;
+export interface Git extends ReturnType<typeof openHostConfig> {
+  at: (options: RepositoryOptions) => Repository;
+  /** For commands that need no repository, or that make one. */
+  standalone: Repository;
+  bare: (gitDir: string) => Repository;
+  workTree: (workTree: string) => Repository;
+  /** The same git, with other options. */
+  with: (overrides: Partial<GitOptions>) => Git;
+}
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
-export function createGit(machine: Machine, settings: GitOptions) {
-  const { defaultErrorCode, signal, marker, stallMs, onProgress, secrets = () => [] } = settings;
+export function createGit(machine: Machine, settings: GitOptions): Git {
+  const {
+    defaultErrorCode,
+    signal,
+    marker,
+    stallMs,
+    onWait,
+    onProgress,
+    onRemoteOutput,
+    secrets = () => [],
+  } = settings;
 
-  const hostConfig = openHostConfig(machine, signal);
+  const hostConfig = openHostConfig(machine, defaultErrorCode, signal);
 
   function at({ gitDir, workTree, env, config, configEntries = [], cwd = '/' }: RepositoryOptions): Repository {
     // With both paths explicit, git does not search parent folders for a repository, and accepts this one whoever owns
@@ -102,7 +128,7 @@ export function createGit(machine: Machine, settings: GitOptions) {
     async function call(
       args: string[],
       options: CallOptions = {},
-      { remote, hasHostConfig = remote !== undefined, isAllowedStatus }: CallMode = {},
+      { remote, hasHostConfig = remote !== undefined, isAnswer }: CallMode = {},
     ) {
       const isRemote = remote !== undefined;
       const { anonymousUrl: url } = options;
@@ -115,8 +141,9 @@ export function createGit(machine: Machine, settings: GitOptions) {
               ...(await hostConfig.httpSettings(url)),
               ...(await hostConfig.protocolSettings()),
             ]);
-      const configuredEnv = configEntries.length > 0 ? withGitConfig(baseEnv, configEntries) : baseEnv;
-      const result = await machine.run({
+      const entries = [...(settings.configEntries ?? []), ...configEntries];
+      const configuredEnv = entries.length > 0 ? withGitConfig(baseEnv, entries) : baseEnv;
+      const command: Command = {
         argv: ['git', ...location, ...configArguments({ ...config, ...options.config }), ...args],
         cwd,
         env: {
@@ -127,12 +154,13 @@ export function createGit(machine: Machine, settings: GitOptions) {
           ...options.env,
         },
         input: options.input,
+        inputFile: options.inputFile,
         encoding: options.encoding,
         signal: options.signal ?? signal,
-        ...(isRemote && { stallMs, onOutput: reportProgress }),
-      });
+      };
+      const result = await (isRemote ? runWatched(remote, command) : machine.run(command));
       const isSuccess = result.status === 0 && !options.failsOn?.test(result.stderr);
-      if (isSuccess || (typeof result.status === 'number' && isAllowedStatus?.(result.status)))
+      if (isSuccess || (typeof result.status === 'number' && isAnswer?.(result.status, result.stderr)))
         return { isSuccess, output: result.stdout.replace(/\n$/, '') };
       const what = `git ${args[0] ?? ''}${isRemote ? ` ${args.includes('push') ? 'to' : 'of'} ${remote}` : ''}`;
       throw gitFailure(result, {
@@ -147,26 +175,41 @@ export function createGit(machine: Machine, settings: GitOptions) {
     return {
       run: async (args, options) => (await call(args, options)).output,
       async tryRun(args, options) {
-        const { isSuccess, output } = await call(args, options, { isAllowedStatus: () => true });
+        const isAnswer: CallMode['isAnswer'] = (status, stderr) =>
+          (status === 1 || options?.meansNo?.test(stderr) === true) && !CORRUPTION.test(stderr);
+        const { isSuccess, output } = await call(args, options, { isAnswer });
         return isSuccess ? output : undefined;
       },
-      runWithStatus: (args, options) => call(args, options, { isAllowedStatus: (status) => status === 1 }),
+      async runIgnoringFailure(args, options) {
+        const { isSuccess, output } = await call(args, options, { isAnswer: () => true });
+        return isSuccess ? output : undefined;
+      },
+      runWithStatus: (args, options) => call(args, options, { isAnswer: (status) => status === 1 }),
       runRemote: async (remote, args, options) => (await call(args, options, { remote })).output,
       runWithHostConfig: async (args, options) => (await call(args, options, { hasHostConfig: true })).output,
     };
   }
 
-  function reportProgress(text: string): void {
-    const latest = text.match(/[A-Z][\w ]+: +\d+%[ -~]*(?=[\r\n])/g)?.at(-1);
-    if (latest !== undefined) onProgress?.(latest.trim().slice(0, 100));
+  /** Runs a command that contacts a remote. Reports its progress, and each silence as a wait. */
+  async function runWatched(remote: string, command: Command) {
+    const beginWait = () => onWait?.(`an answer from ${remote}`);
+    let endWait = beginWait();
+    const onOutput = (text: string) => {
+      endWait?.();
+      endWait = beginWait();
+      onRemoteOutput?.();
+      const latest = text.match(/[A-Z][\w ]+: +\d+%[ -~]*(?=[\r\n])/g)?.at(-1);
+      if (latest !== undefined) onProgress?.(latest.trim().slice(0, 100));
+    };
+    return machine.run({ ...command, stallMs, onOutput }).finally(() => endWait?.());
   }
 
   return {
     at,
-    /** For commands that need no repository, or that make one. */
     standalone: at({}),
-    bare: (gitDir: string) => at({ gitDir }),
-    workTree: (workTree: string) => at({ gitDir: join(workTree, '.git'), workTree }),
+    bare: (gitDir) => at({ gitDir }),
+    workTree: (workTree) => at({ gitDir: join(workTree, '.git'), workTree }),
+    with: (overrides) => createGit(machine, { ...settings, ...overrides }),
     ...hostConfig,
   };
 }
@@ -175,6 +218,8 @@ export function createGit(machine: Machine, settings: GitOptions) {
 export interface GitTools {
   git: Git;
   machine: Machine;
+  /** The most that the changed files of one captured tree may add up to, as a size. Default: no limit. */
+  maxChangedSize?: string;
 }
 
 /** Maps the full name of each ref that matches a pattern to its object id. */
@@ -183,12 +228,15 @@ export async function readRefs(repository: Repository, patterns: string[]): Prom
   return new Map(lines === '' ? [] : lines.split('\n').map((line) => line.split(' ') as [string, string]));
 }
 
+/** Whether a commit can be read. It is false if the repository is damaged, or does not exist. */
 export async function hasCommit(repository: Repository, commit: string): Promise<boolean> {
-  return (await repository.tryRun(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;
+  return (await repository.runIgnoringFailure(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;
 }
 
+/** False if the repository lacks either commit. */
 export async function isAncestor(repository: Repository, commit: string, of: string): Promise<boolean> {
-  return (await repository.tryRun(['merge-base', '--is-ancestor', commit, of])) !== undefined;
+  const options = { meansNo: /^fatal: Not a valid (?:commit|object) name/m };
+  return (await repository.tryRun(['merge-base', '--is-ancestor', commit, of], options)) !== undefined;
 }
 
 /** The `git init` option for the hash algorithm that an object id uses. */

@@ -1,7 +1,9 @@
 import { join } from 'node:path';
+import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { Machine } from '../../system/machine.ts';
-import { filterEnvironment } from '../env/filter.ts';
+import { filterEnvironment, secretsIn } from '../env/filter.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
+import { gitFailure } from './failure.ts';
 import { splitZ } from './paths.ts';
 import { gitEnvironment } from './settings.ts';
 
@@ -19,20 +21,21 @@ export interface Setting {
 type UserGitConfig = Record<string, string> & { 'core.excludesFile': string };
 
 /** Questions about the git configuration of the machine's user. Git answers them, so includes and overrides count. */
-export function openHostConfig(machine: Machine, signal: AbortSignal | undefined) {
-  /** Runs git as the user would in `cwd`. Empty if git prints nothing. */
-  async function query(cwd: string, args: string[], entries: ConfigEntry[] = []): Promise<string> {
+export function openHostConfig(machine: Machine, defaultErrorCode: FailureCode, signal: AbortSignal | undefined) {
+  /** Runs git as the user would in `cwd`. Empty if git has no answer, unless `mustSucceed` makes that an error. */
+  async function query(cwd: string, args: string[], entries: ConfigEntry[] = [], mustSucceed = false): Promise<string> {
     const machineEnv = await machine.env();
     const identity = filterEnvironment(machineEnv, (name) => /^GIT_(?:AUTHOR|COMMITTER)_(?:NAME|EMAIL)$/.test(name));
     const env = { ...gitEnvironment(machineEnv, true), ...identity };
     const argv = ['git', '-c', `safe.directory=${cwd}`, '-c', 'safe.bareRepository=all', ...args] as const;
-    const { stdout } = await machine.run({
+    const result = await machine.run({
       argv,
       cwd,
       env: entries.length > 0 ? withGitConfig(env, entries) : env,
       signal,
     });
-    return stdout.trim();
+    if (result.status === 0 || (!mustSucceed && typeof result.status === 'number')) return result.stdout.trim();
+    throw gitFailure(result, { what: 'git config', defaultErrorCode, isRemote: false, secrets: secretsIn(machineEnv) });
   }
 
   const readEntries = async (...args: string[]) => splitZ(await query('/', ['config', '-z', ...args])).map(parseEntry);
@@ -53,7 +56,7 @@ export function openHostConfig(machine: Machine, signal: AbortSignal | undefined
     user,
     /** Every setting that applies in the repository at `cwd`, in git's order, if git is also given `entries`. */
     async listSettings(cwd: string, entries: ConfigEntry[] = []): Promise<Setting[]> {
-      const listing = await query(cwd, ['config', '-z', '--list', '--show-scope', '--show-origin'], entries);
+      const listing = await query(cwd, ['config', '-z', '--list', '--show-scope', '--show-origin'], entries, true);
       return [...listing.matchAll(/([^\0]+)\0([^\0]+)\0([^\0]+)\0/g)].map(([, scope = '', origin = '', entry = '']) => {
         const [key, value] = parseEntry(entry);
         return { key, value, scope, origin };

@@ -1,8 +1,10 @@
 import { join } from 'node:path';
 import { GitFailure } from './failure.ts';
+import { withoutFilters } from './filters.ts';
 import { gitFoldersOf } from './folders.ts';
 import { treeOf, type GitTools } from './git.ts';
 import { withIsolatedCheckout, type IsolatedCheckout } from './isolated-checkout.ts';
+import { lfsFilter } from './lfs.ts';
 import { listGitlinks } from './working-tree.ts';
 
 /** A checkout's uncommitted work. */
@@ -20,7 +22,7 @@ export async function findUncommitted(
 ): Promise<Uncommitted> {
   const { repository, head } = isolated;
   const committed = await treeOf(repository, head);
-  const staged = await repository.tryRun(['write-tree']);
+  const staged = await repository.tryRun(['write-tree'], { meansNo: /: unmerged \(/ });
   const submodules = await listGitlinks(repository);
   const { tree, nested } = await isolated.writeTree();
   return {
@@ -37,12 +39,22 @@ export function hasChanges(tools: GitTools, checkout: string): Promise<boolean> 
   });
 }
 
-/** Like `hasChanges`, for the user's own checkout, whose filters may run. It is faster, since it hashes nothing. */
-export async function hasUncommittedWork({ git }: GitTools, checkout: string): Promise<boolean> {
-  const config = await git.userConfig(checkout);
-  return Boolean(
-    await git.workTree(checkout).tryRun(['status', '--porcelain', '--untracked-files=normal'], { config }),
+/** Like `hasChanges`, for a warning about the user's own checkout. It is faster, and false if git cannot tell. */
+export async function hasUncommittedWork(tools: GitTools, checkout: string): Promise<boolean> {
+  const git = await withoutFilters(tools.git, checkout);
+  const config = { ...(await lfsFilter(tools.machine)), ...(await git.userConfig(checkout)) };
+  const status = ['status', '--porcelain', '--untracked-files=normal'];
+  return (
+    Boolean(await git.workTree(checkout).runIgnoringFailure(status, { config })) && !(await isBare(tools, checkout))
   );
+}
+
+/** Whether a folder's `.git` is a bare repository, or leads to one. Its other contents are then no working files. */
+export async function isBare({ git, machine }: GitTools, folder: string): Promise<boolean> {
+  const folders = await gitFoldersOf(machine, folder);
+  // The worktrees of a bare repository share its `core.bare`.
+  if (!folders || folders.gitDir !== folders.common) return false;
+  return (await git.bare(folders.gitDir).tryRun(['config', '--type=bool', 'core.bare'])) === 'true';
 }
 
 /** The paths of the submodules that are at another commit than the recorded one, or have uncommitted work. */
@@ -65,7 +77,9 @@ export async function inspectSubmodule(tools: GitTools, folder: string): Promise
   if ((await machine.kindOf(folder)) !== 'folder' || (await machine.list(folder))?.length === 0)
     return { hasWork: false };
   const isRepository = (await gitFoldersOf(machine, folder)) !== undefined;
-  const head = isRepository ? await git.workTree(folder).tryRun(['rev-parse', '--verify', 'HEAD']) : undefined;
+  const head = isRepository
+    ? await git.workTree(folder).runIgnoringFailure(['rev-parse', '--verify', 'HEAD'])
+    : undefined;
   if (head === undefined) return { hasWork: true };
   const hasWork = await hasChanges(tools, folder).catch((error: unknown) => {
     // A submodule that git cannot read may hold work.

@@ -50,7 +50,11 @@ export async function isolateInto(tools: GitTools, checkout: string, gitDir: str
   const repository = await reopenIsolatedCheckout(tools, checkout, gitDir);
   await clearIndexFlags(tools, repository, checkout);
   const writeTree = async () =>
-    writeWorkingTree(repository, { exclude: await findShadowedPaths(machine, checkout, repository) });
+    writeWorkingTree(
+      tools,
+      { repository, workTree: checkout },
+      { exclude: await findShadowedPaths(machine, checkout, repository) },
+    );
   return { repository, gitDir, head, writeTree };
 }
 

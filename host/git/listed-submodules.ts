@@ -19,11 +19,11 @@ export async function listSubmoduleUrls(git: Git, superproject: Superproject, de
   if (depth >= MAX_SUBMODULE_DEPTH) return [];
   const { folder, commit, origin } = superproject;
   const repository = git.workTree(folder);
-  const listing = await repository.tryRun(['config', '-z', '--list', '--blob', `${commit}:.gitmodules`]);
+  const listing = await repository.runIgnoringFailure(['config', '-z', '--list', '--blob', `${commit}:.gitmodules`]);
   const urls = [];
   for (const { path, url } of parseSubmodules(listing ?? '', origin)) {
     urls.push(url);
-    const pinned = await repository.tryRun(['rev-parse', '--verify', '--quiet', `${commit}:${path}`]);
+    const pinned = await repository.runIgnoringFailure(['rev-parse', '--verify', '--quiet', `${commit}:${path}`]);
     if (pinned === undefined) continue;
     urls.push(
       ...(await listSubmoduleUrls(git, { folder: join(folder, path), commit: pinned, origin: url }, depth + 1)),

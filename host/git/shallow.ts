@@ -15,3 +15,8 @@ export async function addShallowCommits(machine: Machine, gitDir: string, shallo
   await machine.write(`${path}.new`, [...all].map((commit) => `${commit}\n`).join(''));
   await machine.move(`${path}.new`, path);
 }
+
+export function replaceShallowCommits(machine: Machine, gitDir: string, commits: string[]): Promise<void> {
+  const path = join(gitDir, 'shallow');
+  return commits.length > 0 ? machine.write(path, `${commits.join('\n')}\n`) : machine.remove(path);
+}

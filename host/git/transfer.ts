@@ -58,6 +58,12 @@ export async function transferLfsFiles(from: GitDirOnMachine, to: GitDirOnMachin
   }
 }
 
+export async function isLfsFileIntact({ machine, gitDir }: GitDirOnMachine, oid: string): Promise<boolean> {
+  const hash = createHash('sha256');
+  for await (const chunk of (await machine.download(lfsObjectPath(gitDir, oid))).bytes) hash.update(chunk);
+  return hash.digest('hex') === oid;
+}
+
 async function* verifyHash(bytes: AsyncIterable<Uint8Array>, oid: string): AsyncGenerator<Uint8Array> {
   const hash = createHash('sha256');
   for await (const chunk of bytes) {

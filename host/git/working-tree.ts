@@ -1,8 +1,9 @@
 import { settleAll } from '../../system/promises.ts';
 import { rawDiff, type DiffEntry, type TreeEntry } from './diff.ts';
 import { ALLOW_ANY_NAME, setIndexEntries } from './edit-tree.ts';
-import type { Repository } from './git.ts';
+import type { GitTools, Repository } from './git.ts';
 import { AS_BYTES, displayPath, joinZ, splitZ } from './paths.ts';
+import { requireWithinSizeLimit } from './size-limit.ts';
 
 /** All paths are bytes. */
 export interface PathOverrides {
@@ -31,7 +32,11 @@ const STRICT = { ...AS_BYTES, failsOn: /could not open directory|Ignoring path/ 
  * no git in a submodule, whose configuration Slipway does not control, and it returns the paths of nested repositories
  * instead of failing on them.
  */
-export async function writeWorkingTree(repository: Repository, overrides: PathOverrides | Promise<PathOverrides> = {}) {
+export async function writeWorkingTree(
+  tools: GitTools,
+  { repository, workTree }: { repository: Repository; workTree: string },
+  overrides: PathOverrides | Promise<PathOverrides> = {},
+) {
   const listUntracked = async () =>
     splitZ(await repository.run(['ls-files', '-z', '--others', '--exclude-standard'], STRICT));
   const update = async (flags: string[], paths: string[]) => {
@@ -60,7 +65,9 @@ export async function writeWorkingTree(repository: Repository, overrides: PathOv
   const excluded = new Set(exclude);
   const changed = changes.filter((change) => !isRemoved(change) && !excluded.has(change.path)).map(({ path }) => path);
   const added = untracked.filter((path) => !path.endsWith('/') && !excluded.has(path));
-  await update(['--add', '--remove', '--replace'], [...new Set([...changed, ...added, ...include])]);
+  const paths = [...new Set([...changed, ...added, ...include])];
+  await requireWithinSizeLimit(tools, workTree, paths);
+  await update(['--add', '--remove', '--replace'], paths);
   await setIndexEntries(repository, finalEntries);
   const nested = untracked.filter((path) => path.endsWith('/')).map((path) => displayPath(path.slice(0, -1)));
   return { tree: await repository.run(['write-tree']), nested };

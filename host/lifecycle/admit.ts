@@ -8,11 +8,14 @@ import { isSameRequest } from '../../contract/same-request.ts';
 import type { RunInput } from '../../contract/steps.ts';
 import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.ts';
 import { findAgent } from '../agents/catalogue.ts';
+import { archiveRuns } from '../records/archive.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
+import type { Waits } from '../runtime/waits.ts';
 import type { Capacity } from './capacity.ts';
 import type { RunCloser } from './close.ts';
 import { parseRunInput, requireSupported, type ParsedRunInput } from './run-input.ts';
@@ -22,8 +25,9 @@ export interface AdmitDependencies {
   home: Home;
   /** Names the Temporal server and namespace that this worker serves. */
   temporal: string;
-  records: Pick<RecordStore, 'read' | 'require' | 'replace'>;
+  records: Pick<RecordStore, 'read' | 'require' | 'replace' | 'update'>;
   capacity: Pick<Capacity, 'releaseReservation'>;
+  waits: Pick<Waits, 'reporterFor'>;
   withLaunchLock: KeyedMutex;
   closer: Pick<RunCloser, 'closeAbandoned'>;
 }
@@ -33,16 +37,29 @@ export interface AdmitDependencies {
  * record of is not run again, even if Temporal allows its id to be reused or has deleted its history. Its earlier
  * result is returned instead.
  */
-export function admitRun(dependencies: AdmitDependencies, key: RunKey, input: RunInput): Promise<Result | undefined> {
-  const { config, capacity, withLaunchLock } = dependencies;
+export function admitRun(
+  dependencies: AdmitDependencies,
+  key: RunKey,
+  input: RunInput,
+  signal: AbortSignal,
+): Promise<Result | undefined> {
+  const { config, capacity, waits, withLaunchLock } = dependencies;
+  const waiter = { signal, onWait: waits.reporterFor(key.runId) };
   const parsed = parseRunInput(key.id, input);
   requireSupported(config, parsed.request);
-  return withLaunchLock(key.id, () => addRun(dependencies, key, parsed)).finally(() =>
-    capacity.releaseReservation(key.runId),
-  );
+  return withLaunchLock(
+    key.id,
+    () => addRun(dependencies, key, parsed, waiter),
+    launchLockWait(key.id, waiter),
+  ).finally(() => capacity.releaseReservation(key.runId));
 }
 
-async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, input: ParsedRunInput) {
+/** The wait for a launch's lock. */
+export function launchLockWait(id: string, waiter: Waiter): Wait {
+  return waitingFor(`an apply, push, snapshot or removal of ${id}, which \`slipway stop ${id}\` ends`, waiter);
+}
+
+async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, input: ParsedRunInput, waiter: Waiter) {
   const { config, home, temporal, records, closer } = dependencies;
   const existing = await records.read(id);
   if (findRun(existing, runId)) return undefined;
@@ -60,9 +77,10 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
   }
   if (existing) {
     // Temporal allows one open run for each id, and that is this one. So the previous run's workflow has closed.
-    await closer.closeAbandoned(id, lastRun(existing));
+    await waitFor(closer.closeAbandoned(id, lastRun(existing)), waitingFor('the last run to be closed', waiter));
     const closed = await records.require(id);
     if (input.kind === 'launch') return resultOf(closed, lastRun(closed));
+    await archiveRuns(dependencies, closed);
   }
 
   const run = { id: runId, temporal, request, logOffset: await logSize(home, id), steps: {} };

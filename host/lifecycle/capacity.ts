@@ -1,6 +1,6 @@
-import { statfs } from 'node:fs/promises';
 import type { Config } from '../../contract/config.ts';
 import { bytes } from '../../contract/size.ts';
+import { freeBytes } from '../../system/disk-reserve.ts';
 import type { Home } from '../../system/home.ts';
 import type { RecordStore } from '../records/store.ts';
 
@@ -29,8 +29,7 @@ export function createCapacity(
   }
 
   async function isShortOfDisk(): Promise<boolean> {
-    const { bavail, bsize } = await statfs(home.root);
-    return bavail * bsize < bytes(minFreeDisk);
+    return (await freeBytes(home)) < bytes(minFreeDisk);
   }
 
   /**

@@ -36,7 +36,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   const { isFresh } = await claimWorkspace(provider, run);
   const hasScripts = (request.setup ?? request.warm) !== undefined;
   const plan = { checkout: isFresh, setup: hasScripts || hasGate(request, isFresh) };
-  if (!isFresh && plan.setup) await saveWorkBeforeSetup(run, snapshots.open(run));
+  if (!isFresh && plan.setup) await saveWorkBeforeSetup(snapshots, run);
   await state.update((_, runRecord) => (runRecord.plan = plan));
 
   // These two run while Temporal schedules the next step. The steps that need their results report any error.

@@ -1,18 +1,17 @@
 import { snapshotSchema } from '../../contract/result.ts';
 import { settleAll } from '../../system/promises.ts';
-import { updateWorkspace } from '../context/run-context.ts';
-import type { GrantBroker } from '../delivery/host-access.ts';
-import { recordWork, type RecordContext } from '../delivery/record-work.ts';
+import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import { recordWork, type RecordDependencies } from '../delivery/record-work.ts';
 import { readOutputs } from '../snapshots/outputs.ts';
-import type { SnapshotStore } from '../snapshots/store.ts';
 
 /** Takes the last snapshot of a run, reads its outputs, and records both. A second call only reports them again. */
-export async function saveFinalWork(broker: GrantBroker, run: RecordContext, store: SnapshotStore, secrets: string[]) {
+export async function saveFinalWork(dependencies: RecordDependencies, run: RunContext, secrets: string[]) {
   const { state, report } = run;
   // After a crash the workspace may be half removed, so a recorded snapshot is never replaced.
   if (state.record.snapshot?.runId !== state.runId) {
     const [snapshot] = await settleAll([
-      recordWork(broker, run, store, { name: state.runId, secrets }),
+      // With `never`, the snapshot is about to be the only copy of the work.
+      recordWork(dependencies, run, { name: state.runId, secrets, readsAllBack: state.request.keep === 'never' }),
       updateWorkspace(run, { worked: true, isUnsaved: true }),
       readOutputs(run, secrets),
     ]);

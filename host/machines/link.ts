@@ -12,7 +12,7 @@ export interface LinkOptions extends ShellOptions, Omit<BootstrapOptions, 'agent
   driver: ExecutorDriver;
   agentctlBundle: () => Promise<BootstrapOptions['agentctlBundle']>;
   /** Limits how many launches connect to one executor at the same time. */
-  limitConcurrency: (connect: () => Promise<Connection>) => Promise<Connection>;
+  limitConcurrency: (connect: () => Promise<Connection>, signal: AbortSignal) => Promise<Connection>;
   /** How long to keep retrying an unreachable machine. */
   retryForMs: () => number;
 }
@@ -55,7 +55,7 @@ export function createLink(options: LinkOptions) {
 
   async function connectOrRestart(): Promise<Connection> {
     try {
-      return await options.limitConcurrency(connect);
+      return await options.limitConcurrency(connect, closed.signal);
     } catch (error) {
       if (!driver.machines || closed.signal.aborted) throw error;
       const { gone, outOfMemoryAt } = await driver.machines.ensureRunning(id);
@@ -96,6 +96,8 @@ export function createLink(options: LinkOptions) {
 
   const link = {
     driver,
+    /** The profile's name. */
+    profile,
     /** How many calls have an unknown outcome because the connection dropped. */
     lostCalls: 0,
     /** When the whole machine was last OOM-killed. */

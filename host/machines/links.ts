@@ -3,6 +3,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitingFor } from '../../system/waits.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
 import { packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
@@ -51,7 +52,12 @@ export function createLinks(dependencies: LinkDependencies) {
     const link = createLink({
       ...{ id, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
       roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? defaultRoots : [profile.root])],
-      limitConcurrency: (connect) => withConnectSlot(`${name} ${connects++ % MAX_CONCURRENT_CONNECTS}`, connect),
+      limitConcurrency: (connect, signal) =>
+        withConnectSlot(
+          `${name} ${connects++ % MAX_CONCURRENT_CONNECTS}`,
+          connect,
+          waitingFor('other connections', { signal }),
+        ),
       agentctlBundle: () => (agentctlBundle ??= packAgentctlBundle()),
       retryForMs: () => (shouldReconnect(id) ? milliseconds(config.timing.hostLost) : 0),
     });

@@ -1,6 +1,7 @@
 import { basename, join } from 'node:path';
 import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
+import type { Waiter } from '../../system/waits.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import type { Link } from './link.ts';
 import type { Links } from './links.ts';
@@ -28,7 +29,7 @@ export interface Location {
 export interface Locations {
   onHost: (launchId: string) => Location;
   /** Where the launch's workspace is. Until a remote machine has been reached, that is the worker's host. */
-  of: (record: LaunchRecord, signal?: AbortSignal) => Location;
+  of: (record: LaunchRecord, waiter?: Waiter) => Location;
 }
 
 interface LocationDependencies {
@@ -49,7 +50,7 @@ export function createLocations({ hostId, home, machine, links }: LocationDepend
     untrustedHome: (spareId) => join(home.launch(spareId ?? launchId), 'home'),
   });
 
-  function of(record: LaunchRecord, signal?: AbortSignal): Location {
+  function of(record: LaunchRecord, waiter?: Waiter): Location {
     const { id, remote } = record;
     if (remote?.root === undefined) return onHost(id);
     const link = links.toLaunch(record, remote);
@@ -58,7 +59,7 @@ export function createLocations({ hostId, home, machine, links }: LocationDepend
     return {
       launchId: id,
       link,
-      machine: remoteMachine(link, signal),
+      machine: remoteMachine(link, waiter),
       scratch,
       defaultWorkspace: join(scratch, 'workspace'),
       mirror: (repo) => join(mirrors, basename(home.mirror(repo))),

@@ -7,7 +7,7 @@ const COUNTERS = ['/sys/fs/cgroup/memory.events', '/sys/fs/cgroup/memory/memory.
 /** How many processes the kernel has killed for exceeding the memory limit of a launch's own machine. */
 export async function countMemoryKills(link: Link, signal: AbortSignal): Promise<number> {
   if (!link.driver.machines) return 0;
-  const machine = remoteMachine(link, signal);
+  const machine = remoteMachine(link, { signal });
   const texts = await Promise.all(COUNTERS.map((path) => machine.read(path).catch(() => undefined)));
   return Number(/^oom_kill (\d+)$/m.exec(texts.join('\n'))?.[1] ?? 0);
 }

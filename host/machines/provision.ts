@@ -30,7 +30,7 @@ export async function provisionMachine(link: Link, provisioning: Provisioning): 
   try {
     await link.driver.machines?.provide(id, signal);
     const { root, env } = await connectWhenReady(link, signal);
-    const { stdout } = await remoteMachine(link, signal).run({ argv: ['git', 'version'], env, signal });
+    const { stdout } = await remoteMachine(link, { signal }).run({ argv: ['git', 'version'], env, signal });
     if (isGitTooOld(stdout)) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);
     return root;
   } catch (error) {

@@ -5,6 +5,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import type { CommandResult, Machine } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
 import { unlessAborted } from '../../system/promises.ts';
+import { reportWait, waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 import { MachineGoneError, type Link } from './link.ts';
 
 /** The connection dropped before a call's reply arrived, so the call's outcome is unknown. It never counts as done. */
@@ -20,9 +21,10 @@ export const MAX_CONNECTION_LOSSES = 10;
 /** Large enough for the file list of a very large repository. */
 const MAX_REPLY_SIZE = 128 * 1024 * 1024;
 
-/** The `Machine` at the other end of a link. `signal` aborts any wait for the link to reconnect. */
-export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
-  const open = async () => link.current() ?? unlessAborted(link.open(), signal);
+/** The `Machine` at the other end of a link. The waiter's signal aborts any wait for the link to reconnect. */
+export function remoteMachine(link: Link, waiter?: Waiter): Machine {
+  const connecting = waitingFor(`a connection to the executor ${link.profile}`, waiter);
+  const open = async () => link.current() ?? waitFor(link.open(), connecting);
   const argumentsHeader = (...args: unknown[]) => ({ [BRIDGE.arguments]: encodeURIComponent(JSON.stringify(args)) });
   const call = async <T>(method: keyof Machine, ...args: unknown[]) =>
     readReply<T>((await open()).request(method).end(JSON.stringify(args)));
@@ -57,6 +59,7 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
       );
     },
     kindOf: unlessMachineGone('kindOf'),
+    sizesOf: idempotent('sizesOf'),
     list: unlessMachineGone('list'),
     read: unlessMachineGone('read'),
     realPath: unlessMachineGone('realPath'),
@@ -90,7 +93,10 @@ export function remoteMachine(link: Link, signal?: AbortSignal): Machine {
     // The launch and the worker share this stream, so one step's `signal` must not abort it.
     connectToAgentctl: (folder, env) =>
       retryIdempotent(async () => {
-        const stream = (await link.open()).request('reachAgentctl', argumentsHeader(folder, env));
+        const stream = (await reportWait(link.open(), connecting)).request(
+          'reachAgentctl',
+          argumentsHeader(folder, env),
+        );
         await readSize(stream);
         return stream.on('end', () => stream.destroy());
       }),

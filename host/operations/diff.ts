@@ -1,6 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import type { RunContext } from '../context/run-context.ts';
+import type { GrantBroker } from '../delivery/host-access.ts';
 import { withScratch } from '../delivery/scratch.ts';
 import { findStalenessWarnings } from '../delivery/staleness.ts';
 import { loadWork } from '../delivery/work.ts';
@@ -9,7 +11,11 @@ import { lastRun } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import { captureTree } from '../snapshots/capture.ts';
+import { guardCapture } from '../snapshots/guard.ts';
+import { requireInStore } from '../snapshots/read-back.ts';
 import { captureWork } from '../snapshots/snapshot.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import { withTemporaryStore } from '../snapshots/temporary-store.ts';
 import type { OperationDependencies } from './shared/operation.ts';
 import { noSnapshot } from './shared/require-snapshot.ts';
 import { upstreamOf } from './shared/snapshot-upstream.ts';
@@ -22,23 +28,44 @@ interface DiffRequest {
   signal: AbortSignal;
 }
 
+interface DiffSource {
+  tree: string;
+  omitted?: string[];
+  work?: WorkRecord;
+}
+
 /** Calls `send` with the launch's changes: those of its snapshot, or of the working tree while it runs. */
 export async function withDiff(
   dependencies: DiffDependencies,
   id: string,
-  { stat, agentOnly, signal }: DiffRequest,
+  request: DiffRequest,
   send: (diff: Readable, warnings: string[]) => Promise<void>,
 ): Promise<void> {
   const { records, openRun, snapshots, broker } = dependencies;
   const record = await records.require(id);
-  const run = openRun(record, lastRun(record).id, { signal, defaultErrorCode: 'SNAPSHOT_FAILED' });
-  const store = snapshots.open(run);
+  const run = openRun(record, lastRun(record).id, { signal: request.signal, defaultErrorCode: 'SNAPSHOT_FAILED' });
   const isLive = record.workspace?.state === 'ready' && (!lastRun(record).end || record.workspace.isUnsaved === true);
-  const source: { tree: string; omitted?: string[]; work?: WorkRecord } | undefined = isLive
-    ? await (agentOnly ? captureWork : captureTree)(run, store)
-    : record.snapshot;
+  if (isLive) {
+    return withTemporaryStore(snapshots, run, async (stores) => {
+      const source = await guardCapture<DiffSource>(stores, run, request.agentOnly ? captureWork : captureTree);
+      await sendDiff(broker, run, { store: stores.open(run), source }, request, (diff) => send(diff, []));
+    });
+  }
+  const store = snapshots.open(run);
+  const { snapshot: source } = record;
   if (!source) throw noSnapshot(record);
-  const warnings = isLive ? [] : await findStalenessWarnings(snapshots, run);
+  await requireInStore(store, record, source);
+  const warnings = await findStalenessWarnings(snapshots, run);
+  await sendDiff(broker, run, { store, source }, request, (diff) => send(diff, warnings));
+}
+
+async function sendDiff(
+  broker: GrantBroker,
+  run: RunContext,
+  { store, source }: { store: SnapshotStore; source: DiffSource },
+  { stat, agentOnly }: DiffRequest,
+  send: (diff: Readable) => Promise<void>,
+): Promise<void> {
   const upstream = agentOnly ? await upstreamOf(broker, run, store, source.work) : [];
 
   const { head } = checkoutOf(run.state);
@@ -49,6 +76,6 @@ export async function withDiff(
     // The diff goes through a file, so that a large one is never held in the worker's memory.
     const file = join(scratch.gitDir, 'diff');
     await scratch.repository.run([...(stat ? STAT_ARGS : PATCH_ARGS), `--output=${file}`, startTree, tree]);
-    await send(createReadStream(file), warnings);
+    await send(createReadStream(file));
   });
 }

@@ -1,13 +1,18 @@
+import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
 import type { GcOptions } from '../../contract/operations.ts';
 import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
-import { createGit, type Repository } from '../git/git.ts';
+import { waitingFor } from '../../system/waits.ts';
+import { createGit, type GitTools } from '../git/git.ts';
 import type { RecordStore } from '../records/store.ts';
+import { pruneLfsFiles } from '../snapshots/prune-lfs.ts';
+import { DAMAGED_FOLDER } from '../snapshots/repair.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
-import { HEAD_REFS, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
-import { DEFAULT_GC_AGE } from './gc.ts';
+import { DELIVERY_REFS, HEAD_REFS, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { DEFAULT_GC_AGE } from './reason-to-keep.ts';
 
 interface DropDependencies {
   home: Home;
@@ -15,36 +20,42 @@ interface DropDependencies {
   machine: Machine;
   /** Marks this worker's git processes. */
   marker: string;
-  records: Pick<RecordStore, 'ids'>;
-  snapshots: Pick<SnapshotStores, 'withLock'>;
+  records: Pick<RecordStore, 'ids' | 'read'>;
+  snapshots: Pick<SnapshotStores, 'withLock' | 'inUseSince'>;
 }
 
-/** Drops the old snapshots of launches that no longer exist, or that `removedIds` lists. Returns their refs. */
+/**
+ * Drops the old snapshots of launches that no longer exist, or that `removedIds` lists, and frees their space. Returns
+ * their refs.
+ */
 export async function dropSnapshots(
-  { home, machine, marker, records, snapshots }: DropDependencies,
+  dependencies: DropDependencies,
   { olderThan = DEFAULT_GC_AGE, dryRun }: GcOptions,
   removedIds: string[],
   signal: AbortSignal,
 ): Promise<string[]> {
+  const { home, machine, marker, records, snapshots } = dependencies;
   const git = createGit(machine, { defaultErrorCode: 'CLEANUP_FAILED', signal, marker });
-  const cutoffSeconds = (Date.now() - milliseconds(olderThan)) / 1000;
+  const startedAt = Date.now();
+  const cutoff = startedAt - milliseconds(olderThan);
 
-  async function dropFrom(store: Repository): Promise<string[]> {
+  async function dropFrom(path: string): Promise<string[]> {
+    const store = git.bare(path);
     const format = '--format=%(refname) %(committerdate:unix)';
-    const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS]);
-    const launches = new Set((await records.ids()).filter((id) => !removedIds.includes(id)));
+    const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS]);
+    const launches = new Set((await records.ids()).filter((id) => !dryRun || !removedIds.includes(id)));
     const orphans = listing
       .split('\n')
       .map((line) => line.split(' '))
       .filter(([ref = '']) => ref !== '' && !launches.has(ref.split('/')[3] ?? ''));
     // A snapshot keeps its parent commit alive, so the other refs can be deleted at any age.
     const refs = orphans.flatMap(([ref = '', time]) =>
-      !ref.startsWith(SNAPSHOT_REFS) || Number(time) <= cutoffSeconds ? [ref] : [],
+      !ref.startsWith(SNAPSHOT_REFS) || Number(time) * 1000 <= cutoff ? [ref] : [],
     );
-    if (!dryRun && refs.length > 0) {
+    if (!dryRun) {
       await store.run(['update-ref', '--stdin'], { input: refs.map((ref) => `delete ${ref}\n`).join('') });
-      // Recent objects are kept, because they may belong to a snapshot that is being taken right now.
-      await store.run(['gc', '--quiet', '--prune=1.hour.ago']);
+      await removeOldDamage(machine, path, cutoff);
+      await freeSpace(dependencies, { git, machine }, path, { startedAt, signal });
     }
     return refs.filter((ref) => ref.startsWith(SNAPSHOT_REFS));
   }
@@ -52,7 +63,34 @@ export async function dropSnapshots(
   const dropped: string[][] = [];
   for (const name of ((await machine.list(home.snapshotStores)) ?? []).filter((folder) => folder.endsWith('.git'))) {
     const path = join(home.snapshotStores, name);
-    dropped.push(await snapshots.withLock(path, () => dropFrom(git.bare(path)), signal));
+    dropped.push(await snapshots.withLock(path, () => dropFrom(path), waitingFor('the snapshot store', { signal })));
   }
   return dropped.flat();
+}
+
+/** Deletes what no ref reaches, except what a snapshot or a delivery that is in progress may have written. */
+async function freeSpace(
+  dependencies: DropDependencies,
+  tools: GitTools,
+  path: string,
+  { startedAt, signal }: { startedAt: number; signal: AbortSignal },
+): Promise<void> {
+  // Git compares file times in whole seconds. Work that begins after this pause writes in a later second.
+  const startSecond = Math.floor(startedAt / 1000);
+  await sleep(Math.max(0, (startSecond + 1) * 1000 + 50 - Date.now()), undefined, { signal });
+  const second = Math.min(startSecond, Math.floor(dependencies.snapshots.inUseSince(path) / 1000) - 1);
+  const expiry = new Date(second * 1000).toISOString();
+  const store = tools.git.bare(path);
+  // These two come first because they need no free space, while a repack needs room for its new pack.
+  await store.run(['prune', `--expire=${expiry}`]);
+  await pruneLfsFiles(dependencies, tools, path, (second + 1) * 1000);
+  await store.run(['repack', '--quiet', '-A', '-d', '-l', '--no-write-bitmap-index', `--unpack-unreachable=${expiry}`]);
+  await store.run(['prune', `--expire=${expiry}`]);
+}
+
+async function removeOldDamage(machine: Machine, path: string, cutoff: number): Promise<void> {
+  for (const name of (await machine.list(join(path, DAMAGED_FOLDER))) ?? []) {
+    const folder = join(path, DAMAGED_FOLDER, name);
+    if ((await lstat(folder)).mtimeMs <= cutoff) await machine.remove(folder);
+  }
 }

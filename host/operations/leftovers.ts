@@ -5,7 +5,9 @@ import type { Collected } from '../../contract/operations.ts';
 import type { Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
+import { launchLockWait } from '../lifecycle/admit.ts';
 import type { Link } from '../machines/link.ts';
 import type { Links } from '../machines/links.ts';
 import { launchesFolder, mirrorsFolder } from '../machines/location.ts';
@@ -33,28 +35,35 @@ interface Resources {
 }
 
 /** Removes the remote machines and folders that this host created for launches which no longer need them. */
-export async function collectLeftovers(dependencies: LeftoverDependencies, dryRun: boolean) {
+export async function collectLeftovers(dependencies: LeftoverDependencies, dryRun: boolean, waiter: Waiter) {
   const { config, records, links, withLaunchLock } = dependencies;
   const found: Pick<Collected, 'leftovers' | 'kept'> = { leftovers: [], kept: [] };
   for (const [executor, profile] of Object.entries(config.executors)) {
     const linkId = `gc ${crypto.randomUUID()}`;
     try {
       const link = links.to(linkId, { name: executor, profile, isUntrusted: true });
-      const resources: Resources = link.driver.machines ?? (await foldersOn(dependencies, link, executor));
+      const resources: Resources = link.driver.machines ?? (await foldersOn(dependencies, link, executor, waiter));
       for (const id of await resources.list(records.ids)) {
         if (found.leftovers.some((it) => it.id === id && config.executors[it.executor]?.type === profile.type))
           continue;
+        // Checked first without the lock, which an apply of a launch that is still needed can hold for long.
+        if (await isNeeded(records, id, profile)) continue;
         // The lock keeps a new run of the launch from starting meanwhile.
-        await withLaunchLock(id, async () => {
-          if (await isNeeded(records, id, profile)) return;
-          // A sprite of no known launch is listed by its name. A new launch may have adopted it since.
-          if (!dryRun && !(await resources.list(records.ids)).includes(id)) return;
-          if (!dryRun) await resources.destroy(id);
-          found.leftovers.push({ id, executor });
-        });
+        await withLaunchLock(
+          id,
+          async () => {
+            if (await isNeeded(records, id, profile)) return;
+            // A sprite of no known launch is listed by its name. A new launch may have adopted it since.
+            if (!dryRun && !(await resources.list(records.ids)).includes(id)) return;
+            if (!dryRun) await resources.destroy(id);
+            found.leftovers.push({ id, executor });
+          },
+          launchLockWait(id, waiter),
+        );
       }
       if (!dryRun) await resources.removeUnusedMirrors?.();
     } catch (error) {
+      waiter.signal?.throwIfAborted();
       found.kept.push({ id: `executors.${executor}`, reason: shorten(messageOf(error), 300) });
     } finally {
       links.close(linkId);
@@ -77,9 +86,14 @@ async function isNeeded(records: Pick<RecordStore, 'read'>, id: string, { type }
   }
 }
 
-async function foldersOn({ hostId, processes, mirrors }: LeftoverDependencies, link: Link, executor: string) {
-  const machine = remoteMachine(link);
-  const { root } = await link.open();
+async function foldersOn(
+  { hostId, processes, mirrors }: LeftoverDependencies,
+  link: Link,
+  executor: string,
+  waiter: Waiter,
+) {
+  const machine = remoteMachine(link, waiter);
+  const { root } = await waitFor(link.open(), waitingFor(`a connection to the executor ${executor}`, waiter));
   const launches = launchesFolder(root, hostId);
   return {
     list: async () => (await machine.list(launches)) ?? [],
@@ -93,7 +107,11 @@ async function foldersOn({ hostId, processes, mirrors }: LeftoverDependencies, l
       const folder = mirrorsFolder(root, hostId, executor);
       for (const name of (await machine.list(folder)) ?? []) {
         const path = join(folder, name);
-        await mirrors.withLock(path, async () => (await machine.list(launches))?.length || machine.remove(path));
+        await mirrors.withLock(
+          path,
+          async () => (await machine.list(launches))?.length || machine.remove(path),
+          waitingFor(`a launch's copy to the executor ${executor}`, waiter),
+        );
       }
     },
   } satisfies Resources;

@@ -1,11 +1,14 @@
+import { milliseconds } from '../../contract/duration.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
+import { withDeadline } from '../../system/promises.ts';
+import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { findUncommitted } from '../git/inspect.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
 import { deliveredTrees } from '../records/record.ts';
-import { captureTree } from '../snapshots/capture.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
+import { previewTree } from '../snapshots/temporary-store.ts';
 import type { ProviderFor } from '../workspaces/provider.ts';
 
 export interface BlockerDependencies {
@@ -27,12 +30,10 @@ export async function findRemovalBlocker({ providerFor, snapshots }: BlockerDepe
 
   try {
     const delivered = deliveredTrees(record);
-    const live = delivered.length > 0 ? await captureTree(run, snapshots.open(run)) : undefined;
+    const live = delivered.length > 0 ? await previewTree(snapshots, run) : undefined;
     const isDelivered = delivered.includes(live?.tree ?? '');
     const { tree, nested } =
-      live && isDelivered
-        ? { tree: undefined, nested: live.omitted }
-        : await withIsolatedCheckout(run, run.workspace, (checkout) => findUncommitted(run, run.workspace, checkout));
+      live && isDelivered ? { tree: undefined, nested: live.omitted } : await findUncommittedInTime(run);
     if (nested.length > 0) return `holds work in repositories of its own, which no snapshot has: ${firstFew(nested)}`;
     if (tree !== undefined) return 'has changes that were not applied or pushed';
     return await provider.findRemovalBlocker(run, isDelivered);
@@ -40,4 +41,13 @@ export async function findRemovalBlocker({ providerFor, snapshots }: BlockerDepe
     run.signal.throwIfAborted();
     return `may hold work, and cannot be read (${messageOf(error)})`;
   }
+}
+
+function findUncommittedInTime(run: RunContext) {
+  const reason = new Error(`that took longer than timing.snapshot, ${run.snapshotTimeout}`);
+  const finding = withDeadline(run.signal, { ms: milliseconds(run.snapshotTimeout), reason }, (signal) => {
+    const tools = run.reopen({ signal });
+    return withIsolatedCheckout(tools, run.workspace, (checkout) => findUncommitted(tools, run.workspace, checkout));
+  });
+  return reportWait(finding, waitingFor('the workspace to be searched for unsaved work', run));
 }

@@ -1,27 +1,29 @@
-import { messageOf } from '../../contract/failure.ts';
-import type { Removed } from '../../contract/operations.ts';
+import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
+import type { GcOptions, Removed, RemoveOptions } from '../../contract/operations.ts';
+import { releaseReserve } from '../../system/disk-reserve.ts';
 import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
-import type { OpenRun } from '../context/run-context.ts';
+import { waitFor, waitingFor } from '../../system/waits.ts';
+import type { OpenRun, RunContext } from '../context/run-context.ts';
 import type { RunCloser } from '../lifecycle/close.ts';
 import type { Links } from '../machines/links.ts';
 import type { Processes } from '../processes/processes.ts';
 import { lastRun, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { Jobs } from '../runtime/jobs.ts';
-import { captureTree, type CaptureContext } from '../snapshots/capture.ts';
-import type { SnapshotStore } from '../snapshots/store.ts';
+import { previewTree } from '../snapshots/temporary-store.ts';
 import type { SparePool } from '../spares/pool.ts';
 import { removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
-import { findRemovalBlocker, type BlockerDependencies } from './removal-blocker.ts';
+import { findReasonToKeep, type KeepDependencies } from './reason-to-keep.ts';
+import { findRemovalBlocker } from './removal-blocker.ts';
 import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './shared/launch-lock.ts';
 
-export interface RemoveDependencies extends LockDependencies, BlockerDependencies {
+export interface RemoveDependencies extends LockDependencies, KeepDependencies {
   home: Home;
   /** The worker's host. */
   machine: Machine;
-  records: Pick<RecordStore, 'read' | 'require'>;
+  records: Pick<RecordStore, 'read' | 'require' | 'load'>;
   jobs: Pick<Jobs, 'join' | 'abort'>;
   links: Pick<Links, 'close'>;
   processes: Pick<Processes, 'stopFollowing'>;
@@ -32,12 +34,20 @@ export interface RemoveDependencies extends LockDependencies, BlockerDependencie
 
 /**
  * Removes a launch's workspace, record and log, and keeps its snapshots. The `remove` workflow runs under the launch's
- * id, so no run of the launch is open in Temporal.
+ * id, so no run of the launch is open in Temporal. With `gc`, it removes only what a `gc` with those options would.
  */
-export function removeLaunch(dependencies: RemoveDependencies, operation: Operation, force: boolean): Promise<Removed> {
+export function removeLaunch(
+  dependencies: RemoveDependencies,
+  operation: Operation,
+  { force = false, gc }: RemoveOptions & { gc?: GcOptions },
+): Promise<Removed> {
   const { home, machine, records, links, processes, sparePool } = dependencies;
   const { id, operationId } = operation;
   return runExclusively(dependencies, operation, async (signal) => {
+    await releaseReserve(home);
+    // The launch may have been resumed since that `gc` listed it.
+    const reason = gc && (await findReasonToKeep(dependencies, id, gc, { signal, workflowRunId: operationId }));
+    if (reason) throw new LaunchFailure('UNSAVED_WORK', reason);
     const removed: Removed = { id, removed: true, branchKept: false, warnings: [] };
     const record = await records.read(id).catch(async (error: unknown) => {
       if (!force) throw error;
@@ -47,13 +57,24 @@ export function removeLaunch(dependencies: RemoveDependencies, operation: Operat
       );
     });
     try {
-      if (record) await removeWorkspaceOf(dependencies, record, { operationId, force, signal }, removed);
+      if (record)
+        await removeWorkspaceOf(
+          dependencies,
+          record,
+          { operationId, force, isChecked: gc !== undefined, signal },
+          removed,
+        );
     } catch (error) {
       signal.throwIfAborted();
-      if (!force || !record?.remote) throw error;
-      removed.warnings.push(
-        `What it has on ${record.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
-      );
+      if (force && record?.remote) {
+        removed.warnings.push(
+          `What it has on ${record.remote.name} stays, until a \`slipway gc\` can remove it: ${messageOf(error)}`,
+        );
+      } else if (force && record && toFailure(error).code === 'DISK_FULL') {
+        // A removal is recorded before it is done, which a full disk prevents. Deleting the files needs no space.
+        const options = { signal, workflowRunId: operationId, defaultErrorCode: 'CLEANUP_FAILED' } as const;
+        await destroyUnrecorded(dependencies, dependencies.openRun(record, lastRun(record).id, options), removed);
+      } else throw error;
     }
     links.close(id);
     await processes.stopFollowing(id);
@@ -61,23 +82,49 @@ export function removeLaunch(dependencies: RemoveDependencies, operation: Operat
     // The record is removed first, so that a crash here cannot leave a launch with half of its files.
     await machine.remove(home.record(id));
     await machine.remove(home.launch(id));
+    await records.load(id);
     if (record?.workspace?.spare) await sparePool.discard(record.workspace.spare);
     return removed;
   });
+}
+
+async function destroyUnrecorded(
+  { providerFor }: RemoveDependencies,
+  run: RunContext,
+  removed: Removed,
+): Promise<void> {
+  const { record, request } = run.state;
+  if (!record.workspace || record.workspace.state === 'removed') return;
+  removed.branchKept = await providerFor(request).destroy(run, true);
+  if (request.cleanup !== undefined)
+    removed.warnings.push('The disk was full, so its cleanup script may not have run.');
 }
 
 /** Fills in `removed` as it goes, so that the caller has the snapshot's details even if the removal then fails. */
 async function removeWorkspaceOf(
   dependencies: RemoveDependencies,
   record: LaunchRecord,
-  { operationId, force, signal }: { operationId: string; force: boolean; signal: AbortSignal },
+  {
+    operationId,
+    force,
+    isChecked,
+    signal,
+  }: { operationId: string; force: boolean; isChecked: boolean; signal: AbortSignal },
   removed: Removed,
 ): Promise<void> {
   const { records, openRun, closer, snapshots } = dependencies;
-  await closer.closeAbandoned(record.id, lastRun(record));
-  const run = openEndedRun(openRun, await records.require(record.id), { signal, defaultErrorCode: 'CLEANUP_FAILED' });
-  const blocker = force ? undefined : await findRemovalBlocker(dependencies, run);
-  if (blocker !== undefined) throw unsavedWork(run.workspace, blocker, await unsavedWorkHint(run, snapshots.open(run)));
+  const closing = waitingFor('the last run to be closed', {
+    signal,
+    onWait: dependencies.waits.reporterFor(operationId),
+  });
+  await waitFor(closer.closeAbandoned(record.id, lastRun(record)), closing);
+  const run = openEndedRun(openRun, await records.require(record.id), {
+    signal,
+    workflowRunId: operationId,
+    defaultErrorCode: 'CLEANUP_FAILED',
+  });
+  const blocker = force || isChecked ? undefined : await findRemovalBlocker(dependencies, run);
+  if (blocker !== undefined) throw unsavedWork(run.workspace, blocker, await unsavedWorkHint(snapshots, run));
 
   const { snapshot, checkout } = run.state.record;
   removed.branch = checkout?.branch;
@@ -86,11 +133,11 @@ async function removeWorkspaceOf(
   removed.warnings = run.report.values.warnings ?? [];
 }
 
-async function unsavedWorkHint(run: CaptureContext, store: SnapshotStore): Promise<string> {
+async function unsavedWorkHint(snapshots: RemoveDependencies['snapshots'], run: RunContext): Promise<string> {
   const { id, record } = run.state;
   const discard = `\`slipway rm ${id} --force\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
-  const live = await captureTree(run, store).catch(() => undefined);
+  const live = await previewTree(snapshots, run).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
     return `It has changed since its snapshot. \`slipway snapshot ${id}\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
   }

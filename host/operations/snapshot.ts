@@ -8,8 +8,7 @@ import { performOperation, type OperationDependencies } from './shared/operation
 
 /** Takes a new snapshot of a finished launch's workspace. It runs nothing, and leaves the run's result as it is. */
 export function snapshotLaunch(dependencies: OperationDependencies, operation: Operation): Promise<SnapshotTaken> {
-  const { broker, snapshots, secrets } = dependencies;
-  return performOperation(dependencies, operation, 'SNAPSHOT_FAILED', async (onHost) => {
+  return performOperation(dependencies, operation, 'SNAPSHOT_FAILED', async (onHost, folder) => {
     const run = onHost.reopen({ isOnHost: false });
     const { state, report } = run;
     const { id, runId, record } = state;
@@ -19,10 +18,9 @@ export function snapshotLaunch(dependencies: OperationDependencies, operation: O
         hint: `\`slipway status ${id}\` says what became of it.`,
       });
     }
-    const options = { name: operation.operationId, secrets: secrets() };
-    const snapshot = await redoOnConnectionLoss(run, (current) =>
-      recordWork(broker, current, snapshots.open(current), options),
-    );
+    const options = { name: operation.operationId, secrets: dependencies.secrets(), readsAllBack: true };
+    const snapshot = await redoOnConnectionLoss(run, (current) => recordWork(dependencies, current, options));
+    await folder.beginWriting();
     await state.update((latest) => {
       latest.snapshot = { ...snapshot, runId };
       if (latest.workspace) latest.workspace = { ...latest.workspace, worked: true, isUnsaved: undefined };

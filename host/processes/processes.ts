@@ -1,5 +1,6 @@
 import { basename, dirname, join } from 'node:path';
 import type { Config } from '../../contract/config.ts';
+import { bytes } from '../../contract/size.ts';
 import type { Home } from '../../system/home.ts';
 import type { CredentialBroker } from '../credentials/broker.ts';
 import type { Location } from '../machines/location.ts';
@@ -32,13 +33,18 @@ interface StopAllOptions {
 
 interface ProcessDependencies {
   home: Home;
-  config: Pick<Config, 'timing'>;
+  config: Pick<Config, 'timing' | 'logs'>;
   /** The values to mask in output. */
   secrets: () => string[];
   brokerFor: CredentialBroker['brokerFor'];
 }
 
-export function createProcesses({ home, config: { timing }, secrets, brokerFor }: ProcessDependencies): Processes {
+export function createProcesses({
+  home,
+  config: { timing, logs },
+  secrets,
+  brokerFor,
+}: ProcessDependencies): Processes {
   const remoteLogs = createRemoteLogs(home);
   // An agentctl's folder is …/<launch id>/runs/<supervisor id>, so a run can be stopped even if its record is
   // unreadable.
@@ -53,7 +59,15 @@ export function createProcesses({ home, config: { timing }, secrets, brokerFor }
     const output = link
       ? copiedOutput(remoteLogs, { launchId, machine, folder }, secrets)
       : directOutput(home.log(launchId), secrets);
-    return createSupervisorClient({ connections, machine, folder, output, timing, signal });
+    return createSupervisorClient({
+      connections,
+      machine,
+      folder,
+      output,
+      timing,
+      maxLogBytes: bytes(logs.maxSize),
+      signal,
+    });
   };
 
   return {

@@ -36,7 +36,7 @@ export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGa
   stop: () => Promise<Stopped>;
 }
 
-type ProcessToStart = Omit<ProcessSpec, 'log' | 'secrets' | 'graceMs'>;
+type ProcessToStart = Omit<ProcessSpec, 'log' | 'maxLogBytes' | 'secrets' | 'graceMs'>;
 
 interface SupervisorOptions {
   connections: AgentctlConnections;
@@ -44,13 +44,14 @@ interface SupervisorOptions {
   folder: string;
   output: ProcessOutput;
   timing: Pick<Config['timing'], 'stopGrace' | 'workerWait'>;
+  maxLogBytes: number;
   signal: AbortSignal;
 }
 
 export const NOTHING_RAN: Stopped = { exits: {}, survivors: [], tokens: [] };
 
 export function createSupervisorClient(options: SupervisorOptions): SupervisorClient {
-  const { connections, machine, folder, output, timing, signal } = options;
+  const { connections, machine, folder, output, timing, maxLogBytes, signal } = options;
   const agentctl = connections.of(machine, folder, signal);
   const graceMs = milliseconds(timing.stopGrace);
   /** A restarted worker may join a process at any of these calls, so each makes sure that the output is followed. */
@@ -69,6 +70,7 @@ export function createSupervisorClient(options: SupervisorOptions): SupervisorCl
         ...process,
         graceMs,
         log: output.logFile,
+        maxLogBytes,
         secrets: output.secretsFor(process.env, requestEnv),
       });
     },

@@ -37,6 +37,10 @@ const runSchema = z.object({
   isClosed: z.boolean().optional(),
   /** The values that closing had reported by the time the final snapshot was saved. */
   saved: resultUpdateSchema.optional(),
+  /** How often closing had to start again before the workspace was released. */
+  closeRestarts: z.int().optional(),
+  /** Whether the whole run is in a file of its own. This entry then has only what later runs need. */
+  isArchived: z.boolean().optional(),
   /** Set when closing has finished, and nothing is left to do for the run. */
   end: z.object({ at: z.number(), found: resultUpdateSchema, result: resultSchema }).optional(),
 });
@@ -123,6 +127,8 @@ export const recordSchema = z.object({
   origin: z.string().optional(),
   /** The push URL of a worktree's repository at the first run, if it differed from `origin`. */
   pushUrl: z.string().optional(),
+  /** For a clone of a checkout: that checkout's path and its own remote, as of the latest run. */
+  ownRemote: z.object({ checkout: z.string(), url: z.string(), isPartial: z.boolean() }).optional(),
   /** For a worktree: a digest of each of the checkout's git settings that name a program or an address, by its key. */
   settingDigests: z.record(z.string(), z.string()).optional(),
   /** For a worktree: the refs of the checkout's branches at the first run. */

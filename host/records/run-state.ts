@@ -69,3 +69,8 @@ export function hadCheckoutBefore({ record }: Pick<RunState, 'record'>): boolean
 export function userCheckoutOf({ executor, repo }: FullRequest): string | undefined {
   return executor === 'worktree' ? (localPath(repo) ?? repo) : undefined;
 }
+
+/** The address that relative submodule URLs start from. A checkout resolves them against its own remote. */
+export function submoduleBaseOf({ record, request }: Pick<RunState, 'record' | 'request'>): string {
+  return record.ownRemote?.url ?? record.origin ?? request.repo;
+}

@@ -7,13 +7,16 @@ import { isMapping } from '../../contract/parse.ts';
 import { ifPresent, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitingFor } from '../../system/waits.ts';
 import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
 
 export type RecordStore = ReturnType<typeof openRecordStore>;
 
 /** Stores one file per launch, so that a corrupt file affects no other launch. Each change replaces the whole file. */
 export function openRecordStore(home: Home) {
-  const withLock = createKeyedMutex();
+  const mutex = createKeyedMutex();
+  // This wait cannot be aborted: it lasts only for other writes of the same file, and a stop needs such a write itself.
+  const withLock = <T>(id: string, work: () => Promise<T>) => mutex(id, work, waitingFor("the launch's record"));
   const openRuns = new Map<string, RunRecord>();
 
   async function read(id: string): Promise<LaunchRecord | undefined> {

@@ -14,6 +14,7 @@ interface Job {
 export const JOB_PREFIX = {
   step: (runId: string) => `step ${runId} `,
   command: (launchId: string) => `command ${launchId} `,
+  closingStage: (launchId: string) => `closing ${launchId} `,
   operation: 'operation ',
 };
 

@@ -21,5 +21,5 @@ export async function runCleanup(
   const isUntouched = record.workspace?.state === 'claimed' && request.prepare === undefined;
   if (request.cleanup === undefined || isUntouched || !(await run.machine.kindOf(run.workspace))) return;
   const start = (cleanupRun: ProcessContext) => startScript(cleanupRun, 'cleanup');
-  await runAfterClose(run, { supervisorId, name: 'cleanup', wording: WORDING, start });
+  await runAfterClose(run, { supervisorId, name: 'cleanup', subject: 'the cleanup script', wording: WORDING, start });
 }

@@ -4,7 +4,7 @@ import { cloningEnvironment } from '../context/child-environment.ts';
 import { expectSuccess, type FailureWording } from '../context/process-failure.ts';
 import type { WorkspaceTools } from '../context/run-context.ts';
 import type { ProcessContext } from '../context/start-process.ts';
-import { findHelperRefusal, SOURCE_HINT } from '../git/failure.ts';
+import { findHelperRefusal } from '../git/refusal.ts';
 import { gateLine, hasGate } from './gate.ts';
 import { startScript } from './script.ts';
 
@@ -26,7 +26,10 @@ export async function runPrepare(run: ProcessContext): Promise<void> {
     const output = status.kind === 'exited' && status.exitCode !== 0 ? status.output : '';
     const refusal = findHelperRefusal(output);
     if (refusal !== undefined) {
-      throw new LaunchFailure('AUTH_FAILED', `The prepare script failed: ${refusal}`, { hint: SOURCE_HINT, output });
+      throw new LaunchFailure(refusal.code, `The prepare script failed: ${refusal.reason}`, {
+        hint: refusal.hint,
+        output,
+      });
     }
     expectSuccess(run, status, WORDING);
     if (setupLine !== undefined) {
@@ -39,7 +42,7 @@ export async function runPrepare(run: ProcessContext): Promise<void> {
 
 async function requireCloneOf({ git, workspace }: WorkspaceTools, repo: string): Promise<void> {
   const repository = git.workTree(workspace);
-  if ((await repository.tryRun(['rev-parse', '--git-dir'])) === undefined) {
+  if ((await repository.runIgnoringFailure(['rev-parse', '--git-dir'])) === undefined) {
     throw prepareFailed(`made no git repository in ${workspace}`, 'Have it clone or init into {{workspace.path}}.');
   }
   const origin = await repository.tryRun(['config', '--local', '--get', 'remote.origin.url']);

@@ -79,8 +79,9 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
   const { machine } = run;
   const [index, submoduleList] = [baselineFile(run, 'index'), baselineFile(run, 'submodules')];
   return store.withLock(index, async () => {
+    // Each time, because the store may have been deleted or repaired since the baseline was built.
+    await store.saveHead();
     if (!(await machine.kindOf(index))) {
-      await store.saveHead();
       await withIndexCopy(run, store, baselineFile(run, 'checked-out'), async (repository, copy) => {
         await repository.run(['read-tree', '--reset', checkoutOf(run.state).head]);
         // A prepare script may have made a sparse checkout, which the agent can widen.
@@ -89,9 +90,14 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
         await machine.move(copy, index);
       });
     }
-    const submodules = JSON.parse((await machine.read(submoduleList)) ?? '[]') as Gitlink[];
+    const submodules = JSON.parse((await machine.read(submoduleList)) || '[]') as Gitlink[];
     return { index, submodules };
   });
+}
+
+/** Makes the next snapshot build the baseline from `head` alone. A power cut may have damaged its indexes. */
+export async function discardBaselineIndexes(run: BaselineContext): Promise<void> {
+  for (const name of ['index', 'checked-out'] as const) await run.machine.remove(baselineFile(run, name));
 }
 
 /**
@@ -106,7 +112,9 @@ export async function prepareSnapshot(
     const { index } = await ensureBaseline(run, store);
     await sleep(RACY_INDEX_MS, undefined, { signal: agentEnded });
     await withIndexCopy(run, store, index, async (repository, copy) => {
-      await repository.runWithStatus(['update-index', '-q', '--ignore-submodules', '--refresh', '--force-write-index']);
+      const refresh = ['update-index', '-q', '--ignore-submodules', '--refresh', '--force-write-index'];
+      // The agent may have made a tracked file huge, and only the snapshot itself has a deadline.
+      await repository.runWithStatus(refresh, { signal: AbortSignal.any([run.signal, agentEnded]) });
       await run.machine.move(copy, index);
     });
   } catch {

@@ -1,3 +1,4 @@
+import { LaunchFailure } from '../../contract/failure.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { findRenamesByCase, findShadowedPaths } from '../git/case-collisions.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
@@ -62,7 +63,7 @@ export async function captureTree(
     // The workspace's index and submodules are read while git compares the files.
     const inspection = inspect();
     const overrides = inspection.then((it) => it.overrides);
-    return { ...(await writeWorkingTree(repository, overrides)), ...(await inspection) };
+    return { ...(await writeWorkingTree(run, { repository, workTree: workspace }, overrides)), ...(await inspection) };
   });
 
   const { tree, nested, index, submodules } = captured;
@@ -77,7 +78,10 @@ export async function captureTree(
 }
 
 export async function requireWorkspace({ machine, workspace }: WorkspaceTools): Promise<void> {
-  if ((await machine.kindOf(workspace)) !== 'folder') throw new Error('the workspace is gone.');
+  if ((await machine.kindOf(workspace)) === 'folder') return;
+  throw new LaunchFailure('NO_WORKSPACE', `The workspace is gone: ${workspace} is not a folder.`, {
+    hint: 'A resume creates it again, from the last snapshot if there is one.',
+  });
 }
 
 export function isInLastSnapshot({ record }: Pick<RunState, 'record'>, { path, commit }: Gitlink): boolean {

@@ -56,7 +56,7 @@ export async function pathsUnderFilter(run: BaselineContext, store: SnapshotStor
 }
 
 async function readHashes(run: BaselineContext): Promise<Map<string, string>> {
-  const saved = (await run.machine.read(baselineFile(run, 'filtered'))) ?? '[]';
+  const saved = (await run.machine.read(baselineFile(run, 'filtered'))) || '[]';
   return new Map(JSON.parse(saved) as [path: string, hash: string][]);
 }
 

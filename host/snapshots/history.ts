@@ -35,10 +35,15 @@ export async function saveHistory(run: HistoryContext, store: SnapshotStore): Pr
   const earlier = state.record.snapshot?.work?.ownCommits ?? [];
   const folders = await gitFoldersOf(machine, workspace);
   if (!folders) return { heads: [head], ownCommits: earlier, isRebasing: false };
+  const warnOfUnreadableCommits = (error: unknown): undefined => {
+    run.signal.throwIfAborted();
+    if (error instanceof ConnectionLostError) throw error;
+    run.report.warn(`The workspace's commits could not be read, so only its files are recorded: ${messageOf(error)}`);
+  };
   const read = (name: string) => readSmallFile(machine, join(folders.gitDir, name));
 
   const [tip = head, mergeHead, todo, nextPatch, lastPatch, reflog] = await settleAll([
-    readTip(run),
+    readTip(run).catch(warnOfUnreadableCommits),
     read('MERGE_HEAD'),
     read('rebase-merge/git-rebase-todo'),
     read('rebase-apply/next'),
@@ -57,15 +62,13 @@ export async function saveHistory(run: HistoryContext, store: SnapshotStore): Pr
   try {
     await copyCommits(store, folders.common, head, heads);
   } catch (error) {
-    run.signal.throwIfAborted();
-    if (error instanceof ConnectionLostError) throw error;
-    run.report.warn(`The workspace's commits could not be read, so only its files are recorded: ${messageOf(error)}`);
+    warnOfUnreadableCommits(error);
     return { heads: [head], ownCommits, isRebasing };
   }
   return { heads, ownCommits, isRebasing };
 }
 
-/** The commit that the workspace's HEAD is at, unless it is unborn or unreadable. */
+/** The commit that the workspace's HEAD is at, unless it is unborn. */
 export function readTip({ git, workspace }: WorkspaceTools): Promise<string | undefined> {
   return git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
 }

@@ -8,6 +8,7 @@ import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { transferObjects } from '../git/transfer.ts';
 import type { Checkout, SnapshotRecord } from '../records/record.ts';
 import type { Report } from '../runtime/report.ts';
+import { requireInStore } from './read-back.ts';
 import type { SnapshotStore } from './store.ts';
 
 export interface CommitToFetch {
@@ -35,7 +36,7 @@ export async function fetchFromStore(
   for (const boundary of await readShallowCommits(onHost.machine, onHost.gitDir)) {
     const lacksParents =
       (await hasCommit(repository, boundary)) &&
-      (await repository.tryRun(['rev-list', '--max-count=2', boundary])) === undefined;
+      (await repository.runIgnoringFailure(['rev-list', '--max-count=2', boundary])) === undefined;
     if (lacksParents) await addShallowCommits(machine, gitDir, [boundary]);
   }
   return true;
@@ -48,9 +49,8 @@ export async function restoreSnapshot(
 ) {
   const { snapshot, checkout } = run.state.record;
   if (!snapshot || !checkout) return;
-  if (!(await fetchFromStore(run, store, { path: run.workspace, commit: snapshot.commit, known: checkout.head }))) {
-    throw new Error(`The snapshot ${snapshot.commit} is missing from ${snapshot.repo}.`);
-  }
+  await requireInStore(store, run.state.record, snapshot);
+  await fetchFromStore(run, store, { path: run.workspace, commit: snapshot.commit, known: checkout.head });
   await store.stageLfsObjects(snapshot.commit);
   const config = {
     ...(await lfsFilter(run.machine)),

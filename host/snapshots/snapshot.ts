@@ -1,4 +1,3 @@
-import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import { isPullRequest, LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
@@ -107,23 +106,6 @@ export async function commitSnapshot(state: RunState, { onHost }: SnapshotStore,
   return commit;
 }
 
-export async function withSnapshotErrors<T>(
-  run: Pick<RunContext, 'state' | 'workspace' | 'signal'>,
-  work: () => Promise<T>,
-) {
-  try {
-    return await work();
-  } catch (error) {
-    run.signal.throwIfAborted();
-    const code = toFailure(error).code === 'DISK_FULL' ? 'DISK_FULL' : 'SNAPSHOT_FAILED';
-    const command = `slipway snapshot ${run.state.id}`;
-    throw new LaunchFailure(code, `The work could not be recorded: ${messageOf(error)}`, {
-      hint: `It is still in ${run.workspace}. Fix the cause, then run \`${command}\` to record it.`,
-      output: error instanceof LaunchFailure ? error.output : undefined,
-    });
-  }
-}
-
 /**
  * The latest commit of origin's branch that the agent has pushed or pulled. `push` uses it as the merge base, or it
  * would mistake the agent's own pushes for someone else's changes.
@@ -132,9 +114,15 @@ async function findLastPublished({ state, git, workspace }: BaselineContext): Pr
   if (isPullRequest(state.request)) return undefined;
   const repository = git.workTree(workspace);
   const { local } = branchMapping(pushBranchOf(state));
-  const shared = await repository.tryRun(['merge-base', 'HEAD', local]);
+  const shared = await repository.runIgnoringFailure(['merge-base', 'HEAD', local]);
   if (shared === undefined) return undefined;
   // A commit that the agent pushed and then amended is no longer an ancestor of its HEAD. The reflog still has it.
-  const pushed = await repository.tryRun(['rev-list', '--walk-reflogs', '--grep-reflog=^update by push', '-1', local]);
+  const pushed = await repository.runIgnoringFailure([
+    'rev-list',
+    '--walk-reflogs',
+    '--grep-reflog=^update by push',
+    '-1',
+    local,
+  ]);
   return pushed && !(await isAncestor(repository, pushed, shared)) ? pushed : shared;
 }

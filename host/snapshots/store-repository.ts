@@ -21,6 +21,10 @@ export const HEAD_REFS = 'refs/slipway/heads';
 /** These keep the tree that each run's setup left. */
 export const SETUP_REFS = 'refs/slipway/setups';
 
+/** These keep the trees that were delivered, where those differ from the snapshot's. */
+export const DELIVERY_REFS = 'refs/slipway/deliveries';
+/** The end of the name of a snapshot that a resume took before its setup. */
+export const BEFORE_SETUP = '-before-setup';
 /** A workspace may be removed once it has a snapshot, so the snapshot must survive a power cut. */
 const DURABLE = { 'core.fsync': 'committed', 'core.fsyncMethod': 'batch' };
 
@@ -52,11 +56,13 @@ export function openStoreRepository(
   }
 
   async function pinHead(launchId: string, head: string, copy: (presentHeads: string[]) => Promise<void>) {
+    const ref = `${HEAD_REFS}/${launchId}/${head}`;
+    if (await machine.kindOf(join(gitDir, ref))) return;
     await ensure(head);
     await withLock(async () => {
       const present = new Set((await readRefs(repository, [HEAD_REFS])).values());
       if (!present.has(head)) await copy([...present]);
-      await pin(`${HEAD_REFS}/${launchId}/${head}`, head);
+      await pin(ref, head);
     });
   }
 

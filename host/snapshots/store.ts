@@ -2,15 +2,15 @@ import { join } from 'node:path';
 import { localPath } from '../../contract/repo.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex, type KeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitingFor } from '../../system/waits.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { GitFailure } from '../git/failure.ts';
-import { gitFoldersOf } from '../git/folders.ts';
 import { hasCommit, type GitTools } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
-import { importObjects } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { transferLfsFiles, transferObjects } from '../git/transfer.ts';
 import { checkoutOf } from '../records/run-state.ts';
+import { copyHistory, type HistorySources } from './copy-history.ts';
+import { repairStore } from './repair.ts';
 import { openStoreRepository, type StoreRepository } from './store-repository.ts';
 
 /**
@@ -33,48 +33,76 @@ export interface SnapshotStore {
   saveTree: (tree: string) => Promise<void>;
   /** Makes sure that `staging` has the LFS objects that a snapshot adds to the launch's head. */
   stageLfsObjects: (snapshot: string) => Promise<void>;
+  /** Sets aside whatever is damaged in the store on the host. Returns the folder that it went to, if there was any. */
+  repair: () => Promise<string | undefined>;
+  /** Runs work that may need objects which no ref reaches yet. `gc` keeps those that are written meanwhile. */
+  whileInUse: <T>(work: () => Promise<T>) => Promise<T>;
   /** Serialises work on one file of the launch, by its path. */
   withLock: <T>(path: string, work: () => Promise<T>) => Promise<T>;
 }
 
 export interface SnapshotStores {
-  open: (run: StoreContext) => SnapshotStore;
+  /** `paths` replaces the repositories that are written to. */
+  open: (run: StoreContext, paths?: Record<'onHost' | 'staging' | 'history', string>) => SnapshotStore;
+  /** When the oldest work that is now using the store at this path began. */
+  inUseSince: (path: string) => number;
   /** Serialises the writers of one store, by its path. */
   withLock: KeyedMutex;
 }
 
-type StoreContext = WorkspaceTools & Pick<RunContext, 'state' | 'signal' | 'location' | 'onHost'>;
-type Transfers = Omit<SnapshotStore, 'onHost' | 'history' | 'withLock'>;
+export type StoreContext = WorkspaceTools & Pick<RunContext, 'state' | 'signal' | 'onWait' | 'location' | 'onHost'>;
+type Transfers = Pick<SnapshotStore, 'staging' | 'saveHead' | 'saveTree' | 'stageLfsObjects'>;
 
 export function createSnapshotStores(home: Home): SnapshotStores {
   const mutex = createKeyedMutex();
+  const uses = new Set<{ path: string; since: number }>();
+
+  const open: SnapshotStores['open'] = (run, paths) => {
+    const {
+      id,
+      request: { repo },
+    } = run.state;
+    const isRemote = run.location.link !== undefined;
+    const withLock: SnapshotStore['withLock'] = (path, work) =>
+      mutex(path, work, waitingFor('the snapshot store', run));
+    const openAt = (tools: GitTools, path: string) => openStoreRepository(tools, path, (work) => withLock(path, work));
+    const onHost = openAt(run.onHost, paths?.onHost ?? home.snapshotStore(repo));
+    const sourcesOnHost = (): HistorySources => ({
+      checkouts: [isRemote ? undefined : run.workspace, localPath(repo)].filter((path) => path !== undefined),
+      mirror: home.mirror(repo),
+    });
+    const transfers = isRemote
+      ? viaStaging(run, onHost, openAt(run, paths?.staging ?? run.location.snapshotStore(repo)), home.mirror(repo))
+      : inPlace(run, onHost, sourcesOnHost);
+    return {
+      ...transfers,
+      onHost,
+      history: openAt(run.onHost, paths?.history ?? home.history(id)),
+      withLock,
+      repair: () =>
+        withLock(onHost.gitDir, () => repairStore(run.onHost.git, onHost, sourcesOnHost(), checkoutOf(run.state).head)),
+      whileInUse(work) {
+        const use = { path: onHost.gitDir, since: Date.now() };
+        uses.add(use);
+        return work().finally(() => uses.delete(use));
+      },
+    };
+  };
+
   return {
+    open,
     withLock: mutex,
-    open(run) {
-      const { repo } = run.state.request;
-      const withLock: SnapshotStore['withLock'] = (path, work) => mutex(path, work, run.signal);
-      const openAt = (tools: GitTools, path: string) =>
-        openStoreRepository(tools, path, (work) => withLock(path, work));
-      const onHost = openAt(run.onHost, home.snapshotStore(repo));
-      const transfers = run.location.link
-        ? viaStaging(run, onHost, openAt(run, run.location.snapshotStore(repo)), home.mirror(repo))
-        : inPlace(run, onHost);
-      const history = openAt(run.onHost, join(home.launch(run.state.id), 'history.git'));
-      return { ...transfers, onHost, history, withLock };
-    },
+    inUseSince: (path) => Math.min(...[...uses].flatMap((use) => (use.path === path ? [use.since] : []))),
   };
 }
 
 /** For a workspace on the worker's host, which writes straight into the store. */
-function inPlace(run: StoreContext, store: StoreRepository): Transfers {
-  const { state, location } = run;
-  const { repo } = state.request;
+function inPlace({ state }: StoreContext, store: StoreRepository, sources: () => HistorySources): Transfers {
   return {
     staging: store,
     saveHead() {
       const { head } = checkoutOf(state);
-      const sources = { checkouts: [run.workspace, localPath(repo) ?? run.workspace], mirror: location.mirror(repo) };
-      return store.pinHead(state.id, head, (present) => copyHistory(store, sources, head, present));
+      return store.pinHead(state.id, head, (present) => copyHistory(store, sources(), head, present));
     },
     saveTree: () => Promise.resolve(),
     stageLfsObjects: () => Promise.resolve(),
@@ -124,29 +152,4 @@ function viaStaging(
       await transferLfsFiles(onHost, staging, await newLfsObjects(onHost.repository, head, snapshot));
     },
   };
-}
-
-/** Copies `head` and its history into a store from repositories on the same machine, except what `present` reaches. */
-async function copyHistory(
-  store: StoreRepository,
-  sources: { checkouts: string[]; mirror: string },
-  head: string,
-  present: string[],
-): Promise<void> {
-  const { machine, gitDir } = store;
-  // The sources after the first supply the objects if the agent has damaged the workspace's .git.
-  const checkouts = await Promise.all(sources.checkouts.map((path) => gitFoldersOf(machine, path)));
-  const mirror = await machine.realPath(sources.mirror);
-  const alternates = [...checkouts.map((folders) => folders?.common), mirror].filter((path) => path !== undefined);
-  const copyDownTo = async (shallowCommits: string[]) => {
-    const boundary = shallowCommits.map((commit) => `--shallow ${commit}`);
-    const revisions = [...boundary, head, ...present.map((commit) => `^${commit}`)];
-    await importObjects(store, alternates, revisions);
-    await addShallowCommits(machine, gitDir, shallowCommits);
-  };
-  await copyDownTo(await readShallowCommits(machine, alternates[0])).catch((error: unknown) => {
-    // A partial clone lacks the files of older commits. A snapshot needs only `head` itself.
-    if (error instanceof GitFailure) return copyDownTo([head]);
-    throw error;
-  });
 }

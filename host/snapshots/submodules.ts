@@ -84,12 +84,12 @@ async function firstPublished(path: string, commits: (string | undefined)[], isP
 async function wasCommitted(run: SubmodulesContext, store: SnapshotStore, { path, commit }: Gitlink) {
   const { git, machine, workspace } = run;
   const { head } = checkoutOf(run.state);
-  const tip = await git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
+  const tip = await git.workTree(workspace).runIgnoringFailure(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
   const folders = await gitFoldersOf(machine, workspace);
   if (!folders || tip === undefined || tip === head) return false;
   const repository = store.staging.with({ env: alternatesEnvironment([folders.common]) });
   const pathspec = ['--', `:(literal)${path}`];
-  const commits = await repository.tryRun(['rev-list', '--full-history', tip, `^${head}`, ...pathspec]);
+  const commits = await repository.runIgnoringFailure(['rev-list', '--full-history', tip, `^${head}`, ...pathspec]);
   if (!commits) return false;
   const diff = ['diff-tree', '-r', '-m', '--no-commit-id', '--stdin', ...pathspec];
   return (await rawDiff(repository, diff, { input: `${commits}\n` })).some(({ id }) => id === commit);

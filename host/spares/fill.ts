@@ -3,6 +3,7 @@ import type { Warmed } from '../../contract/operations.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import { waitingFor, type Waiter } from '../../system/waits.ts';
 import type { RunState } from '../records/run-state.ts';
 import { WorkerShutdownError, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
@@ -17,7 +18,7 @@ export interface SpareFiller {
   refill: (launch: RunState) => void;
 }
 
-interface FillOptions {
+interface FillOptions extends Waiter {
   count: number;
   signal: AbortSignal;
   /** Whether a spare of another configuration may be evicted from a full pool. Default: true. */
@@ -74,7 +75,7 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
       // This is checked under the lock, or the refills that queued behind a failed one would each fail too.
       const failedAt = sparePool.failures.get(key)?.at ?? 0;
       if (skipAfterFailure && Date.now() - failedAt < PAUSE_AFTER_FAILURE_MS) return false;
-      const isWanted = await sparePool.withAvailable((spares) => reserveSlot(spares, isMatch, options), signal);
+      const isWanted = await sparePool.withAvailable((spares) => reserveSlot(spares, isMatch, options), options);
       await sparePool.discardUnready();
       if (isWanted) await createSpare(dependencies, request, signal);
       return isWanted;
@@ -82,8 +83,12 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
     // The lock is released after each spare, and at most `count` are created. Otherwise a configuration whose spares
     // are taken as fast as they are created would starve the others.
     let made = 0;
-    while (made < count && (await withLock('fill', createIfWanted, signal))) made++;
-    const ready = await sparePool.withAvailable((spares) => spares.filter(isReady).filter(isMatch).length, signal);
+    while (
+      made < count &&
+      (await withLock('fill', createIfWanted, waitingFor('another spare workspace to be made', options)))
+    )
+      made++;
+    const ready = await sparePool.withAvailable((spares) => spares.filter(isReady).filter(isMatch).length, options);
     return { host: hostName, ready, made };
   }
 

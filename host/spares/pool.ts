@@ -1,6 +1,7 @@
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import type { Machine } from '../../system/machine.ts';
+import { waitingFor, type Waiter } from '../../system/waits.ts';
 import type { Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
 import type { LaunchRecord } from '../records/record.ts';
@@ -35,7 +36,7 @@ export function createSparePool({ home, machine, records, locations, processes }
   /**
    * Calls `work` with the spares that no launch has taken, newest first. No one else takes or withdraws one meanwhile.
    */
-  function withAvailable<T>(work: (spares: Spare[]) => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+  function withAvailable<T>(work: (spares: Spare[]) => T | Promise<T>, waiter?: Waiter): Promise<T> {
     const listAndWork = async () => {
       const spares: Spare[] = [];
       for (const id of (await machine.list(home.spares)) ?? []) {
@@ -45,7 +46,7 @@ export function createSparePool({ home, machine, records, locations, processes }
       }
       return work(spares.sort((a, b) => (b.spare.readyAt ?? 0) - (a.spare.readyAt ?? 0)));
     };
-    return withLock('pool', listAndWork, signal);
+    return withLock('pool', listAndWork, waitingFor('the pool of spare workspaces', waiter));
   }
 
   /** Keeps launches from taking a spare. Its files are removed later, so that no launch waits for that. */

@@ -5,7 +5,7 @@ import type { Report } from '../runtime/report.ts';
 import type { SparePool } from './pool.ts';
 import { isReady, spareKeyOf, type Spare } from './spare.ts';
 
-type TakeContext = Pick<RunContext, 'state' | 'report' | 'signal' | 'machine' | 'workspace'>;
+type TakeContext = Pick<RunContext, 'state' | 'report' | 'signal' | 'onWait' | 'machine' | 'workspace'>;
 
 /** Makes a spare the launch's workspace, if one is ready for this request and base. Returns whether there was one. */
 export async function takeSpare(sparePool: SparePool, run: TakeContext, base: string): Promise<boolean> {
@@ -36,7 +36,7 @@ export async function takeSpare(sparePool: SparePool, run: TakeContext, base: st
     }
     return false;
   };
-  const isTaken = await sparePool.withAvailable(take, run.signal);
+  const isTaken = await sparePool.withAvailable(take, run);
   const failure = sparePool.failures.get(key);
   if (!isTaken && failure) report.warn(`No spare workspace could be made: ${failure.message}`);
   return isTaken;

@@ -43,7 +43,7 @@ export async function recordMovedHead(run: Pick<RunContext, 'state' | 'git' | 'w
     await requireRecordedHead(run);
   } catch {
     run.signal.throwIfAborted();
-    const scriptTip = await run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']);
+    const scriptTip = await run.git.workTree(run.workspace).runIgnoringFailure(['rev-parse', 'HEAD']);
     await updateWorkspace(run, { state: 'spoiled', scriptTip });
   }
 }

@@ -2,12 +2,8 @@ import { join } from 'node:path';
 import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
 import { requireNoBranchConflict, switchToBranch } from '../checkout/branch.ts';
-import {
-  cloneFromMirror,
-  copyCheckoutIdentity,
-  warnOfUncommittedWork,
-  type AdoptRepository,
-} from '../checkout/clone.ts';
+import { cloneFromMirror, type AdoptRepository } from '../checkout/clone.ts';
+import { copyCheckoutIdentity, warnOfUncommittedWork } from '../checkout/source-checkout.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { CORRUPTION, GitFailure, isCorruption } from '../git/failure.ts';
 import { removeStaleLocks } from '../git/locks.ts';

@@ -1,4 +1,5 @@
 import type { Config } from '../../contract/config.ts';
+import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { currentProfile, type Links } from '../machines/links.ts';
 import { countMemoryKills } from '../machines/memory-kills.ts';
@@ -20,7 +21,7 @@ export function executorNames({ executors }: Pick<Config, 'executors'>): string[
 /** Creates the machine of a launch on a remote executor, or finds the one that it has, and records it. */
 export async function provideMachine(
   { config, links }: MachineDependencies,
-  { state, signal }: Pick<RunContext, 'state' | 'signal'>,
+  { state, signal, onWait }: Pick<RunContext, 'state' | 'signal' | 'onWait'>,
   startedAt: number,
 ): Promise<void> {
   const { id, request, record } = state;
@@ -34,9 +35,12 @@ export async function provideMachine(
   // A new link uses the current profile, and does not remember an earlier outage.
   links.closeIfIdle(id);
   const link = links.toLaunch(state.record, remote);
-  const found = await provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt, signal });
+  const found = await reportWait(
+    provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt, signal }),
+    waitingFor(`a machine of the executor ${name}`, { onWait }),
+  );
   // Someone may have moved the folder, and left a symbolic link in its place. The recorded paths then still work.
-  const isSameRoot = remote.root && (await remoteMachine(link, signal).realPath(remote.root)) === found;
+  const isSameRoot = remote.root && (await remoteMachine(link, { signal }).realPath(remote.root)) === found;
   const root = isSameRoot ? remote.root : found;
   const memoryKills = await countMemoryKills(link, signal);
   await state.update((latest, runRecord) => {

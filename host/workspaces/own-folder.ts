@@ -7,9 +7,11 @@ import { baseNotFound } from '../checkout/base.ts';
 import { completeCheckout, type CompletionOptions } from '../checkout/complete.ts';
 import { fetchSelection, readFetchedRefs, type FetchedRefs } from '../checkout/fetch-selection.ts';
 import { resolveCheckout, type ResolveContext, type ResolvedRef } from '../checkout/resolve.ts';
+import { recordOwnRemote } from '../checkout/source-checkout.ts';
 import { updateWorkspace, type RunContext, type WorkspaceTools } from '../context/run-context.ts';
 import { expectedSha, selectionOf } from '../context/selection.ts';
 import { ensureUntrustedHome, untrustedHomeOf } from '../context/untrusted-home.ts';
+import { findUniqueCommit } from '../git/unique-commits.ts';
 import type { Links } from '../machines/links.ts';
 import type { Checkout } from '../records/record.ts';
 import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
@@ -24,7 +26,10 @@ export interface OwnFolderDependencies {
 
 export function ownFolderMethods(links: OwnFolderDependencies['links']): Omit<WorkspaceProvider, 'clone' | 'checkOut'> {
   return {
-    findOrigin: ({ state }) => Promise.resolve(state.request.repo),
+    async findOrigin(run) {
+      await recordOwnRemote(run);
+      return run.state.request.repo;
+    },
 
     async reserve({ location: { defaultWorkspace: path }, machine }) {
       if (await machine.kindOf(path)) throw workspaceConflict(path, 'exists, and this launch did not make it');
@@ -32,16 +37,17 @@ export function ownFolderMethods(links: OwnFolderDependencies['links']): Omit<Wo
     },
 
     holdsCheckout: async ({ git, workspace }) =>
-      (await git.workTree(workspace).tryRun(['rev-parse', '--git-dir'])) !== undefined,
+      (await git.workTree(workspace).runIgnoringFailure(['rev-parse', '--git-dir'])) !== undefined,
 
     empty: emptyFolder,
 
     async findRemovalBlocker({ git, machine, workspace, state }, isHeadDelivered) {
-      if (!(await machine.kindOf(workspace))) return undefined;
-      const startedFrom = state.record.checkout?.head ?? '';
-      const safe = ['--remotes', '--glob=refs/slipway/*', startedFrom, ...(isHeadDelivered ? ['HEAD'] : [])];
-      const query = ['rev-list', '--max-count=1', '--ignore-missing', '--branches', 'HEAD', 'refs/stash'];
-      const commit = await git.workTree(workspace).tryRun([...query, '--not', ...safe, '--']);
+      if (!(await machine.list(workspace))?.length) return undefined;
+      const { checkout } = state.record;
+      // The brackets make it a pattern, which may match nothing.
+      const tips = ['--branches', 'HEAD', '--glob=refs/[s]tash'];
+      const safe = ['--remotes', '--glob=refs/slipway/*', ...(isHeadDelivered ? ['HEAD'] : [])];
+      const commit = await findUniqueCommit(git.workTree(workspace), tips, safe, checkout ? [checkout.head] : []);
       return commit ? `has commits or stashes that origin lacks, such as ${commit.slice(0, 12)}` : undefined;
     },
 

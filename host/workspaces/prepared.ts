@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { findBase, recordBase } from '../checkout/base.ts';
 import { requireNoBranchConflict, SKIP_LFS, switchToBranch } from '../checkout/branch.ts';
-import { warnOfUncommittedWork } from '../checkout/clone.ts';
+import { warnOfUncommittedWork } from '../checkout/source-checkout.ts';
 import { deepen, fetchMissingFiles } from '../checkout/deepen.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { isCorruption } from '../git/failure.ts';

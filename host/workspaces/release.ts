@@ -1,4 +1,5 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { reportWait, waitingFor } from '../../system/waits.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
@@ -50,7 +51,10 @@ export async function removeWorkspace(
   let isBranchKept = workspace.isBranchKept === true;
   // After a removal, anything at that path belongs to someone else, and so does a branch that the launch did not keep.
   if (workspace.state !== 'removed' || (isBranchKept && !(await run.machine.kindOf(run.workspace)))) {
-    isBranchKept = await dependencies.providerFor(run.state.request).destroy(run, options.force);
+    isBranchKept = await reportWait(
+      dependencies.providerFor(run.state.request).destroy(run, options.force),
+      waitingFor('the workspace to be deleted', run),
+    );
     await updateWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
   }
   if (isBranchKept)

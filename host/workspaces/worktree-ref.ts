@@ -1,7 +1,6 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Base } from '../../contract/result.ts';
 import { baseNotFound } from '../checkout/base.ts';
-import { fetchSelection } from '../checkout/fetch-selection.ts';
 import type { ResolvedRef } from '../checkout/resolve.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
@@ -9,6 +8,7 @@ import { readRefs } from '../git/git.ts';
 import { commitUncommitted } from '../worktrees/add.ts';
 import { branch } from '../worktrees/names.ts';
 import { headOf, type UserRepository } from '../worktrees/repository.ts';
+import { fetchIntoCheckout } from './worktree-fetch.ts';
 
 /**
  * Finds the base and the commit that a worktree starts from. A pull request or branch, and its base, come from origin.
@@ -31,7 +31,9 @@ export async function resolveWorktreeRef(
     throw new LaunchFailure('REF_NOT_FOUND', message, { hint: 'To start from a local branch, name it with --base.' });
   }
   const mustFetch = hasOrigin && (selection.isExplicit || isBaseOnOrigin || !localBase);
-  const fetched = mustFetch ? await fetchSelection(origin, repo.repository, baseBranch, selection) : undefined;
+  const fetched = mustFetch
+    ? await fetchIntoCheckout({ state, origin, report }, repo, baseBranch, selection)
+    : undefined;
   const base = fetched?.base ?? (isBaseOnOrigin ? undefined : localBase);
   if (!base) throw baseNotFound(request.repo, requestedBase ?? baseBranch);
 

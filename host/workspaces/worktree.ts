@@ -1,8 +1,8 @@
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
+import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { parseForgeUrl } from '../../contract/forge.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { isRelativePath, withoutUser } from '../../contract/repo.ts';
+import { isRelativePath } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
@@ -11,6 +11,8 @@ import { deepen, fetchMissingFiles } from '../checkout/deepen.ts';
 import { resolveCheckout } from '../checkout/resolve.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
+import { withoutLogin } from '../git/checkout-remote.ts';
+import { withoutFilters } from '../git/filters.ts';
 import type { GitTools } from '../git/git.ts';
 import { hasUncommittedWork } from '../git/inspect.ts';
 import type { LaunchRecord } from '../records/record.ts';
@@ -18,27 +20,33 @@ import { userCheckoutOf } from '../records/run-state.ts';
 import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
 import { addWorktree, checkOutFiles, requireFreeName, reserveFolder, uncommittedWarning } from '../worktrees/add.ts';
 import { copyIncludes } from '../worktrees/includes.ts';
-import { dir } from '../worktrees/names.ts';
+import { slug, worktreesFolder } from '../worktrees/names.ts';
 import { findWorktreeRemovalBlocker, removeBranch, removeWorktree } from '../worktrees/remove.ts';
 import { currentBranch, headOf, listWorktrees, openRepository, type UserRepository } from '../worktrees/repository.ts';
 import type { StepAttempt, WorkspaceProvider } from './provider.ts';
+import { inSharedRepository } from './worktree-fetch.ts';
 import { resolveWorktreeRef } from './worktree-ref.ts';
 
 const MAX_COPY_WARNINGS = 20;
 
 /** A linked worktree of a checkout that is already on the worker's host. */
-export function createWorktreeProvider(snapshots: Pick<SnapshotStores, 'open'>): WorkspaceProvider {
+export function createWorktreeProvider(
+  snapshots: Pick<SnapshotStores, 'open'>,
+  { root }: Config['worktrees'],
+): WorkspaceProvider {
   return {
     findOrigin,
 
     async reserve(run) {
       const { id, request } = run.state;
       const repo = await openUserCheckout(run);
-      await headOf(repo);
-      const path = dir(repo.path, id);
+      // With a base or a selection, the checkout's own branch may be one that has no commit yet.
+      if ((request.base ?? request.defaultBranch) === undefined && !selectionOf(run.state).isExplicit)
+        await headOf(repo);
+      const path = join(worktreesFolder(repo.path, root && (await resolveRoot(run, root))), slug(id));
       // Two ids can have the same slug, so the check and the reservation happen under one lock.
       await repo.withLock(async () => {
-        await requireFreeName(repo, id, !request.detach);
+        await requireFreeName(repo, id, !request.detach, path);
         await updateWorkspace(run, { path, state: 'claimed' });
         await reserveFolder(repo, path);
       });
@@ -72,7 +80,9 @@ export function createWorktreeProvider(snapshots: Pick<SnapshotStores, 'open'>):
 
     async findRemovalBlocker(run, isHeadDelivered) {
       const repo = await openIfPresent(run);
-      const head = isHeadDelivered ? await run.git.workTree(run.workspace).tryRun(['rev-parse', 'HEAD']) : undefined;
+      const head = isHeadDelivered
+        ? await run.git.workTree(run.workspace).runIgnoringFailure(['rev-parse', 'HEAD'])
+        : undefined;
       const knownCommits = [...startingCommits(run.state.record), ...(head ? [head] : [])];
       return repo?.withLock(() => findWorktreeRemovalBlocker(repo, run.workspace, knownCommits));
     },
@@ -92,7 +102,14 @@ export function createWorktreeProvider(snapshots: Pick<SnapshotStores, 'open'>):
   };
 }
 
-type UserCheckoutContext = GitTools & Pick<RunContext, 'state'>;
+type UserCheckoutContext = GitTools & Pick<RunContext, 'state' | 'signal' | 'onWait'>;
+
+/** Git lists a worktree by its path without symbolic links. */
+async function resolveRoot({ machine }: GitTools, root: string): Promise<string> {
+  const path = root.replace(/^~/, (await machine.env()).HOME ?? '');
+  await machine.makeFolder(path);
+  return (await machine.realPath(path)) ?? path;
+}
 
 function openUserCheckout(run: UserCheckoutContext): Promise<UserRepository> {
   const { request } = run.state;
@@ -114,31 +131,29 @@ async function findOrigin(run: UserCheckoutContext): Promise<string | undefined>
   const repo = await openUserCheckout(run);
   const readAddress = async (key: string) => {
     const url = await repo.repository.tryRun(['config', '--get', `remote.origin.${key}`]);
-    // The user name in an HTTP URL may be a token, so it is not recorded.
-    return url && (isRelativePath(url) ? resolve(repo.path, url) : parseForgeUrl(url) ? withoutUser(url) : url);
+    return url && (isRelativePath(url) ? resolve(repo.path, url) : withoutLogin(url));
   };
   const [url, pushUrl] = await settleAll([readAddress('url'), readAddress('pushurl')]);
   if (pushUrl && url) await state.update((record) => (record.pushUrl = pushUrl));
   return url;
 }
 
-async function checkOutWorktree(run: RunContext, store: SnapshotStore, { startedAt, isRedone }: StepAttempt) {
+async function checkOutWorktree(context: RunContext, store: SnapshotStore, { startedAt, isRedone }: StepAttempt) {
+  const run = { ...context, origin: inSharedRepository(context.origin) };
   const { state, workspace } = run;
   const repo = await openUserCheckout(run);
   if (isRedone) await removeWorktree(repo, workspace);
-  const resolveRef = () => repo.withLock(() => resolveWorktreeRef(run, repo));
+  const resolveRef = () => resolveWorktreeRef(run, repo);
   const checkout = await resolveCheckout(run, store, { path: repo.path, startedAt, resolveRef });
-  const tip = await repo.withLock(async () => {
-    if (selectionOf(state).isExplicit) await deepen(run, repo.path, checkout);
-    await fetchMissingFiles(run, repo.path, checkout.head);
-    return addWorktree(repo, workspace, checkout.head, checkout.branch);
-  });
+  if (selectionOf(state).isExplicit) await deepen(run, repo.path, checkout);
+  await fetchMissingFiles(run, repo.path, checkout.head);
+  const tip = await repo.withLock(() => addWorktree(repo, workspace, checkout.head, checkout.branch));
   await state.update((record) => (record.checkout = { ...checkout, tip: tip === checkout.head ? undefined : tip }));
   await checkOutFiles(repo, workspace);
-  await completeCheckout(run, store, {
+  await completeCheckout({ ...run, git: await withoutFilters(run.git, workspace) }, store, {
     ownsConfig: false,
     cache: run.cache,
-    baseline: { mayHaveFilters: true, usesUserIgnores: true },
+    baseline: { mayHaveFilters: false, usesUserIgnores: true },
     withLock: (work) => repo.withLock(work),
   });
   await copyIgnoredFiles(run, repo);
@@ -156,7 +171,7 @@ async function undoScriptCommits({ checkout, workspace }: LaunchRecord, repo: Us
   if (checkout?.branch === undefined || workspace?.scriptTip === undefined) return;
   // The last argument makes git change the branch only if it is still where the script left it.
   const update = ['update-ref', `refs/heads/${checkout.branch}`, checkout.tip ?? checkout.head, workspace.scriptTip];
-  await repo.withLock(() => repo.repository.tryRun(update));
+  await repo.withLock(() => repo.repository.runIgnoringFailure(update));
 }
 
 async function copyIgnoredFiles(run: Pick<RunContext, 'state' | 'report' | 'workspace'>, repo: UserRepository) {

@@ -1,16 +1,22 @@
 import { dirname, join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
+import { withoutFilters } from '../git/filters.ts';
 import { isBehindLink } from '../git/folders.ts';
 import { readRefs } from '../git/git.ts';
+import { isBare } from '../git/inspect.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
 import { transferObjects } from '../git/transfer.ts';
 import { branch as branchOf, dir, slug } from './names.ts';
-import { listWorktrees, objectStoreOf, type UserRepository } from './repository.ts';
+import { headOf, listWorktrees, objectStoreOf, type UserRepository } from './repository.ts';
 
 /** Fails, and changes nothing, unless a new worktree can have this name. */
-export async function requireFreeName(repo: UserRepository, name: string, hasBranch: boolean): Promise<void> {
-  const path = dir(repo.path, name);
+export async function requireFreeName(
+  repo: UserRepository,
+  name: string,
+  hasBranch: boolean,
+  path = dir(repo.path, name),
+): Promise<void> {
   if ((await listWorktrees(repo)).some((listed) => listed.path === path)) {
     throw new LaunchFailure(
       'WORKSPACE_CONFLICT',
@@ -20,7 +26,7 @@ export async function requireFreeName(repo: UserRepository, name: string, hasBra
       },
     );
   }
-  await requireNoLeftover(repo, name);
+  await requireNoLeftover(repo, path);
 
   const ref = `refs/heads/${branchOf(name)}`;
   const refs = hasBranch ? [...(await readRefs(repo.repository, ['refs/heads/slipway'])).keys()] : [];
@@ -37,9 +43,8 @@ export async function requireFreeName(repo: UserRepository, name: string, hasBra
  * Fails if the worktree's path exists, or is behind a symbolic link. In a plain folder, git would find the parent
  * repository, so anything that ran there would work on the user's own checkout.
  */
-export async function requireNoLeftover({ machine, path: root }: UserRepository, name: string): Promise<void> {
-  const path = dir(root, name);
-  const isLinked = await isBehindLink(machine, root, path.slice(root.length + 1));
+export async function requireNoLeftover({ machine, path: root }: UserRepository, path: string): Promise<void> {
+  const isLinked = path.startsWith(`${root}/`) && (await isBehindLink(machine, root, path.slice(root.length + 1)));
   if (!isLinked && !(await machine.kindOf(path))) return;
   const problem = isLinked
     ? 'lies behind a symbolic link'
@@ -80,13 +85,15 @@ export async function addWorktree(
   return existingTip ?? commit;
 }
 
+/** Writes a new worktree's files as git stores them: no filter runs, and LFS files stay pointers. */
 export async function checkOutFiles({ git }: UserRepository, path: string): Promise<void> {
-  const options = { env: { GIT_LFS_SKIP_SMUDGE: '1' }, config: { 'core.sparseCheckout': 'false' } };
-  await git.workTree(path).run(['read-tree', '--reset', '-u', 'HEAD'], options);
+  const repository = (await withoutFilters(git, path)).workTree(path);
+  await repository.run(['read-tree', '--reset', '-u', 'HEAD'], { config: { 'core.sparseCheckout': 'false' } });
 }
 
 /** Commits the checkout's uncommitted work on no branch. The checkout's index, files and stashes are not changed. */
-export function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
+export async function commitUncommitted(repo: UserRepository): Promise<{ commit: string; warnings: string[] }> {
+  if (await isBare(repo, repo.path)) return { commit: await headOf(repo), warnings: [] };
   return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir, writeTree }) => {
     const { tree, nested } = await writeTree();
     const warnings = nested.map((path) => `The nested repository ${path} is not in the worktree.`);

@@ -79,11 +79,11 @@ export async function createOrReuse(repo: string, name: string, options: CreateO
   const opened = await open(repo, 'PROVISION_FAILED');
   const existing = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.slug === slug(name));
   if (existing && !existing.isMissing) return { ...toWorktree(existing), reused: true, warnings: [] };
-  await requireNoLeftover(opened, name);
+  await requireNoLeftover(opened, dir(opened.path, name));
   if (existing) await removeWorktree(opened, existing.path);
   // A detached HEAD was recorded only in the worktree entry that was just removed, so pass its commit as the base.
   const createOptions = existing && existing.branch === undefined ? { base: existing.head, detach: true } : options;
-  return createWorktree(opened, name, createOptions, () => requireNoLeftover(opened, name));
+  return createWorktree(opened, name, createOptions, () => requireNoLeftover(opened, dir(opened.path, name)));
 }
 
 /** Lists the worktrees under `repo`'s `.slipway/worktrees`. `isMissing` is true if a worktree's folder was deleted. */
@@ -142,7 +142,7 @@ export async function remove(
   const opened = await open(repo, 'CLEANUP_FAILED');
   const path = dir(opened.path, name);
   const existing = (await listSlipwayWorktrees(opened)).find((worktree) => worktree.path === path);
-  if (!existing || (existing.isMissing && !force)) await requireNoLeftover(opened, name);
+  if (!existing || (existing.isMissing && !force)) await requireNoLeftover(opened, dir(opened.path, name));
   if (existing && !force) {
     const isDirty = !existing.isMissing && (await inspect.hasChanges(opened, path));
     const problem = isDirty ? 'has uncommitted work' : await findWorktreeRemovalBlocker(opened, path, []);
@@ -181,7 +181,13 @@ async function createWorktree(
 }
 
 async function resolveBase({ repository, path }: UserRepository, base: string): Promise<string> {
-  const commit = await repository.tryRun(['rev-parse', '--verify', '--quiet', '--end-of-options', `${base}^{commit}`]);
+  const commit = await repository.runIgnoringFailure([
+    'rev-parse',
+    '--verify',
+    '--quiet',
+    '--end-of-options',
+    `${base}^{commit}`,
+  ]);
   if (commit !== undefined) return commit;
   throw new LaunchFailure('BASE_NOT_FOUND', `${path} has no branch, tag or commit ${quoted(base)}.`, {
     hint: 'Check the name, or fetch it first.',

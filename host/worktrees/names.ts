@@ -1,4 +1,4 @@
-import { join, resolve } from 'node:path';
+import { basename, join, resolve } from 'node:path';
 import { shortHash } from '../../system/home.ts';
 
 const MAX_SLUG_CHARACTERS = 60;
@@ -15,8 +15,10 @@ export function slug(name: string): string {
   return `${words.slice(0, MAX_SLUG_CHARACTERS - 9)}-${shortHash(name).slice(0, 8)}`.replace(/^-|-(?=-)/g, '');
 }
 
-export function worktreesFolder(repo: string): string {
-  return resolve(repo, '.slipway', 'worktrees');
+/** The folder that holds a checkout's worktrees. Under a `root`, each checkout has a folder of its own. */
+export function worktreesFolder(repo: string, root?: string): string {
+  if (root === undefined) return resolve(repo, '.slipway', 'worktrees');
+  return resolve(root, `${slug(basename(resolve(repo)))}-${shortHash(resolve(repo)).slice(0, 8)}`);
 }
 
 /** The worktree's folder: `<repo>/.slipway/worktrees/<slug>`. */

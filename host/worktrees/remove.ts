@@ -1,5 +1,6 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { readRefs } from '../git/git.ts';
+import { findUniqueCommit } from '../git/unique-commits.ts';
 import { listWorktrees, type UserRepository } from './repository.ts';
 
 /**
@@ -19,18 +20,7 @@ async function hasUniqueCommits(
     '--remotes',
     '--glob=refs/slipway/*',
   ];
-  return (
-    (await repository.run([
-      'rev-list',
-      '--max-count=1',
-      '--ignore-missing',
-      tip,
-      '--not',
-      ...others,
-      ...knownCommits,
-      '--',
-    ])) !== ''
-  );
+  return (await findUniqueCommit(repository, [tip], others, knownCommits)) !== undefined;
 }
 
 /** The reason why a worktree with no uncommitted work still must not be removed, if there is one. */

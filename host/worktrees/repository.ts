@@ -1,6 +1,7 @@
 import { basename, dirname, join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { withFileLock } from '../../system/lock.ts';
+import { waitingFor, type Waiter } from '../../system/waits.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import type { GitTools, Repository } from '../git/git.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
@@ -28,7 +29,8 @@ export interface ListedWorktree {
   lock?: string;
 }
 
-export async function openRepository({ git, machine }: GitTools, folder: string): Promise<UserRepository> {
+export async function openRepository(tools: GitTools & Waiter, folder: string): Promise<UserRepository> {
+  const { git, machine, maxChangedSize } = tools;
   const path = await machine.realPath(folder);
   const folders = path === undefined ? undefined : await gitFoldersOf(machine, path);
   if (path === undefined || !folders) {
@@ -39,10 +41,12 @@ export async function openRepository({ git, machine }: GitTools, folder: string)
   return {
     git,
     machine,
+    maxChangedSize,
     path,
     common,
     repository: git.workTree(path),
-    withLock: (work) => withFileLock(join(common, 'slipway-lock'), work),
+    withLock: (work) =>
+      withFileLock(join(common, 'slipway-lock'), work, waitingFor(`the lock of the checkout ${path}`, tools)),
   };
 }
 

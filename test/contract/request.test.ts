@@ -117,7 +117,7 @@ describe('a request', () => {
     [{ timeouts: { agent: 30 } }, 'timeouts.agent', 'with a unit'],
     [{ timeouts: { setup: '0s' } }, 'timeouts.setup', 'more than zero'],
     [{ setup: 'x'.repeat(70_000) }, 'setup', 'over the limit of 65536'],
-    [{ agent: { command: Array(10).fill('x'.repeat(60_000)) } }, 'request', 'over the limit of 262144'],
+    [{ agent: { command: Array(10).fill('x'.repeat(60_000)) } }, 'request', 'over the limit of 458752'],
     [{ agent: { command: ['語'.repeat(50_000)] } }, 'agent.command.0', '65536 bytes'],
     [{ dirty: true }, 'dirty', '--executor worktree'],
     [{ executor: 'worktree' }, 'repo', 'path of a checkout'],

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync } from 'node:fs';
+import { mkdirSync, readdirSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { edit, finished } from '../support/gate.ts';
@@ -15,7 +15,7 @@ afterAll(() => undo.toReversed().forEach((step) => step()));
 const site = useInProcessSite();
 const disk = dirname(site.home.workspace('any'));
 
-// The workspaces are on exFAT, which ignores case as the disks of macOS do.
+// The workspaces and the mirrors are on exFAT, which ignores case as the disks of macOS do.
 beforeAll(() => {
   const image = site.path('image');
   run('truncate', '--size=64M', image);
@@ -25,6 +25,8 @@ beforeAll(() => {
   mkdirSync(disk, { recursive: true });
   run('mount.exfat-fuse', '-o', 'fmask=133', device, disk);
   undo.push(() => run('umount', '--lazy', disk));
+  mkdirSync(join(disk, '.mirrors'));
+  symlinkSync(join(disk, '.mirrors'), site.home.cache);
 });
 
 function collidingRemote() {
@@ -75,4 +77,18 @@ test('work is applied to a checkout that has names which differ only in case, an
   const { launch } = await finished(site, { repo: remote.path }, 'echo edited >a.txt');
   await launch.apply({ into });
   expect(git(into, 'diff', '--name-only', 'origin/main', 'HEAD')).toBe('a.txt');
+});
+
+test('branches whose names differ only in case fail no launch, and each gives its own commit', async () => {
+  const remote = site.remote();
+  const repo = remote.path;
+  const tipOf = async (branch?: string) => {
+    const { failure, head } = await site.run({ repo, branch });
+    return failure ?? head;
+  };
+  const push = (branch: string, parent = remote.main) => remote.commit(`refs/heads/${branch}`, { 'a.txt': branch }, parent);
+  const [upper, lower] = [push('Fix'), push('fix')];
+  expect([await tipOf(), await tipOf('Fix'), await tipOf('fix')]).toEqual([remote.main, upper, lower]);
+  const newer = push('fix', lower);
+  expect([await tipOf('fix'), await tipOf('Fix')]).toEqual([newer, upper]);
 });

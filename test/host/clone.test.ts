@@ -135,7 +135,8 @@ describe('a workspace', () => {
   test('can have SHA-256 objects, or come from a shallow clone', async () => {
     const modern = emptyRemote(site.path(), 'main', '--object-format=sha256');
     const head = modern.commit('refs/heads/main', { a: '' });
-    expect(await site.run({ repo: modern.path })).toMatchObject({ state: 'completed', head });
+    const result = await site.run({ repo: modern.path });
+    expect(result.failure ?? result.head).toBe(head);
 
     const [remote, shallow] = [site.remote(), site.path()];
     git('/', 'clone', '--depth=1', `file://${remote.path}`, shallow);
@@ -237,7 +238,7 @@ describe('a remote', () => {
     expect(failure).toMatchObject({ code: 'CLONE_FAILED', message: expect.stringContaining('no progress') });
   });
 
-  test('that is a checkout gets a warning for its uncommitted work, and a hint for a pull request', async () => {
+  test('that is a checkout gets a warning for its uncommitted work', async () => {
     const [remote, checkout] = [site.remote(), site.path()];
     git('/', 'clone', remote.path, checkout);
     expect((await site.run({ repo: checkout })).warnings).toEqual([]);
@@ -247,6 +248,5 @@ describe('a remote', () => {
     expect((await site.run({ repo: checkout })).warnings).toEqual([
       `${checkout} has uncommitted work, which this launch does not have.`,
     ]);
-    expect((await site.run({ repo: checkout, pr: 7 })).failure?.hint).toContain(`--repo ${remote.path}`);
   });
 });

@@ -12,6 +12,8 @@ export interface Token {
   repositories?: string[];
   permissions: Record<string, string>;
   expiresAt: number;
+  /** It is refused until then. */
+  validFrom?: number;
 }
 
 /** One call of the API, with its path as GitHub's description spells it. */
@@ -50,6 +52,14 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
     tokens: new Map<string, Token>(),
     minted: [] as (Token & { token: string })[],
     lifeMs: 3_600_000,
+    /** How long a new token of the App is refused. */
+    lagMs: 0,
+    /** The answers that the next calls of the API get, in place of their own. */
+    outages: [] as { status: number; headers?: Record<string, string>; message?: string }[],
+    /** The old names of repositories, with their new ones. A renamed repository's id is its place in this list. */
+    renames: [] as [from: string, to: string][],
+    /** Whether a list of pull requests ignores its `head`, as GitHub does with one that it cannot resolve. */
+    ignoresHead: false,
     /** Repositories that anyone may read. */
     open: new Set<string>(),
     /** For a fork that allows edits by maintainers: its base. */
@@ -71,7 +81,7 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
   function tokenOf({ headers: { authorization = '' } }: IncomingMessage): Token | undefined {
     const [kind, value = ''] = authorization.split(' ');
     const token = state.tokens.get(kind === 'Basic' ? atob(value).replace(/^[^:]*:/, '') : value);
-    return token && token.expiresAt > Date.now() ? token : undefined;
+    return token && token.expiresAt > Date.now() && (token.validFrom ?? 0) <= Date.now() ? token : undefined;
   }
 
   const sees = (token: Token | undefined, name: string) =>
@@ -87,18 +97,24 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
   }
 
   function mint({
-    repositories,
+    repositories: names,
+    repository_ids: ids,
     permissions,
   }: {
     repositories?: string[];
+    repository_ids?: number[];
     permissions?: Record<string, string>;
   }): [number, object] {
     const isBeyond = ([name, level]: [string, string]) => GRANTED[name] !== 'write' && GRANTED[name] !== level;
     if (Object.entries(permissions ?? {}).some(isBeyond))
       return [422, { message: 'The permissions requested are not granted to this installation.' }];
+    const repositories = names?.map((name) => `acme/${name}`) ?? ids?.map((id) => state.renames[id - 1]?.[1] ?? '');
+    if (repositories?.some((name) => !existsSync(join(root, `${name}.git`))))
+      return [422, { message: 'There is at least one repository that does not exist or is not accessible.' }];
     const token = `ghs_${randomUUID()}.${randomUUID()}`;
     const made = {
-      repositories: repositories?.map((name) => `acme/${name}`),
+      repositories,
+      validFrom: Date.now() + state.lagMs,
       permissions: permissions ?? GRANTED,
       expiresAt: Date.now() + state.lifeMs,
     };
@@ -117,8 +133,8 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
 
   function pulls(request: IncomingMessage, repository: string, fields: Record<string, string>): [number, object] {
     const same = state.pulls.filter((pull) => pull.repository === repository && pull.head === fields.head);
-    const shown = ({ number, html_url }: (typeof same)[number]) => ({ number, html_url, state: 'open' });
-    if (request.method === 'GET') return [200, same.map(shown)];
+    const shown = ({ number, html_url, head: label }: (typeof same)[number]) => ({ number, html_url, state: 'open', head: { label, ref: label.replace(/^.*?:/, '') } });
+    if (request.method === 'GET') return [200, (state.ignoresHead ? state.pulls : same).map(shown)];
     if (tokenOf(request)?.permissions.pull_requests !== 'write')
       return [403, { message: 'Resource not accessible by integration' }];
     if (same.length > 0) return [422, { message: 'Validation Failed' }];
@@ -147,7 +163,13 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
   async function serveApi(request: IncomingMessage, response: ServerResponse, { pathname, searchParams }: URL) {
     const sent = (await buffer(request)).toString();
     const [query, body] = [Object.fromEntries(searchParams), sent ? JSON.parse(sent) : undefined];
-    const [route, status, answer] = api(request, pathname.replace('/api/v3', ''), (body ?? query) as never);
+    const outage = state.outages.shift();
+    if (outage) {
+      const headers = { 'content-type': 'application/json', ...outage.headers };
+      return void response.writeHead(outage.status, headers).end(JSON.stringify({ message: outage.message ?? 'Try again' }));
+    }
+    const path = pathname.replace('/api/v3', '').replace(/^\/repositories\/(\d+)/, (_, id) => `/repos/${state.renames[id - 1]?.[1]}`);
+    const [route, status, answer] = api(request, path, (body ?? query) as never);
     state.exchanges.push({ method: request.method ?? '', route, query, body, status, answer });
     response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
   }
@@ -185,6 +207,12 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
       const [, repository = '', oid] =
         /^\/([^/]+\/[^/]+?)(?:\.git)?\/(?:info\/lfs\/objects\/(\w+))?/.exec(url.pathname) ?? [];
       const isApi = url.pathname.startsWith('/api/v3/');
+      const renamed = state.renames.findIndex(([from]) => new RegExp(`/${from}\\b`).test(url.pathname));
+      if (renamed >= 0) {
+        const [from = '', to = ''] = state.renames[renamed] ?? [];
+        const location = isApi ? request.url?.replace(`/repos/${from}`, `/repositories/${renamed + 1}`) : request.url?.replace(from, to);
+        return Boolean(response.writeHead(301, { location }).end());
+      }
       const status = isApi ? undefined : refusal(request, repository);
       if (isApi) void serveApi(request, response, url);
       else if (status) response.writeHead(status, { 'www-authenticate': 'Basic realm="forge"' }).end();

@@ -63,7 +63,7 @@ describe('a lock', () => {
     const add = `const seen = Number(await fs.promises.readFile('${counter}')); await fs.promises.writeFile('${counter}', String(seen + 1))`;
     await Promise.all(
       [1, 2, 3, 4].map(() =>
-        node(`for (let i = 0; i < 25; i++) await lock.withFileLock('${folder}', async () => { ${add} })`),
+        node(`for (let i = 0; i < 25; i++) await lock.withFileLock('${folder}', async () => { ${add} }, {})`),
       ),
     );
     expect(readFileSync(counter, 'utf8')).toBe('100');

@@ -11,6 +11,7 @@ import { LIMITS } from '../../contract/request.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Host } from '../../host/host.ts';
 import { withDiff } from '../../host/operations/diff.ts';
+import { readWholeRun } from '../../host/records/archive.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { requireRun } from '../../host/records/run-state.ts';
 import { listen, sendJson } from '../http/listen.ts';
@@ -33,7 +34,11 @@ const ROUTES: Record<string, (host: RouteDependencies, exchange: Exchange) => Pr
   },
   async result(host, { id, query, response }) {
     const record = await host.records.require(id);
-    sendJson(response, 200, resultOf(record, requireRun(record, query.get('runId') ?? '')));
+    sendJson(
+      response,
+      200,
+      resultOf(record, await readWholeRun(host.home, id, requireRun(record, query.get('runId') ?? ''))),
+    );
   },
 };
 

@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
 import { lastLines, MAX_OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import { errorCode } from '../../../system/files.ts';
 import type { Environment, Home } from '../../../system/home.ts';
 import type { Command } from '../../../system/machine.ts';
 
@@ -83,7 +84,7 @@ export function spawnShell([program, ...args]: [string, ...string[]], env: Envir
     setTimeout(() => [stream, child.stderr].map((pipe) => pipe.destroy()), CLOSE_GRACE_MS).unref(),
   );
   const stderr = new Promise<string>((resolve) => {
-    child.on('error', () => (stderrTail = notOnPath(program)));
+    child.on('error', (error) => (stderrTail = errorCode(error) === 'ENOENT' ? notOnPath(program) : error.message));
     child.on('close', () => {
       stream.destroy();
       resolve(lastLines(stderrTail.replaceAll('\r', '')));

@@ -8,6 +8,11 @@ export const HOST_LABEL = 'slipway.host';
 /** The launch id is an annotation, because not every id is a valid label value. */
 export const LAUNCH_ANNOTATION = 'slipway.launch';
 
+/** Asks the Cluster Autoscaler and Karpenter not to evict the pod, which would lose the agent's work. */
+const NO_EVICTION = {
+  'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+  'karpenter.sh/do-not-disrupt': 'true',
+};
 /** Keeps the container running. The shell's `wait` also reaps orphaned processes. */
 const KEEP_ALIVE_SCRIPT = 'trap exit TERM; while :; do sleep 3600 & wait; done';
 
@@ -20,8 +25,8 @@ interface Spec {
 export function podFor(profile: KubernetesProfile, hostId: string, id: string) {
   const metadata = {
     name: machineName(hostId, id),
-    labels: { [HOST_LABEL]: hostId, 'app.kubernetes.io/managed-by': 'slipway' },
-    annotations: { [LAUNCH_ANNOTATION]: id },
+    labels: { 'app.kubernetes.io/managed-by': 'slipway', ...profile.metadata?.labels, [HOST_LABEL]: hostId },
+    annotations: { ...NO_EVICTION, ...profile.metadata?.annotations, [LAUNCH_ANNOTATION]: id },
   };
   return { apiVersion: 'v1', kind: 'Pod', metadata, spec: specOf(profile) };
 }

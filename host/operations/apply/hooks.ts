@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { milliseconds } from '../../../contract/duration.ts';
 import { LaunchFailure } from '../../../contract/failure.ts';
 import type { Environment } from '../../../system/home.ts';
+import { reportWait, waitingFor, type Waiter } from '../../../system/waits.ts';
 import type { Plan } from '../../delivery/plan.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import type { ConfigEntry } from '../../env/git-config.ts';
@@ -17,6 +18,7 @@ export interface HookOptions {
   branch: string;
   identity: Environment;
   signal: AbortSignal;
+  onWait: Waiter['onWait'];
   /** How long each hook may take. */
   timeout: string;
 }
@@ -78,7 +80,13 @@ export async function runPostCommitHook(
 async function runHook(
   git: Git,
   location: { cwd: string; configEntries?: ConfigEntry[] },
-  { checkout, identity, signal, timeout }: Omit<HookOptions, 'branch' | 'identity'> & { identity?: Environment },
+  {
+    checkout,
+    identity,
+    signal,
+    onWait,
+    timeout,
+  }: Omit<HookOptions, 'branch' | 'identity'> & { identity?: Environment },
   [name = '', ...args]: string[],
 ): Promise<void> {
   const deadline = AbortSignal.timeout(milliseconds(timeout));
@@ -86,7 +94,10 @@ async function runHook(
   const options = { config, env: { ...identity, GIT_EDITOR: ':' }, signal: AbortSignal.any([signal, deadline]) };
   try {
     // Git finds the repository from the folder, so that the hook's own git commands get no GIT_DIR.
-    await git.at(location).runWithHostConfig(['hook', 'run', '--ignore-missing', name, '--', ...args], options);
+    const running = git
+      .at(location)
+      .runWithHostConfig(['hook', 'run', '--ignore-missing', name, '--', ...args], options);
+    await reportWait(running, waitingFor(`the ${name} hook`, { onWait }));
   } catch (error) {
     signal.throwIfAborted();
     const problem = deadline.aborted ? `was still running after ${timeout}` : 'failed';

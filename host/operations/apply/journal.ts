@@ -7,7 +7,7 @@ import { readText, writeDurably } from '../../../system/files.ts';
 import type { Home } from '../../../system/home.ts';
 import { diffTrees, type DiffEntry } from '../../git/diff.ts';
 import { gitFoldersOf } from '../../git/folders.ts';
-import { hasCommit, isAncestor } from '../../git/git.ts';
+import { isAncestor } from '../../git/git.ts';
 import { AS_BYTES, joinZ } from '../../git/paths.ts';
 import type { UserRepository } from '../../worktrees/repository.ts';
 import { halfWrittenFailure } from './failures.ts';
@@ -67,7 +67,9 @@ export function openJournal(home: Home, repo: UserRepository) {
     const entry = entrySchema.parse(JSON.parse(text));
     const { checkout, to, branch } = entry;
     const gitDir = (await gitFoldersOf(repo.machine, checkout))?.gitDir;
-    if (gitDir !== undefined && (await hasCommit(repo.repository, to))) {
+    // If the commit is gone, the checkout has been replaced since.
+    const verifyCommit = ['rev-parse', '--verify', '--quiet', `${to}^{commit}`];
+    if (gitDir !== undefined && (await repo.repository.tryRun(verifyCommit)) !== undefined) {
       const work = (index?: LockedIndex) => settle(entry, index, { isAfterCrash: true });
       await (branch === undefined ? work() : withIndexLock(home, { checkout, gitDir }, work)).catch(
         (error: unknown) => {

@@ -38,7 +38,7 @@ export interface ApplyPlan extends Partial<PreparedDelivery> {
   from: string;
 }
 
-type PlanContext = GitTools & Pick<RunContext, 'state' | 'signal' | 'workspace'>;
+type PlanContext = GitTools & Pick<RunContext, 'state' | 'signal' | 'onWait' | 'workspace'>;
 
 export interface ApplyInput {
   source: DeliverySource;
@@ -57,7 +57,7 @@ export async function planApply(run: PlanContext, input: ApplyInput): Promise<Ap
 }
 
 async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInput): Promise<ApplyPlan> {
-  const { state, signal } = run;
+  const { state, signal, onWait } = run;
   const { source, repo, folder, options } = input;
   const { branch, tip } = await findTargetBranch(repo, options.onto, checkoutOf(state).head);
   const warnings: string[] = [];
@@ -73,7 +73,7 @@ async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInp
   const delivered = await findLastApplied(scratch.repository, state, repo, target);
   const dirtyHint =
     'The launch started from uncommitted work: ' + `\`slipway apply ${state.id} --uncommitted\` merges into that.`;
-  const hooks = { checkout: repo.path, branch, identity, signal, timeout: state.request.timeouts.setup };
+  const hooks = { checkout: repo.path, branch, identity, signal, onWait, timeout: state.request.timeouts.setup };
   const destination: Destination = {
     ...commonDestination(run, input, branch, committer.isSigning),
     target: { ...target, delivered },

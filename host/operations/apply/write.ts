@@ -119,7 +119,7 @@ async function reopenScratchIndex(scratch: Scratch, { checkout, from, to }: File
   const { gitDir, machine } = scratch;
   await machine.remove(join(gitDir, 'index.lock'));
   const repository = await reopenIsolatedCheckout(scratch, checkout, gitDir);
-  const isAtNewTree = (await repository.tryRun(['write-tree'])) === (await treeOf(repository, to));
+  const isAtNewTree = (await repository.runIgnoringFailure(['write-tree'])) === (await treeOf(repository, to));
   if (isAtNewTree) await repository.run(['read-tree', '--reset', '-i', from]);
   return repository;
 }

@@ -2,15 +2,10 @@ import { LaunchFailure } from '../../../contract/failure.ts';
 import { repoIdentity } from '../../../contract/repo.ts';
 import { quoted } from '../../../contract/text.ts';
 import { settleAll } from '../../../system/promises.ts';
-import {
-  describeAddress,
-  findOriginAddress,
-  openRemote,
-  type Remote,
-  type RemoteAddress,
-} from '../../delivery/remote.ts';
+import { findOriginAddress, openRemote, type Remote, type RemoteAddress } from '../../delivery/remote.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { guardedCheckoutOf } from '../../delivery/setting-digests.ts';
+import { withoutLogin } from '../../git/checkout-remote.ts';
 import { readRefs, type GitTools } from '../../git/git.ts';
 import { branchMapping, fetchArguments } from '../../git/refspecs.ts';
 import { checkoutOf, pushBranchOf, type RunState } from '../../records/run-state.ts';
@@ -53,7 +48,7 @@ export async function findPushDestination(
   const isOrigin = !contribution || repoIdentity(address.url) === repoIdentity(record.origin ?? '');
   if (isOrigin && branch === checkoutOf(state).base.branch)
     throw pushRefused(`The branch ${quoted(branch)} is the launch's base, which is never pushed to.`, applyHint);
-  return { remote: describeAddress(address.url), branch, isOwnBranch: branch === ownBranch, address };
+  return { remote: withoutLogin(address.url), branch, isOwnBranch: branch === ownBranch, address };
 }
 
 /** Sets the destination's remote up in a scratch repository. */

@@ -1,7 +1,7 @@
 import { LaunchFailure } from '../../../contract/failure.ts';
 import type { PushOptions } from '../../../contract/operations.ts';
 import { quoted, shellWord } from '../../../contract/text.ts';
-import { sourceCheckoutOf } from '../../checkout/clone.ts';
+import { sourceCheckoutOf } from '../../checkout/source-checkout.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { createCommitter } from '../../delivery/committer.ts';
 import type { Target } from '../../delivery/plan.ts';

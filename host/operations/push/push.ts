@@ -2,6 +2,7 @@ import { parseForgeUrl } from '../../../contract/forge.ts';
 import type { Pushed, PushOptions } from '../../../contract/operations.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import type { Grant } from '../../credentials/sources.ts';
+import { keepDeliveredTree } from '../../delivery/delivered-tree.ts';
 import { enforceGate } from '../../delivery/gate.ts';
 import { withGrants } from '../../delivery/host-access.ts';
 import { createScratch, reopenScratch } from '../../delivery/scratch.ts';
@@ -17,7 +18,7 @@ import { requireSnapshot } from '../shared/require-snapshot.ts';
 import { runVerifyCommand } from '../shared/verify.ts';
 import { findPushDestination, pushRefused } from './destination.ts';
 import { lastPushTo, planPush } from './plan.ts';
-import { preparePullRequest, type PullRequestDependencies } from './pull-request.ts';
+import { pullRequestsOf, type PullRequestDependencies } from './pull-request.ts';
 import { sendCommit } from './send.ts';
 
 export type PushDependencies = OperationDependencies & PullRequestDependencies;
@@ -39,8 +40,8 @@ async function push(
   const { state } = run;
   const { id, record } = state;
   const { gitDir } = folder;
-  const snapshot = requireSnapshot(record);
   const store = snapshots.open(run);
+  const snapshot = await requireSnapshot(store, record);
   // This comes before git contacts any remote, which would already obey the changed settings.
   const changed = (await guardedCheckoutOf(run.machine, state))
     ? await findChangedSettings(run.git, state, ['transport', 'lfs'])
@@ -48,7 +49,8 @@ async function push(
   const allowedSettings = enforceGate([{ kind: 'settings', subjects: changed }], options.allow ?? [], id, 'pushed');
   const destination = await findPushDestination(run, state, options.branch);
   const message = options.message ?? options.title ?? `Add the work of ${id}`;
-  const openPullRequest = options.openPr ? await preparePullRequest(dependencies, run, destination) : undefined;
+  const pullRequests = options.openPr ? await pullRequestsOf(dependencies, run, destination) : undefined;
+  if (!folder.hasBegunWriting()) await pullRequests?.check();
 
   const repository = parseForgeUrl(destination.remote);
   const grants: Grant[] = repository ? [{ repository, rights: 'write', base: parseForgeUrl(record.origin ?? '') }] : [];
@@ -70,22 +72,28 @@ async function push(
   if (to !== undefined) {
     const { verify: command } = options;
     if (command !== undefined) await runVerifyCommand(run, folder, { command, commit: to, verb: 'pushed' });
+    await folder.beginWriting();
     await withWriteAccess((onHost) =>
       sendCommit(state, reopenScratch(onHost, store, gitDir), destination, { from, to }),
     );
-  } else if (isNewBranch && openPullRequest) {
+  } else if (isNewBranch && pullRequests) {
     throw pushRefused(
       'No file was changed, so there is nothing to open a pull request for.',
       `\`slipway logs ${id}\` shows what the agent did.`,
     );
   }
+  await folder.beginWriting();
   if (to !== undefined || (!isNewBranch && lastPushTo(record, destination)?.tree !== snapshot.tree)) {
     const branch = destination.isOwnBranch ? undefined : destination.branch;
     const entry = { tree: snapshot.tree, commit: to ?? from, branch, delivery };
+    await keepDeliveredTree(store, reopenScratch(run, store, gitDir), { state, snapshot }, delivery);
     await state.update((latest) => (latest.pushed ??= []).push(entry));
   }
 
-  const pullRequest = await openPullRequest?.(options.title ?? message.trim().split('\n', 1).join(), options.body);
+  const pullRequest = await pullRequests?.findOrOpen(
+    options.title ?? message.trim().split('\n', 1).join(),
+    options.body,
+  );
   // A plan that a worker of format 1 saved before an upgrade has no list of changes.
   const files =
     plan.changes ?? capFiles(to === undefined ? [] : listFiles(await diffTrees(run.git.bare(gitDir), from, to)));

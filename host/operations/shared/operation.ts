@@ -1,9 +1,11 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import type { FailureCode } from '../../../contract/failure-codes.ts';
 import type { Failure } from '../../../contract/result.ts';
-import { readText, writeDurably } from '../../../system/files.ts';
+import { makeFolderDurably, readText, writeDurably, writeDurablySync } from '../../../system/files.ts';
 import type { Home } from '../../../system/home.ts';
+import type { Machine } from '../../../system/machine.ts';
 import type { OpenRun, RunContext } from '../../context/run-context.ts';
 import type { GrantBroker } from '../../delivery/host-access.ts';
 import type { RecordStore } from '../../records/store.ts';
@@ -29,7 +31,14 @@ export interface OperationFolder {
   temporaryCheckout: string;
   /** Runs a stage and saves its result. After a crash, the saved result is returned instead. */
   runOnce: <T>(stage: string, work: () => Promise<T>) => Promise<T>;
+  /** Call this before the first change outside this folder. From then on, the operation cannot be stopped. */
+  beginWriting: () => Promise<void>;
+  hasBegunWriting: () => boolean;
+  /** The folder for one attempt, from 1, of an operation that may have to start again. */
+  forAttempt: (attempt: number) => OperationFolder;
 }
+
+const WRITING_MARKER = 'writing';
 
 /** Gives an operation exactly one outcome, however often Temporal dispatches it. It works on the worker's host. */
 export function performOperation<T>(
@@ -38,41 +47,65 @@ export function performOperation<T>(
   defaultErrorCode: FailureCode,
   work: (run: RunContext, folder: OperationFolder) => Promise<T>,
 ): Promise<T> {
-  const { home, records, openRun } = dependencies;
+  const { home, records, openRun, snapshots } = dependencies;
   return runExclusively(dependencies, operation, async (signal) => {
     const run = openEndedRun(openRun, await records.require(operation.id), {
       signal,
       defaultErrorCode,
       isOnHost: true,
+      workflowRunId: operation.operationId,
     });
-    const folder = openOperationFolder(home, operation);
+    const folder = openOperationFolder(home, operation, signal);
     const outcome = await folder.runOnce<{ value: T } | { failure: Failure }>('outcome', async () => {
       try {
-        return { value: await work(run, folder) };
+        return { value: await snapshots.open(run).whileInUse(() => work(run, folder)) };
       } catch (error) {
         signal.throwIfAborted();
         return { failure: toFailure(error, defaultErrorCode) };
       }
     });
-    await Promise.all([folder.gitDir, folder.temporaryCheckout].map((path) => run.machine.remove(path)));
+    await removeWorkingFiles(run.machine, home, operation);
     if ('failure' in outcome) throw LaunchFailure.from(outcome.failure);
     return outcome.value;
   });
 }
 
-function openOperationFolder(home: Home, { id, operationId }: Operation): OperationFolder {
-  const folder = join(home.launch(id), 'operations', operationId);
+/** Removes an operation's repositories and checkouts, and keeps the saved results of its stages. */
+export async function removeWorkingFiles(machine: Machine, home: Home, operation: Operation): Promise<void> {
+  const folder = folderOf(home, operation);
+  for (const name of (await machine.list(folder)) ?? [])
+    if (/^(?:git|verify)(?:-\d+)?$/.test(name)) await machine.remove(join(folder, name));
+}
+
+export function hasBegunWriting(home: Home, operation: Operation): boolean {
+  return existsSync(join(folderOf(home, operation), WRITING_MARKER));
+}
+
+function folderOf(home: Home, { id, operationId }: Operation): string {
+  return join(home.launch(id), 'operations', operationId);
+}
+
+function openOperationFolder(home: Home, operation: Operation, signal: AbortSignal, suffix = ''): OperationFolder {
+  const folder = folderOf(home, operation);
   return {
-    operationId,
-    gitDir: join(folder, 'git'),
-    temporaryCheckout: join(folder, 'verify'),
+    operationId: operation.operationId + suffix,
+    gitDir: join(folder, `git${suffix}`),
+    temporaryCheckout: join(folder, `verify${suffix}`),
     async runOnce<T>(stage: string, work: () => Promise<T>) {
-      const path = join(folder, `${stage}.json`);
+      const path = join(folder, `${stage}${suffix}.json`);
       const saved = await readText(path);
       if (saved !== undefined) return JSON.parse(saved) as T;
       const value = await work();
       await writeDurably(path, JSON.stringify(value));
       return value;
     },
+    async beginWriting() {
+      await makeFolderDurably(folder);
+      // Both happen in one tick, so a stop comes either before the check or after the marker.
+      signal.throwIfAborted();
+      writeDurablySync(join(folder, WRITING_MARKER), '');
+    },
+    hasBegunWriting: () => hasBegunWriting(home, operation),
+    forAttempt: (attempt) => openOperationFolder(home, operation, signal, attempt === 1 ? '' : `-${attempt}`),
   };
 }

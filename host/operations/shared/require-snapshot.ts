@@ -1,9 +1,12 @@
 import { LaunchFailure } from '../../../contract/failure.ts';
 import type { LaunchRecord, SnapshotRecord } from '../../records/record.ts';
+import { requireInStore } from '../../snapshots/read-back.ts';
+import type { SnapshotStore } from '../../snapshots/store.ts';
 
 /** The launch's last snapshot. Fails if there is none, or if the workspace has work that a failed snapshot missed. */
-export function requireSnapshot(record: LaunchRecord): SnapshotRecord {
+export async function requireSnapshot(store: SnapshotStore, record: LaunchRecord): Promise<SnapshotRecord> {
   if (!record.snapshot || record.workspace?.isUnsaved) throw noSnapshot(record);
+  await requireInStore(store, record, record.snapshot);
   return record.snapshot;
 }
 

@@ -29,6 +29,7 @@ export async function runVerifyCommand(
   await runAfterClose(run, {
     supervisorId: operationId,
     name: 'verify',
+    subject: 'the verify command',
     wording: { subject, failed: 'VERIFY_FAILED', timedOut: 'VERIFY_FAILED', timeoutField: 'setup' },
     start: (verifyRun) =>
       startProcess(verifyRun, { ...process, name: 'verify', timeout: run.state.request.timeouts.setup }),

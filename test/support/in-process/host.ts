@@ -2,7 +2,9 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { hostActivities, sharedActivities } from '../../../activities/index.ts';
+import { readArgument, type RunRef } from '../../../client/history.ts';
 import { connect } from '../../../client/index.ts';
+import { openSession } from '../../../client/session.ts';
 import { parseConfig, type ConfigInput } from '../../../contract/config.ts';
 import { formatWorkerIdentity } from '../../../contract/fleet.ts';
 import { closeHost, openHost } from '../../../host/host.ts';
@@ -19,8 +21,13 @@ export async function startHost(settings: ConfigInput, env: Environment) {
   const token = randomUUID();
   const gateway = await startGateway(host, { main: token, owners: new Map() }, undefined);
 
-  const fleet = { taskQueue, profiles: async () => [], earlierHostOf: async () => undefined };
-  const activities = { ...sharedActivities(host, fleet), ...hostActivities(host) };
+  const fleet = {
+    taskQueue,
+    profiles: async () => [],
+    earlierHostOf: async () => undefined,
+    argumentOf: async (run: RunRef) => readArgument(await openSession({ client, env, taskQueue }), run),
+  };
+  const activities = { ...sharedActivities(host, fleet), ...hostActivities(host, fleet) };
   const { hostId } = await activities.findHost();
   const identity = formatWorkerIdentity({ name: hostname(), hostId, gateway: gateway.url, profiles: [] });
   const client = createInProcessClient(taskQueue, { identity, activities });

@@ -37,6 +37,8 @@ interface Execution {
   events: object[];
   changes: EventEmitter;
   cancellation: AbortController;
+  /** The last heartbeat of the activity that is running. */
+  heartbeat?: unknown;
 }
 
 const { payloadConverter, failureConverter } = defaultDataConverter;
@@ -66,9 +68,10 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
       signal.throwIfAborted();
       const scheduledEventId = record(execution, { activityTaskScheduledEventAttributes: { activityType: { name } } });
       const { workflowId, runId } = execution;
+      execution.heartbeat = undefined;
       const context = {
         info: { workflowExecution: { workflowId, runId }, taskQueue: options.taskQueue ?? taskQueue },
-        heartbeat: () => undefined,
+        heartbeat: (details: unknown) => (execution.heartbeat = details),
         cancellationSignal: signal,
         cancellationDetails: { cancelRequested: true },
       } as unknown as Context;
@@ -143,14 +146,30 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
     workflow: {
       start: async (type: string, options: StartOptions) => start(type, options),
       getHandle: (id: string, runId?: string) => ({
-        describe: async () => ({ ...find(id, runId), taskQueue, raw: {} }),
-        cancel: async () => find(id, runId).cancellation.abort(new CancelledFailure('Workflow cancelled')),
+        async describe() {
+          const execution = find(id, runId);
+          return {
+            ...execution,
+            taskQueue,
+            raw: { pendingActivities: [{ heartbeatDetails: encode(execution.heartbeat) }] },
+          };
+        },
+        async cancel() {
+          const execution = find(id, runId);
+          if (execution.status.name === 'RUNNING')
+            record(execution, { workflowExecutionCancelRequestedEventAttributes: {} });
+          execution.cancellation.abort(new CancelledFailure('Workflow cancelled'));
+        },
         // The SDK then follows the history.
         executeUpdate: () => Promise.reject(new Error('The in-process site has no updates.')),
       }),
       list({ query }: { query: string }) {
+        const [, types] = /^WorkflowType IN \((.*?)\) AND ExecutionStatus NOT IN/.exec(query) ?? [];
+        if (types)
+          return executions.filter(({ type, status }) => types.includes(`'${type}'`) && status.name === 'RUNNING');
         const [, id] = /^WorkflowId = '(.*)'$/.exec(query) ?? [];
-        if (id === undefined) throw new Error('The in-process site lists only by id. Run the test with useSite.');
+        if (id === undefined)
+          throw new Error('The in-process site lists only by id, or what is open. Run the test with useSite.');
         return executions.filter(({ workflowId }) => workflowId === id);
       },
     },

@@ -47,6 +47,7 @@ export const CancellationScope = {
 const ignore = () => undefined;
 export { ignore as defineQuery, ignore as defineSignal, ignore as defineUpdate };
 export { ignore as setCurrentDetails, ignore as setHandler };
+export const patched = () => true;
 export const allHandlersFinished = () => true;
 export const condition = async (isMet: () => boolean) => isMet() || unsupported();
 

@@ -1,0 +1,19 @@
+import type { RunInput } from '../contract/steps.ts';
+import type { RunKey } from '../host/records/run-state.ts';
+
+/** What this worker learns from Temporal about the other hosts, and about workflows. */
+export interface Fleet {
+  /** The task queue that all hosts poll. */
+  taskQueue: string;
+  /** The names of the other hosts' executor profiles. */
+  profiles(): Promise<string[]>;
+  /** The host of the launch's earlier runs, if Temporal still has them. */
+  earlierHostOf(id: string, runId: string): Promise<string | undefined>;
+  /** The first argument of a run's workflow. */
+  argumentOf(run: RunKey): Promise<unknown>;
+}
+
+/** Completes an input whose request was too long to repeat. */
+export async function withRequest(fleet: Fleet, run: RunKey, input: RunInput): Promise<RunInput> {
+  return input.isRequestOmitted ? { ...input, request: await fleet.argumentOf(run) } : input;
+}

@@ -1,0 +1,47 @@
+import { LaunchFailure } from '../../contract/failure.ts';
+import { GitFailure } from '../git/failure.ts';
+import { lfsObjectPath, newLfsObjects } from '../git/lfs.ts';
+import { isLfsFileIntact } from '../git/transfer.ts';
+import type { LaunchRecord, SnapshotRecord } from '../records/record.ts';
+import type { SnapshotStore } from './store.ts';
+
+/**
+ * Reads what a tree adds to `head` back from the store, and checks each object against its id. Git takes a damaged
+ * object that is already there for a copy of the file. With `isWhole`, it reads all of the tree, and its new LFS files.
+ */
+export async function readBack({ onHost }: SnapshotStore, tree: string, head: string, isWhole: boolean): Promise<void> {
+  const { repository, machine, gitDir } = onHost;
+  const revisions = isWhole ? [tree] : [tree, `^${head}^{tree}`];
+  await repository.run(['rev-list', '--objects', '--verify-objects', '--quiet', ...revisions], {
+    failsOn: /^error: /m,
+  });
+  for (const oid of isWhole ? await newLfsObjects(repository, head, tree) : []) {
+    const path = lfsObjectPath(gitDir, oid);
+    if (!(await machine.kindOf(path)) || (await isLfsFileIntact(onHost, oid))) continue;
+    await machine.remove(path);
+    throw new GitFailure('SNAPSHOT_FAILED', `The LFS file ${oid} is damaged in the snapshot store.`);
+  }
+}
+
+/** Fails with `NO_SNAPSHOT` unless the store has all of the launch's snapshot, if need be after a repair. */
+export async function requireInStore(store: SnapshotStore, { id, workspace }: LaunchRecord, snapshot: SnapshotRecord) {
+  const { commit, repo } = snapshot;
+  const isComplete = async () =>
+    (await store.onHost.repository.runIgnoringFailure([
+      'rev-list',
+      '--objects',
+      '--quiet',
+      '--max-count=2',
+      commit,
+    ])) !== undefined;
+  if (await isComplete()) return;
+  await store.repair();
+  if (await isComplete()) return;
+  const hint =
+    workspace?.state === 'ready'
+      ? `\`slipway snapshot ${id}\` takes it again, if ${workspace.path} still exists.`
+      : 'Its workspace is gone too. Restore the store from a backup, or start a new launch.';
+  throw new LaunchFailure('NO_SNAPSHOT', `The snapshot ${commit} is missing from ${repo}, or is damaged there.`, {
+    hint,
+  });
+}
