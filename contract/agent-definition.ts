@@ -59,6 +59,12 @@ export const definitionSchema = strictObject({
    */
   sandbox: argumentList(),
   /**
+   * Replaces `sandbox` for a branch launch with managed credentials, to let git and `gh` reach the forge. It is not
+   * inherited by a definition that sets `sandbox`.
+   * @default `sandbox`
+   */
+  managedSandbox: argumentList(),
+  /**
    * The options for a request with `sandbox: false`.
    * @default []
    */
@@ -68,6 +74,11 @@ export const definitionSchema = strictObject({
    * @default []
    */
   trusted: argumentList(),
+  /**
+   * Added to `trusted` for each server in the checkout's `.mcp.json`, whose name replaces `{{server}}`.
+   * @default []
+   */
+  mcpServer: argumentList('server'),
   /**
    * The options for an untrusted pull request, such as those that ignore the checkout's agent settings.
    * @default []

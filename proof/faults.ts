@@ -1,6 +1,15 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import type { Figure } from '../bench/measure.ts';
 import type { Launch, Result } from '../dist/client/index.js';
@@ -16,7 +25,7 @@ interface Fault {
   expected: string;
   /** Causes the fault, and returns the affected launch. */
   inject(): Promise<Launch>;
-  repair?(): unknown;
+  repair?(result: Result): unknown;
   /** Whether the affected launch's work can still be retrieved. */
   isWorkKept?(result: Result): Promise<unknown>;
 }
@@ -91,6 +100,34 @@ async function runFaults({ root, forge, slipway, addHost }: Testbed, disk: strin
       ...{ repair: freeDisk, isWorkKept: resumesToSnapshot },
     },
     {
+      ...{ name: 'A disk that an agent fills, cured by rm --force', expected: 'DISK_FULL' },
+      inject: () => start('cat /dev/zero >filler.log || true'),
+      repair: ({ id }) => slipway.get(id).rm({ force: true }),
+    },
+    {
+      ...{ name: 'A file of 100 GB', expected: 'SNAPSHOT_FAILED' },
+      inject: () =>
+        launchAndInterfere((id) => execFileSync('truncate', ['-s', '100G', join(home.workspace(id), 'disk.img')])),
+      repair: ({ workspace = '' }) => rmSync(join(workspace, 'disk.img')),
+      isWorkKept: resumesToSnapshot,
+    },
+    {
+      ...{ name: 'A snapshot store with a truncated pack', expected: 'completed', isWorkKept: hasSnapshot },
+      inject: () => (truncateStore(stored.snapshot?.repo ?? ''), launchAndInterfere(() => undefined)),
+    },
+    {
+      ...{ name: 'A deleted snapshot store', expected: 'completed' },
+      async inject() {
+        const launch = await slipway.start({
+          repo: sampleRemote(join(root, 'other.git')).path,
+          agent: sh('echo done >work'),
+        });
+        rmSync((await launch.result()).snapshot?.repo ?? '', { recursive: true });
+        return launch.startResume({ agent: sh(':') });
+      },
+      isWorkKept: async ({ id }) => (await slipway.get(id).diff()).includes('+done'),
+    },
+    {
       ...{ name: 'A remote that hangs', expected: 'CLONE_FAILED' },
       inject: () => ((forge.isHanging = true), start()),
       repair: () => (forge.isHanging = false),
@@ -127,7 +164,7 @@ async function runFaults({ root, forge, slipway, addHost }: Testbed, disk: strin
     const began = performance.now();
     const result = await launch.result();
     const seconds = (performance.now() - began) / 1000;
-    await repair?.();
+    await repair?.(result);
     const outcome = result.failure?.code ?? result.state;
     const next = await (await start()).result();
     const problems = Object.entries({
@@ -152,5 +189,15 @@ function corruptPacks(mirror: string, fraction: number): void {
     const start = Math.floor(bytes.length * fraction);
     chmodSync(path, 0o600);
     writeFileSync(path, bytes.fill(0xff, start, start + 64));
+  }
+}
+
+/** Packs all of a store's objects, and cuts the end off that pack. */
+function truncateStore(store: string): void {
+  git(store, 'repack', '-adq');
+  const folder = join(store, 'objects/pack');
+  for (const path of readdirSync(folder).flatMap((name) => (name.endsWith('.pack') ? [join(folder, name)] : []))) {
+    chmodSync(path, 0o600);
+    truncateSync(path, statSync(path).size - 10);
   }
 }

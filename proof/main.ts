@@ -12,6 +12,7 @@ import type { ExperimentOptions } from './testbed.ts';
 const PARTS: Record<string, { wrapper?: string[]; node?: string[] }> = {
   chaos: {},
   faults: { wrapper: ['unshare', '--map-root-user', '--mount'] },
+  stalls: {},
   restarts: {},
   fuzz: { node: [`--max-old-space-size=${HEAP_MB}`] },
   ui: {},

@@ -1,6 +1,8 @@
 import type { AgentDefinition } from '../../contract/agent-definition.ts';
 
 const ANTHROPIC_KEYS = ['ANTHROPIC_API_KEY', 'ANTHROPIC_AUTH_TOKEN'];
+/** These need the forge and the credential helper's socket, both of which Claude Code's sandbox blocks. */
+const FORGE_COMMANDS = ['git fetch', 'git pull', 'git push', 'git ls-remote', 'gh'].map((command) => `${command} *`);
 
 /** A worker's configuration can change any field of these, and add more in the same form. */
 export const BUILT_IN: Record<string, AgentDefinition> = {
@@ -14,6 +16,9 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     ],
     interactive: ['{{options}}', '--', '{{prompt}}'],
     sandbox: ['--settings={"sandbox":{"enabled":true}}'],
+    managedSandbox: [`--settings=${JSON.stringify({ sandbox: { enabled: true, excludedCommands: FORGE_COMMANDS } })}`],
+    // Claude Code accepts no wildcard for the server in an allow rule.
+    mcpServer: ['--allowedTools=mcp__{{server}}'],
     untrusted: ['--setting-sources=user', '--strict-mcp-config'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],

@@ -20,7 +20,8 @@ export function catalogueOf({ agents }: Config, source = 'config'): Map<string, 
         spellingHint(definition.like, [...builtIn.keys()]),
       );
     }
-    const { command, ...rest } = { ...base, ...definition, env: { ...base?.env, ...definition.env } };
+    const inherited = definition.sandbox ? { ...base, managedSandbox: undefined } : base;
+    const { command, ...rest } = { ...inherited, ...definition, env: { ...base?.env, ...definition.env } };
     if (command === undefined) throw invalidConfig(source, `agents.${name}.command is required.`);
     return [name, { ...rest, command: [command].flat() }] as const;
   });

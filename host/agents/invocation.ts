@@ -10,6 +10,10 @@ export interface InvocationOptions {
   workspace: string;
   /** The checkout is a pull request that the request does not mark as trusted. */
   isUntrusted: boolean;
+  /** The agent's git and `gh` get tokens from the broker. */
+  hasLease: boolean;
+  /** The names of the MCP servers that the checkout configures. */
+  mcpServers?: string[];
   /** The id of the agent session to resume. */
   session: string | undefined;
   /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
@@ -41,14 +45,21 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     takesPromptArgument && Buffer.byteLength(prompt ?? '') > MAX_PROMPT_ARGUMENT_BYTES ? prompt : undefined;
   const promptArgument = savedPrompt === undefined ? prompt : fullPrompt(pointerTo(options.promptFile), agent);
   const values: Environment = { workspace, prompt: promptArgument, model, session };
-  const fill = (words: string[] = []) =>
+  const fill = (words: string[] = [], server?: string) =>
     words
       .filter((word) => prompt !== undefined || !word.includes('{{prompt}}'))
-      .map((word) => word.replace(AGENT_PLACEHOLDER, (_, name: string) => values[name] ?? ''));
+      .map((word) =>
+        word.replace(AGENT_PLACEHOLDER, (_, name: string) => (name === 'server' ? server : values[name]) ?? ''),
+      );
+  const trustedArgs = [
+    ...fill(agent.trusted),
+    ...(options.mcpServers ?? []).flatMap((server) => fill(agent.mcpServer, server)),
+  ];
+  const sandboxArgs = (options.hasLease ? agent.managedSandbox : undefined) ?? agent.sandbox;
   // Over ACP, the model and the session are set through the protocol, not through arguments.
   const optionArgs = [
-    ...fill(sandbox ? agent.sandbox : agent.noSandbox),
-    ...fill(isUntrusted ? agent.untrusted : interactive || isAcp ? [] : agent.trusted),
+    ...fill(sandbox ? sandboxArgs : agent.noSandbox),
+    ...(isUntrusted ? fill(agent.untrusted) : interactive || isAcp ? [] : trustedArgs),
     ...fill(model === undefined || isAcp ? [] : agent.model),
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),

@@ -13,6 +13,7 @@ import { hasAgentStarted } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
+import { listMcpServers } from './mcp-servers.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 import { promptFileOf, savePrompt } from './prompt.ts';
 
@@ -38,7 +39,17 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const { isLost, ...conversation } = findConversation(run.state, agent);
   if (isLost) run.report.warn(NEW_CONVERSATION);
   const promptFile = promptFileOf(run.workspace, run.state.runId);
-  const options = { workspace: run.workspace, isUntrusted, ...conversation, workerEnv: settings.env, promptFile };
+  const hasLease = run.state.runRecord.credentials === 'managed' && !isPullRequest(request);
+  const mcpServers = agent.mcpServer && !isUntrusted ? await listMcpServers(run.machine, run.workspace) : [];
+  const options = {
+    workspace: run.workspace,
+    isUntrusted,
+    hasLease,
+    mcpServers,
+    ...conversation,
+    workerEnv: settings.env,
+    promptFile,
+  };
   const { savedPrompt, ...invocation } = invocationOf(agent, request.agent, options);
   if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
   const env = filterEnvironment(invocation.env, (name) => !(name in request.env));

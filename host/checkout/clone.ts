@@ -26,10 +26,12 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
     if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
     // Adopt only after the fetch, so that a caller that origin rejects cannot get a spare's copy of the repository.
     const isAdopted = (await adopt?.(base)) ?? false;
-    await settleAll([
-      isAdopted || initRepository(run, repo, mirror),
-      copyMirror(run.machine, mirror, join(run.workspace, '.git')),
-    ]);
+    await copyMirror(
+      run.machine,
+      mirror,
+      join(run.workspace, '.git'),
+      isAdopted ? undefined : () => initRepository(run, repo, mirror),
+    );
     return base;
   });
 }
@@ -49,15 +51,26 @@ async function initRepository({ machine, git, workspace }: WorkspaceTools, url: 
 
 /**
  * Copies a mirror's objects and refs into a repository. The mirror's branches become origin's remote-tracking branches.
+ * `init` creates the repository meanwhile, if it does not exist yet.
  */
-export async function copyMirror(machine: Machine, { path, refs, shallowCommits }: Mirror, gitDir: string) {
+export async function copyMirror(
+  machine: Machine,
+  { path, refs, shallowCommits }: Mirror,
+  gitDir: string,
+  init?: () => Promise<void>,
+) {
   const packedRefs = [...refs].map(
     ([ref, object]) => `${object} ${ref.replace(/^refs\/heads\//, 'refs/remotes/origin/')}\n`,
   );
   await machine.makeFolder(gitDir);
+  const writeRefs = async () => {
+    // `git init` reads any packed refs before it knows the hash algorithm, and fails on SHA-256.
+    await init?.();
+    await machine.write(join(gitDir, 'packed-refs'), packedRefs.join(''));
+  };
   await settleAll([
     copyObjects(machine, path, gitDir),
-    machine.write(join(gitDir, 'packed-refs'), packedRefs.join('')),
+    writeRefs(),
     addShallowCommits(machine, gitDir, shallowCommits),
   ]);
 }

@@ -82,3 +82,20 @@ test("on a resume, another agent gets the task but none of the first one's setti
   const talked = { repo: '/r', agent: { name: 'gemini', prompt: 'First', acp: true, permissions: 'reads' as const } };
   expect(resumedRequest(talked, { agent: { interactive: true } }).agent.acp).toBeUndefined();
 });
+
+test('an interactive Codex joins no daemon', () => {
+  expect(invoke({ name: 'codex', interactive: true }, { session: 's' }).argv.slice(0, 2)).toEqual([
+    'codex',
+    '--no-daemon',
+  ]);
+});
+
+test("Claude Code's sandbox lets git out only with a lease, and not if the configuration sets the sandbox", () => {
+  const settings = (hasLease: boolean, agents = {}) => invoke({ name: 'claude' }, { hasLease }, agents).argv.join(' ');
+  const own = { claude: { sandbox: ['--settings=own.json'] } };
+  expect([settings(true), settings(false), settings(true, own)].map((argv) => argv.includes('git push'))).toEqual([
+    true,
+    false,
+    false,
+  ]);
+});

@@ -8,7 +8,10 @@ const site = useSite({
     agents: {
       piped: { command: ['sh', '-c', COUNT] },
       // Like a model, it reads the file that its prompt points to.
-      pointed: { command: ['sh', '-c', `${COUNT} "$(echo "$0" | sed -n 's/.* in the file \\(.*\\). Read all.*/\\1/p')"`], headless: ['{{prompt}}'] },
+      pointed: {
+        command: ['sh', '-c', `${COUNT} "$(echo "$0" | sed -n 's/.* in the file \\(.*\\). Read all.*/\\1/p')"`],
+        headless: ['{{prompt}}'],
+      },
     },
   }),
 });
@@ -22,10 +25,16 @@ test.each(['piped', 'pointed'])('a prompt of 250 kB reaches the agent %s, and is
 });
 
 test('a prompt may have 256 KiB, and a request 448 KiB', () => {
-  const request = (bytes: number, more = {}) => ({ repo: '/repo', agent: { name: 'claude', prompt: 'x'.repeat(bytes) }, ...more });
+  const request = (bytes: number, more = {}) => ({
+    repo: '/repo',
+    agent: { name: 'claude', prompt: 'x'.repeat(bytes) },
+    ...more,
+  });
   const script = 'x'.repeat(64 * 1024 - 100);
   const scripts = { setup: script, cleanup: script, prepare: script };
   expect(parseRequest(request(256 * 1024, scripts)).agent.prompt).toHaveLength(256 * 1024);
   expect(() => parseRequest(request(256 * 1024 + 1))).toThrow('agent.prompt');
-  expect(() => parseRequest(request(256 * 1024, { ...scripts, env: { A: script } }))).toThrow('over the limit of 458752');
+  expect(() => parseRequest(request(256 * 1024, { ...scripts, env: { A: script } }))).toThrow(
+    'over the limit of 458752',
+  );
 });

@@ -35,14 +35,21 @@ describe('a token of a GitHub App', () => {
     [{ status: 403, message: 'This installation has been suspended' }, 'AUTH_FAILED'],
   ])('that always gets %j fails the launch with %s', async (outage, code) => {
     github().state.outages = Array.from({ length: 100 }, () => outage);
-    expect((await site.run({ repo: github().repository().url })).failure).toMatchObject({ code, message: expect.stringContaining(String(outage.status)) });
+    expect((await site.run({ repo: github().repository().url })).failure).toMatchObject({
+      code,
+      message: expect.stringContaining(String(outage.status)),
+    });
   });
 
   test('is given for a repository under its old name', async () => {
     const remote = github().repository();
     github().state.renames.push(['acme/former', remote.name]);
     const { failure, head } = await site.run({ repo: `${github().url}/acme/former.git` });
-    expect([failure, head, github().state.minted.at(-1)?.repositories]).toEqual([undefined, remote.main, [remote.name]]);
+    expect([failure, head, github().state.minted.at(-1)?.repositories]).toEqual([
+      undefined,
+      remote.main,
+      [remote.name],
+    ]);
   });
 });
 
@@ -51,15 +58,28 @@ describe('--open-pr', () => {
     const repo = github().repository().url;
     const [first, second] = [await launchThatRan(site, { repo }), await launchThatRan(site, { repo })];
     github().state.ignoresHead = true;
-    const pushes = [await first.push({ openPr: true }), await second.push({ openPr: true }), await second.push({ openPr: true })];
-    expect(pushes.map(({ pullRequest }) => [pullRequest?.number, pullRequest?.isNew])).toEqual([[100, true], [101, true], [101, false]]);
+    const pushes = [
+      await first.push({ openPr: true }),
+      await second.push({ openPr: true }),
+      await second.push({ openPr: true }),
+    ];
+    expect(pushes.map(({ pullRequest }) => [pullRequest?.number, pullRequest?.isNew])).toEqual([
+      [100, true],
+      [101, true],
+      [101, false],
+    ]);
   });
 
   test("pushes nothing to a host that lacks GitHub's API", async () => {
     const remote = site.remote();
     const forge = await startForge(site.root);
-    const launch = await launchThatRan(site, { repo: `${forge.url}/${basename(dirname(remote.path))}/${basename(remote.path)}` });
-    await expect(launch.push({ openPr: true }).finally(forge.close)).rejects.toMatchObject({ code: 'PUSH_REFUSED', message: expect.stringContaining("does not have GitHub's API") });
+    const launch = await launchThatRan(site, {
+      repo: `${forge.url}/${basename(dirname(remote.path))}/${basename(remote.path)}`,
+    });
+    await expect(launch.push({ openPr: true }).finally(forge.close)).rejects.toMatchObject({
+      code: 'PUSH_REFUSED',
+      message: expect.stringContaining("does not have GitHub's API"),
+    });
     expect(remote.git('branch', '--list', 'slipway/*')).toBe('');
   });
 
@@ -72,7 +92,14 @@ describe('--open-pr', () => {
   ])('for %s, with GH_HOST=%s, has the token: %s', async (host, GH_HOST, expected) => {
     // As the real one does, this gh gives the enterprise token for any host.
     const bin = dirname(writeProgram(site.path(), 'gh', 'echo $GH_ENTERPRISE_TOKEN'));
-    const env = { PATH: `${bin}:${process.env.PATH}`, HOME: site.path(), GIT_CONFIG_NOSYSTEM: '1', GH_HOST, GH_TOKEN: 'cloud', GH_ENTERPRISE_TOKEN: 'enterprise' };
+    const env = {
+      PATH: `${bin}:${process.env.PATH}`,
+      HOME: site.path(),
+      GIT_CONFIG_NOSYSTEM: '1',
+      GH_HOST,
+      GH_TOKEN: 'cloud',
+      GH_ENTERPRISE_TOKEN: 'enterprise',
+    };
     const login = findWorkerLogin(localMachine(env), { scheme: 'https', host, path: 'acme/app' }, signal);
     expect(await login.catch(({ code }) => code)).toBe(expected);
   });
@@ -85,8 +112,17 @@ describe('--open-pr', () => {
     ['git@office:acme/app.git', 'git.example.com'],
     ['git@git.example.com:acme/app.git', 'git.example.com'],
   ])('takes %s for a repository on %s', async (url, host) => {
-    const names = { work: 'github.com', 'github.com-work': 'ssh.github.com', office: 'git.example.com', 'git.example.com': '192.0.2.1' };
-    writeFiles(site.root, { ssh: Object.entries(names).map(([alias, name]) => `Host ${alias}\nHostName ${name}\n`).join('') });
+    const names = {
+      work: 'github.com',
+      'github.com-work': 'ssh.github.com',
+      office: 'git.example.com',
+      'git.example.com': '192.0.2.1',
+    };
+    writeFiles(site.root, {
+      ssh: Object.entries(names)
+        .map(([alias, name]) => `Host ${alias}\nHostName ${name}\n`)
+        .join(''),
+    });
     const machine = localMachine({ PATH: process.env.PATH, GIT_SSH_COMMAND: `ssh -F ${site.root}/ssh` });
     expect(await toApiRepository(machine, url, signal)).toEqual({ scheme: 'https', host, path: 'acme/app' });
   });

@@ -1,4 +1,5 @@
-import { appendFileSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { appendFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { describeOn, EVERY_EXECUTOR, LOCAL, type Subject } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
@@ -37,19 +38,12 @@ const submodules = (...urls: string[]) =>
 
 /** Spaced out, so that masking cannot hide what a process has: its own environment, and what its parents started with. */
 const DUMP = `{ env; pid=$$; while [ "$pid" -gt 1 ]; do
-  cat /proc/$pid/environ /proc/$pid/cmdline; if [ "$(cat /proc/$pid/comm)" = node ]; then break; fi
-  pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status); done; echo END; } | tr '\\0' '\\n' | sed 's/./& /g'`;
+  if [ -d /proc/self ]; then
+    cat /proc/$pid/environ /proc/$pid/cmdline; name=$(cat /proc/$pid/comm); pid=$(sed -n 's/^PPid:\\s*//p' /proc/$pid/status)
+  else ps eww -o command= $pid; name=$(ps -o ucomm= $pid); pid=$(($(ps -o ppid= $pid))); fi
+  case $name in node*) break;; esac; done; echo END; } | tr '\\0' '\\n' | sed 's/./& /g'`;
 
-function argumentLists(): string {
-  const read = (pid: string) => {
-    try {
-      return readFileSync(`/proc/${pid}/cmdline`, 'utf8');
-    } catch {
-      return '';
-    }
-  };
-  return readdirSync('/proc').filter(Number).map(read).join('\n');
-}
+const argumentLists = () => execFileSync('ps', ['axww', '-o', 'command='], { encoding: 'utf8', maxBuffer: Infinity });
 
 const PREPARE = 'git clone --quiet {{repository.clone_url}} .\n{{repository.setup_script}}';
 
@@ -87,15 +81,19 @@ function testCheckout({ on }: Subject, prepare?: string) {
 describeOn(EVERY_EXECUTOR)('a pull request on $executor', (subject) => testCheckout(subject));
 describe('a pull request with a prepare script', () => testCheckout(LOCAL, PREPARE));
 
-test("the helper that a pull request's prepare started with gives nothing once its code runs", async () => {
-  const setup = `was() { tr '\\0' '\\n' </proc/$$/environ | sed -n "s/^$1=//p"; }
+// It reads /proc.
+(process.platform === 'linux' ? test : test.skip)(
+  "the helper that a pull request's prepare started with gives nothing once its code runs",
+  async () => {
+    const setup = `was() { tr '\\0' '\\n' </proc/$$/environ | sed -n "s/^$1=//p"; }
 git remote get-url origin | sed -E 's,(.*)://([^/]*)/,protocol=\\1\\nhost=\\2\\npath=,' |
   SLIPWAY_LEASE=$(was SLIPWAY_LEASE) "$(was SLIPWAY_AGENTCTL)" git-credential get || true`;
-  const { id } = await site.run({ repo: github().repository().url, pr: 7, prepare: PREPARE, setup });
-  expect(await site.log(id)).toMatch(
-    /^(?=[^]*quit=1)(?=[^]*A pull request's code is given no credential)(?![^]*password)/,
-  );
-});
+    const { id } = await site.run({ repo: github().repository().url, pr: 7, prepare: PREPARE, setup });
+    expect(await site.log(id)).toMatch(
+      /^(?=[^]*quit=1)(?=[^]*A pull request's code is given no credential)(?![^]*password)/,
+    );
+  },
+);
 
 describe('secrets', () => {
   const agent = sh(

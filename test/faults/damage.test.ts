@@ -31,13 +31,20 @@ describe('a snapshot store', () => {
     const { launch, result } = await finished(site, { repo, keep: 'never' }, 'echo earlier >work.txt');
     const store = result.snapshot?.repo ?? '';
     git(store, 'repack', '-adq');
-    const pack = join(store, 'objects/pack', readdirSync(join(store, 'objects/pack')).find((name) => name.endsWith('.pack')) ?? '');
+    const pack = join(
+      store,
+      'objects/pack',
+      readdirSync(join(store, 'objects/pack')).find((name) => name.endsWith('.pack')) ?? '',
+    );
     chmodSync(pack, 0o600);
     truncateSync(pack, statSync(pack).size - 10);
 
     const later = await finished(site, { repo }, 'echo later >work.txt');
     expect(later.result.warnings).toEqual([expect.stringContaining(join(store, 'damaged'))]);
-    expect([await later.launch.diff(), await launch.diff()]).toEqual([expect.stringContaining('+later'), expect.stringContaining('+earlier')]);
+    expect([await later.launch.diff(), await launch.diff()]).toEqual([
+      expect.stringContaining('+later'),
+      expect.stringContaining('+earlier'),
+    ]);
     expect(git(store, 'fsck', '--no-dangling')).toBe('');
   });
 
@@ -46,7 +53,8 @@ describe('a snapshot store', () => {
     const { result } = await finished(site, { repo }, 'echo same >work.txt');
     const store = result.snapshot?.repo ?? '';
     emptyLooseObject(store, git(store, 'rev-parse', `${result.snapshot?.commit}:work.txt`));
-    const { snapshot, workspaceRemoved } = (await finished(site, { repo, keep: 'never' }, 'echo same >again.txt')).result;
+    const { snapshot, workspaceRemoved } = (await finished(site, { repo, keep: 'never' }, 'echo same >again.txt'))
+      .result;
     expect([workspaceRemoved, git(store, 'show', `${snapshot?.commit}:again.txt`)]).toEqual([true, 'same']);
   });
 });
@@ -72,7 +80,11 @@ test.each(['local', 'worktree'])('rm keeps commits that it cannot read, on %s', 
   const remote = site.remote();
   const repo = executor === 'local' ? remote.path : cloneWith(remote, site.path());
   const script = 'git switch -qc side; git commit -qm one --allow-empty; git commit -qm two --allow-empty';
-  const { launch, result } = await finished(site, { repo, executor }, `${script}; ${executor === 'local' ? 'git switch -q -' : 'git switch -q --detach; git branch -qD side'}`);
+  const { launch, result } = await finished(
+    site,
+    { repo, executor },
+    `${script}; ${executor === 'local' ? 'git switch -q -' : 'git switch -q --detach; git branch -qD side'}`,
+  );
   const { workspace = '' } = result;
   const gitDir = git(workspace, 'rev-parse', '--path-format=absolute', '--git-common-dir');
   emptyLooseObject(gitDir, git(workspace, 'rev-parse', executor === 'local' ? 'side^' : 'HEAD^'));

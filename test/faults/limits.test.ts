@@ -7,7 +7,8 @@ import { sh, useInProcessSite } from '../support/site.ts';
 import { awaitFile, pidIn } from '../support/wait.ts';
 
 const site = useInProcessSite({ config: () => ({ logs: { maxSize: '1MB' } }) });
-const objectsIn = (store: string | undefined) => git(store, 'cat-file', '--batch-all-objects', '--batch-check').split('\n');
+const objectsIn = (store: string | undefined) =>
+  git(store, 'cat-file', '--batch-all-objects', '--batch-check').split('\n');
 
 test('a huge file fails the snapshot by its name, and the workspace stays for another', async () => {
   const agent = sh(`echo work >work.txt; perl -e 'open F, ">disk.img"; truncate F, 100e9'`);
@@ -39,11 +40,18 @@ test('a log keeps the start and the end of long output, and says what was cut', 
   const log = await site.log(id);
   expect(statSync(site.home.log(id)).size).toBeLessThan(1_010_000);
   expect([log.slice(0, 11), log.slice(-15)]).toEqual(['set up\n1\n2\n', '999999\n1000000\n']);
-  expect(log.match(/^slipway: .*/gm)).toEqual([expect.stringContaining('limit of 1MB'), expect.stringMatching(/ 6\.\dMB of the log was cut| 7(?:\.\d)?MB of the log was cut/)]);
+  expect(log.match(/^slipway: .*/gm)).toEqual([
+    expect.stringContaining('limit of 1MB'),
+    expect.stringMatching(/ 6\.\dMB of the log was cut| 7(?:\.\d)?MB of the log was cut/),
+  ]);
 });
 
 test('a record does not grow with the outputs of earlier runs, whose logs stay', async () => {
-  const launch = await launchThatRan(site, { repo: site.remote().path, outputs: ['out.txt'] }, 'echo ran; yes | head -c 100000 >out.txt');
+  const launch = await launchThatRan(
+    site,
+    { repo: site.remote().path, outputs: ['out.txt'] },
+    'echo ran; yes | head -c 100000 >out.txt',
+  );
   const sizes = [];
   for (let run = 0; run < 3; run++) {
     await (await launch.resume()).result();
@@ -55,7 +63,10 @@ test('a record does not grow with the outputs of earlier runs, whose logs stay',
 
 test('a live diff adds nothing to the snapshot store', async () => {
   const [repo, pid, release] = [site.remote().path, site.path(), site.path()];
-  const launch = await site.start({ repo, agent: sh(`echo passing >passing.txt; echo $$ >'${pid}'; ${awaitFile(release)}; rm passing.txt`) });
+  const launch = await site.start({
+    repo,
+    agent: sh(`echo passing >passing.txt; echo $$ >'${pid}'; ${awaitFile(release)}; rm passing.txt`),
+  });
   await pidIn(pid);
   expect(await launch.diff()).toContain('+passing');
   writeFileSync(release, '');

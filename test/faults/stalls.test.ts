@@ -53,7 +53,8 @@ describe('an origin that never answers', () => {
     const { url } = silentRemote();
     const launches = [await site.start({ repo: url }), await site.start({ repo: url })];
     for (const launch of launches) await waitOf(launch);
-    for (const launch of launches.toReversed()) expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
+    for (const launch of launches.toReversed())
+      expect(await launch.stop()).toMatchObject({ state: 'stopped', warnings: [] });
   });
 });
 
@@ -93,7 +94,10 @@ test.concurrent('an apply is verified again if its branch has moved meanwhile', 
   const [remote, pid, release, seen] = [site.remote(), site.path(), site.path(), site.path()];
   const into = cloneWith(remote, site.path());
   const launch = await launchThatRan(site, { repo: remote.path });
-  const applying = launch.apply({ into, verify: `echo $$ >'${pid}'; ${awaitFile(release)}; test ! -e other.txt || touch '${seen}'` });
+  const applying = launch.apply({
+    into,
+    verify: `echo $$ >'${pid}'; ${awaitFile(release)}; test ! -e other.txt || touch '${seen}'`,
+  });
   await pidIn(pid);
   await (await launchThatRan(site, { repo: remote.path }, 'echo other >other.txt')).apply({ into });
   writeFileSync(release, '');
@@ -113,7 +117,8 @@ test.concurrent('a push that has begun to write is not stopped', async () => {
 });
 
 describe('a slow cleanup script', () => {
-  const start = (cleanup: string) => site.slipway.launch({ repo: site.remote().path, keep: 'never', cleanup, agent: sh('sleep 999') });
+  const start = (cleanup: string) =>
+    site.slipway.launch({ repo: site.remote().path, keep: 'never', cleanup, agent: sh('sleep 999') });
 
   test.concurrent('is named by stop, which does not wait for it, while rm does', async () => {
     const release = site.path();

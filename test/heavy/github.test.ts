@@ -52,7 +52,8 @@ test('the real gh gets a token from any shell, and is not run where the broker r
     exitCode: 4,
     stderr: expect.stringContaining('lease has ended'),
   });
-  expect(apiCalls()).toHaveLength(3);
+  // Three calls of gh, and the worker's check that its new token is accepted.
+  expect(apiCalls()).toHaveLength(4);
 });
 
 test("LFS files are fetched and pushed with the launch's tokens", async () => {

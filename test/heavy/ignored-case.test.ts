@@ -86,7 +86,8 @@ test('branches whose names differ only in case fail no launch, and each gives it
     const { failure, head } = await site.run({ repo, branch });
     return failure ?? head;
   };
-  const push = (branch: string, parent = remote.main) => remote.commit(`refs/heads/${branch}`, { 'a.txt': branch }, parent);
+  const push = (branch: string, parent = remote.main) =>
+    remote.commit(`refs/heads/${branch}`, { 'a.txt': branch }, parent);
   const [upper, lower] = [push('Fix'), push('fix')];
   expect([await tipOf(), await tipOf('Fix'), await tipOf('fix')]).toEqual([remote.main, upper, lower]);
   const newer = push('fix', lower);

@@ -69,3 +69,14 @@ test('an LFS file comes from the cache the second time, unless it is damaged the
   rmSync(join(remote.path, 'lfs'), { recursive: true });
   expect(await read()).toBe('large\n');
 });
+
+test.each(['local', 'worktree'])(
+  "an LFS file that a checkout lacks comes from the checkout's own remote, on %s",
+  async (executor) => {
+    const [remote, repo] = [site.remote(), site.path()];
+    addLfsFile(remote, 'large\n');
+    git('/', 'clone', '--quiet', remote.path, repo);
+    const { id, failure } = await site.run({ repo, executor, agent: sh('cat big.bin') });
+    expect([failure, await site.log(id)]).toEqual([undefined, 'large\n']);
+  },
+);

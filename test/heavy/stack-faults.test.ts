@@ -63,7 +63,9 @@ describe('a full disk', () => {
     const { pids } = (await sandbox.json(['up'])).value;
     await awaitReserve();
     fill(workspace);
-    expect((await sandbox.json(['doctor'])).value.checks).toContainEqual(expect.objectContaining({ name: 'disk', status: 'failed' }));
+    expect((await sandbox.json(['doctor'])).value.checks).toContainEqual(
+      expect.objectContaining({ name: 'disk', status: 'failed' }),
+    );
     expect((await sandbox.json(['rm', 'first', '--force'])).value).toMatchObject({ removed: true });
     expect([(await run('second')).state, isRunning(pids.worker)]).toEqual(['completed', true]);
   });

@@ -36,7 +36,7 @@ describe('a fetch', () => {
     const held: (() => void)[] = [];
     const ask = (want: string, party = 'same', signal = new AbortController().signal) =>
       rounds({
-        ...{ lockKey: 'mirror', groupKey: party, request: want, signal },
+        ...{ lockKey: 'mirror', groupKey: party, request: want, wait: { subject: 'a fetch', signal } },
         async work(wants) {
           await new Promise<void>((resolve) => held.push(resolve));
           signal.throwIfAborted();

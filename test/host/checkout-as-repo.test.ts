@@ -7,7 +7,9 @@ import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite({
   config() {
-    writeFiles(site.root, { 'user/.gitconfig': '[user]\nname = Test\nemail = test@example.com\n[protocol "file"]\nallow = always\n' });
+    writeFiles(site.root, {
+      'user/.gitconfig': '[user]\nname = Test\nemail = test@example.com\n[protocol "file"]\nallow = always\n',
+    });
     return { worktrees: { root: '~/trees' } };
   },
 });
@@ -54,7 +56,11 @@ describe.each(['local', 'worktree'])('a checkout as the repository, on %s', (exe
       'filter.lfs.required': 'true',
     });
     const { failure, workspace = '' } = await site.run({ repo, executor, lfs: false });
-    expect([failure, existsSync(mark), readFileSync(join(workspace, 'README.md'), 'utf8')]).toEqual([undefined, false, 'two\n']);
+    expect([failure, existsSync(mark), readFileSync(join(workspace, 'README.md'), 'utf8')]).toEqual([
+      undefined,
+      false,
+      'two\n',
+    ]);
   });
 
   test('copes with a branch of origin that has become a folder of branches', async () => {
@@ -71,7 +77,10 @@ test('with worktrees.root, a worktree is made there, and is applied, resumed and
   const repo = cloneWith(site.remote(), site.path());
   const launch = await launchThatRan(site, { repo, executor: 'worktree' });
   const { workspace = '' } = await (await launch.resume()).result();
-  expect([workspace.startsWith(`${site.env.HOME}/trees/`), existsSync(join(repo, '.slipway/worktrees'))]).toEqual([true, false]);
+  expect([workspace.startsWith(`${site.env.HOME}/trees/`), existsSync(join(repo, '.slipway/worktrees'))]).toEqual([
+    true,
+    false,
+  ]);
   await launch.apply();
   await launch.rm();
   expect([existsSync(workspace), git(repo, 'show', 'HEAD:new.txt')]).toEqual([false, 'new']);

@@ -45,9 +45,14 @@ test.each([
 });
 
 test("a pod asks autoscalers to leave it, and has the profile's metadata beside Slipway's own", () => {
-  const fields = 'metadata: { labels: { team: tools, slipway.host: other }, annotations: { karpenter.sh/do-not-disrupt: "false" } }';
+  const fields =
+    'metadata: { labels: { team: tools, slipway.host: other }, annotations: { karpenter.sh/do-not-disrupt: "false" } }';
   expect(podFor(profileOf(fields), 'host', 'id').metadata).toMatchObject({
     labels: { team: 'tools', 'slipway.host': 'host' },
-    annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false', 'karpenter.sh/do-not-disrupt': 'false', 'slipway.launch': 'id' },
+    annotations: {
+      'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false',
+      'karpenter.sh/do-not-disrupt': 'false',
+      'slipway.launch': 'id',
+    },
   });
 });

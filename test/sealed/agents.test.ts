@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, mkdirSync } from 'node:fs';
-import { afterAll, expect, test } from '@jest/globals';
+import { afterAll, describe, expect, test } from '@jest/globals';
 import { git, writeFiles } from '../support/git.ts';
+import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { useInProcessSite } from '../support/site.ts';
@@ -37,22 +38,23 @@ const GEMINI_SETTINGS = JSON.stringify({
   general: { enableAutoUpdate: false },
 });
 
+const env = {
+  PATH: `${ROOT}/node_modules/.cache/agents/node_modules/.bin:${process.env.PATH}`,
+  ...Object.fromEntries(Object.values(KEYS)),
+  ANTHROPIC_BASE_URL: model.url,
+  CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
+  GOOGLE_GEMINI_BASE_URL: model.url,
+  GEMINI_MODEL: 'gemini-2.5-pro',
+  OPENCODE_CONFIG_CONTENT: JSON.stringify({ model: 'p/m', provider: { p: provider } }),
+  OPENCODE_DISABLE_MODELS_FETCH: '1',
+  OPENCODE_DISABLE_AUTOUPDATE: '1',
+  OPENCODE_DISABLE_DEFAULT_PLUGINS: '1',
+  COPILOT_PROVIDER_BASE_URL: v1,
+  COPILOT_MODEL: 'gpt-4.1',
+  COPILOT_OFFLINE: 'true',
+};
 const site = useInProcessSite({
-  env: {
-    PATH: `${ROOT}/node_modules/.cache/agents/node_modules/.bin:${process.env.PATH}`,
-    ...Object.fromEntries(Object.values(KEYS)),
-    ANTHROPIC_BASE_URL: model.url,
-    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1',
-    GOOGLE_GEMINI_BASE_URL: model.url,
-    GEMINI_MODEL: 'gemini-2.5-pro',
-    OPENCODE_CONFIG_CONTENT: JSON.stringify({ model: 'p/m', provider: { p: provider } }),
-    OPENCODE_DISABLE_MODELS_FETCH: '1',
-    OPENCODE_DISABLE_AUTOUPDATE: '1',
-    OPENCODE_DISABLE_DEFAULT_PLUGINS: '1',
-    COPILOT_PROVIDER_BASE_URL: v1,
-    COPILOT_MODEL: 'gpt-4.1',
-    COPILOT_OFFLINE: 'true',
-  },
+  env,
   config() {
     writeFiles(site.env.HOME ?? '', { '.gemini/settings.json': GEMINI_SETTINGS });
     return { agents: { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } } };
@@ -98,7 +100,7 @@ test.each(Object.entries(KEYS))(
     ]);
     expect(agent?.usage?.outputTokens).toBe(name === 'copilot' ? undefined : 14);
     expect(await site.log(launch.id)).toMatch(/^> .*tee made.txt.*\n {2}\| made\n[^]*^All done.$/m);
-    expect(callWith(task)).toEqual({ key, body: expect.stringContaining('with the tree left uncommitted') });
+    expect(callWith(task)).toMatchObject({ key, body: expect.stringContaining('with the tree left uncommitted') });
     expect(callWith(task)?.body.includes('conclude nothing from an EPERM')).toBe(name === 'codex');
 
     const again = await (await launch.resume({ agent: { prompt: `More for ${name}` } })).result();
@@ -168,4 +170,46 @@ test.each([
   });
   expect(warnings[0]).toContain('cannot be told to ignore');
   expect([failure, snapshot?.fileCount, agent?.denied]).toEqual([undefined, fileCount, denied]);
+});
+
+test.each([
+  ['gemini', 'gemini-2.5-flash-lite'],
+  ['copilot', 'gpt-5-mini'],
+])('%s over ACP uses the model that was asked for', async (name, wanted) => {
+  const prompt = `A model for ${name}`;
+  const { failure } = await site.run({ repo: site.remote().path, agent: { name, acp: true, model: wanted, prompt } });
+  const { path, body = '{}' } = callWith(prompt) ?? {};
+  expect([failure, JSON.parse(body).model ?? path]).toEqual([undefined, expect.stringContaining(wanted)]);
+});
+
+test("Claude Code may call the MCP tools of a branch's repository", async () => {
+  const remote = site.remote();
+  const mcpServers = { own: { command: process.execPath, args: [`${ROOT}/test/support/mcp-server.js`] } };
+  remote.commit('refs/heads/main', { '.mcp.json': JSON.stringify({ mcpServers }) }, remote.main);
+  const { id, agent } = await site.run({
+    repo: remote.path,
+    agent: { name: 'claude', prompt: 'tool«mcp__own__greet»' },
+  });
+  expect([agent?.denied, await site.log(id)]).toEqual([undefined, expect.stringContaining('Hello from the server')]);
+});
+
+describe('with managed credentials', () => {
+  const { site, github } = useManagedInProcessSite({
+    env,
+    hasTls: true,
+    config: ({ host, personalToken }) => ({ credentials: [{ host, tokenCommand: `echo ${personalToken()}` }] }),
+  });
+
+  test('Claude Code can use git and gh, while its sandbox keeps other commands from the network', async () => {
+    const { url, name, main, git } = github().repository();
+    const commands = [
+      'git push origin HEAD:refs/heads/pushed',
+      `gh api repos/${name} --jq .full_name`,
+      `curl -k ${github().url}/unreachable`,
+    ];
+    const prompt = commands.map((command) => `run«${command}»`).join(' ');
+    const { id, warnings } = await site.run({ repo: url, agent: { name: 'claude', prompt } });
+    expect([warnings, git('rev-parse', 'pushed'), github().asked.includes('/unreachable')]).toEqual([[], main, false]);
+    expect(await site.log(id)).toMatch(new RegExp(`\\| ${name}\n[^]*curl: \\(7\\)`));
+  });
 });

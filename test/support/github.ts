@@ -133,7 +133,12 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
 
   function pulls(request: IncomingMessage, repository: string, fields: Record<string, string>): [number, object] {
     const same = state.pulls.filter((pull) => pull.repository === repository && pull.head === fields.head);
-    const shown = ({ number, html_url, head: label }: (typeof same)[number]) => ({ number, html_url, state: 'open', head: { label, ref: label.replace(/^.*?:/, '') } });
+    const shown = ({ number, html_url, head: label }: (typeof same)[number]) => ({
+      number,
+      html_url,
+      state: 'open',
+      head: { label, ref: label.replace(/^.*?:/, '') },
+    });
     if (request.method === 'GET') return [200, (state.ignoresHead ? state.pulls : same).map(shown)];
     if (tokenOf(request)?.permissions.pull_requests !== 'write')
       return [403, { message: 'Resource not accessible by integration' }];
@@ -166,9 +171,13 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
     const outage = state.outages.shift();
     if (outage) {
       const headers = { 'content-type': 'application/json', ...outage.headers };
-      return void response.writeHead(outage.status, headers).end(JSON.stringify({ message: outage.message ?? 'Try again' }));
+      return void response
+        .writeHead(outage.status, headers)
+        .end(JSON.stringify({ message: outage.message ?? 'Try again' }));
     }
-    const path = pathname.replace('/api/v3', '').replace(/^\/repositories\/(\d+)/, (_, id) => `/repos/${state.renames[id - 1]?.[1]}`);
+    const path = pathname
+      .replace('/api/v3', '')
+      .replace(/^\/repositories\/(\d+)/, (_, id) => `/repos/${state.renames[id - 1]?.[1]}`);
     const [route, status, answer] = api(request, path, (body ?? query) as never);
     state.exchanges.push({ method: request.method ?? '', route, query, body, status, answer });
     response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
@@ -203,16 +212,17 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
   const forge = await startForge(root, {
     tls: hasTls ? makeCertificate(join(root, 'key.pem'), certificate) : undefined,
     intercept(request, response) {
+      const isApi = request.url?.startsWith('/api/v3/') ?? false;
+      // Git is served under a repository's old name too. The API redirects that name to the repository's id.
+      for (const [index, [from, to]] of state.renames.entries()) {
+        if (!request.url?.includes(`/${from}`)) continue;
+        const location = request.url.replace(`/repos/${from}`, `/repositories/${index + 1}`);
+        if (isApi) return Boolean(response.writeHead(301, { location }).end());
+        request.url = request.url.replace(from, to);
+      }
       const url = new URL(request.url ?? '', 'http://forge');
       const [, repository = '', oid] =
         /^\/([^/]+\/[^/]+?)(?:\.git)?\/(?:info\/lfs\/objects\/(\w+))?/.exec(url.pathname) ?? [];
-      const isApi = url.pathname.startsWith('/api/v3/');
-      const renamed = state.renames.findIndex(([from]) => new RegExp(`/${from}\\b`).test(url.pathname));
-      if (renamed >= 0) {
-        const [from = '', to = ''] = state.renames[renamed] ?? [];
-        const location = isApi ? request.url?.replace(`/repos/${from}`, `/repositories/${renamed + 1}`) : request.url?.replace(from, to);
-        return Boolean(response.writeHead(301, { location }).end());
-      }
       const status = isApi ? undefined : refusal(request, repository);
       if (isApi) void serveApi(request, response, url);
       else if (status) response.writeHead(status, { 'www-authenticate': 'Basic realm="forge"' }).end();

@@ -10,23 +10,25 @@ interface Move {
   id: string;
   run?: string;
   write?: string;
+  /** The name of a tool to call with no input. Only Anthropic's dialect has it. */
+  tool?: string;
 }
 
 type Event = [name: string | undefined, data: unknown];
 
 /**
  * A stand-in for the APIs of Anthropic, OpenAI and Gemini. It plays the script in the latest prompt, a move for each
- * call: `run«COMMAND»` and `write«PATH»`. A prompt with `status«401»` gets that error instead.
+ * call: `run«COMMAND»`, `write«PATH»` and `tool«NAME»`. A prompt with `status«401»` gets that error instead.
  */
 export async function startModel() {
-  /** The body of each call, and the key that came with it. */
-  const calls: { body: string; key: string }[] = [];
+  /** The body and the path of each call, and the key that came with it. */
+  const calls: { body: string; key: string; path: string }[] = [];
   const server = createServer(async (request, response) => {
     const [body, path] = [await text(request), request.url ?? ''];
     const { authorization, 'x-api-key': anthropic, 'x-goog-api-key': google } = request.headers;
     const [, dialect] = DIALECTS.find(([pattern]) => pattern.test(path)) ?? [];
     if (!dialect) return void response.writeHead(404).end('{}');
-    calls.push({ body, key: String(anthropic ?? google ?? authorization).replace('Bearer ', '') });
+    calls.push({ body, path, key: String(anthropic ?? google ?? authorization).replace('Bearer ', '') });
 
     const status = Number(/status«(\d+)»/.exec(body)?.[1] ?? 200);
     if (status !== 200) {
@@ -56,7 +58,7 @@ export async function startModel() {
 function nextMove(body: string): Move {
   // An agent also asks for titles and the like, and offers no tools then.
   const hasTools = /"tools":\[\{/.test(body);
-  const moves = [...body.matchAll(/(run|write)«(.*?)»/g)].map(([, kind = '', value]) => ({
+  const moves = [...body.matchAll(/(run|write|tool)«(.*?)»/g)].map(([, kind = '', value]) => ({
     [kind]: JSON.parse(`"${value}"`),
   }));
   const distinct = [...new Map(moves.map((move) => [JSON.stringify(move), move])).values()];
@@ -67,10 +69,12 @@ function nextMove(body: string): Move {
 
 const named = (events: { type: string }[]): Event[] => events.map((event) => [event.type, event]);
 
-function anthropic({ id, run, write }: Move): Event[] {
+function anthropic({ id, run, write, tool }: Move): Event[] {
   const call = run
     ? { name: 'Bash', input: { command: run } }
-    : write && { name: 'Write', input: { file_path: write, content: 'written\n' } };
+    : tool
+      ? { name: tool, input: {} }
+      : write && { name: 'Write', input: { file_path: write, content: 'written\n' } };
   const usage = { input_tokens: 100, output_tokens: 7 };
   return named([
     {

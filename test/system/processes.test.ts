@@ -1,12 +1,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { closeSync, readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
+import { makeFifos, openPipe } from '../../agentctl/fifo.ts';
 import { endProcesses } from '../../system/end-processes.ts';
 import { tryLock } from '../../system/lock.ts';
 import { readPs, identify, identifyChild, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
+import { isRunning, pidIn } from '../support/wait.ts';
 
 const sandbox = useSandbox();
 
@@ -78,4 +80,45 @@ describe('a lock', () => {
     await holder.catch(() => undefined);
     expect(await tryLock(folder)).toHaveProperty('release');
   });
+});
+
+describe('the command runner', () => {
+  const node = (program: string, limits = ':') =>
+    execa('sh', ['-c', `${limits}; exec "$0" --input-type=module --eval "$1"`, process.execPath, program], {
+      env: sandbox.env,
+    });
+
+  test('that is killed leaves none of its commands running', async () => {
+    const [pid, parent] = [sandbox.path(), sandbox.path()];
+    const script = `echo $PPID >${parent}; sleep 600 & echo $! >${pid}; wait`;
+    const running = node(`const runner = (await import('${ROOT}/dist/system/runner.js')).startRunner();
+      console.log((await runner.run({ argv: ['sh', '-c', '${script}'], env: process.env })).status);`);
+    const child = await pidIn(pid);
+    process.kill(await pidIn(parent), 'SIGKILL');
+    expect([(await running).stdout, isRunning(child)]).toEqual(['killed', false]);
+  });
+
+  test('does not take a lack of file descriptors for a missing git', async () => {
+    const { stdout } = await node(
+      `const { localMachine } = await import('${ROOT}/dist/system/local-machine.js');
+      const { createGit } = await import('${ROOT}/dist/host/git/git.js');
+      const git = createGit(localMachine(process.env), { defaultErrorCode: 'CLONE_FAILED' });
+      const { openSync, writeSync } = await import('node:fs');
+      try { for (;;) openSync('/dev/null'); } catch {}
+      await git.standalone.run(['version']).catch(({ message, hint }) => writeSync(1, message + hint));`,
+      'ulimit -n 256',
+    );
+    expect(stdout).toMatch(/EMFILE.*limits on open files/s);
+  });
+});
+
+test('the end of a named pipe is found without the event that macOS does not send', async () => {
+  const path = sandbox.path();
+  makeFifos([path]);
+  const pipe = openPipe(path, () => undefined);
+  (pipe.socket as unknown as { _handle: { readStop(): void } })._handle.readStop();
+  pipe.socket._read = () => undefined;
+  closeSync(pipe.writer);
+  await pipe.closed;
+  expect(pipe.socket.readableEnded).toBe(false);
 });

@@ -19,8 +19,9 @@ const idle = { command: ['sleep', '600'] };
 
 describeOn(EVERY_EXECUTOR)('on $executor', ({ on }) => {
   let launch: Launch;
-  const isRunning = async (pid: string) =>
-    (await launch.exec(['grep', '-qs', '^State:.[^Z]', `/proc/${pid}/status`])).exitCode === 0;
+  // A container has no ps, and macOS has no /proc.
+  const state = `if [ -d /proc/self ]; then sed -n 's/^State:.//p' /proc/$0/status; else ps -o stat= -p $0; fi`;
+  const isRunning = async (pid: string) => /^[^Z]/.test((await launch.exec(['sh', '-c', state, pid])).stdout);
   const background = async (script: string, signal?: AbortSignal) => {
     const command = await launch.spawn({ command: ['sh', '-c', script], signal });
     return { ...command, pid: String((await once(command.stdout, 'data'))[0]).trim() };
@@ -88,7 +89,9 @@ describeOn(EVERY_EXECUTOR)('on $executor', ({ on }) => {
     const { exited } = await background('echo $$; exec sleep 600');
     await launch.stop();
     expect(await exited).toEqual({ signal: 'SIGHUP' });
-    const { stdout } = await launch.exec(['sh', '-c', 'setsid sleep 600 >/dev/null 2>&1 & echo $!']);
+    const daemon = `const sleep = child_process.spawn('sleep', ['600'], { detached: true, stdio: 'ignore' }); sleep.unref(); '' + sleep.pid`;
+    const { stdout } = await launch.exec(['node', '--print', daemon]);
+    expect(stdout).toMatch(/^\d+\n$/);
     await until(async () => !(await isRunning(stdout.trim())));
   });
 
