@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Figure } from '../bench/measure.ts';
 import type { Launch } from '../dist/client/index.js';
-import { git, sampleRemote } from '../test/support/git.ts';
+import { git, sampleRemote, writeFiles } from '../test/support/git.ts';
 import { sh } from '../test/support/programs.ts';
 import { pidIn, until } from '../test/support/wait.ts';
 import type { Testbed } from './testbed.ts';
@@ -15,6 +15,7 @@ const BOUND_S = GRACE_S + 10;
 /** Stalls launches in each phase, all at once, and checks that every command on them still answers within its bound. */
 export async function stalls({ root, forge, slipway, addHost }: Testbed): Promise<Figure[]> {
   await addHost('host', { snapshots: { maxSize: '1TB' }, timing: { stopGrace: `${GRACE_S}s` } });
+  writeFiles(root, { '.gitconfig': '[user]\nname = Test\nemail = test@example.com\n' });
   const repo = sampleRemote(join(root, 'origin.git')).path;
   const silentUrl = `${forge.url}/origin.git`;
   forge.isHanging = true;
@@ -32,8 +33,8 @@ export async function stalls({ root, forge, slipway, addHost }: Testbed): Promis
     const [launch, pid] = [await slipway.start({ repo, agent: sh('echo work >work') }), join(root, randomUUID())];
     await launch.result();
     const verify = `trap '' TERM; echo $$ >'${pid}'; sleep 999`;
-    (verb === 'apply' ? launch.apply({ into: checkout, verify }) : launch.push({ verify })).catch(() => undefined);
-    await pidIn(pid);
+    const delivery = verb === 'apply' ? launch.apply({ into: checkout, verify }) : launch.push({ verify });
+    await Promise.race([pidIn(pid), delivery]);
     return launch;
   };
   const agent = sh(':');
