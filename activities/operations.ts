@@ -19,6 +19,7 @@ import { withHeartbeat } from './activity.ts';
 
 /** Limits the size of a gc workflow's history. */
 const MAX_LISTED_REFS = 2000;
+const MAX_LISTED_STORES = 100;
 
 /**
  * The activities of the workflows that run no agent. Their options can come from any Temporal client, so they are
@@ -58,22 +59,31 @@ export function operationActivities(host: Host) {
     planGc: (unparsed: unknown) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
         const options = parseGcOptions(unparsed);
-        return {
-          options,
-          plan: await asJob(runId, (signal) => planGc(host, options, { signal, workflowRunId: runId })),
-        };
+        const plan = await asJob(runId, (signal) => planGc(host, options, { signal, workflowRunId: runId }));
+        // A host of the first release returns no `removeOptions`, and would refuse these.
+        return { options, plan, removeOptions: { gc: options } as object | undefined };
       }),
 
     dropSnapshots: ({ options, going: removedIds }: { options: unknown; going: string[] }) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
-        const refs = await asJob(runId, (signal) => dropSnapshots(host, parseGcOptions(options), removedIds, signal));
-        return { refs: refs.slice(0, MAX_LISTED_REFS), hasMore: refs.length > MAX_LISTED_REFS };
+        const { refs, kept } = await asJob(runId, (signal) =>
+          dropSnapshots(host, parseGcOptions(options), removedIds, signal),
+        );
+        return {
+          refs: refs.slice(0, MAX_LISTED_REFS),
+          hasMore: refs.length > MAX_LISTED_REFS,
+          ...(kept.length > 0 && { kept: kept.slice(0, MAX_LISTED_STORES) }),
+        };
       }),
 
     /** Ends the work of the calling workflow, which was cancelled. Returns false if that work must finish instead. */
     stopOperation: ({ id }: { id: unknown }) =>
-      withHeartbeat(host, 'CLEANUP_FAILED', ({ runId }) =>
-        stopOperation(host, id === undefined ? id : parseId(id), runId),
+      withHeartbeat(host, 'CLEANUP_FAILED', ({ id: workflowId, runId }) =>
+        stopOperation(host, {
+          id: id === undefined ? id : parseId(id),
+          operationId: runId,
+          isRemoval: workflowId === id,
+        }),
       ),
 
     interruptClosing: ({ id }: { id: unknown }) =>

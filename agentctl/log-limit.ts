@@ -11,7 +11,14 @@ export function limitLog(maxBytes: number, output: { line(line: string): void; n
   const held: { line: string; bytes: number }[] = [];
   let [totalBytes, heldBytes, cutBytes] = [0, 0, 0];
   let hasReachedLimit = false;
+  const pieceLength = Math.ceil(Math.min(maxBytes, 1e9) / 100);
   return {
+    /** Splits text into pieces that are small beside the limit, since a line is kept or cut as a whole. */
+    split: (text: string) =>
+      text.length <= pieceLength
+        ? [text]
+        : (text.match(new RegExp(`[^]{1,${Math.max(pieceLength, 100)}}`, 'gu')) ?? []),
+
     add(line: string): void {
       const bytes = Buffer.byteLength(line) + 1;
       totalBytes += bytes;

@@ -25,7 +25,7 @@ export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessS
       (tail + entry.text.slice(-MAX_OUTPUT_CHARACTERS)).slice(-MAX_OUTPUT_CHARACTERS);
     if (entry.view !== 'raw') tails.all = extendTail(tails.all);
     if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
-    limited.add(JSON.stringify({ source, ...entry }));
+    for (const text of limited.split(entry.text)) limited.add(JSON.stringify({ source, ...entry, text }));
   }
 
   return {

@@ -17,7 +17,7 @@ const NO_WORKER_TIMEOUT_MS = 15_000;
 
 export async function collectGarbage(session: Session, uncheckedOptions: unknown): Promise<Collected> {
   const options = parseGcOptions(uncheckedOptions);
-  await releaseReserve(session.home);
+  await releaseReserve(session.home, 'removal');
   const outcomes = await onEveryHost<Collected>(session, 'gc', [options]);
   const collected = outcomes.flatMap(({ value }) => value ?? []);
   const failed = outcomes.flatMap(({ host, failure }) =>

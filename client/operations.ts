@@ -56,8 +56,8 @@ export async function removeLaunch(
   uncheckedOptions: operations.RemoveOptions,
 ): Promise<operations.Removed> {
   const options = operations.parseRemoveOptions(uncheckedOptions);
-  await releaseReserve(session.home);
   const { hostArgs, isKnown } = await findEndedLaunch(session, id);
+  await releaseReserve(session.home, 'removal');
   const removed = await runOperation<operations.Removed>(session, id, 'remove', [options, ...hostArgs]);
   if (!isKnown && !removed.removed) throw launchNotFound(id);
   return { ...removed, removed: true };
@@ -94,5 +94,5 @@ export async function awaitClose(session: Session, run: RunRef, signal?: AbortSi
       detail?.failure ?? { code: 'INTERNAL_ERROR', message: await failureMessage(session, failed.failure) },
     );
   }
-  throw new LaunchFailure('STOPPED', `The workflow ${run.id} was cancelled or terminated.`);
+  throw new LaunchFailure('STOPPED', `The operation was stopped: its workflow ${run.id} was cancelled or terminated.`);
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseHeartbeat } from '../contract/heartbeat.ts';
 import { printable } from '../contract/text.ts';
+import { isDiskFull } from '../system/disk-reserve.ts';
 import { firstPayload, type RunRef } from './history.ts';
 import { ageOf, listPollers } from './hosts.ts';
 import type { Session } from './session.ts';
@@ -49,7 +50,10 @@ export async function readPending(session: Session, { id, runId }: RunRef): Prom
     unattendedMs(step, step?.activityOptions?.taskQueue?.name),
   ]);
   if (status.name === 'PAUSED') return { waitingFor: 'its workflow to be unpaused in Temporal', unattendedMs: 0 };
-  return { ...parseHeartbeat(details), unattendedMs: Math.max(0, ...waits) };
+  // The embedded server cannot record a step or a heartbeat then.
+  const isBlocked = !session.hasTemporalAddress && (await isDiskFull(session.home));
+  const diskWait = isBlocked && { waitingFor: `free space on the disk of ${session.home.root}` };
+  return { ...parseHeartbeat(details), ...diskWait, unattendedMs: Math.max(0, ...waits) };
 }
 
 /** Decides from what a run is doing whether to stop waiting for it. */

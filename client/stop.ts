@@ -30,7 +30,7 @@ const MAX_REPORTED_WAIT_MS = 4000;
 
 /** Stops a launch's run, and any operation on it. What is still going on when it answers is named in a warning. */
 export async function stopLaunch(session: Session, id: string, { force = false }: StopOptions): Promise<RunView> {
-  await releaseReserve(session.home);
+  await releaseReserve(session.home, 'stop');
   const view = await requireLaunch(session, id);
   const [stopped, notes] = await Promise.all([
     hasEnded(view.result) ? view : stopRun(session, view, force),
@@ -80,7 +80,7 @@ async function stopOperation(session: Session, run: RunRef, name: string): Promi
       (error: unknown) => (toFailure(error).code === 'STOPPED' ? `Its ${name} was stopped.` : hasFinished),
     ),
   );
-  return [outcome ?? describeDelay(`An apply or a push that has begun to write is not stopped.`)];
+  return [outcome ?? describeDelay('An operation that has begun to write is not stopped.')];
 }
 
 /** Gives up when no worker is running, or when the run has been waiting for too long. */

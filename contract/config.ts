@@ -208,7 +208,7 @@ const configSchema = strictObject({
   minFreeDisk: size('1GB'),
   /**
    * How often a worker may die during one step. The launch then fails with `WORKER_FAILED`, since the step may be what
-   * kills the worker. An orderly shutdown does not count.
+   * kills the worker. An orderly shutdown counts only during the run's last step.
    * @default 100
    */
   maxCrashes: z.int().min(1).default(DEFAULT_MAX_CRASHES),

@@ -63,7 +63,7 @@ export class LaunchFailure extends Error {
 /** Matches the messages with which Node and git report a full disk. */
 export const NO_SPACE = /\b(?:ENOSPC|EDQUOT)\b|No space left on device|Disk quota exceeded|Out of diskspace/;
 export const DISK_HINT =
-  "Free some space: `slipway gc` and `slipway rm ID --force` work on a full disk. A launch's work stays in its workspace.";
+  "Free some space. On a full disk, `slipway stop ID` ends an agent that is filling it, and then `slipway rm ID --force` or `slipway gc` frees it. A launch's work stays in its workspace.";
 
 /**
  * Converts any thrown value to a failure. An error that is not a `LaunchFailure` gets `DISK_FULL` if its message says

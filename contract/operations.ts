@@ -268,7 +268,7 @@ export interface Collected {
   removed: string[];
   /** What was not removed, with the reasons. */
   kept: {
-    /** The launch's id, or `executors.NAME` for a profile whose leftovers could not be checked. */
+    /** The launch's id, `executors.NAME` for a profile, or `snapshots/NAME` for a store, that could not be cleaned. */
     id: string;
     /** Why it was kept. */
     reason: string;

@@ -30,18 +30,30 @@ export async function fillReserve(home: Home): Promise<void> {
   }
 }
 
-/** Deletes one part of the reserve if the disk is full. */
-export async function releaseReserve(home: Home): Promise<void> {
-  const part = PARTS.map((name) => join(home.reserve, name)).find((path) => existsSync(path));
+/**
+ * Deletes one part of the reserve if the disk is full. An agent that is still filling the disk takes that space at once.
+ * So half of the parts are only for a stop, and for starting the stack that a stop needs.
+ */
+export async function releaseReserve(home: Home, purpose: 'removal' | 'stop'): Promise<void> {
+  const parts = purpose === 'stop' ? PARTS.toReversed() : PARTS.slice(0, PARTS.length / 2);
+  const part = parts.map((name) => join(home.reserve, name)).find((path) => existsSync(path));
   if (part !== undefined && (await freeBytes(home)) < PART_BYTES / 2) await ifPresent(rm(part));
+}
+
+/** Whether there is too little space for the embedded stack to work. */
+export async function isDiskFull(home: Home): Promise<boolean> {
+  return existsSync(home.root) && (await freeBytes(home)) < PART_BYTES / 4;
 }
 
 /** Throws `DISK_FULL` if there is too little space for the embedded stack to start. */
 export async function requireFreeSpace(home: Home): Promise<void> {
-  const free = await freeBytes(home);
-  if (free < PART_BYTES / 4) {
-    throw new LaunchFailure('DISK_FULL', `The disk of ${home.root} is full: ${formatSize(free)} is free.`, {
-      hint: 'Free a few megabytes on it. `slipway gc` and `slipway rm ID --force` can then free more.',
-    });
+  if (await isDiskFull(home)) {
+    throw new LaunchFailure(
+      'DISK_FULL',
+      `The disk of ${home.root} is full: ${formatSize(await freeBytes(home))} is free.`,
+      {
+        hint: 'Free a few megabytes on it. `slipway gc` and `slipway rm ID --force` can then free more.',
+      },
+    );
   }
 }

@@ -34,7 +34,8 @@ export async function tryLock(folder: string): Promise<LockAttempt> {
     const numbers = await listNumbers(folder);
     if (numbers.some((number) => number > next)) continue;
     await Promise.all(numbers.filter((number) => number < next).map((number) => rm(link(number), { force: true })));
-    return { release: () => ifPresent(symlink(FREE, link(next + 1))) };
+    // On a full disk, no link can be created. A lock without any link is free too.
+    return { release: () => symlink(FREE, link(next + 1)).catch(() => rm(link(next), { force: true })) };
   }
 }
 

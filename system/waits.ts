@@ -31,3 +31,15 @@ export async function reportWait<T>(work: Promise<T>, { subject, onWait }: Wait)
     endWait?.();
   }
 }
+
+/** Like `reportWait`, for work that is expected to take up to `ms`. */
+export async function reportWaitAfter<T>(ms: number, work: Promise<T>, { subject, onWait }: Wait): Promise<T> {
+  let endWait: (() => void) | undefined;
+  const timer = setTimeout(() => (endWait = onWait?.(subject)), ms);
+  try {
+    return await work;
+  } finally {
+    clearTimeout(timer);
+    endWait?.();
+  }
+}

@@ -1,6 +1,6 @@
 import type { RunInput } from '../contract/steps.ts';
 
-// Workers of the first release accept nothing longer than this, so they never need a request that is left out.
+// Workers of the first release accept nothing longer than this, and they refuse a request that is left out.
 const MAX_REPEATED_PROMPT = 64 * 1024;
 const MAX_REPEATED_REQUEST = 256 * 1024;
 
@@ -10,5 +10,5 @@ export function withoutLongRequest(input: RunInput): RunInput {
   const isLong =
     (typeof prompt === 'string' && prompt.length > MAX_REPEATED_PROMPT) ||
     JSON.stringify([input.request]).length > MAX_REPEATED_REQUEST + 2;
-  return isLong ? { ...input, request: undefined, isRequestOmitted: true } : input;
+  return isLong ? { ...input, request: 'omitted', isRequestOmitted: true } : input;
 }

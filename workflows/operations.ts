@@ -1,4 +1,12 @@
-import { ChildWorkflowFailure, executeChild, isCancellation, rootCause, workflowInfo } from '@temporalio/workflow';
+import {
+  CancellationScope,
+  ChildWorkflowFailure,
+  executeChild,
+  isCancellation,
+  patched,
+  rootCause,
+  workflowInfo,
+} from '@temporalio/workflow';
 import type { Applied, Collected, Pushed, Removed, SnapshotTaken, Warmed } from '../contract/operations.ts';
 import { stepRunnerFor } from './step-runner.ts';
 
@@ -41,14 +49,16 @@ export async function warm(request?: unknown, options?: unknown, hostId?: string
 /** Removes one host's old launches, except those that hold work which exists nowhere else. */
 export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<Collected> {
   const { step, targetHost } = await stepRunnerFor(hostId);
-  const { options, plan } = await step('planGc', uncheckedOptions, 'Find the launches to remove');
+  const { options, plan, removeOptions = {} } = await step('planGc', uncheckedOptions, 'Find the launches to remove');
   const collected = { ...plan, removed: plan.dryRun ? plan.removed : [] };
   for (const id of plan.dryRun ? [] : plan.removed) {
     try {
-      await executeChild(remove, { workflowId: id, args: [{ gc: options }, targetHost.hostId] });
+      await executeChild(remove, { workflowId: id, args: [removeOptions, targetHost.hostId] });
       collected.removed.push(id);
     } catch (error) {
-      if (isCancellation(error)) throw error;
+      // A `stop` of one launch cancels only that launch's removal.
+      if (isCancellation(error) && (CancellationScope.current().consideredCancelled || !patched('stop-operation')))
+        throw error;
       collected.kept.push({
         id,
         reason: error instanceof ChildWorkflowFailure ? (rootCause(error) ?? '') : 'It is running.',
@@ -56,6 +66,10 @@ export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<C
     }
   }
   if (!options.snapshots) return collected;
-  const { refs, hasMore } = await step('dropSnapshots', { options, going: collected.removed }, 'Drop old snapshots');
-  return { ...collected, snapshots: refs, hasMore: collected.hasMore || hasMore };
+  const {
+    refs,
+    hasMore,
+    kept = [],
+  } = await step('dropSnapshots', { options, going: collected.removed }, 'Drop old snapshots');
+  return { ...collected, kept: [...collected.kept, ...kept], snapshots: refs, hasMore: collected.hasMore || hasMore };
 }

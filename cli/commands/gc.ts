@@ -12,7 +12,7 @@ export default async function gc(context: Context, { olderThan, dryRun, snapshot
     ]),
     ...collected.spares.map((id) => [dryRun ? 'would remove' : 'removed', `the spare workspace ${id}`]),
     ...collected.snapshots.map((ref) => [dryRun ? 'would drop' : 'dropped', ref]),
-    ...collected.kept.map(({ id, reason }) => ['kept', `${id}: ${reason}`]),
+    ...collected.kept.map(({ id, reason }) => ['kept', `${id}: ${reason.replaceAll('\n', ' ')}`]),
   ];
   const lines = rows.length > 0 ? table(rows) : ['There are no launches.'];
   context.output.report(

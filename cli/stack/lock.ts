@@ -18,7 +18,7 @@ export async function withStackLock<T>(
   notify: Notify,
   work: () => Promise<T>,
 ): Promise<T> {
-  await releaseReserve(home);
+  await releaseReserve(home, 'stop');
   const onWait = (subject: string) => {
     const timer = setTimeout(notify, NOTICE_AFTER_MS, `Waiting for ${subject}.`);
     return () => {

@@ -22,13 +22,19 @@ export function createStallGuard() {
   ) => {
     const limitMs = silenceLimits.get(path) ?? FIRST_SILENCE_MS;
     const preempted = new AbortController();
-    let silentSince = Date.now();
+    const silences = new Set<{ since: number }>();
+    const onSilence = () => {
+      const silence = { since: Date.now() };
+      silences.add(silence);
+      return () => silences.delete(silence);
+    };
     const timer = setInterval(() => {
-      if (Date.now() - silentSince >= limitMs && hasWaiters()) preempted.abort(new FetchPreemptedError());
+      const isStalled = [...silences].some(({ since }) => Date.now() - since >= limitMs);
+      if (isStalled && hasWaiters()) preempted.abort(new FetchPreemptedError());
     }, POLL_MS);
     const signal = AbortSignal.any([client.signal, preempted.signal]);
     try {
-      const git = client.git.with({ signal, onRemoteOutput: () => (silentSince = Date.now()) });
+      const git = client.git.with({ signal, onSilence });
       return await fetch({ ...client, signal, git });
     } finally {
       clearInterval(timer);

@@ -1,12 +1,13 @@
 import { parseAddress, repoIdentity, withoutUser } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import { checkoutRemoteAccess } from '../git/checkout-remote.ts';
 import type { CallOptions } from '../git/git.ts';
 import { listSubmoduleUrls } from '../git/listed-submodules.ts';
 import { branchMapping } from '../git/refspecs.ts';
 import { submoduleBaseOf } from '../records/run-state.ts';
 
-export type SubmoduleContext = WorkspaceTools & Pick<RunContext, 'state' | 'auth'>;
+export type SubmoduleContext = WorkspaceTools & Pick<RunContext, 'state' | 'auth' | 'location'>;
 
 /** The URLs of the submodules that the launch's base lists. A pull request cannot change these. */
 export function listBaseSubmodules({ state, git, workspace }: Pick<RunContext, 'state' | 'git' | 'workspace'>) {
@@ -25,11 +26,21 @@ export async function submoduleAccess(run: SubmoduleContext, url: string): Promi
     config: actualUrl === url ? {} : { [`url.${actualUrl}.insteadOf`]: url },
   });
   const address = run.auth.submoduleUrl(url);
-  if (!isPullRequest(request) || request.trusted) return optionsFor(address);
-  if ((await listBaseSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url)))
-    return optionsFor(address);
+  const isListed = async () =>
+    (await listBaseSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url));
+  if (!isPullRequest(request) || request.trusted || (await isListed()))
+    return { ...optionsFor(address), access: await checkoutAccessFor(run, url) };
   // A pull request can name any URL as a submodule. With a login, that would put private code into its workspace.
   const rewritten = withoutUser(await run.git.rewriteUrl(address));
   const anonymousUrl = parseAddress(rewritten)?.scheme === 'ssh' ? address : rewritten;
   return { ...optionsFor(anonymousUrl), anonymousUrl };
+}
+
+/** If `repo` is a checkout, a submodule on the host of its remote is reached as that remote is. */
+async function checkoutAccessFor({ state, git, location }: SubmoduleContext, url: string) {
+  const { ownRemote } = state.record;
+  const host = parseAddress(url)?.host;
+  // A remote machine is not given the checkout's settings, which may hold a login.
+  if (!ownRemote || location.link || host === undefined || host !== parseAddress(ownRemote.url)?.host) return undefined;
+  return checkoutRemoteAccess(git, ownRemote.checkout);
 }

@@ -57,7 +57,7 @@ export function canReadSubmodules(run: SubmoduleContext): Promise<boolean> {
 
 async function walk(run: SubmoduleContext, parentFolder: string, options: WalkOptions): Promise<string[]> {
   const { git, machine } = run;
-  const { visit, depth = 0, withLock = (work) => work() } = options;
+  const { visit, depth = 0, withLock = <T>(work: () => Promise<T>) => work() } = options;
   const parent = git.workTree(parentFolder);
   const hasList = (await machine.kindOf(join(parentFolder, '.gitmodules'))) === 'file';
   const submodules = hasList ? await listSubmodules(parent) : [];

@@ -40,7 +40,10 @@ function requestedWaitMs(headers: Headers): number | undefined {
   return headers.get('x-ratelimit-remaining') === '0' && resetAt > 0 ? resetAt - Date.now() : undefined;
 }
 
-/** Sends one request. The variables and their order are curl's, which ignores an upper-case HTTP_PROXY. */
+/**
+ * Sends one request. The variables and their order are curl's, which ignores an upper-case HTTP_PROXY. A SOCKS proxy is
+ * not used.
+ */
 export async function fetchThroughProxy(
   env: Environment,
   url: string,
@@ -53,7 +56,7 @@ export async function fetchThroughProxy(
   const signal = AbortSignal.any([timeout, ...(callerSignal ? [callerSignal] : [])]);
   const forScheme = url.startsWith('https:') ? env.https_proxy || env.HTTPS_PROXY : env.http_proxy;
   const address = forScheme || env.all_proxy || env.ALL_PROXY;
-  if (!address) return fetch(url, { ...options, signal });
+  if (!address || /^socks/i.test(address)) return fetch(url, { ...options, signal });
 
   const undici = await import('undici');
   const proxy = address.includes('://') ? address : `http://${address}`;
@@ -65,5 +68,7 @@ export async function fetchThroughProxy(
     proxyTunnel: false,
     pipelining: 0,
   });
-  return (await undici.fetch(url, { ...(options as object), signal, dispatcher })) as Response;
+  const response = await undici.fetch(url, { ...(options as object), signal, dispatcher });
+  // Node's own fetch is another copy of undici.
+  return response as unknown as Response;
 }

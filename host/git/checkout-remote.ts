@@ -25,7 +25,9 @@ export async function checkoutRemoteAccess(git: Git, checkout: string): Promise<
     .filter(({ key, origin }) => CONNECTION_KEYS.test(key) && !outside.some((setting) => setting.origin === origin))
     .map(({ key, value }): ConfigEntry => [key, value]);
   const url = remoteUrlIn(inside, checkout) ?? '';
-  if (withoutLogin(url) !== url) entries.push([`url.${url}.insteadOf`, withoutLogin(url)]);
+  // The login applies to the whole host, because a submodule's relative URL would keep it.
+  const site = /^https?:\/\/[^/]+\//.exec(url)?.[0] ?? '';
+  if (withoutUser(site) !== site) entries.push([`url.${site}.insteadOf`, withoutUser(site)]);
   return { applyTo: (env) => withGitConfig(env, entries) };
 }
 

@@ -27,6 +27,11 @@ export function isCorruption(error: unknown): boolean {
   return error instanceof GitFailure && error.isCorruption;
 }
 
+/** Whether git failed for a reason that says nothing about the repository. */
+export function isOutOfResources(stderr: string): boolean {
+  return NO_SPACE.test(stderr) || /Too many open files|Cannot allocate memory|out of memory|cannot fork/i.test(stderr);
+}
+
 export interface FailureContext {
   /** Describes the command, such as "git fetch of https://…". */
   what: string;

@@ -5,7 +5,7 @@ import type { Command, Machine } from '../../system/machine.ts';
 import type { Waiter } from '../../system/waits.ts';
 import { secretsIn } from '../env/filter.ts';
 import { withGitConfig, type ConfigEntry } from '../env/git-config.ts';
-import { CORRUPTION, gitFailure } from './failure.ts';
+import { CORRUPTION, gitFailure, isOutOfResources } from './failure.ts';
 import { openHostConfig } from './host-config.ts';
 import {
   anonymousEnvironment,
@@ -29,8 +29,8 @@ export interface GitOptions extends Waiter {
   /** How long a remote command may print nothing before it is killed. */
   stallMs?: number;
   onProgress?: (text: string) => void;
-  /** Called whenever a remote command prints anything. */
-  onRemoteOutput?: () => void;
+  /** Told when a remote command begins to wait for the network, until the returned function is called. */
+  onSilence?: () => () => void;
   /** Settings for every command, passed in the environment. */
   configEntries?: ConfigEntry[];
   /** The credentials for remote commands. Without them, git uses the machine's own. */
@@ -62,7 +62,10 @@ export interface Repository {
    * Any other failure throws, and so does a "no" from a damaged repository.
    */
   tryRun(args: string[], options?: CallOptions & { meansNo?: RegExp }): Promise<string | undefined>;
-  /** Like `run`, but returns undefined for any error status. Use it only where that is the safe answer. */
+  /**
+   * Like `run`, but returns undefined for any error status, unless the machine ran out of disk, memory or descriptors.
+   * Use it only where that is the safe answer.
+   */
   runIgnoringFailure(args: string[], options?: CallOptions): Promise<string | undefined>;
   /** Like `run`, for a command whose output is also valid when it exits with 1. */
   runWithStatus(args: string[], options?: CallOptions): Promise<{ isSuccess: boolean; output: string }>;
@@ -102,16 +105,7 @@ export interface Git extends ReturnType<typeof openHostConfig> {
 
 /** The one way to run git: with argument arrays, without hooks, and without a prompt. */
 export function createGit(machine: Machine, settings: GitOptions): Git {
-  const {
-    defaultErrorCode,
-    signal,
-    marker,
-    stallMs,
-    onWait,
-    onProgress,
-    onRemoteOutput,
-    secrets = () => [],
-  } = settings;
+  const { defaultErrorCode, signal, marker, stallMs, onWait, onProgress, onSilence, secrets = () => [] } = settings;
 
   const hostConfig = openHostConfig(machine, defaultErrorCode, signal);
 
@@ -176,12 +170,14 @@ export function createGit(machine: Machine, settings: GitOptions): Git {
       run: async (args, options) => (await call(args, options)).output,
       async tryRun(args, options) {
         const isAnswer: CallMode['isAnswer'] = (status, stderr) =>
-          (status === 1 || options?.meansNo?.test(stderr) === true) && !CORRUPTION.test(stderr);
+          (status === 1 || options?.meansNo?.test(stderr) === true) &&
+          !CORRUPTION.test(stderr) &&
+          !isOutOfResources(stderr);
         const { isSuccess, output } = await call(args, options, { isAnswer });
         return isSuccess ? output : undefined;
       },
       async runIgnoringFailure(args, options) {
-        const { isSuccess, output } = await call(args, options, { isAnswer: () => true });
+        const { isSuccess, output } = await call(args, options, { isAnswer: (_, stderr) => !isOutOfResources(stderr) });
         return isSuccess ? output : undefined;
       },
       runWithStatus: (args, options) => call(args, options, { isAnswer: (status) => status === 1 }),
@@ -192,16 +188,21 @@ export function createGit(machine: Machine, settings: GitOptions): Git {
 
   /** Runs a command that contacts a remote. Reports its progress, and each silence as a wait. */
   async function runWatched(remote: string, command: Command) {
-    const beginWait = () => onWait?.(`an answer from ${remote}`);
-    let endWait = beginWait();
+    const beginWait = () => [onWait?.(`an answer from ${remote}`), onSilence?.()];
+    let waits = beginWait();
+    const endWait = () => {
+      for (const end of waits) end?.();
+    };
+    let hasReceivedAll = false;
     const onOutput = (text: string) => {
-      endWait?.();
-      endWait = beginWait();
-      onRemoteOutput?.();
+      endWait();
+      // After that, git checks what it has received, and may be silent for long.
+      hasReceivedAll ||= /(?:Receiving|Unpacking) objects: 100%/.test(text);
+      waits = hasReceivedAll ? [] : beginWait();
       const latest = text.match(/[A-Z][\w ]+: +\d+%[ -~]*(?=[\r\n])/g)?.at(-1);
       if (latest !== undefined) onProgress?.(latest.trim().slice(0, 100));
     };
-    return machine.run({ ...command, stallMs, onOutput }).finally(() => endWait?.());
+    return machine.run({ ...command, stallMs, onOutput }).finally(endWait);
   }
 
   return {

@@ -1,7 +1,8 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
+import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
-import { reportWait, waitingFor, type Waiter } from '../../system/waits.ts';
+import { reportWait, reportWaitAfter, waitingFor, type Waiter } from '../../system/waits.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
 import type { Location, Locations } from '../machines/location.ts';
@@ -75,7 +76,9 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
   const isMarked = await markClosed().then(Boolean, () => false);
   const waiter = { signal, onWait: waits.reporterFor(runId) };
   await reportWait(jobs.abort(JOB_PREFIX.step(runId), runClosed()), waitingFor('the current step to end', waiter));
-  const stopped = await stopProcesses(dependencies, key, waiter);
+  const stopping = stopProcesses(dependencies, key, waiter);
+  const graceMs = milliseconds(dependencies.config.timing.stopGrace);
+  const stopped = await reportWaitAfter(graceMs, stopping, waitingFor('its processes to end', waiter));
 
   const record = await (isMarked ? records.require(id) : markClosed());
   const run = openRun(record, runId, { signal, defaultErrorCode: 'CLEANUP_FAILED' });

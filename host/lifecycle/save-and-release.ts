@@ -12,7 +12,7 @@ import { redoOnConnectionLoss } from './connection-loss.ts';
 import { saveFinalWork } from './save-work.ts';
 
 export interface SaveDependencies extends ReleaseDependencies, RecordDependencies {
-  config: Pick<Config, 'maxCrashes'>;
+  config: Pick<Config, 'maxCrashes' | 'timing'>;
   jobs: Pick<Jobs, 'join' | 'abort'>;
   /** The secrets that the worker knows. */
   secrets: () => string[];
@@ -72,7 +72,8 @@ async function runStage(
   } catch (error) {
     run.signal.throwIfAborted();
     const failure = toFailure(error, defaultErrorCode);
-    const note = failure.code === 'PROCESS_LOST' ? '' : ' The workspace stays.';
+    const isGone = failure.code === 'PROCESS_LOST' || state.record.workspace?.state === 'removing';
+    const note = isGone ? '' : ' The workspace stays.';
     if (report.values.state === 'completed') report.add({ state: 'failed', failure: { ...failure, step: 'snapshot' } });
     else report.warn([`${failure.code}: ${failure.message}${note}`, failure.hint].join(' ').trim());
     return false;

@@ -2,14 +2,16 @@ import { lstat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { milliseconds } from '../../contract/duration.ts';
-import type { GcOptions } from '../../contract/operations.ts';
+import { messageOf } from '../../contract/failure.ts';
+import type { Collected, GcOptions } from '../../contract/operations.ts';
+import { shorten } from '../../contract/text.ts';
 import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import { waitingFor } from '../../system/waits.ts';
 import { createGit, type GitTools } from '../git/git.ts';
 import type { RecordStore } from '../records/store.ts';
 import { pruneLfsFiles } from '../snapshots/prune-lfs.ts';
-import { DAMAGED_FOLDER } from '../snapshots/repair.ts';
+import { DAMAGED_FOLDER, UNRECOVERED_FOLDER } from '../snapshots/repair.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
 import { DELIVERY_REFS, HEAD_REFS, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { DEFAULT_GC_AGE } from './reason-to-keep.ts';
@@ -26,20 +28,23 @@ interface DropDependencies {
 
 /**
  * Drops the old snapshots of launches that no longer exist, or that `removedIds` lists, and frees their space. Returns
- * their refs.
+ * their refs, and the stores that could not be cleaned, which hold up no other.
  */
 export async function dropSnapshots(
   dependencies: DropDependencies,
   { olderThan = DEFAULT_GC_AGE, dryRun }: GcOptions,
   removedIds: string[],
   signal: AbortSignal,
-): Promise<string[]> {
+): Promise<{ refs: string[]; kept: Collected['kept'] }> {
   const { home, machine, marker, records, snapshots } = dependencies;
   const git = createGit(machine, { defaultErrorCode: 'CLEANUP_FAILED', signal, marker });
   const startedAt = Date.now();
   const cutoff = startedAt - milliseconds(olderThan);
 
-  async function dropFrom(path: string): Promise<string[]> {
+  const dropped: string[][] = [];
+  const kept: Collected['kept'] = [];
+
+  async function dropFrom(path: string): Promise<void> {
     const store = git.bare(path);
     const format = '--format=%(refname) %(committerdate:unix)';
     const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS]);
@@ -52,20 +57,26 @@ export async function dropSnapshots(
     const refs = orphans.flatMap(([ref = '', time]) =>
       !ref.startsWith(SNAPSHOT_REFS) || Number(time) * 1000 <= cutoff ? [ref] : [],
     );
-    if (!dryRun) {
-      await store.run(['update-ref', '--stdin'], { input: refs.map((ref) => `delete ${ref}\n`).join('') });
-      await removeOldDamage(machine, path, cutoff);
-      await freeSpace(dependencies, { git, machine }, path, { startedAt, signal });
-    }
-    return refs.filter((ref) => ref.startsWith(SNAPSHOT_REFS));
+    if (!dryRun) await store.run(['update-ref', '--stdin'], { input: refs.map((ref) => `delete ${ref}\n`).join('') });
+    dropped.push(refs.filter((ref) => ref.startsWith(SNAPSHOT_REFS)));
+    if (dryRun) return;
+    await removeOldDamage(machine, path, cutoff);
+    await freeSpace(dependencies, { git, machine }, path, { startedAt, signal });
   }
 
-  const dropped: string[][] = [];
   for (const name of ((await machine.list(home.snapshotStores)) ?? []).filter((folder) => folder.endsWith('.git'))) {
     const path = join(home.snapshotStores, name);
-    dropped.push(await snapshots.withLock(path, () => dropFrom(path), waitingFor('the snapshot store', { signal })));
+    try {
+      await snapshots.withLock(path, () => dropFrom(path), waitingFor('the snapshot store', { signal }));
+    } catch (error) {
+      signal.throwIfAborted();
+      kept.push({
+        id: `snapshots/${name}`,
+        reason: shorten(`The store could not be cleaned: ${messageOf(error)}`, 300),
+      });
+    }
   }
-  return dropped.flat();
+  return { refs: dropped.flat(), kept };
 }
 
 /** Deletes what no ref reaches, except what a snapshot or a delivery that is in progress may have written. */
@@ -91,6 +102,6 @@ async function freeSpace(
 async function removeOldDamage(machine: Machine, path: string, cutoff: number): Promise<void> {
   for (const name of (await machine.list(join(path, DAMAGED_FOLDER))) ?? []) {
     const folder = join(path, DAMAGED_FOLDER, name);
-    if ((await lstat(folder)).mtimeMs <= cutoff) await machine.remove(folder);
+    if (name !== UNRECOVERED_FOLDER && (await lstat(folder)).mtimeMs <= cutoff) await machine.remove(folder);
   }
 }

@@ -11,6 +11,7 @@ import type { Processes } from '../processes/processes.ts';
 import { lastRun, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { Jobs } from '../runtime/jobs.ts';
+import { isInStore } from '../snapshots/read-back.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import type { SparePool } from '../spares/pool.ts';
 import { removeWorkspace } from '../workspaces/release.ts';
@@ -44,7 +45,7 @@ export function removeLaunch(
   const { home, machine, records, links, processes, sparePool } = dependencies;
   const { id, operationId } = operation;
   return runExclusively(dependencies, operation, async (signal) => {
-    await releaseReserve(home);
+    await releaseReserve(home, 'removal');
     // The launch may have been resumed since that `gc` listed it.
     const reason = gc && (await findReasonToKeep(dependencies, id, gc, { signal, workflowRunId: operationId }));
     if (reason) throw new LaunchFailure('UNSAVED_WORK', reason);
@@ -128,7 +129,9 @@ async function removeWorkspaceOf(
 
   const { snapshot, checkout } = run.state.record;
   removed.branch = checkout?.branch;
-  removed.snapshot = snapshot && { commit: snapshot.commit, ref: snapshot.ref, repo: snapshot.repo };
+  const isLost = snapshot !== undefined && !(await isInStore(snapshots.open(run), snapshot.commit));
+  if (isLost) run.report.warn(`Its snapshot was missing from ${snapshot.repo}, or damaged there.`);
+  else removed.snapshot = snapshot && { commit: snapshot.commit, ref: snapshot.ref, repo: snapshot.repo };
   removed.branchKept = await removeWorkspace(dependencies, run, { supervisorId: operationId, force });
   removed.warnings = run.report.values.warnings ?? [];
 }
@@ -137,6 +140,8 @@ async function unsavedWorkHint(snapshots: RemoveDependencies['snapshots'], run: 
   const { id, record } = run.state;
   const discard = `\`slipway rm ${id} --force\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
+  if (!(await isInStore(snapshots.open(run), record.snapshot.commit)))
+    return `The store has lost its snapshot. \`slipway snapshot ${id}\` takes it again. ${discard}, which is the only copy of the work.`;
   const live = await previewTree(snapshots, run).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
     return `It has changed since its snapshot. \`slipway snapshot ${id}\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;

@@ -3,11 +3,13 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import type { Home } from '../../system/home.ts';
 import type { Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
+import type { RecordStore } from '../records/store.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasBegunWriting, removeWorkingFiles } from './shared/operation.ts';
 
 interface StopDependencies {
   home: Home;
+  records: Pick<RecordStore, 'read'>;
   jobs: Pick<Jobs, 'abort'>;
   locations: Pick<Locations, 'onHost'>;
   processes: Pick<Processes, 'stopAll'>;
@@ -15,10 +17,15 @@ interface StopDependencies {
 
 /**
  * Stops the work of an operation's workflow, and the commands that it started. Returns false, and lets it finish, if it
- * has begun to write. `id` is the launch that it works on, if there is one.
+ * has begun to write or to delete. `id` is the launch that it works on, if there is one.
  */
-export async function stopOperation(dependencies: StopDependencies, id: string | undefined, operationId: string) {
-  const { home, jobs, locations, processes } = dependencies;
+export async function stopOperation(
+  dependencies: StopDependencies,
+  { id, operationId, isRemoval }: { id: string | undefined; operationId: string; isRemoval: boolean },
+) {
+  const { home, records, jobs, locations, processes } = dependencies;
+  const record = id !== undefined && isRemoval ? await records.read(id).catch(() => undefined) : undefined;
+  if (record?.workspace?.state === 'removing') return false;
   if (id !== undefined && hasBegunWriting(home, { id, operationId })) return false;
   await jobs.abort(JOB_PREFIX.operation + operationId, new LaunchFailure('STOPPED', 'The operation was stopped.'));
   if (id === undefined) return true;

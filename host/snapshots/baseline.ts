@@ -27,6 +27,7 @@ export interface BaselineOptions {
 
 /** Git reads a file again if it was written in the same second as the index. */
 const RACY_INDEX_MS = 1100;
+const REFRESH = ['update-index', '-q', '--ignore-submodules', '--refresh', '--force-write-index'];
 
 /** Saves the index of a fresh checkout, before any script or agent has run. */
 export async function saveBaseline(run: BaselineContext, options: BaselineOptions): Promise<void> {
@@ -86,6 +87,8 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
         await repository.run(['read-tree', '--reset', checkoutOf(run.state).head]);
         // A prepare script may have made a sparse checkout, which the agent can widen.
         await clearSkipBits(repository);
+        // Without the checkout's file times, every file would count as changed, also against the size limit.
+        if (!(await machine.kindOf(baselineFile(run, 'checked-out')))) await repository.runWithStatus(REFRESH);
         await machine.write(submoduleList, JSON.stringify(await listGitlinks(repository)));
         await machine.move(copy, index);
       });
@@ -112,9 +115,8 @@ export async function prepareSnapshot(
     const { index } = await ensureBaseline(run, store);
     await sleep(RACY_INDEX_MS, undefined, { signal: agentEnded });
     await withIndexCopy(run, store, index, async (repository, copy) => {
-      const refresh = ['update-index', '-q', '--ignore-submodules', '--refresh', '--force-write-index'];
       // The agent may have made a tracked file huge, and only the snapshot itself has a deadline.
-      await repository.runWithStatus(refresh, { signal: AbortSignal.any([run.signal, agentEnded]) });
+      await repository.runWithStatus(REFRESH, { signal: AbortSignal.any([run.signal, agentEnded]) });
       await run.machine.move(copy, index);
     });
   } catch {

@@ -10,6 +10,9 @@ import type { SnapshotStore, SnapshotStores } from './store.ts';
 
 export type GuardContext = Pick<RunContext, 'signal' | 'onWait' | 'snapshotTimeout' | 'reopen'>;
 
+/** Git's message for a file of the workspace that it cannot read. The store is not at fault then. */
+const UNREADABLE_FILE = /^error: open\(".*"\): /m;
+
 /**
  * Every capture of a workspace runs through this. It ends the capture at `timing.snapshot`. If git fails, it repairs
  * the store and runs the capture once more.
@@ -30,7 +33,8 @@ export function guardCapture<T>(
     const { values } = current.report;
     const warnings = values.warnings?.slice();
     const captureAfterRepair = async (error: unknown) => {
-      if (!(error instanceof GitFailure) || error.code === 'DISK_FULL') throw error;
+      if (!(error instanceof GitFailure) || error.code === 'DISK_FULL' || UNREADABLE_FILE.test(error.output ?? ''))
+        throw error;
       values.warnings = warnings;
       // The capture runs again even if this finds nothing, because another launch may have just repaired the store.
       const folder = await store.repair();

@@ -23,20 +23,20 @@ export async function readBack({ onHost }: SnapshotStore, tree: string, head: st
   }
 }
 
+/** Whether the store has a snapshot's commit and its parent, with all of their files. */
+export async function isInStore({ onHost }: SnapshotStore, commit: string): Promise<boolean> {
+  return (
+    (await onHost.repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', '--max-count=2', commit])) !==
+    undefined
+  );
+}
+
 /** Fails with `NO_SNAPSHOT` unless the store has all of the launch's snapshot, if need be after a repair. */
 export async function requireInStore(store: SnapshotStore, { id, workspace }: LaunchRecord, snapshot: SnapshotRecord) {
   const { commit, repo } = snapshot;
-  const isComplete = async () =>
-    (await store.onHost.repository.runIgnoringFailure([
-      'rev-list',
-      '--objects',
-      '--quiet',
-      '--max-count=2',
-      commit,
-    ])) !== undefined;
-  if (await isComplete()) return;
+  if (await isInStore(store, commit)) return;
   await store.repair();
-  if (await isComplete()) return;
+  if (await isInStore(store, commit)) return;
   const hint =
     workspace?.state === 'ready'
       ? `\`slipway snapshot ${id}\` takes it again, if ${workspace.path} still exists.`

@@ -15,6 +15,9 @@ import { HEAD_REFS, type StoreRepository } from './store-repository.ts';
 /** The folder in a store that holds what each repair set aside. */
 export const DAMAGED_FOLDER = 'damaged';
 
+/** The folder in `DAMAGED_FOLDER` for packs that are not unpacked yet, where the next repair finds them after a crash. */
+export const UNRECOVERED_FOLDER = 'unrecovered';
+
 const OBJECT_ID = /^[\da-f]{40,64}$/;
 
 type SetAside = (path: string) => Promise<string>;
@@ -40,11 +43,16 @@ export async function repairStore(git: Git, store: StoreRepository, sources: His
   }
   const refs = await readRefFiles(machine, gitDir);
   await setAsideLooseObjects(store, setAside);
-  const damagedPacks = await setAsidePacks(store, setAside);
+  const unrecovered = join(gitDir, DAMAGED_FOLDER, UNRECOVERED_FOLDER);
+  await setAsidePacks(store, setAside, unrecovered);
   // The history comes first, so that only the objects of snapshots have to be unpacked one by one.
   const complete = await restoreHeads(store, sources, refs);
-  for (const inputFile of damagedPacks)
+  for (const name of (await machine.list(unrecovered)) ?? []) {
+    const inputFile = join(unrecovered, name);
     await repository.runIgnoringFailure(['unpack-objects', '-q', '-r'], { inputFile });
+    await machine.makeFolder(folder);
+    await machine.move(inputFile, join(folder, name));
+  }
 
   const broken = new Map<string, string>();
   for (const [ref, object] of refs) if (!(await isComplete(store, object, complete))) broken.set(ref, object);
@@ -95,17 +103,19 @@ async function holdsObject(path: string, id: string): Promise<boolean> {
   return hash.digest('hex') === id;
 }
 
-/** Returns where the damaged packs are now. */
-async function setAsidePacks({ machine, gitDir, repository }: StoreRepository, setAside: SetAside): Promise<string[]> {
+async function setAsidePacks(
+  { machine, gitDir, repository }: StoreRepository,
+  setAside: SetAside,
+  unrecovered: string,
+) {
   const names = ((await machine.list(packFolderOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.pack$/.test(name));
-  const damaged = [];
   for (const name of names) {
     const base = join(packFolderOf(gitDir), basename(name, '.pack'));
     if ((await repository.runIgnoringFailure(['verify-pack', `${base}.idx`])) !== undefined) continue;
     for (const extension of ['idx', 'rev', 'bitmap']) await setAside(`${base}.${extension}`);
-    damaged.push(await setAside(`${base}.pack`));
+    await machine.makeFolder(unrecovered);
+    await machine.move(`${base}.pack`, join(unrecovered, name));
   }
-  return damaged;
 }
 
 /** Copies the history of each launch's head again where it is incomplete. Returns the heads that are now complete. */

@@ -2,7 +2,6 @@ import { isPullRequest, LIMITS } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
-import type { RunContext } from '../context/run-context.ts';
 import { diffCommits, diffTrees, isBlob, type DiffEntry } from '../git/diff.ts';
 import { isAncestor, listRevisions } from '../git/git.ts';
 import { displayPath } from '../git/paths.ts';

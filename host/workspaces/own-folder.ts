@@ -2,6 +2,7 @@
 // Slipway's, on the worker's host or on a remote machine.
 import { join } from 'node:path';
 import { isPullRequest } from '../../contract/request.ts';
+import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
 import { baseNotFound } from '../checkout/base.ts';
 import { completeCheckout, type CompletionOptions } from '../checkout/complete.ts';
@@ -45,7 +46,12 @@ export function ownFolderMethods(links: OwnFolderDependencies['links']): Omit<Wo
       if (!(await machine.list(workspace))?.length) return undefined;
       const { checkout } = state.record;
       // The brackets make it a pattern, which may match nothing.
-      const tips = ['--branches', 'HEAD', '--glob=refs/[s]tash'];
+      const tips = [
+        '--branches',
+        'HEAD',
+        '--glob=refs/[s]tash',
+        ...(await listLooseTags(machine, join(workspace, '.git'))),
+      ];
       const safe = ['--remotes', '--glob=refs/slipway/*', ...(isHeadDelivered ? ['HEAD'] : [])];
       const commit = await findUniqueCommit(git.workTree(workspace), tips, safe, checkout ? [checkout.head] : []);
       return commit ? `has commits or stashes that origin lacks, such as ${commit.slice(0, 12)}` : undefined;
@@ -59,6 +65,16 @@ export function ownFolderMethods(links: OwnFolderDependencies['links']): Omit<Wo
       return false;
     },
   };
+}
+
+/** The tags that were made in a workspace. Those that came with its clone are packed. */
+async function listLooseTags(machine: Machine, gitDir: string, ref = 'refs/tags'): Promise<string[]> {
+  const kind = await machine.kindOf(join(gitDir, ref));
+  if (kind !== 'folder') return kind === 'file' && !ref.endsWith('.lock') ? [ref] : [];
+  const tags = [];
+  for (const name of (await machine.list(join(gitDir, ref))) ?? [])
+    tags.push(...(await listLooseTags(machine, gitDir, `${ref}/${name}`)));
+  return tags;
 }
 
 export async function emptyFolder(run: Pick<RunContext, 'state' | 'report' | 'location' | 'machine' | 'workspace'>) {

@@ -1,5 +1,5 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { reportWait, waitingFor } from '../../system/waits.ts';
+import { reportWait, waitFor, waitingFor } from '../../system/waits.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
@@ -27,7 +27,8 @@ export async function releaseWorkspace(dependencies: ReleaseDependencies, run: R
   // A machine that was created for this run, which failed before it had a workspace, holds nothing.
   if (!plan && !isConflict && (workspace?.state ?? 'removed') === 'removed') {
     // An executor that failed to create a machine will probably fail to remove it too. `gc` finds any that is left.
-    await destroyMachine(dependencies.links, run, { keepFolder: true }).catch(() => {
+    const destroying = destroyMachine(dependencies.links, run, { keepFolder: true });
+    await waitFor(destroying, waitingFor('its machine to be removed', run)).catch(() => {
       run.signal.throwIfAborted();
     });
   }

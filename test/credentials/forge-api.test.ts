@@ -147,3 +147,8 @@ test.each([
   const { status } = await fetchThroughProxy(env, url, {}).finally(() => proxy.close().closeAllConnections());
   expect([status, seen]).toEqual([401, isProxied ? [url] : []]);
 });
+
+test('a SOCKS proxy does not fail a call', async () => {
+  const env = { ALL_PROXY: 'socks5h://127.0.0.1:1' };
+  expect((await fetchThroughProxy(env, `${github().url}/api/v3/repos/acme/app`, {})).status).toBe(401);
+});

@@ -1,4 +1,5 @@
-import { chmodSync, existsSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { cloneWith, launchThatRan } from '../support/checkouts.ts';
@@ -48,6 +49,26 @@ describe('a snapshot store', () => {
     expect(git(store, 'fsck', '--no-dangling')).toBe('');
   });
 
+  test('that has lost a snapshot is not said by rm to keep it', async () => {
+    const { launch, result } = await finished(site, { repo: site.remote().path }, 'echo work >work.txt');
+    rmSync(result.snapshot?.repo ?? '', { recursive: true });
+    await expect(launch.rm()).rejects.toMatchObject({ hint: expect.stringContaining('the only copy') });
+    const { snapshot, warnings } = await launch.rm({ force: true });
+    expect([snapshot, warnings]).toEqual([undefined, [expect.stringContaining('snapshot was missing')]]);
+  });
+
+  test('whose repair was interrupted loses no snapshot', async () => {
+    const { launch, result } = await finished(site, { repo: site.remote().path, keep: 'never' }, 'echo work >work.txt');
+    const store = result.snapshot?.repo ?? '';
+    git(store, 'repack', '-adq');
+    execFileSync(
+      'sh',
+      ['-ec', 'mkdir -p damaged/unrecovered; mv objects/pack/*.pack damaged/unrecovered; rm -f objects/pack/*'],
+      { cwd: store },
+    );
+    expect(await launch.diff()).toContain('+work');
+  });
+
   test('with a damaged copy of a new file has a good one before `keep: never` removes the workspace', async () => {
     const repo = site.remote().path;
     const { result } = await finished(site, { repo }, 'echo same >work.txt');
@@ -93,6 +114,16 @@ test.each(['local', 'worktree'])('rm keeps commits that it cannot read, on %s', 
   expect((await launch.rm({ force: true })).removed).toBe(true);
 });
 
+test('rm keeps a commit that only a tag reaches', async () => {
+  const remote = site.remote();
+  remote.git('tag', 'released', remote.pr);
+  await (await launchThatRan(site, { repo: remote.path }, 'git tag here')).rm();
+  const script = 'git switch -q --detach; git commit -qm work --allow-empty; git tag my/work; git switch -q -';
+  await expect((await launchThatRan(site, { repo: remote.path }, script)).rm()).rejects.toMatchObject({
+    code: 'UNSAVED_WORK',
+  });
+});
+
 describe('gc', () => {
   const site = useInProcessSite();
 
@@ -106,6 +137,26 @@ describe('gc', () => {
     writeFileSync(release, '');
     expect(await collecting).toMatchObject({ removed: ['a-first'], kept: [{ id: 'b-second' }] });
     expect(await second.diff()).toContain('+new');
+  });
+
+  test('goes on after a stop of one removal, and after a store that cannot be read', async () => {
+    const [repo, pid] = [site.remote().path, site.path()];
+    const slow = await launchThatRan(
+      site,
+      { repo, id: 'c-slow', cleanup: `test -e '${pid}' || { echo $$ >'${pid}'; sleep 999; }` },
+      ':',
+    );
+    await launchThatRan(site, { repo, id: 'd-next' }, ':');
+    mkdirSync(join(site.home.snapshotStores, '0-broken.git'));
+    const collecting = site.slipway.gc({ olderThan: '0s', snapshots: true });
+    await pidIn(pid);
+    expect((await slow.stop()).warnings).toEqual(['Its removal was stopped.']);
+    const { removed, kept, snapshots } = await collecting;
+    expect([removed.at(-1), kept.map(({ id }) => id), snapshots.join()]).toEqual([
+      'd-next',
+      ['c-slow', 'snapshots/0-broken.git'],
+      expect.stringContaining('/d-next/'),
+    ]);
   });
 
   test('keeps a launch whose work is only in the snapshot from before its setup', async () => {

@@ -6,7 +6,7 @@ import { git } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { awaitFile, pidIn } from '../support/wait.ts';
 
-const site = useInProcessSite({ config: () => ({ logs: { maxSize: '1MB' } }) });
+const site = useInProcessSite({ config: () => ({ logs: { maxSize: '50kB' } }) });
 const objectsIn = (store: string | undefined) =>
   git(store, 'cat-file', '--batch-all-objects', '--batch-check').split('\n');
 
@@ -38,11 +38,11 @@ describe('with a deadline', () => {
 test('a log keeps the start and the end of long output, and says what was cut', async () => {
   const { id } = await launchThatRan(site, { repo: site.remote().path, setup: 'echo set up' }, 'seq 1000000');
   const log = await site.log(id);
-  expect(statSync(site.home.log(id)).size).toBeLessThan(1_010_000);
+  expect(statSync(site.home.log(id)).size).toBeLessThan(51_000);
   expect([log.slice(0, 11), log.slice(-15)]).toEqual(['set up\n1\n2\n', '999999\n1000000\n']);
   expect(log.match(/^slipway: .*/gm)).toEqual([
-    expect.stringContaining('limit of 1MB'),
-    expect.stringMatching(/ 6\.\dMB of the log was cut| 7(?:\.\d)?MB of the log was cut/),
+    expect.stringContaining('limit of 50KB'),
+    expect.stringMatching(/ \d(?:\.\d)?MB of the log was cut/),
   ]);
 });
 

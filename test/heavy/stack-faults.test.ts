@@ -2,6 +2,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import { isDiskFull } from '../../system/disk-reserve.ts';
 import { findProcesses } from '../../system/end-processes.ts';
 import { shortHash } from '../../system/home.ts';
 import { writeFiles } from '../support/git.ts';
@@ -68,6 +69,26 @@ describe('a full disk', () => {
     );
     expect((await sandbox.json(['rm', 'first', '--force'])).value).toMatchObject({ removed: true });
     expect([(await run('second')).state, isRunning(pids.worker)]).toEqual(['completed', true]);
+  });
+
+  test('that an agent keeps filling is cured by stop and rm, also after commands that could not help', async () => {
+    await awaitReserve();
+    await sandbox.cli([
+      'launch',
+      '--id',
+      'filler',
+      '--repo',
+      repo,
+      '--',
+      'sh',
+      '-c',
+      'sleep 1; while :; do cat /dev/zero >>filler.log; sleep 0.2; done 2>/dev/null',
+    ]);
+    await until(() => isDiskFull(home));
+    for (let attempt = 0; attempt < 2; attempt++) await sandbox.cli(['rm', 'filler', '--force']);
+    expect(readdirSync(home.reserve)).toHaveLength(4);
+    await sandbox.cli(['stop', 'filler']);
+    expect((await sandbox.json(['rm', 'filler', '--force'])).value).toMatchObject({ removed: true });
   });
 
   test('is cured by gc while the stack is down', async () => {

@@ -2,6 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { cloneWith, launchThatRan } from '../support/checkouts.ts';
+import { startForge } from '../support/forge.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
 
@@ -22,6 +23,17 @@ describe.each(['local', 'worktree'])('a checkout as the repository, on %s', (exe
     const { failure, workspace } = await site.run({ repo: cloneWith(remote, site.path()), executor });
     expect(failure).toBeUndefined();
     expect(git(`${workspace}/lib`, 'rev-parse', 'HEAD')).toBe(library.main);
+  });
+
+  test("uses the login in that remote's URL for such a submodule", async () => {
+    const [remote, library] = [site.remote(), site.remote()];
+    const gitmodules = `[submodule "lib"]\npath = lib\nurl = ../${basename(library.path)}\n`;
+    remote.commit('refs/heads/main', { '.gitmodules': gitmodules, lib: { submodule: library.main } }, remote.main);
+    const forge = Object.assign(await startForge(site.remotes), { login: 'me:the-password' });
+    const repo = cloneWith(remote, site.path(), {
+      'remote.origin.url': `http://${forge.login}@${forge.host}/${basename(remote.path)}`,
+    });
+    expect((await site.run({ repo, executor }).finally(forge.close)).failure).toBeUndefined();
   });
 
   test('gets a pull request and a branch that only that remote has', async () => {

@@ -59,15 +59,23 @@ async function planAndWrite({ home, applyLocks }: ApplyDependencies, run: RunCon
   const { store, repo, folder, options } = input;
   const withLock = <T>(work: () => Promise<T>) =>
     applyLocks.withLock(repo, () => openJournal(home, repo).recover().then(work), run);
-  const makePlan = () => folder.runOnce('plan', () => planApply(run, input));
+  // Stays true if an earlier worker made the plan. The applies that it did since are not counted.
+  let isSavedPlan = true;
+  const makePlan = () =>
+    folder.runOnce('plan', () => {
+      isSavedPlan = false;
+      return planApply(run, input);
+    });
   const write = async (plan: ApplyPlan) => {
     const { branch, from, to } = plan;
+    const scratch = reopenScratch(run, store, folder.gitDir);
+    await keepDeliveredTree(store, scratch, input.source, plan.delivery);
     await folder.beginWriting();
     if (to === undefined) return plan;
     applyLocks.countWrite(repo);
     await writeChange(home, repo, {
       launchId: run.state.id,
-      scratch: reopenScratch(run, store, folder.gitDir),
+      scratch,
       branch,
       from,
       to,
@@ -84,7 +92,9 @@ async function planAndWrite({ home, applyLocks }: ApplyDependencies, run: RunCon
   if (command !== undefined && plan.to !== undefined)
     await runVerifyCommand(run, folder, { command, commit: plan.to, verb: 'applied' });
   return withLock(async () => {
-    const mayBeOvertaken = applyLocks.writeCount(repo) !== writesBefore && plan.to !== undefined;
+    const mayBeOvertaken =
+      ((isSavedPlan && plan.branch !== undefined) || applyLocks.writeCount(repo) !== writesBefore) &&
+      plan.to !== undefined;
     return mayBeOvertaken && (await hasTargetChanged(repo, plan, folder)) ? null : write(plan);
   });
 }
@@ -111,7 +121,6 @@ async function finishApply(run: RunContext, input: ApplyInput, plan: ApplyPlan):
 
   const commit = branch === undefined ? undefined : (to ?? from);
   const { tree } = source.snapshot;
-  await keepDeliveredTree(store, scratch, source, delivery);
   await state.update((latest) => (latest.applied ??= []).push({ tree, into: repo.path, commit, delivery }));
   // A plan that a worker of format 1 saved before an upgrade has no list of changes.
   const files =

@@ -69,6 +69,7 @@ async function push(
     }).catch((error: unknown) => rethrowWithStaleness(error, findStaleness));
   });
   const { from, to, isNewBranch, delivery } = plan;
+  await keepDeliveredTree(store, reopenScratch(run, store, gitDir), { state, snapshot }, delivery);
   if (to !== undefined) {
     const { verify: command } = options;
     if (command !== undefined) await runVerifyCommand(run, folder, { command, commit: to, verb: 'pushed' });
@@ -86,7 +87,6 @@ async function push(
   if (to !== undefined || (!isNewBranch && lastPushTo(record, destination)?.tree !== snapshot.tree)) {
     const branch = destination.isOwnBranch ? undefined : destination.branch;
     const entry = { tree: snapshot.tree, commit: to ?? from, branch, delivery };
-    await keepDeliveredTree(store, reopenScratch(run, store, gitDir), { state, snapshot }, delivery);
     await state.update((latest) => (latest.pushed ??= []).push(entry));
   }
 

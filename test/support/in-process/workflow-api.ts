@@ -38,7 +38,7 @@ const unsupported = (): never => {
 };
 
 export const CancellationScope = {
-  current: () => ({ cancel: unsupported }),
+  current: () => ({ cancel: unsupported, consideredCancelled: current().signal.aborted }),
   nonCancellable: <T>(work: () => Promise<T>) =>
     workflowContext.run({ ...current(), signal: new AbortController().signal }, work),
 };
