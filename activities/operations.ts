@@ -4,6 +4,8 @@ import {
   parsePushOptions,
   parseRemoval,
   parseWarmOptions,
+  type Collected,
+  type GcOptions,
 } from '../contract/operations.ts';
 import { parseId, parseSpareRequest } from '../contract/parse-request.ts';
 import type { Host } from '../host/host.ts';
@@ -16,6 +18,13 @@ import { snapshotLaunch } from '../host/operations/snapshot.ts';
 import { stopOperation } from '../host/operations/stop.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { withHeartbeat } from './activity.ts';
+
+interface GcPlan {
+  options: GcOptions;
+  plan: Collected;
+  /** The argument for each `remove` workflow. A host of the first release returns none, and would refuse it. */
+  removeOptions?: object;
+}
 
 /** Limits the size of a gc workflow's history. */
 const MAX_LISTED_REFS = 2000;
@@ -56,12 +65,11 @@ export function operationActivities(host: Host) {
         return asJob(runId, (signal) => spareFiller.fill(like, { count, signal, onWait: waits.reporterFor(runId) }));
       }),
 
-    planGc: (unparsed: unknown) =>
+    planGc: (unparsed: unknown): Promise<GcPlan> =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
         const options = parseGcOptions(unparsed);
         const plan = await asJob(runId, (signal) => planGc(host, options, { signal, workflowRunId: runId }));
-        // A host of the first release returns no `removeOptions`, and would refuse these.
-        return { options, plan, removeOptions: { gc: options } as object | undefined };
+        return { options, plan, removeOptions: { gc: options } };
       }),
 
     dropSnapshots: ({ options, going: removedIds }: { options: unknown; going: string[] }) =>

@@ -68,7 +68,6 @@ export async function fetchThroughProxy(
     proxyTunnel: false,
     pipelining: 0,
   });
-  const response = await undici.fetch(url, { ...(options as object), signal, dispatcher });
-  // Node's own fetch is another copy of undici.
-  return response as unknown as Response;
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- Node's fetch is a copy of undici
+  return undici.fetch(url, { ...(options as object), signal, dispatcher });
 }
