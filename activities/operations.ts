@@ -19,7 +19,7 @@ import { stopOperation } from '../host/operations/stop.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { withHeartbeat } from './activity.ts';
 
-interface GcPlan {
+export interface GcPlan {
   options: GcOptions;
   plan: Collected;
   /** The argument for each `remove` workflow. A host of the first release returns none, and would refuse it. */

@@ -68,6 +68,5 @@ export async function fetchThroughProxy(
     proxyTunnel: false,
     pipelining: 0,
   });
-  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- Node's fetch is a copy of undici
   return undici.fetch(url, { ...(options as object), signal, dispatcher });
 }
