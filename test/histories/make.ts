@@ -7,7 +7,7 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import { groupId } from '../../activities/pick-host.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
-import { awaitFile, until } from '../support/wait.ts';
+import { awaitFile, pidIn, until } from '../support/wait.ts';
 
 const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' }, config: () => ({ maxLaunches: 2 }) });
 
@@ -100,6 +100,25 @@ test('a stop', async () => {
   await launch.started();
   expect((await launch.stop()).state).toBe('stopped');
   await save('stopped', 'stopped');
+});
+
+test('an apply that is stopped, and a cleanup script that is interrupted', async () => {
+  const [draft, into, pid, cleanupPid] = [onPr('stuck'), site.path(), site.path(), site.path()];
+  const hang = (file: string) => `echo $$ >'${file}'; exec sleep 600`;
+  git('/', 'clone', draft.repo, into);
+  await site.run({ ...draft, agent: sh('touch work') });
+  const { taskQueue } = site;
+  const apply = await site.client.workflow.start('apply', { taskQueue, workflowId: 'apply-stopped', args: ['stuck', { into, verify: hang(pid) }] });
+  await pidIn(pid);
+  await apply.cancel();
+  await expect(apply.result()).rejects.toThrow('cancelled');
+  await save('apply-stopped', 'apply-stopped');
+
+  const launch = await site.slipway.get('stuck').resume({ keep: 'never', cleanup: hang(cleanupPid) });
+  await pidIn(cleanupPid);
+  await site.client.workflow.execute('interrupt', { taskQueue, workflowId: 'interrupt', args: ['stuck'] });
+  expect((await launch.result()).failure?.code).toBe('STOPPED');
+  await save('interrupt', 'interrupt');
 });
 
 test('a group, with a launch that is superseded and one that goes on; and spares', async () => {

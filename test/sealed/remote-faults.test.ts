@@ -146,7 +146,8 @@ test('launches share one ssh connection; an outage is waited out, and after a lo
   expect((await first.result()).state).toBe('completed');
 
   cutNetwork();
-  expect((await third.stop()).warnings).toEqual([expect.stringContaining('clean-up did not finish')]);
+  expect((await third.stop()).warnings).toEqual([expect.stringContaining('The stop is recorded')]);
+  expect((await third.result()).warnings).toEqual([expect.stringContaining('clean-up did not finish')]);
   expect((await second.result()).failure?.code).toBe('EXECUTOR_LOST');
   network.isUp = true;
   await until(() => JSON.parse(readFileSync(site.home.record(second.id), 'utf8')).snapshot);
