@@ -3,9 +3,9 @@
 /** The layers of host/, from the lowest to the highest. A folder may import only from the layers before its own. */
 export const HOST_LAYERS = [
   ['env', 'records', 'runtime'],
-  ['git'],
+  ['git', 'sandbox'],
   ['machines', 'credentials', 'cache', 'worktrees'],
-  ['processes'],
+  ['processes', 'proxy'],
   ['context'],
   ['scripts', 'agents', 'snapshots', 'terminals'],
   ['checkout'],
@@ -21,7 +21,8 @@ const MAY_IMPORT = {
   contract: [],
   system: ['contract'],
   agentctl: ['contract', 'system'],
-  host: ['contract', 'system', 'agentctl/protocol.ts'],
+  proxy: ['contract', 'system'],
+  host: ['contract', 'system', 'agentctl/protocol.ts', 'proxy/protocol.ts', 'proxy/ledger.ts'],
   activities: ['contract', 'system', 'host'],
   workflows: ['contract', 'activities'],
   client: ['contract', 'system'],
@@ -41,13 +42,13 @@ const rules = [
   // That rule counts a subfolder as part of its parent. These two rule out a cycle between a subfolder and its parent.
   {
     name: 'subfolder-imports-its-parent',
-    from: { path: '^(.+)/[^/]+/[^/]+$', pathNot: '^agentctl/[^/]+/[^/]+$' },
+    from: { path: '^(.+)/[^/]+/[^/]+$', pathNot: '^(?:agentctl|proxy)/[^/]+/[^/]+$' },
     to: { path: '^$1/[^/]+$' },
   },
   {
-    name: 'shared-agentctl-file-imports-a-subfolder',
-    from: { path: '^agentctl/[^/]+$' },
-    to: { path: '^agentctl/[^/]+/' },
+    name: 'shared-file-imports-a-subfolder',
+    from: { path: '^(agentctl|proxy)/[^/]+$' },
+    to: { path: '^$1/[^/]+/' },
   },
   { name: 'no-unresolved-import', from: {}, to: { couldNotResolve: true } },
 
@@ -67,7 +68,7 @@ const rules = [
 
   {
     name: 'no-temporal-below-activities',
-    from: { path: anyOf(['contract', 'system', 'agentctl', 'host']) },
+    from: { path: anyOf(['contract', 'system', 'agentctl', 'proxy', 'host']) },
     to: { path: temporal('') },
   },
   {

@@ -4,6 +4,7 @@ import { milliseconds } from '../contract/duration.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
+import { requireContainment, withDefaultExecutor } from '../host/lifecycle/containment.ts';
 import {
   hostFields,
   parseRunInput,
@@ -38,7 +39,10 @@ export const pickHost =
     withHeartbeat(host, 'INVALID_REQUEST', async ({ id, runId }) => {
       const { config, capacity, hostId } = host;
       const startedAt = Date.now();
-      const { kind, request } = parseRunInput(id, await withRequest(fleet, { id, runId }, input));
+      const parsed = parseRunInput(id, await withRequest(fleet, { id, runId }, input));
+      const { kind } = parsed;
+      const launch = parsed.kind === 'launch' ? withDefaultExecutor(config, parsed.request) : undefined;
+      const request = launch ?? parsed.request;
       const answer = (update: ResultUpdate, pickedId: string | undefined): HostPick => ({
         ms: Date.now() - startedAt,
         found: { ...requestFields(request), ...update },
@@ -67,6 +71,7 @@ export const pickHost =
         return answer(waiting('does not have that executor'), undefined);
       }
       requireSupported(config, request);
+      if (launch && !isKnown) requireContainment(host, launch);
       const whyFull = isKnown ? undefined : await capacity.reserve(runId, hasWaited);
       if (whyFull === undefined) return answer(hostFields(host), hostId);
       return answer(waiting(whyFull), capacity.isLeaving() ? undefined : hostId);

@@ -112,6 +112,12 @@ export const definitionSchema = strictObject({
    */
   keys: z.array(variableName).optional(),
   /**
+   * For the launch proxy: maps each of `keys` that Slipway does not know to the variable from which the agent reads the
+   * address of that key's API. The worker's environment or `env` must have the real address in that variable.
+   * @default {}
+   */
+  urlVariables: z.record(variableName, variableName).optional(),
+  /**
    * The names of further variables of the worker that the agent always receives, even on a pull request. A trailing `*`
    * matches any suffix, as in `AWS_*`.
    * @default []

@@ -1,11 +1,20 @@
 import * as z from 'zod';
 import { definitionSchema, type AgentDefinition } from './agent-definition.ts';
+import { budgetSchema, priceSchema } from './budget.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { isLoopback, isSafeForTokens } from './forge.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
-import { profileName, profileSchema, type Profile } from './profile.ts';
+import {
+  egressOf,
+  isNetworkClosed,
+  profileName,
+  profileSchema,
+  profilesOf,
+  remoteSettingsOf,
+  type Profile,
+} from './profile.ts';
 import { durationSchema, variableName } from './request.ts';
 import { SIZE } from './size.ts';
 import { DEFAULT_MAX_CRASHES } from './steps.ts';
@@ -130,6 +139,23 @@ const configSchema = strictObject({
       'has profile names that are longer than 500 characters in total.',
     )
     .default({}),
+  /**
+   * The executor for pull requests that are not `trusted`, such as `sandbox`. It is their default, and `local`,
+   * `worktree` and SSH executors are refused for them.
+   * @default none, so they run where any other launch does
+   */
+  untrusted: z.string().optional(),
+  /**
+   * The prices of models, by the name that the agent sends. A trailing `*` matches any suffix, and the longest match
+   * counts.
+   * @default {}
+   */
+  prices: z.record(z.string().regex(/^[^*]*\*?$/, 'may have "*" only at its end.'), priceSchema).default({}),
+  /**
+   * The default budget, and the most that a request may ask for, on every executor that has the launch proxy.
+   * @default no limit
+   */
+  budget: budgetSchema.optional(),
   /**
    * The sources of forge tokens, by host. Each has exactly one of `app`, `tokenEnv`, `tokenFile` and `tokenCommand`. A
    * launch whose repository is on one of these hosts gets managed credentials by default.
@@ -288,7 +314,7 @@ export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'executo
    */
   agents?: Record<string, AgentDefinition>;
   /**
-   * Profiles of remote executors, by the name that a request gives as its `executor`.
+   * Profiles of executors, by the name that a request gives as its `executor`.
    * @default {}
    */
   executors?: Record<string, Profile>;
@@ -298,8 +324,32 @@ export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'executo
 export type CredentialSource = z.infer<typeof sourceSchema>;
 
 export function parseConfig(input: unknown, source: string): Config {
-  return parse(configSchema, input, ({ field, problem, hint }) => invalidConfig(source, `${field} ${problem}`, hint));
+  const config = parse(configSchema, input, ({ field, problem, hint }) =>
+    invalidConfig(source, `${field} ${problem}`, hint),
+  );
+  checkContainment(config, source);
+  return config;
 }
+
+/** Refuses a setting that promises more than Slipway could enforce. */
+function checkContainment(config: Config, source: string): void {
+  const { untrusted, budget, prices } = config;
+  const profiles = profilesOf(config);
+  const containing = [...profiles].flatMap(([name, { type }]) => (type === 'ssh' ? [] : [name]));
+  if (untrusted !== undefined && !containing.includes(untrusted)) {
+    const problem = 'untrusted must name an executor that gives each launch a machine of its own.';
+    throw invalidConfig(source, problem, `Choose from: ${containing.join(', ')}.`);
+  }
+  if (budget?.usd !== undefined && Object.keys(prices).length === 0)
+    throw invalidConfig(source, 'budget.usd needs `prices`.');
+  for (const [name, profile] of profiles) {
+    if (egressOf(profile) && !isNetworkClosed(profile))
+      throw invalidConfig(source, `executors.${name}.egress cannot be enforced.`, CLOSED_NETWORK_HINT);
+  }
+}
+
+export const CLOSED_NETWORK_HINT =
+  'A list of hosts is enforced by the sandbox, by Docker with `proxy: true` and `network: none`, and by Kubernetes with `proxy: true` and `networkPolicy: true`.';
 
 export function invalidConfig(source: string, problem: string, hint?: string): LaunchFailure {
   return new LaunchFailure('INVALID_CONFIG', `${source}: ${problem.trim()}`, { hint });
@@ -313,7 +363,7 @@ export function configuredVariableNames({ agents, credentials, executors, owners
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),
-    ...Object.values(executors).flatMap(({ gitTokenEnv }) => gitTokenEnv ?? []),
+    ...Object.values(executors).flatMap((profile) => remoteSettingsOf(profile).gitTokenEnv ?? []),
     ...Object.values(executors).flatMap((profile) => (profile.type === 'sprites' ? profile.tokenEnv : [])),
     ...secrets,
   ];

@@ -8,6 +8,7 @@ import {
   changesSchema,
   idSchema,
   isPullRequest,
+  isUntrusted,
   LIMITS,
   requestSchema,
   scriptOf,
@@ -33,6 +34,8 @@ const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
   agent: AGENT_HINT,
   warm: 'Write it as { script, keyFiles }.',
+  network: 'Write it as { allow: [HOST], setup: [HOST] }.',
+  budget: 'Write it as { tokens, usd }.',
   'agent.command': 'Write the program and each argument as an item: [sh, -c, "npm test"].',
 };
 
@@ -70,6 +73,7 @@ export function parseSpareRequest(input: unknown): LaunchRequest {
     );
   if (request.prepare !== undefined)
     throw invalidRequest('prepare', 'makes its own workspace, so it cannot use a spare workspace.');
+  if (request.network) throw invalidRequest('network', 'cannot be enforced for a spare workspace, which is local.');
   return request;
 }
 
@@ -140,10 +144,19 @@ function checkScriptsAndTimeouts(request: RequestChanges): void {
 }
 
 function checkPullRequest(request: LaunchRequest): void {
-  const { secrets = [], trusted, contribution, expectSha = '' } = request;
-  if (isPullRequest(request) && secrets.length > 0 && !trusted) {
-    const hint = "Leave them out, or pass --trusted (trusted: true) if you trust the pull request's code.";
-    throw invalidRequest('secrets', 'are not given to a pull request, because its code is untrusted.', hint);
+  const { access, contribution, expectSha = '' } = request;
+  const trustHint = "or pass --trusted (trusted: true) if you trust the pull request's code.";
+  for (const field of ['secrets', 'setupSecrets'] as const) {
+    if (isUntrusted(request) && request[field]?.length) {
+      const problem = 'are not given to a pull request, because its code is untrusted.';
+      throw invalidRequest(field, problem, `Leave them out, ${trustHint}`);
+    }
+  }
+  if (isPullRequest(request) && access === 'write')
+    throw invalidRequest('access', 'cannot be write for a pull request.', '`slipway push` publishes its work.');
+  if (isUntrusted(request) && access !== undefined) {
+    const problem = 'is not given to a pull request, because its code is untrusted.';
+    throw invalidRequest('access', problem, `Leave it out, ${trustHint}`);
   }
   const { headSha = '' } = contribution ?? {};
   if (!headSha.startsWith(expectSha) && !expectSha.startsWith(headSha)) {

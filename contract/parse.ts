@@ -63,7 +63,7 @@ function coerce(schema: z.core.$ZodType, value: unknown): unknown {
     return String(value);
   if (typeof value !== 'string') return value;
   if (fieldType instanceof z.ZodBoolean) return BOOLEANS[value.trim().toLowerCase()] ?? value;
-  if (fieldType instanceof z.ZodNumber && /^\s*-?\d+\s*$/.test(value)) return Number(value);
+  if (fieldType instanceof z.ZodNumber && /^\s*-?(?:\d+|\d*\.\d+)\s*$/.test(value)) return Number(value);
   return value;
 }
 

@@ -1,7 +1,9 @@
 import * as z from 'zod';
 import { isSafeForTokens } from './forge.ts';
+import { egressSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
 import { text, variableName } from './request.ts';
+import { SIZE } from './size.ts';
 
 /** A value that becomes one argument of `docker`, `ssh` or `kubectl`, and must not be read as an option. */
 const argument = text.regex(/^[^\s-]\S*$/, 'must be one word, and not start with "-".');
@@ -34,6 +36,67 @@ const common = {
 };
 
 const options = z.array(text).optional();
+
+const proxied = {
+  /**
+   * Gives each launch the launch proxy: model keys stay on the worker's host, and `budget` works.
+   * @default false
+   */
+  proxy: z.boolean().optional(),
+  /**
+   * The default hosts of a launch, and the most that a request may list. It needs a network that only the proxy leads
+   * out of.
+   * @default no hosts, and no ceiling
+   */
+  egress: egressSchema.optional(),
+};
+
+const size = z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').optional();
+
+const sandboxSchema = strictObject({
+  /** Runs each launch in its own bubblewrap sandbox on the worker's host, behind the launch proxy. */
+  type: z.literal('sandbox'),
+  /**
+   * More files and folders of the host that a launch can read, such as a toolchain. A socket in them can be used.
+   * @default []
+   */
+  read: z.array(folder).optional(),
+  /**
+   * Folders of the host that a launch can write to. Every launch of the profile can change what the others find there.
+   * @default []
+   */
+  write: z.array(folder).optional(),
+  /**
+   * For a worker that is root: the user that launches run as, as a name, `UID` or `UID:GID`. It cannot be root.
+   * @default 65534, which is `nobody`
+   */
+  user: argument.optional(),
+  /** Resource limits. */
+  limits: strictObject({
+    /**
+     * How many processes and threads one sandbox may have.
+     * @default 4096
+     */
+    processes: z.int().min(64, 'must be 64 or more: threads count too.').optional(),
+    /**
+     * How many files each process may have open.
+     * @default the worker's limit
+     */
+    openFiles: z.int().min(128, 'must be 128 or more.').optional(),
+    /**
+     * The size of the largest file that a process may write, such as `2GB`.
+     * @default no limit
+     */
+    fileSize: size,
+    /**
+     * How much memory each process may allocate, such as `4GB`. It does not limit the sandbox's total.
+     * @default no limit
+     */
+    memory: size,
+  }).optional(),
+  egress: proxied.egress,
+  path: common.path,
+});
 
 const dockerSchema = strictObject({
   /** Runs each launch in its own container, through the worker's `docker` command. */
@@ -72,6 +135,7 @@ const dockerSchema = strictObject({
    * @default []
    */
   options,
+  ...proxied,
   ...common,
 });
 
@@ -148,6 +212,13 @@ const kubernetesSchema = strictObject({
    * @default []
    */
   options,
+  ...proxied,
+  /**
+   * Declares that a network policy blocks all of the pods' own traffic. With `proxy`, a request's `network` is then
+   * accepted. Slipway cannot check this.
+   * @default false
+   */
+  networkPolicy: z.boolean().optional(),
   ...common,
   /**
    * The absolute path of Slipway's folder in the pod. It is an `emptyDir`, so an eviction loses the work, unless `pod`
@@ -172,8 +243,8 @@ const spritesSchema = strictObject({
 
 export const profileSchema = z.discriminatedUnion(
   'type',
-  [dockerSchema, sshSchema, kubernetesSchema, spritesSchema],
-  'must be docker, ssh, kubernetes or sprites.',
+  [sandboxSchema, dockerSchema, sshSchema, kubernetesSchema, spritesSchema],
+  'must be sandbox, docker, ssh, kubernetes or sprites.',
 );
 
 export const profileName = z
@@ -181,9 +252,36 @@ export const profileName = z
   .regex(/^[A-Za-z\d][\w.-]{0,59}$/, 'must be letters, digits, ".", "_" and "-".')
   .regex(/^(?!(?:local|worktree)$)/, 'is a built-in executor.');
 
-/** A remote executor, as the worker's configuration describes it. */
+/** An executor other than `local` and `worktree`, as the worker's configuration describes it. */
 export type Profile = z.infer<typeof profileSchema>;
 export type DockerProfile = z.infer<typeof dockerSchema>;
 export type SshProfile = z.infer<typeof sshSchema>;
 export type KubernetesProfile = z.infer<typeof kubernetesSchema>;
 export type SpritesProfile = z.infer<typeof spritesSchema>;
+export type SandboxProfile = z.infer<typeof sandboxSchema>;
+
+/** A worker's profiles by name, with the built-in `sandbox` unless the configuration has a profile of that name. */
+export function profilesOf({ executors }: { executors: Record<string, Profile> }): Map<string, Profile> {
+  return new Map(Object.entries<Profile>({ sandbox: { type: 'sandbox' }, ...executors }));
+}
+
+/** The settings that every profile but a sandbox's can have. */
+export function remoteSettingsOf(profile: Profile | undefined): Pick<SshProfile, 'root' | 'fetch' | 'gitTokenEnv'> {
+  return profile === undefined || profile.type === 'sandbox' ? {} : profile;
+}
+
+/** Whether the profile's launches get the launch proxy. */
+export function hasProxy(profile: Profile | undefined): boolean {
+  return profile !== undefined && (profile.type === 'sandbox' || ('proxy' in profile && profile.proxy === true));
+}
+
+/** Whether the launch proxy is the only way out of the profile's machines, so that a list of hosts is enforced. */
+export function isNetworkClosed(profile: Profile | undefined): boolean {
+  if (profile?.type === 'docker') return hasProxy(profile) && profile.network === 'none';
+  if (profile?.type === 'kubernetes') return hasProxy(profile) && profile.networkPolicy === true;
+  return hasProxy(profile);
+}
+
+export function egressOf(profile: Profile | undefined): SandboxProfile['egress'] {
+  return profile && 'egress' in profile ? profile.egress : undefined;
+}

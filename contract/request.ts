@@ -1,5 +1,7 @@
 import * as z from 'zod';
+import { budgetSchema } from './budget.ts';
 import { DURATION } from './duration.ts';
+import { networkSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
 import type { ScriptName } from './placeholders.ts';
 import { branchNameProblem, branchOfBase } from './refs.ts';
@@ -108,9 +110,13 @@ const agentSchema = strictObject({
   args: z.array(text).max(1000).optional().describe('More arguments for a named agent.'),
   /**
    * Whether a named agent uses its own sandbox. Turn it off inside a container, or for commands that need the network.
-   * @default true
+   * For Slipway's sandbox, which contains the whole launch, use `executor: 'sandbox'`.
+   * @default true, but false on an executor that has the launch proxy
    */
-  sandbox: z.boolean().optional().describe("Use the named agent's own sandbox. Default: true."),
+  sandbox: z
+    .boolean()
+    .optional()
+    .describe("Use the named agent's own sandbox. For Slipway's sandbox, use `executor: sandbox`."),
   /**
    * Runs the agent in its own terminal, which `attach` connects to. Cannot be combined with `acp`.
    * @default false
@@ -261,15 +267,26 @@ export const requestSchema = strictObject({
    */
   cleanup: text.optional().describe('A shell script that runs before the workspace is removed.'),
   /**
-   * Where the launch runs: `local`, `worktree`, or the name of a profile under `executors` in the worker's
+   * Where the launch runs: `local`, `worktree`, `sandbox`, or the name of a profile under `executors` in the worker's
    * configuration.
-   * @default 'local'
+   * @default 'local', or the worker's `untrusted` executor for a pull request that is not `trusted`
    */
   executor: z
     .string()
     .max(LIMITS.name)
     .optional()
-    .describe('Where the launch runs: local (the default), worktree, or a profile of the worker.'),
+    .describe('Where the launch runs: local (the default), worktree, sandbox, or a profile of the worker.'),
+  /**
+   * The hosts that the launch may reach. Only an executor that closes the rest of the network accepts this.
+   * @default the `egress` of the executor's profile
+   */
+  network: networkSchema.optional().describe('The hosts that a launch in a sandbox may reach.'),
+  /**
+   * What the agent may spend on its model. It is then ended, with `BUDGET_EXCEEDED`. Only an executor that has the
+   * launch proxy accepts this.
+   * @default the `budget` of the worker's configuration
+   */
+  budget: budgetSchema.optional().describe('What the agent may spend on its model, over all runs.'),
   /** The agent to run: a `name` and a `prompt`, or a `command`. */
   agent: agentSchema.describe('The agent: a name and a prompt, or a command.'),
   /**
@@ -289,6 +306,24 @@ export const requestSchema = strictObject({
     .optional()
     .describe('Names of worker variables to pass to the launch, from those that the configuration allows.'),
   /**
+   * Like `secrets`, but only for the prepare, warm and setup scripts, and not for the agent.
+   * @default []
+   */
+  setupSecrets: z
+    .array(variableName)
+    .max(LIMITS.entries)
+    .optional()
+    .describe('Like `secrets`, but only for the prepare, warm and setup scripts.'),
+  /**
+   * What the launch's git and gh may do at origin, with managed credentials. `push` on the worker's host can write in
+   * either case. A pull request may ask for `read` if it is `trusted`.
+   * @default 'write', but no access for a pull request
+   */
+  access: z
+    .enum(['read', 'write'])
+    .optional()
+    .describe("What the launch's git and gh may do at origin, with managed credentials."),
+  /**
    * How git and gh authenticate. With `managed`, the worker issues tokens from a source in its configuration. With
    * `inherit`, they use the worker's own logins.
    * @default 'managed' if origin is an HTTP URL whose host has a source, else 'inherit'
@@ -299,7 +334,7 @@ export const requestSchema = strictObject({
     .describe("How git and gh authenticate. Default: managed if the worker has a source for the repository's host."),
   /**
    * Declares that you trust this pull request's code. It may then have `secrets`, a worktree's `include` files and its
-   * own agent settings. It still gets no forge credential.
+   * own agent settings. It gets no forge credential, unless it asks for `access: 'read'`.
    * @default false
    */
   trusted: z
@@ -424,7 +459,8 @@ export function scriptOf(request: RequestChanges, name: ScriptName): string | un
 export function withDefaults(request: LaunchRequest) {
   const { submodules = true, lfs = true, executor = 'local', keep = 'worked' } = request;
   const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
-  const { trusted = false, dirty = false, detach = false, outputs = [], secrets = [], protect = [] } = request;
+  const { trusted = false, dirty = false, detach = false, outputs = [], protect = [] } = request;
+  const { secrets = [], setupSecrets = [] } = request;
   const flags = { trusted, dirty, detach };
   return {
     ...request,
@@ -436,6 +472,7 @@ export function withDefaults(request: LaunchRequest) {
     executor,
     keep,
     secrets,
+    setupSecrets,
     env,
     labels,
     timeouts: { ref, setup, agent },
@@ -445,6 +482,11 @@ export function withDefaults(request: LaunchRequest) {
 /** Whether the request selects a pull request, through `pr` or `contribution`. Its code is untrusted either way. */
 export function isPullRequest({ pr, contribution }: RequestChanges): boolean {
   return pr !== undefined || contribution !== undefined;
+}
+
+/** Whether the request selects a pull request that the caller does not vouch for. */
+export function isUntrusted(request: RequestChanges): boolean {
+  return isPullRequest(request) && !request.trusted;
 }
 
 export type FullRequest = ReturnType<typeof withDefaults>;

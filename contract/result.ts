@@ -122,7 +122,7 @@ export const resultSchema = object({
   host: z.string().optional(),
   /** The id of the worker's host, which is part of the name of that host's own task queue. */
   hostId: z.string().optional().describe("Names the host's own task queue."),
-  /** Where the launch runs: `local`, `worktree`, or the name of a profile. */
+  /** Where the launch runs: `local`, `worktree`, `sandbox`, or the name of a profile. */
   executor: z.string().optional(),
   /** The credential mode that this run uses. */
   credentials: z.enum(['managed', 'inherit']).optional(),
@@ -155,6 +155,20 @@ export const resultSchema = object({
   interactive: z.boolean().optional().describe('Whether the agent has a terminal to attach to.'),
   /** How the agent ended, and what it reported. */
   agent: agentResultSchema.optional(),
+  /** What the launch proxy counted, over all runs of the launch. Absent on an executor without the proxy. */
+  spend: object({
+    /** Input and output tokens together, including cached ones. */
+    tokens: z.number(),
+    /** US dollars. Absent unless the worker's `prices` cover every model that was called. */
+    usd: z.number().optional(),
+  })
+    .optional()
+    .describe('What the launch proxy counted, over all runs. `tokens` is input and output together.'),
+  /** What the launch proxy saw of the network in this run. Absent on an executor without the proxy. */
+  network: object({
+    /** The first 50 hosts that were refused, each in a form that `network.allow` accepts. */
+    denied: z.array(z.string()).describe('The first 50 hosts that were refused in this run.'),
+  }).optional(),
   /** The agent's work, recorded as a commit after the agent ended. */
   snapshot: snapshotSchema.optional(),
   /** Why the run failed. */

@@ -9,8 +9,8 @@ import type { Base } from './result.ts';
 import { quoted } from './text.ts';
 
 /**
- * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts` and `warm` are merged field by field, and all
- * other fields are replaced.
+ * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts`, `warm`, `network` and `budget` are merged
+ * field by field, and all other fields are replaced.
  */
 export function mergeRequests(
   base: Record<string, unknown>,
@@ -18,7 +18,7 @@ export function mergeRequests(
 ): Record<string, unknown> {
   const merged = { ...base, ...overrides };
   if ('agent' in merged) merged.agent = overlayAgent(base.agent, overrides.agent);
-  for (const field of ['env', 'labels', 'timeouts', 'warm']) {
+  for (const field of ['env', 'labels', 'timeouts', 'warm', 'network', 'budget']) {
     if (isMapping(base[field]) && isMapping(overrides[field])) merged[field] = { ...base[field], ...overrides[field] };
   }
   return merged;

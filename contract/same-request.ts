@@ -24,6 +24,7 @@ function canonical(request: LaunchRequest): string {
     timeouts,
     contribution,
     secrets: full.secrets.toSorted(),
+    setupSecrets: full.setupSecrets.toSorted(),
   };
   return JSON.stringify({ ...full, ...normalized }, (_, value: unknown) =>
     isMapping(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value,

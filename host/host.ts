@@ -1,10 +1,13 @@
 // Creates the services of one worker, from the lowest layer to the highest. Nothing in host/ imports this file.
 import { hostname } from 'node:os';
+import { messageOf } from '../contract/failure.ts';
 import type { Home } from '../system/home.ts';
 import { createKeyedMutex } from '../system/keyed-mutex.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner } from '../system/runner.ts';
+import { catalogueOf } from './agents/catalogue.ts';
+import { modelAccessOf } from './agents/model-access.ts';
 import { createMirrorCache } from './cache/mirrors.ts';
 import { listBaseSubmodules } from './checkout/submodule-access.ts';
 import { createRunOpener } from './context/open-run.ts';
@@ -15,10 +18,13 @@ import { withoutConfiguredVariables, workerSecrets, type WorkerSettings } from '
 import { createCapacity } from './lifecycle/capacity.ts';
 import { chooseProvider, type Providers } from './lifecycle/choose-provider.ts';
 import { createRunCloser } from './lifecycle/close.ts';
+import { restMachine } from './lifecycle/rest.ts';
 import { createLinks } from './machines/links.ts';
 import { createLocations } from './machines/location.ts';
 import { createApplyLocks } from './operations/apply/locks.ts';
 import { createProcesses } from './processes/processes.ts';
+import { proxyVariables } from './proxy/policy.ts';
+import { createProxies } from './proxy/proxies.ts';
 import { readHostId } from './records/random-value.ts';
 import { openRecordStore } from './records/store.ts';
 import { createJobs } from './runtime/jobs.ts';
@@ -97,15 +103,23 @@ export async function openHost(options: HostOptions) {
       listBaseSubmodules(openRun(record, runId, { signal, defaultErrorCode: 'AUTH_FAILED' })),
   });
   const mirrors = createMirrorCache(base);
+  const proxies = createProxies({ ...base, modelRoutes: (record) => modelAccessOf(settings, record)?.routes ?? [] });
   const links = createLinks({
     ...base,
     // Not the copy, so that a program that embeds the worker can replace a driver's token.
     env: options.env,
     shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined,
+    agentCommands: () => [...catalogueOf(config).values()].map(({ command }) => command),
+    onIdle(link) {
+      if (records.openRuns.has(link.id)) return;
+      restMachine(proxies, link).catch((error: unknown) => {
+        log('warn', messageOf(error), { launch: link.id });
+      });
+    },
   });
-  const locations = createLocations({ ...base, links });
+  const locations = createLocations({ ...base, links, proxyVariables: (record) => proxyVariables(config, record) });
   const processes = createProcesses({ home, config, secrets, brokerFor: broker.brokerFor });
-  const openRun: OpenRun = createRunOpener({ ...base, tokens, secrets, mirrors, locations, processes });
+  const openRun: OpenRun = createRunOpener({ ...base, tokens, secrets, mirrors, locations, processes, proxies });
   const snapshots = createSnapshotStores(home);
 
   const cloneProvider = createCloneProvider({ links, snapshots });
@@ -120,7 +134,7 @@ export async function openHost(options: HostOptions) {
   const providerFor: ProviderFor = (request) => chooseProvider(providers, request);
 
   const services = {
-    ...{ ...base, tokens, secrets, broker, mirrors, links, locations, processes, openRun },
+    ...{ ...base, tokens, secrets, broker, mirrors, links, locations, processes, proxies, openRun },
     ...{ snapshots, sparePool, spareFiller, providerFor },
   };
   return {
@@ -134,9 +148,10 @@ export async function openHost(options: HostOptions) {
 }
 
 /** Abandons the work in progress without recording an outcome. Scripts and agents keep running. */
-export async function closeHost({ jobs, processes, links, runner }: Host): Promise<void> {
+export async function closeHost({ jobs, processes, proxies, links, runner }: Host): Promise<void> {
   await jobs.shutDown();
   const disconnected = processes.disconnect();
+  proxies.disconnect();
   links.closeAll();
   await disconnected;
   runner.close();

@@ -13,7 +13,14 @@ await execa({ preferLocal: true, stdio: 'inherit' })`tsc --noCheck`;
 await Promise.all(['dist/bundles', 'dist/schemas'].map((folder) => mkdir(folder)));
 
 await build({
-  entryPoints: { agentctl: 'agentctl/cli/main.ts', bridge: 'agentctl/bridge/main.ts' },
+  entryPoints: {
+    agentctl: 'agentctl/cli/main.ts',
+    bridge: 'agentctl/bridge/main.ts',
+    proxy: 'proxy/serve/main.ts',
+    forwarder: 'proxy/forwarder/main.ts',
+  },
+  // `import()` of a built-in module would start Node's loader for ES modules.
+  supported: { 'dynamic-import': false },
   outdir: 'dist/bundles',
   outExtension: { '.js': '.cjs' },
   // `import.meta` is only used to find this package's files. The bridge never does that: it is given agentctl's path.

@@ -1,12 +1,10 @@
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { lstat } from 'node:fs/promises';
-import { connect, type Socket } from 'node:net';
+import type { Socket } from 'node:net';
 import { join } from 'node:path';
-import { text } from 'node:stream/consumers';
 import { makeFolder, makeFolderDurably } from './files.ts';
 import { shortHash, type Environment } from './home.ts';
 import { builtFile } from './package.ts';
+import { connectToSocket, startDetachedServer } from './start-server.ts';
 
 /** macOS limits a socket's path to 104 bytes, and Linux silently truncates a path that is too long. */
 const MAX_SOCKET_PATH_BYTES = 100;
@@ -35,30 +33,10 @@ export async function connectToAgentctl(
   try {
     return await connectToSocket(path);
   } catch {
-    await start(agentctl ?? builtFile('#agentctl'), folder, path, env);
+    await makeFolderDurably(folder);
+    await startDetachedServer('agentctl', [agentctl ?? builtFile('#agentctl'), 'supervise', folder, path], env);
     return connectToSocket(path);
   }
-}
-
-async function connectToSocket(path: string): Promise<Socket> {
-  const socket = connect(path);
-  await once(socket, 'connect');
-  return socket;
-}
-
-async function start(program: string, folder: string, socket: string, env: Environment): Promise<void> {
-  await makeFolderDurably(folder);
-  const child = spawn(process.execPath, [program, 'supervise', folder, socket], {
-    cwd: '/',
-    env,
-    detached: true,
-    stdio: ['ignore', 'pipe', 'ignore'],
-  });
-  await once(child, 'spawn');
-  child.unref();
-  // agentctl closes its stdout once it is listening. It prints something there only if it failed to start.
-  const startupError = await text(child.stdout);
-  if (startupError !== '') throw new Error(`agentctl did not start: ${startupError}`);
 }
 
 /**

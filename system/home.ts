@@ -53,6 +53,9 @@ export function homeAt(root: string) {
     reserve: join(root, 'reserve'),
     log: (id: string) => join(launch(id), 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
+    sandboxes: join(root, 'sandboxes'),
+    /** What the launch proxy has counted and refused. */
+    ledger: (id: string) => join(launch(id), 'ledger.jsonl'),
     snapshotStores: join(root, 'snapshots'),
     snapshotStore: (repo: string) => join(root, 'snapshots', repoFolderName(repo)),
     cache,

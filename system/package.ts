@@ -3,6 +3,8 @@ import { createRequire } from 'node:module';
 type BuiltFileName =
   | 'agentctl'
   | 'bridge'
+  | 'proxy'
+  | 'forwarder'
   | 'workflows'
   | 'encrypting-workflows'
   | 'encrypting-failure-converter'

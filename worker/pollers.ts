@@ -4,6 +4,7 @@ import { hostActivities, sharedActivities } from '../activities/index.ts';
 import type { Fleet } from '../activities/fleet.ts';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { formatWorkerIdentity, hostQueue, waitingQueue } from '../contract/fleet.ts';
+import { profilesOf } from '../contract/profile.ts';
 import type { Host } from '../host/host.ts';
 import { settleAll } from '../system/promises.ts';
 
@@ -43,7 +44,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
     },
     // A launch that waits for a host waits in a Temporal task queue, which a host polls only while it has capacity. So
     // waiting adds nothing to the workflow's history, and Slipway needs no scheduler.
-    ...['local', ...profiles].map((executor) => ({
+    ...['local', ...profilesOf(host.config).keys()].map((executor) => ({
       taskQueue: waitingQueue(taskQueue, executor),
       activities,
       tuner: capacityTuner(host),

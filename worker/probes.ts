@@ -1,5 +1,6 @@
 import type { Config, CredentialSource } from '../contract/config.ts';
 import { DISK_HINT, LaunchFailure } from '../contract/failure.ts';
+import { profilesOf } from '../contract/profile.ts';
 import { bytes, formatSize } from '../contract/size.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
 import { checkApp } from '../host/credentials/app.ts';
@@ -38,10 +39,7 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield { name: 'disk', run: () => checkDisk(home, config), isRequired: true };
   if (config) yield* agentProbes(config, env);
-  for (const [name, profile] of Object.entries(config?.executors ?? {})) {
-    if (config)
-      yield { name: 'executor', run: () => tryExecutor({ home, config, env }, name, profile), isRequired: true };
-  }
+  if (config) yield* executorProbes(home, config, env);
   for (const source of config?.credentials ?? []) {
     yield { name: 'credentials', run: () => trySource(source, env), isRequired: true };
   }
@@ -60,6 +58,15 @@ async function checkDisk(home: Home, { minFreeDisk }: Config): Promise<string> {
   if (free > 0 && free >= bytes(minFreeDisk)) return `${formatSize(free)} is free.`;
   const message = `Only ${formatSize(free)} is free, and a launch needs ${minFreeDisk} (\`minFreeDisk\`).`;
   throw new LaunchFailure('DISK_FULL', message, { hint: DISK_HINT });
+}
+
+/** The built-in sandbox is required only if the configuration relies on it. */
+function executorProbes(home: Home, config: Config, env: Environment): Probe[] {
+  return [...profilesOf(config)].map(([name, profile]) => ({
+    name: name in config.executors ? 'executor' : 'sandbox',
+    run: () => tryExecutor({ home, config, env }, name, profile),
+    isRequired: name in config.executors || name === config.untrusted,
+  }));
 }
 
 function agentProbes(config: Config, env: Environment): Probe[] {

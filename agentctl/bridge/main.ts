@@ -9,7 +9,7 @@ import { Duplex } from 'node:stream';
 import { endProcesses } from '../../system/end-processes.ts';
 import { shortHash } from '../../system/home.ts';
 import { localMachine } from '../../system/local-machine.ts';
-import { keepHeapSmall } from '../heap.ts';
+import { keepHeapSmall } from '../../system/heap.ts';
 import { BRIDGE, type Hello } from '../protocol.ts';
 import { handleCall } from './handle-call.ts';
 

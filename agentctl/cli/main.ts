@@ -14,7 +14,10 @@ async function main(): Promise<void> {
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
     // Imported here, because git starts agentctl for every credential, and the credential helper does not need these
     // modules.
-    const [{ serve }, { keepHeapSmall }] = await Promise.all([import('../supervisor/serve.ts'), import('../heap.ts')]);
+    const [{ serve }, { keepHeapSmall }] = await Promise.all([
+      import('../supervisor/serve.ts'),
+      import('../../system/heap.ts'),
+    ]);
     await serve(first, second);
     keepHeapSmall();
     // Closing stdout tells the parent that the socket is ready. Open /dev/null next, so that no other file gets

@@ -1,5 +1,5 @@
 import { delimiter } from 'node:path';
-import type { Result } from '../../contract/result.ts';
+import type { Failure, Result } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { findHome, type Environment } from '../../system/home.ts';
 import { readWorkerState } from '../../system/services.ts';
@@ -21,7 +21,10 @@ const ENVIRONMENT_FAILURES = [
  */
 export async function withStaleWorkerHint(result: Result, env: Environment): Promise<Result> {
   const { failure } = result;
-  const worker = failure && ENVIRONMENT_FAILURES.includes(failure.code) && (await readWorkerState(findHome(env)));
+  const worker =
+    failure &&
+    (ENVIRONMENT_FAILURES.includes(failure.code) || isAboutKey(failure)) &&
+    (await readWorkerState(findHome(env)));
   if (!failure || !worker || !worker.isEmbedded || env.TEMPORAL_ADDRESS) return result;
 
   const workerFolders = worker.path.split(delimiter);
@@ -36,7 +39,7 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
   // variables. The clone and the fetch do use them.
   const isNeeded = (name: string) =>
     isNamedIn(failure.message, name) ||
-    (failure.code === 'AGENT_AUTH_FAILED' && isNamedIn(failure.hint ?? '', name)) ||
+    (isAboutKey(failure) && isNamedIn(failure.hint ?? '', name)) ||
     (failure.step === 'clone' || failure.step === 'fetchRef'
       ? result.credentials !== 'managed' && GIT_TRANSPORT_VARIABLE.test(name)
       : result.pr === undefined && isNamedIn(failure.output ?? '', name));
@@ -58,4 +61,9 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
           : `${failure.hint} ${hint}`,
     },
   };
+}
+
+/** Behind the launch proxy, an agent without a key is refused before it starts. */
+function isAboutKey({ code, field }: Failure): boolean {
+  return code === 'AGENT_AUTH_FAILED' || field === 'agent.name';
 }

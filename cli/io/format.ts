@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
-import { printable, shorten } from '../../contract/text.ts';
+import { firstFew, printable, shorten } from '../../contract/text.ts';
 
 export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
 
@@ -49,6 +49,8 @@ export function describeResult(result: Result, paint: Paint): string {
         .join(' ')
         .trim(),
     spent: describeUsage(agent),
+    counted: describeSpend(result.spend),
+    refused: firstFew(result.network?.denied ?? []),
     said: agent?.message && shorten(agent.message.replace(/\s+/g, ' '), 300),
     snapshot:
       snapshot &&
@@ -70,8 +72,18 @@ export function describeUsage({ usage, costUsd }: Result['agent'] = {}): string 
   const number = (value: number) => value.toLocaleString('en');
   return [
     ...(usage ? [`${number(usage.inputTokens)} tokens in`, `${number(usage.outputTokens)} out`] : []),
-    ...(costUsd ? [`$${costUsd.toFixed(costUsd < 0.1 ? 4 : 2)}`] : []),
+    ...(costUsd ? [formatDollars(costUsd)] : []),
   ].join(', ');
+}
+
+/** What the launch proxy has counted. Empty if no model was called. */
+export function describeSpend(spend: Result['spend']): string {
+  if (!spend?.tokens) return '';
+  return `${spend.tokens.toLocaleString('en')} tokens${spend.usd === undefined ? '' : `, ${formatDollars(spend.usd)}`}`;
+}
+
+function formatDollars(amount: number): string {
+  return `$${amount.toFixed(amount < 0.1 ? 4 : 2)}`;
 }
 
 export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fileCount'>, paint: Paint): string[] {

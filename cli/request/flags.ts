@@ -36,6 +36,12 @@ export interface RequestFlags {
   permissions?: string;
   continue?: boolean;
   secret?: string[];
+  setupSecret?: string[];
+  access?: string;
+  allowHost?: string[];
+  setupHost?: string[];
+  budgetTokens?: string;
+  budgetUsd?: string;
   include?: string[];
   dirty?: boolean;
   detach?: boolean;
@@ -63,7 +69,10 @@ export function addRequestFlags(command: Command): void {
     .option('--prompt-file <file>', 'a file with the task, or - for standard input')
     .option('--model <name>', "the agent's model")
     .option('--agent-arg <argument>', 'an extra argument for the named agent; repeatable', collect)
-    .option('--sandbox', "use the agent's own sandbox (the default)")
+    .option(
+      '--sandbox',
+      "use the agent's own sandbox (the default, except behind the launch proxy); for Slipway's, use --executor sandbox",
+    )
     .option('--no-sandbox', "turn the agent's own sandbox off, as inside a container")
     .option('--interactive', 'run the agent on a terminal that you can attach to')
     .option('--no-interactive', 'run the agent without a terminal or user input (the default)')
@@ -85,7 +94,11 @@ export function addRequestFlags(command: Command): void {
     )
     .option('--setup <script>', 'a shell script to run before the agent')
     .option('--cleanup <script>', 'a shell script to run before the workspace is removed')
-    .option('--executor <name>', 'where to run: local (the default), worktree, or a profile of the worker')
+    .option('--executor <name>', 'where to run: local (the default), worktree, sandbox, or a profile of the worker')
+    .option('--allow-host <host>', 'sandbox: a host that the launch may reach: name, *.name or host:port', collect)
+    .option('--setup-host <host>', 'sandbox: a host that is open only until the agent starts', collect)
+    .option('--budget-tokens <count>', 'sandbox: end the agent once it has used this many tokens, over all runs')
+    .option('--budget-usd <dollars>', "sandbox: end the agent once it has cost this much, at the worker's prices")
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: do not create a branch')
@@ -100,6 +113,11 @@ export function addRequestFlags(command: Command): void {
       '--secret <name>',
       "pass this variable from the worker's environment, if the worker's configuration allows it",
       collect,
+    )
+    .option('--setup-secret <name>', 'like --secret, but only for the prepare, warm and setup scripts', collect)
+    .option(
+      '--access <rights>',
+      "what the launch's git and gh may do with managed credentials: write (the default) or read",
     )
     .option('--group <name>', "once this launch's head is verified, stop the older launches of this group")
     .option('--owner <name>', "the user whose gateway token may open this launch's terminals")

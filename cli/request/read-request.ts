@@ -42,13 +42,29 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     acp,
     permissions,
     continue: continueConversation,
+    allowHost,
+    setupHost,
+    budgetTokens,
+    budgetUsd,
+    setupSecret,
     ...rest
   } = flags;
   const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...sameNamedFields } =
     rest;
   delete sameNamedFields.json;
-  for (const field of ['repo', 'pr', 'branch', 'expectSha', 'agent', 'prompt'] as const) {
-    // An empty value usually comes from an unset shell variable. Ignoring it would launch on the wrong code or task.
+  for (const field of [
+    'repo',
+    'pr',
+    'branch',
+    'expectSha',
+    'agent',
+    'prompt',
+    'access',
+    'budgetTokens',
+    'budgetUsd',
+  ] as const) {
+    // An empty value usually comes from an unset shell variable. Ignoring it would launch on the wrong code or task, or
+    // without a limit.
     if (flags[field] !== undefined && isBlank(flags[field]))
       throw invalidRequest(field, 'is empty.', 'Give it a value, or leave the flag out.');
   }
@@ -66,7 +82,10 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     labels: parsePairs('labels', label),
     timeouts: omitUndefined({ ref: refTimeout, setup: setupTimeout, agent: timeout }),
     warm: omitUndefined({ script: warm, keyFiles: keyFile }),
+    network: omitUndefined({ allow: allowHost, setup: setupHost }),
+    budget: omitUndefined({ tokens: budgetTokens, usd: budgetUsd }),
     secrets: secret,
+    setupSecrets: setupSecret,
     outputs: output,
   });
   const request = mergeRequests(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});

@@ -4,6 +4,7 @@ import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { Agent } from './catalogue.ts';
+import type { ProxiedAccess } from './models/access.ts';
 import { fullPrompt, pointerTo } from './prompt.ts';
 
 export interface InvocationOptions {
@@ -19,6 +20,8 @@ export interface InvocationOptions {
   /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
   earlierTasks?: string[];
   workerEnv: Environment;
+  /** Present behind the launch proxy. Its variables replace those of the worker. */
+  proxied?: Pick<ProxiedAccess, 'args' | 'env'>;
   /** Where the prompt will be saved if it is too long for an argument. */
   promptFile: string;
 }
@@ -33,8 +36,9 @@ const MAX_PROMPT_ARGUMENT_BYTES = 100 * 1024;
 
 /** How to start an agent for a request. `env` has only the variables to add to the launch's environment. */
 export function invocationOf(agent: Agent, request: AgentRequest, options: InvocationOptions): Invocation {
-  const { workspace, isUntrusted, session, earlierTasks, workerEnv } = options;
-  const { model, args = [], sandbox = true, interactive } = request;
+  const { workspace, isUntrusted, session, earlierTasks, workerEnv, proxied } = options;
+  // An agent's own sandbox would cut its commands off from the launch proxy.
+  const { model, args = [], sandbox = !proxied, interactive } = request;
   const prompt =
     isPrompted(request) && request.prompt !== undefined ? fullPrompt(request.prompt, agent, earlierTasks) : undefined;
   const isAcp = !interactive && (request.acp === true || agent.format === 'acp');
@@ -61,6 +65,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     ...fill(sandbox ? sandboxArgs : agent.noSandbox),
     ...(isUntrusted ? fill(agent.untrusted) : interactive || isAcp ? [] : trustedArgs),
     ...fill(model === undefined || isAcp ? [] : agent.model),
+    ...(proxied?.args ?? []),
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),
   ];
@@ -69,7 +74,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     ...agent.command,
     ...fullTemplate.flatMap((word) => (word === '{{options}}' ? optionArgs : fill([word]))),
   ];
-  const env = { ...forwardedVariables(agent, workerEnv), ...agent.env, ...(isUntrusted && agent.untrustedEnv) };
+  const env = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
 
   if (interactive) return { argv, env, savedPrompt, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
@@ -84,6 +89,11 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     savedPrompt,
     agent: { kind: 'headless', format, input: takesPromptArgument ? undefined : prompt },
   };
+}
+
+/** The variables that an agent gets in addition to the launch's, with its real keys. */
+export function agentEnvironment(agent: Agent, workerEnv: Environment, isUntrusted: boolean): Environment {
+  return { ...forwardedVariables(agent, workerEnv), ...agent.env, ...(isUntrusted && agent.untrustedEnv) };
 }
 
 function forwardedVariables({ keys = [], variables = [] }: Agent, env: Environment): Environment {

@@ -59,7 +59,10 @@ function reportedFailure(config: Config, { id, request, record }: RunState, repo
   }
   if (AUTH_ERROR.test(`${lastError}\n${stderr}`)) {
     const message = `The agent has no key or login that is accepted: ${reason}`;
-    return new LaunchFailure('AGENT_AUTH_FAILED', message, { hint: loginHint(config, request), output });
+    return new LaunchFailure('AGENT_AUTH_FAILED', message, {
+      hint: loginHint(config, request, record.proxyPort !== undefined),
+      output,
+    });
   }
   const restartHint =
     record.runs.length > 1 ? ` If it has lost its conversation, ${resume} with --no-continue starts a new one.` : '';
@@ -67,10 +70,11 @@ function reportedFailure(config: Config, { id, request, record }: RunState, repo
   return error && new LaunchFailure('AGENT_FAILED', `The agent reported an error: ${reason}`, { hint, output });
 }
 
-function loginHint(config: Config, request: FullRequest): string {
+function loginHint(config: Config, request: FullRequest, isProxied: boolean): string {
   const { keys = [], login } = catalogueOf(config).get(request.agent.name ?? '') ?? {};
   const setKey =
     keys.length > 0 ? `Set ${keys.join(' or ')} for the worker` : 'Name its variable under `keys` in the configuration';
+  if (isProxied) return `${setKey}. Behind the launch proxy, the agent cannot use a saved login.`;
   if (isPullRequest(request))
     return `${setKey}. A pull request runs with a separate HOME, so the agent cannot use a saved login.`;
   return login === undefined

@@ -1,19 +1,21 @@
 import { join } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
 import type { Config } from '../../contract/config.ts';
-import { isPullRequest, type FullRequest } from '../../contract/request.ts';
+import { isUntrusted as isUntrustedRequest, type FullRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import type { Machine } from '../../system/machine.ts';
+import { childEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
-import { hasAgentStarted } from '../records/record.ts';
+import { hasAgentStarted, leaseRights } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { listMcpServers } from './mcp-servers.ts';
+import { modelAccessOf } from './model-access.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 import { promptFileOf, savePrompt } from './prompt.ts';
 
@@ -34,13 +36,16 @@ export async function requireAgent(config: Config, machine: Machine, request: Fu
 export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
   const { request } = run.state;
   const agent = findAgent(settings.config, request.agent);
-  const isUntrusted = isPullRequest(request) && !request.trusted;
+  const isUntrusted = isUntrustedRequest(request);
   if (isUntrusted) await warnOfUnguardedFiles(run, agent);
   const { isLost, ...conversation } = findConversation(run.state, agent);
   if (isLost) run.report.warn(NEW_CONVERSATION);
   const promptFile = promptFileOf(run.workspace, run.state.runId);
-  const hasLease = run.state.runRecord.credentials === 'managed' && !isPullRequest(request);
+  const hasLease =
+    run.state.runRecord.credentials === 'managed' && leaseRights(run.state.record, request) !== undefined;
   const mcpServers = agent.mcpServer && !isUntrusted ? await listMcpServers(run.machine, run.workspace) : [];
+  const proxied = modelAccessOf(settings, run.state.record);
+  if (proxied) await createHomeFiles(run, proxied.homeFiles);
   const options = {
     workspace: run.workspace,
     isUntrusted,
@@ -48,6 +53,7 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     mcpServers,
     ...conversation,
     workerEnv: settings.env,
+    proxied,
     promptFile,
   };
   const { savedPrompt, ...invocation } = invocationOf(agent, request.agent, options);
@@ -62,8 +68,31 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   expectSuccess(run, status, { ...AGENT_WORDING, subject, failed: 'AGENT_START_FAILED' });
 }
 
-export async function awaitAgentProcess(config: Config, run: Pick<RunContext, 'state' | 'location' | 'supervisor'>) {
-  expectAgentSuccess(config, run, await run.supervisor.awaitExit({ name: 'agent' }));
+/** Waits until the agent exits, or has used up its budget. In that case, closing the run ends it. */
+export async function awaitAgentProcess(
+  config: Config,
+  run: Pick<RunContext, 'state' | 'location' | 'supervisor' | 'proxy' | 'signal'>,
+): Promise<void> {
+  const { proxy } = run;
+  const exit = run.supervisor.awaitExit({ name: 'agent' });
+  if (proxy) {
+    const ended = new AbortController();
+    const canSpend = run.state.request.agent.name !== undefined;
+    await Promise.race([exit, ...(canSpend ? [proxy.awaitBudget(ended.signal)] : [])]).finally(() => {
+      ended.abort();
+    });
+    await proxy.endModelCalls();
+    // Agents react to a refused call in different ways, so the count decides.
+    if (canSpend) proxy.requireBudgetLeft();
+  }
+  expectAgentSuccess(config, run, await exit);
+}
+
+async function createHomeFiles(run: ProcessContext, files: Record<string, string>): Promise<void> {
+  for (const [name, text] of Object.entries(files)) {
+    const path = join((await childEnvironment(run)).HOME ?? '/', name);
+    if (!(await run.machine.kindOf(path))) await run.machine.write(path, text);
+  }
 }
 
 /** Warns of each settings file in a pull request that the agent loads, and that none of its options turns off. */

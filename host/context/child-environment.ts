@@ -3,7 +3,7 @@ import type { Environment } from '../../system/home.ts';
 import { allowListed, filterEnvironment, withoutWorkerVariables } from '../env/filter.ts';
 import { NO_HELPER, withGitConfig } from '../env/git-config.ts';
 import { identityEnvironment } from '../git/settings.ts';
-import { isRestricted } from '../records/record.ts';
+import { isRestricted, leaseRights } from '../records/record.ts';
 import { userCheckoutOf } from '../records/run-state.ts';
 import type { RunContext } from './run-context.ts';
 import { ensureUntrustedHome, untrustedHomeOf, type UntrustedHomeContext } from './untrusted-home.ts';
@@ -15,7 +15,7 @@ export async function childEnvironment(run: EnvironmentContext): Promise<Environ
   const { id, request, record } = run.state;
   const launchEnv = {
     ...request.env,
-    ...run.readSecrets(),
+    ...run.readSecrets('secrets'),
     SLIPWAY_ID: id,
     SLIPWAY_WORKSPACE: run.workspace,
     SLIPWAY_HEAD: record.checkout?.head,
@@ -44,12 +44,16 @@ async function trustedEnvironment(run: EnvironmentContext, launchEnv: Environmen
   return run.auth.childEnvironment(machineEnv, launchEnv);
 }
 
-async function untrustedEnvironment(run: UntrustedHomeContext, launchEnv: Environment): Promise<Environment> {
+async function untrustedEnvironment(run: EnvironmentContext, launchEnv: Environment): Promise<Environment> {
   await ensureUntrustedHome(run);
   const allowed = allowListed(await run.machine.env());
-  const env = { ...allowed, HOME: untrustedHomeOf(run), GIT_TERMINAL_PROMPT: '0', ...launchEnv };
+  const machineEnv = { ...allowed, HOME: untrustedHomeOf(run), GIT_TERMINAL_PROMPT: '0' };
+  const { record, runRecord, request } = run.state;
+  if (runRecord.credentials === 'managed' && leaseRights(record, request))
+    return run.auth.childEnvironment(machineEnv, launchEnv);
+  const env = { ...machineEnv, ...launchEnv };
   // A worktree shares the configuration of the user's repository. Only the environment can override its helpers.
-  return userCheckoutOf(run.state.request) === undefined ? env : withGitConfig(env, [NO_HELPER]);
+  return userCheckoutOf(request) === undefined ? env : withGitConfig(env, [NO_HELPER]);
 }
 
 /** On a remote machine whose git has no user configured, commits are made as the worker's user. */

@@ -1,4 +1,5 @@
 import { milliseconds } from '../../contract/duration.ts';
+import { remoteSettingsOf } from '../../contract/profile.ts';
 import { localPath } from '../../contract/repo.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { MirrorClient } from '../cache/mirror.ts';
@@ -8,6 +9,7 @@ import { readRequestedSecrets } from '../credentials/secrets.ts';
 import { createGit } from '../git/git.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
+import { openRunProxy, type RunProxyDependencies } from '../proxy/run-proxy.ts';
 import { openRunState, type RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { createReport, type Report } from '../runtime/report.ts';
@@ -18,7 +20,7 @@ import { directOrigin } from './origin.ts';
 import { relayedOrigin } from './relayed-origin.ts';
 import type { OpenRun, RunContext, RunOptions } from './run-context.ts';
 
-interface ContextDependencies extends AuthDependencies {
+interface ContextDependencies extends AuthDependencies, RunProxyDependencies {
   /** Marks this worker's git processes. */
   marker: string;
   records: Pick<RecordStore, 'update'>;
@@ -35,10 +37,15 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
   const { config, records, locations, mirrors, waits } = dependencies;
 
   function open(state: RunState, report: Report, options: RunOptions): RunContext {
-    const { signal, isOnHost = false, workflowRunId = state.runId } = options;
+    const { signal, isOnHost = false, temporaryMachine, workflowRunId = state.runId } = options;
     const onWait = waits.reporterFor(workflowRunId);
     const host = servicesAt(dependencies, state, locations.onHost(state.id), { ...options, onWait });
-    const location = isOnHost ? host.location : locations.of(state.record, { signal, onWait });
+    const chooseLocation = () => {
+      if (temporaryMachine !== undefined)
+        return locations.temporary(state.record, temporaryMachine, { signal, onWait });
+      return isOnHost ? host.location : locations.of(state.record, { signal, onWait });
+    };
+    const location = chooseLocation();
     const here = location.link ? servicesAt(dependencies, state, location, { ...options, onWait }) : host;
     const direct = ({ git, mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, git, state);
     const chooseOrigin = () => {
@@ -64,7 +71,8 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       origin: chooseOrigin(),
       cache: location.link ? undefined : dependencyCache(mirrors, host.mirrorClient, state),
       supervisor: here.supervisor,
-      readSecrets: () => readRequestedSecrets(dependencies, state.request.secrets),
+      proxy: openRunProxy(dependencies, state, location.link, signal),
+      readSecrets: (field) => readRequestedSecrets(dependencies, state.request[field]),
       reopen: (changes) => open(state, report, { ...options, ...changes }),
     };
   }
@@ -112,6 +120,6 @@ function servicesAt(
  * can never fetch from a path on the worker's host.
  */
 function needsRelay({ record, request }: RunState): boolean {
-  const fetchesItself = record.remote?.profile.fetch === 'executor' || request.prepare !== undefined;
+  const fetchesItself = remoteSettingsOf(record.remote?.profile).fetch === 'executor' || request.prepare !== undefined;
   return !fetchesItself || localPath(request.repo) !== undefined;
 }

@@ -87,7 +87,7 @@ function isBaseUnknown({ request, record, runRecord }: RunState): boolean {
 export function credentialKeyOf(state: RunState, url: string, options?: CallOptions): string {
   const { record, runRecord, request, runId } = state;
   // The mode and the restriction decide a lease's rights, and the executor decides the machine's own logins.
-  const rights = [runRecord.credentials, request.executor, request.repo, isRestricted(record, request)];
+  const rights = [runRecord.credentials, request.executor, request.repo, isRestricted(record, request), request.access];
   // Which other repositories a lease may read depends on the launch's own base, so those fetches are never shared.
   return JSON.stringify([...rights, url, options, url !== request.repo && runId]);
 }

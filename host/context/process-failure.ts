@@ -17,12 +17,10 @@ const WORKER_PATH_HINT =
   "A launch has the worker's PATH, not the caller's. `slipway up --restart` gives the embedded worker yours.";
 
 /** Throws unless the process exited with status 0 before its deadline. */
-export function expectSuccess(run: Pick<RunContext, 'state' | 'location'>, exit: Exit, wording: FailureWording): void {
+export function expectSuccess(run: Pick<RunContext, 'state'>, exit: Exit, wording: FailureWording): void {
   const { id, request } = run.state;
   const { subject, failed, timedOut, timeoutField } = wording;
-  const pathHint = run.location.link
-    ? `A launch has the PATH of its machine, after executors.${request.executor}.path.`
-    : WORKER_PATH_HINT;
+  const pathHint = pathHintFor(run.state);
   if (exit.kind === 'lost') {
     const message = `${subject} was started, but its supervisor died, so how it ended is unknown.`;
     throw new LaunchFailure('PROCESS_LOST', message, {
@@ -46,4 +44,11 @@ export function expectSuccess(run: Pick<RunContext, 'state' | 'location'>, exit:
   const hint =
     exitCode === 127 ? `A command was not found. ${pathHint}` : `\`slipway logs ${id}\` shows all that it printed.`;
   throw new LaunchFailure(failed, `${subject} ${how}.`, { hint, output });
+}
+
+function pathHintFor({ record: { remote } }: RunContext['state']): string {
+  if (!remote) return WORKER_PATH_HINT;
+  if (remote.profile.type === 'sandbox')
+    return "A sandbox sees only the system's programs, Node and the agents. A profile's `read` adds other folders.";
+  return `A launch has the PATH of its machine, after executors.${remote.name}.path.`;
 }

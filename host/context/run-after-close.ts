@@ -1,6 +1,7 @@
-import { toFailure } from '../../contract/failure.ts';
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { ProcessName } from '../../contract/log.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
+import { withDeniedHosts } from '../proxy/denied-hint.ts';
 import { expectSuccess, type FailureWording } from './process-failure.ts';
 import type { RunContext } from './run-context.ts';
 import type { ProcessContext } from './start-process.ts';
@@ -30,5 +31,9 @@ export async function runAfterClose(closed: Pick<RunContext, 'reopen'>, process:
     throw error;
   }
   await run.supervisor.stop();
-  expectSuccess(run, exit, wording);
+  try {
+    expectSuccess(run, exit, wording);
+  } catch (error) {
+    throw LaunchFailure.from(withDeniedHosts(toFailure(error), run.proxy?.denials()));
+  }
 }

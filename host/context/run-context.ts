@@ -5,6 +5,7 @@ import type { GitAuth } from '../credentials/git-auth.ts';
 import type { GitTools } from '../git/git.ts';
 import type { Location } from '../machines/location.ts';
 import type { SupervisorClient } from '../processes/supervisor.ts';
+import type { RunProxy } from '../proxy/run-proxy.ts';
 import type { LaunchRecord, WorkspaceRecord } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 import type { Report } from '../runtime/report.ts';
@@ -28,8 +29,10 @@ export interface RunContext extends WorkspaceTools {
   /** Absent on a remote machine, where a cache would be lost with the container. */
   cache: DependencyCache | undefined;
   supervisor: SupervisorClient;
-  /** Reads the values of the secrets that the request names. */
-  readSecrets: () => Environment;
+  /** Absent unless the run's machine has the launch proxy. */
+  proxy: RunProxy | undefined;
+  /** Reads the values of the secrets that the request names in this field. */
+  readSecrets: (field: 'secrets' | 'setupSecrets') => Environment;
   /** A context with the same `state` and `report`, for the location that the record has now. */
   reopen: (changes?: Partial<RunOptions>) => RunContext;
 }
@@ -52,6 +55,8 @@ export interface RunOptions {
   supervisorId?: string;
   /** Work on the worker's host, even if the workspace is on a remote machine. Default: false. */
   isOnHost?: boolean;
+  /** Work on this temporary machine of the launch's executor. It takes precedence over `isOnHost`. */
+  temporaryMachine?: string;
 }
 
 /** Opening a context starts no process, and opens no connection. */

@@ -15,7 +15,7 @@ export interface LaunchProcess extends Pick<ProcessSpec, 'name' | 'argv' | 'agen
   cwd?: string;
 }
 
-export type ProcessContext = EnvironmentContext & Pick<RunContext, 'supervisor'>;
+export type ProcessContext = EnvironmentContext & Pick<RunContext, 'supervisor' | 'proxy'>;
 
 /**
  * Starts a script or the agent under agentctl, with the launch's environment, unless this run has started it before.
@@ -25,5 +25,6 @@ export async function startProcess(run: ProcessContext, process: LaunchProcess) 
   const env = { ...(await childEnvironment(run)), PWD: cwd, ...process.env };
   const timeoutMs = timeout === undefined ? undefined : milliseconds(timeout);
   const spec = { name, argv: withPathRepair(argv, env), agent, hasGate, cwd, env, timeoutMs };
+  await run.proxy?.update();
   return run.supervisor.start(spec, run.state.request.env);
 }

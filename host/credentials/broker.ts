@@ -5,7 +5,7 @@ import { isSameRepository, parseForgeUrl, toHttpRepository } from '../../contrac
 import { withoutUser } from '../../contract/repo.ts';
 import { shorten } from '../../contract/text.ts';
 import { refusalFor } from '../git/refusal.ts';
-import { findRun, isRestricted, type LaunchRecord } from '../records/record.ts';
+import { findRun, isCheckingOut, leaseRights, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import { describeSourceOf, type Grant, type TokenSources } from './sources.ts';
 
@@ -87,12 +87,11 @@ async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies
       "The launch's lease has ended with its run. `slipway push` pushes its work, and `slipway resume` gives it a new lease.",
     );
   }
-  const isCheckingOut = run.plan?.checkout === true && record.workspace?.state === 'claimed';
-  const isReadOnly = isRestricted(record, run.request);
-  if (isReadOnly && !isCheckingOut) throw new Error("A pull request's code is given no credential.");
+  const rights = leaseRights(record, run.request);
+  if (!rights && !isCheckingOut(record, run)) throw new Error("A pull request's code is given no credential.");
 
-  yield { repository: origin, rights: isReadOnly ? 'read' : 'write' } satisfies Grant;
-  if (!isCheckingOut) return;
+  yield { repository: origin, rights: rights ?? 'read' } satisfies Grant;
+  if (!isCheckingOut(record, run)) return;
   const fork = parseForgeUrl(run.request.contribution?.sourceUrl ?? '');
   if (fork) yield { repository: fork, rights: 'read', base: origin } satisfies Grant;
   for (const url of await listBaseSubmodules(record, runId, AbortSignal.timeout(LIST_SUBMODULES_MS))) {

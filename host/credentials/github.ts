@@ -13,20 +13,27 @@ export function nameOf({ path }: ForgeRepository) {
   return { owner, repo };
 }
 
+export function apiUrlOf(
+  { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
+  source: CredentialSource | undefined,
+): string {
+  return (
+    source?.apiUrl ??
+    source?.app?.apiUrl ??
+    (isGithubCloud(host) ? `https://api.${host}` : `${scheme}://${host}/api/v3`)
+  );
+}
+
 /** A client for the REST API of a GitHub host. */
 export async function githubApi(
-  { scheme, host }: Pick<ForgeRepository, 'scheme' | 'host'>,
+  forge: Pick<ForgeRepository, 'scheme' | 'host'>,
   source: CredentialSource | undefined,
   env: Environment,
   signal?: AbortSignal,
 ): Promise<typeof Request> {
-  const address =
-    source?.apiUrl ??
-    source?.app?.apiUrl ??
-    (isGithubCloud(host) ? `https://api.${host}` : `${scheme}://${host}/api/v3`);
   // Imported lazily, since most workers never need it.
   const { request } = await import('@octokit/request');
-  const baseUrl = address.replace(/\/+$/, '');
+  const baseUrl = apiUrlOf(forge, source).replace(/\/+$/, '');
   return request.defaults({
     baseUrl,
     headers: { 'user-agent': 'slipway' },

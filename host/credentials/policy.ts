@@ -3,6 +3,7 @@ import type { CredentialHelperPaths } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { parseForgeUrl, urlOf, type ForgeRepository } from '../../contract/forge.ts';
+import { remoteSettingsOf } from '../../contract/profile.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
@@ -13,7 +14,7 @@ import type { GitAuth } from './git-auth.ts';
 import { inheritedAuth } from './inherit.ts';
 import { managedAuth } from './managed.ts';
 import { readRequestedSecrets } from './secrets.ts';
-import { noSource, sourceFor, type TokenSources } from './sources.ts';
+import { describeSource, noSource, sourceFor, type TokenSources } from './sources.ts';
 import { readStaticToken, staticTokenAuth, staticTokenVariable } from './static-token.ts';
 
 export interface AuthDependencies extends WorkerSettings {
@@ -54,9 +55,11 @@ export async function recordCredentialMode(
   });
   report.add({ credentials });
 
-  readRequestedSecrets(settings, request.secrets);
+  readRequestedSecrets(settings, [...request.secrets, ...request.setupSecrets]);
   const variable = staticTokenVariable(state);
   if (variable !== undefined) readStaticToken(settings.env, variable, request);
+  if (credentials === 'inherit' && request.access === 'read')
+    throw cannotLimit('the launch does not use managed credentials');
   if (credentials === 'inherit') return;
 
   const repository = parseForgeUrl(origin);
@@ -65,9 +68,19 @@ export async function recordCredentialMode(
       hint: "Use the repository's https address, or --credentials inherit.",
     });
   }
-  if (!sourceFor(settings.config, repository)) throw noSource(repository.host);
+  const source = sourceFor(settings.config, repository);
+  if (!source) throw noSource(repository.host);
+  if (request.access === 'read' && (source.app ?? source.tokenCommand) === undefined)
+    throw cannotLimit(`${describeSource(source)} has one token for reading and writing`);
   for (const login of await findOverridingLogins(run, repository))
     report.warn(`${login} has a login for ${repository.host}, which git uses in place of managed tokens. Remove it.`);
+}
+
+function cannotLimit(reason: string): LaunchFailure {
+  return new LaunchFailure('AUTH_FAILED', `Access cannot be limited to reading: ${reason}.`, {
+    field: 'access',
+    hint: "`access: read` needs a source for origin's host with `app` or `tokenCommand`, under the worker's `credentials`.",
+  });
 }
 
 /**
@@ -78,7 +91,7 @@ function isManaged(config: Config, { record, runRecord, request }: RunState, ori
   const mode = runRecord.credentials ?? request.credentials;
   if (mode !== undefined) return mode === 'managed';
   const repository = parseForgeUrl(origin);
-  const hasStaticToken = record.remote?.profile.gitTokenEnv !== undefined;
+  const hasStaticToken = remoteSettingsOf(record.remote?.profile).gitTokenEnv !== undefined;
   return !hasStaticToken && repository !== undefined && sourceFor(config, repository) !== undefined;
 }
 

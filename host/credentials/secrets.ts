@@ -7,12 +7,12 @@ import type { WorkerSettings } from '../env/worker-settings.ts';
 import { RESTART_HINT } from './tokens.ts';
 
 /** Refuses a request that names a secret which the worker's configuration does not list. */
-export function requireAllowedSecrets(config: Pick<Config, 'secrets'>, names: string[]): void {
+export function requireAllowedSecrets(config: Pick<Config, 'secrets'>, field: string, names: string[] = []): void {
   const name = names.find((secret) => !config.secrets.includes(secret));
   if (name === undefined) return;
   const spelling = config.secrets.length > 0 ? `${spellingHint(name, config.secrets)} ` : '';
   throw invalidRequest(
-    'secrets',
+    field,
     `${quoted(name)} is not one that this worker allows.`,
     `${spelling}List it under \`secrets\` in the worker's config.yaml, and restart the worker.`,
   );

@@ -1,5 +1,6 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isGithubCloud, isSafeForTokens, parseForgeUrl, urlOf } from '../../contract/forge.ts';
+import { remoteSettingsOf } from '../../contract/profile.ts';
 import type { FullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
 import { NO_HELPER, withGitConfig } from '../env/git-config.ts';
@@ -12,7 +13,7 @@ import { RESTART_HINT } from './tokens.ts';
  */
 export function staticTokenVariable({ record, request }: Pick<RunState, 'record' | 'request'>): string | undefined {
   return parseForgeUrl(request.repo) && request.credentials !== 'managed'
-    ? record.remote?.profile.gitTokenEnv
+    ? remoteSettingsOf(record.remote?.profile).gitTokenEnv
     : undefined;
 }
 

@@ -1,5 +1,4 @@
 import { isPrompted } from '../../contract/agent.ts';
-import type { Config } from '../../contract/config.ts';
 import { launchExists, launchNotFound } from '../../contract/failure.ts';
 import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
@@ -10,6 +9,8 @@ import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.ts';
 import { findAgent } from '../agents/catalogue.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
+import { profileOf } from '../proxy/policy.ts';
 import { archiveRuns } from '../records/archive.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
@@ -18,10 +19,10 @@ import type { RecordStore } from '../records/store.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { Capacity } from './capacity.ts';
 import type { RunCloser } from './close.ts';
+import { requireContainment, withDefaultExecutor } from './containment.ts';
 import { parseRunInput, requireSupported, type ParsedRunInput } from './run-input.ts';
 
-export interface AdmitDependencies {
-  config: Config;
+export interface AdmitDependencies extends WorkerSettings {
   home: Home;
   /** Names the Temporal server and namespace that this worker serves. */
   temporal: string;
@@ -69,11 +70,14 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
     if (!existing) throw launchNotFound(id);
     request = resumedRequest(requestToResume(existing, input.request), input.request, existing.checkout);
     findAgent(config, request.agent);
+    requireContainment(dependencies, request, profileOf(config, existing));
   } else {
+    request = withDefaultExecutor(config, input.request);
+    const isRepeat = (first: LaunchRequest) =>
+      [input.request, withDefaultExecutor(config, input.request)].some((it) => isSameRequest(first, it));
     // On a file system that ignores case, two ids can lead to the same record.
-    if (existing && (existing.id !== id || !isSameRequest(existing.runs[0].request, input.request)))
-      throw launchExists(id);
-    request = input.request;
+    if (existing && (existing.id !== id || !isRepeat(existing.runs[0].request))) throw launchExists(id);
+    if (!existing) requireContainment(dependencies, request);
   }
   if (existing) {
     // Temporal allows one open run for each id, and that is this one. So the previous run's workflow has closed.

@@ -1,13 +1,15 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
 import { milliseconds } from '../../contract/duration.ts';
-import { LaunchFailure } from '../../contract/failure.ts';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
+import { settleAll } from '../../system/promises.ts';
 import { reportWait, reportWaitAfter, waitingFor, type Waiter } from '../../system/waits.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
 import { NOTHING_RAN } from '../processes/supervisor.ts';
+import type { Proxies } from '../proxy/proxies.ts';
 import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
 import { requireRun, type RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -17,6 +19,7 @@ import type { Metrics } from '../runtime/metrics.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { SpareFiller } from '../spares/fill.ts';
 import { runClosed } from './perform.ts';
+import { restMachine } from './rest.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 import { saveAndRelease, type SaveDependencies } from './save-and-release.ts';
 
@@ -37,6 +40,7 @@ interface CloseDependencies extends HostIdentity, SaveDependencies {
   waits: Pick<Waits, 'reporterFor'>;
   locations: Locations;
   processes: Pick<Processes, 'supervisor'>;
+  proxies: Pick<Proxies, 'close'>;
   openRun: OpenRun;
   spareFiller: Pick<SpareFiller, 'refill'>;
   metrics: Pick<Metrics, 'stepEnded' | 'runEnded'>;
@@ -87,6 +91,12 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
 
   reportEnding(dependencies, run, ending, stopped);
   await saveAndRelease(dependencies, run, stopped, isRestarted);
+  if (run.location.link) {
+    await restMachine(dependencies.proxies, run.location.link).catch((error: unknown) => {
+      run.report.warn(messageOf(error));
+    });
+  }
+  run.report.add({ ...run.proxy?.summary() });
 
   const report = { ms: Date.now() - startedAt, found: run.report.values };
   const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
@@ -105,7 +115,12 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
 
 /** A remote launch also has an agentctl on the worker's host, which gives credentials to the worker's own fetches. */
 async function stopProcesses(
-  { records, locations, processes }: Pick<CloseDependencies, 'records' | 'locations' | 'processes'>,
+  {
+    records,
+    locations,
+    processes,
+    proxies,
+  }: Pick<CloseDependencies, 'records' | 'locations' | 'processes' | 'proxies'>,
   { id, runId }: RunKey,
   waiter: Waiter,
 ): Promise<Stopped> {
@@ -114,8 +129,14 @@ async function stopProcesses(
   const record = await records.read(id);
   if (!record?.remote) return onHost;
   const run = findRun(record, runId);
-  const mayHaveProcesses = run?.plan && !run.end && record.workspace?.state !== 'removed';
-  return mayHaveProcesses ? stopAt(locations.of(record, waiter)) : NOTHING_RAN;
+  if (!run || run.end) return NOTHING_RAN;
+  // The proxy is closed beside the processes, and even if the machine cannot be reached.
+  const mayHaveProcesses = run.plan && record.workspace?.state !== 'removed';
+  const [stopped] = await settleAll([
+    mayHaveProcesses ? stopAt(locations.of(record, waiter)) : NOTHING_RAN,
+    proxies.close(id),
+  ]);
+  return stopped;
 }
 
 function reportEnding(

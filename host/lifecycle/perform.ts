@@ -2,6 +2,7 @@ import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { StepName } from '../../contract/step-names.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
+import { withDeniedHosts } from '../proxy/denied-hint.ts';
 import type { StepOutcome } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -56,12 +57,15 @@ export function performStep(dependencies: StepDependencies, step: Step, dispatch
 
     let failure;
     try {
+      // Each step begins a phase of the launch, with its own hosts. `provision` starts the proxy itself.
+      if (name !== 'provision') await run.proxy?.update();
       await redoOnConnectionLoss(run, (current, wasInterrupted) =>
         step.work(current, { startedAt, isRedone: wasInterrupted || earlier !== undefined }),
       );
     } catch (error) {
       signal.throwIfAborted();
-      failure = { ...(await addMachineCause(run.reopen(), toFailure(error, defaultErrorCode))), step: name };
+      const cause = await addMachineCause(run.reopen(), toFailure(error, defaultErrorCode));
+      failure = { ...withDeniedHosts(cause, run.proxy?.denials()), step: name };
     }
     const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure };
     metrics.stepEnded(name, outcome.ms);

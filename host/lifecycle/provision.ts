@@ -13,7 +13,8 @@ import { provideMachine, type MachineDependencies } from '../workspaces/machine.
 import type { ProviderFor } from '../workspaces/provider.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 
-export interface ProvisionDependencies extends HostIdentity, WorkerSettings, Pick<MachineDependencies, 'links'> {
+export interface ProvisionDependencies
+  extends HostIdentity, WorkerSettings, Pick<MachineDependencies, 'links' | 'proxies'> {
   jobs: Pick<Jobs, 'join'>;
   providerFor: ProviderFor;
   snapshots: Pick<SnapshotStores, 'open'>;
@@ -28,6 +29,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   await provideMachine(dependencies, unprovisioned, startedAt);
 
   const run = unprovisioned.reopen();
+  if (request.agent.name !== undefined) run.proxy?.requireBudgetLeft();
   const provider = providerFor(request);
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
   await recordSettingDigests(run.onHost.git, state);

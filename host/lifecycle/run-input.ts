@@ -24,7 +24,7 @@ export function parseRunInput(id: string, { kind, request }: RunInput): ParsedRu
 
 /** Refuses a request for a secret or an agent that this host's configuration lacks. */
 export function requireSupported(config: Config, request: RequestChanges): void {
-  requireAllowedSecrets(config, request.secrets ?? []);
+  for (const field of ['secrets', 'setupSecrets'] as const) requireAllowedSecrets(config, field, request[field]);
   if (request.agent?.name !== undefined) findAgent(config, request.agent);
 }
 

@@ -15,14 +15,7 @@ export interface AgentctlBundle {
 
 export async function packAgentctlBundle(): Promise<AgentctlBundle> {
   const files = [builtFile('#agentctl'), builtFile('#bridge')].map((path) => [basename(path), path] as const);
-  // node-pty's native module is this host's, so it works only on an executor with the same OS and architecture.
-  const pty = createRequire(import.meta.url).resolve('@lydell/node-pty');
-  const native = `@lydell/node-pty-${process.platform}-${process.arch}`;
-  const folders = {
-    '@lydell/node-pty': dirname(pty),
-    [native]: dirname(createRequire(pty).resolve(`${native}/pty.node`)),
-  };
-  for (const [name, folder] of Object.entries(folders)) {
+  for (const [name, folder] of Object.entries(agentctlPackages())) {
     for (const file of await readdir(folder)) {
       if (/\.(?:js|json|node)$|^LICENSE$/.test(file))
         files.push([join('node_modules', name, file), join(folder, file)]);
@@ -31,4 +24,15 @@ export async function packAgentctlBundle(): Promise<AgentctlBundle> {
   const contents = await Promise.all(files.map(async ([name, path]) => [name, await readFile(path, 'base64')]));
   const text = JSON.stringify(contents);
   return { hash: shortHash(text), bytes: await promisify(gzip)(text) };
+}
+
+/** The folders of the packages that agentctl's bundle does not contain, by name. */
+export function agentctlPackages(): Record<string, string> {
+  // node-pty's native module is this host's, so it works only on an executor with the same OS and architecture.
+  const pty = createRequire(import.meta.url).resolve('@lydell/node-pty');
+  const native = `@lydell/node-pty-${process.platform}-${process.arch}`;
+  return {
+    '@lydell/node-pty': dirname(pty),
+    [native]: dirname(createRequire(pty).resolve(`${native}/pty.node`)),
+  };
 }

@@ -12,7 +12,8 @@ export interface BootstrapOptions {
   path: string[];
   /** Identifies the launch. */
   owner: string;
-  agentctlBundle: AgentctlBundle;
+  /** agentctl's bundles: to upload, or the folder in which the machine has them. */
+  agentctl: AgentctlBundle | string;
 }
 
 /** How much a shell may print before the next protocol line. Past this, the stream is closed. */
@@ -29,7 +30,9 @@ var root = boot.roots.map(function (it) { return it.replace(/^~/, process.env.HO
 });
 if (!root) fail("It cannot write to " + boot.roots.join(" or ") + ".");
 root = fs.realpathSync(root);
-var folder = path.join(root, "agentctl", boot.hash), chunks = [], size = 0;
+if (process.env.SLIPWAY_CA_CERTS) process.env.NODE_EXTRA_CA_CERTS = process.env.SLIPWAY_CA_CERTS;
+delete process.env.SLIPWAY_CA_CERTS;
+var folder = boot.installed || path.join(root, "agentctl", boot.hash), chunks = [], size = 0;
 function serve() { require(folder + "/bridge.cjs").serve(root, folder, boot.owner); }
 function take(chunk) {
   chunks.push(chunk);
@@ -54,17 +57,21 @@ else { console.log("\\n${BRIDGE.prefix}send"); process.stdin.on("data", take); }
 /** Starts agentctl's bridge in a remote shell. Uploads agentctl first, unless the machine has it cached. */
 export async function bootstrap(
   { stream, stderr }: Shell,
-  { roots, path, owner, agentctlBundle }: BootstrapOptions,
+  { roots, path, owner, agentctl }: BootstrapOptions,
 ): Promise<Hello> {
-  const boot = JSON.stringify({ roots, owner, hash: agentctlBundle.hash, size: agentctlBundle.bytes.length });
+  const bundle = typeof agentctl === 'string' ? undefined : agentctl;
+  const source = bundle ? { hash: bundle.hash, size: bundle.bytes.length } : { installed: agentctl };
+  const boot = JSON.stringify({ roots, owner, ...source });
   // The braces make the shell read the whole script before Node takes over stdin. SSH_CLIENT is unset because it makes
-  // each `bash -c` read ~/.bashrc instead of BASH_ENV.
+  // each `bash -c` read ~/.bashrc instead of BASH_ENV. NODE_EXTRA_CA_CERTS is hidden from Node's start, whose time it
+  // would double.
   stream.write(`{
 ${path
   .map((folder) => `export PATH=${shellWord(folder)}:"$PATH"`)
   .reverse()
   .join('\n')}
-unset SSH_CLIENT SSH2_CLIENT
+export SLIPWAY_CA_CERTS="\${NODE_EXTRA_CA_CERTS-}"
+unset SSH_CLIENT SSH2_CLIENT NODE_EXTRA_CA_CERTS
 for program in git node; do command -v $program >/dev/null || missing="\${missing:+$missing and }$program"; done
 [ -z "$missing" ] || { echo "It has no $missing on its PATH, $PATH." >&2; exit 1; }
 exec node -e ${shellWord(LOADER)} ${shellWord(boot)}
@@ -74,7 +81,7 @@ exec node -e ${shellWord(LOADER)} ${shellWord(boot)}
     if (line === undefined)
       throw new Error((await stderr) || output.trim().slice(-500) || 'The connection was closed.');
     if (line !== 'send') return helloSchema.parse(JSON.parse(line));
-    stream.write(agentctlBundle.bytes);
+    stream.write(bundle?.bytes ?? '');
   }
 }
 

@@ -12,9 +12,9 @@ const IDLE_MS = 5000;
 /**
  * Opens an HTTP/2 session to a bridge over one stream, for any number of concurrent calls. Flow control is per call, so
  * a slow reader delays no other call. The connection closes when it has had no calls, or has received nothing, for a
- * while.
+ * while. `onIdle` is called if it closes for a lack of calls.
  */
-export function openConnection(stream: Duplex, hello: Hello) {
+export function openConnection(stream: Duplex, hello: Hello, onIdle: () => void) {
   const session = connect('http://bridge', { ...BRIDGE.http2, createConnection: () => stream });
   let openCalls = 0;
   const close = () => {
@@ -27,7 +27,9 @@ export function openConnection(stream: Duplex, hello: Hello) {
   const pingTimer = setInterval(() => session.destroyed || session.ping(() => undefined), BRIDGE.silenceMs / 3);
   const silenceTimer = setTimeout(close, BRIDGE.silenceMs);
   const idleTimer = setTimeout(() => {
-    if (openCalls === 0) close();
+    if (openCalls > 0) return;
+    close();
+    onIdle();
   }, IDLE_MS);
   session.on('error', close).on('close', close);
   session.setLocalWindowSize(BRIDGE.sessionWindow);

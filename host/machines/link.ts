@@ -6,11 +6,13 @@ import type { ExecutorDriver, ShellOptions } from './drivers/driver.ts';
 
 export type Link = ReturnType<typeof createLink>;
 
-export interface LinkOptions extends ShellOptions, Omit<BootstrapOptions, 'agentctlBundle'> {
+export interface LinkOptions extends ShellOptions, Omit<BootstrapOptions, 'agentctl'> {
   id: string;
   profile: string;
   driver: ExecutorDriver;
-  agentctlBundle: () => Promise<BootstrapOptions['agentctlBundle']>;
+  agentctl: () => Promise<BootstrapOptions['agentctl']>;
+  /** Called when the connection has closed because nothing uses it. */
+  onIdle: () => void;
   /** Limits how many launches connect to one executor at the same time. */
   limitConcurrency: (connect: () => Promise<Connection>, signal: AbortSignal) => Promise<Connection>;
   /** How long to keep retrying an unreachable machine. */
@@ -33,7 +35,7 @@ export function createLink(options: LinkOptions) {
 
   async function connect(): Promise<Connection> {
     closed.signal.throwIfAborted();
-    const [agentctlBundle, shell] = await Promise.all([options.agentctlBundle(), driver.shell(id, options)]);
+    const [agentctl, shell] = await Promise.all([options.agentctl(), driver.shell(id, options)]);
     const { signal } = closed;
     const disconnect = () => shell.stream.destroy();
     const deadline = setTimeout(disconnect, CONNECT_TIMEOUT_MS);
@@ -41,7 +43,8 @@ export function createLink(options: LinkOptions) {
     signal.addEventListener('abort', disconnect);
     try {
       signal.throwIfAborted();
-      return (connection = openConnection(shell.stream, await bootstrap(shell, { ...options, agentctlBundle })));
+      const hello = await bootstrap(shell, { ...options, agentctl });
+      return (connection = openConnection(shell.stream, hello, options.onIdle));
     } catch (error) {
       disconnect();
       throw Date.now() - startedAt < CONNECT_TIMEOUT_MS
@@ -86,7 +89,8 @@ export function createLink(options: LinkOptions) {
         return opened;
       } catch (error) {
         closed.signal.throwIfAborted();
-        if (error instanceof MachineGoneError) throw error;
+        // A failure with a code of its own, such as a deleted machine, is no outage.
+        if (error instanceof LaunchFailure) throw error;
         outage = { since: outage?.since ?? Date.now(), triedAt: Date.now(), failure: unreachable(profile, error) };
         if (hasTimedOut()) throw outage.failure;
       }
@@ -95,6 +99,8 @@ export function createLink(options: LinkOptions) {
   }
 
   const link = {
+    /** Names the machine. It is the launch's id, except for a temporary machine. */
+    id,
     driver,
     /** The profile's name. */
     profile,

@@ -1,12 +1,13 @@
 import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
-import type { Profile } from '../../contract/profile.ts';
+import { profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
 import { isPullRequest } from '../../contract/request.ts';
+import { shortHash } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitingFor } from '../../system/waits.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
-import { packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
+import { agentctlPackages, packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
 import { MACHINE_ROOTS, type ShellOptions } from './drivers/driver.ts';
 import { createDriverRegistry, type DriverDependencies } from './drivers/registry.ts';
 import { createLink, type Link } from './link.ts';
@@ -24,6 +25,8 @@ export interface LinkTarget extends ShellOptions {
 interface LinkDependencies extends DriverDependencies {
   /** Whether to keep reconnecting to this launch's machine through an outage, or to fail at the first error. */
   shouldReconnect: (launchId: string) => boolean;
+  /** Called when a link's connection has closed because nothing uses it. */
+  onIdle?: (link: Link) => void;
 }
 
 /** An sshd drops new connections once ten are logging in. */
@@ -31,9 +34,9 @@ const MAX_CONCURRENT_CONNECTS = 8;
 
 /** This worker's links to remote machines, one for each launch. */
 export function createLinks(dependencies: LinkDependencies) {
-  const { hostId, config, shouldReconnect } = dependencies;
+  const { hostId, config, shouldReconnect, onIdle } = dependencies;
   const links = new Map<string, Link>();
-  const driverFor = createDriverRegistry(dependencies);
+  const driverFor = createDriverRegistry({ ...dependencies, agentctlPackages });
   const withConnectSlot = createKeyedMutex();
   let agentctlBundle: Promise<AgentctlBundle> | undefined;
   let connects = 0;
@@ -49,16 +52,19 @@ export function createLinks(dependencies: LinkDependencies) {
     if (existing) return existing;
     const driver = driverFor(profile);
     const defaultRoots = driver.machines ? MACHINE_ROOTS : ['~/.slipway'];
-    const link = createLink({
+    const installation = driver.installation?.(id);
+    const wantedRoot = installation?.root ?? remoteSettingsOf(profile).root;
+    const link: Link = createLink({
       ...{ id, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
-      roots: [...(root === undefined ? [] : [root]), ...(profile.root === undefined ? defaultRoots : [profile.root])],
+      roots: [...(root === undefined ? [] : [root]), ...(wantedRoot === undefined ? defaultRoots : [wantedRoot])],
       limitConcurrency: (connect, signal) =>
         withConnectSlot(
           `${name} ${connects++ % MAX_CONCURRENT_CONNECTS}`,
           connect,
           waitingFor('other connections', { signal }),
         ),
-      agentctlBundle: () => (agentctlBundle ??= packAgentctlBundle()),
+      agentctl: async () => installation?.agentctl ?? (agentctlBundle ??= packAgentctlBundle()),
+      onIdle: () => onIdle?.(link),
       retryForMs: () => (shouldReconnect(id) ? milliseconds(config.timing.hostLost) : 0),
     });
     links.set(id, link);
@@ -69,8 +75,9 @@ export function createLinks(dependencies: LinkDependencies) {
   return {
     /** The link with this id. A new link connects only when it is first used. */
     to,
-    toLaunch: ({ id, runs }: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>) =>
-      to(id, {
+    /** The link to a launch's machine, or to a temporary machine of the same executor. */
+    toLaunch: ({ id, runs }: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>, machineId = id) =>
+      to(machineId, {
         ...remote,
         profile: currentProfile(config, remote.name, remote.profile),
         isUntrusted: isPullRequest(runs[0].request),
@@ -90,7 +97,16 @@ export function createLinks(dependencies: LinkDependencies) {
 /**
  * A launch follows changes to its profile. If the profile was removed or changed its type, the recorded copy is used.
  */
-export function currentProfile({ executors }: Pick<Config, 'executors'>, name: string, recorded: Profile): Profile {
-  const profile = executors[name];
+export function currentProfile(config: Pick<Config, 'executors'>, name: string, recorded: Profile): Profile {
+  const profile = profilesOf(config).get(name);
   return profile?.type === recorded.type ? profile : recorded;
+}
+
+/** The id of a machine that one operation on a launch has to itself. No launch id contains "~". */
+export function temporaryMachineId(launchId: string, operationId: string): string {
+  return `${launchId}~${shortHash(operationId)}`;
+}
+
+export function launchIdOf(machineId: string): string {
+  return machineId.replace(/~.*/, '');
 }

@@ -1,5 +1,5 @@
 import { basename, join } from 'node:path';
-import type { Home } from '../../system/home.ts';
+import type { Environment, Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { LaunchRecord } from '../records/record.ts';
@@ -30,6 +30,8 @@ export interface Locations {
   onHost: (launchId: string) => Location;
   /** Where the launch's workspace is. Until a remote machine has been reached, that is the worker's host. */
   of: (record: LaunchRecord, waiter?: Waiter) => Location;
+  /** A temporary machine of the launch's executor, whose driver must have an `installation`. */
+  temporary: (record: LaunchRecord, machineId: string, waiter?: Waiter) => Location;
 }
 
 interface LocationDependencies {
@@ -37,9 +39,11 @@ interface LocationDependencies {
   home: Home;
   machine: Machine;
   links: Pick<Links, 'toLaunch'>;
+  /** The variables that lead a machine's programs to the launch proxy, if the launch has one. */
+  proxyVariables: (record: LaunchRecord) => Environment;
 }
 
-export function createLocations({ hostId, home, machine, links }: LocationDependencies): Locations {
+export function createLocations({ hostId, home, machine, links, proxyVariables }: LocationDependencies): Locations {
   const onHost = (launchId: string): Location => ({
     launchId,
     machine,
@@ -50,16 +54,17 @@ export function createLocations({ hostId, home, machine, links }: LocationDepend
     untrustedHome: (spareId) => join(home.launch(spareId ?? launchId), 'home'),
   });
 
-  function of(record: LaunchRecord, waiter?: Waiter): Location {
+  function onMachine(record: LaunchRecord, machineId: string, waiter: Waiter | undefined): Location {
     const { id, remote } = record;
-    if (remote?.root === undefined) return onHost(id);
-    const link = links.toLaunch(record, remote);
-    const scratch = join(launchesFolder(remote.root, hostId), id);
+    if (remote?.root === undefined) throw new Error(`The launch ${id} has no machine.`);
+    const link = links.toLaunch(record, remote, machineId);
+    const scratch = link.driver.installation?.(machineId).root ?? join(launchesFolder(remote.root, hostId), id);
     const mirrors = link.driver.machines ? join(scratch, 'mirror') : mirrorsFolder(remote.root, hostId, remote.name);
+    const remoteHost = remoteMachine(link, waiter);
     return {
       launchId: id,
       link,
-      machine: remoteMachine(link, waiter),
+      machine: { ...remoteHost, env: async () => ({ ...(await remoteHost.env()), ...proxyVariables(record) }) },
       scratch,
       defaultWorkspace: join(scratch, 'workspace'),
       mirror: (repo) => join(mirrors, basename(home.mirror(repo))),
@@ -68,7 +73,12 @@ export function createLocations({ hostId, home, machine, links }: LocationDepend
     };
   }
 
-  return { onHost, of };
+  return {
+    onHost,
+    of: (record, waiter) =>
+      record.remote?.root === undefined ? onHost(record.id) : onMachine(record, record.id, waiter),
+    temporary: onMachine,
+  };
 }
 
 /** `root` is Slipway's folder on a remote machine. Workers that share the machine each have a folder in it. */

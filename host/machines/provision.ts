@@ -35,6 +35,7 @@ export async function provisionMachine(link: Link, provisioning: Provisioning): 
     return root;
   } catch (error) {
     stop?.throwIfAborted();
+    if (error instanceof LaunchFailure && error.code === 'SANDBOX_UNAVAILABLE') throw error;
     const output = error instanceof LaunchFailure ? (error.output ?? error.message) : messageOf(error);
     const isAbort = error === deadline.reason || (error as Error).name === 'AbortError';
     const cause = [deadline.aborted && `It was not ready within ${timeout}.`, !isAbort && mainErrorLine(output)]

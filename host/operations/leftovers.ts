@@ -2,14 +2,14 @@ import { join } from 'node:path';
 import type { Config } from '../../contract/config.ts';
 import { messageOf } from '../../contract/failure.ts';
 import type { Collected } from '../../contract/operations.ts';
-import type { Profile } from '../../contract/profile.ts';
+import { profilesOf, type Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
 import type { Link } from '../machines/link.ts';
-import type { Links } from '../machines/links.ts';
+import { launchIdOf, type Links } from '../machines/links.ts';
 import { launchesFolder, mirrorsFolder } from '../machines/location.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
 import type { Processes } from '../processes/processes.ts';
@@ -38,19 +38,19 @@ interface Resources {
 export async function collectLeftovers(dependencies: LeftoverDependencies, dryRun: boolean, waiter: Waiter) {
   const { config, records, links, withLaunchLock } = dependencies;
   const found: Pick<Collected, 'leftovers' | 'kept'> = { leftovers: [], kept: [] };
-  for (const [executor, profile] of Object.entries(config.executors)) {
+  const profiles = profilesOf(config);
+  for (const [executor, profile] of profiles) {
     const linkId = `gc ${crypto.randomUUID()}`;
     try {
       const link = links.to(linkId, { name: executor, profile, isUntrusted: true });
       const resources: Resources = link.driver.machines ?? (await foldersOn(dependencies, link, executor, waiter));
       for (const id of await resources.list(records.ids)) {
-        if (found.leftovers.some((it) => it.id === id && config.executors[it.executor]?.type === profile.type))
-          continue;
+        if (found.leftovers.some((it) => it.id === id && profiles.get(it.executor)?.type === profile.type)) continue;
         // Checked first without the lock, which an apply of a launch that is still needed can hold for long.
         if (await isNeeded(records, id, profile)) continue;
-        // The lock keeps a new run of the launch from starting meanwhile.
+        // The lock keeps a new run of the launch from starting meanwhile, and waits for a verify command's sandbox.
         await withLaunchLock(
-          id,
+          launchIdOf(id),
           async () => {
             if (await isNeeded(records, id, profile)) return;
             // A sprite of no known launch is listed by its name. A new launch may have adopted it since.
@@ -58,7 +58,7 @@ export async function collectLeftovers(dependencies: LeftoverDependencies, dryRu
             if (!dryRun) await resources.destroy(id);
             found.leftovers.push({ id, executor });
           },
-          launchLockWait(id, waiter),
+          launchLockWait(launchIdOf(id), waiter),
         );
       }
       if (!dryRun) await resources.removeUnusedMirrors?.();

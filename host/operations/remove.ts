@@ -8,6 +8,7 @@ import type { OpenRun, RunContext } from '../context/run-context.ts';
 import type { RunCloser } from '../lifecycle/close.ts';
 import type { Links } from '../machines/links.ts';
 import type { Processes } from '../processes/processes.ts';
+import type { Proxies } from '../proxy/proxies.ts';
 import { lastRun, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { Jobs } from '../runtime/jobs.ts';
@@ -28,6 +29,7 @@ export interface RemoveDependencies extends LockDependencies, KeepDependencies {
   jobs: Pick<Jobs, 'join' | 'abort'>;
   links: Pick<Links, 'close'>;
   processes: Pick<Processes, 'stopFollowing'>;
+  proxies: Pick<Proxies, 'close'>;
   openRun: OpenRun;
   closer: Pick<RunCloser, 'closeAbandoned'>;
   sparePool: Pick<SparePool, 'discard'>;
@@ -78,6 +80,7 @@ export function removeLaunch(
       } else throw error;
     }
     links.close(id);
+    await dependencies.proxies.close(id);
     await processes.stopFollowing(id);
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
     // The record is removed first, so that a crash here cannot leave a launch with half of its files.

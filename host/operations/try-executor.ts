@@ -20,6 +20,7 @@ export async function tryExecutor(worker: WorkerSettings & { home: Home }, name:
     machine: localMachine(env),
     marker: id,
     shouldReconnect: () => false,
+    agentCommands: () => [...catalogueOf(config).values()].map(({ command }) => command),
   });
   const link = links.to(id, { name, profile, isUntrusted: true });
   try {
@@ -29,7 +30,8 @@ export async function tryExecutor(worker: WorkerSettings & { home: Home }, name:
     const agents = [];
     for (const [agent, { command }] of catalogueOf(config))
       if (await machine.findProgram(command[0] ?? '', PATH)) agents.push(agent);
-    return `${name} has git and Node, and works in ${root}. Its agents: ${agents.join(', ') || 'none'}.`;
+    const place = link.driver.installation ? 'can contain a launch' : `works in ${root}`;
+    return `${name} has git and Node, and ${place}. Its agents: ${agents.join(', ') || 'none'}.`;
   } finally {
     links.closeAll();
     await link.driver.machines?.destroy(id).catch(() => undefined);

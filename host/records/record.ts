@@ -135,6 +135,8 @@ export const recordSchema = z.object({
   localBranches: z.array(z.string()).optional(),
   /** Written before a remote machine is created. `root` is Slipway's folder there, set after the first connection. */
   remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
+  /** The port of the launch proxy's forwarder on that machine. Present if the latest run has the proxy. */
+  proxyPort: z.int().optional(),
   /** Only in the record of a spare workspace. */
   spare: spareSchema.optional(),
   workspace: workspaceSchema.optional(),
@@ -173,6 +175,17 @@ export function hasAgentStarted({ steps }: RunRecord): boolean {
  */
 export function isRestricted({ spare }: LaunchRecord, request: LaunchRequest): boolean {
   return isPullRequest(request) || spare !== undefined;
+}
+
+/** What a run's own processes may do at origin with managed credentials. Undefined if they get no credential. */
+export function leaseRights(record: LaunchRecord, request: LaunchRequest): 'read' | 'write' | undefined {
+  if (!isRestricted(record, request)) return request.access ?? 'write';
+  return record.spare === undefined && request.trusted && request.access === 'read' ? 'read' : undefined;
+}
+
+/** Whether a run is making its checkout, which no code of the repository has touched yet. */
+export function isCheckingOut({ workspace }: LaunchRecord, { plan }: RunRecord): boolean {
+  return plan?.checkout === true && workspace?.state === 'claimed';
 }
 
 /** The trees of the snapshots that were applied or pushed. */

@@ -44,7 +44,11 @@ export async function startScript(
   await startProcess(run, {
     name,
     argv: [...interpreter, path],
-    env: { ...valueVariables(placeholderValues(run)), ...env },
+    env: {
+      ...valueVariables(placeholderValues(run)),
+      ...env,
+      ...(name !== 'cleanup' && run.readSecrets('setupSecrets')),
+    },
     timeout: request.timeouts.setup,
     hasGate: setupLine !== undefined,
   });

@@ -123,6 +123,7 @@ async function openCommand(run: ProcessContext, call: CommandCall, isAlone: bool
   // A PATH that the call sets is used as it is, without the shims put in front.
   if (call.env?.PATH !== undefined) delete env.SLIPWAY_SHIMS;
   const argv = call.command ? withPathRepair(call.command, env) : await shellCommand(supervisor, env);
+  await run.proxy?.update();
   return supervisor.openCommand({ argv, cwd: workspace, env, size: call.size, isAlone });
 }
 

@@ -1,42 +1,56 @@
 import type { Config } from '../../contract/config.ts';
+import { hasProxy, profilesOf, remoteSettingsOf } from '../../contract/profile.ts';
+import { settleAll, unlessAborted } from '../../system/promises.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { currentProfile, type Links } from '../machines/links.ts';
 import { countMemoryKills } from '../machines/memory-kills.ts';
 import { provisionMachine } from '../machines/provision.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
+import type { Proxies } from '../proxy/proxies.ts';
 
 export interface MachineDependencies {
   config: Pick<Config, 'executors' | 'timing'>;
   links: Pick<Links, 'toLaunch' | 'closeIfIdle'>;
+  proxies: Pick<Proxies, 'update'>;
 }
 
 /** The executors that need no profile. Both work on the worker's host. */
 const BUILT_IN_EXECUTORS = ['local', 'worktree'];
 
-export function executorNames({ executors }: Pick<Config, 'executors'>): string[] {
-  return [...BUILT_IN_EXECUTORS, ...Object.keys(executors)];
+export function executorNames(config: Pick<Config, 'executors'>): string[] {
+  return [...BUILT_IN_EXECUTORS, ...profilesOf(config).keys()];
 }
 
 /** Creates the machine of a launch on a remote executor, or finds the one that it has, and records it. */
 export async function provideMachine(
-  { config, links }: MachineDependencies,
+  { config, links, proxies }: MachineDependencies,
   { state, signal, onWait }: Pick<RunContext, 'state' | 'signal' | 'onWait'>,
   startedAt: number,
 ): Promise<void> {
   const { id, request, record } = state;
   const name = request.executor;
   if (BUILT_IN_EXECUTORS.includes(name)) return;
-  const profile = record.remote?.profile ?? config.executors[name];
+  const profile = record.remote?.profile ?? profilesOf(config).get(name);
   if (!profile) throw new Error(`This worker has no executor ${name}.`);
   const remote = { ...record.remote, name, profile: currentProfile(config, name, profile) };
-  await state.update((latest) => (latest.remote = remote));
+  await state.update((latest) => {
+    latest.remote = remote;
+    // Nothing uses the port of an earlier run any more, and another program may have taken it.
+    delete latest.proxyPort;
+  });
 
   // A new link uses the current profile, and does not remember an earlier outage.
   links.closeIfIdle(id);
   const link = links.toLaunch(state.record, remote);
-  const found = await reportWait(
-    provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt, signal }),
+  const provisioning = provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt, signal });
+  const startProxy = async () => {
+    // A sandbox connects to its proxy, so the two can start together. Any other proxy connects to its machine.
+    if (remote.profile.type !== 'sandbox') await provisioning;
+    return hasProxy(remote.profile) ? (await unlessAborted(proxies.update(link), signal)).port : undefined;
+  };
+  const [found, proxyPort] = await reportWait(
+    settleAll([provisioning, startProxy()]),
     waitingFor(`a machine of the executor ${name}`, { onWait }),
   );
   // Someone may have moved the folder, and left a symbolic link in its place. The recorded paths then still work.
@@ -47,6 +61,7 @@ export async function provideMachine(
     // A machine that was recreated for another user has its folders elsewhere.
     if (remote.root !== root) delete latest.workspace;
     latest.remote = { ...remote, root };
+    latest.proxyPort = proxyPort;
     runRecord.memoryKills = memoryKills;
   });
 }
@@ -62,7 +77,7 @@ export async function destroyMachine(
 ): Promise<void> {
   if (!record.remote) return;
   const { machines } = links.toLaunch(record, record.remote).driver;
-  const mayOutliveMachine = !machines || record.remote.profile.root !== undefined;
+  const mayOutliveMachine = !machines || remoteSettingsOf(record.remote.profile).root !== undefined;
   if (!keepFolder && location.link && mayOutliveMachine) await location.machine.remove(location.scratch);
   await machines?.destroy(id);
   links.close(id);

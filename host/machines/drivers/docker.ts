@@ -41,8 +41,17 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
     }
   }
 
+  const shellCommand = (id: string): [string, ...string[]] => [
+    'docker',
+    'exec',
+    '--interactive',
+    nameOf(id),
+    '/bin/sh',
+  ];
+
   return {
-    shell: (id) => Promise.resolve(spawnShell(['docker', 'exec', '--interactive', nameOf(id), '/bin/sh'], context.env)),
+    shell: (id) => Promise.resolve(spawnShell(shellCommand(id), context.env)),
+    proxyEntrance: (id) => ({ argv: shellCommand(id), env: context.env }),
     machines: {
       isRootMounted: profile.root !== undefined && mounts.length > 0,
       provide,

@@ -1,9 +1,10 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
 import { lastLines, MAX_OUTPUT_CHARACTERS } from '../../../contract/text.ts';
+import type { ShellEntrance, SocketEntrance } from '../../../proxy/protocol.ts';
 import { errorCode } from '../../../system/files.ts';
 import type { Environment, Home } from '../../../system/home.ts';
-import type { Command } from '../../../system/machine.ts';
+import type { Command, Machine } from '../../../system/machine.ts';
 
 /**
  * What each kind of remote executor implements: a machine for a launch, and a shell on that machine. The errors that a
@@ -12,6 +13,13 @@ import type { Command } from '../../../system/machine.ts';
 export interface ExecutorDriver {
   /** Opens a POSIX shell on the launch's machine. The shell reads its commands from the stream. */
   shell(id: string, options: ShellOptions): Promise<Shell>;
+  /**
+   * Present if the driver itself gives the machine a folder for this launch alone, and agentctl's bundles. Otherwise
+   * the worker finds a folder, and uploads the bundles.
+   */
+  installation?(id: string): { root: string; agentctl: string };
+  /** How the launch's machine reaches its launch proxy. Absent if it cannot. */
+  proxyEntrance?(id: string): SocketEntrance | Pick<ShellEntrance, 'argv' | 'env'>;
   /** Present if each launch has its own machine. Otherwise launches share one machine, with a folder each. */
   machines?: {
     /** Whether Slipway's folder is on a mount that may outlive the machine. */
@@ -20,6 +28,8 @@ export interface ExecutorDriver {
     provide(id: string, signal: AbortSignal): Promise<void>;
     /** Restarts the machine if it has stopped, so that its files can be read. */
     ensureRunning(id: string): Promise<MachineState>;
+    /** Ends the machine's processes, and keeps its files. Present if the machine is quick to start again. */
+    stop?(id: string): Promise<void>;
     destroy(id: string): Promise<void>;
     /** The ids of the launches that have a machine created by this host. */
     list(knownIds: () => Promise<string[]>): Promise<string[]>;
@@ -55,6 +65,12 @@ export interface DriverContext {
   /** The environment for the user's `docker`, `ssh` or `kubectl`. */
   env: Environment;
   home: Home;
+  /** The worker's host. */
+  machine: Machine;
+  /** The commands of the agents that a request can name. */
+  agentCommands: () => string[][];
+  /** The folders of the packages that agentctl loads, by name. */
+  agentctlPackages: () => Record<string, string>;
   /** Runs a program on the worker's host, and returns its stdout. If the program fails, throws with its stderr. */
   run(argv: [string, ...string[]], options?: Pick<Command, 'signal' | 'input'>): Promise<string>;
   /** Reads one of the worker's variables, including those that `env` omits because the configuration names them. */

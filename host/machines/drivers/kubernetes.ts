@@ -119,14 +119,12 @@ export function kubernetesDriver(profile: KubernetesProfile, driverContext: Driv
     return { gone, outOfMemoryAt: reason === 'OOMKilled' ? Date.parse(finishedAt) + 999 : undefined };
   }
 
+  const shellCommand = (id: string) =>
+    kubectl('exec', '--stdin', nameOf(id), `--container=${CONTAINER}`, '--', '/bin/sh');
+
   return {
-    shell: (id) =>
-      Promise.resolve(
-        spawnShell(
-          kubectl('exec', '--stdin', nameOf(id), `--container=${CONTAINER}`, '--', '/bin/sh'),
-          driverContext.env,
-        ),
-      ),
+    shell: (id) => Promise.resolve(spawnShell(shellCommand(id), driverContext.env)),
+    proxyEntrance: (id) => ({ argv: shellCommand(id), env: driverContext.env }),
     machines: {
       isRootMounted: isRootMounted(profile),
       provide,

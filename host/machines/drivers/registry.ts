@@ -8,10 +8,11 @@ import { WORKER_MARKER } from '../../git/settings.ts';
 import { dockerDriver } from './docker.ts';
 import { notOnPath, type DriverContext, type ExecutorDriver } from './driver.ts';
 import { kubernetesDriver } from './kubernetes.ts';
+import { sandboxDriver } from './sandbox.ts';
 import { spritesDriver } from './sprites.ts';
 import { sshDriver } from './ssh.ts';
 
-export interface DriverDependencies extends WorkerSettings {
+export interface DriverDependencies extends WorkerSettings, Pick<DriverContext, 'agentCommands'> {
   hostId: string;
   home: Home;
   /** The worker's host. */
@@ -20,18 +21,29 @@ export interface DriverDependencies extends WorkerSettings {
   marker: string;
 }
 
-const DRIVERS = { docker: dockerDriver, ssh: sshDriver, kubernetes: kubernetesDriver, sprites: spritesDriver };
+const DRIVERS = {
+  sandbox: sandboxDriver,
+  docker: dockerDriver,
+  ssh: sshDriver,
+  kubernetes: kubernetesDriver,
+  sprites: spritesDriver,
+};
 
 const COMMAND_TIMEOUT_MS = 60_000;
 
 /** Returns a function that gives the driver for a profile. Equal profiles share one driver. */
-export function createDriverRegistry(dependencies: DriverDependencies): (profile: Profile) => ExecutorDriver {
-  const { hostId, home, machine, marker } = dependencies;
+export function createDriverRegistry(
+  dependencies: DriverDependencies & Pick<DriverContext, 'agentctlPackages'>,
+): (profile: Profile) => ExecutorDriver {
+  const { hostId, home, machine, marker, agentCommands, agentctlPackages } = dependencies;
   const env = { ...withoutWorkerVariables(withoutConfiguredVariables(dependencies)), SSH_ASKPASS_REQUIRE: 'never' };
   const context: DriverContext = {
     hostId,
     home,
     env,
+    machine,
+    agentCommands,
+    agentctlPackages,
     variable: (name) => dependencies.env[name],
     async run(argv, { signal = AbortSignal.timeout(COMMAND_TIMEOUT_MS), input } = {}) {
       const command = { argv, input, cwd: '/', env: { ...env, [WORKER_MARKER]: marker }, signal };

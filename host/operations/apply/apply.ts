@@ -55,7 +55,8 @@ export function applyLaunch(dependencies: ApplyDependencies, operation: Operatio
  * Returns the plan that was written. The user's hooks and `verify` command can take long, so they run without the lock.
  * If another apply changes the target meanwhile, what they checked is out of date, and this returns null.
  */
-async function planAndWrite({ home, applyLocks }: ApplyDependencies, run: RunContext, input: ApplyInput) {
+async function planAndWrite(dependencies: ApplyDependencies, run: RunContext, input: ApplyInput) {
+  const { home, applyLocks } = dependencies;
   const { store, repo, folder, options } = input;
   const withLock = <T>(work: () => Promise<T>) =>
     applyLocks.withLock(repo, () => openJournal(home, repo).recover().then(work), run);
@@ -90,7 +91,7 @@ async function planAndWrite({ home, applyLocks }: ApplyDependencies, run: RunCon
   );
   const plan = earlyPlan ?? (await makePlan());
   if (command !== undefined && plan.to !== undefined)
-    await runVerifyCommand(run, folder, { command, commit: plan.to, verb: 'applied' });
+    await runVerifyCommand(dependencies, run, folder, { command, commit: plan.to, verb: 'applied' });
   return withLock(async () => {
     const mayBeOvertaken =
       ((isSavedPlan && plan.branch !== undefined) || applyLocks.writeCount(repo) !== writesBefore) &&

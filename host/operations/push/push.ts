@@ -72,7 +72,8 @@ async function push(
   await keepDeliveredTree(store, reopenScratch(run, store, gitDir), { state, snapshot }, delivery);
   if (to !== undefined) {
     const { verify: command } = options;
-    if (command !== undefined) await runVerifyCommand(run, folder, { command, commit: to, verb: 'pushed' });
+    if (command !== undefined)
+      await runVerifyCommand(dependencies, run, folder, { command, commit: to, verb: 'pushed' });
     await folder.beginWriting();
     await withWriteAccess((onHost) =>
       sendCommit(state, reopenScratch(onHost, store, gitDir), destination, { from, to }),

@@ -8,6 +8,8 @@ import type { Home } from '../../../system/home.ts';
 import type { Machine } from '../../../system/machine.ts';
 import type { OpenRun, RunContext } from '../../context/run-context.ts';
 import type { GrantBroker } from '../../delivery/host-access.ts';
+import type { Links } from '../../machines/links.ts';
+import type { Proxies } from '../../proxy/proxies.ts';
 import type { RecordStore } from '../../records/store.ts';
 import type { SnapshotStores } from '../../snapshots/store.ts';
 import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './launch-lock.ts';
@@ -18,6 +20,8 @@ export interface OperationDependencies extends LockDependencies {
   openRun: OpenRun;
   snapshots: Pick<SnapshotStores, 'open'>;
   broker: GrantBroker;
+  links: Pick<Links, 'close'>;
+  proxies: Pick<Proxies, 'close'>;
   /** The secrets that the worker knows. */
   secrets: () => string[];
 }

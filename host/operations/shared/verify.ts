@@ -3,8 +3,16 @@ import { runAfterClose } from '../../context/run-after-close.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { startProcess } from '../../context/start-process.ts';
 import type { GitTools } from '../../git/git.ts';
-import { createTemporaryCheckout } from '../../git/temporary-checkout.ts';
+import { copyTemporaryCheckout, createTemporaryCheckout } from '../../git/temporary-checkout.ts';
+import { temporaryMachineId, type Links } from '../../machines/links.ts';
+import type { Proxies } from '../../proxy/proxies.ts';
+import { WorkerShutdownError } from '../../runtime/jobs.ts';
 import type { OperationFolder } from './operation.ts';
+
+export interface VerifyDependencies {
+  links: Pick<Links, 'close'>;
+  proxies: Pick<Proxies, 'close'>;
+}
 
 interface Verification {
   command: string;
@@ -13,15 +21,49 @@ interface Verification {
   verb: 'applied' | 'pushed';
 }
 
-/** Runs the user's `verify` command in a temporary checkout of a commit, with the launch's environment and no lease. */
+type VerifyContext = GitTools & Pick<RunContext, 'state' | 'signal' | 'reopen'>;
+
+/**
+ * Runs the user's `verify` command in a temporary checkout of a commit, with the launch's environment and no lease. For
+ * a launch in a sandbox, it runs in a fresh sandbox, and otherwise on the worker's host.
+ */
 export async function runVerifyCommand(
-  run: GitTools & Pick<RunContext, 'state' | 'reopen'>,
-  { temporaryCheckout: cwd, gitDir, operationId }: OperationFolder,
-  { command, commit, verb }: Verification,
+  { links, proxies }: VerifyDependencies,
+  run: VerifyContext,
+  { temporaryCheckout, gitDir, operationId }: OperationFolder,
+  verification: Verification,
+): Promise<void> {
+  const { commit } = verification;
+  if (run.state.record.remote?.profile.type !== 'sandbox') {
+    const checkOut = () => createTemporaryCheckout(run, temporaryCheckout, gitDir, commit);
+    return verifyIn(run, { cwd: temporaryCheckout, operationId, checkOut }, verification);
+  }
+
+  const machineId = temporaryMachineId(run.state.id, operationId);
+  const inside = run.reopen({ temporaryMachine: machineId });
+  const { defaultWorkspace: cwd, link } = inside.location;
+  const checkOut = () => copyTemporaryCheckout(inside, cwd, { ...run, gitDir }, commit);
+  try {
+    await link?.driver.machines?.provide(machineId, run.signal);
+    await verifyIn(inside, { cwd, operationId, checkOut }, verification);
+  } finally {
+    // After a shutdown, the command goes on, and the next worker waits for it.
+    if (!(run.signal.reason instanceof WorkerShutdownError)) {
+      links.close(machineId);
+      await proxies.close(machineId);
+      await link?.driver.machines?.destroy(machineId);
+    }
+  }
+}
+
+async function verifyIn(
+  run: VerifyContext,
+  { cwd, operationId, checkOut }: { cwd: string; operationId: string; checkOut: () => Promise<void> },
+  { command, verb }: Verification,
 ): Promise<void> {
   const readyMarker = join(cwd, '.git', 'slipway-ready');
   if (!(await run.machine.kindOf(readyMarker))) {
-    await createTemporaryCheckout(run, cwd, gitDir, commit);
+    await checkOut();
     await run.machine.write(readyMarker, '');
   }
   const subject = `Nothing was ${verb}: the verify command`;

@@ -1,0 +1,67 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { SandboxProfile } from '../../../contract/profile.ts';
+import { shellWord } from '../../../contract/text.ts';
+import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
+import { waitingFor } from '../../../system/waits.ts';
+import { AGENTCTL_INSIDE, filesFolderOf, foldersOf, FORWARDER_PORT, proxySocketIn } from '../../sandbox/folders.ts';
+import { killSandbox } from '../../sandbox/process.ts';
+import { isListening, openShell } from '../../sandbox/shell.ts';
+import { createFiles, makeReadableFolder, startSandbox } from '../../sandbox/start.ts';
+import { findBubblewrap } from '../../sandbox/unavailable.ts';
+import { chooseUser } from '../../sandbox/user.ts';
+import type { DriverContext, ExecutorDriver } from './driver.ts';
+
+/** Runs each launch in its own bubblewrap on the worker's host. Its files are on disk, and outlive its processes. */
+export function sandboxDriver(profile: SandboxProfile, context: DriverContext): ExecutorDriver {
+  const { home, env, machine } = context;
+  const folders = (id: string) => foldersOf(home, id);
+  const mutex = createKeyedMutex();
+  const withLock = <T>(id: string, work: () => Promise<T>) =>
+    mutex(id, work, waitingFor('the sandbox to start or end'));
+  const makePipes = (paths: string[]) => context.run(['mkfifo', '-m', '666', ...paths]);
+  const remove = (path: string) => machine.remove(path);
+
+  async function startIfStopped(id: string): Promise<void> {
+    if (isListening(folders(id))) return;
+    const visible = { agentCommands: context.agentCommands(), agentctlPackages: context.agentctlPackages() };
+    await startSandbox(folders(id), { ...visible, profile, env, slipwayHome: home.root, makePipes, remove });
+  }
+
+  return {
+    shell: (id, { isUntrusted }) =>
+      withLock(id, async () => {
+        await startIfStopped(id);
+        const shell = await openShell(folders(id), makePipes);
+        // Slipway's own git reads the configuration in this HOME. Untrusted code must not prepare it for a later run.
+        const userHome = isUntrusted ? '/tmp/.home' : join(folders(id).files, 'home');
+        shell.stream.write(`export HOME=${shellWord(userHome)}; [ -d "$HOME" ] || mkdir "$HOME"\n`);
+        return shell;
+      }),
+    installation: (id) => ({ root: folders(id).files, agentctl: AGENTCTL_INSIDE }),
+    proxyEntrance(id) {
+      makeReadableFolder(folders(id).link);
+      return { socket: proxySocketIn(folders(id).link), port: FORWARDER_PORT };
+    },
+    machines: {
+      isRootMounted: false,
+      provide: (id) =>
+        withLock(id, async () => {
+          findBubblewrap(env);
+          if (!existsSync(folders(id).files))
+            await createFiles(folders(id), await chooseUser(profile.user, (argv) => context.run(argv)));
+          await startIfStopped(id);
+        }),
+      // A stopped sandbox starts with its next shell.
+      ensureRunning: (id) => Promise.resolve(existsSync(folders(id).files) ? {} : { gone: 'was deleted' }),
+      stop: (id) => withLock(id, () => killSandbox(folders(id))),
+      destroy: (id) =>
+        withLock(id, async () => {
+          await killSandbox(folders(id));
+          await remove(folders(id).state);
+          await remove(folders(id).files);
+        }),
+      list: async () => (await machine.list(filesFolderOf(home))) ?? [],
+    },
+  };
+}

@@ -1,0 +1,77 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import type { Readable } from 'node:stream';
+import { json, text } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../../contract/failure.ts';
+import { FORWARDER_READY } from '../../proxy/protocol.ts';
+import { signal } from '../../system/end-processes.ts';
+import { errorCode } from '../../system/files.ts';
+import { identify, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
+import { INFO_DESCRIPTOR } from './command.ts';
+import type { SandboxFolders } from './folders.ts';
+import { startFailure } from './unavailable.ts';
+
+const START_TIMEOUT_MS = 60_000;
+const KILL_TIMEOUT_MS = 30_000;
+
+/** Starts a sandbox that outlives the worker, and waits until its forwarder listens. */
+export async function spawnSandbox([program, ...args]: [string, ...string[]], folders: SandboxFolders): Promise<void> {
+  // bubblewrap's own environment can be read inside, in /proc/1/environ.
+  const child = spawn(program, args, { cwd: '/', env: {}, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
+  child.stdin.on('error', () => undefined);
+  const stderr = text(child.stderr).catch(messageOf);
+  const closePipes = () => child.stdio.map((pipe) => pipe?.destroy());
+  const deadline = setTimeout(() => {
+    child.stderr.destroy(new Error(`it was not ready within ${START_TIMEOUT_MS / 1000} s.`));
+    closePipes();
+  }, START_TIMEOUT_MS);
+  try {
+    await once(child, 'spawn');
+    child.unref();
+    const firstOutput = readFirstChunk(child.stdout);
+    const info = await json(child.stdio[INFO_DESCRIPTOR] as Readable).catch(() => ({}));
+    const identity = identify((info as { 'child-pid'?: number })['child-pid'] ?? 0);
+    if (identity) writeFileSync(folders.identity, JSON.stringify(identity));
+    child.stdin.end(identity ? 'go\n' : '');
+    if (!(await firstOutput).startsWith(FORWARDER_READY)) throw startFailure(await stderr);
+  } catch (error) {
+    closePipes();
+    await killSandbox(folders);
+    throw error;
+  } finally {
+    clearTimeout(deadline);
+    closePipes();
+  }
+}
+
+function readFirstChunk(stream: Readable): Promise<string> {
+  return new Promise((resolve) => {
+    stream.setEncoding('utf8').once('data', resolve);
+    stream.once('close', () => {
+      resolve('');
+    });
+  });
+}
+
+/** The sandbox's first process, if it is running. */
+export function findSandbox({ identity }: Pick<SandboxFolders, 'identity'>): ProcessIdentity | undefined {
+  try {
+    const known = JSON.parse(readFileSync(identity, 'utf8')) as ProcessIdentity;
+    return isAlive(known) ? known : undefined;
+  } catch (error) {
+    // A sandbox whose identity was not written in full was never told to go on.
+    if (error instanceof SyntaxError || errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** Ends every process of a sandbox. The kernel lets the first process end only after all the others. */
+export async function killSandbox(folders: Pick<SandboxFolders, 'identity'>): Promise<void> {
+  const init = findSandbox(folders);
+  if (!init) return;
+  signal(init.pid, 'SIGKILL');
+  for (const until = Date.now() + KILL_TIMEOUT_MS; isAlive(init); await sleep(5))
+    if (Date.now() > until) throw new Error(`The sandbox's process ${init.pid} did not end when it was killed.`);
+}
