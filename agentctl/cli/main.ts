@@ -1,4 +1,4 @@
-import { closeSync, openSync, writeSync } from 'node:fs';
+import { writeSync } from 'node:fs';
 import { messageOf } from '../../contract/failure.ts';
 import { ghSettings } from '../credentials/gh.ts';
 import { gitCredential } from '../credentials/git-helper.ts';
@@ -14,16 +14,14 @@ async function main(): Promise<void> {
   else if (command === 'supervise' && first !== undefined && second !== undefined) {
     // Imported here, because git starts agentctl for every credential, and the credential helper does not need these
     // modules.
-    const [{ serve }, { keepHeapSmall }] = await Promise.all([
+    const [{ serve }, { keepHeapSmall }, { reportListening }] = await Promise.all([
       import('../supervisor/serve.ts'),
       import('../../system/heap.ts'),
+      import('../../system/start-server.ts'),
     ]);
     await serve(first, second);
     keepHeapSmall();
-    // Closing stdout tells the parent that the socket is ready. Open /dev/null next, so that no other file gets
-    // descriptor 1.
-    closeSync(STDOUT);
-    openSync('/dev/null', 'w');
+    reportListening();
   } else throw new Error('usage: agentctl git-credential ACTION | gh-settings ARG… | supervise FOLDER SOCKET');
 }
 

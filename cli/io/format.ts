@@ -76,8 +76,15 @@ export function describeUsage({ usage, costUsd }: Result['agent'] = {}): string 
   ].join(', ');
 }
 
+export function describeProxy({ spend, network }: Result): string[] {
+  return [
+    ...(spend?.tokens ? [`The launch has spent ${describeSpend(spend)}.`] : []),
+    ...(network?.denied.length ? [`The network was closed to ${printable(firstFew(network.denied))}.`] : []),
+  ];
+}
+
 /** What the launch proxy has counted. Empty if no model was called. */
-export function describeSpend(spend: Result['spend']): string {
+function describeSpend(spend: Result['spend']): string {
   if (!spend?.tokens) return '';
   return `${spend.tokens.toLocaleString('en')} tokens${spend.usd === undefined ? '' : `, ${formatDollars(spend.usd)}`}`;
 }

@@ -64,7 +64,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       machine: location.machine,
       git: here.git,
       get workspace() {
-        return state.record.workspace?.path ?? location.defaultWorkspace;
+        return (temporaryMachine === undefined ? state.record.workspace?.path : undefined) ?? location.defaultWorkspace;
       },
       onHost: { machine: host.location.machine, git: host.git },
       auth: here.auth,

@@ -13,13 +13,13 @@ import type { Proxies } from '../proxy/proxies.ts';
 import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
 import { requireRun, type RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
-import { JOB_PREFIX } from '../runtime/jobs.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { SpareFiller } from '../spares/fill.ts';
 import { runClosed } from './perform.ts';
-import { restMachine } from './rest.ts';
+import { restUnlessInUse } from './rest.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 import { saveAndRelease, type SaveDependencies } from './save-and-release.ts';
 
@@ -37,6 +37,7 @@ export interface RunCloser {
 
 interface CloseDependencies extends HostIdentity, SaveDependencies {
   records: Pick<RecordStore, 'read' | 'require' | 'update'>;
+  jobs: Pick<Jobs, 'join' | 'abort' | 'has'>;
   waits: Pick<Waits, 'reporterFor'>;
   locations: Locations;
   processes: Pick<Processes, 'supervisor'>;
@@ -91,11 +92,10 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
 
   reportEnding(dependencies, run, ending, stopped);
   await saveAndRelease(dependencies, run, stopped, isRestarted);
-  if (run.location.link) {
-    await restMachine(dependencies.proxies, run.location.link).catch((error: unknown) => {
-      run.report.warn(messageOf(error));
-    });
-  }
+  await restUnlessInUse(dependencies, run).catch((error: unknown) => {
+    signal.throwIfAborted();
+    run.report.warn(messageOf(error));
+  });
   run.report.add({ ...run.proxy?.summary() });
 
   const report = { ms: Date.now() - startedAt, found: run.report.values };

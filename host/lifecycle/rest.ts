@@ -1,8 +1,19 @@
+import type { RunContext } from '../context/run-context.ts';
 import type { Link } from '../machines/link.ts';
 import type { Proxies } from '../proxy/proxies.ts';
+import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 
 /** Ends what a launch keeps in memory while it is in use: its proxy, and the processes of its sandbox. */
 export async function restMachine(proxies: Pick<Proxies, 'close'>, link: Pick<Link, 'id' | 'driver'>): Promise<void> {
   const stopping = link.driver.machines?.stop?.(link.id);
   await Promise.all([stopping, link.driver.proxyEntrance && proxies.close(link.id)]);
+}
+
+/** For the end of a run. A terminal that was opened before the run stays, and the machine rests once it is idle. */
+export async function restUnlessInUse(
+  { proxies, jobs }: { proxies: Pick<Proxies, 'close'>; jobs: Pick<Jobs, 'has'> },
+  { state, location: { link }, proxy }: Pick<RunContext, 'state' | 'location' | 'proxy'>,
+): Promise<void> {
+  if (!link) return;
+  await (jobs.has(JOB_PREFIX.command(state.id)) ? proxy?.update() : restMachine(proxies, link));
 }

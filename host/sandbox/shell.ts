@@ -46,9 +46,13 @@ export async function openShell(folders: SandboxFolders, makePipes: MakePipes) {
 
   // A pipe that never had a writer does not end, so the death of the sandbox would go unnoticed.
   const watch = setInterval(() => {
-    if (stdout.bytesRead > 0) clearInterval(watch);
+    if (stdout.bytesRead > 0) stopWatching();
     else if (!findSandbox(folders)) stream.destroy();
   }, CHECK_INTERVAL_MS);
+  const stopWatching = () => {
+    clearInterval(watch);
+    for (const path of paths) rmSync(path, { force: true });
+  };
   let tail = '';
   errors.on('data', (text: string) => (tail = (tail + text).slice(-MAX_OUTPUT_CHARACTERS)));
   const stderr = new Promise<string>((resolve) => {
@@ -59,10 +63,9 @@ export async function openShell(folders: SandboxFolders, makePipes: MakePipes) {
   });
   stream.on('end', () => stream.destroy());
   stream.on('close', () => {
-    clearInterval(watch);
+    stopWatching();
     for (const socket of [stdin, stdout]) socket.destroy();
     setTimeout(() => errors.destroy(), STDERR_GRACE_MS).unref();
-    for (const path of paths) rmSync(path, { force: true });
   });
 
   try {

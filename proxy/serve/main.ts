@@ -2,13 +2,14 @@
 // calls go on while the worker restarts. It holds its keys in memory only, and allows nothing until a worker has
 // configured it.
 import { once } from 'node:events';
-import { closeSync, existsSync, rmSync, writeSync } from 'node:fs';
+import { existsSync, rmSync, writeSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname } from 'node:path';
 import { messageOf } from '../../contract/failure.ts';
 import { keepHeapSmall } from '../../system/heap.ts';
 import { receive } from '../../system/messages.ts';
 import { createRpc } from '../../system/rpc.ts';
+import { reportListening } from '../../system/start-server.ts';
 import { openLedger } from '../ledger.ts';
 import type { LaunchProxy, Policy } from '../protocol.ts';
 import { openEntrance } from './entrance.ts';
@@ -64,10 +65,9 @@ async function serve(controlSocket: string, ledgerPath: string): Promise<void> {
 }
 
 const [controlSocket = '', ledgerPath = ''] = process.argv.slice(2);
-// Closing stdout tells the worker that the proxy is listening. It prints something there only if it failed to start.
 serve(controlSocket, ledgerPath).then(
   () => {
-    closeSync(1);
+    reportListening();
     keepHeapSmall();
   },
   (error: unknown) => {

@@ -4,7 +4,7 @@ import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { useInProcessSite, useSite } from '../support/site.ts';
 
 const SETTINGS = {
-  env: { MODEL_KEY: 'the-model-key' },
+  env: { MODEL_KEY: 'the-model-key', MODEL_URL: 'https://model.test' },
   config: () => ({
     agents: {
       // It runs $SCRIPT, with Claude Code's arguments behind it.
@@ -12,6 +12,7 @@ const SETTINGS = {
         like: 'claude',
         command: ['sh', '-c', 'eval "$SCRIPT"', 'sh'],
         keys: ['MODEL_KEY'],
+        urlVariables: { MODEL_KEY: 'MODEL_URL' },
         unguarded: ['fork.txt'],
       },
       cursor: { command: 'absent-cursor' },

@@ -9,9 +9,9 @@ import { useInProcessSite } from '../support/site.ts';
 import { linesOf } from '../support/wait.ts';
 
 const site = useInProcessSite({
-  env: { MODEL_KEY: 'the-model-key' },
+  env: { ANTHROPIC_API_KEY: 'the-model-key' },
   config: () => ({
-    agents: { scripted: { like: 'claude', command: ['sh', '-c', 'eval "$SCRIPT"', 'sh'], keys: ['MODEL_KEY'] } },
+    agents: { scripted: { like: 'claude', command: ['sh', '-c', 'eval "$SCRIPT"', 'sh'] } },
   }),
 });
 

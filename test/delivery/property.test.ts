@@ -103,11 +103,12 @@ function createOrigin({ branch }: Scenario) {
 }
 
 /** Plays one scenario. Returns, for each delivery that plain git could make, whether Slipway made it too. */
-async function play({ on, isOnHost }: Subject, scenario: Scenario): Promise<boolean[]> {
+async function play({ on, isOnHost, executor }: Subject, scenario: Scenario): Promise<boolean[]> {
   const { remote, head, moveBase } = createOrigin(scenario);
   const [oracle, checkout] = [cloneAt(site, remote, head), cloneAt(site, remote, head)];
   // On a remote machine, `git fetch` follows a moving origin only if that has a URL.
   const origin = isOnHost ? remote : { ...remote, url: `${forge.url}/${basename(remote.path)}` };
+  const network = executor === 'sandbox' ? { allow: [forge.host] } : undefined;
   const outcomes: boolean[] = [];
   const unlessRefused = async <Result>(delivery: Promise<Result>) => {
     const result = await delivery.catch((error: { code: string }) => {
@@ -119,7 +120,7 @@ async function play({ on, isOnHost }: Subject, scenario: Scenario): Promise<bool
 
   let launch;
   for (const [index, { steps, base, delivery, commits }] of scenario.runs.entries()) {
-    const draft = () => ({ ...on(site, origin), branch: scenario.branch && 'fix', keep: 'always' as const });
+    const draft = () => ({ ...on(site, origin), network, branch: scenario.branch && 'fix', keep: 'always' as const });
     if (launch) await resumeScript(launch, scriptOf(steps));
     else launch = await launchScript(site, draft(), scriptOf(steps));
     runIn(oracle, steps);

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
@@ -30,6 +30,8 @@ async function crash(
   afterKill?: () => void,
 ) {
   mkdirSync(held, { recursive: true });
+  // A launch in the sandbox executor is another user.
+  chmodSync(held, 0o777);
   await site.startWorker(worker);
   const launches = [];
   for (const { id, subject, extra = {} } of cases) {

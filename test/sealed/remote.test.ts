@@ -54,7 +54,9 @@ function cutStream(): number {
 
 const shell = async (launch: Launch, script: string) => (await launch.exec(['sh', '-ec', script])).stdout.trim();
 
-describeOn(REMOTE, { appliesTo: REMOTE })('on $executor', (subject) => {
+const OVER_A_NETWORK = REMOTE.filter((executor) => executor !== 'sandbox');
+
+describeOn(OVER_A_NETWORK, { appliesTo: OVER_A_NETWORK })('on $executor', (subject) => {
   const { executor } = subject;
   const dockerTest = testOn(subject, ['docker']);
   const spriteOf = (id: string) => machineName(readFileSync(site.home.hostId, 'utf8').trim(), id);

@@ -31,7 +31,7 @@ const ALL: Subject[] = [
     },
     branch: (id) => `slipway/${id}`,
   },
-  ...['docker', 'ssh', 'kubernetes', 'sprites'].map((executor): Subject => ({
+  ...['sandbox', 'docker', 'ssh', 'kubernetes', 'sprites'].map((executor): Subject => ({
     executor,
     isOnHost: false,
     on: (_, remote) => ({ repo: remote.url ?? remote.path, executor }),
@@ -44,8 +44,8 @@ export const LOCAL = ALL[0] as Subject;
 export const EVERY_EXECUTOR = ALL.map(({ executor }) => executor);
 export const ON_HOST = ['local', 'worktree'];
 export const REMOTE = EVERY_EXECUTOR.filter((name) => !ON_HOST.includes(name));
-/** Docker stands for the remote executors, which differ only in how they get a machine and a stream to it. */
-export const EACH_KIND = [...ON_HOST, 'docker'];
+/** The sandbox stands for the executors with a machine, which differ only in how they get one, and a stream to it. */
+export const EACH_KIND = [...ON_HOST, 'sandbox'];
 
 const isEverywhere = Boolean(process.env.TEST_EVERYWHERE);
 const selected = process.env.TEST_EXECUTORS?.split(',') ?? (isEverywhere ? EVERY_EXECUTOR : ['local']);

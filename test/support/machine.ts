@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { mkdirSync } from 'node:fs';
 import { afterAll, beforeAll } from '@jest/globals';
 import { parseConfig } from '../../contract/config.ts';
 import { localMachine } from '../../system/local-machine.ts';
@@ -26,6 +27,7 @@ export function useMachine(executor: string) {
     const { createLinks } = await import('../../host/machines/links.ts');
     const { provisionMachine } = await import('../../host/machines/provision.ts');
     const { remoteMachine } = await import('../../host/machines/remote-machine.ts');
+    mkdirSync(sandbox.home.root, { recursive: true });
     const shared = await startSharedExecutors(sandbox);
     cleanups.push(shared.close);
     const [id, config, { home, env }] = [
@@ -34,7 +36,7 @@ export function useMachine(executor: string) {
       sandbox,
     ];
     const { machine } = opened;
-    const links = createLinks({ hostId: id, home, config, env, machine, marker: id, shouldReconnect: () => true });
+    const links = createLinks({ hostId: id, home, config, env, machine, marker: id, shouldReconnect: () => true, agentCommands: () => [] });
     const link = links.to(id, { name: executor, profile: config.executors[executor], isUntrusted: false });
     cleanups.push(() => link.driver.machines?.destroy(id), links.closeAll);
     await provisionMachine(link, { id, name: executor, timeout: config.timing.provision, startedAt: Date.now() });

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { DockerProfile, KubernetesProfile, SshProfile } from '../../contract/profile.ts';
 import { readText } from '../../system/files.ts';
@@ -86,8 +86,11 @@ export async function startSharedExecutors(sandbox: Sandbox) {
   const container = { name: 'agent', volumeMounts, env: [{ name: 'LC_SANDBOX', value: env.LC_SANDBOX }] };
   const [ssh, sprites] = [sshProfile(sandbox), await startSprites(...options, `--volume=${mounts[0]}`)];
   env.SHARED_SPRITES_TOKEN = sprites.token;
+  // Under a worker that is root, a launch in the sandbox executor is another user.
+  chmodSync(root, 0o777);
   return {
     profiles: {
+      sandbox: { type: 'sandbox', write: [root], path: [remoteBin] },
       docker: { ...DOCKER, ...inside, mounts, options },
       ssh: { ...ssh, path: [remoteBin, ...(ssh.path ?? [])] },
       kubernetes: {
@@ -99,7 +102,7 @@ export async function startSharedExecutors(sandbox: Sandbox) {
     },
     sprites,
     async close() {
-      const [containers, pods] = [await containersOf(sandbox), env.KUBECONFIG ? await podsOf(sandbox) : []];
+      const [containers, pods] = [ENGINES ? await containersOf(sandbox) : [], env.KUBECONFIG ? await podsOf(sandbox) : []];
       if (containers.length > 0) docker('rm', '--force', ...containers);
       if (pods.length > 0) kubectl('delete', 'pod', '--force', '--wait=false', ...pods);
       await sprites.close();

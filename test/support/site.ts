@@ -33,6 +33,14 @@ interface SiteOptions extends HostOptions {
   address?: string;
 }
 
+interface WorkerOptions {
+  /** Node's arguments. */
+  program?: string[];
+  env?: Environment;
+  /** A command that executes the rest of its arguments. */
+  wrapper?: string[];
+}
+
 export { sh } from './programs.ts';
 
 /** Writes the host's config.yaml. It has the profiles of the remote executors if this file's tests need them. */
@@ -134,8 +142,9 @@ export function useSite({
     /** What the latest worker has logged. */
     workerLog: () => printed,
 
-    async startWorker({ program = [CLI, 'worker'], env: more = {} }: { program?: string[]; env?: Environment } = {}) {
-      const child = spawn(process.execPath, [...NODE_FLAGS, ...program], {
+    async startWorker({ program = [CLI, 'worker'], env: more = {}, wrapper = [] }: WorkerOptions = {}) {
+      const [command = '', ...args] = [...wrapper, process.execPath, ...NODE_FLAGS, ...program];
+      const child = spawn(command, args, {
         // Temporal then runs workflows on the main thread, which spares a third of the worker's start.
         env: { TEMPORAL_DEBUG: '1', ...sandbox.env, ...more },
         stdio: ['ignore', 'ignore', 'pipe', 'ipc'],

@@ -1,6 +1,6 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { identify } from '../../system/process-table.ts';
+import { identify, liveProcesses } from '../../system/process-table.ts';
 
 /** Waits until `check` gives something truthy, and returns that. */
 export async function until<T>(check: () => T | Promise<T>, limitMs = 100_000): Promise<NonNullable<T>> {
@@ -17,9 +17,24 @@ export function linesOf(path: string): string[] {
   return existsSync(path) ? readFileSync(path, 'utf8').split('\n').filter(Boolean) : [];
 }
 
-/** The process id that a script has written to a file. */
+/** The process id that a script has written to a file, as this process knows it. */
 export async function pidIn(path: string): Promise<number> {
-  return Number(await until(() => linesOf(path)[0]));
+  const pid = Number(await until(() => linesOf(path)[0]));
+  return statSync(path).uid === process.getuid?.() ? pid : pidOutsideSandbox(pid, path);
+}
+
+/** A sandbox has process ids of its own. Returns -1 if the process has ended. */
+function pidOutsideSandbox(pid: number, path: string): number {
+  const isMatch = ({ pid: candidate }: { pid: number }) => {
+    try {
+      const isThatPid = new RegExp(`^NSpid:\\s+\\d+\\s+${pid}$`, 'm').test(readFileSync(`/proc/${candidate}/status`, 'utf8'));
+      return isThatPid && existsSync(`/proc/${candidate}/root${path}`);
+    } catch {
+      return false;
+    }
+  };
+  const matches = liveProcesses().filter(isMatch);
+  return matches.sort((one, other) => other.started - one.started)[0]?.pid ?? -1;
 }
 
 export function isRunning(pid: number): boolean {

@@ -118,7 +118,8 @@ describeOn(MACHINES, { appliesTo: MACHINES })('the machine on $executor', ({ exe
     expect(String(await buffer((await waiting).bytes))).toBe('two');
   });
 
-  if (isOnHost) return;
+  // The pipes to a sandbox cannot break by themselves.
+  if (isOnHost || executor === 'sandbox') return;
 
   test('repeats a read whose connection was lost, on a new connection', async () => {
     const waiting = remote.machine.download(`${folder}/log`, { waitForGrowth: true });

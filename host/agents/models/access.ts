@@ -1,5 +1,5 @@
 import type { AgentDefinition } from '../../../contract/agent-definition.ts';
-import { invalidRequest, messageOf } from '../../../contract/failure.ts';
+import { invalidRequest } from '../../../contract/failure.ts';
 import type { ModelRoute } from '../../../proxy/protocol.ts';
 import type { Environment } from '../../../system/home.ts';
 import { filterEnvironment, secretsIn } from '../../env/filter.ts';
@@ -58,9 +58,10 @@ export function proxiedAccess(
   let adaptation;
   try {
     adaptation = adapter.adapt?.({ keys, env, table });
-  } catch (error) {
+  } catch {
+    // The parser's message would quote the settings, which may hold a key.
     throw refuse(
-      `its settings cannot be read: ${messageOf(error).replace(/, .*/s, '')}`,
+      'its settings cannot be read',
       "Check the worker's variables for it.",
     );
   }

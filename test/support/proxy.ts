@@ -1,0 +1,53 @@
+import { once } from 'node:events';
+import { mkdirSync } from 'node:fs';
+import { request, type IncomingMessage, type RequestOptions } from 'node:http';
+import type { Socket } from 'node:net';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { startProxy } from '../../host/proxy/control.ts';
+import { readLedger } from '../../proxy/ledger.ts';
+import type { Policy } from '../../proxy/protocol.ts';
+import { findProcesses } from '../../system/end-processes.ts';
+import type { Environment } from '../../system/home.ts';
+import type { Sandbox } from './sandbox.ts';
+
+export const OWN_PORT = 61080;
+
+/** A real launch proxy with no launch, and a client on the socket that a sandbox would use. */
+export async function startTestProxy(sandbox: Sandbox, first: Partial<Policy>, env: Environment = {}) {
+  const folder = sandbox.path('proxy');
+  mkdirSync(folder);
+  const [socketPath, ledger] = [join(folder, 's'), join(folder, 'ledger')];
+  const start = () => startProxy(sandbox.home, folder, ledger, { ...sandbox.env, LC_PROXY: folder, ...env });
+  let control = await start();
+  const configure = (policy: Partial<Policy>) =>
+    control.call('configure', {
+      policy: { runId: 'run', hosts: [], forgeHosts: [], graceMs: 60_000, ...policy },
+      entrance: { socket: socketPath, port: OWN_PORT },
+    });
+  await configure(first);
+  const open = (options: RequestOptions) => request({ socketPath, agent: false, ...options }).on('error', () => undefined);
+
+  return {
+    configure,
+    open,
+    awaitBudget: () => control.call('awaitBudget', null),
+    ledger: () => readLedger(ledger),
+    denied: () => readLedger(ledger).denials.map(({ host }) => host),
+    async send(options: RequestOptions, body?: string) {
+      const [answer] = (await once(open(options).end(body), 'response')) as [IncomingMessage];
+      return { status: answer.statusCode, headers: answer.headers, body: await text(answer) };
+    },
+    async connect(authority: string) {
+      const connected = await once(open({ method: 'CONNECT', path: authority }).end(), 'connect');
+      const [{ statusCode }, socket] = connected as [IncomingMessage, Socket];
+      return { status: statusCode, socket: socket.on('error', () => undefined) };
+    },
+    async killAndReplace() {
+      for (const { pid } of findProcesses({ marker: `LC_PROXY=${folder}` })) process.kill(pid, 'SIGKILL');
+      await once(control.socket, 'close');
+      control = await start();
+      await configure(first);
+    },
+  };
+}
