@@ -8,6 +8,7 @@ import { connect, type LaunchRequest } from '../dist/client/index.js';
 import { startForge } from '../test/support/forge.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { startGithub } from '../test/support/github.ts';
+import { startModel } from '../test/support/model.ts';
 import { memoryOf } from './measure.ts';
 import { generateRepository, type BenchRepository } from './repository.ts';
 
@@ -21,11 +22,14 @@ export async function createContext(real?: { repo: string; pr: number }) {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const github = await startGithub(join(root, 'github'));
   const scripted = { command: ['sh', '-c', 'eval "$SCRIPT"'], format: 'claude', acp: [], interactive: [] };
-  const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted } };
+  const withKey = { command: scripted.command, keys: ['ANTHROPIC_API_KEY'], variables: ['ANTHROPIC_BASE_URL'] };
+  const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted, withKey } };
+  const model = await startModel();
+  const modelEnv = { ANTHROPIC_API_KEY: 'the-model-key', ANTHROPIC_BASE_URL: model.url };
   writeFiles(root, { 'home/config.yaml': JSON.stringify(config) });
   // NODE_EXTRA_CA_CERTS is not needed here, and would triple Node's start-up time.
   const unset = { TEMPORAL_ADDRESS: '', TEMPORAL_PROFILE: '', NODE_EXTRA_CA_CERTS: undefined };
-  const env = { ...process.env, ...unset, SLIPWAY_HOME: join(root, 'home') };
+  const env = { ...process.env, ...unset, ...modelEnv, SLIPWAY_HOME: join(root, 'home') };
   const cli = (...args: string[]) =>
     execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });
   const [slipway, forge] = [await connect({ env }), await startForge(root)];
@@ -69,6 +73,7 @@ export async function createContext(real?: { repo: string; pr: number }) {
       await slipway.close();
       forge.close();
       github.close();
+      model.close();
       await cli('down');
       rmSync(root, { recursive: true, force: true });
     },

@@ -12,10 +12,11 @@ import { launch } from './launch.ts';
 import { report, type Figure } from './measure.ts';
 import { remote } from './remote.ts';
 import { createContext } from './context.ts';
+import { sandbox } from './sandbox.ts';
 import { snapshot } from './snapshot.ts';
 import { spare } from './spare.ts';
 
-const PARTS = { launch, spare, burst, idle, durability, snapshot, credentials, agents, remote };
+const PARTS = { launch, spare, burst, idle, durability, snapshot, credentials, agents, sandbox, remote };
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

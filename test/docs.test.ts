@@ -55,7 +55,7 @@ test('every YAML example is a valid request, or a valid configuration', () => {
     ...pages.flatMap((page) => matches(read(page), /^```yaml\n([^]*?)^```/gm)),
   ];
   expect(examples.length).toBeGreaterThan(3);
-  for (const text of examples.filter((example) => !example.startsWith('# role.yaml'))) {
+  for (const text of examples.filter((example) => !/^# (?:role|network-policy)\.yaml/.test(example))) {
     expect(() =>
       text.startsWith('# config.yaml') ? parseConfig(document(text), text) : parseRequest(document(text)),
     ).not.toThrow();

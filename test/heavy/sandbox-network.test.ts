@@ -26,7 +26,15 @@ const linesOf = async (id: string) => (await site.log(id)).trim().split('\n');
 test("setup's hosts and a pull request's origin close in turn, and the result lists what was refused", async () => {
   const probe = `echo $(${[always.url, registry.url, `${github().url}/x`].map((url) => statusOf(url)).join('; ')})`;
   const prepare = `git clone -q {{repository.clone_url}} .; ${probe}`;
-  const request = { repo: github().repository().url, pr: 7, executor, network, prepare, setup: probe, agent: sh(probe) };
+  const request = {
+    repo: github().repository().url,
+    pr: 7,
+    executor,
+    network,
+    prepare,
+    setup: probe,
+    agent: sh(probe),
+  };
   const launch = await site.start(request);
   expect((await launch.result()).network).toEqual({ denied: [github().host, registry.host] });
   expect(await linesOf(launch.id)).toEqual(['200 200 401', '200 200 403', '200 403 403']);

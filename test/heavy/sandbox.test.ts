@@ -51,7 +51,10 @@ describe.each([
   };
 
   test('every script and command of a pull request sees its own files, and none of the host or of another launch', async () => {
-    const other = await site.slipway.launch({ ...pullRequest(), agent: sh('touch /tmp/other ~/other; exec sleep 4321') });
+    const other = await site.slipway.launch({
+      ...pullRequest(),
+      agent: sh('touch /tmp/other ~/other; exec sleep 4321'),
+    });
     const { workspace: otherWorkspace = '' } = await other.status();
     const hidden = [`${site.env.HOME}/.ssh/id`, site.home.config, site.home.gatewayToken, otherWorkspace, '/tmp/other'];
     const probe = (name: string) =>
@@ -165,7 +168,9 @@ describe('with programs outside the system folders', () => {
     [
       'sandbox',
       // bubblewrap prints this under Ubuntu's AppArmor policy.
-      () => ({ PATH: `${join(writeProgram(site.path(), 'bwrap', 'echo "bwrap: loopback: Failed RTM_NEWADDR" >&2'), '..')}:/usr/bin` }),
+      () => ({
+        PATH: `${join(writeProgram(site.path(), 'bwrap', 'echo "bwrap: loopback: Failed RTM_NEWADDR" >&2'), '..')}:/usr/bin`,
+      }),
       /RTM_NEWADDR/,
     ],
   ])('where %s cannot work, no code runs, and nothing falls back (%#)', async (executor, more, message) => {
@@ -173,7 +178,11 @@ describe('with programs outside the system folders', () => {
     const [mark, asked] = [site.path(), forge.asked.length];
     const result = await site.run({ ...pullRequest(), executor, prepare: `touch ${mark}`, agent: sh(`touch ${mark}`) });
     expect(result.failure).toMatchObject({ code: 'SANDBOX_UNAVAILABLE', message: expect.stringMatching(message) });
-    expect([existsSync(mark), forge.asked.length, processesOf(site, 'proxy.cjs', result.id)]).toEqual([false, asked, []]);
+    expect([existsSync(mark), forge.asked.length, processesOf(site, 'proxy.cjs', result.id)]).toEqual([
+      false,
+      asked,
+      [],
+    ]);
   });
 });
 

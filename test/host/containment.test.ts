@@ -50,7 +50,9 @@ describe('with `untrusted`', () => {
 const network = { allow: ['a.test'] };
 const prices = { m: { input: 1, output: '2.5' as unknown as number } };
 test.each<[object, ConfigInput, RegExp | undefined]>([
-  ...['local', 'box', 'open', 'proxied', 'pods'].map((executor) => [{ executor, network }, {}, /network: cannot be/] as never),
+  ...['local', 'box', 'open', 'proxied', 'pods'].map(
+    (executor) => [{ executor, network }, {}, /network: cannot be/] as never,
+  ),
   [{ network: { allow: [] } }, {}, /network: cannot be/],
   [{ executor: 'closed', network }, {}, undefined],
   [{ executor: 'capped', network: { allow: ['a.test', 'x.b.test'], setup: ['*.x.b.test'] } }, {}, undefined],
@@ -84,7 +86,11 @@ test.each<[object, object, RegExp]>([
   [named('gemini'), { GOOGLE_API_KEY: 'k', GOOGLE_GENAI_USE_VERTEXAI: 'true' }, /Vertex AI/],
   [named('claude'), { ANTHROPIC_API_KEY: 'k', ANTHROPIC_BASE_URL: 'gateway' }, /not an http or https URL/],
   [named('opencode'), { OPENAI_API_KEY: 'k', OPENCODE_CONFIG_CONTENT: '{"a": sk-1' }, /settings cannot be read\.$/],
-  [{ ...named('claude'), env: { ANTHROPIC_BASE_URL: 'http://a.test' } }, { ANTHROPIC_API_KEY: 'k' }, /env: cannot have/],
+  [
+    { ...named('claude'), env: { ANTHROPIC_BASE_URL: 'http://a.test' } },
+    { ANTHROPIC_API_KEY: 'k' },
+    /env: cannot have/,
+  ],
   [{ ...named('claude'), secrets: ['ANTHROPIC_API_KEY'] }, { ANTHROPIC_API_KEY: 'k' }, /secrets: cannot have/],
 ])('behind the proxy, %j is refused on a worker with %j', (fields, env, expected) => {
   expect(refusalOf(fields, {}, env)).toMatch(expected);
@@ -108,7 +114,10 @@ describe('behind the proxy', () => {
     azure: { like: 'codex', command: ['codex', '-c', 'model_providers.a={name="a",base_url="https://azure.test"}'] },
   };
   const accessOf = (name: string, seed = 'run') =>
-    modelAccessFor({ config: parseConfig({ agents }, 'config'), env }, requestOf(named(name)), { proxyUrl: 'http://p', seed });
+    modelAccessFor({ config: parseConfig({ agents }, 'config'), env }, requestOf(named(name)), {
+      proxyUrl: 'http://p',
+      seed,
+    });
 
   test.each([
     ['claude', ['https://api.anthropic.com']],

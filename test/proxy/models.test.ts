@@ -28,7 +28,8 @@ const head = (path = '/v1/messages', headers = {}) => ({
   path: `/r${path}`,
   headers: { 'x-api-key': 'stand-in', ...headers },
 });
-const call = (proxy: Proxy, path?: string, body = {}) => proxy.send(head(path), JSON.stringify({ model: 'm', ...body }));
+const call = (proxy: Proxy, path?: string, body = {}) =>
+  proxy.send(head(path), JSON.stringify({ model: 'm', ...body }));
 const start = { type: 'message_start', message: { usage: { input_tokens: 100, output_tokens: 1 } } };
 const end = { type: 'message_delta', usage: { input_tokens: null, output_tokens: 7 } };
 
@@ -148,7 +149,9 @@ describe('a model call', () => {
   test('goes over TLS only to a server whose certificate the worker trusts', async () => {
     const { certFile, keyFile } = makeCertificate(sandbox.path());
     const tls = { cert: readFileSync(certFile), key: readFileSync(keyFile) };
-    const server = createServer(tls, (request, response) => response.end(events({ key: request.headers['x-api-key'] })));
+    const server = createServer(tls, (request, response) =>
+      response.end(events({ key: request.headers['x-api-key'] })),
+    );
     await once(server.listen(0, '127.0.0.1'), 'listening');
     const policy = access({ routes: routeTo(`https://127.0.0.1:${(server.address() as AddressInfo).port}`) });
     const trusting = await startTestProxy(sandbox, policy, { NODE_EXTRA_CA_CERTS: certFile });

@@ -88,7 +88,11 @@ test('passes requests and tunnels to a listed host, refuses the others, and reco
   expect(await proxy.send({ method: 'PUT', path: `${listed.url}/a?b`, headers }, 'sent')).toMatchObject({
     body: 'canary',
   });
-  expect(listed.received.at(-1)).toMatchObject({ url: '/a?b', body: 'sent', headers: { host: listed.host, 'x-mine': 'kept' } });
+  expect(listed.received.at(-1)).toMatchObject({
+    url: '/a?b',
+    body: 'sent',
+    headers: { host: listed.host, 'x-mine': 'kept' },
+  });
   expect(listed.received.at(-1)?.headers).not.toHaveProperty('proxy-authorization');
   expect(await getThrough((await proxy.connect(listed.host)).socket)).toContain('canary');
 
@@ -96,7 +100,8 @@ test('passes requests and tunnels to a listed host, refuses the others, and reco
     status: 403,
     body: expect.stringContaining(`--allow-host ${unlisted.host}`),
   });
-  for (const host of [unlisted.host, `localhost:${unlisted.port}`]) expect((await proxy.connect(host)).status).toBe(403);
+  for (const host of [unlisted.host, `localhost:${unlisted.port}`])
+    expect((await proxy.connect(host)).status).toBe(403);
   expect([proxy.denied(), unlisted.received]).toEqual([[unlisted.host, `localhost:${unlisted.port}`], []]);
 
   for (let port = 1; port < 60; port++) await proxy.connect(`unlisted.test:${port}`);
@@ -107,7 +112,8 @@ test('ends an open tunnel when its host leaves the list, and survives requests t
   const proxy = await startTestProxy(sandbox, { hosts: [listed.host, unlisted.host] });
   const [kept, cut] = [await proxy.connect(listed.host), await proxy.connect(unlisted.host)];
   await Promise.all([once(cut.socket.resume(), 'close'), proxy.configure({ hosts: [listed.host] })]);
-  for (const authority of ['no-port', '*.test:80', 'a:99999']) expect((await proxy.connect(authority)).status).toBe(400);
+  for (const authority of ['no-port', '*.test:80', 'a:99999'])
+    expect((await proxy.connect(authority)).status).toBe(400);
   for (const path of ['ftp://a.test/', 'https://a.test/', '*']) expect((await proxy.send({ path })).status).toBe(400);
   expect(await getThrough(kept.socket)).toContain('canary');
 });

@@ -108,17 +108,28 @@ test.each(Object.entries(KEYS))(
   },
 );
 
-test.each(Object.entries(KEYS))('%s works in the sandbox, where it has no key, and is counted', async (name, [, key]) => {
-  const [task, callsBefore] = [`Contained ${name}: run«cat /proc/*/environ | grep -ac key-o[f] | tee keys.txt»`, model.calls.length];
-  const request = { repo: site.remote().path, pr: 7, executor: 'sandbox', outputs: ['keys.txt'] };
-  const { failure, agent, outputs, spend } = await site.run({ ...request, agent: { name, prompt: task } });
-  expect([failure, agent?.message, outputs]).toEqual([undefined, LAST_WORDS, { 'keys.txt': '0\n' }]);
-  expect([callWith(task)?.key, spend]).toEqual([key, { tokens: 107 * (model.calls.length - callsBefore) }]);
-});
+test.each(Object.entries(KEYS))(
+  '%s works in the sandbox, where it has no key, and is counted',
+  async (name, [, key]) => {
+    const [task, callsBefore] = [
+      `Contained ${name}: run«ps axeww | grep -c 'key-o[f]' | tee keys.txt»`,
+      model.calls.length,
+    ];
+    const request = { repo: site.remote().path, pr: 7, executor: 'sandbox', outputs: ['keys.txt'] };
+    const { failure, agent, outputs, spend } = await site.run({ ...request, agent: { name, prompt: task } });
+    expect([failure, agent?.message, outputs]).toEqual([undefined, LAST_WORDS, { 'keys.txt': '0\n' }]);
+    expect([callWith(task)?.key, spend]).toEqual([key, { tokens: 107 * (model.calls.length - callsBefore) }]);
+  },
+);
 
 test('Claude Code is ended at its budget', async () => {
   const agent = { name: 'claude', prompt: 'run«echo 1» run«echo 2» run«echo 3»' };
-  const { failure, spend } = await site.run({ repo: site.remote().path, executor: 'sandbox', agent, budget: { tokens: 200 } });
+  const { failure, spend } = await site.run({
+    repo: site.remote().path,
+    executor: 'sandbox',
+    agent,
+    budget: { tokens: 200 },
+  });
   expect([failure?.code, spend]).toEqual(['BUDGET_EXCEEDED', { tokens: 214 }]);
 });
 

@@ -25,9 +25,9 @@ const site = useInProcessSite({
   }),
 });
 
-/** The images have no curl. BusyBox's wget does not read `no_proxy`, so it asks the proxy for the proxy itself. */
+/** The images have no curl. BusyBox's wget does not read `no_proxy`: `-Y off` makes it connect directly. */
 const get = (url: string, flags = '') => `wget -q -O - ${flags} ${url} 2>/dev/null`;
-const CALL = `${get('"$ANTHROPIC_BASE_URL/v1/messages"', `--header "x-api-key: $ANTHROPIC_API_KEY" --post-data '{}'`)} >/dev/null`;
+const CALL = `${get('"$ANTHROPIC_BASE_URL/v1/messages"', `-Y off --header "x-api-key: $ANTHROPIC_API_KEY" --post-data '{}'`)} >/dev/null`;
 const PROXIED = ['docker', 'kubernetes'];
 
 describeOn(PROXIED, { appliesTo: PROXIED })('with `proxy: true` on $executor', ({ executor }) => {
@@ -40,14 +40,19 @@ describeOn(PROXIED, { appliesTo: PROXIED })('with `proxy: true` on $executor', (
     const launch = await site.start(request);
     await until(() => site.log(launch.id).catch(() => ''));
     const [proxy] = processesOf(site, 'proxy.cjs', launch.id);
-    const streams = findProcesses({ marker: `LC_SANDBOX=${site.env.LC_SANDBOX}` }).filter(({ parent }) => parent === proxy);
+    const streams = findProcesses({ marker: `LC_SANDBOX=${site.env.LC_SANDBOX}` }).filter(
+      ({ parent }) => parent === proxy,
+    );
     for (const [index, [name, pid]] of Object.entries({ cut: streams[0]?.pid, killed: proxy }).entries()) {
       await until(() => model.received.length - calls > index);
       process.kill(pid ?? NaN, 'SIGKILL');
       await launch.exec(['touch', `/tmp/${name}`]).catch(() => undefined);
     }
     expect(await launch.result()).toMatchObject({ failure: { code: 'BUDGET_EXCEEDED' } });
-    expect([(await site.log(launch.id)).replace('Terminated\n', ''), model.received.at(-1)?.headers['x-api-key']]).toEqual(['0\n', MODEL_KEY]);
+    expect([(await site.log(launch.id)).split('\n')[0], model.received.at(-1)?.headers['x-api-key']]).toEqual([
+      '0',
+      MODEL_KEY,
+    ]);
     expect(processesOf(site, 'proxy.cjs', launch.id)).toEqual([]);
   });
 

@@ -28,7 +28,8 @@ export const scripted = (SCRIPT: string) => ({ agent: { name: 'scripted', prompt
 export const CALL_MODEL = `curl -s -o /dev/null -w '%{http_code}\\n' "$ANTHROPIC_BASE_URL/v1/messages" -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"model":"m"}'`;
 
 /** Shell code that prints the status of a request, or 000 if there is no connection. */
-export const statusOf = (url: string, flags = '') => `curl -s ${flags} -o /dev/null -w '%{http_code}\\n' ${url} || true`;
+export const statusOf = (url: string, flags = '') =>
+  `curl -s ${flags} -o /dev/null -w '%{http_code}\\n' ${url} || true`;
 
 /** The processes of a site whose command line has all of these words. */
 export function processesOf({ env }: Pick<Sandbox, 'env'>, ...words: string[]): number[] {

@@ -36,7 +36,16 @@ export function useMachine(executor: string) {
       sandbox,
     ];
     const { machine } = opened;
-    const links = createLinks({ hostId: id, home, config, env, machine, marker: id, shouldReconnect: () => true, agentCommands: () => [] });
+    const links = createLinks({
+      hostId: id,
+      home,
+      config,
+      env,
+      machine,
+      marker: id,
+      shouldReconnect: () => true,
+      agentCommands: () => [],
+    });
     const link = links.to(id, { name: executor, profile: config.executors[executor], isUntrusted: false });
     cleanups.push(() => link.driver.machines?.destroy(id), links.closeAll);
     await provisionMachine(link, { id, name: executor, timeout: config.timing.provision, startedAt: Date.now() });

@@ -26,7 +26,8 @@ export async function startTestProxy(sandbox: Sandbox, first: Partial<Policy>, e
       entrance: { socket: socketPath, port: OWN_PORT },
     });
   await configure(first);
-  const open = (options: RequestOptions) => request({ socketPath, agent: false, ...options }).on('error', () => undefined);
+  const open = (options: RequestOptions) =>
+    request({ socketPath, agent: false, ...options }).on('error', () => undefined);
 
   return {
     configure,

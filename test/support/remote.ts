@@ -102,7 +102,10 @@ export async function startSharedExecutors(sandbox: Sandbox) {
     },
     sprites,
     async close() {
-      const [containers, pods] = [ENGINES ? await containersOf(sandbox) : [], env.KUBECONFIG ? await podsOf(sandbox) : []];
+      const [containers, pods] = [
+        ENGINES ? await containersOf(sandbox) : [],
+        env.KUBECONFIG ? await podsOf(sandbox) : [],
+      ];
       if (containers.length > 0) docker('rm', '--force', ...containers);
       if (pods.length > 0) kubectl('delete', 'pod', '--force', '--wait=false', ...pods);
       await sprites.close();

@@ -27,7 +27,9 @@ export async function pidIn(path: string): Promise<number> {
 function pidOutsideSandbox(pid: number, path: string): number {
   const isMatch = ({ pid: candidate }: { pid: number }) => {
     try {
-      const isThatPid = new RegExp(`^NSpid:\\s+\\d+\\s+${pid}$`, 'm').test(readFileSync(`/proc/${candidate}/status`, 'utf8'));
+      const isThatPid = new RegExp(`^NSpid:\\s+\\d+\\s+${pid}$`, 'm').test(
+        readFileSync(`/proc/${candidate}/status`, 'utf8'),
+      );
       return isThatPid && existsSync(`/proc/${candidate}/root${path}`);
     } catch {
       return false;

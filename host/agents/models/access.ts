@@ -60,10 +60,7 @@ export function proxiedAccess(
     adaptation = adapter.adapt?.({ keys, env, table });
   } catch {
     // The parser's message would quote the settings, which may hold a key.
-    throw refuse(
-      'its settings cannot be read',
-      "Check the worker's variables for it.",
-    );
+    throw refuse('its settings cannot be read', "Check the worker's variables for it.");
   }
   if (table.routes.length === 0 && variables.length > 0) throw refuse(...whyNoRoute(variables, env, urlVariableOf));
   if (table.routes.some(({ upstream }) => !isHttpUrl(upstream)))
