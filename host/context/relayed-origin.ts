@@ -15,7 +15,7 @@ import type { Origin } from './origin.ts';
 import { originCopy } from './origin-copy.ts';
 
 interface RemoteSide {
-  location: Pick<Location, 'machine' | 'scratch' | 'mirror'>;
+  location: Pick<Location, 'machine' | 'scratch' | 'mirror' | 'link'>;
   mirrorClient: MirrorClient;
 }
 
@@ -47,7 +47,7 @@ export function relayedOrigin(
       const sent = { ...source, path: location.mirror(repo) };
       const sendAndUse = async () => {
         await settleAll([
-          sendPacks(hostMachine, source.path, machine, sent.path),
+          sendPacks(hostMachine, source.path, location, sent.path),
           replaceShallowCommits(machine, sent.path, source.shallowCommits),
           copy.write(sent, head),
         ]);
@@ -82,11 +82,18 @@ export function relayedOrigin(
 }
 
 /** Makes the packs of the mirror `target` equal to those of the mirror `source`, sending only those that it lacks. */
-async function sendPacks(from: Machine, source: string, to: Machine, target: string): Promise<void> {
+async function sendPacks(from: Machine, source: string, location: RemoteSide['location'], target: string) {
+  const { machine: to, link } = location;
   const wanted = await listPackFiles(from, source);
   const present = (await to.list(packFolderOf(target))) ?? [];
-  const send = (name: string) =>
-    transferFile(from, join(packFolderOf(source), name), to, join(packFolderOf(target), name));
+  async function send(name: string): Promise<void> {
+    const [original, copy] = [join(packFolderOf(source), name), join(packFolderOf(target), name)];
+    const isCopied = await link?.driver.lendFile?.(link.id, original, async (lent) => {
+      await to.copy(lent, `${copy}.part`);
+      await to.move(`${copy}.part`, copy);
+    });
+    if (!isCopied) await transferFile(from, original, to, copy);
+  }
   // Git treats a pack as complete once its index exists, so indexes go last.
   for (const extension of ['.pack', '.idx'])
     await settleAll(wanted.filter((name) => name.endsWith(extension) && !present.includes(name)).map(send));

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { settleAll } from '../../system/promises.ts';
 import { bootstrap, type BootstrapOptions } from './bootstrap.ts';
 import { openConnection, type Connection } from './connection.ts';
 import type { ExecutorDriver, ShellOptions } from './drivers/driver.ts';
@@ -43,7 +44,7 @@ export function createLink(options: LinkOptions) {
     signal.addEventListener('abort', disconnect);
     try {
       signal.throwIfAborted();
-      const hello = await bootstrap(shell, { ...options, agentctl });
+      const [, hello] = await settleAll([shell.ready, bootstrap(shell, { ...options, agentctl })]);
       return (connection = openConnection(shell.stream, hello, options.onIdle));
     } catch (error) {
       disconnect();

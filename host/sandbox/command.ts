@@ -20,6 +20,8 @@ export interface CommandOptions {
 
 /** bubblewrap writes the pid of the sandbox's first process to this descriptor. */
 export const INFO_DESCRIPTOR = 3;
+/** The line with which the sandbox says that it can open shells. */
+export const STARTED = 'started';
 const DEFAULT_MAX_PROCESSES = 4096;
 
 /**
@@ -29,6 +31,7 @@ const DEFAULT_MAX_PROCESSES = 4096;
 const START_SCRIPT = `
 read -r go || exit 1
 exec 4<>${LINK_INSIDE}/control
+echo ${STARTED}
 (unset NODE_EXTRA_CA_CERTS; node -e "$1" ${FORWARDER_PORT} ${proxySocketIn(LINK_INSIDE)} 4<&-; echo >&4) &
 exec </dev/null >/dev/null 2>&1
 while read -r name <&4 && [ -n "$name" ]; do

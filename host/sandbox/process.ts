@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { json, text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -9,50 +9,55 @@ import { FORWARDER_READY } from '../../proxy/protocol.ts';
 import { signal } from '../../system/end-processes.ts';
 import { errorCode } from '../../system/files.ts';
 import { identify, isAlive, type ProcessIdentity } from '../../system/process-table.ts';
-import { INFO_DESCRIPTOR } from './command.ts';
+import { INFO_DESCRIPTOR, STARTED } from './command.ts';
 import type { SandboxFolders } from './folders.ts';
 import { startFailure } from './unavailable.ts';
 
 const START_TIMEOUT_MS = 60_000;
 const KILL_TIMEOUT_MS = 30_000;
 
-/** Starts a sandbox that outlives the worker, and waits until its forwarder listens. */
-export async function spawnSandbox([program, ...args]: [string, ...string[]], folders: SandboxFolders): Promise<void> {
+/**
+ * Starts a sandbox that outlives the worker, and returns once it can open shells. `forwarding` resolves once its
+ * forwarder listens too, so a shell's own start need not wait for that.
+ */
+export async function spawnSandbox([program, ...args]: [string, ...string[]], folders: SandboxFolders) {
   // bubblewrap's own environment can be read inside, in /proc/1/environ.
   const child = spawn(program, args, { cwd: '/', env: {}, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'pipe'] });
-  child.stdin.on('error', () => undefined);
+  child.unref();
+  child.on('error', (error) => child.stderr.destroy(error)).stdin.on('error', () => undefined);
   const stderr = text(child.stderr).catch(messageOf);
-  const closePipes = () => child.stdio.map((pipe) => pipe?.destroy());
+  const lines = createInterface(child.stdout);
+  const nextLine = lines[Symbol.asyncIterator]();
   const deadline = setTimeout(() => {
     child.stderr.destroy(new Error(`it was not ready within ${START_TIMEOUT_MS / 1000} s.`));
-    closePipes();
+    disconnect();
   }, START_TIMEOUT_MS);
+  function disconnect(): void {
+    clearTimeout(deadline);
+    lines.close();
+    for (const pipe of child.stdio) pipe?.destroy();
+  }
+  async function expectLine(start: string): Promise<void> {
+    if (String((await nextLine.next()).value).startsWith(start)) return;
+    const failure = startFailure(await stderr);
+    disconnect();
+    throw failure;
+  }
+
   try {
-    await once(child, 'spawn');
-    child.unref();
-    const firstOutput = readFirstChunk(child.stdout);
     const info = await json(child.stdio[INFO_DESCRIPTOR] as Readable).catch(() => ({}));
     const identity = identify((info as { 'child-pid'?: number })['child-pid'] ?? 0);
     if (identity) writeFileSync(folders.identity, JSON.stringify(identity));
     child.stdin.end(identity ? 'go\n' : '');
-    if (!(await firstOutput).startsWith(FORWARDER_READY)) throw startFailure(await stderr);
+    await expectLine(STARTED);
   } catch (error) {
-    closePipes();
+    disconnect();
     await killSandbox(folders);
     throw error;
-  } finally {
-    clearTimeout(deadline);
-    closePipes();
   }
-}
-
-function readFirstChunk(stream: Readable): Promise<string> {
-  return new Promise((resolve) => {
-    stream.setEncoding('utf8').once('data', resolve);
-    stream.once('close', () => {
-      resolve('');
-    });
-  });
+  const forwarding = expectLine(FORWARDER_READY).then(disconnect);
+  forwarding.catch(() => undefined);
+  return { forwarding };
 }
 
 /** The sandbox's first process, if it is running. */

@@ -9,6 +9,7 @@ import { builtFile } from '../../system/package.ts';
 import { allowListed, filterEnvironment } from '../env/filter.ts';
 import { sandboxCommand } from './command.ts';
 import { LINK_INSIDE, type SandboxFolders } from './folders.ts';
+import { LENT_FOLDER } from './lend.ts';
 import { killSandbox, spawnSandbox } from './process.ts';
 import { findInstallations } from './programs.ts';
 import { controlPipeOf, type MakePipes } from './shell.ts';
@@ -37,7 +38,7 @@ export async function createFiles({ files, state }: SandboxFolders, user: User):
 }
 
 /** Starts the sandbox for a `files` folder that exists. Whatever is left of an earlier start is ended first. */
-export async function startSandbox(folders: SandboxFolders, options: StartOptions): Promise<void> {
+export async function startSandbox(folders: SandboxFolders, options: StartOptions) {
   const { profile, env, agentCommands, makePipes, remove } = options;
   const bubblewrap = findBubblewrap(env);
   await killSandbox(folders);
@@ -50,8 +51,11 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     if (isWorkerRoot()) chownSync(folder, user.uid, user.gid);
   }
-  await remove(join(folders.link, 'bin'));
-  for (const folder of [folders.link, join(folders.link, 'bin')]) makeReadableFolder(folder);
+  makeReadableFolder(folders.link);
+  for (const folder of [join(folders.link, 'bin'), join(folders.link, LENT_FOLDER)]) {
+    await remove(folder);
+    makeReadableFolder(folder);
+  }
   for (const [name, path] of Object.entries(programs.onPath)) symlinkSync(path, join(folders.link, 'bin', name));
   writeEtc(folders, user);
   if (!existsSync(controlPipeOf(folders))) await makePipes([controlPipeOf(folders)]);
@@ -59,7 +63,7 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
   const view = viewArguments({ ...options, folders, programs });
   const forwarder = readFileSync(builtFile('#forwarder'), 'utf8');
   const command = { bubblewrap, view, folders, user, limits: profile.limits, env: insideEnvironment(env), forwarder };
-  await spawnSandbox(sandboxCommand(command), folders);
+  return spawnSandbox(sandboxCommand(command), folders);
 }
 
 export function makeReadableFolder(folder: string): void {

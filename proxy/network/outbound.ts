@@ -2,10 +2,9 @@
 import type { LookupAddress } from 'node:dns';
 import { once } from 'node:events';
 import * as http from 'node:http';
-import * as https from 'node:https';
+import type { Agent } from 'node:https';
 import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import * as tls from 'node:tls';
 import { getProxyForUrl } from 'proxy-from-env';
 import { isLoopback } from '../../contract/forge.ts';
 import { hostOfUrl, type Host } from '../../contract/hosts.ts';
@@ -16,6 +15,9 @@ export interface Target extends Required<Host> {
 }
 
 const CONNECT_TIMEOUT_MS = 30_000;
+
+/** Loaded at its first use, since it would delay the start of every launch. */
+const https = () => process.getBuiltinModule('node:https');
 
 export function withoutBrackets(name: string): string {
   return name.replace(/^\[|\]$/g, '');
@@ -64,15 +66,22 @@ export interface RequestHead {
 
 /** Returns a function that starts requests to the models' APIs. It keeps TLS connections open between them. */
 export function createUpstreamClient() {
-  const agent = Object.assign(new https.Agent({ keepAlive: true, timeout: 5000 }), {
+  let agent: Agent | undefined;
+  return (url: URL, head: RequestHead) =>
+    url.protocol === 'https:'
+      ? https().request(url, { ...head, agent: (agent ??= createTlsAgent()) })
+      : openPlainRequest(url, hostOfUrl(url), head);
+}
+
+function createTlsAgent(): Agent {
+  return Object.assign(new (https().Agent)({ keepAlive: true, timeout: 5000 }), {
     createConnection({ host, port }: { host: string; port: number }, done: (error: unknown, socket?: Duplex) => void) {
       openTunnel({ name: isIP(host) === 6 ? `[${host}]` : host, port }).then((socket) => {
-        done(null, tls.connect({ socket, host, servername: isIP(host) ? undefined : host }));
+        const servername = isIP(host) ? undefined : host;
+        done(null, process.getBuiltinModule('node:tls').connect({ socket, host, servername }));
       }, done);
     },
   });
-  return (url: URL, head: RequestHead) =>
-    url.protocol === 'https:' ? https.request(url, { ...head, agent }) : openPlainRequest(url, hostOfUrl(url), head);
 }
 
 function socketOptions({ name, port, addresses }: Target) {
@@ -92,7 +101,7 @@ function requestToParent(parent: URL, options: RequestHead & { path: string }): 
   const host = withoutBrackets(parent.hostname);
   if (parent.protocol === 'http:') return http.request(parent.origin, { ...options, headers, agent: false });
   if (parent.protocol !== 'https:') throw new Error(`The worker's own proxy uses ${parent.protocol}, and not HTTP.`);
-  return https.request(parent.origin, { ...options, headers, agent: false, servername: isIP(host) ? '' : host });
+  return https().request(parent.origin, { ...options, headers, agent: false, servername: isIP(host) ? '' : host });
 }
 
 async function destroyingOnError<T>(stream: Socket | http.ClientRequest, waiting: Promise<T>): Promise<T> {

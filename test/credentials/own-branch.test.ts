@@ -148,7 +148,8 @@ describeOn(EACH_KIND)('a launch on its own branch, on $executor', (subject) => {
     await launch.stop();
     expect(await shell('git fetch')).toMatchObject({
       exitCode: 128,
-      stderr: expect.stringContaining('lease has ended'),
+      // In the sandbox, origin closes with the lease.
+      stderr: expect.stringContaining(subject.executor === 'sandbox' ? 'error: 403' : 'lease has ended'),
     });
     expect(hostHelperCalls()).toBe(callsBefore);
   });

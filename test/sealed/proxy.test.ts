@@ -32,10 +32,10 @@ const PROXIED = ['docker', 'kubernetes'];
 
 describeOn(PROXIED, { appliesTo: PROXIED })('with `proxy: true` on $executor', ({ executor }) => {
   test('no key reaches the machine, and the count outlives a cut stream and a killed proxy', async () => {
-    const step = (name: string) => `until [ -e /tmp/${name} ]; do sleep 0.05; done; until ${CALL}; do sleep 0.05; done`;
+    const step = (name: string) =>
+      `until [ -e /tmp/${name} ]; do sleep 0.05; done; until ${CALL}; do sleep 0.05; done; echo called`;
     const search = `cat /proc/[0-9]*/environ | grep -c '[s]k-the-real'; grep -rl '[s]k-the-real' /var/tmp /tmp 2>/dev/null`;
     const script = [CALL, search, step('cut'), step('killed'), 'sleep 600'].join('; ');
-    const calls = model.received.length;
     const request = { repo: site.remote().path, executor, budget: { tokens: 300 }, ...scripted(script) };
     const launch = await site.start(request);
     await until(() => site.log(launch.id).catch(() => ''));
@@ -44,11 +44,11 @@ describeOn(PROXIED, { appliesTo: PROXIED })('with `proxy: true` on $executor', (
       ({ parent }) => parent === proxy,
     );
     for (const [index, [name, pid]] of Object.entries({ cut: streams[0]?.pid, killed: proxy }).entries()) {
-      await until(() => model.received.length - calls > index);
+      await until(async () => (await site.log(launch.id)).split('called').length > index);
       process.kill(pid ?? NaN, 'SIGKILL');
       await launch.exec(['touch', `/tmp/${name}`]).catch(() => undefined);
     }
-    expect(await launch.result()).toMatchObject({ failure: { code: 'BUDGET_EXCEEDED' } });
+    expect(await launch.result()).toMatchObject({ failure: { code: 'BUDGET_EXCEEDED' }, spend: { tokens: 321 } });
     expect([(await site.log(launch.id)).split('\n')[0], model.received.at(-1)?.headers['x-api-key']]).toEqual([
       '0',
       MODEL_KEY,

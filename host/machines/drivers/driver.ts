@@ -18,6 +18,8 @@ export interface ExecutorDriver {
    * the worker finds a folder, and uploads the bundles.
    */
   installation?(id: string): { root: string; agentctl: string };
+  /** Lets the machine read a file of the host while `use` runs. Returns false, without calling `use`, if it cannot. */
+  lendFile?(id: string, path: string, use: (pathInside: string) => Promise<void>): Promise<boolean>;
   /** How the launch's machine reaches its launch proxy. Absent if it cannot. */
   proxyEntrance?(id: string): SocketEntrance | Pick<ShellEntrance, 'argv' | 'env'>;
   /** Present if each launch has its own machine. Otherwise launches share one machine, with a folder each. */
@@ -57,6 +59,8 @@ export interface Shell {
   stream: Duplex;
   /** Resolves with the last lines of stderr, once the stream has ended. */
   stderr: Promise<string>;
+  /** Resolves once the rest of the machine is ready, if the shell could start before that. */
+  ready?: Promise<void>;
 }
 
 /** What the worker provides to a driver. */

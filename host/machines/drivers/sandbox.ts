@@ -5,6 +5,7 @@ import { shellWord } from '../../../contract/text.ts';
 import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
 import { waitingFor } from '../../../system/waits.ts';
 import { AGENTCTL_INSIDE, filesFolderOf, foldersOf, FORWARDER_PORT, proxySocketIn } from '../../sandbox/folders.ts';
+import { lendFile } from '../../sandbox/lend.ts';
 import { killSandbox } from '../../sandbox/process.ts';
 import { isListening, openShell } from '../../sandbox/shell.ts';
 import { createFiles, makeReadableFolder, startSandbox } from '../../sandbox/start.ts';
@@ -22,22 +23,26 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
   const makePipes = (paths: string[]) => context.run(['mkfifo', '-m', '666', ...paths]);
   const remove = (path: string) => machine.remove(path);
 
-  async function startIfStopped(id: string): Promise<void> {
-    if (isListening(folders(id))) return;
+  async function startIfStopped(id: string) {
+    if (isListening(folders(id))) return undefined;
     const visible = { agentCommands: context.agentCommands(), agentctlPackages: context.agentctlPackages() };
-    await startSandbox(folders(id), { ...visible, profile, env, slipwayHome: home.root, makePipes, remove });
+    return startSandbox(folders(id), { ...visible, profile, env, slipwayHome: home.root, makePipes, remove });
   }
 
   return {
     shell: (id, { isUntrusted }) =>
       withLock(id, async () => {
-        await startIfStopped(id);
-        const shell = await openShell(folders(id), makePipes);
+        const started = await startIfStopped(id);
+        const shell = await openShell(folders(id), makePipes).catch(async (error: unknown) => {
+          await started?.forwarding;
+          throw error;
+        });
         // Slipway's own git reads the configuration in this HOME. Untrusted code must not prepare it for a later run.
         const userHome = isUntrusted ? '/tmp/.home' : join(folders(id).files, 'home');
         shell.stream.write(`export HOME=${shellWord(userHome)}; [ -d "$HOME" ] || mkdir "$HOME"\n`);
-        return shell;
+        return { ...shell, ready: started?.forwarding };
       }),
+    lendFile: (id, path, use) => lendFile(folders(id), path, use),
     installation: (id) => ({ root: folders(id).files, agentctl: AGENTCTL_INSIDE }),
     proxyEntrance(id) {
       makeReadableFolder(folders(id).link);
@@ -50,9 +55,8 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
           findBubblewrap(env);
           if (!existsSync(folders(id).files))
             await createFiles(folders(id), await chooseUser(profile.user, (argv) => context.run(argv)));
-          await startIfStopped(id);
         }),
-      // A stopped sandbox starts with its next shell.
+      // A sandbox starts with its first shell, and after a stop with its next.
       ensureRunning: (id) => Promise.resolve(existsSync(folders(id).files) ? {} : { gone: 'was deleted' }),
       stop: (id) => withLock(id, () => killSandbox(folders(id))),
       destroy: (id) =>
