@@ -77,6 +77,9 @@ export async function killSandbox(folders: Pick<SandboxFolders, 'identity'>): Pr
   const init = findSandbox(folders);
   if (!init) return;
   signal(init.pid, 'SIGKILL');
-  for (const until = Date.now() + KILL_TIMEOUT_MS; isAlive(init); await sleep(5))
+  const until = Date.now() + KILL_TIMEOUT_MS;
+  while (isAlive(init)) {
     if (Date.now() > until) throw new Error(`The sandbox's process ${init.pid} did not end when it was killed.`);
+    await sleep(5);
+  }
 }

@@ -33,7 +33,8 @@ function findInValue(value: unknown): string | undefined {
     if (isToolData(fields, name)) return undefined;
     if (name === 'source' && fieldsOf(inner).type === 'url') return 'a file by its URL';
     if (!URL_FIELD.test(name) || inner === null) return findInValue(inner);
-    return String(fieldsOf(inner).url ?? inner).startsWith('data:') ? undefined : 'a file by its URL';
+    const url = fieldsOf(inner).url ?? inner;
+    return typeof url === 'string' && url.startsWith('data:') ? undefined : 'a file by its URL';
   });
 }
 
