@@ -26,6 +26,7 @@ const project = (displayName, testMatch, more = {}) => ({
 export default {
   globalSetup: './test/support/global-setup.js',
   globalTeardown: './test/support/global-teardown.js',
+  testSequencer: './test/support/sequencer.js',
   testTimeout: 150_000,
   // More than two cores can run at once, since tests also wait for deadlines and heartbeats.
   maxWorkers: 4,

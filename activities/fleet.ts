@@ -7,6 +7,8 @@ export interface Fleet {
   taskQueue: string;
   /** The names of the other hosts' executor profiles. */
   profiles(): Promise<string[]>;
+  /** The same, as of the last time that Temporal was asked, which is at most half a minute ago. */
+  knownProfiles(): string[];
   /** The host of the launch's earlier runs, if Temporal still has them. */
   earlierHostOf(id: string, runId: string): Promise<string | undefined>;
   /** The first argument of a run's workflow. */

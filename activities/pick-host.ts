@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Config } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
+import { HAS_BUBBLEWRAP } from '../contract/fleet.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
@@ -16,6 +17,7 @@ import { executorNames } from '../host/workspaces/machine.ts';
 import { shortHash } from '../system/home.ts';
 import { withHeartbeat } from './activity.ts';
 import { withRequest, type Fleet } from './fleet.ts';
+import { leavesSandboxToOthers } from './sandbox-host.ts';
 
 /** If this host does not take the launch, `found.waiting` says why. */
 export interface HostPick extends StepReport {
@@ -66,10 +68,14 @@ export const pickHost =
       });
       const executors = executorNames(config);
       if (!isKnown && !executors.includes(executor)) {
-        const fleetExecutors = [...new Set([...executors, ...(await fleet.profiles())])];
+        const fleetExecutors = [...new Set([...executors, ...(await fleet.profiles())])].filter(
+          (name) => name !== HAS_BUBBLEWRAP,
+        );
         if (!fleetExecutors.includes(executor)) throw unknownExecutor(executor, fleetExecutors);
         return answer(waiting('does not have that executor'), undefined);
       }
+      if (!isKnown && executor === 'sandbox' && leavesSandboxToOthers(host, fleet))
+        return answer(waiting('does not have that executor'), undefined);
       requireSupported(config, request);
       if (launch && !isKnown) requireContainment(host, launch);
       const whyFull = isKnown ? undefined : await capacity.reserve(runId, hasWaited);

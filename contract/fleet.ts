@@ -30,3 +30,6 @@ export function hostQueue(taskQueue: string, hostId: string): string {
 export function waitingQueue(taskQueue: string, executor: string): string {
   return `${taskQueue}+${executor === 'worktree' ? 'local' : executor}`;
 }
+
+/** Among a worker's `profiles`, this says that it has bubblewrap, for the built-in sandbox. No profile has this name. */
+export const HAS_BUBBLEWRAP = '+sandbox';

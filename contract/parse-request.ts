@@ -145,7 +145,8 @@ function checkScriptsAndTimeouts(request: RequestChanges): void {
 
 function checkPullRequest(request: LaunchRequest): void {
   const { access, contribution, expectSha = '' } = request;
-  const trustHint = "or pass --trusted (trusted: true) if you trust the pull request's code.";
+  const trustHint =
+    "or pass --trusted (trusted: true) if you trust the pull request's code. Then also name the executor, such as --executor sandbox: a trusted pull request runs on the host by default.";
   for (const field of ['secrets', 'setupSecrets'] as const) {
     if (isUntrusted(request) && request[field]?.length) {
       const problem = 'are not given to a pull request, because its code is untrusted.';

@@ -29,15 +29,16 @@ export async function watchFleet(
     if (names.length > 0) await writeDurably(home.fleet, JSON.stringify(Object.fromEntries(seenAt)));
   };
   const tryPoll = () => poll().catch(() => undefined);
+  function knownProfiles(): string[] {
+    const since = Date.now() - milliseconds(config.timing.hostLost) - POLL_MS;
+    return [...seenAt].flatMap(([name, at]) => (at > since ? [name] : []));
+  }
   void tryPoll();
   const timer = setInterval(() => void tryPoll(), POLL_MS);
   return {
     taskQueue,
-    async profiles() {
-      await tryPoll();
-      const since = Date.now() - milliseconds(config.timing.hostLost) - POLL_MS;
-      return [...seenAt].flatMap(([name, at]) => (at > since ? [name] : []));
-    },
+    profiles: () => tryPoll().then(knownProfiles),
+    knownProfiles,
     async earlierHostOf(launch, runId) {
       // Errors are ignored, so that launches still work on a server that cannot list workflows.
       return (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result.hostId;

@@ -2,10 +2,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Worker, type WorkerOptions, type WorkerTuner } from '@temporalio/worker';
 import { hostActivities, sharedActivities } from '../activities/index.ts';
 import type { Fleet } from '../activities/fleet.ts';
+import { leavesSandboxToOthers } from '../activities/sandbox-host.ts';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import { formatWorkerIdentity, hostQueue, waitingQueue } from '../contract/fleet.ts';
+import { formatWorkerIdentity, HAS_BUBBLEWRAP, hostQueue, waitingQueue } from '../contract/fleet.ts';
 import { profilesOf } from '../contract/profile.ts';
 import type { Host } from '../host/host.ts';
+import { hasBubblewrap } from '../host/sandbox/unavailable.ts';
 import { settleAll } from '../system/promises.ts';
 
 type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'interceptors' | 'dataConverter'> &
@@ -17,6 +19,7 @@ type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'intercept
  */
 const STEP_SLOTS = 100_000;
 const CAPACITY_POLL_MS = 100;
+const FLEET_POLL_MS = 5000;
 
 /**
  * Creates the Temporal workers: one for the task queue that all hosts share, one for this host's own queue, and one for
@@ -24,7 +27,7 @@ const CAPACITY_POLL_MS = 100;
  */
 export async function createPollers(host: Host, { fleet, gateway, workflowBundle, ...options }: PollerOptions) {
   const { taskQueue } = fleet;
-  const profiles = Object.keys(host.config.executors);
+  const profiles = [...Object.keys(host.config.executors), ...(hasBubblewrap(host.env) ? [HAS_BUBBLEWRAP] : [])];
   const activities = sharedActivities(host, fleet);
   const perQueueOptions: WorkerOptions[] = [
     {
@@ -47,7 +50,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
     ...['local', ...profilesOf(host.config).keys()].map((executor) => ({
       taskQueue: waitingQueue(taskQueue, executor),
       activities,
-      tuner: capacityTuner(host),
+      tuner: capacityTuner(host, () => executor === 'sandbox' && leavesSandboxToOthers(host, fleet)),
     })),
   ];
 
@@ -76,7 +79,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
  * A tuner that polls for one launch at a time, and only while the host has capacity. Waiting launches therefore stay in
  * the task queue, where any host can take them.
  */
-function capacityTuner({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
+function capacityTuner({ capacity }: Pick<Host, 'capacity'>, isForOthers: () => boolean): WorkerTuner {
   let lastReservation: Promise<unknown> = Promise.resolve();
   let releaseCurrent = (): void => undefined;
   const unused = { type: 'fixed-size', numSlots: 2 } as const;
@@ -90,6 +93,7 @@ function capacityTuner({ capacity }: Pick<Host, 'capacity'>): WorkerTuner {
         lastReservation = new Promise<void>((resolve) => (release = resolve));
         try {
           await previous;
+          while (isForOthers()) await sleep(FLEET_POLL_MS, undefined, { signal });
           while (await capacity.whyFull().catch(messageOf)) await sleep(CAPACITY_POLL_MS, undefined, { signal });
           signal.throwIfAborted();
           releaseCurrent = release;

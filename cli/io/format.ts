@@ -42,6 +42,7 @@ export function describeResult(result: Result, paint: Paint): string {
     head,
     base: base && `${base.ref} at ${base.commit.slice(0, 12)}`,
     host,
+    executor: result.executor === 'local' ? undefined : result.executor,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
     agent:
       agent &&
@@ -49,7 +50,7 @@ export function describeResult(result: Result, paint: Paint): string {
         .join(' ')
         .trim(),
     spent: describeUsage(agent),
-    counted: describeSpend(result.spend),
+    'all runs': describeSpend(result.spend),
     refused: firstFew(result.network?.denied ?? []),
     said: agent?.message && shorten(agent.message.replace(/\s+/g, ' '), 300),
     snapshot:

@@ -102,7 +102,10 @@ export function addRequestFlags(command: Command): void {
     .option('--include <pattern>', 'worktree: ignored files to copy in (default: .env, .env.local)', collect)
     .option('--dirty', 'worktree: start from the uncommitted work')
     .option('--detach', 'worktree: do not create a branch')
-    .option('--trusted', 'trust this pull request, so that it may use secrets, included files and agent settings')
+    .option(
+      '--trusted',
+      "trust this pull request, so that it may use secrets, included files and agent settings; the worker's `untrusted` executor is then not its default",
+    )
     .option('--protect <glob>', 'a path that the work may not change: apply and push refuse work that does', collect)
     .option('--output <path>', "include this file's text in the result", collect)
     .option(

@@ -8,6 +8,7 @@ import type { Environment, Home } from '../../system/home.ts';
 import { readLock } from '../../system/lock.ts';
 import { builtFile } from '../../system/package.ts';
 import { ifRunning, readServerState, readWorkerState, type WorkerState } from '../../system/services.ts';
+import { loadConfig } from '../../worker/config.ts';
 import { startDaemon, stopDaemon } from './daemon.ts';
 import { withStackLock, type Notify } from './lock.ts';
 import { ensureServer, stopServer } from './server.ts';
@@ -33,7 +34,8 @@ export async function startStack(home: Home, env: Environment, { restart, notify
     );
   }
   return withStackLock(home, 'stack', notify, async () => {
-    if (restart) await stopWorkerAndServer(home, notify);
+    // A mistake in the configuration must not take down a worker that is running.
+    if (restart) await loadConfig(home).then(() => stopWorkerAndServer(home, notify));
     const previousServer = await readServerState(home);
     const server = await ensureServer(home, env, notify);
     if (server.port !== previousServer?.port) await stopWorker(home);

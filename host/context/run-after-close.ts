@@ -34,6 +34,6 @@ export async function runAfterClose(closed: Pick<RunContext, 'reopen'>, process:
   try {
     expectSuccess(run, exit, wording);
   } catch (error) {
-    throw LaunchFailure.from(withDeniedHosts(toFailure(error), run.proxy?.denials()));
+    throw LaunchFailure.from(withDeniedHosts(toFailure(error), run.proxy?.refusals()));
   }
 }

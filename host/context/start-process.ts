@@ -25,6 +25,6 @@ export async function startProcess(run: ProcessContext, process: LaunchProcess) 
   const env = { ...(await childEnvironment(run)), PWD: cwd, ...process.env };
   const timeoutMs = timeout === undefined ? undefined : milliseconds(timeout);
   const spec = { name, argv: withPathRepair(argv, env), agent, hasGate, cwd, env, timeoutMs };
-  await run.proxy?.update();
+  await run.proxy?.update({ forScript: true });
   return run.supervisor.start(spec, run.state.request.env);
 }

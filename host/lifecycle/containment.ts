@@ -38,7 +38,11 @@ export function requireContainment(
 
 function checkNetwork({ network, executor = 'local' }: LaunchRequest, profile: Profile | undefined): void {
   if (network && !isNetworkClosed(profile))
-    throw invalidRequest('network', `cannot be enforced on the executor ${executor}.`, CLOSED_NETWORK_HINT);
+    throw invalidRequest(
+      'network',
+      `cannot be enforced on the executor ${executor}.`,
+      `Add --executor sandbox. ${CLOSED_NETWORK_HINT}`,
+    );
   for (const list of ['allow', 'setup'] as const) {
     const host = findAboveCeiling(profile, network?.[list] ?? []);
     const hint = `The worker's configuration sets it, as executors.${executor}.egress.ceiling.`;
@@ -57,13 +61,26 @@ function checkBudget(config: Config, { budget = {}, executor = 'local' }: Launch
   for (const unit of ['tokens', 'usd'] as const) {
     const ceiling = config.budget?.[unit] ?? Infinity;
     if ((budget[unit] ?? 0) > ceiling)
-      throw invalidRequest(`budget.${unit}`, `is over this worker's ceiling of ${ceiling}.`);
+      throw invalidRequest(
+        `budget.${unit}`,
+        `is over this worker's ceiling of ${ceiling}.`,
+        "Ask for less, or raise `budget` in the worker's configuration.",
+      );
   }
 }
 
 /** A key that the launch had itself could leave with it, and its calls would not be counted. */
 function checkKeys(settings: WorkerSettings, request: LaunchRequest): void {
-  const { reserved } = modelAccessFor(settings, request);
+  const { reserved, routes } = modelAccessFor(settings, request);
+  const { name: agent } = request.agent;
+  if (agent !== undefined && routes.length === 0 && (request.budget?.tokens ?? request.budget?.usd) !== undefined) {
+    const hint = "List its key's variable under `keys` in the agent's definition.";
+    throw invalidRequest(
+      'budget',
+      `cannot be enforced for ${agent}, which has no key that the proxy could hold.`,
+      hint,
+    );
+  }
   const { tokens, usd } = budgetOf(settings.config, request);
   const isReserved = (name: string) => reserved.includes(name) || ((tokens ?? usd) !== undefined && PROVIDERS[name]);
   const named = { env: Object.keys(request.env ?? {}), secrets: request.secrets, setupSecrets: request.setupSecrets };

@@ -65,7 +65,7 @@ export function performStep(dependencies: StepDependencies, step: Step, dispatch
     } catch (error) {
       signal.throwIfAborted();
       const cause = await addMachineCause(run.reopen(), toFailure(error, defaultErrorCode));
-      failure = { ...withDeniedHosts(cause, run.proxy?.denials()), step: name };
+      failure = { ...withDeniedHosts(cause, run.proxy?.refusals()), step: name };
     }
     const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure };
     metrics.stepEnded(name, outcome.ms);

@@ -30,6 +30,10 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
 
   const run = unprovisioned.reopen();
   if (request.agent.name !== undefined) run.proxy?.requireBudgetLeft();
+  if (request.agent.name !== undefined && config.budget && !run.proxy)
+    report.warn(
+      `The worker's budget does not limit this launch: the executor ${request.executor} has no launch proxy.`,
+    );
   const provider = providerFor(request);
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
   await recordSettingDigests(run.onHost.git, state);

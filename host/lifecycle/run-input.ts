@@ -32,7 +32,7 @@ export function unknownExecutor(executor: string, known: string[]) {
   return invalidRequest(
     'executor',
     `${quoted(executor)} is not known to any worker.`,
-    spellingHintWithList(executor, known),
+    `${spellingHintWithList(executor, known)} A worker reads new profiles when it starts.`,
   );
 }
 

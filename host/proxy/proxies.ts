@@ -33,6 +33,8 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
   const controls = new Map<string, Control>();
   /** By machine, the run whose agent has ended. The record says so only when the step has ended too. */
   const endedAgents = new Map<string, string>();
+  /** The machines on which a script was started, which goes on without the worker even after the run has closed. */
+  const withScripts = new Set<string>();
   const mutex = createKeyedMutex();
   const withLock = <T>(id: string, work: () => Promise<T>) => mutex(id, work, waitingFor('the launch proxy'));
   let isDisconnected = false;
@@ -60,7 +62,9 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
     if (!entrance) throw new Error('This executor cannot have the launch proxy.');
     if ('socket' in entrance) return entrance;
     const forwarder = await readFile(builtFile('#forwarder'), 'utf8');
-    return { ...entrance, forwarder, path: profileOf(config, record)?.path ?? [], port: record.proxyPort ?? 0 };
+    // A new run takes any port: nothing uses that of the last run any more, and another program may have taken it.
+    const port = lastRun(record).plan ? (record.proxyPort ?? 0) : 0;
+    return { ...entrance, forwarder, path: profileOf(config, record)?.path ?? [], port };
   }
 
   async function configure(target: Target): Promise<{ control: Control; port: number }> {
@@ -68,6 +72,8 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
     const record = await records.require(launchIdOf(id));
     const phase = id !== record.id ? 'verify' : endedAgents.get(id) === lastRun(record).id ? 'closed' : phaseOf(record);
     const policy = policyOf(config, record, phase, () => modelRoutes(record));
+    // A terminal ends with the worker, so its proxy can too.
+    if (policy.lingerMs !== undefined && !withScripts.has(id)) policy.lingerMs = 0;
     const call = { policy, entrance: await entranceOf(target, record) };
     for (let attempt = 1; attempt <= MAX_START_ATTEMPTS && !isDisconnected; attempt++) {
       const control = await connect(target);
@@ -81,7 +87,10 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
 
   return {
     /** Starts a machine's proxy if it is not running, and gives it the policy that the record implies now. */
-    update: (target: Target) => withLock(target.id, () => configure(target)),
+    update(target: Target, { forScript = false } = {}) {
+      if (forScript) withScripts.add(target.id);
+      return withLock(target.id, () => configure(target));
+    },
     /** Closes the model routes of a run, and waits until the calls in flight have been counted. */
     async endModelCalls(target: Target, runId: string): Promise<void> {
       endedAgents.set(target.id, runId);
@@ -93,6 +102,7 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
         const control = controls.get(id) ?? (await findProxy(home, id));
         controls.delete(id);
         endedAgents.delete(id);
+        withScripts.delete(id);
         await control?.call('close', null);
       }),
     /** Leaves every proxy running. */

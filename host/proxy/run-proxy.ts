@@ -1,17 +1,19 @@
 import type { Config } from '../../contract/config.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
-import { readLedger, type Denial } from '../../proxy/ledger.ts';
+import { readLedger } from '../../proxy/ledger.ts';
 import type { Home } from '../../system/home.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { Link } from '../machines/link.ts';
 import type { RunState } from '../records/run-state.ts';
 import { budgetOf, requireBudgetLeft } from './budget.ts';
+import type { Refusals } from './denied-hint.ts';
+import { listsOf, profileOf } from './policy.ts';
 import { ledgerOf, type Proxies } from './proxies.ts';
 
 /** One run's use of its launch proxy. */
 export interface RunProxy {
   /** Brings the proxy up to date with the record. Call this before anything on the machine needs the network. */
-  update: () => Promise<void>;
+  update: (options?: { forScript: boolean }) => Promise<void>;
   /** Resolves once the budget is used up. */
   awaitBudget: (signal: AbortSignal) => Promise<void>;
   /** Refuses further model calls, and waits until those in flight have been counted. */
@@ -19,7 +21,7 @@ export interface RunProxy {
   /** Throws `BUDGET_EXCEEDED` if the calls so far have used up the budget. */
   requireBudgetLeft: () => void;
   /** The hosts that were refused in this run. */
-  denials: () => Denial[];
+  refusals: () => Refusals;
   /** The result's `spend` and `network`. */
   summary: () => ResultUpdate;
 }
@@ -41,8 +43,8 @@ export function openRunProxy(
   const ledger = () => readLedger(ledgerOf(home, link.id));
   const denials = () => ledger().denials.filter(({ runId }) => runId === state.runId);
   return {
-    async update() {
-      await unlessAborted(proxies.update(link), signal);
+    async update(options) {
+      await unlessAborted(proxies.update(link, options), signal);
     },
     async awaitBudget(until) {
       for (;;) {
@@ -55,7 +57,11 @@ export function openRunProxy(
     requireBudgetLeft() {
       requireBudgetLeft(state.id, budgetOf(config, state.request), ledger().spend);
     },
-    denials,
+    refusals: () => ({
+      launchId: state.id,
+      denials: denials(),
+      lists: listsOf(profileOf(config, state.record), state.request),
+    }),
     summary() {
       const { tokens, usd, isUnpriced } = ledger().spend;
       const isPriced = !isUnpriced && Object.keys(config.prices).length > 0;

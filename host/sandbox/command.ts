@@ -2,7 +2,7 @@
 import type { SandboxProfile } from '../../contract/profile.ts';
 import { bytes } from '../../contract/size.ts';
 import type { Environment } from '../../system/home.ts';
-import { FORWARDER_PORT, LINK_INSIDE, proxySocketIn, type SandboxFolders } from './folders.ts';
+import { AGENTCTL_INSIDE, FORWARDER_PORT, LINK_INSIDE, proxySocketIn, type SandboxFolders } from './folders.ts';
 import { isWorkerRoot, type User } from './user.ts';
 
 export interface CommandOptions {
@@ -14,25 +14,25 @@ export interface CommandOptions {
   limits: SandboxProfile['limits'];
   /** The environment inside. */
   env: Environment;
-  /** The forwarder's source. */
-  forwarder: string;
 }
 
 /** bubblewrap writes the pid of the sandbox's first process to this descriptor. */
 export const INFO_DESCRIPTOR = 3;
 /** The line with which the sandbox says that it can open shells. */
 export const STARTED = 'started';
+/** The file in the `link` folder that holds `START_SCRIPT`. */
+export const START_FILE = 'start.sh';
 const DEFAULT_MAX_PROCESSES = 4096;
 
 /**
  * The sandbox's main process. It waits until the worker has recorded its pid, so that no sandbox runs unknown. It then
  * starts the forwarder, and a shell for each name that arrives on the control pipe. It ends when the forwarder does.
  */
-const START_SCRIPT = `
+export const START_SCRIPT = `
 read -r go || exit 1
 exec 4<>${LINK_INSIDE}/control
 echo ${STARTED}
-(unset NODE_EXTRA_CA_CERTS; node -e "$1" ${FORWARDER_PORT} ${proxySocketIn(LINK_INSIDE)} 4<&-; echo >&4) &
+(unset NODE_EXTRA_CA_CERTS; node ${AGENTCTL_INSIDE}/forwarder.cjs ${FORWARDER_PORT} ${proxySocketIn(LINK_INSIDE)} 4<&-; echo >&4) &
 exec </dev/null >/dev/null 2>&1
 while read -r name <&4 && [ -n "$name" ]; do
   pipe=${LINK_INSIDE}/$name
@@ -40,7 +40,7 @@ while read -r name <&4 && [ -n "$name" ]; do
 done`;
 
 export function sandboxCommand(options: CommandOptions): [string, ...string[]] {
-  const { bubblewrap, view, folders, user, limits = {}, env, forwarder } = options;
+  const { bubblewrap, view, folders, user, limits = {}, env } = options;
   const isolate = (shm: string) => [
     // `--unshare-all` only tries to create a user namespace.
     ...['--unshare-all', '--unshare-user', '--new-session', '--hostname', 'sandbox'],
@@ -50,7 +50,7 @@ export function sandboxCommand(options: CommandOptions): [string, ...string[]] {
     ...['--chdir', '/', '--info-fd', String(INFO_DESCRIPTOR)],
     ...Object.entries(env).flatMap(([name, value = '']) => ['--setenv', name, value]),
     // Set inside the user namespace, the limit on processes counts this sandbox alone.
-    ...['--', 'prlimit', ...limitArguments(limits), '--', '/bin/sh', '-c', START_SCRIPT, 'sandbox', forwarder],
+    ...['--', 'prlimit', ...limitArguments(limits), '--', '/bin/sh', `${LINK_INSIDE}/${START_FILE}`],
   ];
   if (!isWorkerRoot()) return [bubblewrap, ...view, ...isolate(folders.shm)];
   // Only root can reach sources below its own home, so a first bubblewrap makes the mounts. A second one, which runs

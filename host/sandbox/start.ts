@@ -1,13 +1,12 @@
-import { chmodSync, chownSync, existsSync, mkdirSync, readFileSync, renameSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdirSync, renameSync } from 'node:fs';
 import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { SandboxProfile } from '../../contract/profile.ts';
 import { makeFolderDurably, syncFolder } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
-import { builtFile } from '../../system/package.ts';
 import { allowListed, filterEnvironment } from '../env/filter.ts';
-import { sandboxCommand } from './command.ts';
+import { sandboxCommand, START_FILE, START_SCRIPT } from './command.ts';
 import { LINK_INSIDE, type SandboxFolders } from './folders.ts';
 import { LENT_FOLDER } from './lend.ts';
 import { killSandbox, spawnSandbox } from './process.ts';
@@ -15,7 +14,7 @@ import { findInstallations } from './programs.ts';
 import { controlPipeOf, type MakePipes } from './shell.ts';
 import { findBubblewrap } from './unavailable.ts';
 import { isWorkerRoot, type User } from './user.ts';
-import { GENERATED_ETC, viewArguments, type ViewOptions } from './view.ts';
+import { viewArguments, type GENERATED_ETC, type ViewOptions } from './view.ts';
 
 export interface StartOptions extends Pick<ViewOptions, 'env' | 'slipwayHome' | 'agentctlPackages'> {
   profile: SandboxProfile;
@@ -57,12 +56,11 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
     makeReadableFolder(folder);
   }
   for (const [name, path] of Object.entries(programs.onPath)) symlinkSync(path, join(folders.link, 'bin', name));
-  writeEtc(folders, user);
+  writeGeneratedFiles(folders, user);
   if (!existsSync(controlPipeOf(folders))) await makePipes([controlPipeOf(folders)]);
 
   const view = viewArguments({ ...options, folders, programs });
-  const forwarder = readFileSync(builtFile('#forwarder'), 'utf8');
-  const command = { bubblewrap, view, folders, user, limits: profile.limits, env: insideEnvironment(env), forwarder };
+  const command = { bubblewrap, view, folders, user, limits: profile.limits, env: insideEnvironment(env) };
   return spawnSandbox(sandboxCommand(command), folders);
 }
 
@@ -71,14 +69,14 @@ export function makeReadableFolder(folder: string): void {
   chmodSync(folder, 0o755);
 }
 
-function writeEtc({ link, files }: SandboxFolders, { uid, gid }: User): void {
-  const contents = {
+function writeGeneratedFiles({ link, files }: SandboxFolders, { uid, gid }: User): void {
+  const contents: Record<(typeof GENERATED_ETC)[number], string> = {
     passwd: `${USER_NAME}:x:${uid}:${gid}::${join(files, 'home').replace(/[:\n]/g, '_')}:/bin/sh\n`,
     group: `${USER_NAME}:x:${gid}:\n`,
     hosts: '127.0.0.1 localhost sandbox\n::1 localhost\n',
   };
-  for (const name of GENERATED_ETC) {
-    writeFileSync(join(link, name), contents[name]);
+  for (const [name, text] of Object.entries({ ...contents, [START_FILE]: START_SCRIPT })) {
+    writeFileSync(join(link, name), text);
     chmodSync(join(link, name), 0o644);
   }
 }

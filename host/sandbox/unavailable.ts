@@ -41,3 +41,7 @@ export function findBubblewrap({ PATH }: Environment, platform = process.platfor
   const hint = "Install it, for example with `apt-get install bubblewrap`, or from conda-forge's package of that name.";
   throw sandboxUnavailable("bubblewrap (bwrap) is not on the worker's PATH.", hint);
 }
+
+export function hasBubblewrap({ PATH }: Environment): boolean {
+  return process.platform === 'linux' && findPrograms('bwrap', PATH).length > 0;
+}

@@ -71,7 +71,7 @@ export function viewArguments(options: ViewOptions): string[] {
       isVisible('/etc') ? [] : [['--symlink', `..${LINK_INSIDE}/${name}`, `/etc/${name}`]],
     ),
     ['--ro-bind', folders.link, LINK_INSIDE],
-    ...(['#agentctl', '#bridge'] as const).map((name): Mount => {
+    ...(['#agentctl', '#bridge', '#forwarder'] as const).map((name): Mount => {
       const file = builtFile(name);
       return ['--ro-bind', file, file.replace(dirname(file), AGENTCTL_INSIDE)];
     }),

@@ -56,7 +56,7 @@ export function withCommand(
       }
       const stream = await openInRun(dependencies, { id, runId }, call);
       if (stream) return serve(stream);
-      await sleep(POLL_MS, undefined, { signal });
+      await unlessAborted(sleep(POLL_MS), signal);
     }
   });
 }

@@ -34,11 +34,7 @@ export async function provideMachine(
   const profile = record.remote?.profile ?? profilesOf(config).get(name);
   if (!profile) throw new Error(`This worker has no executor ${name}.`);
   const remote = { ...record.remote, name, profile: currentProfile(config, name, profile) };
-  await state.update((latest) => {
-    latest.remote = remote;
-    // Nothing uses the port of an earlier run any more, and another program may have taken it.
-    delete latest.proxyPort;
-  });
+  await state.update((latest) => (latest.remote = remote));
 
   // A new link uses the current profile, and does not remember an earlier outage.
   links.closeIfIdle(id);

@@ -1,5 +1,5 @@
 // The forwarder runs on the launch's machine, where programs need a TCP port as their proxy. It only passes connections
-// on, so the launch gains nothing by tampering with it. It is run with `node -e SOURCE PORT [SOCKET]`.
+// on, so the launch gains nothing by tampering with it. Its arguments are `PORT [SOCKET]`.
 import { existsSync, readdirSync, writeSync } from 'node:fs';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { Duplex } from 'node:stream';
@@ -34,7 +34,7 @@ async function overStdio(): Promise<() => Duplex> {
   return () => session.request({ ':method': 'POST' });
 }
 
-const [port, socket] = process.argv.slice(1);
+const [port, socket] = process.argv.slice(process.execArgv.includes('-e') ? 1 : 2);
 const server = createServer({ allowHalfOpen: true, noDelay: true }).listen(Number(port), '127.0.0.1', () => {
   writeSync(1, `${FORWARDER_READY}${(server.address() as AddressInfo).port}\n`);
   const opener = socket === undefined ? overStdio() : Promise.resolve(overSocket(socket));

@@ -1,6 +1,8 @@
 import { EventEmitter, once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Budget } from '../../contract/budget.ts';
 import { shorten } from '../../contract/text.ts';
+import { unlessAborted } from '../../system/promises.ts';
 import { isUsedUp, type Ledger } from '../ledger.ts';
 import { createUpstreamClient } from '../network/outbound.ts';
 import type { ModelAccess, Policy } from '../protocol.ts';
@@ -18,12 +20,14 @@ export function createModelCalls(policy: () => Policy, ledger: Ledger) {
   const inFlight = new Set<AbortController>();
   /** Emits `change` when a call has ended, and when the policy has changed. */
   const events = new EventEmitter().setMaxListeners(0);
+  /** It is kept after the model has closed, so that an agent that is being ended for it is told the real reason. */
+  let budget: Budget = {};
 
   function requireAccess(): ModelAccess {
     const { models } = policy();
+    if (isUsedUp(budget, ledger.spend())) throw new Refusal(402, "The launch's budget is used up.");
     if (!models || Date.now() > (models.until ?? Infinity))
       throw new Refusal(403, 'A model can be called only while the agent runs.');
-    if (isUsedUp(models.budget, ledger.spend())) throw new Refusal(402, "The launch's budget is used up.");
     return models;
   }
 
@@ -45,16 +49,16 @@ export function createModelCalls(policy: () => Policy, ledger: Ledger) {
       while (inFlight.size >= maxInFlight()) await once(events, 'change', { signal: clientGone.signal });
       const controller = new AbortController();
       inFlight.add(controller);
-      controller.signal.addEventListener('abort', () => response.destroy());
+      controller.signal.addEventListener('abort', () => request.socket.destroy());
       try {
-        const call = await checkBody(head, request);
-        const { prices, budget } = requireAccess();
+        const call = await unlessAborted(checkBody(head, request), controller.signal);
+        const { prices } = requireAccess();
         const price = findPrice(prices, call.model);
         if (call.api && !price && budget.usd !== undefined) {
           const model = JSON.stringify(shorten(call.model, 100));
           throw new Refusal(
             400,
-            `The launch has a budget in dollars, and the worker's \`prices\` lack the model ${model}.`,
+            `The launch has a budget in dollars, and the worker's \`prices\` lack the model ${model}. Add it there.`,
           );
         }
         await relayCall(call, response, { send, ledger, price, signal: controller.signal });
@@ -70,6 +74,7 @@ export function createModelCalls(policy: () => Policy, ledger: Ledger) {
 
     /** If the policy allows no more calls, waits for those in flight, and ends them after the grace time. */
     async enforce(): Promise<void> {
+      budget = policy().models?.budget ?? budget;
       events.emit('change');
       const timer = setTimeout(abortAll, policy().graceMs);
       while (!policy().models && inFlight.size > 0) await once(events, 'change');

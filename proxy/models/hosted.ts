@@ -13,10 +13,12 @@ const HOSTED_FIELDS = [
   ...['web_search_options', 'prompt', 'background'],
   // Gemini's stored context, which can have tools, and the search of OpenRouter and xAI.
   ...['cachedContent', 'cached_content', 'plugins', 'search_parameters'],
+  // OpenRouter's fallback models and presets, which can search too, and have other prices.
+  ...['models', 'preset'],
 ];
 
 /** Models that search by themselves. */
-const SEARCHING_MODEL = /search|sonar|:online/i;
+const SEARCHING_MODEL = /search|sonar|:online|@preset/i;
 const URL_FIELD = /^(?:image|file|video|audio)_url$|^file_?uri$/i;
 
 /** Names the first thing in a request that the provider would do outside the model. */
@@ -32,6 +34,7 @@ function findInValue(value: unknown): string | undefined {
     if (name === 'tools') return firstOf([inner].flat(), findHostedTool);
     if (isToolData(fields, name)) return undefined;
     if (name === 'source' && fieldsOf(inner).type === 'url') return 'a file by its URL';
+    if (name === 'file_data' && typeof inner === 'string' && /^\s*https?:/i.test(inner)) return 'a file by its URL';
     if (!URL_FIELD.test(name) || inner === null) return findInValue(inner);
     const url = fieldsOf(inner).url ?? inner;
     return typeof url === 'string' && url.startsWith('data:') ? undefined : 'a file by its URL';

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import type { ClientRequest, IncomingMessage, ServerResponse } from 'node:http';
 import type { Price } from '../../contract/budget.ts';
 import { mask } from '../../contract/mask.ts';
@@ -36,9 +35,9 @@ export async function relayCall(call: Call, response: ServerResponse, options: R
   try {
     request = send(call.url, { method: 'POST', headers: call.headers });
     signal.addEventListener('abort', abort);
-    request.on('error', () => undefined).setTimeout(MAX_SILENCE_MS, abort);
+    request.setTimeout(MAX_SILENCE_MS, abort);
     request.end(call.body, () => (progress.isBilled = !request?.destroyed));
-    const [answer] = (await once(request, 'response')) as [IncomingMessage];
+    const answer = await awaitAnswer(request);
     const { statusCode = 502 } = answer;
     const headers = Object.fromEntries(Object.entries(answer.headers).filter(([name]) => PASSED_HEADER.test(name)));
     progress.isBilled = statusCode < 300;
@@ -72,4 +71,14 @@ export async function relayCall(call: Call, response: ServerResponse, options: R
       entry.end();
     }
   }
+}
+
+function awaitAnswer(request: ClientRequest): Promise<IncomingMessage> {
+  return new Promise((resolve, reject) => {
+    request.on('response', resolve).on('error', reject);
+    // After an upgrade, which nothing here asks for, Node closes the connection without an error.
+    request.on('close', () => {
+      reject(new Error("The model's API closed the connection without an answer."));
+    });
+  });
 }

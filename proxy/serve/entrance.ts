@@ -75,6 +75,9 @@ async function startForwarder({ argv: [program, ...args], env, path, forwarder, 
   }
 
   const server = http2.createServer().on('stream', (stream: import('node:http2').ServerHttp2Stream) => {
+    stream.on('error', () => undefined);
+    // The client may have reset its connection already.
+    if (stream.destroyed || stream.closed) return;
     stream.respond();
     accept(stream);
   });

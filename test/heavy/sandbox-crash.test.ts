@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
+import { isAlive } from '../../system/process-table.ts';
 import { CALL_MODEL, processesOf, scripted, statusOf, useCountedModel } from '../support/contained.ts';
 import { git } from '../support/git.ts';
 import { useServer } from '../support/http.ts';
@@ -85,4 +86,14 @@ test('a verify command goes on in its sandbox, with its network, while the worke
   await applying;
   expect([git(checkout, 'show', 'HEAD:work.txt'), listed.received.length]).toEqual(['work', 2]);
   expect(processesOf(site, 'proxy.cjs', launch.id)).toEqual([]);
+});
+
+test('what a command on a finished launch has started in order to run does not outlive a killed worker for long', async () => {
+  const launch = await site.start(request());
+  await launch.result();
+  await launch.exec(['true']);
+  const identity = JSON.parse(readFileSync(join(site.home.sandboxes, 'state', launch.id, 'init.json'), 'utf8'));
+  await site.killWorker();
+  expect(isAlive(identity)).toBe(true);
+  await until(() => !isAlive(identity) && processesOf(site, 'proxy.cjs', launch.id).length === 0);
 });

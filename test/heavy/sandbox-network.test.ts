@@ -89,7 +89,8 @@ test('a budget ends an agent that would go on, with a snapshot, and a resume nee
     spend: { tokens: 321 },
     snapshot: { files: [{ path: 'work.txt' }] },
   });
-  await expect(launch.resume({})).rejects.toMatchObject({ code: 'BUDGET_EXCEEDED', step: 'provision' });
+  const refused = { code: 'BUDGET_EXCEEDED', step: 'provision', result: { spend: { tokens: 321 } } };
+  await expect(launch.resume({})).rejects.toMatchObject(refused);
   expect(model.received.length - calls).toBe(3);
   const raised = await launch.resume({ budget: { tokens: 1000 }, ...scripted(CALL_MODEL) });
   expect(await raised.result()).toMatchObject({ state: 'completed', spend: { tokens: 428 } });
@@ -102,7 +103,12 @@ test('`verify` runs in a fresh sandbox, with the history, the hosts of setup, an
   const launch = await site.start({ repo: remote.path, executor, network, agent });
   await launch.result();
   const refused = launch.apply({ into: checkout, verify: `curl -sf ${model.url}` });
-  await expect(refused).rejects.toMatchObject({ code: 'VERIFY_FAILED', hint: expect.stringContaining(model.host) });
+  await expect(refused).rejects.toMatchObject({
+    code: 'VERIFY_FAILED',
+    hint: expect.stringContaining(
+      `resume ${launch.id} --setup-host ${registry.host} --setup-host ${model.host} -- true`,
+    ),
+  });
   const checks = ['test -f work.txt', 'git cat-file -e HEAD^', 'test ! -e ~/left', `test ! -e ${checkout}`];
   const verify = [...checks, `touch ${mark} 2>/dev/null || true`, `curl -sf ${registry.url}`].join('\n');
   await launch.apply({ into: checkout, verify });

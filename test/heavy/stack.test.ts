@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
@@ -58,6 +58,10 @@ describe('the embedded stack', () => {
     expect([pids.server, pids.worker, await pidIn(pid)].map(isRunning)).toEqual([false, false, true]);
     await up();
     await hearMore();
+    writeFileSync(sandbox.home.config, 'untrusted: local');
+    expect((await sandbox.json(['up', '--restart'])).value.failure.code).toBe('INVALID_CONFIG');
+    await hearMore();
+    rmSync(sandbox.home.config);
     await kill((await up('--restart')).pids.worker);
     await up();
     await hearMore();

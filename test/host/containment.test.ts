@@ -65,6 +65,11 @@ test.each<[object, ConfigInput, RegExp | undefined]>([
   [{ executor: 'sandbox', budget: { tokens: 6 } }, { budget: { tokens: 5 } }, /budget.tokens: is over .* 5/],
   [{ executor: 'sandbox', budget: { tokens: 0 } }, {}, /budget.tokens: must be more than zero/],
   [{ executor: 'sandbox', budget: { tokens: 5 }, secrets: ['OPENAI_API_KEY'] }, {}, /secrets: cannot have/],
+  [
+    { ...named('keyless'), budget: { tokens: 5 } },
+    { agents: { keyless: { command: 'a' } } },
+    /budget: cannot be enforced for/,
+  ],
   [{ pr: 7, setupSecrets: ['A'] }, {}, /setupSecrets: are not given to a pull request/],
   [{ pr: 7, access: 'read' }, {}, /access: is not given to a pull request/],
   [{ pr: 7, access: 'write', trusted: true }, {}, /access: cannot be write/],
@@ -97,7 +102,10 @@ test.each<[object, object, RegExp]>([
 });
 
 describe('behind the proxy', () => {
-  const own = { options: { baseURL: 'https://own.test/v1', apiKey: 'real-literal', headers: { a: 'real-header' } } };
+  const own = {
+    options: { baseURL: 'https://own.test/v1', apiKey: 'real-literal', headers: { a: 'real-header' } },
+    models: { m: { headers: { a: 'real-header' } } },
+  };
   const env = {
     ...Object.fromEntries(
       ['ANTHROPIC_API_KEY', 'CLAUDE_CODE_OAUTH_TOKEN', 'CODEX_API_KEY', 'OPENAI_API_KEY', 'GOOGLE_API_KEY', 'MY_KEY']
@@ -105,13 +113,24 @@ describe('behind the proxy', () => {
         .map((name) => [name, `real-${name}`]),
     ),
     COPILOT_PROVIDER_BASE_URL: 'https://copilot.test/v1',
+    COPILOT_PROVIDER_HEADERS: 'Authorization: real-header',
     MY_URL: 'https://mine.test',
     OPENCODE_CONFIG_CONTENT: JSON.stringify({ provider: { own } }),
   };
+  const codexWith = (...settings: string[]) => ({
+    like: 'codex',
+    command: ['codex', ...['model_provider=a', ...settings].flatMap((setting) => ['-c', setting])],
+  });
   const agents = {
     mine: { command: 'mine', keys: ['MY_KEY'], urlVariables: { MY_KEY: 'MY_URL' } },
     routed: { like: 'claude', env: { ANTHROPIC_BASE_URL: 'https://routed.test' } },
-    azure: { like: 'codex', command: ['codex', '-c', 'model_providers.a={name="a",base_url="https://azure.test"}'] },
+    azure: codexWith(
+      'model_providers.b={base_url="https://b.test"}',
+      `model_providers.a={base_url='https://azure.test'}`,
+    ),
+    bare: codexWith('model_providers.a.base_url=https://bare.test'),
+    unreadable: codexWith(),
+    leaking: { like: 'claude', command: ['claude', '--key=real-ANTHROPIC_API_KEY'] },
   };
   const accessOf = (name: string, seed = 'run') =>
     modelAccessFor({ config: parseConfig({ agents }, 'config'), env }, requestOf(named(name)), {
@@ -128,6 +147,7 @@ describe('behind the proxy', () => {
     ['mine', ['https://mine.test']],
     ['routed', ['https://routed.test']],
     ['azure', ['https://azure.test']],
+    ['bare', ['https://bare.test']],
   ])('%s gets no secret, and its calls go to %j', (name, upstreams) => {
     const { routes, ...forAgent } = accessOf(name);
     expect(routes.map(({ upstream }) => upstream)).toEqual(upstreams);
@@ -136,6 +156,11 @@ describe('behind the proxy', () => {
       expect(JSON.stringify(forAgent)).toContain(`http://p/${route}`);
       expect(JSON.stringify(forAgent)).toContain(keys[0]?.placeholder);
     }
+  });
+
+  test('a key is never sent to a guessed address, nor left in a command', () => {
+    expect(() => accessOf('unreadable')).toThrow('is not an http or https URL');
+    expect(() => accessOf('leaking')).toThrow('hold a key');
   });
 
   test('placeholders are the same within a run, and differ between runs', () => {

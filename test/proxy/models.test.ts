@@ -106,6 +106,8 @@ describe('a model call', () => {
     { mcp_servers: [{ url }] },
     { web_search_options: {} },
     { background: true },
+    { models: ['m:online'] },
+    { messages: [{ content: [{ type: 'file', file: { file_data: url } }] }] },
     { model: 'm-search-preview' },
     { messages: [{ content: [{ type: 'tool_result', content: [{ type: 'image', source: { type: 'url', url } }] }] }] },
     { messages: [{ content: [{ type: 'image_url', image_url: { url } }] }] },
@@ -144,6 +146,20 @@ describe('a model call', () => {
     const before = await call(proxy);
     await proxy.configure(access({ until: Date.now() - 1 }));
     expect([before.status, (await call(proxy)).status, upstream.received]).toEqual([403, 403, []]);
+  });
+
+  test('cannot hold up the end of the agent, by an unfinished body behind another request or by an upgrade', async () => {
+    const proxy = await startTestProxy(sandbox, { ...access(), hosts: [elsewhere.host] });
+    upstream.answer = (response) => response.writeHead(101, { connection: 'upgrade', upgrade: 'websocket' }).end();
+    expect((await call(proxy)).status).toBe(502);
+
+    elsewhere.answer = () => undefined;
+    const { socket } = await proxy.connect(`127.0.0.1:${OWN_PORT}`);
+    const unfinished = 'POST /r/v1/messages HTTP/1.1\r\nhost: a\r\nx-api-key: stand-in\r\ncontent-length: 9\r\n\r\n{';
+    socket.write(`GET ${elsewhere.url}/ HTTP/1.1\r\nhost: a\r\n\r\n${unfinished}`);
+    await until(() => elsewhere.received.length > 0);
+    await Promise.all([once(socket.resume(), 'close'), proxy.configure({ hosts: [elsewhere.host], graceMs: 0 })]);
+    elsewhere.received.length = 0;
   });
 
   test('goes over TLS only to a server whose certificate the worker trusts', async () => {
@@ -237,6 +253,8 @@ describe('a budget', () => {
     const usedUp = proxy.awaitBudget().then(() => upstream.received.length);
     const statuses = [(await call(proxy)).status, (await call(proxy)).status, (await call(proxy)).status];
     expect([statuses, await usedUp]).toEqual([[200, 200, 402], 2]);
+    await proxy.configure({});
+    expect((await call(proxy)).status).toBe(402);
   });
 
   test('is overshot by at most four calls', async () => {

@@ -1,9 +1,11 @@
 import { once } from 'node:events';
-import type { Socket } from 'node:net';
+import { readFileSync } from 'node:fs';
+import { connect, type Socket } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test } from '@jest/globals';
 import { formatHost, isCovered, parseHost } from '../../contract/hosts.ts';
 import { admit } from '../../proxy/network/admit.ts';
+import { builtFile } from '../../system/package.ts';
 import { useServer } from '../support/http.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { useSandbox } from '../support/sandbox.ts';
@@ -135,4 +137,18 @@ test("goes through the worker's own proxy, with its login", async () => {
   expect((await proxy.connect('203.0.113.2:443')).status).toBe(403);
   expect(tunnels).toEqual([['203.0.113.1:443', login]]);
   expect(parent.received).toMatchObject([{ url: 'http://203.0.113.1/a', headers: { 'proxy-authorization': login } }]);
+});
+
+test("a forwarder over a shell's stdio passes connections on, and survives clients that reset theirs", async () => {
+  const forwarder = readFileSync(builtFile('#forwarder'), 'utf8');
+  const entrance = { argv: ['/bin/sh'] as [string], env: sandbox.env, path: [], forwarder, port: 0 };
+  const { port } = await startTestProxy(sandbox, { hosts: [listed.host] }, {}, entrance);
+  const reset = () => {
+    const socket = connect(port, '127.0.0.1', () => socket.resetAndDestroy());
+    return once(socket, 'close');
+  };
+  for (let round = 0; round < 20; round++) await Promise.all(Array.from({ length: 50 }, reset));
+  const socket = connect(port, '127.0.0.1');
+  socket.write(`GET ${listed.url}/ HTTP/1.0\r\n\r\n`);
+  expect(await text(socket)).toContain('canary');
 });

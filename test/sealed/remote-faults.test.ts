@@ -87,7 +87,7 @@ test('an executor that cannot be used names the cause, and leaves nothing behind
   expect(await containersOf(site)).toEqual([]);
   expect((await site.run(on('boks'))).failure).toMatchObject({
     code: 'INVALID_REQUEST',
-    hint: expect.stringContaining('local, worktree, box, small'),
+    hint: expect.stringContaining('local, worktree, sandbox, box, small'),
   });
 });
 

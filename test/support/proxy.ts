@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { startProxy } from '../../host/proxy/control.ts';
 import { readLedger } from '../../proxy/ledger.ts';
-import type { Policy } from '../../proxy/protocol.ts';
+import type { Entrance, Policy } from '../../proxy/protocol.ts';
 import { findProcesses } from '../../system/end-processes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -14,7 +14,12 @@ import type { Sandbox } from './sandbox.ts';
 export const OWN_PORT = 61080;
 
 /** A real launch proxy with no launch, and a client on the socket that a sandbox would use. */
-export async function startTestProxy(sandbox: Sandbox, first: Partial<Policy>, env: Environment = {}) {
+export async function startTestProxy(
+  sandbox: Sandbox,
+  first: Partial<Policy>,
+  env: Environment = {},
+  entrance?: Entrance,
+) {
   const folder = sandbox.path('proxy');
   mkdirSync(folder);
   const [socketPath, ledger] = [join(folder, 's'), join(folder, 'ledger')];
@@ -23,13 +28,14 @@ export async function startTestProxy(sandbox: Sandbox, first: Partial<Policy>, e
   const configure = (policy: Partial<Policy>) =>
     control.call('configure', {
       policy: { runId: 'run', hosts: [], forgeHosts: [], graceMs: 60_000, ...policy },
-      entrance: { socket: socketPath, port: OWN_PORT },
+      entrance: entrance ?? { socket: socketPath, port: OWN_PORT },
     });
-  await configure(first);
+  const port = (await configure(first))?.value ?? 0;
   const open = (options: RequestOptions) =>
     request({ socketPath, agent: false, ...options }).on('error', () => undefined);
 
   return {
+    port,
     configure,
     open,
     awaitBudget: () => control.call('awaitBudget', null),

@@ -1,4 +1,4 @@
-// What every executor's transport must do. The suites that drive whole launches can then let Docker stand for the rest.
+// What every executor's transport must do. The suites that drive whole launches can then let the sandbox stand for the rest.
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';

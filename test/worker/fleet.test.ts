@@ -174,6 +174,19 @@ describe('a host that has gone', () => {
     await site.killWorker();
   });
 
+  test('keeps its profile named `sandbox`, which the built-in one of another host does not replace', async () => {
+    await Promise.all([gone.killWorker(), site.killWorker()]);
+    writeFiles(gone.home.root, { 'config.yaml': JSON.stringify({ executors: { sandbox: special } }) });
+    await gone.startWorker();
+    await site.startWorker();
+    await until(() => linesOf(site.home.fleet).join().includes('"sandbox"'));
+    await gone.killWorker('SIGTERM');
+    const launch = await site.start({ repo: site.remote().path, executor: 'sandbox' });
+    expect(await waits(launch)).toContain('does not have that executor');
+    await gone.startWorker();
+    expect((await launch.result()).failure).toMatchObject({ code: 'PROVISION_FAILED' });
+  });
+
   test('does not hold up the stop of a launch that it had sent to wait', async () => {
     await Promise.all([gone.killWorker(), site.killWorker()]);
     writeFiles(gone.home.root, { 'config.yaml': 'minFreeDisk: 900TB' });

@@ -47,8 +47,7 @@ export function proxiedAccess(
   for (const variable of variables) {
     const [key, urlVariable] = [env[variable]?.trim(), urlVariableOf(variable)];
     if (!key || urlVariable === undefined) continue;
-    const upstream =
-      adapter.upstream?.(variable, agent.command, env) ?? (env[urlVariable] || PROVIDERS[variable]?.defaultUrl);
+    const upstream = adapter.upstream?.(agent.command) ?? (env[urlVariable] || PROVIDERS[variable]?.defaultUrl);
     if (upstream === undefined) throw refuse(`${urlVariable} is not set`, `Set it for the worker, beside ${variable}.`);
     const { url, placeholder } = table.add(upstream, key);
     keys.push({ variable, url, placeholder });
@@ -64,14 +63,20 @@ export function proxiedAccess(
   }
   if (table.routes.length === 0 && variables.length > 0) throw refuse(...whyNoRoute(variables, env, urlVariableOf));
   if (table.routes.some(({ upstream }) => !isHttpUrl(upstream)))
-    throw refuse("the address of its model's API is not an http or https URL", "Check the worker's variables for it.");
+    throw refuse("the address of its model's API is not an http or https URL", 'Check its variables and its command.');
 
-  const secrets = [...secretsIn(agentEnv), ...variables.flatMap((variable) => env[variable]?.trim() || [])];
-  const withoutSecrets = filterEnvironment(agentEnv, (_, value) => !secrets.some((secret) => value.includes(secret)));
+  const realKeys = table.routes.flatMap((route) => route.keys.map(({ key }) => key));
+  const secrets = [...secretsIn(agentEnv), ...realKeys.flatMap((key) => secretsIn({ API_KEY: key }))];
+  const hasSecret = (text = '') => secrets.some((secret) => text.includes(secret));
+  const isPassed = (variable: string, value: string) =>
+    !variables.includes(variable) && !variable.includes('HEADER') && !hasSecret(value);
+  const proxiedEnv = { ...filterEnvironment(agentEnv, isPassed), ...replacements, ...adaptation?.env };
+  if ([...Object.values(proxiedEnv), ...agent.command].some(hasSecret))
+    throw refuse('its command or its settings hold a key', 'Have the agent read the key from one of its `keys`.');
   return {
     routes: table.routes,
     args: adaptation?.args ?? [],
-    env: { ...withoutSecrets, ...replacements, ...adaptation?.env },
+    env: proxiedEnv,
     homeFiles: adaptation?.homeFiles ?? {},
     reserved: [
       ...variables,

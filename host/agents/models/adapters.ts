@@ -29,8 +29,8 @@ export interface Adaptation {
 export interface Adapter {
   /** Why the agent cannot go through the proxy with this environment. */
   obstacle?: (env: Environment) => string | undefined;
-  /** The address that the agent's definition sets for a key, in the agent's own way. */
-  upstream?: (variable: string, command: string[], env: Environment) => string | undefined;
+  /** The API's address, if the definition's command sets it in the agent's own way. It is empty if it is unreadable. */
+  upstream?: (command: string[]) => string | undefined;
   adapt?: (input: AdapterInput) => Adaptation;
 }
 
@@ -45,7 +45,7 @@ const OPENCODE_PROVIDERS: Record<string, [name: string, version: string] | undef
 
 export const ADAPTERS: Partial<Record<Format, Adapter>> = {
   codex: {
-    upstream: (_, command) => /model_providers\.[^\0]*?base_url\s*=\s*"([^"]+)"/.exec(command.join('\0'))?.[1],
+    upstream: codexUpstream,
     adapt({ keys: [key] }) {
       const provider = `{name="slipway",base_url="${key?.url ?? ''}",wire_api="responses",env_key="${key?.variable ?? ''}"}`;
       const settings = ['model_provider="slipway"', `model_providers.slipway=${provider}`, 'web_search="disabled"'];
@@ -67,6 +67,18 @@ export const ADAPTERS: Partial<Record<Format, Adapter>> = {
   cursor: { obstacle: () => "it talks to its maker's own service, which has no setting for another address" },
 };
 
+/** Reads the `-c` settings, whose values are TOML or bare text. */
+function codexUpstream(command: string[]): string | undefined {
+  const lastValue = (key: string) => {
+    const pattern = new RegExp(String.raw`(?:^|^-c|^--config=)${key}\s*=\s*["']?([^"'\s,}]+)`);
+    return command.flatMap((word) => pattern.exec(word)?.[1] ?? []).at(-1);
+  };
+  const provider = lastValue('model_provider') ?? 'openai';
+  if (provider === 'openai') return lastValue('openai_base_url');
+  const name = provider.replace(/\W/g, '\\$&');
+  return lastValue(String.raw`model_providers\.${name}(?:\.|\s*=.*\b)base_url`) ?? '';
+}
+
 /** Rewrites OPENCODE_CONFIG_CONTENT, so that each provider that has a key uses the proxy. */
 function adaptOpenCode({ keys, env, table }: AdapterInput): Adaptation {
   const fieldsOf = (value: unknown) => (isMapping(value) ? value : {});
@@ -87,11 +99,12 @@ function adaptOpenCode({ keys, env, table }: AdapterInput): Adaptation {
     const [upstream, key] = [fill(options.baseURL), fill(options.apiKey) || (known && env[known.variable]?.trim())];
     const route =
       upstream && key ? table.add(upstream, key) : known && { ...known, url: known.url + (known.version ?? '') };
-    // Headers may hold further secrets, and the proxy would not pass them on.
     providers[name] = {
       ...provider,
-      options: { ...options, headers: undefined, baseURL: route?.url, apiKey: route?.placeholder },
+      options: { ...options, baseURL: route?.url, apiKey: route?.placeholder },
     };
   }
-  return { env: { OPENCODE_CONFIG_CONTENT: JSON.stringify({ ...config, provider: providers }) } };
+  // Headers, of a provider, a model or an MCP server, may hold further secrets.
+  const withoutHeaders = (name: string, value: unknown) => (name === 'headers' ? undefined : value);
+  return { env: { OPENCODE_CONFIG_CONTENT: JSON.stringify({ ...config, provider: providers }, withoutHeaders) } };
 }

@@ -24,6 +24,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
   const fleet = {
     taskQueue,
     profiles: async () => [],
+    knownProfiles: () => [],
     earlierHostOf: async () => undefined,
     argumentOf: async (run: RunRef) => readArgument(await openSession({ client, env, taskQueue }), run),
   };

@@ -1,0 +1,20 @@
+import { basename, dirname } from 'node:path';
+import Sequencer from '@jest/test-sequencer';
+
+/** The files that take longest. If one of them started last, a core would be idle for most of its time. */
+const SLOWEST = [
+  ...['sealed/remote', 'heavy/stack', 'sealed/agents', 'heavy/crash', 'sealed/remote-faults', 'heavy/snapshot'],
+  ...['heavy/upstream', 'heavy/sandbox', 'sealed/cloud-faults', 'heavy/temporal', 'heavy/stack-faults', 'heavy/github'],
+  ...['heavy/apply-crash', 'worker/fleet', 'faults/stalls', 'host/spares', 'host/apply', 'worker/commands'],
+];
+
+/** Jest learns the times of files only from an earlier run, which a fresh clone has not had. */
+export default class SlowestFirst extends Sequencer {
+  async sort(tests) {
+    const rank = ({ path }) => {
+      const index = SLOWEST.indexOf(`${basename(dirname(path))}/${basename(path, '.test.ts')}`);
+      return index < 0 ? SLOWEST.length : index;
+    };
+    return (await super.sort(tests)).sort((one, other) => rank(one) - rank(other));
+  }
+}
