@@ -7,7 +7,7 @@ import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner } from '../system/runner.ts';
 import { catalogueOf } from './agents/catalogue.ts';
-import { modelAccessOf } from './agents/model-access.ts';
+import { modelRoutesOf } from './agents/model-access.ts';
 import { createMirrorCache } from './cache/mirrors.ts';
 import { listBaseSubmodules } from './checkout/submodule-access.ts';
 import { createRunOpener } from './context/open-run.ts';
@@ -103,7 +103,7 @@ export async function openHost(options: HostOptions) {
       listBaseSubmodules(openRun(record, runId, { signal, defaultErrorCode: 'AUTH_FAILED' })),
   });
   const mirrors = createMirrorCache(base);
-  const proxies = createProxies({ ...base, modelRoutes: (record) => modelAccessOf(settings, record)?.routes ?? [] });
+  const proxies = createProxies({ ...base, modelRoutes: (record) => modelRoutesOf(settings, record) });
   const links = createLinks({
     ...base,
     // Not the copy, so that a program that embeds the worker can replace a driver's token.

@@ -1,3 +1,4 @@
+import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import { isUntrusted, type LaunchRequest } from '../../contract/request.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { proxyUrlOf } from '../proxy/policy.ts';
@@ -20,5 +21,20 @@ export function modelAccessFor(
 /** The same for a launch's latest run. Undefined if that run has no proxy. */
 export function modelAccessOf(settings: WorkerSettings, record: LaunchRecord): ProxiedAccess | undefined {
   const [proxyUrl, { id, request }] = [proxyUrlOf(record), lastRun(record)];
-  return proxyUrl === undefined ? undefined : modelAccessFor(settings, request, { proxyUrl, seed: id });
+  try {
+    return proxyUrl === undefined ? undefined : modelAccessFor(settings, request, { proxyUrl, seed: id });
+  } catch (error) {
+    // The request was valid for the worker that admitted it. This one was started with other variables or settings.
+    const { message, hint } = toFailure(error);
+    throw new LaunchFailure('AGENT_AUTH_FAILED', message, { hint });
+  }
+}
+
+/** The routes for a launch's proxy. If this worker lacks the key, a proxy that is running keeps those that it has. */
+export function modelRoutesOf(settings: WorkerSettings, record: LaunchRecord): ProxiedAccess['routes'] {
+  try {
+    return modelAccessOf(settings, record)?.routes ?? [];
+  } catch {
+    return [];
+  }
 }

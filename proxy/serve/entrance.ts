@@ -37,7 +37,11 @@ async function listenOnSocket({ socket, port }: SocketEntrance, accept: Accept):
 
 /** Starts the forwarder, and starts it again on the same port whenever its stream ends. */
 async function keepForwarder(entrance: ShellEntrance, accept: Accept): Promise<number> {
-  const first = await startForwarder(entrance, accept);
+  const first = await startForwarder(entrance, accept).catch((error: unknown) => {
+    if (entrance.port === 0) throw error;
+    // This proxy replaces one in the middle of a run, which must not fail because its machine is briefly unreachable.
+    return { port: entrance.port, ended: Promise.resolve() };
+  });
   const restartForever = async () => {
     await first.ended;
     for (let delayMs = 100; ; delayMs = Math.min(2 * delayMs, MAX_RESTART_DELAY_MS)) {

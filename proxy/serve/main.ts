@@ -29,7 +29,10 @@ async function serve(controlSocket: string, ledgerPath: string): Promise<void> {
   );
   const methods: LaunchProxy = {
     async configure(call) {
-      policy = call.policy;
+      const [before, { models }] = [policy, call.policy];
+      // The agent has its placeholders and addresses for good, even if the next worker has other variables.
+      const routes = before.runId === call.policy.runId ? before.models?.routes : undefined;
+      policy = models && routes?.length ? { ...call.policy, models: { ...models, routes } } : call.policy;
       await proxy.enforce();
       opening ??= openEntrance(call.entrance, (connection) => {
         proxy.accept(connection);

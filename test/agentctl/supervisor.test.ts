@@ -99,6 +99,9 @@ test('a call on a stream that has just been closed goes to a new connection', as
     streams[streams.push(await machine.connectToAgentctl(...args)) - 1];
   const supervisor = supervisors.of({ ...machine, connectToAgentctl }, folder, new AbortController().signal);
   await supervisor.start(spec);
+  // Without a client, agentctl would exit just as the new connection arrives, and a third would be needed.
+  const witness = (await machine.connectToAgentctl(folder, {})).resume();
   streams[0].destroy();
   expect([await supervisor.awaitExit(spec), streams.length]).toMatchObject([{ exitCode: 0 }, 2]);
+  witness.destroy();
 });

@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { describeOn, EVERY_EXECUTOR, LOCAL, type Subject } from '../support/executors.ts';
+import { describeOn, EACH_SYSTEM, LOCAL, type Subject } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { filesHolding, useManagedInProcessSite, useManagedSite } from '../support/managed.ts';
 import { sh } from '../support/site.ts';
@@ -78,7 +78,7 @@ function testCheckout({ on }: Subject, prepare?: string) {
   });
 }
 
-describeOn(EVERY_EXECUTOR)('a pull request on $executor', (subject) => testCheckout(subject));
+describeOn(EACH_SYSTEM)('a pull request on $executor', (subject) => testCheckout(subject));
 describe('a pull request with a prepare script', () => testCheckout(LOCAL, PREPARE));
 
 // It reads /proc.

@@ -39,6 +39,19 @@ test('a killed worker costs no call and no count, and the budget holds without i
   expect(await launch.result()).toMatchObject({ failure: { code: 'BUDGET_EXCEEDED' }, spend: { tokens: 321 } });
 });
 
+test('an agent keeps its model when the next worker has no key', async () => {
+  const { launch, ask, tell } = await startPuppet();
+  await site.killWorker();
+  await site.startWorker({ env: { ANTHROPIC_API_KEY: '' } });
+  // A command makes the new worker send its policy.
+  await launch.exec(['true']);
+  expect(await ask(CALL_MODEL)).toBe('200');
+  tell('exit 0');
+  expect(await launch.result()).toMatchObject({ state: 'completed', spend: { tokens: 107 } });
+  await site.killWorker();
+  await site.startWorker();
+});
+
 test('a killed proxy closes the network, and its successor keeps the count', async () => {
   const { launch, ask, tell, killProxy } = await startPuppet();
   const calls = model.received.length;

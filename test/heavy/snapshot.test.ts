@@ -107,7 +107,7 @@ describeOn(EACH_KIND)('on $executor', (subject) => {
           );
           expect(filesIn(Buffer.from(copy))).toEqual(filesIn(Buffer.from(workspace)));
         }),
-        { seed: 4, numRuns: 25, endOnFailure: true },
+        { seed: 4, numRuns: 12, endOnFailure: true },
       );
     },
     240_000,

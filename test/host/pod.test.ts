@@ -34,7 +34,7 @@ test('a fragment is read as kubectl reads it, and an empty field changes nothing
 });
 
 test.each([
-  ['type: dokcer', 'executors.box.type must be docker, ssh'],
+  ['type: dokcer', 'executors.box.type must be sandbox, docker, ssh'],
   ['type: docker, image: node, memroy: 1g', 'executors.box.memroy is not a field'],
   ['type: docker, image: --privileged', 'executors.box.image must be one word'],
   ['type: sprites, tokenEnv: T, apiUrl: "http://sprites.example"', 'executors.box.apiUrl must be an https address'],

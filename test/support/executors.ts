@@ -46,6 +46,8 @@ export const ON_HOST = ['local', 'worktree'];
 export const REMOTE = EVERY_EXECUTOR.filter((name) => !ON_HOST.includes(name));
 /** The sandbox stands for the executors with a machine, which differ only in how they get one, and a stream to it. */
 export const EACH_KIND = [...ON_HOST, 'sandbox'];
+/** Adds a container and a shared machine, whose users, programs and logins are not the worker's. */
+export const EACH_SYSTEM = [...EACH_KIND, 'docker', 'ssh'];
 
 const isEverywhere = Boolean(process.env.TEST_EVERYWHERE);
 const selected = process.env.TEST_EXECUTORS?.split(',') ?? (isEverywhere ? EVERY_EXECUTOR : ['local']);

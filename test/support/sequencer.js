@@ -3,6 +3,7 @@ import Sequencer from '@jest/test-sequencer';
 
 /** The files that take longest. If one of them started last, a core would be idle for most of its time. */
 const SLOWEST = [
+  ...['heavy/install', 'upgrade/upgrade', 'cli/commands', 'host/push'],
   ...['sealed/remote', 'heavy/stack', 'sealed/agents', 'heavy/crash', 'sealed/remote-faults', 'heavy/snapshot'],
   ...['heavy/upstream', 'heavy/sandbox', 'sealed/cloud-faults', 'heavy/temporal', 'heavy/stack-faults', 'heavy/github'],
   ...['heavy/apply-crash', 'worker/fleet', 'faults/stalls', 'host/spares', 'host/apply', 'worker/commands'],
