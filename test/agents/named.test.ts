@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { useInProcessSite, useSite } from '../support/site.ts';
 
 const SETTINGS = {
@@ -38,7 +38,7 @@ const DONE = {
 };
 const scripted = (SCRIPT: string) => ({ agent: { name: 'scripted', prompt: 'Fix it' }, env: { SCRIPT } });
 
-describeOn(EACH_KIND)('on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   const { on } = subject;
   test("only the agent has the model's key, its stream is logged in both forms, and its report is in the result", async () => {

@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
 import { changesBetween, cloneAt, launchScript, pathsOf } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
 
 const pathsIn = (patch: string) => [...patch.matchAll(/^diff --git a\/(\S+)/gm)].map(([, path]) => path);
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ON_HOST)('on $executor', ({ on }) => {
   test("agentOnly leaves out setup's files, the outputs and upstream's changes, and the default warns", async () => {
     const remote = site.remote();
     const next = remote.commit('refs/heads/next', { 'next.txt': 'next\n' }, remote.main);

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { cloneWith, filesOf, launchThatRan } from '../support/checkouts.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { busyCheckout, git, stateOf } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
 import { useInProcessSite } from '../support/site.ts';
@@ -28,7 +28,7 @@ function writeSigner(log: string): string {
 
 const isSigned = (repo: string, commit = '') => git(repo, 'cat-file', 'commit', commit).includes('\ngpgsig ');
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ON_HOST)('on $executor', ({ on }) => {
   test('commits name the launch, the verified head, the agent and its model, after the message', async () => {
     const remote = site.remote();
     const into = cloneWith(remote, site.path());

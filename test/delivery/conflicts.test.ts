@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { cloneOf, edit, finished, refusal } from '../support/gate.ts';
 import { git, stateOf } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
@@ -18,7 +18,7 @@ function conflictingRemote() {
   return { remote, fix, main: remote.commit('refs/heads/main', { 'a.txt': 'main\n', 'b.txt': 'b\n' }, remote.main) };
 }
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
   test('an unfinished merge is refused while it has markers, and is a merge once the file is resolved', async () => {
     const { remote, fix, main } = conflictingRemote();
     const into = cloneOf(site, remote);

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { displayPath, toBytes } from '../../host/git/paths.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { cloneOf, finished, refusal } from '../support/gate.ts';
 import { git } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
@@ -20,7 +20,7 @@ test('a name in UTF-8 is shown as it is, unless it could be taken for a quoted n
 
 // The file systems of macOS refuse such names.
 if (process.platform === 'linux') {
-  describeOn(EACH_KIND)('on $executor', ({ on }) => {
+  describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
     test('names that are not UTF-8 are listed apart, quoted as git quotes them, and delivered exactly', async () => {
       const remote = site.remote();
       const into = cloneOf(site, remote);

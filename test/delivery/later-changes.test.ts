@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { cloneOf, finished, refusal } from '../support/gate.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ON_HOST)('on $executor', ({ on }) => {
   test('diff, apply and push warn of an edit after the run, until `snapshot` records it', async () => {
     const remote = site.remote();
     const into = cloneOf(site, remote);

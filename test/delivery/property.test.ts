@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { cloneAt, launchScript, resumeScript } from '../support/branches.ts';
-import { describeOn, EACH_KIND, type Subject } from '../support/executors.ts';
+import { describeOn, type Subject } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Remote } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
@@ -156,7 +156,7 @@ async function play({ on, isOnHost, executor }: Subject, scenario: Scenario): Pr
   return outcomes;
 }
 
-describeOn(EACH_KIND)('on $executor', (subject) => {
+describeOn(['local'])('on $executor', (subject) => {
   const title = 'random work is delivered with the tree and the merge result that plain git gives, and seldom refused';
   test(
     title,

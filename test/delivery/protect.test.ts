@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { cloneOf, finished, refusal } from '../support/gate.ts';
 import { stateOf } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
@@ -8,7 +8,7 @@ const site = useInProcessSite();
 
 const WORKFLOW = '.github/workflows/ci.yml';
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ON_HOST)('on $executor', ({ on }) => {
   test('a protected path may not be added, edited, moved or made executable, in a later run either', async () => {
     const remote = site.remote();
     remote.commit('refs/heads/main', { [WORKFLOW]: 'ci\n', 'ci/run': 'run\n', 'ci/old': 'old\n' }, remote.main);

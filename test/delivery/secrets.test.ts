@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { cloneOf, edit, finished, refusal } from '../support/gate.ts';
 import { git, stateOf, writeFiles } from '../support/git.ts';
 import { filesHolding } from '../support/managed.ts';
@@ -24,7 +24,7 @@ function expectNoSecret(id: string, ...values: unknown[]) {
   expect(filesHolding(site.home.launch(id), SPELLINGS).filter((path) => path.endsWith('.json'))).toEqual([]);
 }
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
   test('a secret in a file is warned of, and is committed or pushed only with `allow`', async () => {
     const remote = site.remote();
     const into = cloneOf(site, remote);

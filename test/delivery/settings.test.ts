@@ -2,7 +2,7 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from 'node:fs
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { cloneWith, launchThatRan } from '../support/checkouts.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git } from '../support/git.ts';
 import { filesHolding } from '../support/managed.ts';
@@ -55,7 +55,7 @@ test('a worktree pushes with the SSH command and the identity that includeIf set
   expect(remote.git('log', '-1', '--format=%ae %ce', branch)).toBe('me@work.example me@work.example');
 });
 
-describeOn(EACH_KIND)('on $executor', ({ on, executor }) => {
+describeOn(ON_HOST)('on $executor', ({ on, executor }) => {
   test('a push takes the address and the identity that includeIf sets for its remote', async () => {
     const [remote, fork] = [site.remote(), site.remote()];
     const draft = on(site, remote);

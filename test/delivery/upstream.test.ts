@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
 import { changesBetween, diverge, launchScript, MERGE, parentsOf, pathsOf, RESOLVE } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 
 const { site, github, hostHelperCalls } = useManagedInProcessSite();
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
   test.each([
     ['a merge', MERGE],
     ['a merge that is resolved only in the file', RESOLVE],

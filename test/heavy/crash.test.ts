@@ -3,7 +3,16 @@ import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
-import { describeOn, EACH_KIND, LOCAL, testOn, type Subject } from '../support/executors.ts';
+import {
+  ACROSS_MACHINES,
+  describeOn,
+  EACH_KIND,
+  ON_HOST,
+  slowTest,
+  LOCAL,
+  testOn,
+  type Subject,
+} from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -80,8 +89,9 @@ describeOn(EACH_KIND)('a worker that is killed, on $executor', (subject) => {
     const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));
     return crash(cases, held, { program: HOLDING_WORKER, env: { HELD: held } });
   };
-  localTest('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
-  test(
+  // The chaos proof kills workers between steps too.
+  slowTest('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
+  testOn(subject, ON_HOST)(
     "between each step's effect and its record, loses nothing and repeats nothing",
     killedAt('unrecorded', STEP_NAMES.slice(1)),
   );
@@ -90,38 +100,41 @@ describeOn(EACH_KIND)('a worker that is killed, on $executor', (subject) => {
     killedAt('after', STEP_NAMES),
   );
 
-  test('in the middle of git, the setup script and the agent, ends the git that it left and joins the rest', async () => {
-    const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];
-    const cases = ['fetchRef', 'verifyHead', 'runSetup', 'awaitAgent'].map((step) => ({
-      id: site.id(`during-${step}`),
-      subject,
-    }));
-    const [checkingOut, verifying, settingUp, working] = cases.map(({ id }) => id);
-    const wait = (id = '') => `touch '${held}/${id}'; ${awaitFile(release)}`;
-    const hang = (id = '') => `echo $$ >'${held}/${id}'; exec sleep 600`;
-    // A checkout that has its lock, and half of one file.
-    const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
-    // A worktree has its id in lower case.
-    const script = `case "$(echo "$*" | tr A-Z a-z)" in
+  testOn(subject, ACROSS_MACHINES)(
+    'in the middle of git, the setup script and the agent, ends the git that it left and joins the rest',
+    async () => {
+      const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];
+      const cases = ['fetchRef', 'verifyHead', 'runSetup', 'awaitAgent'].map((step) => ({
+        id: site.id(`during-${step}`),
+        subject,
+      }));
+      const [checkingOut, verifying, settingUp, working] = cases.map(({ id }) => id);
+      const wait = (id = '') => `touch '${held}/${id}'; ${awaitFile(release)}`;
+      const hang = (id = '') => `echo $$ >'${held}/${id}'; exec sleep 600`;
+      // A checkout that has its lock, and half of one file.
+      const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
+      // A worktree has its id in lower case.
+      const script = `case "$(echo "$*" | tr A-Z a-z)" in
       *${checkingOut?.toLowerCase()}*' switch '* | *${checkingOut?.toLowerCase()}*' read-tree --reset -u '*) ${halfway}; ${hang(checkingOut)} ;;
       *${verifying?.toLowerCase()}*'%(head)'*) ${hang(verifying)} ;;
     esac; exec '${which('git')}' "$@"`;
-    writeProgram(bin, 'git', script);
+      writeProgram(bin, 'git', script);
 
-    const extras = [{}, {}, { setup: wait(settingUp) }, { agent: wait(working) }];
-    const env = { PATH: `${bin}:${site.env.PATH ?? ''}` };
-    await crash(
-      cases.map((it, index) => ({ ...it, extra: extras[index] })),
-      held,
-      { env },
-      () => {
-        writeFileSync(release, '');
-        rmSync(bin, { recursive: true });
-      },
-    );
-    const orphans = await Promise.all([checkingOut, verifying].map((id = '') => pidIn(join(held, id))));
-    expect(orphans.filter(isRunning)).toEqual([]);
-  });
+      const extras = [{}, {}, { setup: wait(settingUp) }, { agent: wait(working) }];
+      const env = { PATH: `${bin}:${site.env.PATH ?? ''}` };
+      await crash(
+        cases.map((it, index) => ({ ...it, extra: extras[index] })),
+        held,
+        { env },
+        () => {
+          writeFileSync(release, '');
+          rmSync(bin, { recursive: true });
+        },
+      );
+      const orphans = await Promise.all([checkingOut, verifying].map((id = '') => pidIn(join(held, id))));
+      expect(orphans.filter(isRunning)).toEqual([]);
+    },
+  );
 });
 
 describe('a worker that is killed', () => {

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { cloneWith, filesOf, launchThatRan } from '../support/checkouts.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { busyCheckout, git, stateOf } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { linesOf } from '../support/wait.ts';
@@ -26,7 +26,7 @@ const siteOnDisk = useInProcessSite({
 });
 const onDisk = () => join(disk, site.id('checkout'));
 
-describeOn(EACH_KIND)('with the checkout on another file system than SLIPWAY_HOME, on $executor', ({ executor }) => {
+describeOn(ON_HOST)('with the checkout on another file system than SLIPWAY_HOME, on $executor', ({ executor }) => {
   test('apply works, to the working files and as a commit', async () => {
     const remote = site.remote();
     const into = cloneWith(remote, onDisk());

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND, ON_HOST } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, ON_HOST } from '../support/executors.ts';
 import { cloneOf, edit, finished, refusal } from '../support/gate.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { addLfsFile } from '../support/lfs.ts';
@@ -12,7 +12,7 @@ const TOKEN = 'npm_Zq81xLw04TbnR7vKe52Ya';
 const secrets = ['NPM_TOKEN'];
 const site = useInProcessSite({ env: { NPM_TOKEN: TOKEN }, config: () => ({ secrets }) });
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
   test("a secret is found in an LFS file, also in a version that only the agent's commits have", async () => {
     const remote = site.remote();
     addLfsFile(remote, 'large\n');

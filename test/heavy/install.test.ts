@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { git, writeFiles } from '../support/git.ts';
+import { slowTest } from '../support/executors.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
 const SLOW = 600_000;
@@ -15,27 +16,36 @@ const machine = Object.entries(process.env).filter(([name]) => !/^(?:npm_|TEMPOR
 const PATH = process.env.PATH?.split(':')
   .filter((folder) => !folder.includes('node_modules'))
   .join(':');
-// The three installs need the same packages, and no report on them.
+// The installs need the same packages, and no report on them.
 const quick = { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_fund: 'false' };
 const env = { ...Object.fromEntries(machine), ...quick, ...sandbox.env, HOME: process.env.HOME, PATH };
 const run = (cwd: string, program: string, ...args: string[]) => execa(program, args, { cwd, env, extendEnv: false });
 
-beforeAll(() => {
+let tarball = '';
+beforeAll(async () => {
   const files = git(ROOT, 'ls-files', '--cached', '--others', '--exclude-standard').split('\n');
   for (const file of files.filter((name) => existsSync(join(ROOT, name)))) cpSync(join(ROOT, file), join(source, file));
   for (const args of [['init'], ['add', '.'], ['commit', '--message', 'The working tree']]) git(source, ...args);
+  // The tests run on a build, so it need not be made again.
+  const flags = ['--silent', '--ignore-scripts', `--pack-destination=${sandbox.root}`];
+  tarball = join(sandbox.root, (await run(ROOT, 'npm', 'pack', ...flags)).stdout.split('\n').at(-1) ?? '');
 });
 
-test(
-  "in a fresh clone, the README's command installs, builds, starts the stack and launches",
-  async () => {
-    const { stdout, stderr } = await run(source, 'npm', 'run', 'demo');
-    expect([stdout, stderr]).toEqual([
-      expect.stringContaining('+Hello, world'),
-      expect.stringMatching(/greeter-pr1-\w+ completed/),
-    ]);
-    await run(source, 'npm', 'run', '-s', 'slipway', '--', 'down');
-  },
+async function expectDemo(cwd: string, ...command: [string, ...string[]]): Promise<void> {
+  const { stdout, stderr } = await run(cwd, ...command);
+  expect([stdout, stderr]).toEqual([
+    expect.stringContaining('+Hello, world'),
+    expect.stringMatching(/greeter-pr1-\w+ completed/),
+  ]);
+  await sandbox.cli(['down']);
+}
+
+test('the demo starts the stack and launches', () => expectDemo(ROOT, 'npx', '--no', 'tsx', 'examples/demo.ts'), SLOW);
+
+// `npm test` installs and builds with the same script, and CI runs that in a fresh clone.
+slowTest(
+  "in a fresh clone, the README's command installs, builds and runs the demo",
+  () => expectDemo(source, 'npm', 'run', 'demo'),
   SLOW,
 );
 
@@ -43,9 +53,7 @@ test(
   "the command works when it is installed from npm pack's file",
   async () => {
     const [prefix, remote] = [sandbox.path(), sandbox.remote()];
-    // The demo has built it, and the next test covers the build on the way in.
-    const file = (await run(source, 'npm', 'pack', '--silent', '--ignore-scripts')).stdout.split('\n').at(-1) ?? '';
-    await run(sandbox.root, 'npm', 'install', '--global', '--prefix', prefix, join(source, file));
+    await run(sandbox.root, 'npm', 'install', '--global', '--prefix', prefix, tarball);
     const slipway = (...args: string[]) => run(sandbox.root, join(prefix, 'bin/slipway'), ...args);
     expect((await slipway('run', '--repo', remote.path, '--pr', '7', '--', 'git', 'rev-parse', 'HEAD')).stdout).toBe(
       remote.pr,
@@ -56,10 +64,16 @@ test(
 );
 
 test(
-  'the SDK, its types and every export work when it is installed from a git URL',
-  async () => {
-    const [project, remote] = [sandbox.path(), sandbox.remote()];
-    const program = `
+  "the SDK, its types and every export work when it is installed from npm pack's file",
+  () => expectSdk(tarball),
+  SLOW,
+);
+
+slowTest('they also work when it is installed from a git URL', () => expectSdk(`git+file://${source}`), SLOW);
+
+async function expectSdk(spec: string): Promise<void> {
+  const [project, remote] = [sandbox.path(), sandbox.remote()];
+  const program = `
     import { connect, type Result } from 'slipway';
     import { assertReplays } from 'slipway/testing';
     import { startWorker } from 'slipway/worker';
@@ -76,23 +90,21 @@ test(
 
     // @ts-expect-error The types are real: a request needs an agent.
     export const bad = () => slipway.launch({ repo: '' });`;
-    writeFiles(project, { 'package.json': '{ "type": "module" }', 'main.ts': program });
-    await run(project, 'npm', 'install', `git+file://${source}`);
-    await run(
-      project,
-      join(ROOT, 'node_modules/.bin/tsc'),
-      '--strict',
-      '--skipLibCheck',
-      '--module',
-      'nodenext',
-      '--types',
-      'node',
-      'main.ts',
-    );
-    expect((await run(project, 'node', 'main.js')).stdout).toBe(
-      `${remote.pr} repo,agent function,function,function,function`,
-    );
-    expect((await run(project, 'npx', '--no', 'slipway', 'down')).stdout).toContain('Stopped');
-  },
-  SLOW,
-);
+  writeFiles(project, { 'package.json': '{ "type": "module" }', 'main.ts': program });
+  await run(project, 'npm', 'install', spec);
+  await run(
+    project,
+    join(ROOT, 'node_modules/.bin/tsc'),
+    '--strict',
+    '--skipLibCheck',
+    '--module',
+    'nodenext',
+    '--types',
+    'node',
+    'main.ts',
+  );
+  expect((await run(project, 'node', 'main.js')).stdout).toBe(
+    `${remote.pr} repo,agent function,function,function,function`,
+  );
+  expect((await run(project, 'npx', '--no', 'slipway', 'down')).stdout).toContain('Stopped');
+}

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { cloneWith, launchThatRan } from '../support/checkouts.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn, ON_HOST } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { startGithub, type Github } from '../support/github.ts';
 import { LFS_ATTRIBUTES, lfsPointer } from '../support/lfs.ts';
@@ -24,7 +24,7 @@ const lfsConfig = (name: string) => `[lfs]\n\turl = ${lfsUrl(name)}\n`;
 const storesOf = (content: string) =>
   [...github.state.lfs.keys()].flatMap((key) => (key.endsWith(lfsPointer(content).oid) ? key.split(' ', 1) : []));
 
-describeOn(EACH_KIND)('on $executor', ({ on, executor }) => {
+describeOn(ON_HOST)('on $executor', ({ on, executor }) => {
   test("LFS files go where the verified head's .lfsconfig says, and not the agent's", async () => {
     const remote = site.remote();
     remote.commit(

@@ -2,14 +2,14 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { lfsObjectPath } from '../../host/git/lfs.ts';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { addLfsFile, lfsPointer } from '../support/lfs.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
 
-describeOn(EACH_KIND)('LFS files on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('LFS files on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   const agent = sh('cat big.bin; touch big.bin; git status --porcelain');
 

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../contract/text.ts';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -76,7 +76,7 @@ const edit = fc.oneof(
   ),
 );
 
-describeOn(EACH_KIND)('on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   localTest(
     'after any edits, checking the snapshot out gives exactly the working tree, less ignored files',

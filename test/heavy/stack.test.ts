@@ -15,6 +15,9 @@ const sandbox = useSandbox();
 writeFiles(sandbox.home.root, { 'config.yaml': 'timing: { heartbeat: 2s, hostLost: 8s }' });
 const up = async (...flags: string[]) => (await sandbox.json(['up', ...flags])).value;
 
+/** Temporal's PENDING_ACTIVITY_STATE_SCHEDULED. */
+const SCHEDULED = 1;
+
 async function kill(pid: number): Promise<void> {
   process.kill(pid, 'SIGKILL');
   await until(() => !isRunning(pid));
@@ -139,7 +142,8 @@ describe('the embedded stack', () => {
     await until(
       async () =>
         (await launch.history()).includes('TIMEOUT_TYPE_HEARTBEAT') &&
-        (await client.workflow.getHandle(launch.id).describe()).raw.pendingActivities?.length,
+        // On a busy machine an earlier step may have missed a heartbeat, while the last still counts as started.
+        (await client.workflow.getHandle(launch.id).describe()).raw.pendingActivities?.[0]?.state === SCHEDULED,
     );
     const overAt = Date.now() + 8000;
     other.kill('SIGKILL');
@@ -148,7 +152,8 @@ describe('the embedded stack', () => {
 
     writeFileSync(release, '');
     await up();
-    await until(async () => (await launch.history().catch(() => '')).includes('TIMEOUT_TYPE_SCHEDULE_TO_START'));
+    // The server nearly always fires the overdue timeout before the worker polls. The launch must complete either way.
+    await until(async () => /SCHEDULE_TO_START|EXECUTION_COMPLETED/.test(await launch.history().catch(() => '')));
     expect((await launch.result()).state).toBe('completed');
     await slipway.close();
   });

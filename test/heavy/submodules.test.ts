@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { changesBetween, cloneAt, launchScript, pathsOf, resumeScript, superproject } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 
 const { site, github } = useManagedInProcessSite();
@@ -8,7 +8,7 @@ const { site, github } = useManagedInProcessSite();
 const NOT_DELIVERED = expect.stringMatching(/The work in sub is not in the snapshot/);
 const COMMIT_IN_SUBMODULE = 'git -C sub commit -qm Mine --allow-empty';
 
-describeOn(EACH_KIND)('on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
   test("a commit that the remote lacks stays out and blocks removal, whatever the submodule's refs say", async () => {
     const { remote } = superproject(github());
     const script = `${COMMIT_IN_SUBMODULE}; git -C sub update-ref refs/remotes/origin/main HEAD; touch new; git add .`;

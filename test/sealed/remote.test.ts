@@ -98,32 +98,35 @@ describeOn(OVER_A_NETWORK, { appliesTo: OVER_A_NETWORK })('on $executor', (subje
     expect([await machinesOf(again), remote.git('branch', '--list', 'x')]).toEqual([[], '']);
   });
 
-  test('an agent is not disturbed by a cut stream or a killed worker, and its log has no gap and no repeat', async () => {
-    const script = 'echo $$ >>starts; i=0; until [ -e stop ]; do echo $((i += 1)); sleep 0.02; done; wc -l <starts';
-    const launch = await site.slipway.launch({
-      repo: site.remote().path,
-      executor,
-      agent: sh(`${script} >count`),
-      outputs: ['count'],
-    });
-    const logGrows = async () => {
-      const { length } = await site.log(launch.id);
-      await until(async () => (await site.log(launch.id)).length > length + 20);
-    };
-    const command = await launch.spawn({ command: ['sleep', '600'] });
-    for (let cuts = 0; cuts < 6; cuts++) {
+  testOn(subject, ['docker', 'sprites'])(
+    'an agent is not disturbed by a cut stream or a killed worker, and its log has no gap and no repeat',
+    async () => {
+      const script = 'echo $$ >>starts; i=0; until [ -e stop ]; do echo $((i += 1)); sleep 0.02; done; wc -l <starts';
+      const launch = await site.slipway.launch({
+        repo: site.remote().path,
+        executor,
+        agent: sh(`${script} >count`),
+        outputs: ['count'],
+      });
+      const logGrows = async () => {
+        const { length } = await site.log(launch.id);
+        await until(async () => (await site.log(launch.id)).length > length + 20);
+      };
+      const command = await launch.spawn({ command: ['sleep', '600'] });
+      for (let cuts = 0; cuts < 6; cuts++) {
+        await logGrows();
+        await until(cutStream);
+      }
+      await expect(command.exited).rejects.toMatchObject({ code: 'GATEWAY_UNAVAILABLE' });
+      await site.killWorker();
+      await site.startWorker();
       await logGrows();
-      await until(cutStream);
-    }
-    await expect(command.exited).rejects.toMatchObject({ code: 'GATEWAY_UNAVAILABLE' });
-    await site.killWorker();
-    await site.startWorker();
-    await logGrows();
-    await shell(launch, 'touch stop').catch(() => undefined);
-    expect(await launch.result()).toMatchObject({ state: 'completed', outputs: { count: '1\n' } });
-    const lines = (await site.log(launch.id)).trim().split('\n');
-    expect(lines).toEqual(lines.map((_, at) => String(at + 1)));
-  });
+      await shell(launch, 'touch stop').catch(() => undefined);
+      expect(await launch.result()).toMatchObject({ state: 'completed', outputs: { count: '1\n' } });
+      const lines = (await site.log(launch.id)).trim().split('\n');
+      expect(lines).toEqual(lines.map((_, at) => String(at + 1)));
+    },
+  );
 
   dockerTest('a stream that is cut in the middle of a fetch fails no step', async () => {
     const remote = github().repository();

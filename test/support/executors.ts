@@ -46,6 +46,8 @@ export const ON_HOST = ['local', 'worktree'];
 export const REMOTE = EVERY_EXECUTOR.filter((name) => !ON_HOST.includes(name));
 /** The sandbox stands for the executors with a machine, which differ only in how they get one, and a stream to it. */
 export const EACH_KIND = [...ON_HOST, 'sandbox'];
+/** For rules about carrying git's state from a machine to the host. */
+export const ACROSS_MACHINES = ['local', 'sandbox'];
 /** Adds a container and a shared machine, whose users, programs and logins are not the worker's. */
 export const EACH_SYSTEM = [...EACH_KIND, 'docker', 'ssh'];
 
@@ -78,3 +80,6 @@ export function describeOn(usual: string[], { appliesTo = EVERY_EXECUTOR } = {})
 export function testOn(subject: Subject, usual: string[]): typeof test.skip {
   return runsOn(subject, usual) ? test : test.skip;
 }
+
+/** `test`, for a slow test whose subject a quicker one covers in part. It runs only with TEST_EVERYWHERE=1. */
+export const slowTest: typeof test.skip = isEverywhere ? test : test.skip;

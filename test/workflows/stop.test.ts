@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND, EACH_SYSTEM, testOn } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { startForge } from '../support/forge.ts';
 import { git } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
@@ -13,7 +13,7 @@ const site = useSite({ timing: { heartbeat: '2s', stopGrace: '2s' } });
 const daemon = (pidFile: string) =>
   `node -e 'const child = child_process.spawn("sleep", ["600"], { detached: true, stdio: "ignore" }); child.unref(); console.log(child.pid)' >'${pidFile}'`;
 
-describeOn(EACH_SYSTEM)('a stop on $executor', (subject) => {
+describeOn(EACH_KIND)('a stop on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   const kindTest = testOn(subject, EACH_KIND);
   const onPr = () => ({ ...subject.on(site, site.remote()), pr: 7 });
