@@ -78,6 +78,7 @@ async function startForwarder({ argv: [program, ...args], env, path, forwarder, 
     throw new Error(`The forwarder did not start on the launch's machine: ${lastLines(stderr)}`);
   }
 
+  const stdio = Duplex.from({ readable: child.stdout, writable: child.stdin }).on('error', kill);
   const server = http2.createServer().on('stream', (stream: import('node:http2').ServerHttp2Stream) => {
     stream.on('error', () => undefined);
     // The client may have reset its connection already.
@@ -94,12 +95,14 @@ async function startForwarder({ argv: [program, ...args], env, path, forwarder, 
       isAnswered = false;
     }, PING_INTERVAL_MS);
     session.on('error', kill).on('close', kill);
-    void ended.then(() => {
+    // The session must end while its stream can still be written to. Afterwards, Node fails an internal assertion.
+    const end = () => {
       clearInterval(timer);
       session.destroy();
-    });
+    };
+    stdio.prependListener('end', end).prependListener('close', end);
   });
-  server.emit('connection', Duplex.from({ readable: child.stdout, writable: child.stdin }).on('error', kill));
+  server.emit('connection', stdio);
   return { port: boundPort, ended };
 }
 

@@ -9,6 +9,7 @@ import { builtFile } from '../../system/package.ts';
 import { useServer } from '../support/http.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { useSandbox } from '../support/sandbox.ts';
+import { until } from '../support/wait.ts';
 
 const sandbox = useSandbox();
 const [listed, unlisted, parent] = [await useServer(), await useServer(), await useServer()];
@@ -139,16 +140,27 @@ test("goes through the worker's own proxy, with its login", async () => {
   expect(parent.received).toMatchObject([{ url: 'http://203.0.113.1/a', headers: { 'proxy-authorization': login } }]);
 });
 
-test("a forwarder over a shell's stdio passes connections on, and survives clients that reset theirs", async () => {
+test("a forwarder over a shell's stdio passes connections on, and the proxy survives resets and the forwarder's death", async () => {
   const forwarder = readFileSync(builtFile('#forwarder'), 'utf8');
   const entrance = { argv: ['/bin/sh'] as [string], env: sandbox.env, path: [], forwarder, port: 0 };
-  const { port } = await startTestProxy(sandbox, { hosts: [listed.host] }, {}, entrance);
+  const { port, killForwarder } = await startTestProxy(sandbox, { hosts: [listed.host] }, {}, entrance);
   const reset = () => {
     const socket = connect(port, '127.0.0.1', () => socket.resetAndDestroy());
     return once(socket, 'close');
   };
   for (let round = 0; round < 20; round++) await Promise.all(Array.from({ length: 50 }, reset));
-  const socket = connect(port, '127.0.0.1');
-  socket.write(`GET ${listed.url}/ HTTP/1.0\r\n\r\n`);
-  expect(await text(socket)).toContain('canary');
+  const get = () => {
+    const socket = connect(port, '127.0.0.1');
+    socket.write(`GET ${listed.url}/ HTTP/1.0\r\n\r\n`);
+    return text(socket).catch(() => '');
+  };
+  expect(await get()).toContain('canary');
+  for (let kills = 0; kills < 4; kills++) {
+    await once(
+      connect(port, '127.0.0.1').on('error', () => undefined),
+      'connect',
+    );
+    await killForwarder();
+    await until(async () => (await get()).includes('canary'), 30_000);
+  }
 });

@@ -10,6 +10,7 @@ import type { Entrance, Policy } from '../../proxy/protocol.ts';
 import { findProcesses } from '../../system/end-processes.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Sandbox } from './sandbox.ts';
+import { isRunning, until } from './wait.ts';
 
 export const OWN_PORT = 61080;
 
@@ -49,6 +50,12 @@ export async function startTestProxy(
       const connected = await once(open({ method: 'CONNECT', path: authority }).end(), 'connect');
       const [{ statusCode }, socket] = connected as [IncomingMessage, Socket];
       return { status: statusCode, socket: socket.on('error', () => undefined) };
+    },
+    async killForwarder() {
+      const processes = findProcesses({ marker: `LC_PROXY=${folder}` });
+      const children = processes.filter(({ parent }) => processes.some(({ pid }) => pid === parent));
+      for (const { pid } of children) process.kill(pid, 'SIGKILL');
+      await until(() => children.every(({ pid }) => !isRunning(pid)));
     },
     async killAndReplace() {
       for (const { pid } of findProcesses({ marker: `LC_PROXY=${folder}` })) process.kill(pid, 'SIGKILL');

@@ -13,6 +13,7 @@ import {
   ensureTemporalFailure,
   toPayloads,
 } from '@temporalio/common';
+import { WORKER_SHUTDOWN } from '../../../contract/steps.ts';
 import * as workflows from '../../../workflows/index.ts';
 import { isCancellation, workflowContext, type WorkflowContext } from './workflow-api.ts';
 
@@ -81,6 +82,8 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
         record(execution, { activityTaskCompletedEventAttributes: { scheduledEventId, result: encode(result) } });
         return copy(result)[0];
       } catch (error) {
+        // No next worker will come, and the workflow would schedule the step again without end.
+        if (error.type === WORKER_SHUTDOWN) await new Promise(() => undefined);
         const failure = encodeFailure(error);
         if (!signal.aborted) record(execution, { activityTaskFailedEventAttributes: { scheduledEventId, failure } });
         const cause = signal.aborted ? signal.reason : failureConverter.failureToError(failure, payloadConverter);
