@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import type { Github } from '../support/github.ts';
 import { filesHolding, useManagedSite } from '../support/managed.ts';
@@ -36,7 +36,7 @@ const blockOf = (env: Record<string, string>) =>
     (_, at) => `${env[`GIT_CONFIG_KEY_${at}`]}=${env[`GIT_CONFIG_VALUE_${at}`]}`,
   );
 
-describeOn(EACH_KIND)('a launch on its own branch, on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('a launch on its own branch, on $executor', (subject) => {
   let remote: ReturnType<Github['repository']>;
   let launch: Launch;
   let callsBefore = 0;

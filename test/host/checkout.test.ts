@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { describeOn, EACH_KIND, ON_HOST, testOn } from '../support/executors.ts';
+import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { startForge } from '../support/forge.ts';
 import { sh, useInProcessSite, useSite } from '../support/site.ts';
@@ -13,7 +13,7 @@ const site = useInProcessSite();
 const temporalSite = useSite();
 
 describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
-  const hostTest = testOn(subject, ON_HOST);
+  const localTest = testOn(subject, ['local']);
   function expectCheckout(result: Result, { branch, head, base }: { branch: string; head: string; base: string }) {
     const name = subject.branch(result.id, branch);
     expect(result.failure).toBeUndefined();
@@ -35,7 +35,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     );
   });
 
-  hostTest("a fork's branch may be called main", async () => {
+  localTest("a fork's branch may be called main", async () => {
     const remote = site.remote();
     expectCheckout(await site.run({ ...on(remote), pr: 7, branch: 'main' }), {
       branch: 'main',
@@ -44,14 +44,14 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     });
   });
 
-  hostTest('a pull request of the same repository is on pr-N', async () => {
+  localTest('a pull request of the same repository is on pr-N', async () => {
     const remote = site.remote();
     const head = remote.commit('refs/heads/feature', { 'f.txt': '' }, remote.main);
     remote.git('update-ref', 'refs/pull/70/head', head);
     expectCheckout(await site.run({ ...on(remote), pr: 70 }), { branch: 'pr-70', head, base: remote.main });
   });
 
-  hostTest('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
+  localTest('a merge request is found under its own ref, and `forge` decides where both exist', async () => {
     const remote = site.remote();
     const alone = remote.commit('refs/merge-requests/3/head', { 'm.txt': '3' }, remote.main);
     const beside = remote.commit('refs/merge-requests/7/head', { 'm.txt': '7' }, remote.main);
@@ -61,7 +61,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).head).toBe(remote.pr);
   });
 
-  hostTest('a branch is the branch, and never a tag of its name', async () => {
+  localTest('a branch is the branch, and never a tag of its name', async () => {
     const remote = site.remote();
     const target = on(remote);
     const head = remote.commit('refs/heads/v1', { 'b.txt': '' }, remote.main);
@@ -71,7 +71,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, branch: 'only-a-tag' })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  hostTest.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
+  localTest.each(['$(touch${IFS}x);`id`&|>"\'', 'größe/機能-🚀', '1.10', '{{repository.name}}'])(
     'the branch %s is data',
     async (branch) => {
       const remote = site.remote();
@@ -80,7 +80,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     },
   );
 
-  hostTest(
+  localTest(
     'with no selection, the launch has a branch of its own at the base, whatever labels and variables say',
     async () => {
       const remote = site.remote();
@@ -127,7 +127,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     expect((await temporalSite.activityNames(launch.id)).filter((name) => name === 'fetchRef')).toHaveLength(1);
   });
 
-  hostTest('a ref that never comes fails when the wait is over', async () => {
+  localTest('a ref that never comes fails when the wait is over', async () => {
     const { failure, steps } = await site.run({ ...on(site.remote()), pr: 9, timeouts: { ref: '300ms' } });
     expect(failure).toMatchObject({ code: 'REF_NOT_FOUND', message: expect.stringContaining('within 300ms') });
     expect(steps.find(({ name }) => name === 'fetchRef')?.ms).toBeGreaterThanOrEqual(300);
@@ -150,12 +150,12 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     expect((await site.run({ ...target, pr: 7 })).failure?.code).toBe('REF_NOT_FOUND');
   });
 
-  hostTest('a missing base fails, and does not fall back to a default', async () => {
+  localTest('a missing base fails, and does not fall back to a default', async () => {
     const result = await site.run({ ...on(site.remote()), base: 'mian', defaultBranch: 'main', pr: 7 });
     expect(result.failure).toMatchObject({ code: 'BASE_NOT_FOUND', message: expect.stringContaining('"mian"') });
   });
 
-  hostTest('the base is `base`, else `defaultBranch`', async () => {
+  localTest('the base is `base`, else `defaultBranch`', async () => {
     const remote = site.remote();
     const target = on(remote);
     const release = remote.commit('refs/heads/release/1', { 'r.txt': '' }, remote.root);
@@ -166,7 +166,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     expect(await site.run({ ...target, base: '', defaultBranch: 'release/1' })).toMatchObject({ base, head: release });
   });
 
-  hostTest('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
+  localTest('a setup script that moves HEAD fails the second proof, and the agent does not start', async () => {
     const target = on(temporalSite.remote());
     for (const setup of ['git commit --quiet --allow-empty -m moved', 'git switch --quiet --detach']) {
       const result = await temporalSite.run({ ...target, pr: 7, setup });
@@ -180,7 +180,7 @@ describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
     }
   });
 
-  hostTest('a pull request has nowhere to push to', async () => {
+  localTest('a pull request has nowhere to push to', async () => {
     const remote = site.remote();
     const before = remote.git('for-each-ref');
     const result = await site.run({

@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, test } from '@jest/globals';
 import { WebSocket } from 'ws';
 import type { Launch } from '../../client/index.ts';
 import { readWorkerState } from '../../system/services.ts';
-import { describeOn, EACH_SYSTEM } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { connect } from '../support/sdk.ts';
 import { useSite } from '../support/site.ts';
 import { onTerminal } from '../support/terminal.ts';
@@ -17,7 +17,7 @@ const site = useSite({
 });
 const idle = { command: ['sleep', '600'] };
 
-describeOn(EACH_SYSTEM)('on $executor', ({ on }) => {
+describeOn([...ACROSS_MACHINES, 'docker'])('on $executor', ({ on }) => {
   let launch: Launch;
   // A container has no ps, and macOS has no /proc.
   const state = `if [ -d /proc/self ]; then sed -n 's/^State:.//p' /proc/$0/status; else ps -o stat= -p $0; fi`;
