@@ -50,3 +50,8 @@ export function isCovered(host: Host, patterns: string[]): boolean {
     return isName && (host.port === undefined ? WEB_PORTS : [host.port]).every((port) => ports.includes(port));
   });
 }
+
+/** Removes the brackets around an IPv6 address. */
+export function withoutBrackets(name: string): string {
+  return name.replace(/^\[|\]$/g, '');
+}

@@ -39,6 +39,10 @@ export function readLedger(path: string): { spend: Spend; denials: Denial[]; las
   return { spend: [...calls.values()].reduce(addSpend, { tokens: 0, usd: 0 }), denials, lastCall };
 }
 
+export function hasLimit({ tokens, usd }: Budget = {}): boolean {
+  return (tokens ?? usd) !== undefined;
+}
+
 export function isUsedUp(budget: Budget, { tokens, usd }: Spend): boolean {
   return tokens >= (budget.tokens ?? Infinity) || usd >= (budget.usd ?? Infinity);
 }

@@ -4,6 +4,7 @@ import { invalidRequest } from '../../contract/failure.ts';
 import { hasProxy, isNetworkClosed, profilesOf, type Profile } from '../../contract/profile.ts';
 import { isUntrusted, type LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
+import { hasLimit } from '../../proxy/ledger.ts';
 import { modelAccessFor } from '../agents/model-access.ts';
 import { PROVIDERS } from '../agents/models/providers.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
@@ -52,7 +53,7 @@ function checkNetwork({ network, executor = 'local' }: LaunchRequest, profile: P
 }
 
 function checkBudget(config: Config, { budget = {}, executor = 'local' }: LaunchRequest, profile: Profile | undefined) {
-  if ((budget.tokens ?? budget.usd) !== undefined && !hasProxy(profile)) {
+  if (hasLimit(budget) && !hasProxy(profile)) {
     const hint = 'Use --executor sandbox, or a Docker or Kubernetes profile with `proxy: true`.';
     throw invalidRequest('budget', `cannot be enforced on the executor ${executor}, which has no launch proxy.`, hint);
   }
@@ -69,11 +70,11 @@ function checkBudget(config: Config, { budget = {}, executor = 'local' }: Launch
   }
 }
 
-/** A key that the launch had itself could leave with it, and its calls would not be counted. */
+/** Refuses a request that would put a model key inside the launch, where it could leak and be used uncounted. */
 function checkKeys(settings: WorkerSettings, request: LaunchRequest): void {
   const { reserved, routes } = modelAccessFor(settings, request);
   const { name: agent } = request.agent;
-  if (agent !== undefined && routes.length === 0 && (request.budget?.tokens ?? request.budget?.usd) !== undefined) {
+  if (agent !== undefined && routes.length === 0 && hasLimit(request.budget)) {
     const hint = "List its key's variable under `keys` in the agent's definition.";
     throw invalidRequest(
       'budget',
@@ -81,8 +82,8 @@ function checkKeys(settings: WorkerSettings, request: LaunchRequest): void {
       hint,
     );
   }
-  const { tokens, usd } = budgetOf(settings.config, request);
-  const isReserved = (name: string) => reserved.includes(name) || ((tokens ?? usd) !== undefined && PROVIDERS[name]);
+  const hasBudget = hasLimit(budgetOf(settings.config, request));
+  const isReserved = (name: string) => reserved.includes(name) || (hasBudget && PROVIDERS[name]);
   const named = { env: Object.keys(request.env ?? {}), secrets: request.secrets, setupSecrets: request.setupSecrets };
   for (const [field, names = []] of Object.entries(named)) {
     const name = names.find(isReserved);

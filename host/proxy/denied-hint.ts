@@ -25,7 +25,7 @@ export function withDeniedHosts(failure: Failure, refusals: Refusals | undefined
   const isRepeated = lists[list].length <= MAX_REPEATED;
   const entries = [...(isRepeated ? lists[list] : []), ...denials.slice(0, MAX_NAMED).flatMap(({ needs }) => needs)];
   const flags = [...new Set(entries)].map((entry) => `--${list}-host ${shellWord(entry)}`).join(' ');
-  // These two run after the launch, so only a new run can change their lists.
+  // Verify and cleanup have no flags for hosts, so only a resume can change their lists.
   const command = /^(?:VERIFY|CLEANUP)/.test(failure.code) ? `slipway resume ${launchId} ${flags} -- true` : flags;
   const hosts = denials.map(({ host }) => host);
   const hint = [

@@ -3,7 +3,7 @@
 import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { parseForgeUrl, urlOf } from '../../contract/forge.ts';
-import { hostOfUrl, isAddress, isCovered, parseHost } from '../../contract/hosts.ts';
+import { hostOfUrl, isAddress, isCovered, parseHost, withoutBrackets } from '../../contract/hosts.ts';
 import { egressOf, isNetworkClosed, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
 import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
 import type { ModelRoute, Policy } from '../../proxy/protocol.ts';
@@ -14,7 +14,7 @@ import { currentProfile } from '../machines/links.ts';
 import { isCheckingOut, lastRun, leaseRights, type LaunchRecord, type RunRecord } from '../records/record.ts';
 import { budgetOf } from './budget.ts';
 
-/** `verify` is that of the temporary machine in which a verify command runs. */
+/** The stage of a run, which decides what it may reach. A verify command's temporary machine is always in `verify`. */
 export type Phase = 'checkout' | 'setup' | 'agent' | 'closed' | 'verify';
 
 /** GitHub answers requests for LFS files with addresses on these hosts. */
@@ -84,7 +84,7 @@ function authorityOf(url: string): string[] {
   return [`${name}:${port}`];
 }
 
-/** An address with a port would count as listed literally. */
+/** Leaves out an IP address, because listing one with its port would allow it even if it is private. */
 function publicHostOf(url: string): string[] {
   return authorityOf(url).filter((authority) => !isAddress(parseHost(authority)?.name ?? ''));
 }
@@ -118,7 +118,7 @@ export function proxyVariables(config: Config, record: LaunchRecord): Environmen
   if (url === undefined || !isNetworkClosed(profileOf(config, record))) return {};
   // Loopback means the machine's own, unless the launch may reach that name on the worker's host.
   const { hosts, forgeHosts } = hostsOf(config, record, 'checkout');
-  const listed = [...hosts, ...forgeHosts].map((text) => parseHost(text)?.name.replace(/^\[|\]$/g, ''));
+  const listed = [...hosts, ...forgeHosts].map((text) => withoutBrackets(parseHost(text)?.name ?? ''));
   const direct = LOOPBACK_NAMES.filter((name) => !listed.includes(name)).join(',');
   const lowerCase = { http_proxy: url, https_proxy: url, all_proxy: undefined, no_proxy: direct };
   return { ...lowerCase, HTTP_PROXY: url, HTTPS_PROXY: url, ALL_PROXY: undefined, NO_PROXY: direct };

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Budget } from '../../contract/budget.ts';
 import { shorten } from '../../contract/text.ts';
 import { unlessAborted } from '../../system/promises.ts';
-import { isUsedUp, type Ledger } from '../ledger.ts';
+import { hasLimit, isUsedUp, type Ledger } from '../ledger.ts';
 import { createUpstreamClient } from '../network/outbound.ts';
 import type { ModelAccess, Policy } from '../protocol.ts';
 import { Refusal } from '../refusal.ts';
@@ -32,8 +32,7 @@ export function createModelCalls(policy: () => Policy, ledger: Ledger) {
   }
 
   function maxInFlight(): number {
-    const { tokens, usd } = requireAccess().budget;
-    return (tokens ?? usd) === undefined ? MAX_IN_FLIGHT.withoutBudget : MAX_IN_FLIGHT.withBudget;
+    return hasLimit(requireAccess().budget) ? MAX_IN_FLIGHT.withBudget : MAX_IN_FLIGHT.withoutBudget;
   }
 
   function abortAll(): void {

@@ -1,10 +1,10 @@
 import type { LookupAddress } from 'node:dns';
 import { lookup } from 'node:dns/promises';
-import { formatHost, isCovered, parseHost, type Host } from '../../contract/hosts.ts';
+import { formatHost, isCovered, parseHost, withoutBrackets, type Host } from '../../contract/hosts.ts';
 import type { Policy } from '../protocol.ts';
 import { Refusal } from '../refusal.ts';
 import { isPrivate } from './addresses.ts';
-import { parentProxyFor, withoutBrackets, type Target } from './outbound.ts';
+import { parentProxyFor, type Target } from './outbound.ts';
 
 export type HostLists = Pick<Policy, 'hosts' | 'forgeHosts'>;
 export type Resolve = (name: string) => Promise<LookupAddress[]>;

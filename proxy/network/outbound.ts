@@ -7,7 +7,7 @@ import { connect, isIP, type LookupFunction, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { getProxyForUrl } from 'proxy-from-env';
 import { isLoopback } from '../../contract/forge.ts';
-import { hostOfUrl, type Host } from '../../contract/hosts.ts';
+import { hostOfUrl, withoutBrackets, type Host } from '../../contract/hosts.ts';
 
 export interface Target extends Required<Host> {
   /** The addresses that were checked. Without them, the name is resolved when connecting. */
@@ -18,10 +18,6 @@ const CONNECT_TIMEOUT_MS = 30_000;
 
 /** Loaded at its first use, since it would delay the start of every launch. */
 const https = () => process.getBuiltinModule('node:https');
-
-export function withoutBrackets(name: string): string {
-  return name.replace(/^\[|\]$/g, '');
-}
 
 export function parentProxyFor(
   { name, port }: Required<Host>,
