@@ -7,6 +7,7 @@ const LONG = [
   'faults/*',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
   'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
+  'start/*',
   'worker/{capacity,fleet,lifecycle,own-server}',
   'workflows/group',
 ].map((files) => `**/test/${files}.test.ts`);

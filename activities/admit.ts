@@ -1,8 +1,10 @@
 import type { RunInput } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { admitRun } from '../host/lifecycle/admit.ts';
+import { parseRunInput, sourceIdsOf } from '../host/lifecycle/run-input.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
+import { reportWait, waitingFor } from '../system/waits.ts';
 import { withRequest, type Fleet } from './fleet.ts';
 
 export const admissionJob = (runId: string) => `${JOB_PREFIX.step(runId)}admit`;
@@ -10,5 +12,16 @@ export const admissionJob = (runId: string) => `${JOB_PREFIX.step(runId)}admit`;
 /** Admits a run in a job, so that a stop can end its wait for the launch's lock. */
 export async function admitInJob(host: Host, fleet: Fleet, key: RunKey, input: RunInput) {
   const fullInput = await withRequest(fleet, key, input);
-  return host.jobs.join(admissionJob(key.runId), (signal) => admitRun(host, key, fullInput, signal));
+  const { kind, request } = parseRunInput(key.id, fullInput);
+  return host.jobs.join(admissionJob(key.runId), async (signal) => {
+    // Only this host has what such a launch builds on, so it waits here, and not in the queue that all hosts share.
+    if (kind === 'launch' && sourceIdsOf(request).length > 0 && !(await host.records.read(key.id))) {
+      const waiter = { signal, onWait: host.waits.reporterFor(key.runId) };
+      await reportWait(
+        host.capacity.awaitSlot(key.runId, signal),
+        waitingFor(`free capacity on ${host.hostName}`, waiter),
+      );
+    }
+    return admitRun(host, key, fullInput, signal);
+  });
 }

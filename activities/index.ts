@@ -3,6 +3,7 @@ import { stepActivity } from './activity.ts';
 import { awaitAgent } from './await-agent.ts';
 import { clone } from './clone.ts';
 import { failLaunch } from './fail-launch.ts';
+import { fetchCompanions } from './fetch-companions.ts';
 import { fetchRef } from './fetch-ref.ts';
 import type { Fleet } from './fleet.ts';
 import { operationActivities } from './operations.ts';
@@ -11,6 +12,7 @@ import { provision } from './provision.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
 import { startAgent } from './start-agent.ts';
+import { syncWork } from './sync-work.ts';
 import { verifyHead } from './verify-head.ts';
 
 export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof hostActivities>;
@@ -27,6 +29,8 @@ export function hostActivities(host: Host, fleet: Fleet) {
     clone: stepActivity(host, clone(host)),
     fetchRef: stepActivity(host, fetchRef(host)),
     verifyHead: stepActivity(host, verifyHead),
+    syncWork: stepActivity(host, syncWork(host)),
+    fetchCompanions: stepActivity(host, fetchCompanions(host)),
     runSetup: stepActivity(host, runSetup),
     startAgent: stepActivity(host, startAgent(host)),
     awaitAgent: stepActivity(host, awaitAgent(host)),

@@ -1,6 +1,7 @@
 import { Context } from '@temporalio/activity';
 import type { Config } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
+import { invalidRequest } from '../contract/failure.ts';
 import { HAS_BUBBLEWRAP } from '../contract/fleet.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
@@ -11,6 +12,7 @@ import {
   parseRunInput,
   requestFields,
   requireSupported,
+  sourceIdsOf,
   unknownExecutor,
 } from '../host/lifecycle/run-input.ts';
 import { executorNames } from '../host/workspaces/machine.ts';
@@ -59,6 +61,11 @@ export const pickHost =
       const earlierHost =
         input.hostId ?? (input.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
       if (earlierHost !== undefined && earlierHost !== hostId) return answer({ hostId: earlierHost }, earlierHost);
+      const sources = launch && earlierHost === undefined ? sourceIdsOf(launch) : [];
+      if (sources.length > 0) {
+        const sourceHost = (await hostOfSources(fleet, sources)) ?? hostId;
+        return answer(sourceHost === hostId ? hostFields(host) : { hostId: sourceHost }, sourceHost);
+      }
       const isKnown =
         kind === 'resume' || earlierHost !== undefined || (await host.machine.kindOf(host.home.record(id)));
 
@@ -77,11 +84,20 @@ export const pickHost =
       if (!isKnown && executor === 'sandbox' && leavesSandboxToOthers(host, fleet))
         return answer(waiting('does not have that executor'), undefined);
       requireSupported(config, request);
-      if (launch && !isKnown) requireContainment(host, launch);
+      if (launch?.repo !== undefined && !isKnown) requireContainment(host, launch);
       const whyFull = isKnown ? undefined : await capacity.reserve(runId, hasWaited);
       if (whyFull === undefined) return answer(hostFields(host), hostId);
       return answer(waiting(whyFull), capacity.isLeaving() ? undefined : hostId);
     });
+
+/** The host that has the launches which a request builds on. Undefined if Temporal knows none of them. */
+async function hostOfSources(fleet: Fleet, ids: string[]): Promise<string | undefined> {
+  const hosts = await Promise.all(ids.map((id) => fleet.earlierHostOf(id, '')));
+  const [first, second] = new Set(hosts.filter((hostId) => hostId !== undefined));
+  if (second === undefined) return first;
+  const hint = 'Push the work of one of them, and select that branch instead.';
+  throw invalidRequest('companions', `need the work of launches that are on different hosts: ${ids.join(', ')}.`, hint);
+}
 
 /** Offers this host for apply, push, remove, warm and gc, which have no request to validate. */
 export const findHost =

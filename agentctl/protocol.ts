@@ -1,9 +1,9 @@
 // The messages between a worker and agentctl. A new worker may talk to an older agentctl that is still running, so
 // method names and message keys must never change.
 import type { Format } from '../contract/agent-definition.ts';
+import type { Permissions } from '../contract/agent-request.ts';
 import type { Size } from '../contract/frames.ts';
 import type { ProcessName } from '../contract/log.ts';
-import type { Permissions } from '../contract/request.ts';
 import type { AgentResult } from '../contract/result.ts';
 
 /**

@@ -37,7 +37,17 @@ export function createProgram(context: Context): Command {
     add('launch', 'start a launch, and return once the agent is running', () => import('./commands/launch.ts')),
   );
   addRequestFlags(
-    add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')),
+    add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')).option(
+      '--sync [base]',
+      'fetch the selection again and merge the work onto its new tip; with `base`, merge the base into the work',
+    ),
+  );
+  addRequestFlags(
+    add(
+      'rerun <id>',
+      'start a new launch with the same request, on the same commit; flags override it',
+      () => import('./commands/rerun.ts'),
+    ),
   );
   addRequestFlags(
     add('warm', 'create spare workspaces for launches like this one', () => import('./commands/warm.ts')).option(

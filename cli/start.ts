@@ -28,7 +28,8 @@ export async function start(argv: string[]): Promise<void> {
     if (!(error instanceof CommanderError)) output.fail(error);
     else if (error.exitCode !== 0) {
       const expectsAgent =
-        error.code === 'commander.excessArguments' && ['run', 'launch', 'resume'].includes(slipwayArgs[0] ?? '');
+        error.code === 'commander.excessArguments' &&
+        ['run', 'launch', 'resume', 'rerun'].includes(slipwayArgs[0] ?? '');
       const expectsCommand =
         error.code === 'commander.excessArguments' && ['exec', 'shell'].includes(slipwayArgs[0] ?? '');
       const hint =

@@ -1,6 +1,6 @@
 import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
 import { isRejectedBeforeRun, launchNotFound, launchRunning } from '../contract/failure.ts';
-import { idSchema } from '../contract/request.ts';
+import { idSchema } from '../contract/fields.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { announceWaits, whilePolling } from './pending.ts';

@@ -1,8 +1,8 @@
 // The `slipway` entry point: the SDK for programs that start and manage launches.
 import type { Listed, ListOptions } from '../contract/list.ts';
 import type { Collected, GcOptions, Warmed, WarmOptions } from '../contract/operations.ts';
-import { parseRequest } from '../contract/parse-request.ts';
-import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
+import { parseLaunchInput } from '../contract/parse-request.ts';
+import type { LaunchInput, RequestChanges } from '../contract/request.ts';
 import { collectGarbage, warmHosts } from './every-host.ts';
 import { launchHandle, type Launch } from './launch.ts';
 import { listLaunches } from './list.ts';
@@ -28,7 +28,8 @@ export type {
   WarmOptions,
 } from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
-export type { LaunchRequest, RequestChanges } from '../contract/request.ts';
+export type { RepoConfig } from '../contract/repo-config.ts';
+export type { LaunchInput, LaunchRequest, RequestChanges, ResumeChanges } from '../contract/request.ts';
 export type { AgentResult, Failure, Result, Snapshot } from '../contract/result.ts';
 export type { StepName } from '../contract/steps.ts';
 export type { ExecOptions, Executed, Spawned, SpawnOptions } from './commands.ts';
@@ -57,12 +58,12 @@ export interface Slipway {
    * Starts a launch, and resolves once its agent is running. If the launch ends before that, or no worker is running,
    * rejects with a `LaunchFailure` that has the failure code and any step that failed.
    */
-  launch(request: LaunchRequest): Promise<Launch>;
+  launch(request: LaunchInput): Promise<Launch>;
   /**
    * Starts a launch, and resolves as soon as Temporal has accepted it. Use this where you must respond at once, as in a
    * webhook. If the same id and request were already started, returns that launch instead.
    */
-  start(request: LaunchRequest, options?: StartOptions): Promise<Launch>;
+  start(request: LaunchInput, options?: StartOptions): Promise<Launch>;
   /**
    * Returns a handle for an existing launch. If the id is unknown, the handle's calls reject with `LAUNCH_NOT_FOUND`.
    */
@@ -97,7 +98,7 @@ export async function connect(options: ConnectOptions = {}): Promise<Slipway> {
 function createSlipway(session: Session): Slipway {
   const start: Slipway['start'] = (uncheckedRequest, { needsWorker = false } = {}) =>
     mapErrors(async () => {
-      const request = parseRequest(uncheckedRequest);
+      const request = parseLaunchInput(uncheckedRequest);
       if (needsWorker) await requireWorker(session);
       const run = await startLaunch(session, request);
       return launchHandle(session, run.id, run);

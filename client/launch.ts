@@ -13,8 +13,8 @@ import {
   type RemoveOptions,
   type SnapshotTaken,
 } from '../contract/operations.ts';
-import { parseChanges, parseId } from '../contract/parse-request.ts';
-import type { RequestChanges } from '../contract/request.ts';
+import { parseChanges, parseId, parseResumeChanges } from '../contract/parse-request.ts';
+import type { RequestChanges, ResumeChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import {
@@ -32,8 +32,9 @@ import { logEntries, type LogOptions } from './logs.ts';
 import { applyLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
 import { readPending, type Pending } from './pending.ts';
 import { readRun, runViews, type Progress, type RunView } from './progress.ts';
+import { requestToRerun } from './rerun.ts';
 import { mapTemporalError, mapErrors, type Session } from './session.ts';
-import { startResume, type StartedRun } from './start.ts';
+import { startLaunch, startResume, type StartedRun } from './start.ts';
 import { stopLaunch, type StopOptions } from './stop.ts';
 import { requirePickedUp, requireWorker } from './workers.ts';
 
@@ -75,9 +76,16 @@ export interface Launch {
    *
    * @param changes The request fields to change for the new run. By default, none change.
    */
-  resume(changes?: RequestChanges): Promise<Launch>;
+  resume(changes?: ResumeChanges): Promise<Launch>;
   /** Like `resume`, but resolves as soon as Temporal has accepted the new run. */
-  startResume(changes?: RequestChanges): Promise<Launch>;
+  startResume(changes?: ResumeChanges): Promise<Launch>;
+  /**
+   * Starts a new launch with this one's first request, on the commit that this one started on, and resolves with its
+   * handle as soon as Temporal has accepted it. `id`, `group` and `publish` are not carried over.
+   *
+   * @param overrides The request fields to change. If they select another repository, ref or commit, nothing is pinned.
+   */
+  rerun(overrides?: RequestChanges): Promise<Launch>;
   /**
    * Returns the launch's changes since `head`, as a patch for `git apply`. They come from the snapshot, or from the
    * working tree while the launch is running.
@@ -201,10 +209,17 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     },
     startResume: (changes = {}) =>
       mapErrors(async () => {
-        const parsed = parseChanges(changes);
+        const parsed = parseResumeChanges(changes);
         await requireWorker(session);
         startedRun = await startResume(session, parseId(id), parsed);
         return launch;
+      }),
+    rerun: (overrides = {}) =>
+      mapErrors(async () => {
+        const request = await requestToRerun(session, parseId(id), parseChanges(overrides));
+        await requireWorker(session);
+        const run = await startLaunch(session, request);
+        return launchHandle(session, run.id, run);
       }),
     diff: (options) => text(launch.diffBytes(options)),
     async *diffBytes({ stat = false, agentOnly = false, onWarning } = {}) {

@@ -3,9 +3,9 @@
 import { randomBytes } from 'node:crypto';
 import { WorkflowExecutionAlreadyStartedError, type WorkflowStartOptions } from '@temporalio/client';
 import { isRejectedBeforeRun, launchExists, launchRunning } from '../contract/failure.ts';
-import { parseRequest } from '../contract/parse-request.ts';
+import { parseLaunchInput } from '../contract/parse-request.ts';
 import { repoName } from '../contract/repo.ts';
-import type { LaunchRequest, RequestChanges } from '../contract/request.ts';
+import type { LaunchInput, ResumeChanges } from '../contract/request.ts';
 import { isSameRequest } from '../contract/same-request.ts';
 import { launchMemo, launchSummary } from '../contract/summary.ts';
 import { findLaunch, latestExecution, requireEnded, requireLaunch } from './find.ts';
@@ -18,7 +18,7 @@ export type StartedRun = RunRef & { isNew: boolean };
  * Starts a launch. If the same id and request were already started, returns that run instead, so an event that is
  * delivered twice never runs the launch again.
  */
-export async function startLaunch(session: Session, requested: LaunchRequest): Promise<StartedRun> {
+export async function startLaunch(session: Session, requested: LaunchInput): Promise<StartedRun> {
   const request = { id: generateId(requested), ...requested };
   const { id } = request;
   const options = { args: [request], staticSummary: launchSummary(request), memo: launchMemo(request) };
@@ -30,7 +30,7 @@ export async function startLaunch(session: Session, requested: LaunchRequest): P
   return found;
 }
 
-export async function startResume(session: Session, id: string, changes: RequestChanges): Promise<StartedRun> {
+export async function startResume(session: Session, id: string, changes: ResumeChanges): Promise<StartedRun> {
   // Resume even if Temporal has no such workflow: a host may still have a launch whose history Temporal has deleted.
   const last = (await latestExecution(session, id)) && (await requireLaunch(session, id));
   if (last) await requireEnded(session, last);
@@ -64,20 +64,17 @@ export async function startWorkflow(
  * Finds the existing launch with this id, and throws `LAUNCH_EXISTS` if its request differs. Returns undefined if the
  * id is free, because the launch was removed or all of its runs were refused.
  */
-async function findDuplicate(
-  session: Session,
-  request: LaunchRequest & { id: string },
-): Promise<StartedRun | undefined> {
+async function findDuplicate(session: Session, request: LaunchInput & { id: string }): Promise<StartedRun | undefined> {
   const original = await findLaunch(session, request.id, ['launch']);
   if (!original || isRejectedBeforeRun(original.result.failure?.code)) return undefined;
-  if (!isSameRequest(parseRequest(original.argument), request)) throw launchExists(request.id);
+  if (!isSameRequest(parseLaunchInput(original.argument), request)) throw launchExists(request.id);
   const { id, runId } = await requireLaunch(session, request.id);
   return { id, runId, isNew: false };
 }
 
-function generateId({ repo, pr }: LaunchRequest): string {
+function generateId({ repo, pr, from = '' }: LaunchInput): string {
   const words = [
-    ...(repoName(repo)
+    ...((repo === undefined ? from.replace(/-[\da-f]{8}$/, '') : repoName(repo))
       .toLowerCase()
       .slice(0, 30)
       .match(/[a-z\d]+/g) ?? []),

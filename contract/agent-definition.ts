@@ -1,6 +1,7 @@
 import * as z from 'zod';
+import { commandSchema, permissionsSchema } from './agent-request.ts';
+import { text, variableName, variablesSchema } from './fields.ts';
 import { strictObject } from './object-schemas.ts';
-import { commandSchema, permissionsSchema, text, variableName, variablesSchema } from './request.ts';
 import { spellingHint } from './spelling.ts';
 
 /**
@@ -37,8 +38,8 @@ export const definitionSchema = strictObject({
   /**
    * The arguments for a non-interactive run. If none contains `{{prompt}}`, the prompt is written to the agent's stdin.
    *
-   * `{{options}}` marks where the options go: `sandbox` or `noSandbox`, `trusted` or `untrusted`, `model`, the
-   * request's `args`, and `resume`, in that order. Without `{{options}}`, they go last. Any argument may contain
+   * `{{options}}` marks where the options go: `sandbox` or `noSandbox`, `trusted` or `untrusted`, `readFolder`,
+   * `model`, the request's `args`, and `resume`, in that order. Without `{{options}}`, they go last. Any argument may contain
    * `{{workspace}}`.
    * @default []
    */
@@ -84,6 +85,12 @@ export const definitionSchema = strictObject({
    * @default []
    */
   untrusted: argumentList(),
+  /**
+   * The options that let the agent read a folder outside the workspace, whose path replaces `{{folder}}`. Used for a
+   * launch with `companions`, but not over ACP.
+   * @default []
+   */
+  readFolder: argumentList('folder'),
   /**
    * The options that select the request's model, which replaces `{{model}}`. Not used over ACP.
    * @default none, and a request with `model` is invalid unless it runs over ACP

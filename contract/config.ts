@@ -3,6 +3,7 @@ import { definitionSchema, type AgentDefinition } from './agent-definition.ts';
 import { budgetSchema, priceSchema } from './budget.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
+import { durationSchema, repository, variableName } from './fields.ts';
 import { isLoopback, isSafeForTokens } from './forge.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
@@ -15,7 +16,6 @@ import {
   remoteSettingsOf,
   type Profile,
 } from './profile.ts';
-import { durationSchema, variableName } from './request.ts';
 import { SIZE } from './size.ts';
 import { DEFAULT_MAX_CRASHES } from './steps.ts';
 
@@ -173,6 +173,12 @@ const configSchema = strictObject({
    * @default {}
    */
   owners: z.record(z.string(), ownerSchema).default({}),
+  /**
+   * The repositories whose `.slipway.yaml` is read unless a request has `repoConfig: false`. An entry is a URL or a path,
+   * and one that ends in `/*` stands for every repository below it.
+   * @default []
+   */
+  repoConfig: z.array(repository).default([]),
   /** The cache of git mirrors and LFS files. */
   cache: strictObject({
     /**

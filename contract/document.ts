@@ -2,9 +2,9 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import stripJsonComments from 'strip-json-comments';
 import { isNode, isPair, isScalar, Lexer, parseDocument, visit, type Scalar } from 'yaml';
 import { messageOf } from './failure.ts';
-import { LIMITS } from './request.ts';
+import { LIMITS } from './fields.ts';
 
-const REF_FIELDS: unknown[] = ['branch', 'base', 'defaultBranch', 'expectSha'];
+const REF_FIELDS: unknown[] = ['branch', 'tag', 'commit', 'from', 'base', 'defaultBranch', 'expectSha'];
 
 /**
  * Matches JSON. The YAML parser reads JSON too, but not the comments that editors allow in it, so those are removed

@@ -12,6 +12,7 @@ export function isRejectedBeforeRun(code: FailureCode | undefined): boolean {
     code === 'INVALID_REQUEST' ||
     code === 'LAUNCH_EXISTS' ||
     code === 'LAUNCH_NOT_FOUND' ||
+    code === 'LAUNCH_RUNNING' ||
     code === 'SELECTION_CHANGED'
   );
 }

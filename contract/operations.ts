@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { branchName, durationSchema, LIMITS, pathInWorkspace, text } from './fields.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
-import { branchName, durationSchema, LIMITS, pathInWorkspace, text } from './request.ts';
 import type { Failure, Snapshot } from './result.ts';
 
 const path = text.regex(/^\//, "must be an absolute path on the worker's host.");

@@ -1,20 +1,25 @@
 import { AGENT_HINT, checkAgent } from './agent.ts';
+import { checkCompanions } from './companions.ts';
 import { milliseconds } from './duration.ts';
 import { invalidRequest } from './failure.ts';
+import { idSchema, LIMITS } from './fields.ts';
 import { isBlank, isMapping, parse, type Problem } from './parse.ts';
 import { findPlaceholders } from './placeholders.ts';
+import { repoConfigSchema, type RepoConfig } from './repo-config.ts';
 import { localPath, parsePullPage } from './repo.ts';
 import {
   changesSchema,
-  idSchema,
+  launchInputSchema,
+  resumeSchema,
+  type LaunchInput,
   isPullRequest,
   isUntrusted,
-  LIMITS,
   requestSchema,
   scriptOf,
   type LaunchRequest,
   type RequestChanges,
 } from './request.ts';
+import { checkSelection, checkSourceFields } from './selection-rules.ts';
 
 const SCRIPTS = ['prepare', 'warm', 'setup', 'cleanup'] as const;
 const TRIMMED_FIELDS = [
@@ -24,6 +29,9 @@ const TRIMMED_FIELDS = [
   'base',
   'defaultBranch',
   'branch',
+  'tag',
+  'commit',
+  'from',
   'expectSha',
   'executor',
   'keep',
@@ -32,6 +40,7 @@ const TRIMMED_FIELDS = [
 
 const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
+  commit: 'To start from a name, use --branch (branch) or --tag (tag).',
   agent: AGENT_HINT,
   warm: 'Write it as { script, keyFiles }.',
   network: 'Write it as { allow: [HOST], setup: [HOST] }.',
@@ -46,13 +55,57 @@ const HINTS: Record<string, string> = {
  *
  * @throws A `LaunchFailure` with the code `INVALID_REQUEST`, and the `field` that is at fault.
  */
-export function parseRequest(input: unknown): LaunchRequest {
+export function parseRequest(input: { from: string }): LaunchInput;
+export function parseRequest(input: unknown): LaunchRequest;
+export function parseRequest(input: unknown): LaunchInput {
+  return parseLaunchInput(input);
+}
+
+/** `parseRequest`, for input that may have `from` in place of `repo`. */
+export function parseLaunchInput(input: unknown): LaunchInput {
+  if (!isMapping(input) || isBlank(input.from)) return parseWholeRequest(input);
+  const request = parse(launchInputSchema, normalize(input), toInvalidRequest);
+  // The other rules depend on what the request takes from its source. The host checks them once it has added that.
+  checkOwnFields(request);
+  checkSourceFields(request);
+  return request as LaunchInput;
+}
+
+/** Validates a request that already has the fields which it takes from its source, such as a recorded one. */
+export function parseWholeRequest(input: unknown): LaunchRequest {
   const request = parse(requestSchema, normalize(input), toInvalidRequest);
-  checkScriptsAndTimeouts(request);
-  checkAgent(request.agent);
+  checkOwnFields(request);
   checkPullRequest(request);
   checkExecutor(request);
   return request;
+}
+
+function checkOwnFields(request: Omit<LaunchRequest, 'repo'>): void {
+  checkScriptsAndTimeouts(request);
+  checkAgent(request.agent);
+  checkSelection(request);
+  checkCompanions(request.companions);
+}
+
+/** Like `parseChanges`, and also accepts `sync`. */
+export function parseResumeChanges(input: unknown) {
+  const { sync, ...others } = isMapping(input) ? input : {};
+  const named = { true: 'selection', false: undefined }[String(sync)];
+  const fields = typeof sync === 'boolean' || named ? { ...others, sync: named } : input;
+  const changes = parse(resumeSchema, normalize(fields), toInvalidRequest);
+  checkScriptsAndTimeouts(changes);
+  return changes;
+}
+
+/** Validates the content of a `.slipway.yaml` by the rules for the same fields of a request. */
+export function parseRepoConfig(input: unknown): RepoConfig {
+  const file = parse(repoConfigSchema, normalize(input), (problem) =>
+    Object.hasOwn(requestSchema.shape, problem.field) && !Object.hasOwn(repoConfigSchema.shape, problem.field)
+      ? invalidRequest(problem.field, 'cannot be set by a repository.', 'Give it in the request.')
+      : toInvalidRequest(problem),
+  );
+  checkScriptsAndTimeouts(file);
+  return file;
 }
 
 export function parseChanges(input: unknown): RequestChanges {
@@ -63,7 +116,9 @@ export function parseChanges(input: unknown): RequestChanges {
 
 /** Validates a request for which spare workspaces are to be made. It needs no agent. */
 export function parseSpareRequest(input: unknown): LaunchRequest {
-  const request = parseRequest(isMapping(input) ? { ...input, agent: { command: ['true'] } } : input);
+  const request = parseLaunchInput(isMapping(input) ? { ...input, agent: { command: ['true'] } } : input);
+  if (request.repo === undefined || request.from !== undefined)
+    throw invalidRequest('from', "starts from another launch's work, so it cannot use a spare workspace.");
   if (!request.warm) throw invalidRequest('warm', 'is required.', 'Give the script, as warm.script or with --warm.');
   if ((request.executor ?? 'local') !== 'local')
     throw invalidRequest(
@@ -100,6 +155,13 @@ function normalize(input: unknown): unknown {
   const inner = ['contribution', 'agent', 'warm'].map((field) =>
     isMapping(request[field]) ? (request[field] = { ...request[field] }) : {},
   );
+  if (isMapping(request.companions)) {
+    const copies = Object.entries(request.companions).map(
+      ([name, it]) => [name, isMapping(it) ? { ...it } : it] as const,
+    );
+    request.companions = Object.fromEntries(copies);
+    inner.push(...copies.map(([, companion]) => companion).filter(isMapping));
+  }
   const edit = (field: string, change: (value: string) => string) => {
     for (const fields of [request, ...inner])
       if (typeof fields[field] === 'string') fields[field] = change(fields[field]);
@@ -110,7 +172,7 @@ function normalize(input: unknown): unknown {
   for (const field of [...SCRIPTS, 'script', 'prompt'])
     edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
   edit('pr', (pr) => pr.replace(/^[#!](?=\d)/, ''));
-  for (const field of ['expectSha', 'headSha']) edit(field, (sha) => sha.toLowerCase());
+  for (const field of ['expectSha', 'headSha', 'commit']) edit(field, (sha) => sha.toLowerCase());
   for (const field of ['repo', 'sourceUrl']) edit(field, (repo) => repo.replace(/(?<=[^/])\/+$/, ''));
 
   const page = typeof request.repo === 'string' ? parsePullPage(request.repo) : undefined;
@@ -143,12 +205,12 @@ function checkScriptsAndTimeouts(request: RequestChanges): void {
   }
 }
 
-function checkPullRequest(request: LaunchRequest): void {
-  const { access, contribution, expectSha = '' } = request;
+function checkPullRequest(request: RequestChanges): void {
+  const { access } = request;
   const trustHint =
     "or pass --trusted (trusted: true) if you trust the pull request's code. Then also name the executor, such as --executor sandbox: a trusted pull request runs on the host by default.";
-  for (const field of ['secrets', 'setupSecrets'] as const) {
-    if (isUntrusted(request) && request[field]?.length) {
+  for (const field of ['secrets', 'setupSecrets', 'companions'] as const) {
+    if (isUntrusted(request) && Object.keys(request[field] ?? {}).length > 0) {
       const problem = 'are not given to a pull request, because its code is untrusted.';
       throw invalidRequest(field, problem, `Leave them out, ${trustHint}`);
     }
@@ -159,14 +221,10 @@ function checkPullRequest(request: LaunchRequest): void {
     const problem = 'is not given to a pull request, because its code is untrusted.';
     throw invalidRequest('access', problem, `Leave it out, ${trustHint}`);
   }
-  const { headSha = '' } = contribution ?? {};
-  if (!headSha.startsWith(expectSha) && !expectSha.startsWith(headSha)) {
-    throw invalidRequest('expectSha', `differs from contribution.headSha, ${headSha}.`, 'Leave it out.');
-  }
 }
 
 function checkExecutor(request: LaunchRequest): void {
-  const { executor, repo, prepare, include = [], dirty, detach, branch } = request;
+  const { executor, repo, prepare, include = [], dirty, detach, branch, tag, commit } = request;
   if (executor !== 'worktree') {
     const [field] = Object.entries({ include: include.length > 0, dirty, detach }).find(([, isSet]) => isSet) ?? [];
     if (field !== undefined) throw invalidRequest(field, 'is for a worktree only.', 'Add --executor worktree.');
@@ -181,10 +239,10 @@ function checkExecutor(request: LaunchRequest): void {
   }
   if (prepare !== undefined)
     throw invalidRequest('prepare', 'replaces the clone, and a worktree has none.', 'Use `setup`.');
-  if (dirty && (isPullRequest(request) || branch !== undefined)) {
+  if (dirty && (isPullRequest(request) || (branch ?? tag ?? commit) !== undefined)) {
     throw invalidRequest(
       'dirty',
-      "starts from the checkout's uncommitted work, but `pr`, `branch` and `contribution` start from origin.",
+      "starts from the checkout's uncommitted work, but `pr`, `branch`, `tag`, `commit` and `contribution` start from origin.",
       'Give only one of them.',
     );
   }

@@ -1,8 +1,8 @@
 import * as z from 'zod';
+import { text, variableName } from './fields.ts';
 import { isSafeForTokens } from './forge.ts';
 import { egressSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
-import { text, variableName } from './request.ts';
 import { SIZE } from './size.ts';
 
 /** A value that becomes one argument of `docker`, `ssh` or `kubectl`, and must not be read as an option. */

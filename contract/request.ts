@@ -1,154 +1,27 @@
 import * as z from 'zod';
+import { agentSchema } from './agent-request.ts';
 import { budgetSchema } from './budget.ts';
-import { DURATION } from './duration.ts';
+import { companionsSchema } from './companions.ts';
+import {
+  branchName,
+  commitId,
+  dictionary,
+  durationSchema,
+  idSchema,
+  LIMITS,
+  pathInWorkspace,
+  repository,
+  tagName,
+  text,
+  variableName,
+  variablesSchema,
+} from './fields.ts';
 import { networkSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
 import type { ScriptName } from './placeholders.ts';
-import { branchNameProblem, branchOfBase } from './refs.ts';
-import { repoProblem } from './repo.ts';
-import { quoted } from './text.ts';
+import { branchOfBase } from './refs.ts';
 
-export const LIMITS = {
-  requestBytes: 448 * 1024,
-  fileBytes: 1024 * 1024,
-  fileTokens: 50_000,
-  text: 64 * 1024,
-  prompt: 256 * 1024,
-  name: 200,
-  entries: 200,
-  outputs: 20,
-  outputBytes: 128 * 1024,
-  allOutputBytes: 192 * 1024,
-  listedFiles: 200,
-};
-
-/** Adds a check to a string schema. `problemOf` returns the error message, or undefined for a valid value. */
-function withCheck(schema: z.ZodString, problemOf: (value: string) => string | undefined) {
-  return schema.superRefine((value, context) => {
-    const message = problemOf(value);
-    if (message !== undefined) context.addIssue({ code: 'custom', message });
-  });
-}
-
-export function branchName(convert = (name: string) => name) {
-  return withCheck(z.string().max(LIMITS.name), (name) => {
-    const problem = branchNameProblem(convert(name));
-    return problem && `${quoted(name)} is not a branch name: ${problem}.`;
-  });
-}
-
-function dictionary(key: z.ZodString, value: z.ZodString) {
-  const isSmall = (entries: object) => Object.keys(entries).length <= LIMITS.entries;
-  return z.record(key, value).refine(isSmall, `has more than ${LIMITS.entries} entries.`);
-}
-
-function textUpTo(maxBytes: number) {
-  return z
-    .string()
-    .max(maxBytes)
-    .refine((value) => new TextEncoder().encode(value).length <= maxBytes, `is over the limit of ${maxBytes} bytes.`)
-    .regex(/^[^\0]*$/, 'holds a NUL character.');
-}
-
-export const text = textUpTo(LIMITS.text);
-
-export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');
-
-export const idSchema = z
-  .string()
-  .max(100)
-  .regex(
-    /^(?!.*\.\.)(?!.*\.(?:lock)?$)[A-Za-z\d][\w.-]*$/,
-    'must be letters, digits, ".", "_" and "-", start with a letter or digit, and be usable as a branch name.',
-  );
-
-export const variableName = z
-  .string()
-  .max(LIMITS.name)
-  .regex(/^[A-Za-z_]\w*$/, 'is not a variable name: use letters, digits and "_".')
-  .regex(
-    /^(?!SLIPWAY_(?:ID|WORKSPACE|HEAD|BASE|RUN|WORKER|BRIDGE|AGENTCTL|LEASE|SHIMS|BASH_ENV|VALUE_.*)$)/,
-    'is set by Slipway.',
-  );
-
-export const variablesSchema = dictionary(variableName, text);
-
-export const commandSchema = z
-  .array(text)
-  .max(1000)
-  .refine(([program]) => Boolean(program), 'must start with the program to run.');
-
-export const permissionsSchema = z.enum(['all', 'edits', 'reads']);
-export type Permissions = z.infer<typeof permissionsSchema>;
-
-// In the two schemas below, the doc comments are for TypeScript users, and `describe` is for the JSON Schema.
-const agentSchema = strictObject({
-  /** A program and its arguments, run in the workspace without a shell. Give either this or `name`. */
-  command: commandSchema.optional().describe('A program and its arguments, run without a shell.'),
-  /** The name of a built-in agent, such as `claude` or `codex`, or of an agent in the worker's configuration. */
-  name: z.string().max(LIMITS.name).optional().describe("A built-in agent, or one in the worker's configuration."),
-  /**
-   * The task, up to 256 KiB. Slipway appends an instruction to leave the work uncommitted. Required with `name` or `acp`, unless the
-   * agent is `interactive`.
-   */
-  prompt: textUpTo(LIMITS.prompt)
-    .optional()
-    .describe('The task. Slipway adds the instruction to leave the tree uncommitted.'),
-  /**
-   * The model for a named agent or an ACP agent.
-   * @default the agent's own default
-   */
-  model: text
-    .max(LIMITS.name)
-    .regex(/^[^-]/, 'starts with "-", like an option.')
-    .optional()
-    .describe("The model to use. Default: the agent's own."),
-  /**
-   * More arguments for a named agent.
-   * @default []
-   */
-  args: z.array(text).max(1000).optional().describe('More arguments for a named agent.'),
-  /**
-   * Whether a named agent uses its own sandbox. Turn it off inside a container, or for commands that need the network.
-   * For Slipway's sandbox, which contains the whole launch, use `executor: 'sandbox'`.
-   * @default true, but false on an executor that has the launch proxy
-   */
-  sandbox: z
-    .boolean()
-    .optional()
-    .describe("Use the named agent's own sandbox. For Slipway's sandbox, use `executor: sandbox`."),
-  /**
-   * Runs the agent in its own terminal, which `attach` connects to. Cannot be combined with `acp`.
-   * @default false
-   */
-  interactive: z.boolean().optional().describe('Run the agent in its own terminal, which `attach` connects to.'),
-  /**
-   * Talks to the agent over the Agent Client Protocol (ACP).
-   * @default false, unless the agent's definition has `format: acp`
-   */
-  acp: z.boolean().optional().describe('Talk to the agent over the Agent Client Protocol.'),
-  /**
-   * Which of an ACP agent's permission requests are allowed. `reads` allows reading, searching and thinking, and
-   * `edits` also allows editing, deleting and moving files. This is no sandbox: it covers only what the agent asks
-   * about.
-   * @default the `permissions` of the agent's definition, else 'all'
-   */
-  permissions: permissionsSchema.optional().describe("Which of an ACP agent's requests are allowed. Default: all."),
-  /**
-   * Whether a resume continues the agent's previous conversation. With false, it starts a new one.
-   * @default true
-   */
-  continue: z.boolean().optional().describe("On a resume: continue the agent's conversation. Default: true."),
-});
-
-const repository = withCheck(z.string().max(2000), repoProblem);
-const commitId = z.string().regex(/^[\da-f]{7,64}$/, 'must be a commit id of at least 7 hexadecimal digits.');
-
-export const pathInWorkspace = z
-  .string()
-  .max(1000)
-  .regex(/^(?!\/)(?!(?:.*\/)?\.\.(?:\/|$))[^\0]+$/, 'must be a path inside the workspace.');
-
+// The doc comments are for TypeScript users, and `describe` is for the JSON Schema.
 export const requestSchema = strictObject({
   /**
    * The launch's id, which is also its workflow id: up to 100 letters, digits, `.`, `_` and `-`. Repeating a request
@@ -158,12 +31,11 @@ export const requestSchema = strictObject({
   id: idSchema.optional().describe('The id of the launch. Generated when absent.'),
   /**
    * A git URL, an absolute path on the worker's host, or a pull request's web URL. It must not contain a password or a
-   * token.
+   * token. With `from`, it may be left out.
    */
   repo: repository.describe("A git URL, or an absolute path on the worker's host."),
   /**
-   * The branch to compare with. The launch also starts from it, unless `pr`, `branch` or `contribution` selects
-   * something else.
+   * The branch to compare with. The launch also starts from it, unless another field selects a commit.
    * @default `defaultBranch`, else the remote's HEAD; for a worktree, the checkout's current branch
    */
   base: branchName(branchOfBase)
@@ -198,6 +70,42 @@ export const requestSchema = strictObject({
    * @default none
    */
   branch: branchName().optional().describe('Selects a branch of origin. With `pr`, names the local branch.'),
+  /**
+   * A tag of origin, whose commit is checked out.
+   * @default none
+   */
+  tag: tagName.optional().describe('Selects a tag of origin.'),
+  /**
+   * The commit to start from, as at least 7 hexadecimal digits. It must be in the history of `branch` or `pr`, or without
+   * those, of one of origin's branches or tags.
+   * @default the tip of what is selected
+   */
+  commit: commitId
+    .optional()
+    .describe("Selects a commit in the history of `branch` or `pr`, or of any of origin's branches and tags."),
+  /**
+   * The id of a finished launch. This launch starts with that one's verified head and last snapshot, and takes its
+   * repository, selection and trust, and by default its base and executor.
+   * @default none
+   */
+  from: idSchema.optional().describe("Starts with another launch's verified head and last snapshot."),
+  /**
+   * The id of a launch with the same selection. This launch starts where that one first did, wherever the selected ref is
+   * now. `Launch.rerun` sets it.
+   * @default none
+   */
+  rerunOf: idSchema.optional().describe('Starts where another launch with the same selection first started.'),
+  /**
+   * Up to 10 other repositories for the launch to read, each checked out in `$SLIPWAY_COMPANIONS/NAME`. A pull request
+   * also needs `trusted`.
+   * @default {}
+   */
+  companions: companionsSchema.optional().describe('Other repositories to read, by the name of their folder.'),
+  /**
+   * Whether to take defaults from the file `.slipway.yaml` in the base's commit.
+   * @default true if the worker's configuration lists the repository under `repoConfig`, else false
+   */
+  repoConfig: z.boolean().optional().describe("Take defaults from .slipway.yaml in the base's commit."),
   /**
    * The commit that the caller expects, as at least 7 hexadecimal digits. If the selected ref is at another commit, the
    * launch fails with `HEAD_MISMATCH`.
@@ -447,10 +355,32 @@ export const requestSchema = strictObject({
 /** What to launch. Only `repo` and `agent` are required. */
 export type LaunchRequest = z.infer<typeof requestSchema>;
 
+export const launchInputSchema = requestSchema.partial({ repo: true });
+
+/** What a launch is started with: a request, which may leave `repo` out if it has `from`. */
+export type LaunchInput = LaunchRequest | (Omit<LaunchRequest, 'repo'> & { repo?: undefined; from: string });
+
 export const changesSchema = requestSchema.partial();
 
 /** The fields that a resume changes. The other fields keep their values from the launch's previous run. */
 export type RequestChanges = Partial<LaunchRequest>;
+
+export const syncSchema = z.enum(['selection', 'base']);
+
+export const resumeSchema = changesSchema.extend({ sync: syncSchema.optional() });
+
+/** What a resume changes, and whether it brings the work up to date first. */
+export interface ResumeChanges extends RequestChanges {
+  /**
+   * `true` or `selection` fetches the selection again, and merges the work onto its new tip. `base` merges the base into
+   * the work. Conflicts are left in the files for the agent.
+   * @default false, so nothing is fetched
+   */
+  sync?: boolean | z.infer<typeof syncSchema>;
+}
+
+/** The fields that decide which repository and commit a launch starts from. */
+export const SELECTION_FIELDS = ['repo', 'pr', 'forge', 'contribution', 'branch', 'tag', 'commit', 'dirty'] as const;
 
 export function scriptOf(request: RequestChanges, name: ScriptName): string | undefined {
   return name === 'warm' ? request.warm?.script : request[name];
@@ -490,3 +420,8 @@ export function isUntrusted(request: RequestChanges): boolean {
 }
 
 export type FullRequest = ReturnType<typeof withDefaults>;
+
+/** The files that the agent writes for the caller, and not for the repository. */
+export function outputPathsOf({ outputs = [] }: RequestChanges): string[] {
+  return [...new Set(outputs)];
+}

@@ -105,6 +105,14 @@ export const resultSchema = object({
   repo: z.string().optional(),
   /** The request's `pr`. */
   pr: z.int().optional(),
+  /** The request's `tag`. */
+  tag: z.string().optional(),
+  /** The request's `commit`, as it was given. `head` is the whole id. */
+  commit: z.string().optional(),
+  /** The request's `from`. */
+  from: z.string().optional(),
+  /** The request's `rerunOf`. */
+  rerunOf: z.string().optional(),
   /** The request's `labels`. */
   labels: z.record(z.string(), z.string()),
   /**
@@ -142,6 +150,40 @@ export const resultSchema = object({
   head: z.string().optional().describe('The verified commit that the work started from.'),
   /** The branch to compare the work with. */
   base: baseSchema.optional(),
+  /** What `resume --sync` did in this run. */
+  sync: object({
+    /** The commit that was merged with the work: the selection's new tip, or the base's. */
+    commit: z.string(),
+    /** The launch's `head` before this run. */
+    previousHead: z.string(),
+    /** The ref of the snapshot that holds the work as it was before the merge. */
+    previousSnapshot: z.string(),
+    /** The first paths that conflict, up to 200. */
+    conflicts: z.array(z.string()),
+  })
+    .optional()
+    .describe('What `resume --sync` merged in this run, and which paths conflict.'),
+  /** The request's `companions`, by name. */
+  companions: z
+    .record(
+      z.string(),
+      object({
+        /** The companion's verified commit. */
+        head: z.string(),
+        /** Its folder, on the machine where the launch runs. */
+        path: z.string(),
+      }),
+    )
+    .optional(),
+  /** What the repository's `.slipway.yaml` gave. Absent unless the launch looks for that file. */
+  repoConfig: object({
+    /** The base's commit, in which the file was looked for. */
+    commit: z.string(),
+    /** The fields that came from the file, such as `setup` and `env.CI`. Empty if there is no such file. */
+    fields: z.array(z.string()),
+  })
+    .optional()
+    .describe("The fields that came from the repository's .slipway.yaml."),
   /** How the request's `warm.script` was handled. */
   warm: object({
     /** Whether the launch got a spare workspace. */

@@ -1,7 +1,7 @@
 import { overlayAgent } from './agent.ts';
 import { LaunchFailure } from './failure.ts';
 import { isMapping } from './parse.ts';
-import { parseRequest } from './parse-request.ts';
+import { parseWholeRequest } from './parse-request.ts';
 import { branchOfBase } from './refs.ts';
 import { repoIdentity } from './repo.ts';
 import { withDefaults, type LaunchRequest, type RequestChanges } from './request.ts';
@@ -9,8 +9,8 @@ import type { Base } from './result.ts';
 import { quoted } from './text.ts';
 
 /**
- * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts`, `warm`, `network` and `budget` are merged
- * field by field, and all other fields are replaced.
+ * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts`, `warm`, `network`, `budget` and
+ * `companions` are merged field by field, and all other fields are replaced.
  */
 export function mergeRequests(
   base: Record<string, unknown>,
@@ -18,20 +18,27 @@ export function mergeRequests(
 ): Record<string, unknown> {
   const merged = { ...base, ...overrides };
   if ('agent' in merged) merged.agent = overlayAgent(base.agent, overrides.agent);
-  for (const field of ['env', 'labels', 'timeouts', 'warm', 'network', 'budget']) {
+  for (const field of ['env', 'labels', 'timeouts', 'warm', 'network', 'budget', 'companions']) {
     if (isMapping(base[field]) && isMapping(overrides[field])) merged[field] = { ...base[field], ...overrides[field] };
   }
   return merged;
 }
 
+interface RecordedCheckout {
+  branch?: string;
+  head: string;
+  base: Base;
+}
+
 /**
  * Builds a resume's request from the recorded request and the changes. Throws `SELECTION_CHANGED` for a change to a
- * field that determined the checkout.
+ * field that determined the checkout. If the resume syncs the selection, it may name another commit than the recorded one.
  */
 export function resumedRequest(
   recorded: LaunchRequest,
   changes: RequestChanges,
-  checkout?: { branch?: string; head: string; base: Base },
+  checkout?: RecordedCheckout,
+  { syncsSelection = false } = {},
 ): LaunchRequest {
   const requireUnchanged = (
     field: keyof RequestChanges,
@@ -44,12 +51,14 @@ export function resumedRequest(
     const description = recordedValue === undefined ? `no ${field}` : `${field} ${quoted(String(recordedValue))}`;
     throw selectionChanged(field, `The launch has ${description}; the resume asks for ${quoted(String(requested))}.`);
   };
+  const isHead = (sha: string) => checkout?.head.startsWith(sha) === true;
   requireUnchanged('repo', recorded.repo, (repo) => repoIdentity(repo) === repoIdentity(recorded.repo));
-  requireUnchanged('pr', recorded.pr);
+  for (const field of ['pr', 'tag', 'from', 'rerunOf'] as const) requireUnchanged(field, recorded[field]);
+  requireUnchanged('commit', recorded.commit, isHead);
   const source = ({ contribution }: RequestChanges) =>
     contribution && `${repoIdentity(contribution.sourceUrl)} ${contribution.headBranch}`;
   const { contribution } = changes;
-  const isOtherCommit = contribution && checkout && !checkout.head.startsWith(contribution.headSha);
+  const isOtherCommit = contribution && checkout && !syncsSelection && !isHead(contribution.headSha);
   if (contribution && (source(changes) !== source(recorded) || isOtherCommit)) {
     throw selectionChanged(
       'contribution',
@@ -61,13 +70,19 @@ export function resumedRequest(
   if (checkout) {
     requireUnchanged('dirty', recorded.dirty ?? false);
     requireUnchanged('detach', recorded.detach ?? false);
-    requireUnchanged('expectSha', checkout.head, (sha) => checkout.head.startsWith(sha));
+    if (!syncsSelection) requireUnchanged('expectSha', checkout.head, isHead);
     requireUnchanged('base', checkout.base.branch, (base) => branchOfBase(base) === checkout.base.branch);
   }
-  return parseRequest({ ...mergeRequests(recorded, changes), branch: recorded.branch });
+  // Once there is a checkout, its record names the commit, and these fields only say how the launch began.
+  const kept = { branch: recorded.branch, commit: recorded.commit };
+  const began = checkout && { expectSha: recorded.expectSha, contribution: recorded.contribution };
+  return parseWholeRequest({ ...mergeRequests(recorded, changes), ...kept, ...began });
 }
 
 function selectionChanged(field: string, message: string): LaunchFailure {
-  const hint = `Leave ${field} out to continue in the same workspace, or start a new launch.`;
+  const sync = ['expectSha', 'commit', 'contribution'].includes(field)
+    ? ' If someone has pushed since, `resume --sync` merges the work onto the new tip, which --expect-sha may name.'
+    : '';
+  const hint = `Leave ${field} out to continue in the same workspace, or start a new launch.${sync}`;
   return new LaunchFailure('SELECTION_CHANGED', message, { field, hint });
 }

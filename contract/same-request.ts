@@ -1,18 +1,19 @@
 import { milliseconds } from './duration.ts';
 import { isMapping } from './parse.ts';
 import { repoIdentity } from './repo.ts';
-import { withDefaults, type LaunchRequest } from './request.ts';
+import { withDefaults, type LaunchInput } from './request.ts';
 
 /**
  * Whether two requests ask for the same launch, ignoring the order of fields, explicit defaults and equivalent
  * spellings.
  */
-export function isSameRequest(one: LaunchRequest, other: LaunchRequest): boolean {
+export function isSameRequest(one: LaunchInput, other: LaunchInput): boolean {
   return canonical(one) === canonical(other);
 }
 
-function canonical(request: LaunchRequest): string {
-  const full = withDefaults(request);
+function canonical(request: LaunchInput): string {
+  // With `from`, the repository is the source's, whether or not the request repeats it.
+  const full = withDefaults({ ...request, repo: request.from === undefined ? (request.repo ?? '') : '' });
   const timeouts = Object.values(full.timeouts).map((timeout) => timeout && milliseconds(timeout));
   const contribution = full.contribution && {
     ...full.contribution,
@@ -20,6 +21,7 @@ function canonical(request: LaunchRequest): string {
   };
   const normalized = {
     id: undefined,
+    executor: request.from === undefined ? full.executor : request.executor,
     repo: repoIdentity(full.repo),
     timeouts,
     contribution,

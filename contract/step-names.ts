@@ -4,6 +4,8 @@ export const STEP_NAMES = [
   'clone',
   'fetchRef',
   'verifyHead',
+  'syncWork',
+  'fetchCompanions',
   'runSetup',
   'startAgent',
   'awaitAgent',

@@ -62,6 +62,8 @@ export interface Timing {
 export interface StepPlan {
   checkout: boolean;
   setup: boolean;
+  sync?: boolean;
+  companions?: boolean;
 }
 
 /** How a run ended. Payloads store it as `ending`. */

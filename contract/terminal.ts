@@ -1,8 +1,9 @@
 import * as z from 'zod';
+import { commandSchema } from './agent-request.ts';
+import { variablesSchema } from './fields.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
-import { commandSchema, variablesSchema } from './request.ts';
 
 const dimension = z.int().min(1).max(10_000);
 

@@ -6,7 +6,7 @@ import { createKeyedMutex } from '../system/keyed-mutex.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner } from '../system/runner.ts';
-import { catalogueOf } from './agents/catalogue.ts';
+import { agentVariablesOf, catalogueOf } from './agents/catalogue.ts';
 import { modelRoutesOf } from './agents/model-access.ts';
 import { createMirrorCache } from './cache/mirrors.ts';
 import { listBaseSubmodules } from './checkout/submodule-access.ts';
@@ -119,7 +119,10 @@ export async function openHost(options: HostOptions) {
   });
   const locations = createLocations({ ...base, links, proxyVariables: (record) => proxyVariables(config, record) });
   const processes = createProcesses({ home, config, secrets, brokerFor: broker.brokerFor });
-  const openRun: OpenRun = createRunOpener({ ...base, tokens, secrets, mirrors, locations, processes, proxies });
+  const openRun: OpenRun = createRunOpener({
+    ...{ ...base, tokens, secrets, mirrors, locations, processes, proxies },
+    agentVariables: agentVariablesOf(config),
+  });
   const snapshots = createSnapshotStores(home);
 
   const cloneProvider = createCloneProvider({ links, snapshots });

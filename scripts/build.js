@@ -52,9 +52,15 @@ await build({
 await bundleWorkflows('workflows.js');
 await bundleWorkflows('encrypting-workflows.js', resolve('dist/workflows/encrypting-failure-converter.js'));
 
-const { requestSchema } = await import('../dist/contract/request.js');
+const { repoConfigSchema } = await import('../dist/contract/repo-config.js');
+const { launchInputSchema } = await import('../dist/contract/request.js');
 const { resultSchema } = await import('../dist/contract/result.js');
-for (const [name, schema] of Object.entries({ request: requestSchema, result: resultSchema })) {
+const schemas = {
+  request: launchInputSchema.meta({ anyOf: [{ required: ['repo'] }, { required: ['from'] }] }),
+  result: resultSchema,
+  'repo-config': repoConfigSchema,
+};
+for (const [name, schema] of Object.entries(schemas)) {
   const json = { title: `Slipway ${name}`, ...z.toJSONSchema(schema, { io: 'input' }) };
   await writeFile(`dist/schemas/${name}.json`, `${JSON.stringify(json, undefined, 2)}\n`);
 }

@@ -30,9 +30,12 @@ async function runSteps(runInput: RunInput): Promise<Result> {
       await run.step('verifyHead');
       await run.supersedeOlder();
     }
+    const hasMoved = plan.sync && (await run.syncWork());
+    if (hasMoved) await run.step('verifyHead');
+    if (plan.companions) await run.step('fetchCompanions');
     if (plan.setup) {
       await run.step('runSetup');
-      if (plan.checkout) await run.step('verifyHead');
+      if (plan.checkout || hasMoved) await run.step('verifyHead');
     }
     await run.step('startAgent');
     await run.step('awaitAgent');

@@ -9,14 +9,14 @@ import {
   WorkflowIdReusePolicy,
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
-import type { LaunchRequest } from '../contract/request.ts';
+import type { LaunchInput, LaunchRequest } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { DEFAULT_TASK_QUEUE } from '../contract/steps.ts';
 import { launchSummary } from '../contract/summary.ts';
 
-export type { LaunchRequest, Result };
+export type { LaunchInput, LaunchRequest, Result };
 
-type Launch = (request: LaunchRequest) => Promise<Result>;
+type Launch = (request: LaunchInput) => Promise<Result>;
 
 /** Options for {@link startLaunch}. */
 export interface StartLaunchOptions {
@@ -36,7 +36,7 @@ export interface StartLaunchOptions {
  * rejects if the launch fails: pass that error to {@link failedLaunch} to get the result.
  */
 export function startLaunch(
-  request: LaunchRequest,
+  request: LaunchInput,
   { taskQueue = DEFAULT_TASK_QUEUE }: StartLaunchOptions = {},
 ): Promise<ChildWorkflowHandle<Launch>> {
   return startChild<Launch>('launch', {

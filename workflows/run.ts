@@ -6,6 +6,7 @@ import {
   defineQuery,
   defineUpdate,
   isCancellation,
+  patched,
   setCurrentDetails,
   setHandler,
   workflowInfo,
@@ -22,16 +23,27 @@ import {
   type RunEnding,
   type RunInput,
   type StepName,
+  type StepPlan,
 } from '../contract/steps.ts';
 import { dispatch, type ActivityResult, type TargetHost } from './dispatch.ts';
 import { failedStepReport, toStepFailure, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
 import { launchDetails, stepSummary } from './summaries.ts';
 
-type StepWithoutInput = 'clone' | 'fetchRef' | 'verifyHead' | 'runSetup' | 'startAgent' | 'awaitAgent';
+type StepWithoutInput =
+  'clone' | 'fetchRef' | 'verifyHead' | 'fetchCompanions' | 'runSetup' | 'startAgent' | 'awaitAgent';
 
 /** Replaces `hostLostMs` while a launch is in the wait queue. */
 const QUEUED_HOST_LOST_MS = 4000;
+
+/** A workflow that an earlier release ran has ignored these parts of its plan, so its replay must too. */
+function withPatches(plan: StepPlan): StepPlan {
+  return {
+    ...plan,
+    sync: plan.sync && patched('sync'),
+    companions: plan.companions && patched('companions'),
+  };
+}
 
 /**
  * Returns the steps that launch.ts calls for one run. Each step adds its report to the run's result, and the last step
@@ -126,7 +138,16 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     },
     /** Stops the older launches of this launch's group, if it has a group. */
     supersedeOlder: () => membership?.becomeLeader(),
-    provision: () => step('provision', { ...nextStepCall(), order: runInput }),
+    async provision() {
+      const provision = await step('provision', { ...nextStepCall(), order: runInput });
+      return provision.existing ? provision : { ...provision, plan: withPatches(provision.plan) };
+    },
+    /** Returns whether the launch has a new head. */
+    async syncWork(): Promise<boolean> {
+      const { head } = result;
+      await step('syncWork', nextStepCall());
+      return result.head !== head;
+    },
     step: (name: StepWithoutInput) => step(name, nextStepCall()),
 
     /**

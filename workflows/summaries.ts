@@ -1,13 +1,12 @@
 import type { Result } from '../contract/result.ts';
 import type { StepName } from '../contract/steps.ts';
-import { launchSummary } from '../contract/summary.ts';
+import { launchSummary, selectionSummary } from '../contract/summary.ts';
 import { markdownCode } from '../contract/text.ts';
 
 /** An activity's one-line summary in the Temporal UI. `branch` is the branch that the request named. */
 export function stepSummary(name: StepName, result: Result, branch: string | undefined): string {
-  const { pr, repo, host, failure } = result;
-  const selection =
-    pr !== undefined ? `pull request #${pr}` : branch === undefined ? 'the base' : `branch ${markdownCode(branch, 40)}`;
+  const { repo, host, failure } = result;
+  const selection = selectionSummary({ ...result, branch }, 40) ?? 'the base';
   const summaries: Record<StepName, () => string> = {
     pickHost: () => (result.waiting ? 'Wait for a host with free capacity' : 'Check the request, and pick a host'),
     provision: () => `Give it a workspace on ${host === undefined ? 'its host' : markdownCode(host, 40)}`,
@@ -17,6 +16,8 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
       result.head === undefined
         ? 'Verify that HEAD is what was fetched'
         : `Verify that HEAD is still ${result.head.slice(0, 12)}`,
+    syncWork: () => 'Fetch again, and merge the work with the new commits',
+    fetchCompanions: () => 'Check out the companion repositories',
     runSetup: () => 'Run the setup script',
     startAgent: () => `Start the agent on ${result.head?.slice(0, 12) ?? ''}`,
     awaitAgent: () => 'Wait for the agent to end',
@@ -28,10 +29,10 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
 
 /** The workflow's "current details" in the Temporal UI, as Markdown. */
 export function launchDetails(result: Result, branch: string | undefined): string {
-  const { repo, pr, state, head, base, host, workspace, failure, warnings } = result;
+  const { repo, state, head, base, host, workspace, failure, warnings } = result;
   const line = (label: string, value: string | undefined) => (value ? [`- ${label}: ${markdownCode(value, 600)}`] : []);
   return [
-    `**${failure?.code ?? state}** ${repo === undefined ? '' : launchSummary({ repo, pr, branch })}\n`,
+    `**${failure?.code ?? state}** ${repo === undefined ? '' : launchSummary({ ...result, branch })}\n`,
     ...line('Waiting', result.waiting),
     ...line('Superseded by', result.supersededBy),
     ...line('Failure', failure?.message),

@@ -1,9 +1,9 @@
 import { withSlipway, type Context } from '../context/context.ts';
 import { follow } from '../follow/follow.ts';
-import { readChanges } from '../request/read-request.ts';
+import { readResumeChanges } from '../request/read-request.ts';
 import type { RequestFlags } from '../request/flags.ts';
 
 export default async function resume(context: Context, id: string, flags: RequestFlags): Promise<void> {
-  const changes = await readChanges(context, flags);
+  const changes = await readResumeChanges(context, flags);
   await withSlipway(context, (slipway) => follow(context, () => slipway.get(id).startResume(changes), 'ended'));
 }

@@ -65,12 +65,13 @@ export function showSteps(launch: Launch, output: Output) {
 }
 
 function formatStep(name: StepName, ms: number): string {
-  return name.padEnd(10) + formatDuration(ms).padStart(9);
+  const duration = ` ${formatDuration(ms)}`;
+  return name + duration.padStart(19 - name.length);
 }
 
 function stepDetail(
   name: StepName,
-  { host, workspace, repo, branch, base, head, agent, snapshot, warm }: Result,
+  { host, workspace, repo, branch, base, head, agent, snapshot, warm, sync, companions = {} }: Result,
 ): string | undefined {
   const details: Partial<Record<StepName, string>> = {
     pickHost: host,
@@ -78,6 +79,10 @@ function stepDetail(
     clone: repo,
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
+    syncWork: sync && (sync.commit === sync.previousHead ? 'nothing new' : `merged with ${sync.commit}`),
+    fetchCompanions: Object.entries(companions)
+      .map(([companion, it]) => `${companion} ${it.head.slice(0, 12)}`)
+      .join(', '),
     runSetup: warm?.spare ? `in the spare ${workspace ?? ''}${warm.ran ? ', warmed again' : ''}` : undefined,
     awaitAgent: describeUsage(agent),
     snapshot: snapshot?.commit,

@@ -38,9 +38,16 @@ export function describeResult(result: Result, paint: Paint): string {
     'waiting for': result.waitingFor,
     'superseded by': result.supersededBy,
     repo: repo && (pr === undefined ? repo : `${repo} #${pr}`),
+    from: result.from,
+    'rerun of': result.rerunOf,
+    tag: result.tag,
     branch,
     head,
     base: base && `${base.ref} at ${base.commit.slice(0, 12)}`,
+    companions: Object.entries(result.companions ?? {})
+      .map(([name, it]) => `${name} at ${it.head.slice(0, 12)}`)
+      .join(', '),
+    '.slipway.yaml': firstFew(result.repoConfig?.fields ?? []),
     host,
     executor: result.executor === 'local' ? undefined : result.executor,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),

@@ -6,6 +6,13 @@ export interface RequestFlags {
   repo?: string;
   pr?: string;
   branch?: string;
+  tag?: string;
+  commit?: string;
+  from?: string;
+  companion?: string[];
+  companionFrom?: string[];
+  repoConfig?: boolean;
+  sync?: string | boolean;
   base?: string;
   expectSha?: string;
   submodules?: boolean;
@@ -59,6 +66,12 @@ export function addRequestFlags(command: Command): void {
     .option('--repo <repo>', "a git URL, a path, or a pull request's URL (default: this repository)")
     .option('--pr <number>', 'select a pull request')
     .option('--branch <name>', 'select a branch of origin; with --pr, name the local branch')
+    .option('--tag <name>', 'select a tag of origin')
+    .option(
+      '--commit <sha>',
+      "select a commit in the history of --branch or --pr, or of any of origin's branches and tags",
+    )
+    .option('--from <id>', "start with a finished launch's head and last snapshot")
     .option('--base <branch>', "the branch to compare with (default: the remote's HEAD)")
     .option('--expect-sha <commit>', 'fail unless the launch checks out this commit')
     .option(
@@ -85,6 +98,14 @@ export function addRequestFlags(command: Command): void {
     .option('--no-submodules', 'leave submodules out')
     .option('--lfs', 'fetch Git LFS files (the default)')
     .option('--no-lfs', 'leave Git LFS files as pointers')
+    .option(
+      '--companion <name=repo>',
+      "check out another repository's default branch, in $SLIPWAY_COMPANIONS/NAME",
+      collect,
+    )
+    .option('--companion-from <name=id>', "like --companion, with a finished launch's work", collect)
+    .option('--repo-config', "take defaults from .slipway.yaml in the base's commit")
+    .option('--no-repo-config', "do not read that file, even if the worker's configuration lists the repository")
     .option('--prepare <script>', 'a shell script that replaces the built-in clone')
     .option('--warm <script>', 'a shell script for the slow part of setup, which spare workspaces run in advance')
     .option(

@@ -1,8 +1,8 @@
 import { createReadStream } from 'node:fs';
 import { decodeText, readDocument } from '../../contract/document.ts';
 import { invalidRequest, messageOf } from '../../contract/failure.ts';
+import { LIMITS } from '../../contract/fields.ts';
 import { isMapping } from '../../contract/parse.ts';
-import { LIMITS } from '../../contract/request.ts';
 import { readUpTo } from '../../system/files.ts';
 
 /** The text of the file that a flag names, or of standard input for `-`. */

@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { invalidRequest } from '../../contract/failure.ts';
-import { isBlank } from '../../contract/parse.ts';
-import { parseChanges, parseSpareRequest, parseRequest } from '../../contract/parse-request.ts';
+import { isBlank, isMapping } from '../../contract/parse.ts';
+import { parseChanges, parseLaunchInput, parseResumeChanges, parseSpareRequest } from '../../contract/parse-request.ts';
 import { isRelativePath } from '../../contract/repo.ts';
-import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
+import type { LaunchInput, LaunchRequest, RequestChanges, ResumeChanges } from '../../contract/request.ts';
 import { mergeRequests } from '../../contract/resume.ts';
 import { quoted } from '../../contract/text.ts';
 import { enclosingCheckout } from '../../system/files.ts';
@@ -13,8 +13,8 @@ import type { Context } from '../context/context.ts';
 import { readRequestFile, readTextFile } from './read-file.ts';
 import type { RequestFlags } from './flags.ts';
 
-export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
-  return parseRequest(withDefaultRepo(await readFields(context, flags)));
+export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchInput> {
+  return parseLaunchInput(withDefaultRepo(await readFields(context, flags)));
 }
 
 export async function readSpareRequest(context: Context, flags: RequestFlags): Promise<LaunchRequest> {
@@ -22,11 +22,15 @@ export async function readSpareRequest(context: Context, flags: RequestFlags): P
 }
 
 function withDefaultRepo(given: Record<string, unknown>): Record<string, unknown> {
-  return isBlank(given.repo) ? { ...given, repo: enclosingCheckout() } : given;
+  return isBlank(given.repo) && isBlank(given.from) ? { ...given, repo: enclosingCheckout() } : given;
 }
 
 export async function readChanges(context: Context, flags: RequestFlags): Promise<RequestChanges> {
   return parseChanges(await readFields(context, flags));
+}
+
+export async function readResumeChanges(context: Context, flags: RequestFlags): Promise<ResumeChanges> {
+  return parseResumeChanges(await readFields(context, flags));
 }
 
 /** Merges the fields of the --file request with the flags. Flags take precedence. */
@@ -47,6 +51,8 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     budgetTokens,
     budgetUsd,
     setupSecret,
+    companion,
+    companionFrom,
     ...rest
   } = flags;
   const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...sameNamedFields } =
@@ -56,6 +62,9 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     'repo',
     'pr',
     'branch',
+    'tag',
+    'commit',
+    'from',
     'expectSha',
     'agent',
     'prompt',
@@ -84,12 +93,28 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     warm: omitUndefined({ script: warm, keyFiles: keyFile }),
     network: omitUndefined({ allow: allowHost, setup: setupHost }),
     budget: omitUndefined({ tokens: budgetTokens, usd: budgetUsd }),
+    companions: omitUndefined({ ...toCompanions('repo', companion), ...toCompanions('from', companionFrom) }),
     secrets: secret,
     setupSecrets: setupSecret,
     outputs: output,
   });
   const request = mergeRequests(file === undefined ? {} : await readRequestFile(file), fromFlags ?? {});
-  return typeof request.repo === 'string' ? { ...request, repo: resolveRepo(request.repo.trim()) } : request;
+  const companions = isMapping(request.companions) && Object.entries(request.companions);
+  return {
+    ...withAbsoluteRepo(request),
+    ...(companions && {
+      companions: Object.fromEntries(companions.map(([name, it]) => [name, isMapping(it) ? withAbsoluteRepo(it) : it])),
+    }),
+  };
+}
+
+function withAbsoluteRepo(fields: Record<string, unknown>): Record<string, unknown> {
+  return typeof fields.repo === 'string' ? { ...fields, repo: resolveRepo(fields.repo.trim()) } : fields;
+}
+
+function toCompanions(field: 'repo' | 'from', pairs: string[] | undefined) {
+  const entries = Object.entries(parsePairs('companions', pairs) ?? {});
+  return Object.fromEntries(entries.map(([name, value]) => [name, { [field]: value }]));
 }
 
 async function readPrompt(path: string, { prompt, file }: RequestFlags): Promise<string> {

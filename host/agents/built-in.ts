@@ -20,6 +20,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     // Claude Code accepts no wildcard for the server in an allow rule.
     mcpServer: ['--allowedTools=mcp__{{server}}'],
     untrusted: ['--setting-sources=user', '--strict-mcp-config'],
+    readFolder: ['--add-dir={{folder}}'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
     keys: [...ANTHROPIC_KEYS, 'CLAUDE_CODE_OAUTH_TOKEN'],
@@ -52,6 +53,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     headless: ['--output-format=stream-json', '--skip-trust', '--approval-mode=yolo'],
     interactive: ['--prompt-interactive={{prompt}}'],
     acp: ['--acp', '--skip-trust'],
+    readFolder: ['--include-directories={{folder}}'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
     keys: ['GEMINI_API_KEY', 'GOOGLE_API_KEY'],
@@ -86,6 +88,7 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     interactive: ['--interactive={{prompt}}'],
     acp: ['--acp', '--stdio', '--no-auto-update'],
     trusted: ['--trust-folder'],
+    readFolder: ['--add-dir={{folder}}'],
     unguardedOverAcp: ['.github/hooks', '.github/mcp.json', '.mcp.json', '.claude'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],

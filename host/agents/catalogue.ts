@@ -28,6 +28,17 @@ export function catalogueOf({ agents }: Config, source = 'config'): Map<string, 
   return new Map(entries);
 }
 
+/** The patterns of the variables that hold or redirect the key of any agent on this worker, or that Slipway sets for one. */
+export function agentVariablesOf(config: Config): string[] {
+  const patterns = [...catalogueOf(config).values()].flatMap((agent) => [
+    ...(agent.keys ?? []),
+    ...(agent.variables ?? []),
+    ...Object.values(agent.urlVariables ?? {}),
+    ...Object.keys({ ...agent.env, ...agent.untrustedEnv, ...agent.askingEnv }),
+  ]);
+  return [...new Set(patterns)];
+}
+
 /**
  * Returns the agent that a request names, and throws if that agent does not support the requested options. A plain
  * `command` is treated as an agent with no other settings.

@@ -2,7 +2,7 @@ import type { ProcessSpec } from '../../agentctl/protocol.ts';
 import { isPrompted, type AgentRequest } from '../../contract/agent.ts';
 import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
-import { filterEnvironment } from '../env/filter.ts';
+import { filterEnvironment, matchesAny } from '../env/filter.ts';
 import type { Agent } from './catalogue.ts';
 import type { ProxiedAccess } from './models/access.ts';
 import { fullPrompt, pointerTo } from './prompt.ts';
@@ -19,6 +19,10 @@ export interface InvocationOptions {
   session: string | undefined;
   /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
   earlierTasks?: string[];
+  /** See `briefingFor`. */
+  briefing?: string[];
+  /** A folder outside the workspace that the agent may read. */
+  readFolder?: string;
   workerEnv: Environment;
   /** Present behind the launch proxy. Its variables replace those of the worker. */
   proxied?: Pick<ProxiedAccess, 'args' | 'env'>;
@@ -40,7 +44,9 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   // An agent's own sandbox would cut its commands off from the launch proxy.
   const { model, args = [], sandbox = !proxied, interactive } = request;
   const prompt =
-    isPrompted(request) && request.prompt !== undefined ? fullPrompt(request.prompt, agent, earlierTasks) : undefined;
+    isPrompted(request) && request.prompt !== undefined
+      ? fullPrompt(request.prompt, agent, earlierTasks, options.briefing)
+      : undefined;
   const isAcp = !interactive && (request.acp === true || agent.format === 'acp');
 
   const template = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
@@ -48,7 +54,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const savedPrompt =
     takesPromptArgument && Buffer.byteLength(prompt ?? '') > MAX_PROMPT_ARGUMENT_BYTES ? prompt : undefined;
   const promptArgument = savedPrompt === undefined ? prompt : fullPrompt(pointerTo(options.promptFile), agent);
-  const values: Environment = { workspace, prompt: promptArgument, model, session };
+  const values: Environment = { workspace, prompt: promptArgument, model, session, folder: options.readFolder };
   const fill = (words: string[] = [], server?: string) =>
     words
       .filter((word) => prompt !== undefined || !word.includes('{{prompt}}'))
@@ -64,6 +70,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const optionArgs = [
     ...fill(sandbox ? sandboxArgs : agent.noSandbox),
     ...(isUntrusted ? fill(agent.untrusted) : interactive || isAcp ? [] : trustedArgs),
+    ...fill(options.readFolder === undefined || isAcp ? [] : agent.readFolder),
     ...fill(model === undefined || isAcp ? [] : agent.model),
     ...(proxied?.args ?? []),
     ...args,
@@ -97,9 +104,5 @@ export function agentEnvironment(agent: Agent, workerEnv: Environment, isUntrust
 }
 
 function forwardedVariables({ keys = [], variables = [] }: Agent, env: Environment): Environment {
-  const isWanted = (name: string) =>
-    [...keys, ...variables].some((pattern) =>
-      pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : name === pattern,
-    );
-  return filterEnvironment(env, isWanted);
+  return filterEnvironment(env, (name) => matchesAny([...keys, ...variables], name));
 }

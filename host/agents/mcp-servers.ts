@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import * as z from 'zod';
-import { LIMITS } from '../../contract/request.ts';
+import { LIMITS } from '../../contract/fields.ts';
 import type { Machine } from '../../system/machine.ts';
 
 const fileSchema = z.object({ mcpServers: z.record(z.string(), z.unknown()) });

@@ -7,11 +7,14 @@ import type { Machine } from '../../system/machine.ts';
 import { childEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
+import { readScriptVariables } from '../context/script-variables.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted, leaseRights } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
+import { briefingFor } from './briefing.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { listMcpServers } from './mcp-servers.ts';
@@ -27,10 +30,23 @@ export async function requireAgent(config: Config, machine: Machine, request: Fu
   const { name } = request.agent;
   const agent = findAgent(config, request.agent);
   const [program = ''] = agent.command;
-  const path = request.env.PATH ?? agent.env?.PATH ?? (await machine.env()).PATH ?? '';
+  const path = await pathBeforeSetup(machine, request, agent);
   const isInWorkspace = program.includes('/') ? !program.startsWith('/') : /(?:^|:)[^/:]/.test(path);
   if (name !== undefined && !isInWorkspace && !(await machine.findProgram(program, path)))
     throw notInstalled(name, agent);
+}
+
+async function pathBeforeSetup(machine: Machine, request: FullRequest, agent: Agent): Promise<string> {
+  return request.env.PATH ?? agent.env?.PATH ?? (await machine.env()).PATH ?? '';
+}
+
+/** A pull request's setup may extend PATH, but must not put a program of its own in the agent's place. */
+async function withInstalledProgram(run: ProcessContext, agent: Agent, [program = '', ...args]: string[]) {
+  const isShadowable = !program.includes('/') && (await readScriptVariables(run)).PATH !== undefined;
+  const path =
+    isShadowable &&
+    (await run.machine.findProgram(program, await pathBeforeSetup(run.machine, run.state.request, agent)));
+  return [path || program, ...args];
 }
 
 export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
@@ -52,6 +68,8 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     hasLease,
     mcpServers,
     ...conversation,
+    briefing: briefingFor(run),
+    readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
     proxied,
     promptFile,
@@ -59,8 +77,12 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const { savedPrompt, ...invocation } = invocationOf(agent, request.agent, options);
   if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
   const env = filterEnvironment(invocation.env, (name) => !(name in request.env));
+  const argv =
+    isUntrusted && request.agent.name !== undefined
+      ? await withInstalledProgram(run, agent, invocation.argv)
+      : invocation.argv;
 
-  const status = await startProcess(run, { ...invocation, env, name: 'agent', timeout: request.timeouts.agent });
+  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout: request.timeouts.agent });
   if (status.kind === 'running' || status.kind === 'exited') return;
   const { name } = request.agent;
   if (name !== undefined && status.kind === 'unstartable' && status.code === 'ENOENT') throw notInstalled(name, agent);

@@ -12,11 +12,16 @@ const INSTRUCTIONS = [
   'The task is finished when the edits and their checks are, with the tree left uncommitted.',
 ].join(' ');
 
-/** The prompt that an agent gets: the task, any earlier tasks, Slipway's instructions, and the agent's `note`. */
-export function fullPrompt(task: string, { note }: Agent, earlierTasks: string[] = []): string {
+/** The prompt that an agent gets: the task, any earlier tasks, the briefing, Slipway's instructions, and the agent's `note`. */
+export function fullPrompt(
+  task: string,
+  { note }: Agent,
+  earlierTasks: string[] = [],
+  briefing: string[] = [],
+): string {
   const history = shorten(earlierTasks.join('\n\n'), MAX_EARLIER_TASK_CHARACTERS);
   const context = history ? ['The files hold your work so far on what you were asked before:', history, '---'] : [];
-  return [task.trimEnd(), '---', ...context, INSTRUCTIONS, ...(note ? [note] : [])].join('\n\n');
+  return [task.trimEnd(), '---', ...context, ...briefing, INSTRUCTIONS, ...(note ? [note] : [])].join('\n\n');
 }
 
 /** The task that stands in for one that is too long to pass as an argument. */

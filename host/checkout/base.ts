@@ -1,8 +1,6 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { parseForgeUrl } from '../../contract/forge.ts';
 import { branchOfBase } from '../../contract/refs.ts';
-import { spellingHint } from '../../contract/spelling.ts';
-import { quoted, shorten } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { GitFailure } from '../git/failure.ts';
 import type { Git } from '../git/git.ts';
@@ -44,13 +42,6 @@ export async function emptyRepository({ state, onHost }: Pick<RunContext, 'state
   }
   return new LaunchFailure('EMPTY_REPOSITORY', `${repo} is empty: it has no branch with a commit.`, {
     hint: 'Push a first commit to it.',
-  });
-}
-
-export function baseNotFound(repo: string, base: string, branches: string[] = []): LaunchFailure {
-  const spelling = branches.length > 0 ? shorten(spellingHint(base, branches), 300) : '';
-  return new LaunchFailure('BASE_NOT_FOUND', `The base ${quoted(base)} is not a branch of ${repo}.`, {
-    hint: `The base must be a branch, not a tag or a commit. ${spelling}`.trim(),
   });
 }
 

@@ -56,9 +56,11 @@ export async function requireNoBranchConflict(run: BranchContext): Promise<strin
   const { head } = checkoutOf(run.state);
   const [ref, upstream] = [`refs/heads/${branch}`, `refs/remotes/origin/${branch}`];
   const refs = await readRefs(run.git.workTree(run.workspace), ['refs/heads', upstream]);
-  // A resume keeps its recorded commit, while a new clone has the branch at origin's current tip. That branch holds no
+  // A launch may be on an older commit, while a new clone has the branch at origin's current tip. That branch holds no
   // work.
-  const isFreshCopy = hadCheckoutBefore(run.state) && refs.get(ref) === refs.get(upstream);
+  const { record, request } = run.state;
+  const mayBeBehind = hadCheckoutBefore(run.state) || (record.start ?? request.commit) !== undefined;
+  const isFreshCopy = mayBeBehind && refs.get(ref) === refs.get(upstream);
   for (const [other, commit] of refs) {
     const isInTheWay =
       other === ref ? commit !== head && !isFreshCopy : other.startsWith(`${ref}/`) || ref.startsWith(`${other}/`);

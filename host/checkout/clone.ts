@@ -7,12 +7,13 @@ import { objectFormatOf } from '../git/git.ts';
 import { copyObjects } from '../git/objects.ts';
 import { configSection } from '../git/settings.ts';
 import { addShallowCommits } from '../git/shallow.ts';
-import { baseNotFound, emptyRepository, findBase } from './base.ts';
+import { emptyRepository, findBase } from './base.ts';
+import { baseNotFound, refNamesIn } from './not-found.ts';
 
 type CloneContext = WorkspaceTools & Pick<RunContext, 'state' | 'origin' | 'onHost'>;
 
 /** Gives the launch an existing repository for this base as its workspace, and returns whether there was one. */
-export type AdoptRepository = (base: string) => Promise<boolean>;
+export type AdoptRepository = (base: string, mirror: Mirror) => Promise<boolean>;
 
 /**
  * Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch.
@@ -20,12 +21,12 @@ export type AdoptRepository = (base: string) => Promise<boolean>;
 export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Promise<string> {
   const { repo } = run.state.request;
   return run.origin.withMirror(async (mirror) => {
-    const branches = [...mirror.refs.keys()].flatMap((ref) => /^refs\/heads\/(.*)/s.exec(ref)?.[1] ?? []);
-    if (branches.length === 0) throw await emptyRepository(run);
+    const names = refNamesIn(mirror.refs);
+    if (names.branches.length === 0) throw await emptyRepository(run);
     const base = await findBase(run, mirror.defaultBranch);
-    if (!branches.includes(base)) throw baseNotFound(repo, base, branches);
+    if (!names.branches.includes(base)) throw baseNotFound(repo, base, names);
     // Adopt only after the fetch, so that a caller that origin rejects cannot get a spare's copy of the repository.
-    const isAdopted = (await adopt?.(base)) ?? false;
+    const isAdopted = (await adopt?.(base, mirror)) ?? false;
     await copyMirror(
       run.machine,
       mirror,

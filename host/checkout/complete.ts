@@ -29,13 +29,8 @@ export async function completeCheckout(
   store: SnapshotStore,
   options: CompletionOptions,
 ): Promise<void> {
-  const { ownsConfig, cache, hasSubmodules, withLock } = options;
-  const { request, record } = run.state;
-  const submodules = request.submodules && !hasSubmodules ? await checkOutSubmodules(run, cache, withLock) : [];
-  if (request.lfs) {
-    await checkOutLfs(run, run.workspace, { ownsConfig, cache });
-    for (const folder of submodules) await checkOutLfs(run, folder, { ownsConfig: true, cache });
-  }
+  const { record } = run.state;
+  await checkOutDependencies(run, options);
   await saveBaseline(run, options.baseline);
   await restoreSnapshot(run, store);
 
@@ -44,4 +39,17 @@ export async function completeCheckout(
     const commit = record.checkout?.tip ?? record.checkout?.head ?? '';
     run.report.warn(`The workspace was recreated at ${commit.slice(0, 12)}${restored}.`);
   }
+}
+
+/** Checks out the submodules and the LFS files that the request wants. */
+export async function checkOutDependencies(
+  run: SubmoduleContext & LfsContext,
+  options: Omit<CompletionOptions, 'baseline'>,
+) {
+  const { ownsConfig, cache, hasSubmodules, withLock } = options;
+  const { request } = run.state;
+  const submodules = request.submodules && !hasSubmodules ? await checkOutSubmodules(run, cache, withLock) : [];
+  if (!request.lfs) return;
+  await checkOutLfs(run, run.workspace, { ownsConfig, cache });
+  for (const folder of submodules) await checkOutLfs(run, folder, { ownsConfig: true, cache });
 }

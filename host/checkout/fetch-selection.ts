@@ -2,7 +2,8 @@ import type { Base } from '../../contract/result.ts';
 import type { Origin } from '../context/origin.ts';
 import type { Selection } from '../context/selection.ts';
 import { readRefs, type Repository } from '../git/git.ts';
-import { branchMapping, fetchArguments } from '../git/refspecs.ts';
+import { branchMapping, fetchArguments, type RefMapping } from '../git/refspecs.ts';
+import { findSelectedCommit } from './find-commit.ts';
 
 /** Where the base and the selection are, as of the last fetch. Each is undefined if it does not exist. */
 export interface FetchedRefs {
@@ -15,10 +16,22 @@ export interface FetchedRefs {
 
 /** Fetches the base branch and the selection into a repository. */
 export async function fetchSelection(origin: Origin, repository: Repository, base: string, selection: Selection) {
-  const { from, refs } = selection;
-  await origin.fetch(repository, fetchArguments('origin', [branchMapping(base), ...(from ? [] : refs)]));
-  if (from) await origin.fetch(repository, fetchArguments(from, refs), { from });
+  await fetchMappings(origin, repository, branchMapping(base), selection);
   return readFetchedRefs(repository, base, selection);
+}
+
+/** Fetches a base and the selection's refs. A shallow repository that lacks the selected commit gets all their history. */
+export async function fetchMappings(origin: Origin, repository: Repository, base: RefMapping, selection: Selection) {
+  const { from, refs, commit } = selection;
+  await origin.fetch(repository, fetchArguments('origin', [base, ...(from ? [] : refs)]));
+  if (from) await origin.fetch(repository, fetchArguments(from, refs), { from });
+  if (commit === undefined || (await repository.run(['rev-parse', '--is-shallow-repository'])) !== 'true') return;
+  const fetched = await readRefs(
+    repository,
+    refs.map(({ local }) => local),
+  );
+  if ((await findSelectedCommit(repository, selection, fetched)) === undefined)
+    await origin.fetch(repository, fetchArguments(from ?? 'origin', refs, ['--unshallow']), { from });
 }
 
 export async function readFetchedRefs(
@@ -37,7 +50,7 @@ export async function readFetchedRefs(
   const isShadowed = shadowing.some((ref) => refs.has(ref) || ref === localBranch);
   return {
     base: commit === undefined ? undefined : { ref: isShadowed ? baseRef : shortRef, branch: base, commit },
-    selected: selectionRefs.map((ref) => refs.get(ref)).find(Boolean),
+    selected: await findSelectedCommit(repository, selection, refs),
     local: refs.get(localBranch),
   };
 }

@@ -31,12 +31,18 @@ const FETCH_ALL_FILES = {
 };
 
 /** Replaces the LFS pointers in `folder`, which is the workspace or one of its submodules, with their files. */
-export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig, cache }: LfsOptions): Promise<void> {
+export async function checkOutLfs(run: LfsContext, folder: string, options: LfsOptions): Promise<void> {
+  const callOptions = await fetchLfs(run, folder, 'HEAD', options);
+  if (callOptions) await run.git.workTree(folder).run(['lfs', 'checkout'], callOptions);
+}
+
+/** Fetches the LFS objects of a commit. Returns the options with which git writes them, unless the index has no LFS file. */
+export async function fetchLfs(run: LfsContext, folder: string, commit: string, { ownsConfig, cache }: LfsOptions) {
   const { git, machine } = run;
   const { request } = run.state;
   const repository = git.workTree(folder);
   const files = splitZ(await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']));
-  if (files.length === 0) return;
+  if (files.length === 0) return undefined;
   const filter = await lfsFilter(machine);
   if (Object.keys(filter).length === 0) {
     const message = `The commit has Git LFS files (${firstFew(files, 3)}), and git-lfs is not installed.`;
@@ -50,9 +56,10 @@ export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig,
 
   const isTopLevel = folder === run.workspace;
   const origin = await repository.tryRun(['config', '--get', 'remote.origin.url']);
-  const fork = isTopLevel ? request.contribution?.sourceUrl : undefined;
+  const isOfFork = isTopLevel && (commit === 'HEAD' || commit === run.state.record.checkout?.head);
+  const fork = isOfFork ? request.contribution?.sourceUrl : undefined;
   // Without a remote, `git lfs fetch` still succeeds if the repository has every object.
-  const remote = fork !== undefined ? [lfsRemote(fork), 'HEAD'] : origin !== undefined ? ['origin', 'HEAD'] : [];
+  const remote = fork !== undefined ? [lfsRemote(fork), commit] : origin !== undefined ? ['origin', commit] : [];
   const ownRemote = isTopLevel && fork === undefined ? run.state.record.ownRemote : undefined;
   const fetch = async () => {
     try {
@@ -63,14 +70,14 @@ export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig,
       const { url, checkout } = ownRemote;
       // A remote machine is not given the checkout's settings, which may hold a login.
       const access = run.location.link ? undefined : await checkoutRemoteAccess(git, checkout);
-      await repository.runRemote(`the LFS files of ${url}`, ['lfs', 'fetch', lfsRemote(url), 'HEAD'], {
+      await repository.runRemote(`the LFS files of ${url}`, ['lfs', 'fetch', lfsRemote(url), commit], {
         ...options,
         access,
       });
     }
   };
   const listOids = async () =>
-    (await repository.run(['lfs', 'ls-files', '--long'], options)).match(/^[\da-f]{64}/gm) ?? [];
+    (await repository.run(['lfs', 'ls-files', '--long', commit], options)).match(/^[\da-f]{64}/gm) ?? [];
 
   const hostPath = run.location.link && isTopLevel ? localPath(fork ?? request.repo) : undefined;
   if (hostPath !== undefined) await sendLfsObjects(run, hostPath, await listOids());
@@ -78,7 +85,7 @@ export async function checkOutLfs(run: LfsContext, folder: string, { ownsConfig,
   const url = ownsConfig ? (fork ?? origin) : undefined;
   const gitDir = (await gitFoldersOf(machine, folder))?.common;
   await (cache && url && gitDir ? cache.withLfsObjects({ url, gitDir, oids: await listOids(), fetch }) : fetch());
-  await repository.run(['lfs', 'checkout'], options);
+  return options;
 }
 
 /** A remote machine cannot fetch from a path on the worker's host, so the worker sends it the objects. */

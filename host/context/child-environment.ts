@@ -3,23 +3,29 @@ import type { Environment } from '../../system/home.ts';
 import { allowListed, filterEnvironment, withoutWorkerVariables } from '../env/filter.ts';
 import { NO_HELPER, withGitConfig } from '../env/git-config.ts';
 import { identityEnvironment } from '../git/settings.ts';
+import { companionsFolderOf } from '../machines/location.ts';
 import { isRestricted, leaseRights } from '../records/record.ts';
 import { userCheckoutOf } from '../records/run-state.ts';
 import type { RunContext } from './run-context.ts';
+import { readScriptVariables, type VariablesContext } from './script-variables.ts';
 import { ensureUntrustedHome, untrustedHomeOf, type UntrustedHomeContext } from './untrusted-home.ts';
 
-export type EnvironmentContext = UntrustedHomeContext & Pick<RunContext, 'auth' | 'origin' | 'readSecrets'>;
+export type EnvironmentContext = UntrustedHomeContext &
+  VariablesContext &
+  Pick<RunContext, 'auth' | 'origin' | 'readSecrets'>;
 
 /** The environment of every child process of a launch: its scripts, its agent, its commands and its terminals. */
 export async function childEnvironment(run: EnvironmentContext): Promise<Environment> {
   const { id, request, record } = run.state;
   const launchEnv = {
     ...request.env,
+    ...(await readScriptVariables(run)),
     ...run.readSecrets('secrets'),
     SLIPWAY_ID: id,
     SLIPWAY_WORKSPACE: run.workspace,
     SLIPWAY_HEAD: record.checkout?.head,
     SLIPWAY_BASE: record.checkout?.base.ref,
+    ...(request.companions && { SLIPWAY_COMPANIONS: companionsFolderOf(run.location) }),
   };
   const env = isRestricted(record, request)
     ? await untrustedEnvironment(run, launchEnv)

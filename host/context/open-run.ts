@@ -10,7 +10,7 @@ import { createGit } from '../git/git.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
 import { openRunProxy, type RunProxyDependencies } from '../proxy/run-proxy.ts';
-import { openRunState, type RunState } from '../records/run-state.ts';
+import { openCompanionState, openRunState, type RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { createReport, type Report } from '../runtime/report.ts';
 import type { Waits } from '../runtime/waits.ts';
@@ -30,6 +30,7 @@ interface ContextDependencies extends AuthDependencies, RunProxyDependencies {
   waits: Pick<Waits, 'reporterFor'>;
   /** The values to mask in git's output. */
   secrets: () => string[];
+  agentVariables: string[];
 }
 
 /** Returns the function that opens a run's context. It chooses the run's location, `GitAuth` and `Origin`. */
@@ -72,12 +73,18 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       cache: location.link ? undefined : dependencyCache(mirrors, host.mirrorClient, state),
       supervisor: here.supervisor,
       proxy: openRunProxy(dependencies, state, location.link, signal),
+      agentVariables: dependencies.agentVariables,
       readSecrets: (field) => readRequestedSecrets(dependencies, state.request[field]),
       reopen: (changes) => open(state, report, { ...options, ...changes }),
     };
   }
 
-  return (record, runId, options) => open(openRunState(records, record, runId), createReport(), options);
+  return (record, runId, options) => {
+    const { companion } = options;
+    const state =
+      companion === undefined ? openRunState(records, record, runId) : openCompanionState(companion, record, runId);
+    return open(state, createReport(), options);
+  };
 }
 
 /** The run's agentctl, credentials and git on one machine. A remote run has these on the worker's host too. */

@@ -17,10 +17,10 @@ import { pullRefsOf } from './selection.ts';
  */
 export function originCopy(
   { machine, scratch }: Pick<Location, 'machine' | 'scratch'>,
-  { request }: Pick<RunState, 'request'>,
+  { request, companion }: Pick<RunState, 'request' | 'companion'>,
 ) {
   const { repo } = request;
-  const gitDir = join(scratch, 'origin.git');
+  const gitDir = join(scratch, companion === undefined ? 'origin.git' : `origin-of-${companion}.git`);
   // `git clone` looks for a plain path on disk before it applies URL rewrites, so a path is cloned as a file:// URL.
   const cloneUrl = repo.startsWith('/') ? `file://${repo}` : repo;
   const urls = [...new Set([cloneUrl, repo])];
@@ -59,7 +59,7 @@ export function originCopy(
 export function fetchingThroughMirror(
   direct: Origin,
   location: Pick<Location, 'machine' | 'scratch'>,
-  state: Pick<RunState, 'request'>,
+  state: Pick<RunState, 'request' | 'companion'>,
 ): Origin {
   const { repo } = state.request;
   const copy = originCopy(location, state);

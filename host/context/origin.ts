@@ -67,10 +67,10 @@ function ownRemoteOf(git: Git, state: RunState): Upstream['ownRemote'] {
   const { checkout, url, isPartial } = record.ownRemote;
   const base = request.base ?? request.defaultBranch;
   const branches = [base && branchOfBase(base), isPullRequest(request) ? undefined : request.branch];
-  const branchRefs = branches.flatMap((name) => (name ? [`refs/heads/${name}`] : []));
+  const named = [...branches.map((name) => name && `refs/heads/${name}`), request.tag && `refs/tags/${request.tag}`];
   return {
     isPartial,
-    wanted: [pullRefsOf(request), ...branchRefs.map((ref) => [{ remote: ref, local: ref }])],
+    wanted: [pullRefsOf(request), ...named.flatMap((ref) => (ref ? [[{ remote: ref, local: ref }]] : []))],
     open: async () => ({
       url,
       name: `${url} (the remote of ${checkout})`,

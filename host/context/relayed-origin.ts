@@ -34,11 +34,11 @@ export function relayedOrigin(
   mirrors: Pick<MirrorCache, 'withLock' | 'invalidate'>,
   hostMachine: Machine,
   { location, mirrorClient }: RemoteSide,
-  { request }: Pick<RunState, 'request'>,
+  state: Pick<RunState, 'request' | 'companion'>,
 ): Origin {
-  const { repo } = request;
+  const { repo } = state.request;
   const { machine } = location;
-  const copy = originCopy(location, { request });
+  const copy = originCopy(location, state);
   const noPush = copy.urls.map((url): ConfigEntry => [`url.${NO_PUSH_URL}.pushInsteadOf`, url]);
 
   const withMirror: Origin['withMirror'] = (use) =>

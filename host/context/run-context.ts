@@ -31,6 +31,8 @@ export interface RunContext extends WorkspaceTools {
   supervisor: SupervisorClient;
   /** Absent unless the run's machine has the launch proxy. */
   proxy: RunProxy | undefined;
+  /** The names of the variables that belong to agents. A trailing `*` matches any suffix. */
+  agentVariables: string[];
   /** Reads the values of the secrets that the request names in this field. */
   readSecrets: (field: 'secrets' | 'setupSecrets') => Environment;
   /** A context with the same `state` and `report`, for the location that the record has now. */
@@ -57,6 +59,8 @@ export interface RunOptions {
   isOnHost?: boolean;
   /** Work on this temporary machine of the launch's executor. It takes precedence over `isOnHost`. */
   temporaryMachine?: string;
+  /** See `RunState.companion`. */
+  companion?: string;
 }
 
 /** Opening a context starts no process, and opens no connection. */

@@ -2,14 +2,16 @@ import { repoIdentity } from '../../contract/repo.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { shortHash } from '../../system/home.ts';
-import { branchMapping, type RefMapping } from '../git/refspecs.ts';
+import { branchMapping, tagMapping, type RefMapping } from '../git/refspecs.ts';
 
-/** What a launch checks out: a pull request, a contribution, a branch, or its generated branch. */
+/** What a launch checks out: a pull request, a contribution, a branch, a tag, a commit, or its generated branch. */
 export interface Selection {
   /** The local branch. */
   branch: string;
-  /** The refs that may hold its commit, in order of preference. */
+  /** The refs that may hold its commit, in order of preference. A name that ends in `/` stands for all refs below it. */
   refs: RefMapping[];
+  /** The id, or its start, of a commit in the history of those refs. Without it, the ref's own commit is selected. */
+  commit?: string;
   /** The repository that has those refs, if that is not origin. */
   from?: string;
   /** Whether the request selected it. For the generated branch, a missing ref is not a failure. */
@@ -17,11 +19,22 @@ export interface Selection {
   description: string;
 }
 
-type SelectionFields = Pick<LaunchRequest, 'pr' | 'branch' | 'forge' | 'contribution' | 'expectSha'>;
+type SelectionFields = Pick<LaunchRequest, 'pr' | 'branch' | 'tag' | 'commit' | 'forge' | 'contribution' | 'expectSha'>;
 
 /** Only these typed fields of the request decide the selection: never labels, variables or a profile. */
 export function selectionOf({ id, request }: { id: string; request: SelectionFields }): Selection {
-  const { pr, branch, contribution } = request;
+  const selection = selectedRefOf(id, request);
+  const { commit } = request;
+  if (commit === undefined) return selection;
+  if (selection.isExplicit)
+    return { ...selection, commit, description: `commit ${commit} in ${selection.description}` };
+  const refs = [branchMapping(''), tagMapping('')];
+  return { ...selection, refs, commit, isExplicit: true, description: `commit ${commit} on any branch or tag` };
+}
+
+/** The selection as it would be without `commit`. */
+export function selectedRefOf(id: string, request: SelectionFields): Selection {
+  const { pr, branch, tag, contribution } = request;
   if (contribution) {
     const { sourceUrl, headBranch } = contribution;
     const remote = `refs/heads/${headBranch}`;
@@ -39,6 +52,8 @@ export function selectionOf({ id, request }: { id: string; request: SelectionFie
     return { branch: branch ?? `pr-${pr}`, refs: pullRefsOf(request), isExplicit: true, description };
   }
   const name = branch ?? `slipway/${id}`;
+  if (tag !== undefined)
+    return { branch: name, refs: [tagMapping(tag)], isExplicit: true, description: `tag ${quoted(tag)}` };
   const description = `branch ${quoted(name)}`;
   return { branch: name, refs: [branchMapping(name)], isExplicit: branch !== undefined, description };
 }

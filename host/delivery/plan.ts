@@ -1,4 +1,4 @@
-import { isAncestor, treeOf, type Repository } from '../git/git.ts';
+import { isAncestor, type Repository } from '../git/git.ts';
 import { independentCommits, mergeAll, mergeCommits, mergeTrees, temporaryCommit, type Merge } from '../git/merge.ts';
 import type { DeliveryRecord } from '../records/work.ts';
 import type { Work } from './work.ts';
@@ -31,43 +31,48 @@ export interface Plan {
 /** Paths are bytes. */
 export type PlanOrConflicts = (Plan & { conflicts?: never }) | { conflicts: string[] };
 
+type MergeableWork = Pick<Work, 'head' | 'forkPoint' | 'tree' | 'upstream'>;
+
+/** The commit that delivers the work to a target, unless the two conflict. */
+export async function planDelivery(
+  repository: Repository,
+  work: MergeableWork,
+  target: Target,
+): Promise<PlanOrConflicts> {
+  const { conflicts, ...plan } = await mergeWithTarget(repository, work, target);
+  if (conflicts) return { conflicts };
+  return { ...plan, baseTree: (await mergeAll(repository, plan.parents)).tree };
+}
+
 /**
- * Merges the work with a target, through temporary commits that tell git what each side already contains.
+ * Merges the work with a target, through temporary commits that tell git what each side already contains. Conflicting
+ * files get markers, with the target's side first.
  *
  * If the target contains the commit that the launch started from, this is a true merge, and the upstream commits that
  * the agent merged become parents. Otherwise it is like a cherry-pick, with those commits in the merge base.
  */
-export async function planDelivery(
+export async function mergeWithTarget(
   repository: Repository,
-  work: Pick<Work, 'head' | 'forkPoint' | 'tree' | 'upstream'>,
+  work: MergeableWork,
   { tip, takesParents, delivered }: Target,
-): Promise<PlanOrConflicts> {
+): Promise<Omit<Plan, 'baseTree'> & Merge> {
   const earlierUpstream = delivered?.upstream ?? [];
   const upstream = await independentCommits(repository, [...work.upstream, ...earlierUpstream]);
-  const tree = await mergeDroppedUpstream(repository, work, upstream);
-  if (tree.conflicts) return { conflicts: tree.conflicts };
-
-  const workTree = tree.tree;
+  const { tree: workTree, conflicts: withDropped } = await mergeDroppedUpstream(repository, work, upstream);
   const base = delivered?.tree ?? work.head;
-  if (upstream.length === 0) {
-    const merged = await mergeTrees(repository, base, tip, workTree);
-    if (merged.conflicts) return { conflicts: merged.conflicts };
-    return { tree: merged.tree, parents: [tip], baseTree: await treeOf(repository, tip), upstream, workTree };
-  }
+  if (upstream.length === 0)
+    return { ...(await mergeTrees(repository, base, tip, workTree)), parents: [tip], upstream, workTree };
 
   let isTrueMerge = takesParents;
   for (const commit of [work.forkPoint, ...earlierUpstream]) isTrueMerge &&= await isAncestor(repository, commit, tip);
   const baseParents = [work.head, ...earlierUpstream, ...(delivered?.commit === undefined ? [] : [delivered.commit])];
   const shared = delivered ? await temporaryCommit(repository, base, baseParents) : work.head;
   const ours = await temporaryCommit(repository, tip, [tip, shared, ...(isTrueMerge ? [] : upstream)]);
-  const merged = await mergeCommits(
-    repository,
-    ours,
-    await temporaryCommit(repository, workTree, [shared, ...upstream]),
-  );
-  if (merged.conflicts) return { conflicts: merged.conflicts };
+  const theirs = await temporaryCommit(repository, workTree, [shared, ...upstream]);
+  const merged = await mergeCommits(repository, ours, theirs);
+  const conflicts = withDropped ? [...new Set([...withDropped, ...(merged.conflicts ?? [])])] : merged.conflicts;
   const parents = isTrueMerge ? await independentCommits(repository, [tip, ...upstream]) : [tip];
-  return { tree: merged.tree, parents, baseTree: (await mergeAll(repository, parents)).tree, upstream, workTree };
+  return { tree: merged.tree, conflicts, parents, upstream, workTree };
 }
 
 /**

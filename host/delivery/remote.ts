@@ -1,11 +1,14 @@
 import { resolve } from 'node:path';
+import type { Allowance } from '../../contract/operations.ts';
 import { isRelativePath } from '../../contract/repo.ts';
 import type { ConfigEntry } from '../env/git-config.ts';
 import { withoutLogin } from '../git/checkout-remote.ts';
+import { gitFoldersOf } from '../git/folders.ts';
 import type { GitTools, Repository } from '../git/git.ts';
-import type { RunState } from '../records/run-state.ts';
-import type { Scratch } from './scratch.ts';
-import { guardedCheckoutOf } from './setting-digests.ts';
+import { checkoutOf, type RunState } from '../records/run-state.ts';
+import type { SnapshotStore } from '../snapshots/store.ts';
+import { withScratch, type Scratch } from './scratch.ts';
+import { findChangedSettings, guardedCheckoutOf } from './setting-digests.ts';
 import { readUserSettings, TRANSPORT_KEYS } from './user-settings.ts';
 
 /** A remote, set up in a scratch repository under the name `origin`, with no refspec. */
@@ -51,4 +54,28 @@ export async function openRemote(scratch: Scratch, address: RemoteAddress, other
   const keys = otherUrl === undefined ? TRANSPORT_KEYS : new RegExp(`(?!remote\\.)${TRANSPORT_KEYS.source}`);
   const { repository } = await readUserSettings(scratch, { checkout, keys, base: entries });
   return { name: withoutLogin(url), repository, entries };
+}
+
+/** Calls `use` with a scratch repository that can fetch from the launch's origin, if there is one. */
+export async function withOriginScratch<T>(
+  run: GitTools & { state: RunState },
+  store: SnapshotStore,
+  allow: Allowance[],
+  use: (scratch: Scratch, remote: Remote | undefined) => Promise<T>,
+): Promise<T> {
+  const { state, machine } = run;
+  const address = await findOriginAddress(run, state, 'fetch');
+  const checkout = await guardedCheckoutOf(machine, state);
+  // Changed settings could run the agent's programs, so the recorded address and the global settings are used instead.
+  const isTrusted =
+    checkout === undefined ||
+    allow.includes('settings') ||
+    (await findChangedSettings(run.git, state, ['transport'])).length === 0;
+  const trusted =
+    address && (isTrusted ? address : { ...address, url: state.record.origin ?? '', checkout: undefined });
+  const common = checkout && (await gitFoldersOf(machine, checkout))?.common;
+  const options = { head: checkoutOf(state).head, others: common ? [common] : [] };
+  return withScratch(run, store, options, async (scratch) =>
+    use(scratch, trusted && (await openRemote(scratch, trusted))),
+  );
 }

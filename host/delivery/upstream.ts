@@ -15,9 +15,7 @@ import type { StoreRepository } from '../snapshots/store-repository.ts';
 import { launchCommitsOf, newest, readGraph, withoutDescendants } from './commit-graph.ts';
 import { withReadAccess, type GrantBroker } from './host-access.ts';
 import { readLocalTips } from './local-branches.ts';
-import { findOriginAddress, openRemote } from './remote.ts';
-import { withScratch } from './scratch.ts';
-import { findChangedSettings } from './setting-digests.ts';
+import { withOriginScratch } from './remote.ts';
 
 export interface Upstream {
   /** The newest upstream commits. None is an ancestor of another, or of the launch's head. */
@@ -108,22 +106,15 @@ async function searchLocalBranches({ state, onHost }: UpstreamContext, checkout:
 }
 
 /** A worktree has no mirror. Its origin is fetched into a scratch repository, which changes no ref of the user's. */
-async function searchCheckoutOrigin(
+function searchCheckoutOrigin(
   run: GitTools & Pick<RunContext, 'state'>,
   containedIn: BranchSearch,
   store: SnapshotStore,
   allow: Allowance[],
 ) {
-  const { state, machine } = run;
-  const address = await findOriginAddress(run, state, 'fetch');
-  if (!address) return [];
-  // Changed settings could run the agent's programs, so the recorded address and the global settings are used instead.
-  const isTrusted =
-    allow.includes('settings') || (await findChangedSettings(run.git, state, ['transport'])).length === 0;
-  const trusted = isTrusted ? address : { ...address, url: state.record.origin ?? '', checkout: undefined };
-  const common = address.checkout && (await gitFoldersOf(machine, address.checkout))?.common;
-  return withScratch(run, store, { head: checkoutOf(state).head, others: common ? [common] : [] }, async (scratch) => {
-    const { name, repository } = await openRemote(scratch, trusted);
+  return withOriginScratch(run, store, allow, async (scratch, remote) => {
+    if (!remote) return [];
+    const { name, repository } = remote;
     await repository.runRemote(name, fetchArguments('origin', [branchMapping('')]));
     return containedIn(scratch.gitDir, [...(await readRefs(repository, ['refs/remotes/origin'])).values()]);
   });

@@ -1,9 +1,11 @@
 import { posix } from 'node:path';
+import { outputPathsOf } from '../../contract/request.ts';
 import { diffTrees, type DiffEntry } from '../git/diff.ts';
 import { editTree } from '../git/edit-tree.ts';
 import { independentCommits, mergeAll } from '../git/merge.ts';
 import { toBytes } from '../git/paths.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
+import { setupsOf } from '../records/record.ts';
 import { checkoutOf, type RunState } from '../records/run-state.ts';
 import type { DeliveryRecord } from '../records/work.ts';
 
@@ -45,17 +47,16 @@ export async function loadWork(
 
   let { tree } = source;
   const setupPaths = new Set<string>();
-  for (const { setupTrees } of record.runs.toReversed()) {
-    if (setupTrees?.after === undefined) continue;
+  for (const setupTrees of setupsOf(record).toReversed()) {
+    if (setupTrees.after === undefined) continue;
     const changes = await diffTrees(repository, setupTrees.before, setupTrees.after);
     for (const { path } of changes) setupPaths.add(path);
     if (agentOnly) tree = await undoSetup(scratch, tree, setupTrees.after, changes);
   }
 
   // A path that is left out must be as upstream has it. If it stayed as `head` has it, it would undo upstream's change.
-  const leftOut = new Set(
-    [...omitted, ...(agentOnly ? request.outputs.map((path) => posix.normalize(path)) : [])].map(toBytes),
-  );
+  const outputs = agentOnly ? [...outputPathsOf(request), ...(record.start?.work?.outputs ?? [])] : [];
+  const leftOut = new Set([...omitted, ...outputs.map((path) => posix.normalize(path))].map(toBytes));
   if (agentOnly) {
     const changed = new Set((await diffTrees(repository, head, tree)).map(({ path }) => path));
     for (const path of setupPaths) if (!changed.has(path)) leftOut.add(path);

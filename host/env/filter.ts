@@ -64,6 +64,11 @@ export function secretsIn(env: Environment): string[] {
     .filter((secret) => secret.length >= MIN_SECRET_CHARACTERS && !PLAIN_WORD.test(secret));
 }
 
+/** Whether a variable's name is among these patterns, in which a trailing `*` matches any suffix. */
+export function matchesAny(patterns: string[], name: string): boolean {
+  return patterns.some((pattern) => (pattern.endsWith('*') ? name.startsWith(pattern.slice(0, -1)) : name === pattern));
+}
+
 export function filterEnvironment(env: Environment, isKept: (name: string, value: string) => boolean): Environment {
   return Object.fromEntries(Object.entries(env).filter(([name, value]) => value !== undefined && isKept(name, value)));
 }

@@ -70,3 +70,8 @@ export async function diffCommits(repository: Repository, commits: string[]): Pr
   const input = commits.map((commit) => `${commit}\n`).join('');
   return rawDiff(repository, ['diff-tree', '--stdin', '-r', '-c', '--root', '--no-commit-id'], { input });
 }
+
+/** Whether a change adds, moves or removes a submodule, or changes where submodules come from. */
+export function touchesSubmodule({ path, isRepository, before }: DiffEntry): boolean {
+  return isRepository || before.mode === GITLINK_MODE || path === '.gitmodules';
+}

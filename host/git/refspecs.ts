@@ -12,10 +12,14 @@ export function branchMapping(branch: string): RefMapping {
   return { remote: `refs/heads/${branch}`, local: `refs/remotes/origin/${branch}` };
 }
 
+export function tagMapping(tag: string): RefMapping {
+  return { remote: `refs/tags/${tag}`, local: `refs/tags/${tag}` };
+}
+
 /** The arguments of a fetch that leaves each local ref equal to the remote's, or deletes it if the remote has none. */
-export function fetchArguments(remote: string, mappings: RefMapping[]): string[] {
+export function fetchArguments(remote: string, mappings: RefMapping[], flags: string[] = []): string[] {
   const refspecs = new Set(mappings.map(refspecOf));
-  return [...FETCH, '--prune', '--update-shallow', '--refmap=', '--', remote, ...refspecs];
+  return [...FETCH, '--prune', '--update-shallow', '--refmap=', ...flags, '--', remote, ...refspecs];
 }
 
 /**

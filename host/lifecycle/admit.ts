@@ -1,16 +1,13 @@
-import { isPrompted } from '../../contract/agent.ts';
+import type { Config } from '../../contract/config.ts';
 import { launchExists, launchNotFound } from '../../contract/failure.ts';
-import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
+import type { LaunchInput } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
-import { resumedRequest } from '../../contract/resume.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 import type { RunInput } from '../../contract/steps.ts';
 import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.ts';
-import { findAgent } from '../agents/catalogue.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
-import { profileOf } from '../proxy/policy.ts';
 import { archiveRuns } from '../records/archive.ts';
 import { logSize } from '../records/log.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
@@ -19,8 +16,9 @@ import type { RecordStore } from '../records/store.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { Capacity } from './capacity.ts';
 import type { RunCloser } from './close.ts';
-import { requireContainment, withDefaultExecutor } from './containment.ts';
+import { withDefaultExecutor } from './containment.ts';
 import { parseRunInput, requireSupported, type ParsedRunInput } from './run-input.ts';
+import { requestOfLaunch, requestOfResume } from './run-request.ts';
 
 export interface AdmitDependencies extends WorkerSettings {
   home: Home;
@@ -64,49 +62,34 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
   const { config, home, temporal, records, closer } = dependencies;
   const existing = await records.read(id);
   if (findRun(existing, runId)) return undefined;
+  // Temporal allows one open run for each id, and that is this one. So the previous run's workflow has closed.
+  const closeLastRun = async (record: LaunchRecord) => {
+    await waitFor(closer.closeAbandoned(id, lastRun(record)), waitingFor('the last run to be closed', waiter));
+    return records.require(id);
+  };
 
-  let request;
+  let runRequest;
   if (input.kind === 'resume') {
     if (!existing) throw launchNotFound(id);
-    request = resumedRequest(requestToResume(existing, input.request), input.request, existing.checkout);
-    findAgent(config, request.agent);
-    requireContainment(dependencies, request, profileOf(config, existing));
-  } else {
-    request = withDefaultExecutor(config, input.request);
-    const isRepeat = (first: LaunchRequest) =>
-      [input.request, withDefaultExecutor(config, input.request)].some((it) => isSameRequest(first, it));
+    runRequest = await requestOfResume(dependencies, existing, input.request);
+    await archiveRuns(dependencies, await closeLastRun(existing));
+  } else if (existing) {
     // On a file system that ignores case, two ids can lead to the same record.
-    if (existing && (existing.id !== id || !isRepeat(existing.runs[0].request))) throw launchExists(id);
-    if (!existing) requireContainment(dependencies, request);
-  }
-  if (existing) {
-    // Temporal allows one open run for each id, and that is this one. So the previous run's workflow has closed.
-    await waitFor(closer.closeAbandoned(id, lastRun(existing)), waitingFor('the last run to be closed', waiter));
-    const closed = await records.require(id);
-    if (input.kind === 'launch') return resultOf(closed, lastRun(closed));
-    await archiveRuns(dependencies, closed);
-  }
+    if (existing.id !== id || !isRepeat(config, existing, input.request)) throw launchExists(id);
+    const closed = await closeLastRun(existing);
+    return resultOf(closed, lastRun(closed));
+  } else runRequest = await requestOfLaunch(dependencies, input.request);
 
-  const run = { id: runId, temporal, request, logOffset: await logSize(home, id), steps: {} };
+  const run = { id: runId, temporal, ...runRequest, logOffset: await logSize(home, id), steps: {} };
+  const given = input.kind === 'launch' && !isSameRequest(input.request, run.request) ? input.request : undefined;
   await records.replace(id, (record) => {
     if (record && !findRun(record, runId)) record.runs.push(run);
-    return record ?? { version: RECORD_VERSION, id, runs: [run] };
+    return record ?? { version: RECORD_VERSION, id, given, runs: [run] };
   });
   return undefined;
 }
 
-/**
- * The request that a resume starts from. A new prompt goes to the last agent that had a prompt, even if a later run was
- * a plain command.
- */
-function requestToResume(record: LaunchRecord, changes: RequestChanges): LaunchRequest {
-  const { request } = lastRun(record);
-  const prompted = record.runs.findLast((run) => isPrompted(run.request.agent));
-  const { prompt, interactive } = changes.agent ?? {};
-  const agent = { ...(prompt === undefined ? request : (prompted?.request ?? request)).agent };
-  // In an interactive run, the person types the next prompt.
-  if (interactive) delete agent.prompt;
-  // `continue` applies only to the run that it was given for.
-  delete agent.continue;
-  return { ...request, agent };
+function isRepeat(config: Config, { given, runs: [{ request }] }: LaunchRecord, input: LaunchInput): boolean {
+  const firsts = [request, ...(given ? [given as LaunchInput] : [])];
+  return firsts.some((first) => [input, withDefaultExecutor(config, input)].some((it) => isSameRequest(first, it)));
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../contract/config.ts';
 import { bytes } from '../../contract/size.ts';
 import { freeBytes } from '../../system/disk-reserve.ts';
@@ -10,6 +11,7 @@ export type Capacity = ReturnType<typeof createCapacity>;
 const RESERVATION_MS = 30_000;
 /** After the host was last full, new launches go to the wait queue for this long, to keep their order. */
 const QUEUE_GRACE_MS = 1000;
+const SLOT_POLL_MS = 100;
 
 /** Decides whether this host takes another launch. */
 export function createCapacity(
@@ -49,20 +51,25 @@ export function createCapacity(
     return decide(reason);
   }
 
+  /** Reserves a slot for a run, or returns why not, as `whyFull` does. `hasWaited`: the run comes from the wait queue. */
+  function reserve(runId: string, hasWaited: boolean): Promise<string | undefined> {
+    reservations.delete(runId);
+    return assess((reason) => {
+      if (hasWaited) queueActiveAt = Date.now();
+      else if (Date.now() - queueActiveAt < QUEUE_GRACE_MS) return reason ?? 'has launches waiting for it';
+      if (reason === undefined) reservations.set(runId, Date.now());
+      return reason;
+    });
+  }
+
   return {
     /** Why the host takes no launch, as a phrase that follows its name. Undefined if it takes one. */
     whyFull: () => assess((reason) => reason),
-    /**
-     * Reserves a slot for a run, or returns why not, as `whyFull` does. `hasWaited`: the run comes from the wait queue.
-     */
-    reserve(runId: string, hasWaited: boolean): Promise<string | undefined> {
-      reservations.delete(runId);
-      return assess((reason) => {
-        if (hasWaited) queueActiveAt = Date.now();
-        else if (Date.now() - queueActiveAt < QUEUE_GRACE_MS) return reason ?? 'has launches waiting for it';
-        if (reason === undefined) reservations.set(runId, Date.now());
-        return reason;
-      });
+    reserve,
+    /** Waits for a slot, for a launch that no other host can take. A retiring host has none, and takes it anyway. */
+    async awaitSlot(runId: string, signal: AbortSignal): Promise<void> {
+      while (!isRetiring && (await reserve(runId, true)) !== undefined)
+        await sleep(SLOT_POLL_MS, undefined, { signal });
     },
     /** Ends a run's reservation. From now on it is counted by its record. */
     releaseReservation: (runId: string) => reservations.delete(runId),

@@ -2,7 +2,7 @@
 import { CLOSED_NETWORK_HINT, type Config } from '../../contract/config.ts';
 import { invalidRequest } from '../../contract/failure.ts';
 import { hasProxy, isNetworkClosed, profilesOf, type Profile } from '../../contract/profile.ts';
-import { isUntrusted, type LaunchRequest } from '../../contract/request.ts';
+import { isUntrusted, type LaunchInput, type LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { hasLimit } from '../../proxy/ledger.ts';
 import { modelAccessFor } from '../agents/model-access.ts';
@@ -12,7 +12,10 @@ import { budgetOf } from '../proxy/budget.ts';
 import { findAboveCeiling } from '../proxy/policy.ts';
 
 /** Gives an untrusted pull request the worker's `untrusted` executor, unless it names one. */
-export function withDefaultExecutor({ untrusted }: Pick<Config, 'untrusted'>, request: LaunchRequest): LaunchRequest {
+export function withDefaultExecutor<Request extends LaunchInput>(
+  { untrusted }: Pick<Config, 'untrusted'>,
+  request: Request,
+): Request {
   const isDefaulted = request.executor === undefined && untrusted !== undefined && isUntrusted(request);
   return isDefaulted ? { ...request, executor: untrusted } : request;
 }

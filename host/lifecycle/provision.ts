@@ -1,23 +1,25 @@
+import type { StepPlan } from '../../contract/steps.ts';
 import { requireAgent } from '../agents/process.ts';
+import { reportRepoConfig } from '../checkout/repo-config.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';
 import { recordLocalBranches } from '../delivery/local-branches.ts';
 import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import type { RunState } from '../records/run-state.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasGate } from '../scripts/gate.ts';
 import { saveWorkBeforeSetup } from '../snapshots/setup-changes.ts';
-import type { SnapshotStores } from '../snapshots/store.ts';
+import { adoptSource, type AdoptDependencies } from '../start/adopt.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
 import { provideMachine, type MachineDependencies } from '../workspaces/machine.ts';
 import type { ProviderFor } from '../workspaces/provider.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 
 export interface ProvisionDependencies
-  extends HostIdentity, WorkerSettings, Pick<MachineDependencies, 'links' | 'proxies'> {
+  extends HostIdentity, WorkerSettings, AdoptDependencies, Pick<MachineDependencies, 'links' | 'proxies'> {
   jobs: Pick<Jobs, 'join'>;
   providerFor: ProviderFor;
-  snapshots: Pick<SnapshotStores, 'open'>;
 }
 
 /** Gives a run its machine, its credential mode and its workspace, and records which of the later steps it needs. */
@@ -26,6 +28,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   const { state, report } = unprovisioned;
   const { request } = state;
   report.add({ ...requestFields(request), run: state.record.runs.length, ...hostFields(dependencies) });
+  await adoptSource(dependencies, unprovisioned);
   await provideMachine(dependencies, unprovisioned, startedAt);
 
   const run = unprovisioned.reopen();
@@ -40,9 +43,9 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   await recordLocalBranches(run.onHost.git, state);
   await requireAgent(config, run.machine, request);
   const { isFresh } = await claimWorkspace(provider, run);
-  const hasScripts = (request.setup ?? request.warm) !== undefined;
-  const plan = { checkout: isFresh, setup: hasScripts || hasGate(request, isFresh) };
-  if (!isFresh && plan.setup) await saveWorkBeforeSetup(snapshots, run);
+  const plan = planOf(state, isFresh);
+  // A sync takes a snapshot itself.
+  if (!isFresh && plan.setup && !plan.sync) await saveWorkBeforeSetup(snapshots, run);
   await state.update((_, runRecord) => (runRecord.plan = plan));
 
   // These two run while Temporal schedules the next step. The steps that need their results report any error.
@@ -55,4 +58,18 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
 
   const { branch, head, base } = state.record.checkout ?? {};
   report.add({ workspace: run.workspace, ...(!isFresh && { branch, head, base }) });
+  if (!isFresh) reportRepoConfig(run);
+}
+
+function planOf({ request, record, runRecord }: RunState, isFresh: boolean): StepPlan {
+  const sync = (runRecord.sync ?? record.workspace?.pendingSync) !== undefined;
+  // The repository's own scripts are not known until its base has been fetched.
+  const mayGetScripts = request.repoConfig === true && (isFresh || sync);
+  const hasScripts = (request.setup ?? request.warm) !== undefined || hasGate(request, isFresh);
+  return {
+    checkout: isFresh,
+    setup: hasScripts || mayGetScripts,
+    ...(sync && { sync }),
+    ...(request.companions && { companions: true }),
+  };
 }

@@ -1,7 +1,7 @@
 import type { Config } from '../../contract/config.ts';
 import { invalidRequest } from '../../contract/failure.ts';
-import { parseChanges, parseId, parseRequest } from '../../contract/parse-request.ts';
-import type { LaunchRequest, RequestChanges } from '../../contract/request.ts';
+import { parseId, parseLaunchInput, parseResumeChanges } from '../../contract/parse-request.ts';
+import type { LaunchInput, RequestChanges } from '../../contract/request.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
 import { spellingHintWithList } from '../../contract/spelling.ts';
 import type { RunInput } from '../../contract/steps.ts';
@@ -9,12 +9,13 @@ import { quoted } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/secrets.ts';
 
-export type ParsedRunInput = { kind: 'launch'; request: LaunchRequest } | { kind: 'resume'; request: RequestChanges };
+export type ParsedRunInput =
+  { kind: 'launch'; request: LaunchInput } | { kind: 'resume'; request: ReturnType<typeof parseResumeChanges> };
 
 /** Validates the input of the workflow `id`, which any Temporal client may have written. */
 export function parseRunInput(id: string, { kind, request }: RunInput): ParsedRunInput {
   const input: ParsedRunInput =
-    kind === 'launch' ? { kind, request: parseRequest(request) } : { kind, request: parseChanges(request) };
+    kind === 'launch' ? { kind, request: parseLaunchInput(request) } : { kind, request: parseResumeChanges(request) };
   const { id: requestedId = parseId(id) } = input.request;
   if (requestedId !== id) {
     throw invalidRequest('id', `is ${quoted(requestedId)}, but the workflow's id is ${quoted(id)}.`, 'Leave `id` out.');
@@ -38,8 +39,21 @@ export function unknownExecutor(executor: string, known: string[]) {
 
 /** The fields of the result that repeat the request. */
 export function requestFields(request: RequestChanges): ResultUpdate {
-  const { repo, pr, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
-  return { repo, pr, labels, executor, dirty, group, owner, interactive: agent?.interactive };
+  const { repo, pr, tag, commit, from, rerunOf, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
+  return {
+    repo,
+    pr,
+    tag,
+    commit,
+    from,
+    rerunOf,
+    labels,
+    executor,
+    dirty,
+    group,
+    owner,
+    interactive: agent?.interactive,
+  };
 }
 
 export interface HostIdentity {
@@ -50,4 +64,10 @@ export interface HostIdentity {
 /** The fields of the result that name the host. */
 export function hostFields({ hostName, hostId }: HostIdentity): ResultUpdate {
   return { host: hostName, hostId };
+}
+
+/** The ids of the launches that a request builds on. It must run on the host that has them. */
+export function sourceIdsOf({ from, rerunOf, companions = {} }: RequestChanges): string[] {
+  if (rerunOf !== undefined) return [rerunOf];
+  return [from, ...Object.values(companions).map((companion) => companion.from)].filter((id) => id !== undefined);
 }

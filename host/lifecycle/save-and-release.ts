@@ -2,6 +2,7 @@ import type { Stopped } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
+import { warnOfChangedCompanions } from '../companions/inspect.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import type { RecordDependencies } from '../delivery/record-work.ts';
 import { hasAgentStarted } from '../records/record.ts';
@@ -35,6 +36,7 @@ export async function saveAndRelease(
   const save = async (current: RunContext) => {
     if (isRestarted) await countRestart(current, config.maxCrashes, hasAgentRun);
     await (hasAgentRun ? saveFinalWork(dependencies, current, [...secrets(), ...tokens]) : recordMovedHead(current));
+    if (hasAgentRun && current.state.record.workspace?.state === 'ready') await warnOfChangedCompanions(current);
   };
   const isSaved = await runStage(jobs, run, hasAgentRun ? 'SNAPSHOT_FAILED' : 'CLEANUP_FAILED', save);
   // If the work was not saved, the workspace stays. On a full disk, the record may not even say that it holds work.

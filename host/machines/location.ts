@@ -81,6 +81,10 @@ export function createLocations({ hostId, home, machine, links, proxyVariables }
   };
 }
 
+export function companionsFolderOf({ scratch }: Pick<Location, 'scratch'>): string {
+  return join(scratch, 'companions');
+}
+
 /** `root` is Slipway's folder on a remote machine. Workers that share the machine each have a folder in it. */
 export function launchesFolder(root: string, hostId: string): string {
   return join(root, hostId, 'launches');

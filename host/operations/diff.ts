@@ -12,12 +12,11 @@ import { checkoutOf } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import { captureTree } from '../snapshots/capture.ts';
 import { guardCapture } from '../snapshots/guard.ts';
-import { requireInStore } from '../snapshots/read-back.ts';
+import { noSnapshot, requireInStore } from '../snapshots/read-back.ts';
 import { captureWork } from '../snapshots/snapshot.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { withTemporaryStore } from '../snapshots/temporary-store.ts';
 import type { OperationDependencies } from './shared/operation.ts';
-import { noSnapshot } from './shared/require-snapshot.ts';
 import { upstreamOf } from './shared/snapshot-upstream.ts';
 
 type DiffDependencies = Pick<OperationDependencies, 'records' | 'openRun' | 'snapshots' | 'broker'>;

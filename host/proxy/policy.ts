@@ -11,11 +11,18 @@ import type { Environment } from '../../system/home.ts';
 import { apiUrlOf } from '../credentials/github.ts';
 import { sourceFor } from '../credentials/sources.ts';
 import { currentProfile } from '../machines/links.ts';
-import { isCheckingOut, lastRun, leaseRights, type LaunchRecord, type RunRecord } from '../records/record.ts';
+import {
+  isCheckingOut,
+  lastRun,
+  leaseRights,
+  requestOf,
+  type LaunchRecord,
+  type RunRecord,
+} from '../records/record.ts';
 import { budgetOf } from './budget.ts';
 
 /** The stage of a run, which decides what it may reach. A verify command's temporary machine is always in `verify`. */
-export type Phase = 'checkout' | 'setup' | 'agent' | 'closed' | 'verify';
+export type Phase = 'checkout' | 'companions' | 'setup' | 'agent' | 'closed' | 'verify';
 
 /** GitHub answers requests for LFS files with addresses on these hosts. */
 const GITHUB_LFS_HOSTS = ['lfs.github.com', 'github-cloud.githubusercontent.com', 'github-cloud.s3.amazonaws.com'];
@@ -26,12 +33,13 @@ export function phaseOf(record: LaunchRecord): Phase {
   const stepNamed = (name: string) => Object.values(run.steps).find((step) => step.name === name);
   if (run.isClosed || stepNamed('awaitAgent')?.outcome) return 'closed';
   if (stepNamed('startAgent')) return 'agent';
+  if (stepNamed('fetchCompanions') && !stepNamed('fetchCompanions')?.outcome) return 'companions';
   return !run.plan || isCheckingOut(record, run) ? 'checkout' : 'setup';
 }
 
 export function policyOf(config: Config, record: LaunchRecord, phase: Phase, routes: () => ModelRoute[]): Policy {
   const run = lastRun(record);
-  const { timeouts } = withDefaults(run.request);
+  const { timeouts } = withDefaults(requestOf(record, run));
   const policy = { runId: run.id, ...hostsOf(config, record, phase), graceMs: milliseconds(config.timing.stopGrace) };
   // A cleanup script or a verify command goes on while no worker runs, for as long as its deadline allows.
   if (phase === 'closed' || phase === 'verify') return { ...policy, lingerMs: milliseconds(timeouts.setup) };
@@ -39,26 +47,38 @@ export function policyOf(config: Config, record: LaunchRecord, phase: Phase, rou
   const budget = budgetOf(config, run.request);
   return {
     ...policy,
-    models: { routes: routes(), budget, prices: config.prices, until: agentDeadline(run, policy.graceMs) },
+    models: {
+      routes: routes(),
+      budget,
+      prices: config.prices,
+      until: agentDeadline(run, timeouts.agent, policy.graceMs),
+    },
   };
 }
 
 /** agentctl counts the deadline from the agent's start, which is no later than the end of that step. */
-function agentDeadline({ request, steps }: RunRecord, graceMs: number): number | undefined {
+function agentDeadline({ steps }: RunRecord, timeout: string | undefined, graceMs: number): number | undefined {
   const { startedAt, outcome } = Object.values(steps).find(({ name }) => name === 'startAgent') ?? {};
-  const timeout = request.timeouts?.agent;
   if (timeout === undefined) return undefined;
   return (outcome && startedAt !== undefined ? startedAt + outcome.ms : Date.now()) + milliseconds(timeout) + graceMs;
 }
 
 function hostsOf(config: Config, record: LaunchRecord, phase: Phase): Pick<Policy, 'hosts' | 'forgeHosts'> {
   const run = lastRun(record);
-  const { request } = run;
+  const request = requestOf(record, run);
   const profile = profileOf(config, record);
   if (!isNetworkClosed(profile)) return { hosts: [], forgeHosts: [] };
   const { allow, setup } = listsOf(profile, request);
   const hosts = [...allow, ...(phase === 'agent' || phase === 'closed' ? [] : setup)];
   if (phase === 'closed' || phase === 'verify') return { hosts, forgeHosts: [] };
+
+  if (phase === 'companions') {
+    const forges = Object.values(record.companions ?? {}).flatMap(
+      ({ selection }) => parseForgeUrl(selection.repo) ?? [],
+    );
+    const lfsHosts = forges.some(({ host }) => host === 'github.com') ? GITHUB_LFS_HOSTS : [];
+    return { hosts: [...hosts, ...lfsHosts], forgeHosts: forges.map(urlOf).flatMap(authorityOf) };
+  }
 
   const hasToken = run.credentials === 'managed' || remoteSettingsOf(profile).gitTokenEnv !== undefined;
   const hasLease = hasToken && leaseRights(record, request) !== undefined;
@@ -117,8 +137,10 @@ export function proxyVariables(config: Config, record: LaunchRecord): Environmen
   const url = proxyUrlOf(record);
   if (url === undefined || !isNetworkClosed(profileOf(config, record))) return {};
   // Loopback means the machine's own, unless the launch may reach that name on the worker's host.
-  const { hosts, forgeHosts } = hostsOf(config, record, 'checkout');
-  const listed = [...hosts, ...forgeHosts].map((text) => withoutBrackets(parseHost(text)?.name ?? ''));
+  const open = (['checkout', 'companions'] as const).map((phase) => hostsOf(config, record, phase));
+  const listed = open
+    .flatMap(({ hosts, forgeHosts }) => [...hosts, ...forgeHosts])
+    .map((text) => withoutBrackets(parseHost(text)?.name ?? ''));
   const direct = LOOPBACK_NAMES.filter((name) => !listed.includes(name)).join(',');
   const lowerCase = { http_proxy: url, https_proxy: url, all_proxy: undefined, no_proxy: direct };
   return { ...lowerCase, HTTP_PROXY: url, HTTPS_PROXY: url, ALL_PROXY: undefined, NO_PROXY: direct };

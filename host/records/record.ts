@@ -1,14 +1,44 @@
 import * as z from 'zod';
+import { companionsSchema } from '../../contract/companions.ts';
 import { profileSchema } from '../../contract/profile.ts';
-import { isPullRequest, requestSchema, type LaunchRequest } from '../../contract/request.ts';
-import { baseSchema, failureSchema, resultSchema, resultUpdateSchema, snapshotSchema } from '../../contract/result.ts';
+import { repoConfigSchema, withRepoConfig } from '../../contract/repo-config.ts';
+import {
+  isPullRequest,
+  launchInputSchema,
+  requestSchema,
+  syncSchema,
+  type LaunchRequest,
+} from '../../contract/request.ts';
+import { baseSchema, failureSchema, resultSchema, resultUpdateSchema } from '../../contract/result.ts';
 import { STEP_NAMES } from '../../contract/step-names.ts';
 import { addStep, emptyResult } from '../../contract/steps.ts';
-import { deliverySchema, workSchema } from './work.ts';
+import {
+  appliedSchema,
+  inheritedWorkSchema,
+  pushedSchema,
+  setupTreesSchema,
+  snapshotRecordSchema,
+  type SetupTrees,
+} from './work.ts';
 
 export const RECORD_VERSION = 2;
 
 const outcomeSchema = z.object({ ms: z.number(), found: resultUpdateSchema, failure: failureSchema.optional() });
+
+const planSchema = z.object({
+  checkout: z.boolean(),
+  setup: z.boolean(),
+  sync: z.boolean().optional(),
+  companions: z.boolean().optional(),
+});
+
+const syncRecordSchema = z.object({
+  target: syncSchema,
+  /** The prefix that the merged commit's id must have. */
+  expectSha: z.string().optional(),
+  /** Set once the merged work is the launch's snapshot. */
+  done: resultSchema.shape.sync,
+});
 
 const runSchema = z.object({
   /** Temporal's run id. `temporal` names the server and namespace that the run belongs to. */
@@ -17,8 +47,10 @@ const runSchema = z.object({
   request: requestSchema,
   /** Where this run's part of the log begins. */
   logOffset: z.int(),
-  /** Set by `provision`: whether the run makes a new checkout instead of reusing an earlier one, and runs setup. */
-  plan: z.object({ checkout: z.boolean(), setup: z.boolean() }).optional(),
+  /** Set by `provision`: which steps the run needs. `checkout` is false if it reuses an earlier run's. */
+  plan: planSchema.optional(),
+  /** Present for `resume --sync`. */
+  sync: syncRecordSchema.optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
   /** How many processes the OOM killer had killed on the run's machine before the run began. */
   memoryKills: z.int().optional(),
@@ -27,7 +59,7 @@ const runSchema = z.object({
   /** A stash commit of the prepare script's edits to tracked files, so that a crash during checkout keeps them. */
   preparedEdits: z.string().optional(),
   /** The workspace's trees before and after this run's scripts. Absent if they are known to have changed nothing. */
-  setupTrees: z.object({ before: z.string(), after: z.string().optional() }).optional(),
+  setupTrees: setupTreesSchema.optional(),
   /** Keyed by step index. A step without an outcome was interrupted, or is still running. */
   steps: z.record(
     z.string(),
@@ -43,6 +75,15 @@ const runSchema = z.object({
   isArchived: z.boolean().optional(),
   /** Set when closing has finished, and nothing is left to do for the run. */
   end: z.object({ at: z.number(), found: resultUpdateSchema, result: resultSchema }).optional(),
+});
+
+const pendingSyncSchema = z.object({
+  /** The launch's head, its base's commit and the workspace's tree, before the sync. */
+  before: z.object({ head: z.string(), base: z.string(), tree: z.string() }),
+  /** The commit that was merged with the work. */
+  commit: z.string(),
+  /** The new commits of the refs that track origin's. */
+  refs: z.record(z.string(), z.string()),
 });
 
 const workspaceSchema = z.object({
@@ -70,7 +111,11 @@ const workspaceSchema = z.object({
   /** The commit that the spare was made at, unless its files have been discarded since. */
   spareHead: z.string().optional(),
   /** The hash of the warm script that has run in the workspace, and the run that ran it. */
-  warmed: z.object({ script: z.string(), runId: z.string() }).optional(),
+  warmed: z.object({ script: z.string(), runId: z.string(), variablesFile: z.string().optional() }).optional(),
+  /** The file in which the latest setup script has set variables. `warmed.variablesFile` is the warm script's. */
+  variablesFile: z.string().optional(),
+  /** Present until a sync has written its result to the workspace. */
+  pendingSync: pendingSyncSchema.optional(),
 });
 
 const checkoutSchema = z.object({
@@ -80,33 +125,6 @@ const checkoutSchema = z.object({
   base: baseSchema,
   /** The tip of a worktree's branch when the worktree was recreated, if that was not `head`. */
   tip: z.string().optional(),
-});
-
-const snapshotRecordSchema = snapshotSchema.extend({
-  tree: z.string(),
-  /** The commit at a worktree's HEAD when the snapshot was taken. */
-  tip: z.string().optional(),
-  /** The latest commit of origin's branch that the agent had pushed or pulled. */
-  published: z.string().optional(),
-  /** Absent in a snapshot of format 1. */
-  work: workSchema.optional(),
-});
-
-const appliedSchema = z.object({
-  tree: z.string(),
-  into: z.string(),
-  /** Absent if the snapshot was applied to the working tree, without a commit. */
-  commit: z.string().optional(),
-  delivery: deliverySchema.optional(),
-});
-
-const pushedSchema = z.object({
-  tree: z.string(),
-  /** The tip of the remote branch after the push. */
-  commit: z.string(),
-  /** Absent for the launch's own branch. */
-  branch: z.string().optional(),
-  delivery: deliverySchema.optional(),
 });
 
 const spareSchema = z.object({
@@ -120,9 +138,31 @@ const spareSchema = z.object({
   hadConfigured: z.boolean().optional(),
 });
 
+const startSchema = z.object({ head: z.string(), work: inheritedWorkSchema.optional() });
+
+const companionSchema = z.object({
+  /** The request's entry that this was checked out for. */
+  request: companionsSchema.valueType,
+  /** The request of a launch that would have made this checkout. */
+  selection: requestSchema,
+  /** Once it is known, a resume checks the companion out from here again. */
+  start: startSchema.optional(),
+  /** The tree of its files, once it is checked out. */
+  tree: z.string().optional(),
+});
+
 export const recordSchema = z.object({
   version: z.literal(RECORD_VERSION),
   id: z.string(),
+  /** The request as the caller gave it, if the first run's has more: from its source, or from the worker. */
+  given: launchInputSchema.optional(),
+  /** With `from` or `rerunOf`: where the launch starts, whatever its selected ref is at. */
+  start: startSchema.optional(),
+  /** What the setups of the launch's source changed. A sync moves these along with the launch's own. */
+  inheritedSetups: z.array(setupTreesSchema).optional(),
+  /** The repository's `.slipway.yaml`, as far as it applies here, and the commit that it was read from. */
+  repoConfig: z.object({ commit: z.string(), file: repoConfigSchema }).optional(),
+  companions: z.record(z.string(), companionSchema).optional(),
   /** Origin's URL at the first run. It is recorded because the agent can change a worktree's git configuration. */
   origin: z.string().optional(),
   /** The push URL of a worktree's repository at the first run, if it differed from `origin`. */
@@ -142,7 +182,7 @@ export const recordSchema = z.object({
   workspace: workspaceSchema.optional(),
   /** Written before the branch is created, so that a retried activity and a resume use the same commit. */
   checkout: checkoutSchema.optional(),
-  /** The latest snapshot, and the run that took it. */
+  /** The latest snapshot, and the run whose agent's work it is. That is empty if a sync or the source made it. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   applied: z.array(appliedSchema).optional(),
   pushed: z.array(pushedSchema).optional(),
@@ -156,6 +196,18 @@ export type StepOutcome = z.infer<typeof outcomeSchema>;
 export type WorkspaceRecord = z.infer<typeof workspaceSchema>;
 export type SnapshotRecord = z.infer<typeof snapshotRecordSchema>;
 export type Checkout = z.infer<typeof checkoutSchema>;
+export type Start = z.infer<typeof startSchema>;
+export type CompanionRecord = z.infer<typeof companionSchema>;
+
+/** A run's request, with the defaults that its repository gives. */
+export function requestOf({ repoConfig }: Pick<LaunchRecord, 'repoConfig'>, { request }: RunRecord): LaunchRequest {
+  return request.repoConfig && repoConfig ? withRepoConfig(request, repoConfig.file) : request;
+}
+
+/** What each setup that the launch's work has been through changed, oldest first. */
+export function setupsOf({ inheritedSetups = [], runs }: LaunchRecord): SetupTrees[] {
+  return [...inheritedSetups, ...runs.flatMap(({ setupTrees }) => setupTrees ?? [])];
+}
 
 export function lastRun({ runs }: LaunchRecord): RunRecord {
   return runs.at(-1) ?? runs[0];

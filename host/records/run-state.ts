@@ -1,7 +1,7 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { localPath } from '../../contract/repo.ts';
 import { withDefaults, type FullRequest } from '../../contract/request.ts';
-import { findRun, type Checkout, type LaunchRecord, type RunRecord } from './record.ts';
+import { findRun, requestOf, type Checkout, type LaunchRecord, type RunRecord } from './record.ts';
 import type { RecordStore } from './store.ts';
 
 /** A launch's id, and Temporal's id of one run of that launch. */
@@ -12,7 +12,10 @@ export interface RunKey {
 
 /** One run's request and its launch's record. */
 export interface RunState extends RunKey {
-  request: FullRequest;
+  /** The run's request with every default. It changes when the repository's own defaults have been read. */
+  readonly request: FullRequest;
+  /** For the checkout of a companion: its name. `record` then describes that checkout, and is kept in memory only. */
+  companion?: string;
   /** The launch's record, as of the last `update`. */
   readonly record: LaunchRecord;
   /** This run's entry in `record`. */
@@ -24,10 +27,14 @@ export interface RunState extends RunKey {
 export function openRunState(records: Pick<RecordStore, 'update'>, initial: LaunchRecord, runId: string): RunState {
   const { id } = initial;
   let record = initial;
+  const readRequest = () => withDefaults(requestOf(record, requireRun(record, runId)));
+  let request = readRequest();
   return {
     id,
     runId,
-    request: withDefaults(requireRun(initial, runId).request),
+    get request() {
+      return request;
+    },
     get record() {
       return record;
     },
@@ -38,8 +45,17 @@ export function openRunState(records: Pick<RecordStore, 'update'>, initial: Laun
       record = await records.update(id, (latest) => {
         change(latest, requireRun(latest, runId));
       });
+      request = readRequest();
     },
   };
+}
+
+export function openCompanionState(companion: string, record: LaunchRecord, runId: string): RunState {
+  const update: RecordStore['update'] = (_, change) => {
+    change(record);
+    return Promise.resolve(record);
+  };
+  return Object.assign(openRunState({ update }, record, runId), { companion });
 }
 
 export function requireRun(record: LaunchRecord, runId: string): RunRecord {
@@ -63,6 +79,11 @@ export function pushBranchOf(state: RunState): string {
 /** Whether an earlier run of this launch had a verified checkout, so that a checkout in this run recreates it. */
 export function hadCheckoutBefore({ record }: Pick<RunState, 'record'>): boolean {
   return record.runs.slice(0, -1).some(({ end }) => end?.result.head !== undefined);
+}
+
+/** The commit that the launch must be on, wherever its selected ref is. Undefined if that ref decides. */
+export function pinnedHeadOf({ record }: Pick<RunState, 'record'>): string | undefined {
+  return record.checkout?.head ?? record.start?.head;
 }
 
 /** The user's own checkout that the workspace is a worktree of. Undefined on every other executor. */

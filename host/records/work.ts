@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { snapshotSchema } from '../../contract/result.ts';
 
 const gitlinkSchema = z.object({ path: z.string(), commit: z.string() });
 
@@ -45,6 +46,50 @@ export const deliverySchema = z.object({
   created: z.array(z.string()).optional(),
 });
 
+export const snapshotRecordSchema = snapshotSchema.extend({
+  tree: z.string(),
+  /** The commit at a worktree's HEAD when the snapshot was taken. */
+  tip: z.string().optional(),
+  /** The latest commit of origin's branch that the agent had pushed or pulled. */
+  published: z.string().optional(),
+  /** Absent in a snapshot of format 1. */
+  work: workSchema.optional(),
+});
+
+export const appliedSchema = z.object({
+  tree: z.string(),
+  into: z.string(),
+  /** Absent if the snapshot was applied to the working tree, without a commit. */
+  commit: z.string().optional(),
+  delivery: deliverySchema.optional(),
+});
+
+export const pushedSchema = z.object({
+  tree: z.string(),
+  /** The tip of the remote branch after the push. */
+  commit: z.string(),
+  /** Absent for the launch's own branch. */
+  branch: z.string().optional(),
+  delivery: deliverySchema.optional(),
+});
+
+/** The workspace's trees before and after a run's scripts. */
+export const setupTreesSchema = z.object({ before: z.string(), after: z.string().optional() });
+
+/** What a launch with `from` takes over from its source. */
+export const inheritedWorkSchema = z.object({
+  snapshot: snapshotRecordSchema,
+  /** What the source's setups changed, oldest first. */
+  setups: z.array(setupTreesSchema),
+  /** The source's output files, which are no more the agent's work than this launch's own. */
+  outputs: z.array(z.string()),
+  applied: z.array(appliedSchema),
+  pushed: z.array(pushedSchema),
+});
+
+export type InheritedWork = z.infer<typeof inheritedWorkSchema>;
+export type PushRecord = z.infer<typeof pushedSchema>;
+export type SetupTrees = z.infer<typeof setupTreesSchema>;
 export type WorkRecord = z.infer<typeof workSchema>;
 export type SecretLocation = z.infer<typeof secretLocationSchema>;
 export type DeliveryRecord = z.infer<typeof deliverySchema>;

@@ -8,11 +8,13 @@ import type { LaunchRequest } from '../../contract/request.ts';
 import { shellWord } from '../../contract/text.ts';
 import { childEnvironment, cloningEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
-import type { RunContext } from '../context/run-context.ts';
+import { readScriptVariables } from '../context/script-variables.ts';
 import type { ProcessContext } from '../context/start-process.ts';
+import { filterEnvironment } from '../env/filter.ts';
 import type { SupervisorClient } from '../processes/supervisor.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { saveScript, SETUP_WORDING } from './script.ts';
+import { variablesFileOf } from './variables.ts';
 
 /**
  * Whether the setup script is part of the prepare script, and so waits behind its gate. Always false if the run reuses
@@ -35,8 +37,6 @@ export async function gateLine(run: ProcessContext): Promise<string> {
     return value === undefined ? `unset ${name}` : `export ${name}=${shellWord(value)}`;
   });
   const { reached, opened } = gatePipes(run.supervisor.folder);
-  const { path, interpreter } = await saveScript(run, 'setup');
-  const setup = interpreter ? [...interpreter, path].map(shellWord).join(' ') : `set -e; . ${shellWord(path)}`;
   return [
     `echo >${shellWord(reached)}`,
     `read -r SLIPWAY_HEAD SLIPWAY_BASE <${shellWord(opened)} || exit 1`,
@@ -45,7 +45,7 @@ export async function gateLine(run: ProcessContext): Promise<string> {
     // The status is read with `set +e`. With `||`, the subshell would ignore its own `set -e`; and under the outer
     // script's `set -e`, a failure would end that script before the status is saved.
     'slipway_flags=$-; set +e',
-    `( ${setup} ); slipway_status=$?`,
+    `( . ${shellWord(setupCallFile(run.supervisor))} ); slipway_status=$?`,
     'case $slipway_flags in *e*) set -e; esac',
     `echo "$slipway_status" >${shellWord(setupStatusFile(run.supervisor))}`,
     '[ "$slipway_status" -eq 0 ] || exit "$slipway_status"',
@@ -53,8 +53,9 @@ export async function gateLine(run: ProcessContext): Promise<string> {
 }
 
 /** Lets the prepare script continue past its gate, and waits for its end. */
-export async function runGatedSetup(run: Pick<RunContext, 'state' | 'location' | 'machine' | 'supervisor'>) {
+export async function runGatedSetup(run: ProcessContext): Promise<void> {
   const { state, supervisor } = run;
+  await saveSetupCall(run);
   const { head, base } = checkoutOf(state);
   const timeoutMs = milliseconds(state.request.timeouts.setup);
   await supervisor.openGate({ name: 'prepare', line: `${head} ${base.ref}`, timeoutMs });
@@ -62,6 +63,32 @@ export async function runGatedSetup(run: Pick<RunContext, 'state' | 'location' |
   expectSuccess(run, exit, SETUP_WORDING);
   const exitCode = Number((await run.machine.read(setupStatusFile(supervisor))) ?? 1);
   if (exit.kind === 'exited') expectSuccess(run, { ...exit, exitCode }, SETUP_WORDING);
+}
+
+/**
+ * Writes the code that runs the setup script. That happens only now, because the script and some of its variables may
+ * come from the repository, or from the warm script.
+ */
+async function saveSetupCall(run: ProcessContext): Promise<void> {
+  const { machine, state } = run;
+  const file = setupCallFile(run.supervisor);
+  if (await machine.kindOf(file)) return;
+  const env = await childEnvironment(run);
+  const lateNames = Object.keys({ ...state.record.repoConfig?.file.env, ...(await readScriptVariables(run)) });
+  // A secret takes precedence over these, and is not written to a file.
+  const secrets = [...state.request.secrets, ...state.request.setupSecrets];
+  const late = filterEnvironment(env, (name) => lateNames.includes(name) && !secrets.includes(name));
+  const exports = Object.entries({ ...late, SLIPWAY_ENV: variablesFileOf(run, 'setup') }).map(
+    ([name, value]) => `export ${name}=${shellWord(value)}\n`,
+  );
+  const { path, interpreter } = await saveScript(run, 'setup');
+  const call = interpreter ? [...interpreter, path].map(shellWord).join(' ') : `set -e; . ${shellWord(path)}`;
+  await machine.write(`${file}.new`, `${exports.join('')}${call}\n`);
+  await machine.move(`${file}.new`, file);
+}
+
+function setupCallFile({ folder }: Pick<SupervisorClient, 'folder'>): string {
+  return join(folder, 'setup-call.sh');
 }
 
 /**

@@ -9,6 +9,7 @@ import { selectionOf } from '../context/selection.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import { userCheckoutOf } from '../records/run-state.ts';
 import { interpreterOf, resolveScript, valueVariables, type Values } from './resolve.ts';
+import { variablesFileOf } from './variables.ts';
 
 export const SETUP_WORDING: FailureWording = {
   subject: 'The setup script',
@@ -47,6 +48,7 @@ export async function startScript(
     env: {
       ...valueVariables(placeholderValues(run)),
       ...env,
+      ...((name === 'warm' || name === 'setup') && { SLIPWAY_ENV: variablesFileOf(run, name) }),
       ...(name !== 'cleanup' && run.readSecrets('setupSecrets')),
     },
     timeout: request.timeouts.setup,

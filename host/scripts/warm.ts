@@ -3,6 +3,7 @@ import { expectSuccess, type FailureWording } from '../context/process-failure.t
 import { updateWorkspace } from '../context/run-context.ts';
 import type { ProcessContext } from '../context/start-process.ts';
 import { SETUP_WORDING, startScript } from './script.ts';
+import { acceptVariables } from './variables.ts';
 
 const WORDING: FailureWording = { ...SETUP_WORDING, subject: 'The warm script' };
 
@@ -19,5 +20,5 @@ export async function runWarmScript(run: ProcessContext): Promise<void> {
   if (warmed) await updateWorkspace(run, { warmed: undefined });
   await startScript(run, 'warm');
   expectSuccess(run, await run.supervisor.awaitExit({ name: 'warm' }), WORDING);
-  await updateWorkspace(run, { warmed: { script, runId } });
+  await updateWorkspace(run, { warmed: { script, runId, variablesFile: await acceptVariables(run, 'warm') } });
 }

@@ -1,5 +1,5 @@
 import { LaunchFailure } from '../../contract/failure.ts';
-import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
+import type { RunContext } from '../context/run-context.ts';
 import { findRenamesByCase, findShadowedPaths } from '../git/case-collisions.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
 import { writeWorkingTree, type Gitlink, type PathOverrides } from '../git/working-tree.ts';
@@ -77,7 +77,13 @@ export async function captureTree(
   };
 }
 
-export async function requireWorkspace({ machine, workspace }: WorkspaceTools): Promise<void> {
+export async function requireWorkspace({ machine, workspace, state }: BaselineContext): Promise<void> {
+  // Its files belong to the old head. Recorded on the new one, they would undo the commits in between.
+  if (state.record.workspace?.pendingSync) {
+    throw new LaunchFailure('NO_WORKSPACE', 'A sync has not finished updating the workspace.', {
+      hint: `\`slipway resume ${state.id}\` finishes it. The merged work is the launch's snapshot already.`,
+    });
+  }
   if ((await machine.kindOf(workspace)) === 'folder') return;
   throw new LaunchFailure('NO_WORKSPACE', `The workspace is gone: ${workspace} is not a folder.`, {
     hint: 'A resume creates it again, from the last snapshot if there is one.',

@@ -73,15 +73,20 @@ export function readTip({ git, workspace }: WorkspaceTools): Promise<string | un
   return git.workTree(workspace).tryRun(['rev-parse', '--verify', '--quiet', 'HEAD^{commit}']);
 }
 
-async function copyCommits(store: SnapshotStore, source: string, head: string, heads: string[]): Promise<void> {
-  const { staging, onHost, history } = store;
+/** Creates the launch's history repository, unless it exists. */
+export async function ensureHistory({ onHost, history }: SnapshotStore, head: string): Promise<void> {
   await history.ensure(head);
   await writeAlternates(history.machine, history.gitDir, [onHost.gitDir]);
+  await addShallowCommits(history.machine, history.gitDir, await readShallowCommits(onHost.machine, onHost.gitDir));
+}
+
+async function copyCommits(store: SnapshotStore, source: string, head: string, heads: string[]): Promise<void> {
+  const { staging, onHost, history } = store;
+  await ensureHistory(store, head);
   const shallowCommits = await readShallowCommits(staging.machine, source);
   const revisions = [...shallowCommits.map((commit) => `--shallow ${commit}`), ...heads, `^${head}`];
   await transferObjects(staging, history, revisions, { env: alternatesEnvironment([source]), allowMissing: true });
-  const storeBoundary = await readShallowCommits(onHost.machine, onHost.gitDir);
-  await addShallowCommits(history.machine, history.gitDir, [...storeBoundary, ...shallowCommits]);
+  await addShallowCommits(history.machine, history.gitDir, shallowCommits);
 
   // The snapshot has only the last version of each LFS file, and the agent's commits may have others.
   if (!(await staging.machine.kindOf(join(source, 'lfs/objects')))) return;

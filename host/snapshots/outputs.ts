@@ -2,8 +2,8 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../contract/failure.ts';
+import { LIMITS } from '../../contract/fields.ts';
 import { mask } from '../../contract/mask.ts';
-import { LIMITS } from '../../contract/request.ts';
 import type { RunContext } from '../context/run-context.ts';
 
 type OutputContext = Pick<RunContext, 'state' | 'report' | 'machine' | 'workspace'>;

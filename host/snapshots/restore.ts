@@ -28,16 +28,18 @@ export async function fetchFromStore(
   const { onHost } = store;
   const gitDir = (await gitFoldersOf(machine, path))?.common;
   if (gitDir === undefined || !(await hasCommit(onHost.repository, commit))) return false;
-  const revisions = [commit, ...((await hasCommit(onHost.repository, known)) ? [`^${known}`] : [])];
+  // A shallow checkout has the history of `known` only down to its boundary.
+  const boundary = (await readShallowCommits(machine, gitDir)).map((shallow) => `--shallow ${shallow}`);
+  const revisions = [...boundary, commit, ...((await hasCommit(onHost.repository, known)) ? [`^${known}`] : [])];
   const repository = git.workTree(path);
   await transferObjects(onHost, { machine, gitDir, repository }, revisions);
 
   // If the store is shallow, and the checkout lacks the older history too, the checkout must become shallow as well.
-  for (const boundary of await readShallowCommits(onHost.machine, onHost.gitDir)) {
+  for (const shallow of await readShallowCommits(onHost.machine, onHost.gitDir)) {
     const lacksParents =
-      (await hasCommit(repository, boundary)) &&
-      (await repository.runIgnoringFailure(['rev-list', '--max-count=2', boundary])) === undefined;
-    if (lacksParents) await addShallowCommits(machine, gitDir, [boundary]);
+      (await hasCommit(repository, shallow)) &&
+      (await repository.runIgnoringFailure(['rev-list', '--max-count=2', shallow])) === undefined;
+    if (lacksParents) await addShallowCommits(machine, gitDir, [shallow]);
   }
   return true;
 }
@@ -68,7 +70,12 @@ export async function restoreSnapshot(
  * The restored files include those of the upstream commits that the agent had merged or rebased on. Unless HEAD
  * contains those commits, they are set up as an unfinished merge, so that their changes are not taken for the agent's.
  */
-async function restoreMerge(run: WorkspaceTools, store: SnapshotStore, commits: string[], head: string): Promise<void> {
+export async function restoreMerge(
+  run: WorkspaceTools,
+  store: SnapshotStore,
+  commits: string[],
+  head: string,
+): Promise<void> {
   const { machine, workspace } = run;
   const repository = run.git.workTree(workspace);
   const missing = [];

@@ -1,4 +1,5 @@
-import { isPullRequest, LIMITS } from '../../contract/request.ts';
+import { LIMITS } from '../../contract/fields.ts';
+import { isPullRequest } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';

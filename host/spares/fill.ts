@@ -93,7 +93,7 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   }
 
   function refill({ id, runId, request, record }: RunState): void {
-    if (!canUseSpares(request) || capacity.isLeaving()) return;
+    if (!request.warm || !canUseSpares(request) || capacity.isLeaving()) return;
     const key = spareKeyOf(request);
     // A new configuration evicts nothing. It may never be used again, for example if a variable differs in each launch.
     const mayEvict = recentKeys.has(key) || record.workspace?.spare !== undefined;

@@ -1,3 +1,4 @@
+import { needsRepoConfig, readRepoConfig } from '../checkout/repo-config.ts';
 import { canReadSubmodules } from '../checkout/submodules.ts';
 import type { Metrics } from '../runtime/metrics.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
@@ -29,9 +30,13 @@ export function createSpareProvider(dependencies: SpareProviderDependencies): Wo
 
     async clone(run, attempt) {
       const { state } = run;
-      await cloneWorkspace(run, attempt, async (base) => {
+      await cloneWorkspace(run, attempt, async (base, mirror) => {
         // A launch takes at most one spare, and only for its first checkout.
         if (state.record.checkout || state.record.workspace?.spare) return false;
+        const baseCommit = mirror.refs.get(`refs/heads/${base}`) ?? '';
+        if (needsRepoConfig(state, baseCommit)) await readRepoConfig(run, run.git.bare(mirror.path), baseCommit);
+        // A spare's files could be in the way of the work that a launch starts with.
+        if (!state.request.warm || state.record.start?.work) return false;
         const isTaken = await takeSpare(sparePool, run, base);
         metrics.cacheLookup('spare', isTaken);
         return isTaken;

@@ -8,8 +8,9 @@ import type { LaunchRecord } from '../records/record.ts';
  */
 export type Spare = LaunchRecord & { spare: NonNullable<LaunchRecord['spare']> };
 
-export function canUseSpares({ warm, executor = 'local', prepare }: LaunchRequest): boolean {
-  return warm !== undefined && executor === 'local' && prepare === undefined;
+/** With `repoConfig`, the warm script may come from the repository, which is read during the clone. */
+export function canUseSpares({ warm, repoConfig = false, executor = 'local', prepare }: LaunchRequest): boolean {
+  return (warm !== undefined || repoConfig) && executor === 'local' && prepare === undefined;
 }
 
 /** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */

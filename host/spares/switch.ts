@@ -2,7 +2,7 @@ import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import { switchToBranch } from '../checkout/branch.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
-import { rawDiff, type DiffEntry } from '../git/diff.ts';
+import { rawDiff, touchesSubmodule } from '../git/diff.ts';
 import { GitFailure } from '../git/failure.ts';
 import { checkoutOf } from '../records/run-state.ts';
 
@@ -18,9 +18,8 @@ export async function switchSpare(run: SwitchContext, spareHead: string): Promis
     rawDiff(repository, ['diff-tree', '-r', spareHead, checkoutOf(run.state).head]),
     rawDiff(repository, ['diff-files', '--ignore-submodules=dirty', '--diff-filter=D']),
   ]);
-  const isSubmodule = ({ path, isRepository }: DiffEntry) => isRepository || path === '.gitmodules';
   if (changes.some(({ path }) => AFFECTS_CHECKOUT.test(path))) return false;
-  if (run.state.request.submodules && changes.some(isSubmodule)) return false;
+  if (run.state.request.submodules && changes.some(touchesSubmodule)) return false;
   // Git would silently restore a changed file that the warm script has deleted.
   const deletedPaths = new Set(deleted.map(({ path }) => path));
   if (changes.some(({ path }) => deletedPaths.has(path))) return false;

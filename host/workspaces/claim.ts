@@ -25,7 +25,13 @@ export async function claimWorkspace(provider: WorkspaceProvider, run: RunContex
   if (!isVacant && state === 'contested') throw workspaceConflict(path, 'holds the branch of an earlier conflict');
   if (!isVacant && state === 'removed') throw workspaceConflict(path, 'exists, and this launch did not make it');
 
-  const cleared = { isUnsaved: undefined, copied: undefined, warmed: undefined };
+  const cleared = {
+    isUnsaved: undefined,
+    copied: undefined,
+    warmed: undefined,
+    variablesFile: undefined,
+    pendingSync: undefined,
+  };
   await updateWorkspace(run, { path, state: 'claimed', worked: false, ...cleared });
   await provider.empty(run);
   if (run.state.record.workspace?.scriptTip) await updateWorkspace(run, { scriptTip: undefined });

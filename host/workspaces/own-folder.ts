@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
-import { baseNotFound } from '../checkout/base.ts';
 import { completeCheckout, type CompletionOptions } from '../checkout/complete.ts';
 import { fetchSelection, readFetchedRefs, type FetchedRefs } from '../checkout/fetch-selection.ts';
+import { baseNotFound, readRefNames } from '../checkout/not-found.ts';
 import { resolveCheckout, type ResolveContext, type ResolvedRef } from '../checkout/resolve.ts';
 import { recordOwnRemote } from '../checkout/source-checkout.ts';
 import { updateWorkspace, type RunContext, type WorkspaceTools } from '../context/run-context.ts';
@@ -15,6 +15,7 @@ import { ensureUntrustedHome, untrustedHomeOf } from '../context/untrusted-home.
 import { findUniqueCommit } from '../git/unique-commits.ts';
 import type { Links } from '../machines/links.ts';
 import type { Checkout } from '../records/record.ts';
+import { pinnedHeadOf } from '../records/run-state.ts';
 import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
 import { workspaceConflict } from './conflict.ts';
 import { destroyMachine } from './machine.ts';
@@ -104,18 +105,18 @@ export async function resolveInClone(
   const repository = run.git.workTree(run.workspace);
   const selection = selectionOf(run.state);
   const baseBranch = runRecord.base ?? '';
-  const resolveFrom = ({ base, selected, local }: FetchedRefs): ResolvedRef => {
-    if (!base) throw baseNotFound(request.repo, baseBranch);
+  const resolveFrom = async ({ base, selected, local }: FetchedRefs): Promise<ResolvedRef> => {
+    if (!base) throw baseNotFound(request.repo, baseBranch, await readRefNames(repository));
     const head = selection.isExplicit ? selected : (local ?? selected ?? base.commit);
     return { base, branch: selection.branch, head };
   };
   // A contribution is in another repository than the one that was cloned.
   const cloned =
     isFetchRecent && !selection.from
-      ? resolveFrom(await readFetchedRefs(repository, baseBranch, selection))
+      ? await resolveFrom(await readFetchedRefs(repository, baseBranch, selection))
       : undefined;
   const resolveRef = async () =>
-    cloned?.head?.startsWith(expectedSha(request))
+    cloned && (pinnedHeadOf(run.state) !== undefined || cloned.head?.startsWith(expectedSha(request)))
       ? cloned
       : resolveFrom(await fetchSelection(run.origin, repository, baseBranch, selection));
   return resolveCheckout(run, store, { path: run.workspace, startedAt, resolveRef });

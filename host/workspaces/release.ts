@@ -1,6 +1,7 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { reportWait, waitFor, waitingFor } from '../../system/waits.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import { companionsFolderOf } from '../machines/location.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { runCleanup } from '../scripts/cleanup.ts';
 import { destroyMachine } from './machine.ts';
@@ -56,6 +57,8 @@ export async function removeWorkspace(
       dependencies.providerFor(run.state.request).destroy(run, options.force),
       waitingFor('the workspace to be deleted', run),
     );
+    // On a remote machine, they have gone with the launch's folder.
+    if (!run.location.link) await run.machine.remove(companionsFolderOf(run.location));
     await updateWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
   }
   if (isBranchKept)

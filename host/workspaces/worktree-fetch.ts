@@ -1,12 +1,13 @@
 // Fetching into the user's checkout. A fetch can stall for minutes, so it never holds the checkout's lock.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readFetchedRefs, type FetchedRefs } from '../checkout/fetch-selection.ts';
+import { fetchMappings, readFetchedRefs, type FetchedRefs } from '../checkout/fetch-selection.ts';
+import { findSelectedCommit } from '../checkout/find-commit.ts';
 import type { Origin } from '../context/origin.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { Selection } from '../context/selection.ts';
 import { GitFailure } from '../git/failure.ts';
 import { readRefs, type Repository } from '../git/git.ts';
-import { branchMapping, fetchArguments } from '../git/refspecs.ts';
+import { branchMapping, type RefMapping } from '../git/refspecs.ts';
 import type { UserRepository } from '../worktrees/repository.ts';
 
 /** How a fetch fails if another git is adding a worktree, or deepening the history, at that moment. */
@@ -43,23 +44,25 @@ export async function fetchIntoCheckout(
 ): Promise<FetchedRefs> {
   const { repository } = repo;
   const prefix = `refs/slipway/fetching/${state.runId}`;
-  const all = [branchMapping(baseBranch), ...selection.refs].map(({ remote, local }, index) => ({
+  const toPrivateRef = ({ remote, local }: RefMapping, index: number) => ({
     remote,
-    local: `${prefix}/${index}/tip`,
+    local: `${prefix}/${index}/${remote.endsWith('/') ? '' : 'tip'}`,
     lasting: local,
-  }));
-  const { from } = selection;
+  });
+  const baseRef = toPrivateRef(branchMapping(baseBranch), selection.refs.length);
+  const privateSelection = { ...selection, refs: selection.refs.map(toPrivateRef) };
   try {
-    await origin.fetch(repository, fetchArguments('origin', from ? all.slice(0, 1) : all));
-    if (from) await origin.fetch(repository, fetchArguments(from, all.slice(1)), { from });
+    await fetchMappings(origin, repository, baseRef, privateSelection);
     const fetched = await readRefs(repository, [prefix]);
-    const [commit, ...selected] = all.map(({ local }) => fetched.get(local));
+    const commit = fetched.get(baseRef.local);
     const { base } = await repo.withLock(async () => {
-      for (const { local, lasting } of all) if (fetched.has(local)) await forceRef(repository, lasting, local);
-      return readFetchedRefs(repository, baseBranch, selection);
+      // The user's own tags stay as they are.
+      for (const { local, lasting } of [baseRef, ...privateSelection.refs])
+        if (fetched.has(local) && !lasting.startsWith('refs/tags/')) await forceRef(repository, lasting, local);
+      return readFetchedRefs(repository, baseBranch, { ...selection, refs: [] });
     });
 
-    const refs = { selected: selected.find(Boolean), local: undefined };
+    const refs = { selected: await findSelectedCommit(repository, privateSelection, fetched), local: undefined };
     if (commit === undefined || base?.commit === commit)
       return { ...refs, base: commit === undefined ? undefined : base };
     report.warn(

@@ -1,10 +1,11 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Base } from '../../contract/result.ts';
-import { baseNotFound } from '../checkout/base.ts';
+import { baseNotFound, readRefNames } from '../checkout/not-found.ts';
 import type { ResolvedRef } from '../checkout/resolve.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
 import { readRefs } from '../git/git.ts';
+import { pinnedHeadOf } from '../records/run-state.ts';
 import { commitUncommitted } from '../worktrees/add.ts';
 import { branch } from '../worktrees/names.ts';
 import { headOf, type UserRepository } from '../worktrees/repository.ts';
@@ -18,7 +19,7 @@ export async function resolveWorktreeRef(
   { state, origin, report }: Pick<RunContext, 'state' | 'origin' | 'report'>,
   repo: UserRepository,
 ): Promise<ResolvedRef> {
-  const { request, runRecord, record } = state;
+  const { request, runRecord } = state;
   const baseBranch = runRecord.base ?? '';
   const requestedBase = request.base ?? request.defaultBranch;
   const selection = selectionOf(state);
@@ -35,10 +36,10 @@ export async function resolveWorktreeRef(
     ? await fetchIntoCheckout({ state, origin, report }, repo, baseBranch, selection)
     : undefined;
   const base = fetched?.base ?? (isBaseOnOrigin ? undefined : localBase);
-  if (!base) throw baseNotFound(request.repo, requestedBase ?? baseBranch);
+  if (!base) throw baseNotFound(request.repo, requestedBase ?? baseBranch, await readRefNames(repo.repository));
 
   const resolved = { base, branch: request.detach ? undefined : branch(state.id) };
-  if (!request.dirty || record.checkout)
+  if (!request.dirty || pinnedHeadOf(state) !== undefined)
     return { ...resolved, head: selection.isExplicit ? fetched?.selected : base.commit };
   const { commit: head, warnings } = await commitUncommitted(repo);
   for (const warning of warnings) report.warn(warning);
@@ -46,7 +47,7 @@ export async function resolveWorktreeRef(
 }
 
 /** `name` is a local branch, or `HEAD` for a checkout that is on no branch. */
-async function findLocalBase(repo: UserRepository, name: string): Promise<Base | undefined> {
+export async function findLocalBase(repo: UserRepository, name: string): Promise<Base | undefined> {
   const ref = `refs/heads/${name}`;
   const commit = name === 'HEAD' ? await headOf(repo) : (await readRefs(repo.repository, [ref])).get(ref);
   return commit === undefined ? undefined : { ref: name === 'HEAD' ? commit : name, branch: name, commit };

@@ -103,8 +103,6 @@ async function expectSdk(spec: string): Promise<void> {
     'node',
     'main.ts',
   );
-  expect((await run(project, 'node', 'main.js')).stdout).toBe(
-    `${remote.pr} repo,agent function,function,function,function`,
-  );
+  expect((await run(project, 'node', 'main.js')).stdout).toBe(`${remote.pr} agent function,function,function,function`);
   expect((await run(project, 'npx', '--no', 'slipway', 'down')).stdout).toContain('Stopped');
 }

@@ -21,3 +21,8 @@ export function writeProgram(folder: string, name: string, script: string): stri
   writeFileSync(join(folder, name), `#!/bin/sh\n${script}\n`, { mode: 0o755 });
   return join(folder, name);
 }
+
+/** For a host's `agents`: `parrot` prints its options and its prompt, and then runs `$SCRIPT`. */
+export const PARROT = {
+  parrot: { command: ['sh', '-ec', 'echo "$@"; cat; eval "${SCRIPT-}"', 'parrot'], readFolder: ['--read={{folder}}'] },
+};

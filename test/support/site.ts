@@ -15,7 +15,7 @@ import { Client, connect, Connection } from './sdk.ts';
 import { collect } from './wait.ts';
 
 export type Site = ReturnType<typeof useSite>;
-export type Draft = Partial<LaunchRequest> & { repo: string };
+export type Draft = Partial<LaunchRequest> & ({ repo: string } | { from: string });
 
 export interface HostOptions {
   timing?: ConfigInput['timing'];

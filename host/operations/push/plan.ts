@@ -4,11 +4,10 @@ import { quoted, shellWord } from '../../../contract/text.ts';
 import { sourceCheckoutOf } from '../../checkout/source-checkout.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { createCommitter } from '../../delivery/committer.ts';
-import type { Target } from '../../delivery/plan.ts';
+import { findLastPublished } from '../../delivery/last-published.ts';
 import { prepareDelivery, type DeliverySource, type PreparedDelivery } from '../../delivery/prepare-delivery.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { findChangedSettings } from '../../delivery/setting-digests.ts';
-import { isAncestor, type Repository } from '../../git/git.ts';
 import type { LaunchRecord } from '../../records/record.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { fetchTip, openDestination, pushRefused, type PushDestination } from './destination.ts';
@@ -98,35 +97,16 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
   return { ...prepared, to, from, isNewBranch, warnings: [...prepared.warnings, ...warnings] };
 }
 
-interface PushHistory {
-  head: string;
-  tip: string;
-  /** See `SnapshotRecord.published`. */
-  published: string | undefined;
-  lastPush: ReturnType<typeof lastPushTo>;
-}
-
-/** The latest state of the workspace that the remote has had: from the agent's own push, or from Slipway's last. */
-async function findLastPublished(repository: Repository, history: PushHistory): Promise<Target['delivered']> {
-  const { head, tip, published, lastPush } = history;
-  const upstream = lastPush?.delivery?.upstream ?? [];
-  const isLatest = async (commit: string) =>
-    (await isAncestor(repository, commit, tip)) &&
-    !(await isAncestor(repository, commit, head)) &&
-    (!lastPush || (await isAncestor(repository, lastPush.commit, commit)));
-  if (published !== undefined && (await isLatest(published))) return { tree: published, commit: published, upstream };
-  return lastPush && { tree: lastPush.delivery?.tree ?? lastPush.tree, upstream };
-}
-
 function pushConflict(
   { state, snapshot }: DeliverySource,
-  { remote, branch }: PushDestination,
+  { remote, branch, isOwnBranch }: PushDestination,
   paths: string,
   hint?: string,
 ) {
   const message = `The work conflicts with the branch ${quoted(branch)} of ${remote}, in ${paths}. Nothing was pushed.`;
   const command = `git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`;
+  const sync = isOwnBranch ? `\`slipway resume ${state.id} --sync\` has the agent resolve it. ` : '';
   return new LaunchFailure('PUSH_CONFLICT', message, {
-    hint: hint ?? `\`slipway diff ${state.id}\` shows it. To resolve it by hand, on that branch: ${command}`,
+    hint: hint ?? `\`slipway diff ${state.id}\` shows it. ${sync}To resolve it by hand, on that branch: ${command}`,
   });
 }

@@ -11,10 +11,10 @@ import { findStalenessWarnings, rethrowWithStaleness } from '../../delivery/stal
 import { findUpstream } from '../../delivery/upstream.ts';
 import { diffTrees, listFiles } from '../../git/diff.ts';
 import { checkoutOf } from '../../records/run-state.ts';
+import { requireSnapshot } from '../../snapshots/read-back.ts';
 import { capFiles } from '../../snapshots/snapshot.ts';
 import type { Operation } from '../shared/launch-lock.ts';
 import { performOperation, type OperationDependencies, type OperationFolder } from '../shared/operation.ts';
-import { requireSnapshot } from '../shared/require-snapshot.ts';
 import { runVerifyCommand } from '../shared/verify.ts';
 import { findPushDestination, pushRefused } from './destination.ts';
 import { lastPushTo, planPush } from './plan.ts';

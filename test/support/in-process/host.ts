@@ -18,6 +18,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
   const config = parseConfig(settings, 'config');
   const log = () => undefined;
   const host = await openHost({ home: findHome(env), config, env, marker: randomUUID(), log, temporal: taskQueue });
+  host.records.markAllLoaded();
   const token = randomUUID();
   const gateway = await startGateway(host, { main: token, owners: new Map() }, undefined);
 

@@ -1,0 +1,41 @@
+// What an agent is told about its launch, beside its task.
+import { join } from 'node:path';
+import { companionsFolderOf } from '../machines/location.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { hasAgentStarted } from '../records/record.ts';
+import type { RunState } from '../records/run-state.ts';
+
+/** The paragraphs that go between a named agent's task and Slipway's instructions. */
+export function briefingFor(run: Pick<RunContext, 'state' | 'location'>): string[] {
+  const { request, record } = run.state;
+  const paragraphs = [];
+  if (record.start?.work && !record.runs.some(hasAgentStarted))
+    paragraphs.push('The files already hold uncommitted work from an earlier launch. `git diff HEAD` shows it.');
+  paragraphs.push(...describeSyncs(run.state));
+  const companions = Object.keys(request.companions ?? {}).map(
+    (name) => `- ${join(companionsFolderOf(run.location), name)}`,
+  );
+  if (companions.length > 0)
+    paragraphs.push(
+      ['You may also read these other repositories. Do not change them: that would be lost.', ...companions].join('\n'),
+    );
+  return paragraphs;
+}
+
+/** Describes the syncs since an agent last ran. A run may have failed between its sync and its agent. */
+export function describeSyncs({ record: { runs } }: RunState): string[] {
+  return runs.slice(runs.findLastIndex(hasAgentStarted) + 1).flatMap(({ sync }) => {
+    if (!sync?.done) return [];
+    const { commit, previousHead, conflicts } = sync.done;
+    if (commit === previousHead) return [];
+    const summary =
+      sync.target === 'base'
+        ? `The base branch, at ${commit}, was merged into the files.`
+        : `The branch has moved from ${previousHead} to ${commit}, and the work so far was merged onto that commit.`;
+    const advice =
+      'These files conflict. Resolve them first. Between conflict markers, the first side is that commit, and the second is the work so far. A file without markers is binary, or was deleted or renamed on one side.';
+    return [
+      conflicts.length === 0 ? summary : [`${summary} ${advice}`, ...conflicts.map((path) => `- ${path}`)].join('\n'),
+    ];
+  });
+}
