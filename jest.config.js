@@ -5,6 +5,7 @@ const LONG = [
   'agents/long-prompt',
   'credentials/{forge-api,own-branch}',
   'faults/*',
+  'finish/{gitlab,outputs,publish}',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
   'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
   'start/*',

@@ -1,23 +1,38 @@
+import { isChecked } from '../contract/request.ts';
+import type { StepCall, StepReport } from '../contract/steps.ts';
 import { awaitAgentProcess } from '../host/agents/process.ts';
+import { openTurn } from '../host/agents/turn.ts';
 import type { Host } from '../host/host.ts';
-import type { Step } from '../host/lifecycle/perform.ts';
+import { performStep, type Step } from '../host/lifecycle/perform.ts';
+import { lastRun, requestOf } from '../host/records/record.ts';
 import { prepareSnapshot } from '../host/snapshots/baseline.ts';
 import { settleAll } from '../system/promises.ts';
+import { reportOrThrow, withHeartbeat } from './activity.ts';
+
+export interface TurnReport extends StepReport {
+  /** Whether `runCheck` must follow. Only the host knows that, because the check may come from the repository. */
+  isChecked?: true;
+}
 
 /** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
-export const awaitAgent = ({
-  config,
-  snapshots,
-  spareFiller,
-}: Pick<Host, 'config' | 'snapshots' | 'spareFiller'>): Step => ({
-  name: 'awaitAgent',
-  defaultErrorCode: 'PROCESS_LOST',
-  async work(run) {
-    spareFiller.refill(run.state);
-    const agentEnded = new AbortController();
-    const exit = awaitAgentProcess(config, run).finally(() => {
-      agentEnded.abort();
+export function awaitAgent(host: Host) {
+  const { config, records, snapshots, spareFiller } = host;
+  const step: Step = {
+    name: 'awaitAgent',
+    defaultErrorCode: 'PROCESS_LOST',
+    async work(run) {
+      spareFiller.refill(run.state);
+      const agentEnded = new AbortController();
+      const exit = awaitAgentProcess(config, openTurn(run)).finally(() => {
+        agentEnded.abort();
+      });
+      await settleAll([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
+    },
+  };
+  return ({ place: stepIndex }: StepCall): Promise<TurnReport> =>
+    withHeartbeat(host, step.defaultErrorCode, async (caller) => {
+      const report = reportOrThrow(await performStep(host, step, { ...caller, stepIndex }));
+      const record = await records.require(caller.id);
+      return { ...report, ...(isChecked(requestOf(record, lastRun(record))) && { isChecked: true }) };
     });
-    await settleAll([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
-  },
-});
+}

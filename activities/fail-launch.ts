@@ -3,6 +3,7 @@ import type { RunEnding, RunInput, StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { admitRun } from '../host/lifecycle/admit.ts';
 import { runClosed } from '../host/lifecycle/perform.ts';
+import { endPublishing } from '../host/operations/publish/step.ts';
 import { findRun } from '../host/records/record.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 import { withHeartbeat } from './activity.ts';
@@ -18,7 +19,8 @@ export const failLaunch =
   ({ ending, order: input }: { ending: RunEnding; order?: RunInput }): Promise<StepReport> =>
     withHeartbeat(host, 'CLEANUP_FAILED', async (caller) => {
       const hasRun = input === undefined || (await recordRun(host, caller, await withRequest(fleet, caller, input)));
-      return hasRun ? host.closer.close(caller, ending) : { ms: 0, found: {} };
+      if (!hasRun) return { ms: 0, found: {} };
+      return (await endPublishing(host, caller, ending)) ?? host.closer.close(caller, ending);
     });
 
 /** Records a run that ended before `provision` did, so that it can be resumed. Returns whether there is a run to close. */

@@ -9,6 +9,8 @@ import type { Fleet } from './fleet.ts';
 import { operationActivities } from './operations.ts';
 import { findHost, pickHost } from './pick-host.ts';
 import { provision } from './provision.ts';
+import { preparePublish, publish } from './publish.ts';
+import { runCheck } from './run-check.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
 import { startAgent } from './start-agent.ts';
@@ -30,11 +32,14 @@ export function hostActivities(host: Host, fleet: Fleet) {
     fetchRef: stepActivity(host, fetchRef(host)),
     verifyHead: stepActivity(host, verifyHead),
     syncWork: stepActivity(host, syncWork(host)),
+    preparePublish: stepActivity(host, preparePublish(host)),
     fetchCompanions: stepActivity(host, fetchCompanions(host)),
     runSetup: stepActivity(host, runSetup),
     startAgent: stepActivity(host, startAgent(host)),
-    awaitAgent: stepActivity(host, awaitAgent(host)),
+    awaitAgent: awaitAgent(host),
+    runCheck: stepActivity(host, runCheck(host)),
     snapshot: snapshot(host),
+    publish: publish(host),
     failLaunch: failLaunch(host, fleet),
     ...operationActivities(host),
   };

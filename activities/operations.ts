@@ -1,6 +1,7 @@
 import {
   parseApplyOptions,
   parseGcOptions,
+  parsePublishOptions,
   parsePushOptions,
   parseRemoval,
   parseWarmOptions,
@@ -12,6 +13,7 @@ import type { Host } from '../host/host.ts';
 import { applyLaunch } from '../host/operations/apply/apply.ts';
 import { dropSnapshots } from '../host/operations/drop-snapshots.ts';
 import { planGc } from '../host/operations/gc.ts';
+import { publishLaunch } from '../host/operations/publish/publish.ts';
 import { pushLaunch } from '../host/operations/push/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
@@ -47,6 +49,11 @@ export function operationActivities(host: Host) {
     pushSnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
       withHeartbeat(host, 'PUSH_FAILED', ({ runId }) =>
         pushLaunch(host, { id: parseId(id), operationId: runId }, parsePushOptions(options)),
+      ),
+
+    publishAgain: ({ id, options }: { id: unknown; options: unknown }) =>
+      withHeartbeat(host, 'PUBLISH_FAILED', ({ runId }) =>
+        publishLaunch(host, { id: parseId(id), operationId: runId }, parsePublishOptions(options)),
       ),
 
     takeSnapshot: ({ id }: { id: unknown }) =>

@@ -2,7 +2,8 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import { packageVersion } from '../system/package.ts';
 import type { Context } from './context/context.ts';
 import { addDeliveryFlags } from './request/delivery-flags.ts';
-import { addRequestFlags, collect } from './request/flags.ts';
+import { addRequestFlags } from './request/flags.ts';
+import { collect } from './request/values.ts';
 
 type Action = (context: Context, ...args: never[]) => Promise<void>;
 
@@ -37,11 +38,14 @@ export function createProgram(context: Context): Command {
     add('launch', 'start a launch, and return once the agent is running', () => import('./commands/launch.ts')),
   );
   addRequestFlags(
-    add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')).option(
+    add('resume <id>', 'run a finished launch again, in its workspace', () => import('./commands/resume.ts')),
+  )
+    .option(
       '--sync [base]',
       'fetch the selection again and merge the work onto its new tip; with `base`, merge the base into the work',
-    ),
-  );
+    )
+    .option('--no-check', "drop the launch's check")
+    .option('--no-publish', 'drop what the launch publishes');
   addRequestFlags(
     add(
       'rerun <id>',
@@ -93,9 +97,19 @@ export function createProgram(context: Context): Command {
   )
     .option('--branch <name>', "the remote branch to push to (default: the launch's own)")
     .option('--verify <command>', 'push only if this command succeeds in a temporary checkout of the result')
-    .option('--open-pr', 'also open a GitHub pull request, or find the existing one, and print its URL')
+    .option('--open-pr', 'also open a pull request, or find the existing one, and print its URL')
     .option('--title <text>', "a new pull request's title (default: the message's first line)")
-    .option('--body-file <file>', "a file with a new pull request's text, or - for standard input");
+    .option('--body-file <file>', "a file with a new pull request's text, or - for standard input")
+    .option('--draft', 'open the pull request as a draft');
+  add(
+    'publish <id>',
+    'try again to publish what a launch was to publish',
+    () => import('./commands/publish.ts'),
+  ).option(
+    '--allow <kind>',
+    'publish unsafe work of this kind: secrets, filtered, conflicts, protected or settings',
+    collect,
+  );
   add('exec <id>', "run a command in a launch's workspace, with its environment", () => import('./commands/exec.ts'))
     .usage('[options] <id> -- command...')
     .option('--env <name=value>', "set an environment variable, overriding the launch's value", collect);

@@ -19,6 +19,8 @@ export type {
   ApplyOptions,
   Collected,
   GcOptions,
+  PublishOptions,
+  PublishOutcome,
   Pushed,
   PushOptions,
   Removed,
@@ -28,6 +30,7 @@ export type {
   WarmOptions,
 } from '../contract/operations.ts';
 export { parseRequest } from '../contract/parse-request.ts';
+export type { Published, PublishRequest, Review } from '../contract/publish.ts';
 export type { RepoConfig } from '../contract/repo-config.ts';
 export type { LaunchInput, LaunchRequest, RequestChanges, ResumeChanges } from '../contract/request.ts';
 export type { AgentResult, Failure, Result, Snapshot } from '../contract/result.ts';

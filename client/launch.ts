@@ -7,6 +7,8 @@ import {
   WARNINGS_HEADER,
   type Applied,
   type ApplyOptions,
+  type PublishOptions,
+  type PublishOutcome,
   type Pushed,
   type PushOptions,
   type Removed,
@@ -29,7 +31,7 @@ import { requireLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
-import { applyLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
+import { applyLaunch, publishLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
 import { readPending, type Pending } from './pending.ts';
 import { readRun, runViews, type Progress, type RunView } from './progress.ts';
 import { requestToRerun } from './rerun.ts';
@@ -100,6 +102,11 @@ export interface Launch {
    * with `contribution`, that is the contribution's head branch. It never force-pushes.
    */
   push(options?: PushOptions): Promise<Pushed>;
+  /**
+   * Tries again to publish what the request's `publish` asks for, as after `PUBLISH_FAILED`. What is published already is
+   * not published again. The run's own result stays as it is.
+   */
+  publish(options?: PublishOptions): Promise<PublishOutcome>;
   /**
    * Takes a new snapshot of a finished launch's workspace, for changes that were made after its run. It runs nothing,
    * and leaves the run's result as it is.
@@ -234,6 +241,7 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     },
     apply: (options = {}) => mapErrors(() => applyLaunch(session, id, options)),
     push: (options = {}) => mapErrors(() => pushLaunch(session, id, options)),
+    publish: (options = {}) => mapErrors(() => publishLaunch(session, id, options)),
     snapshot: () => mapErrors(() => snapshotLaunch(session, id)),
     exec: async (command, options = {}) => execInWorkspace(session, await idOnceOnHost(), command, options),
     spawn: async (options) => spawnInWorkspace(session, await idOnceOnHost(), options),

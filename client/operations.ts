@@ -45,6 +45,16 @@ export async function pushLaunch(
   return runOperation(session, `${id}/push/${randomUUID()}`, 'push', [id, options, ...hostArgs]);
 }
 
+export async function publishLaunch(
+  session: Session,
+  id: string,
+  uncheckedOptions: operations.PublishOptions,
+): Promise<operations.PublishOutcome> {
+  const options = operations.parsePublishOptions(uncheckedOptions);
+  const { hostArgs } = await findEndedLaunch(session, id);
+  return runOperation(session, `${id}/publish/${randomUUID()}`, 'publish', [id, options, ...hostArgs]);
+}
+
 export async function snapshotLaunch(session: Session, id: string): Promise<operations.SnapshotTaken> {
   const { hostArgs } = await findEndedLaunch(session, id);
   return runOperation(session, `${id}/snapshot/${randomUUID()}`, 'snapshot', [id, ...hostArgs]);

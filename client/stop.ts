@@ -23,7 +23,13 @@ export interface StopOptions {
 }
 
 /** The workflows that work on a finished launch, with the word for each in a message. */
-const OPERATIONS: Record<string, string> = { apply: 'apply', push: 'push', snapshot: 'snapshot', remove: 'removal' };
+const OPERATIONS: Record<string, string> = {
+  apply: 'apply',
+  push: 'push',
+  publish: 'publishing',
+  snapshot: 'snapshot',
+  remove: 'removal',
+};
 const NO_WORKER_TIMEOUT_MS = 5000;
 /** A wait is reported after a second, so a stop answers when one has lasted five. */
 const MAX_REPORTED_WAIT_MS = 4000;

@@ -4,7 +4,7 @@ import { budgetSchema, priceSchema } from './budget.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { durationSchema, repository, variableName } from './fields.ts';
-import { isLoopback, isSafeForTokens } from './forge.ts';
+import { FORGE_KINDS, isLoopback, isSafeForTokens } from './forge.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import {
@@ -46,8 +46,14 @@ const sourceSchema = strictObject({
       'must be a host name with no scheme and no path, such as github.com or git.example.com:8443.',
     ),
   /**
-   * The URL of the host's GitHub REST API.
-   * @default `app.apiUrl`, else `https://api.HOST` for GitHub's own hosts, and `/api/v3` on any other host
+   * The kind of forge on this host, unless a request has `forge`. Forgejo counts as `gitea`.
+   * @default that of a well-known host, else 'github'
+   */
+  forge: z.enum(FORGE_KINDS).optional(),
+  /**
+   * The URL of the host's REST API.
+   * @default `app.apiUrl`, else `https://api.HOST` for GitHub's own hosts. On any other host it is `/api/v3` for GitHub,
+   * `/api/v4` for GitLab, and `/api/v1` for Gitea.
    */
   apiUrl: apiUrl.optional(),
   /**

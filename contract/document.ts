@@ -14,10 +14,14 @@ const COMMENTED_JSON = /^\s*(?:\{\s*"|\{?\s*\/[/*])/;
 
 /**
  * Parses a YAML or JSON file that a person wrote. Numbers and booleans are returned as the text that was typed, so that
- * `branch: 1.10` does not become 1.1; the schema later converts the fields that are numbers. For an invalid file,
- * throws the error that `toError` returns.
+ * `branch: 1.10` does not become 1.1; the schema later converts the fields that are numbers. With `keepsTypes`, they
+ * are returned as they are. For an invalid file, throws the error that `toError` returns.
  */
-export function readDocument(bytes: Uint8Array, toError: (problem: string) => Error): unknown {
+export function readDocument(
+  bytes: Uint8Array,
+  toError: (problem: string) => Error,
+  { keepsTypes = false } = {},
+): unknown {
   const text = decodeText(bytes, toError);
   const source = COMMENTED_JSON.test(text) ? stripJsonComments(text) : text;
   // Count the tokens first: a megabyte of tiny values would take hundreds of megabytes to parse.
@@ -31,11 +35,13 @@ export function readDocument(bytes: Uint8Array, toError: (problem: string) => Er
   // Keep only the first line of the message. The other lines quote the file, which may contain a secret.
   if (error) throw toError(`is not valid YAML or JSON: ${error.message.replace(/:?\n.*/s, '')}.`);
 
-  visit(document, {
+  visit(keepsTypes ? null : document, {
     Pair(_, { key, value }, path) {
       // Keep the types in a profile's `pod`: only Kubernetes knows that schema, and it rejects a string where it
       // expects a number.
       const [top, ...between] = path.filter(isPair);
+      // A JSON Schema has numbers and booleans of its own.
+      if (String(key) === 'outputSchemas' && top === undefined) return visit.SKIP;
       if (String(key) === 'pod' && String(top?.key) === 'executors' && between.length === 1) {
         if (isNode(value)) visit(value, { Scalar: readOctal });
         return visit.SKIP;

@@ -18,6 +18,9 @@ export const LIMITS = {
   allOutputBytes: 192 * 1024,
   listedFiles: 200,
   companions: 10,
+  attempts: 20,
+  schemaBytes: 32 * 1024,
+  jsonDepth: 64,
 };
 
 /** Adds a check to a string schema. `problemOf` returns the error message, or undefined for a valid value. */

@@ -1,5 +1,9 @@
 import { parseAddress } from './repo.ts';
 
+/** GitHub includes GitHub Enterprise, and Gitea includes Forgejo. */
+export const FORGE_KINDS = ['github', 'gitlab', 'gitea'] as const;
+export type ForgeKind = (typeof FORGE_KINDS)[number];
+
 /** A repository on a forge that git reaches over HTTP. */
 export interface ForgeRepository {
   scheme: 'https' | 'http';

@@ -3,6 +3,7 @@ import { branchName, durationSchema, LIMITS, pathInWorkspace, text } from './fie
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
+import type { Published } from './publish.ts';
 import type { Failure, Snapshot } from './result.ts';
 
 const path = text.regex(/^\//, "must be an absolute path on the worker's host.");
@@ -107,8 +108,7 @@ const pushSchema = strictObject({
    */
   verify: text.optional(),
   /**
-   * Also finds the branch's open GitHub pull request, or opens one against the base. For a contribution, it only finds
-   * one.
+   * Also finds the branch's open pull request, or opens one against the base. For a contribution, it only finds one.
    * @default false
    */
   openPr: z.boolean().optional(),
@@ -122,10 +122,17 @@ const pushSchema = strictObject({
    * @default none
    */
   body: text.optional(),
-}).refine(({ openPr, title, body }) => openPr === true || (title ?? body) === undefined, {
+  /**
+   * Whether a new pull request is a draft. Needs `openPr`.
+   * @default false
+   */
+  draft: z.boolean().optional(),
+}).refine(({ openPr, title, body, draft }) => openPr === true || ((title ?? body) === undefined && !draft), {
   path: ['openPr'],
-  error: 'is needed for a title or a body: add --open-pr.',
+  error: 'is needed for a title, a body or a draft: add --open-pr.',
 });
+
+const publishSchema = strictObject({ allow: deliveryFields.allow });
 
 const removeSchema = strictObject({
   /**
@@ -175,6 +182,8 @@ export type WarmOptions = z.infer<typeof warmSchema>;
 export type ApplyOptions = z.infer<typeof applySchema>;
 /** The options of `push`, which commits a launch's work and pushes it to the launch's branch. */
 export type PushOptions = z.infer<typeof pushSchema>;
+/** The options of `publish`, which tries again to publish what a launch's request asks for. */
+export type PublishOptions = z.infer<typeof publishSchema>;
 /** The options of `rm`, which removes a launch's workspace, record and log. */
 export type RemoveOptions = z.infer<typeof removeSchema>;
 /** The options of `gc`, which removes old launches on every host. */
@@ -182,6 +191,7 @@ export type GcOptions = z.infer<typeof gcSchema>;
 
 export const parseApplyOptions = (input: unknown) => parse(applySchema, input, toInvalidRequest);
 export const parsePushOptions = (input: unknown) => parse(pushSchema, input, toInvalidRequest);
+export const parsePublishOptions = (input: unknown) => parse(publishSchema, input, toInvalidRequest);
 export const parseRemoveOptions = (input: unknown) => parse(removeSchema, input, toInvalidRequest);
 export const parseRemoval = (input: unknown) => parse(removalSchema, input, toInvalidRequest);
 export const parseWarmOptions = (input: unknown) => parse(warmSchema, input, toInvalidRequest);
@@ -229,6 +239,16 @@ export interface Pushed {
     isNew: boolean;
   };
   /** Problems that did not stop the push. */
+  warnings: string[];
+}
+
+/** The result of `publish`. */
+export interface PublishOutcome {
+  /** The launch's id. */
+  id: string;
+  /** All that the launch's last run has published, including what it had before. */
+  published: Published;
+  /** Problems that did not stop the publishing. */
   warnings: string[];
 }
 

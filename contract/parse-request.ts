@@ -5,6 +5,7 @@ import { invalidRequest } from './failure.ts';
 import { idSchema, LIMITS } from './fields.ts';
 import { isBlank, isMapping, parse, type Problem } from './parse.ts';
 import { findPlaceholders } from './placeholders.ts';
+import { checkPublish } from './publish-rules.ts';
 import { repoConfigSchema, type RepoConfig } from './repo-config.ts';
 import { localPath, parsePullPage } from './repo.ts';
 import {
@@ -21,7 +22,7 @@ import {
 } from './request.ts';
 import { checkSelection, checkSourceFields } from './selection-rules.ts';
 
-const SCRIPTS = ['prepare', 'warm', 'setup', 'cleanup'] as const;
+const SCRIPTS = ['prepare', 'warm', 'setup', 'check', 'cleanup'] as const;
 const TRIMMED_FIELDS = [
   'id',
   'repo',
@@ -42,6 +43,9 @@ const HINTS: Record<string, string> = {
   repo: 'Give a git URL or a path, as `repo` or with --repo.',
   commit: 'To start from a name, use --branch (branch) or --tag (tag).',
   agent: AGENT_HINT,
+  check: 'Write it as { script, attempts, timeout }.',
+  publish: 'Write it as { branch, pullRequest, review, status }.',
+  'publish.pullRequest': 'Write it as true, or as { title, body, draft, labels }.',
   warm: 'Write it as { script, keyFiles }.',
   network: 'Write it as { allow: [HOST], setup: [HOST] }.',
   budget: 'Write it as { tokens, usd }.',
@@ -77,6 +81,7 @@ export function parseWholeRequest(input: unknown): LaunchRequest {
   checkOwnFields(request);
   checkPullRequest(request);
   checkExecutor(request);
+  checkPublish(request);
   return request;
 }
 
@@ -152,7 +157,7 @@ function normalize(input: unknown): unknown {
     throw invalidRequest('request', `is ${bytes} bytes, over the limit of ${LIMITS.requestBytes}.`, hint);
   }
   const request = { ...input };
-  const inner = ['contribution', 'agent', 'warm'].map((field) =>
+  const inner = ['contribution', 'agent', 'warm', 'check'].map((field) =>
     isMapping(request[field]) ? (request[field] = { ...request[field] }) : {},
   );
   if (isMapping(request.companions)) {
@@ -183,7 +188,14 @@ function normalize(input: unknown): unknown {
       'Give only one of them.',
     );
   }
-  return { ...request, ...page };
+  return { ...request, ...page, ...(isMapping(request.publish) && { publish: normalizePublish(request.publish) }) };
+}
+
+/** `branch` and `pullRequest` may be true or false, which a file gives as text. */
+function normalizePublish({ branch, pullRequest, ...others }: Record<string, unknown>) {
+  const replace = (value: unknown, ifTrue: unknown) =>
+    value === true || value === 'true' ? ifTrue : value === false || value === 'false' ? undefined : value;
+  return { ...others, branch: replace(branch, true), pullRequest: replace(pullRequest, {}) };
 }
 
 function sizeOf(input: object): number {
@@ -197,10 +209,15 @@ function sizeOf(input: object): number {
 /** Checks the rules that the schema cannot express: the scripts' placeholders, and timeouts of zero. */
 function checkScriptsAndTimeouts(request: RequestChanges): void {
   for (const name of SCRIPTS) findPlaceholders(name, scriptOf(request, name) ?? '');
-  for (const name of ['setup', 'agent'] as const) {
-    const timeout = request.timeouts?.[name];
+  const { timeouts, check } = request;
+  const named = {
+    'timeouts.setup': timeouts?.setup,
+    'timeouts.agent': timeouts?.agent,
+    'check.timeout': check?.timeout,
+  };
+  for (const [field, timeout] of Object.entries(named)) {
     if (timeout !== undefined && milliseconds(timeout) === 0) {
-      throw invalidRequest(`timeouts.${name}`, 'must be more than zero.', 'Leave it out for the default.');
+      throw invalidRequest(field, 'must be more than zero.', 'Leave it out for the default.');
     }
   }
 }

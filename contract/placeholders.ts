@@ -17,7 +17,7 @@ export const SETUP_KEY = 'repository.setup_script';
 const KEYS = [...VALUE_KEYS, SETUP_KEY] as const;
 
 export type ValueKey = (typeof VALUE_KEYS)[number];
-export type ScriptName = 'prepare' | 'warm' | 'setup' | 'cleanup';
+export type ScriptName = 'prepare' | 'warm' | 'setup' | 'check' | 'cleanup';
 
 export interface Placeholder {
   key: (typeof KEYS)[number];
@@ -50,7 +50,7 @@ export function findPlaceholders(name: ScriptName, script: string): Placeholder[
     const toError = (problem: string, hint: string) => {
       const line = script.slice(0, start).split('\n').length;
       return invalidRequest(
-        name === 'warm' ? 'warm.script' : name,
+        name === 'warm' || name === 'check' ? `${name}.script` : name,
         `{{${shorten(typed, 60)}}} on line ${line} ${problem}.`,
         hint,
       );

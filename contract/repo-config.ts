@@ -8,6 +8,7 @@ export const REPO_CONFIG_FILE = '.slipway.yaml';
 export const repoConfigSchema = requestSchema.pick({
   setup: true,
   warm: true,
+  check: true,
   cleanup: true,
   env: true,
   timeouts: true,
@@ -19,7 +20,7 @@ export const repoConfigSchema = requestSchema.pick({
 export type RepoConfig = z.infer<typeof repoConfigSchema>;
 
 /** The request's values win over the file's: one by one in these fields, and as a whole in the others. */
-const MERGED_FIELDS = ['env', 'timeouts', 'network'] as const;
+const MERGED_FIELDS = ['env', 'timeouts', 'network', 'check'] as const;
 
 /** Fills a request's gaps from a repository's file. `protect` adds up. */
 export function withRepoConfig(request: LaunchRequest, file: RepoConfig): LaunchRequest {

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { agentSchema } from './agent-request.ts';
 import { budgetSchema } from './budget.ts';
+import { checkSchema, outputSchemasSchema } from './check.ts';
 import { companionsSchema } from './companions.ts';
 import {
   branchName,
@@ -16,9 +17,11 @@ import {
   variableName,
   variablesSchema,
 } from './fields.ts';
+import { FORGE_KINDS } from './forge.ts';
 import { networkSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
 import type { ScriptName } from './placeholders.ts';
+import { publishSchema, reviewFileOf } from './publish.ts';
 import { branchOfBase } from './refs.ts';
 
 // The doc comments are for TypeScript users, and `describe` is for the JSON Schema.
@@ -58,13 +61,14 @@ export const requestSchema = strictObject({
     .optional()
     .describe('Selects a pull request.'),
   /**
-   * Which ref `pr` means: `refs/pull/N/head` for `github`, and `refs/merge-requests/N/head` for `gitlab`.
-   * @default both are tried, in that order
+   * The kind of forge, which decides the API that `publish` and `push` use, and which ref `pr` means:
+   * `refs/merge-requests/N/head` for `gitlab`, and otherwise `refs/pull/N/head`. Forgejo counts as `gitea`.
+   * @default for `pr`, both refs are tried; for the API, the kind in the credential's entry or of a well-known host, else 'github'
    */
   forge: z
-    .enum(['github', 'gitlab'])
+    .enum(FORGE_KINDS)
     .optional()
-    .describe('Where `pr` is looked for. Default: refs/pull/N/head, then refs/merge-requests/N/head.'),
+    .describe('The kind of forge: where `pr` is looked for, and which API publishes.'),
   /**
    * A branch of origin to check out. With `pr`, it is only the name of the local branch.
    * @default none
@@ -286,6 +290,25 @@ export const requestSchema = strictObject({
     .optional()
     .describe('Small files whose text is returned in the result.'),
   /**
+   * Files that the agent must write as JSON, each with its JSON Schema (2020-12 or draft 7) of up to 32 KiB. One that is
+   * missing or invalid fails like the check, with `OUTPUT_INVALID`. The result's `outputValues` has the parsed values.
+   * @default {}
+   */
+  outputSchemas: outputSchemasSchema
+    .optional()
+    .describe('JSON files that the agent must write, each with its JSON Schema.'),
+  /**
+   * Checks the work after the agent's turn, and sends the agent back while attempts are left. Work that never passes
+   * fails with `CHECK_FAILED`.
+   * @default none
+   */
+  check: checkSchema.optional().describe('Checks the work, and sends the agent back while attempts are left.'),
+  /**
+   * What the worker's host publishes once the run has completed and passed its check. The agent needs no credential.
+   * @default nothing
+   */
+  publish: publishSchema.optional().describe('What to publish once the run has completed and passed its check.'),
+  /**
    * Paths, folders or globs that the work may not change, such as `.github/workflows`. `apply` and `push` refuse work
    * that does, with `UNSAFE_WORK`.
    * @default []
@@ -367,7 +390,13 @@ export type RequestChanges = Partial<LaunchRequest>;
 
 export const syncSchema = z.enum(['selection', 'base']);
 
-export const resumeSchema = changesSchema.extend({ sync: syncSchema.optional() });
+export const resumeSchema = changesSchema.extend({
+  sync: syncSchema.optional(),
+  without: z
+    .array(z.enum(['check', 'publish']))
+    .max(LIMITS.entries)
+    .optional(),
+});
 
 /** What a resume changes, and whether it brings the work up to date first. */
 export interface ResumeChanges extends RequestChanges {
@@ -377,13 +406,18 @@ export interface ResumeChanges extends RequestChanges {
    * @default false, so nothing is fetched
    */
   sync?: boolean | z.infer<typeof syncSchema>;
+  /**
+   * The fields of the launch's request that this run and later ones no longer have.
+   * @default []
+   */
+  without?: ('check' | 'publish')[];
 }
 
 /** The fields that decide which repository and commit a launch starts from. */
-export const SELECTION_FIELDS = ['repo', 'pr', 'forge', 'contribution', 'branch', 'tag', 'commit', 'dirty'] as const;
+export const SELECTION_FIELDS = ['repo', 'pr', 'contribution', 'branch', 'tag', 'commit', 'dirty'] as const;
 
 export function scriptOf(request: RequestChanges, name: ScriptName): string | undefined {
-  return name === 'warm' ? request.warm?.script : request[name];
+  return name === 'warm' || name === 'check' ? request[name]?.script : request[name];
 }
 
 export function withDefaults(request: LaunchRequest) {
@@ -422,6 +456,20 @@ export function isUntrusted(request: RequestChanges): boolean {
 export type FullRequest = ReturnType<typeof withDefaults>;
 
 /** The files that the agent writes for the caller, and not for the repository. */
-export function outputPathsOf({ outputs = [] }: RequestChanges): string[] {
-  return [...new Set(outputs)];
+export function outputPathsOf(request: RequestChanges): string[] {
+  const review = reviewFileOf(request);
+  return [...resultOutputsOf(request), ...(review === undefined ? [] : [review])];
+}
+
+/** The files whose text is returned in the result. Those that are required come first. */
+export function resultOutputsOf({ outputs = [], outputSchemas = {} }: RequestChanges): string[] {
+  return [...new Set([...Object.keys(outputSchemas), ...outputs])];
+}
+
+/** Whether the work is checked after each turn: by a script, or because a file is required. */
+export function isChecked(request: RequestChanges): boolean {
+  return (
+    (request.check?.script ?? reviewFileOf(request)) !== undefined ||
+    Object.keys(request.outputSchemas ?? {}).length > 0
+  );
 }

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { FAILURE_CODES } from './failure-codes.ts';
 import { object } from './object-schemas.ts';
+import { publishedSchema } from './publish.ts';
 import { STEP_NAMES } from './step-names.ts';
 
 // In these schemas, the doc comments are for TypeScript users, and `describe` is for the JSON Schema.
@@ -195,7 +196,7 @@ export const resultSchema = object({
     .describe('Whether the workspace was a spare, and whether the warm script ran in this run.'),
   /** Whether the agent has a terminal to attach to. */
   interactive: z.boolean().optional().describe('Whether the agent has a terminal to attach to.'),
-  /** How the agent ended, and what it reported. */
+  /** How the agent's last turn ended, and what it reported. Usage and cost are those of all turns of this run. */
   agent: agentResultSchema.optional(),
   /** What the launch proxy counted, over all runs of the launch. Absent on an executor without the proxy. */
   spend: object({
@@ -217,6 +218,24 @@ export const resultSchema = object({
   failure: failureSchema.optional(),
   /** The text of each file in the request's `outputs`, by its path. */
   outputs: z.record(z.string(), z.string()).optional(),
+  /** The parsed value of each valid file in the request's `outputSchemas`, by its path. */
+  outputValues: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe('The parsed value of each file in `outputSchemas`.'),
+  /** The latest check of this run. Absent if the request has nothing to check. */
+  check: object({
+    /** Whether the script succeeded, and the required files were valid. */
+    passed: z.boolean(),
+    /** How many turns the agent has had. */
+    attempts: z.int().describe('How many turns the agent has had.'),
+    /** The git tree that was checked. If the check passed, that is the tree of `snapshot`. */
+    tree: z.string().describe('The git tree that was checked.'),
+    /** The last 40 lines that the script printed, up to 4,000 characters, or why a required file is invalid. */
+    output: z.string().describe('The last lines that the script printed, or why a required file is invalid.'),
+  }).optional(),
+  /** What the request's `publish` has published, also if it then failed. */
+  published: publishedSchema.optional(),
   /** Problems that did not stop the launch. */
   warnings: z.array(z.string()),
   /** The steps that have ended, in order. */
@@ -228,6 +247,8 @@ export const resultSchema = object({
       ms: z.number(),
       /** True for the step that failed, and absent for the others. */
       failed: z.literal(true).optional(),
+      /** For `runCheck`: whether the work passed. If it did not, and the step has not failed, another turn follows. */
+      passed: z.boolean().optional(),
     }),
   ),
   /** The URL of the launch's page in the Temporal UI. Absent if the UI's address is not known. */

@@ -8,19 +8,30 @@ import { withDefaults, type LaunchRequest, type RequestChanges } from './request
 import type { Base } from './result.ts';
 import { quoted } from './text.ts';
 
-/**
- * Merges `overrides` into `base`. `agent`, `env`, `labels`, `timeouts`, `warm`, `network`, `budget` and
- * `companions` are merged field by field, and all other fields are replaced.
- */
+/** Merges `overrides` into `base`. Fields that are mappings are merged field by field, and the others are replaced. */
 export function mergeRequests(
   base: Record<string, unknown>,
   overrides: Record<string, unknown>,
 ): Record<string, unknown> {
   const merged = { ...base, ...overrides };
   if ('agent' in merged) merged.agent = overlayAgent(base.agent, overrides.agent);
-  for (const field of ['env', 'labels', 'timeouts', 'warm', 'network', 'budget', 'companions']) {
+  for (const field of [
+    'env',
+    'labels',
+    'timeouts',
+    'warm',
+    'network',
+    'budget',
+    'companions',
+    'check',
+    'outputSchemas',
+    'publish',
+  ]) {
     if (isMapping(base[field]) && isMapping(overrides[field])) merged[field] = { ...base[field], ...overrides[field] };
   }
+  const [under, over] = [base, overrides].map(({ publish }) => (isMapping(publish) ? publish.pullRequest : undefined));
+  if (isMapping(merged.publish) && isMapping(under) && isMapping(over))
+    merged.publish.pullRequest = { ...under, ...over };
   return merged;
 }
 

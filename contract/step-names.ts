@@ -5,11 +5,14 @@ export const STEP_NAMES = [
   'fetchRef',
   'verifyHead',
   'syncWork',
+  'preparePublish',
   'fetchCompanions',
   'runSetup',
   'startAgent',
   'awaitAgent',
+  'runCheck',
   'snapshot',
+  'publish',
   'failLaunch',
 ] as const;
 

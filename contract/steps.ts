@@ -64,6 +64,7 @@ export interface StepPlan {
   setup: boolean;
   sync?: boolean;
   companions?: boolean;
+  publish?: boolean;
 }
 
 /** How a run ended. Payloads store it as `ending`. */
@@ -89,10 +90,20 @@ export function addStep(
   // Any other report ends the wait.
   if (updates.waiting !== undefined) return { ...result, ...updates };
   delete known.waiting;
-  const step = { name, ms, ...(failure && { failed: true as const }) };
+  const step = {
+    name,
+    ms,
+    ...(failure && { failed: true as const }),
+    ...(name === 'runCheck' && found.check && { passed: found.check.passed }),
+  };
   return { ...known, ...updates, warnings: [...warnings, ...added], steps: [...steps, step] };
 }
 
 export function hasEnded({ state }: Result): boolean {
   return state !== 'preparing' && state !== 'running';
+}
+
+/** How many turns the agent has begun in a run with these steps. */
+export function countTurns(steps: { name: StepName }[]): number {
+  return steps.filter(({ name }) => name === 'startAgent').length;
 }

@@ -52,6 +52,7 @@ await build({
 await bundleWorkflows('workflows.js');
 await bundleWorkflows('encrypting-workflows.js', resolve('dist/workflows/encrypting-failure-converter.js'));
 
+const { reviewSchema } = await import('../dist/contract/publish.js');
 const { repoConfigSchema } = await import('../dist/contract/repo-config.js');
 const { launchInputSchema } = await import('../dist/contract/request.js');
 const { resultSchema } = await import('../dist/contract/result.js');
@@ -59,6 +60,7 @@ const schemas = {
   request: launchInputSchema.meta({ anyOf: [{ required: ['repo'] }, { required: ['from'] }] }),
   result: resultSchema,
   'repo-config': repoConfigSchema,
+  review: reviewSchema,
 };
 for (const [name, schema] of Object.entries(schemas)) {
   const json = { title: `Slipway ${name}`, ...z.toJSONSchema(schema, { io: 'input' }) };

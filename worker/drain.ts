@@ -23,6 +23,7 @@ export async function drain(host: Pick<Host, 'capacity' | 'records' | 'jobs' | '
 
 function isWaitingForProcess({ steps, request, isClosed }: RunRecord): boolean {
   const { name, outcome } = Object.values(steps).at(-1) ?? {};
-  const isWait = name === 'awaitAgent' || name === 'runSetup' || (name === 'clone' && request.prepare !== undefined);
+  const isWait =
+    ['awaitAgent', 'runSetup', 'runCheck'].includes(name ?? '') || (name === 'clone' && request.prepare !== undefined);
   return isWait && !outcome && !isClosed;
 }

@@ -4,6 +4,7 @@ import { isClosed } from '../client/workflow-status.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
+import { runIdOfSupervisor } from '../host/records/turns.ts';
 
 type SweepDependencies = Pick<
   Host,
@@ -27,7 +28,8 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
   const loadRecord = (id: string) =>
     records.load(id).catch(async (error: unknown) => {
       log('warn', messageOf(error), { launch: id });
-      const shouldStop = (runId: string) => hasClosed(id, { id: runId, temporal: '' }).catch(() => false);
+      const shouldStop = (supervisorId: string) =>
+        hasClosed(id, { id: runIdOfSupervisor(supervisorId), temporal: '' }).catch(() => false);
       await processes.stopAll(locations.onHost(id), { signal, shouldStop });
     });
 

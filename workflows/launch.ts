@@ -32,14 +32,20 @@ async function runSteps(runInput: RunInput): Promise<Result> {
     }
     const hasMoved = plan.sync && (await run.syncWork());
     if (hasMoved) await run.step('verifyHead');
+    if (plan.publish) await run.step('preparePublish');
     if (plan.companions) await run.step('fetchCompanions');
     if (plan.setup) {
       await run.step('runSetup');
       if (plan.checkout || hasMoved) await run.step('verifyHead');
     }
-    await run.step('startAgent');
-    await run.step('awaitAgent');
-    return await run.snapshot();
+    for (let isDone = false; !isDone;) {
+      await run.step('startAgent');
+      const { isChecked } = await run.awaitAgent();
+      isDone = !isChecked || (await run.passesCheck());
+    }
+    await run.snapshot();
+    if (plan.publish) await run.step('publish');
+    return await run.complete();
   } catch (error) {
     return await run.failLaunch(error);
   }

@@ -7,7 +7,15 @@ import {
   rootCause,
   workflowInfo,
 } from '@temporalio/workflow';
-import type { Applied, Collected, Pushed, Removed, SnapshotTaken, Warmed } from '../contract/operations.ts';
+import type {
+  Applied,
+  Collected,
+  PublishOutcome,
+  Pushed,
+  Removed,
+  SnapshotTaken,
+  Warmed,
+} from '../contract/operations.ts';
 import { stepRunnerFor } from './step-runner.ts';
 
 /** Applies the snapshot of the launch `id` to a checkout on the launch's host. */
@@ -20,6 +28,12 @@ export async function apply(id: unknown, options?: unknown, hostId?: string): Pr
 export async function push(id: unknown, options?: unknown, hostId?: string): Promise<Pushed> {
   const { step } = await stepRunnerFor(hostId, id);
   return step('pushSnapshot', { id, options }, "Merge the snapshot onto the remote's tip, check it, and push it");
+}
+
+/** Publishes what the last run of the launch `id` was to publish, and has not yet. */
+export async function publish(id: unknown, options?: unknown, hostId?: string): Promise<PublishOutcome> {
+  const { step } = await stepRunnerFor(hostId, id);
+  return step('publishAgain', { id, options }, 'Publish what is not published yet');
 }
 
 /** Takes a new snapshot of the workspace of the finished launch `id`. */

@@ -31,7 +31,7 @@ import { joinGroup } from './group.ts';
 import { launchDetails, stepSummary } from './summaries.ts';
 
 type StepWithoutInput =
-  'clone' | 'fetchRef' | 'verifyHead' | 'fetchCompanions' | 'runSetup' | 'startAgent' | 'awaitAgent';
+  'clone' | 'fetchRef' | 'verifyHead' | 'preparePublish' | 'fetchCompanions' | 'runSetup' | 'startAgent' | 'publish';
 
 /** Replaces `hostLostMs` while a launch is in the wait queue. */
 const QUEUED_HOST_LOST_MS = 4000;
@@ -42,6 +42,7 @@ function withPatches(plan: StepPlan): StepPlan {
     ...plan,
     sync: plan.sync && patched('sync'),
     companions: plan.companions && patched('companions'),
+    publish: plan.publish && patched('publish'),
   };
 }
 
@@ -78,6 +79,8 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     resultForSummary = result,
   ) {
     currentStep = name;
+    // The host has closed the run, but the launch has not completed until its work is out.
+    if (name === 'publish') setResult({ ...result, state: 'running' });
     try {
       const stepResult: ActivityResult<StepName> = await dispatch(
         name,
@@ -150,13 +153,19 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     },
     step: (name: StepWithoutInput) => step(name, nextStepCall()),
 
-    /**
-     * Takes the snapshot and ends the run. It cannot be cancelled: the agent has finished, so there is nothing to stop.
-     */
-    async snapshot(): Promise<Result> {
-      await CancellationScope.nonCancellable(() => step('snapshot', undefined));
-      return finish(result);
+    async awaitAgent() {
+      const { isChecked } = await step('awaitAgent', nextStepCall());
+      return { isChecked: isChecked && patched('check') };
     },
+    /** Returns false if the agent gets another turn. If the work has failed for good, the step fails. */
+    async passesCheck(): Promise<boolean> {
+      await step('runCheck', nextStepCall());
+      return result.check?.passed === true;
+    },
+
+    /** Takes the snapshot and closes the run. It cannot be cancelled: the agent has finished, so there is nothing to stop. */
+    snapshot: () => CancellationScope.nonCancellable(() => step('snapshot', undefined)),
+    complete: () => finish(result),
 
     /**
      * Cleans up and ends the run after any failure or a stop. An error during the clean-up becomes a warning, so that

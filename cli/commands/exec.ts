@@ -1,6 +1,6 @@
 import { invalidRequest } from '../../contract/failure.ts';
 import { withSlipway, type Context } from '../context/context.ts';
-import { parsePairs } from '../request/read-request.ts';
+import { parsePairs } from '../request/values.ts';
 import { connectStdio } from '../io/terminal.ts';
 
 export default async function exec(context: Context, id: string, flags: { env?: string[] }): Promise<void> {

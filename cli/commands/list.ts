@@ -1,7 +1,8 @@
 import type { ListOptions } from '../../client/index.ts';
 import { withSlipway, type Context } from '../context/context.ts';
 import { table } from '../io/format.ts';
-import { resolveRepo, parsePairs } from '../request/read-request.ts';
+import { resolveRepo } from '../request/read-request.ts';
+import { parsePairs } from '../request/values.ts';
 
 type Flags = Omit<ListOptions, 'labels'> & { label?: string[] };
 

@@ -1,5 +1,5 @@
 import { withSlipway, type Context } from '../context/context.ts';
-import { parsePairs } from '../request/read-request.ts';
+import { parsePairs } from '../request/values.ts';
 import { connectStdio, terminalSize } from '../io/terminal.ts';
 
 export default async function shell(context: Context, id: string, flags: { env?: string[] }): Promise<void> {

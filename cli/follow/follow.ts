@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Launch, Result } from '../../client/index.ts';
+import type { Launch, Progress, Result } from '../../client/index.ts';
 import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context/context.ts';
-import { describeFailure, describeFiles, describeProxy, table } from '../io/format.ts';
+import { describeFailure, describeFiles, describeProxy, describePublished, table } from '../io/format.ts';
 import { exitStatus } from '../io/output.ts';
 import { withStaleWorkerHint } from './stale-worker.ts';
 import { attachTo, hasTerminal } from '../io/terminal.ts';
@@ -54,13 +54,10 @@ async function showProgress({ output }: Context, launch: Launch, until: 'ended' 
       const isDone = hasEnded(result) || result.state === until;
       const shouldAttach = result.interactive === true && until === 'ended' && hasTerminal() && !output.isJson;
       if (until === 'ended' && result.run !== undefined) log ??= showLog(launch, result.run, output, !shouldAttach);
-      // Hold back the awaitAgent line and later lines until the run has ended. They must follow the agent's last
-      // output, and the log is complete only then.
-      const awaitAgentIndex = result.steps.findIndex(({ name }) => name === 'awaitAgent');
-      const visibleResult =
-        isDone || awaitAgentIndex < 0 ? result : { ...result, steps: result.steps.slice(0, awaitAgentIndex) };
-      await steps.show({ ...progress, result: visibleResult }, async (name) => {
-        if (isDone && (name === 'awaitAgent' || name === 'failLaunch')) await log?.finish();
+      const finalIndex = findFinalStep(progress);
+      const visibleResult = isDone ? result : { ...result, steps: result.steps.slice(0, finalIndex) };
+      await steps.show({ ...progress, result: visibleResult }, async (name, index) => {
+        if (isDone && (index === finalIndex || name === 'failLaunch')) await log?.finish();
       });
       if (result.state === 'running') log?.startAgentOutput();
       if (result.state === 'running' && result.interactive && !hasOfferedTerminal) {
@@ -80,6 +77,17 @@ async function showProgress({ output }: Context, launch: Launch, until: 'ended' 
 }
 
 /**
+ * The index of the step after which no process prints any more. Its line and the later ones are held back until the run
+ * has ended, because they must follow the last output, and the log is complete only then.
+ */
+function findFinalStep({ result: { steps }, step }: Progress): number | undefined {
+  const index = steps.findLastIndex(({ name }) => ['startAgent', 'awaitAgent', 'runCheck'].includes(name));
+  const { name, passed, failed } = steps[index] ?? {};
+  const isFinal = name === 'runCheck' ? (failed ?? passed) : name === 'awaitAgent' && step !== 'runCheck';
+  return isFinal ? index : undefined;
+}
+
+/**
  * Ignores the error for an agent that ended before it could be attached to. The launch's result reports that ending.
  */
 function ignoreNoTerminal(error: unknown): false {
@@ -92,10 +100,15 @@ function printSummary({ output }: Context, result: Result, hasShownLog: boolean)
   const ending = isRejectedBeforeRun(failure?.code) ? 'was not run' : result.state;
   const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
   const { paint } = output;
-  const isOutputInLog = failure?.step !== 'clone' && failure?.step !== 'fetchRef';
+  const isOutputInLog = ['runSetup', 'startAgent', 'awaitAgent', 'runCheck', 'snapshot'].includes(failure?.step ?? '');
   for (const line of describeProxy(result)) output.note(line);
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isOutputInLog)));
   output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
+  if (result.published && Object.keys(result.published).length > 0) {
+    const files = snapshot && result.published.branch !== undefined ? describeFiles(snapshot, paint) : [];
+    output.note([...files, ...describePublished(result.published)].join('\n'));
+    return;
+  }
   if (!snapshot) return;
   if (snapshot.fileCount === 0) {
     output.note('No file was changed.');

@@ -1,4 +1,5 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
+import { countTurns } from '../../contract/steps.ts';
 import { printable } from '../../contract/text.ts';
 import { describeUsage, describeWarning, formatDuration } from '../io/format.ts';
 import type { Output } from '../io/output.ts';
@@ -18,8 +19,8 @@ export function showSteps(launch: Launch, output: Output) {
   let hasShownQueuedNotice = false;
 
   const spinnerTimer = setInterval(() => {
-    // Show no spinner while the agent runs, because it would mix with the agent's output.
-    if (!current || current.step === 'awaitAgent') return;
+    // Show no spinner while the agent or the check runs, because it would mix with their output.
+    if (!current || current.step === 'awaitAgent' || current.step === 'runCheck') return;
     const elapsed = Date.now() - current.since;
     // Mention the wait queue only after a delay, because another host usually takes the launch immediately.
     if (waiting && elapsed > QUEUED_NOTICE_MS && !hasShownQueuedNotice) {
@@ -38,11 +39,16 @@ export function showSteps(launch: Launch, output: Output) {
     /**
      * Prints the new steps and warnings. `beforeStepLine` runs before each step's line, to print what belongs above it.
      */
-    async show({ result, step }: Progress, beforeStepLine: (name: StepName) => Promise<void>): Promise<void> {
-      for (const [index, { name, ms, failed: hasFailed }] of result.steps.entries()) {
+    async show(
+      { result, step }: Progress,
+      beforeStepLine: (name: StepName, index: number) => Promise<void>,
+    ): Promise<void> {
+      for (const [index, { name, ms, failed, passed }] of result.steps.entries()) {
         if (index < shown.steps) continue;
-        await beforeStepLine(name);
-        const detail = hasFailed ? '' : printable(stepDetail(name, result) ?? '');
+        await beforeStepLine(name, index);
+        const hasFailed = failed ?? passed === false;
+        const turn = countTurns(result.steps.slice(0, index + 1));
+        const detail = printable(turnDetail(name, turn, passed) ?? (failed ? '' : stepDetail(name, result)) ?? '');
         output.note(
           `${hasFailed ? paint('red', '✗') : paint('green', '✓')} ${formatStep(name, ms)}  ${paint('dim', detail)}`.trimEnd(),
         );
@@ -67,6 +73,11 @@ export function showSteps(launch: Launch, output: Output) {
 function formatStep(name: StepName, ms: number): string {
   const duration = ` ${formatDuration(ms)}`;
   return name + duration.padStart(19 - name.length);
+}
+
+function turnDetail(name: StepName, turn: number, passed: boolean | undefined): string | undefined {
+  if (passed !== undefined) return `turn ${turn} ${passed ? 'passed' : 'did not pass'}`;
+  return turn > 1 && (name === 'startAgent' || name === 'awaitAgent') ? `turn ${turn}` : undefined;
 }
 
 function stepDetail(

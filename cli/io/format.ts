@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
 import { firstFew, printable, shorten } from '../../contract/text.ts';
 
@@ -33,6 +34,7 @@ export function describeWarning(warning: string, paint: Paint): string {
 export function describeResult(result: Result, paint: Paint): string {
   const { id, state, repo, pr, branch, head, base, host, workspace, agent, snapshot, labels, ui, failure, warnings } =
     result;
+  const { check, published } = result;
   const rows = Object.entries({
     waiting: result.waiting,
     'waiting for': result.waitingFor,
@@ -63,6 +65,10 @@ export function describeResult(result: Result, paint: Paint): string {
     snapshot:
       snapshot &&
       `${snapshot.commit.slice(0, 12)}, ${snapshot.fileCount} changed ${snapshot.fileCount === 1 ? 'file' : 'files'}`,
+    check: check && `${check.passed ? 'passed' : 'failed'} in turn ${check.attempts}`,
+    pushed: published?.unchanged ? 'nothing, since nothing was changed' : published?.branch,
+    'pull request': published?.pullRequest?.url,
+    review: published?.review?.url,
     labels: Object.entries(labels)
       .map((pair) => pair.join('='))
       .join(' '),
@@ -74,6 +80,15 @@ export function describeResult(result: Result, paint: Paint): string {
     ...warnings.map((warning) => describeWarning(warning, paint)),
     ...(failure ? [describeFailure(failure, paint)] : []),
   ].join('\n');
+}
+
+/** The last line is the address of the pull request or the review, if there is one. */
+export function describePublished({ branch, commit, unchanged, pullRequest, review }: Published = {}): string[] {
+  return [
+    ...(unchanged ? ['The agent changed nothing, so nothing was pushed.'] : []),
+    ...(branch === undefined ? [] : [`Pushed to ${branch}, as ${commit?.slice(0, 12) ?? ''}.`]),
+    ...[review?.url, pullRequest?.url].filter((url) => url !== undefined),
+  ].map(printable);
 }
 
 export function describeUsage({ usage, costUsd }: Result['agent'] = {}): string {

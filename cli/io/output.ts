@@ -83,5 +83,6 @@ export function exitStatus({ state, failure }: Pick<Result, 'state' | 'failure'>
   if (state === 'stopped' || failure?.code === 'STOPPED') return 130;
   if (!failure) return 0;
   if (failure.code === 'INVALID_REQUEST') return 2;
+  if (['CHECK_FAILED', 'OUTPUT_INVALID', 'AGENT_TIMEOUT'].includes(failure.code)) return 3;
   return failure.step === 'awaitAgent' && failure.code.startsWith('AGENT_') ? 3 : 1;
 }

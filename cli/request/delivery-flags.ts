@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { collect } from './flags.ts';
+import { collect } from './values.ts';
 
 /** The flags that `apply` and `push` share. */
 export function addDeliveryFlags(command: Command): Command {

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
+import { addFinishFlags, type FinishFlags } from './finish-flags.ts';
+import { collect } from './values.ts';
 
-export interface RequestFlags {
+export interface RequestFlags extends FinishFlags {
   file?: string;
   id?: string;
   repo?: string;
@@ -58,7 +60,7 @@ export interface RequestFlags {
   json?: boolean;
 }
 
-export function addRequestFlags(command: Command): void {
+export function addRequestFlags(command: Command): Command {
   command
     .usage(`${command.usage()} [-- command...]`)
     .option('-f, --file <file>', 'a request as YAML or JSON, or - for standard input; flags override it')
@@ -66,6 +68,7 @@ export function addRequestFlags(command: Command): void {
     .option('--repo <repo>', "a git URL, a path, or a pull request's URL (default: this repository)")
     .option('--pr <number>', 'select a pull request')
     .option('--branch <name>', 'select a branch of origin; with --pr, name the local branch')
+    .option('--forge <kind>', 'github, gitlab or gitea (default: by the credential or the host, else github)')
     .option('--tag <name>', 'select a tag of origin')
     .option(
       '--commit <sha>',
@@ -150,10 +153,7 @@ export function addRequestFlags(command: Command): void {
     .option('--label <name=value>', 'add a label, which `slipway list` can filter by', collect)
     .option('--ref-timeout <duration>', 'wait this long for the ref to exist and match (default: 0s)')
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
-    .option('--timeout <duration>', "the agent's deadline (default: none)");
-}
-
-/** Commander's parser for a flag that may be repeated. */
-export function collect(value: string, earlier: string[] | undefined): string[] {
-  return [...(earlier ?? []), value];
+    .option('--timeout <duration>', "the agent's deadline, for all turns (default: none)");
+  addFinishFlags(command);
+  return command;
 }

@@ -10,8 +10,10 @@ import { mergeRequests } from '../../contract/resume.ts';
 import { quoted } from '../../contract/text.ts';
 import { enclosingCheckout } from '../../system/files.ts';
 import type { Context } from '../context/context.ts';
+import { readFinishFlags } from './read-finish-flags.ts';
 import { readRequestFile, readTextFile } from './read-file.ts';
 import type { RequestFlags } from './flags.ts';
+import { omitUndefined, parsePairs } from './values.ts';
 
 export async function readRequest(context: Context, flags: RequestFlags): Promise<LaunchInput> {
   return parseLaunchInput(withDefaultRepo(await readFields(context, flags)));
@@ -35,6 +37,7 @@ export async function readResumeChanges(context: Context, flags: RequestFlags): 
 
 /** Merges the fields of the --file request with the flags. Flags take precedence. */
 async function readFields({ command }: Context, flags: RequestFlags): Promise<Record<string, unknown>> {
+  const { fields: finishFields, others } = await readFinishFlags(flags);
   const {
     agent,
     prompt,
@@ -54,7 +57,7 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
     companion,
     companionFrom,
     ...rest
-  } = flags;
+  } = others;
   const { file, env, label, refTimeout, setupTimeout, timeout, secret, output, warm, keyFile, ...sameNamedFields } =
     rest;
   delete sameNamedFields.json;
@@ -79,6 +82,7 @@ async function readFields({ command }: Context, flags: RequestFlags): Promise<Re
   }
   const fromFlags = omitUndefined({
     ...sameNamedFields,
+    ...finishFields,
     agent: omitUndefined({
       command: command.length > 0 ? command : undefined,
       name: agent,
@@ -139,20 +143,4 @@ export function resolveRepo(repo: string): string {
     `${quoted(repo)} is not a git URL, and there is no such folder.`,
     `A URL looks like ${address}.`,
   );
-}
-
-/** Parses the values of a repeated NAME=value flag. */
-export function parsePairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
-  const entries = given?.map((pair) => {
-    const equalsIndex = pair.indexOf('=');
-    if (equalsIndex <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);
-    return [pair.slice(0, equalsIndex), pair.slice(equalsIndex + 1)] as const;
-  });
-  return entries && Object.fromEntries(entries);
-}
-
-/** Drops the fields that are undefined. Returns undefined if no field is left. */
-function omitUndefined(fields: Record<string, unknown>): Record<string, unknown> | undefined {
-  const entries = Object.entries(fields).filter(([, value]) => value !== undefined);
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -1,7 +1,9 @@
 // What an agent is told about its launch, beside its task.
 import { join } from 'node:path';
-import { companionsFolderOf } from '../machines/location.ts';
+import * as z from 'zod';
+import { reviewFileOf, reviewSchema } from '../../contract/publish.ts';
 import type { RunContext } from '../context/run-context.ts';
+import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 
@@ -19,7 +21,24 @@ export function briefingFor(run: Pick<RunContext, 'state' | 'location'>): string
     paragraphs.push(
       ['You may also read these other repositories. Do not change them: that would be lost.', ...companions].join('\n'),
     );
-  return paragraphs;
+  return [...paragraphs, ...describeRequiredFiles(request)];
+}
+
+function describeRequiredFiles(request: RunState['request']): string[] {
+  const describe = (what: string, schema: object) =>
+    `Write ${what}, as JSON that is valid for this JSON Schema: ${JSON.stringify(schema)}`;
+  const review = reviewFileOf(request);
+  return [
+    ...Object.entries(request.outputSchemas ?? {}).map(([path, schema]) => describe(`the file ${path}`, schema)),
+    ...(review === undefined
+      ? []
+      : [
+          describe(
+            `your review of the pull request to the file ${review}`,
+            z.toJSONSchema(reviewSchema, { io: 'input' }),
+          ),
+        ]),
+  ];
 }
 
 /** Describes the syncs since an agent last ran. A run may have failed between its sync and its agent. */

@@ -7,8 +7,9 @@ import { firstFew, printable } from '../../contract/text.ts';
 import { expectSuccess, type FailureWording } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { RunState } from '../records/run-state.ts';
-import type { Report } from '../runtime/report.ts';
+import { previousTurnOf } from '../records/turns.ts';
 import { catalogueOf } from './catalogue.ts';
+import { withEarlierUsage } from './turn.ts';
 
 export const AGENT_WORDING: FailureWording = {
   subject: 'The agent',
@@ -83,11 +84,18 @@ function loginHint(config: Config, request: FullRequest, isProxied: boolean): st
 }
 
 /** Adds to the result how the agent ended, and what it reported. */
-export function reportAgentExit(report: Report, name: string | undefined, exit: Exit | undefined): void {
+export function reportAgentExit(
+  config: Config,
+  { state, report }: Pick<RunContext, 'state' | 'report'>,
+  exit: Exit | undefined,
+): void {
+  const { name, acp } = state.request.agent;
+  const earlier = previousTurnOf(state.runRecord)?.agent;
+  if (earlier) report.add({ agent: earlier });
   if (exit?.kind !== 'exited') return;
   const { exitCode, signal, report: agentReport } = exit;
   const agent = agentResultSchema.parse({ name, exitCode, signal, ...agentReport });
-  report.add({ agent });
+  report.add({ agent: withEarlierUsage(agent, earlier, acp ? 'acp' : catalogueOf(config).get(name ?? '')?.format) });
   if (agentReport?.isAnew) report.warn(NEW_CONVERSATION);
   const sandboxWarning = /sandbox disabled.*/i.exec(agentReport?.complaint ?? '')?.[0];
   if (sandboxWarning) report.warn(printable(sandboxWarning));

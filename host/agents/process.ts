@@ -14,6 +14,7 @@ import type { WorkerSettings } from '../env/worker-settings.ts';
 import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted, leaseRights } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
+import { previousTurnOf, turnOf } from '../records/turns.ts';
 import { briefingFor } from './briefing.ts';
 import { findAgent, notInstalled, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
@@ -21,6 +22,7 @@ import { listMcpServers } from './mcp-servers.ts';
 import { modelAccessOf } from './model-access.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 import { promptFileOf, savePrompt } from './prompt.ts';
+import { feedbackFor, saveFeedback, timeLeftFor } from './turn.ts';
 
 /**
  * Fails early, before the clone, if the named agent is not installed. A program inside the workspace is not checked,
@@ -53,9 +55,13 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const { request } = run.state;
   const agent = findAgent(settings.config, request.agent);
   const isUntrusted = isUntrustedRequest(request);
-  if (isUntrusted) await warnOfUnguardedFiles(run, agent);
+  const [feedback, timeout] = [feedbackFor(run.state), timeLeftFor(run.state)];
+  if (isUntrusted && feedback === undefined) await warnOfUnguardedFiles(run, agent);
   const { isLost, ...conversation } = findConversation(run.state, agent);
-  if (isLost) run.report.warn(NEW_CONVERSATION);
+  if (isLost && turnOf(run.state.runRecord) <= 2) run.report.warn(NEW_CONVERSATION);
+  // An agent that has its conversation needs only the feedback. Any other gets its task again.
+  const isContinued = feedback !== undefined && conversation.session !== undefined;
+  const task = isContinued ? { ...request.agent, prompt: feedback } : request.agent;
   const promptFile = promptFileOf(run.workspace, run.state.runId);
   const hasLease =
     run.state.runRecord.credentials === 'managed' && leaseRights(run.state.record, request) !== undefined;
@@ -68,21 +74,21 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     hasLease,
     mcpServers,
     ...conversation,
-    briefing: briefingFor(run),
+    briefing: isContinued ? [] : [...briefingFor(run), ...(feedback === undefined ? [] : [feedback])],
     readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
     proxied,
     promptFile,
   };
-  const { savedPrompt, ...invocation } = invocationOf(agent, request.agent, options);
+  const { savedPrompt, ...invocation } = invocationOf(agent, task, options);
   if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
-  const env = filterEnvironment(invocation.env, (name) => !(name in request.env));
+  const env = { ...filterEnvironment(invocation.env, (name) => !(name in request.env)), ...(await saveFeedback(run)) };
   const argv =
     isUntrusted && request.agent.name !== undefined
       ? await withInstalledProgram(run, agent, invocation.argv)
       : invocation.argv;
 
-  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout: request.timeouts.agent });
+  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout });
   if (status.kind === 'running' || status.kind === 'exited') return;
   const { name } = request.agent;
   if (name !== undefined && status.kind === 'unstartable' && status.code === 'ENOENT') throw notInstalled(name, agent);
@@ -129,18 +135,23 @@ async function warnOfUnguardedFiles(run: Pick<RunContext, 'state' | 'report' | '
 type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLost: boolean };
 
 /**
- * Finds the latest session of the same agent in this launch. If that session cannot be resumed, returns the prompts of
+ * Finds the previous turn's session, or the latest of the same agent in this launch. If that session cannot be resumed, returns the prompts of
  * the earlier runs instead.
  */
-function findConversation({ request, record }: RunState, { resume, format }: Agent): Conversation {
+function findConversation({ request, record, runRecord }: RunState, { resume, format }: Agent): Conversation {
   const requested = request.agent;
+  const canResume = resume !== undefined || requested.acp === true || format === 'acp';
+  const previousTurn = previousTurnOf(runRecord);
+  if (previousTurn) {
+    const session = canResume ? previousTurn.agent?.session : undefined;
+    return { session, isLost: isPrompted(requested) && session === undefined };
+  }
   const earlier = record.runs.filter((run) => run.end && isPrompted(run.request.agent) && hasAgentStarted(run));
   if (!isPrompted(requested) || requested.continue === false || earlier.length === 0)
     return { session: undefined, isLost: false };
   const last = earlier.findLast(
     ({ request: { agent } }) => String(agent.name ?? agent.command) === String(requested.name ?? requested.command),
   );
-  const canResume = resume !== undefined || requested.acp === true || format === 'acp';
   // A remote machine that was recreated has lost the agent's session files.
   const runsSince = record.runs.slice(last ? record.runs.indexOf(last) + 1 : 0);
   const isRecreated = record.remote !== undefined && runsSince.some(({ plan }) => plan?.checkout);

@@ -12,7 +12,7 @@ import type { Processes } from '../processes/processes.ts';
 import { openRunProxy, type RunProxyDependencies } from '../proxy/run-proxy.ts';
 import { openCompanionState, openRunState, type RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
-import { createReport, type Report } from '../runtime/report.ts';
+import { createReport } from '../runtime/report.ts';
 import type { Waits } from '../runtime/waits.ts';
 import { dependencyCache } from './dependency-cache.ts';
 import { fetchingThroughMirror } from './origin-copy.ts';
@@ -37,8 +37,14 @@ interface ContextDependencies extends AuthDependencies, RunProxyDependencies {
 export function createRunOpener(dependencies: ContextDependencies): OpenRun {
   const { config, records, locations, mirrors, waits } = dependencies;
 
-  function open(state: RunState, report: Report, options: RunOptions): RunContext {
-    const { signal, isOnHost = false, temporaryMachine, workflowRunId = state.runId } = options;
+  function open(state: RunState, options: RunOptions): RunContext {
+    const {
+      signal,
+      report = createReport(),
+      isOnHost = false,
+      temporaryMachine,
+      workflowRunId = state.runId,
+    } = options;
     const onWait = waits.reporterFor(workflowRunId);
     const host = servicesAt(dependencies, state, locations.onHost(state.id), { ...options, onWait });
     const chooseLocation = () => {
@@ -75,7 +81,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       proxy: openRunProxy(dependencies, state, location.link, signal),
       agentVariables: dependencies.agentVariables,
       readSecrets: (field) => readRequestedSecrets(dependencies, state.request[field]),
-      reopen: (changes) => open(state, report, { ...options, ...changes }),
+      reopen: (changes) => open(state, { ...options, report, ...changes }),
     };
   }
 
@@ -83,7 +89,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
     const { companion } = options;
     const state =
       companion === undefined ? openRunState(records, record, runId) : openCompanionState(companion, record, runId);
-    return open(state, createReport(), options);
+    return open(state, options);
   };
 }
 

@@ -59,6 +59,8 @@ export interface RunOptions {
   isOnHost?: boolean;
   /** Work on this temporary machine of the launch's executor. It takes precedence over `isOnHost`. */
   temporaryMachine?: string;
+  /** Collects what the work adds to the result. Default: the report of the context that is reopened, or a new one. */
+  report?: Report;
   /** See `RunState.companion`. */
   companion?: string;
 }

@@ -66,6 +66,8 @@ export function expectedSha({ expectSha = '', contribution }: SelectionFields): 
 /** The refs of origin that may hold the selected pull request, depending on the forge. */
 export function pullRefsOf({ pr, forge, contribution }: SelectionFields): RefMapping[] {
   if (pr === undefined || contribution) return [];
-  const kinds = { github: ['pull'], gitlab: ['merge-requests'], any: ['pull', 'merge-requests'] }[forge ?? 'any'];
+  const kinds = { github: ['pull'], gitea: ['pull'], gitlab: ['merge-requests'], any: ['pull', 'merge-requests'] }[
+    forge ?? 'any'
+  ];
   return kinds.map((kind) => ({ remote: `refs/${kind}/${pr}/head`, local: `refs/slipway/${kind}/${pr}/head` }));
 }

@@ -6,7 +6,8 @@ import { describeApiError, githubApi, nameOf, statusOf } from './github.ts';
 import { awaitAcceptance } from './new-token.ts';
 import { readTextFile } from './tokens.ts';
 
-export type Rights = 'read' | 'write';
+/** `status` is for the worker's own calls. No launch gets it, or an agent could mark its own work as checked. */
+export type Rights = 'read' | 'write' | 'status';
 
 type Permissions = Record<string, string>;
 
@@ -57,17 +58,18 @@ export async function mintToken(
   rights: Rights,
   env: Environment,
 ) {
-  const writePermissions = source.app?.permissions ?? WRITE_PERMISSIONS;
+  const wanted = {
+    read: { contents: 'read' },
+    write: source.app?.permissions ?? WRITE_PERMISSIONS,
+    status: { statuses: 'write' },
+  };
   try {
     const { owner, repo } = nameOf(repository);
     const { auth, request } = await logInAsApp(source, repository, env);
     const { data: installation, url } = await request('GET /repos/{owner}/{repo}/installation', { owner, repo });
     // GitHub redirects a renamed repository's old name to its id, and gives no token for that name.
     const renamedId = /\/repositories\/(\d+)\/installation$/.exec(url)?.[1];
-    const permissions = limitPermissions(
-      installation.permissions,
-      rights === 'read' ? { contents: 'read' } : writePermissions,
-    );
+    const permissions = limitPermissions(installation.permissions, wanted[rights]);
     const { token, expiresAt } = await auth({
       type: 'installation',
       installationId: installation.id,

@@ -7,6 +7,7 @@ import { shorten } from '../../contract/text.ts';
 import { refusalFor } from '../git/refusal.ts';
 import { findRun, isCheckingOut, leaseRights, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
+import { runIdOfSupervisor } from '../records/turns.ts';
 import { describeSourceOf, type Grant, type TokenSources } from './sources.ts';
 
 export interface BrokerDependencies {
@@ -41,7 +42,8 @@ export function createCredentialBroker(dependencies: BrokerDependencies): Creden
       async credential(request) {
         try {
           const { url, rejected } = requestSchema.parse(request);
-          const grants = temporaryGrants.get(supervisorId) ?? leasedGrants(dependencies, launchId, supervisorId);
+          const grants =
+            temporaryGrants.get(supervisorId) ?? leasedGrants(dependencies, launchId, runIdOfSupervisor(supervisorId));
           const grant = await findGrant(grants, url);
           if (rejected === undefined) return await tokens.credentialFor(grant);
           tokens.forget(rejected);

@@ -9,8 +9,11 @@ const BACKOFF_MS = [500, 1000, 2000];
 /** GitHub's advice for a rate limit that names no time. */
 const RATE_LIMIT_WAIT_MS = 60_000;
 
-/** Returns a `fetch` that goes through the proxy that git would use, and retries briefly if the forge is unavailable. */
-export function forgeFetch(env: Environment, signal?: AbortSignal) {
+/**
+ * Returns a `fetch` that goes through the proxy that git would use, and retries briefly if the forge is unavailable. A
+ * server error leaves open whether a call took effect, so a call that is not `isRepeatable` is not sent again after one.
+ */
+export function forgeFetch(env: Environment, signal?: AbortSignal, { isRepeatable = true } = {}) {
   return async (url: string, options: RequestInit): Promise<Response> => {
     let waitedMs = 0;
     for (let attempt = 0; ; attempt++) {
@@ -19,6 +22,7 @@ export function forgeFetch(env: Environment, signal?: AbortSignal) {
       const body = status === 403 ? await response.clone().text() : '';
       const backoffMs = BACKOFF_MS[attempt];
       if (backoffMs === undefined || !isUnavailable(status, Object.fromEntries(headers), body)) return response;
+      if (status >= 500 && !isRepeatable) return response;
       const waitMs = Math.max(backoffMs, requestedWaitMs(headers) ?? (status < 500 ? RATE_LIMIT_WAIT_MS : 0));
       if ((waitedMs += waitMs) > MAX_RETRY_WAIT_MS) return response;
       await response.body?.cancel();

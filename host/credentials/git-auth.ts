@@ -20,8 +20,8 @@ export interface GitAuth {
   cloneEnvironment: (env: Environment, machineEnv: Environment) => Promise<Environment>;
   /** The URL at which to fetch a submodule, so that these credentials apply to it. */
   submoduleUrl: (url: string) => string;
-  /** A token for the forge's API, with the right to open a pull request. */
-  apiToken: (repository: ForgeRepository, signal: AbortSignal) => Promise<string>;
+  /** A token for the forge's API, with the right to work on pull requests, or to set a commit status. */
+  apiToken: (repository: ForgeRepository, signal: AbortSignal, rights: 'write' | 'status') => Promise<string>;
   /** Where the tokens come from, for failure messages. */
   description: string;
 }

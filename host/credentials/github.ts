@@ -55,7 +55,7 @@ export function isForgeUnavailable(error: unknown): boolean {
   return response ? isUnavailable(response.status, response.headers, messageOf(error)) : name === 'HttpError';
 }
 
-export function describeApiError(error: unknown): string {
+export function describeApiError(error: unknown, forge = 'GitHub'): string {
   const [status, message] = [statusOf(error), shorten(messageOf(error).replace(/ - https:\S+$/, ''), 300)];
-  return status === undefined ? message : `GitHub answered ${status}, ${message}`;
+  return status === undefined ? message : `${forge} answered ${status}, ${message}`;
 }

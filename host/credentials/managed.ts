@@ -39,7 +39,7 @@ export function managedAuth({ config, tokens, origin, installHelpers }: ManagedA
       const web = toHttpRepository(url);
       return web && !parseForgeUrl(url) && web.host === repository?.host ? `${urlOf(web)}.git` : url;
     },
-    apiToken: async (target) => (await tokens.credentialFor({ repository: target, rights: 'write' })).token,
+    apiToken: async (target, _, rights) => (await tokens.credentialFor({ repository: target, rights })).token,
   };
 }
 

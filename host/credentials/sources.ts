@@ -68,7 +68,7 @@ export function openTokenSources(config: Config, machine: Machine, env: Environm
       ...env,
       SLIPWAY_HOST: repository.host,
       SLIPWAY_REPOSITORY: repository.path,
-      SLIPWAY_RIGHTS: rights,
+      SLIPWAY_RIGHTS: rights === 'read' ? 'read' : 'write',
     };
     const token = await (tokenCommand === undefined
       ? readToken(source, env)

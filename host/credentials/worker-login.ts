@@ -33,8 +33,8 @@ export async function findWorkerLogin(
     /^password=(.+)$/m.exec(await outputOf(['git', 'credential', 'fill'], `url=${urlOf(repository)}\n\n`))?.[1];
   if (token !== undefined) return token;
   const variables = isGithubCloud(host) ? 'GH_TOKEN' : `GH_HOST=${host} and GH_ENTERPRISE_TOKEN`;
-  throw new LaunchFailure('AUTH_FAILED', `The worker has no login for the API of ${host}. Nothing was pushed.`, {
-    hint: `Run \`gh auth login\` as the worker's user, or set ${variables} for the worker.`,
+  throw new LaunchFailure('AUTH_FAILED', `The worker has no login for the API of ${host}.`, {
+    hint: `Add a source for it under \`credentials\` in the worker's configuration. For GitHub, you can also run \`gh auth login\` as the worker's user, or set ${variables} for the worker.`,
   });
 }
 

@@ -1,18 +1,16 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
+import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
-import { settleAll } from '../../system/promises.ts';
-import { reportWait, reportWaitAfter, waitingFor, type Waiter } from '../../system/waits.ts';
+import { reportWait, reportWaitAfter, waitingFor } from '../../system/waits.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
-import type { Location, Locations } from '../machines/location.ts';
-import type { Processes } from '../processes/processes.ts';
-import { NOTHING_RAN } from '../processes/supervisor.ts';
-import type { Proxies } from '../proxy/proxies.ts';
-import { findRun, hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
+import { reportOutcomeStatus, type StatusDependencies } from '../publishing/status.ts';
+import { hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
 import { requireRun, type RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
+import { checkedTurnOf } from '../records/turns.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
@@ -22,6 +20,7 @@ import { runClosed } from './perform.ts';
 import { restUnlessInUse } from './rest.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 import { saveAndRelease, type SaveDependencies } from './save-and-release.ts';
+import { stopProcesses, type StopDependencies } from './stop-processes.ts';
 
 export interface RunCloser {
   /**
@@ -35,13 +34,11 @@ export interface RunCloser {
   interrupt: (launchId: string) => Promise<void>;
 }
 
-interface CloseDependencies extends HostIdentity, SaveDependencies {
+interface CloseDependencies extends HostIdentity, SaveDependencies, StatusDependencies, StopDependencies {
+  config: Config;
   records: Pick<RecordStore, 'read' | 'require' | 'update'>;
   jobs: Pick<Jobs, 'join' | 'abort' | 'has'>;
   waits: Pick<Waits, 'reporterFor'>;
-  locations: Locations;
-  processes: Pick<Processes, 'supervisor'>;
-  proxies: Pick<Proxies, 'close'>;
   openRun: OpenRun;
   spareFiller: Pick<SpareFiller, 'refill'>;
   metrics: Pick<Metrics, 'stepEnded' | 'runEnded'>;
@@ -97,6 +94,8 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
     run.report.warn(messageOf(error));
   });
   run.report.add({ ...run.proxy?.summary() });
+  // For a run that has completed, `publish` follows, and sets the status.
+  if (run.report.values.state !== 'completed') await reportOutcomeStatus(dependencies, run, run.report.values);
 
   const report = { ms: Date.now() - startedAt, found: run.report.values };
   const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
@@ -113,34 +112,8 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
   return report;
 }
 
-/** A remote launch also has an agentctl on the worker's host, which gives credentials to the worker's own fetches. */
-async function stopProcesses(
-  {
-    records,
-    locations,
-    processes,
-    proxies,
-  }: Pick<CloseDependencies, 'records' | 'locations' | 'processes' | 'proxies'>,
-  { id, runId }: RunKey,
-  waiter: Waiter,
-): Promise<Stopped> {
-  const stopAt = (location: Location) => processes.supervisor(location, runId, waiter.signal).stop();
-  const onHost = await stopAt(locations.onHost(id));
-  const record = await records.read(id);
-  if (!record?.remote) return onHost;
-  const run = findRun(record, runId);
-  if (!run || run.end) return NOTHING_RAN;
-  // The proxy is closed beside the processes, and even if the machine cannot be reached.
-  const mayHaveProcesses = run.plan && record.workspace?.state !== 'removed';
-  const [stopped] = await settleAll([
-    mayHaveProcesses ? stopAt(locations.of(record, waiter)) : NOTHING_RAN,
-    proxies.close(id),
-  ]);
-  return stopped;
-}
-
 function reportEnding(
-  identity: HostIdentity,
+  dependencies: HostIdentity & { config: Config },
   { state, report }: Pick<RunContext, 'state' | 'report'>,
   ending: RunEnding,
   { survivors, exits }: Stopped,
@@ -149,7 +122,8 @@ function reportEnding(
   if (survivors.length > 0) report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
   // `provision` normally reports these fields, but this run ended before that step did.
   if (!runRecord.plan)
-    report.add({ ...requestFields(request), run: record.runs.indexOf(runRecord) + 1, ...hostFields(identity) });
+    report.add({ ...requestFields(request), run: record.runs.indexOf(runRecord) + 1, ...hostFields(dependencies) });
   report.add(ending);
-  reportAgentExit(report, request.agent.name, exits.agent);
+  if (!checkedTurnOf(runRecord)) reportAgentExit(dependencies.config, { state, report }, exits.agent);
+  else report.add({ agent: checkedTurnOf(runRecord)?.agent });
 }

@@ -71,5 +71,6 @@ function planOf({ request, record, runRecord }: RunState, isFresh: boolean): Ste
     setup: hasScripts || mayGetScripts,
     ...(sync && { sync }),
     ...(request.companions && { companions: true }),
+    ...(request.publish && { publish: true }),
   };
 }

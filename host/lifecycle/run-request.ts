@@ -7,6 +7,7 @@ import { repoIdentity } from '../../contract/repo.ts';
 import { isPullRequest, type LaunchInput, type LaunchRequest, type RequestChanges } from '../../contract/request.ts';
 import { resumedRequest } from '../../contract/resume.ts';
 import { findAgent } from '../agents/catalogue.ts';
+import { requireValidSchemas } from '../checks/json-schema.ts';
 import { requireCompanions } from '../companions/select.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { profileOf } from '../proxy/policy.ts';
@@ -30,6 +31,7 @@ export async function requestOfLaunch(dependencies: Dependencies, input: LaunchI
   const { executor = 'local' } = request;
   if (source && !executorNames(config).includes(executor)) throw unknownExecutor(executor, executorNames(config));
   requireContainment(dependencies, request);
+  await requireValidSchemas(request);
   await requireCompanions(records, request, request.rerunOf === undefined ? {} : source?.record.companions);
   return { request };
 }
@@ -46,15 +48,17 @@ function isListed({ repoConfig }: Config, repo: string): boolean {
 export async function requestOfResume(
   dependencies: Dependencies,
   record: LaunchRecord,
-  { sync: target, ...changes }: ReturnType<typeof parseResumeChanges>,
+  { sync: target, without = [], ...changes }: ReturnType<typeof parseResumeChanges>,
 ): Promise<RunRequest> {
   const { config, records } = dependencies;
   const { checkout } = record;
   const recorded = requestToResume(record, changes);
+  for (const field of without) recorded[field] = undefined;
   const request = resumedRequest(recorded, changes, checkout, { syncsSelection: target === 'selection' });
   findAgent(config, request.agent);
   requireContainment(dependencies, request, profileOf(config, record));
   await requireCompanions(records, request, record.companions);
+  await requireValidSchemas(request);
   if (checkout && request.repoConfig && !record.repoConfig && target === undefined) {
     throw new LaunchFailure('SELECTION_CHANGED', 'The launch was checked out without reading .slipway.yaml.', {
       field: 'repoConfig',

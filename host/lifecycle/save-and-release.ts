@@ -2,15 +2,16 @@ import type { Stopped } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
+import { undoInterruptedCheck } from '../checks/check.ts';
 import { warnOfChangedCompanions } from '../companions/inspect.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import type { RecordDependencies } from '../delivery/record-work.ts';
+import { saveFinalWork } from '../delivery/save-work.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { recordMovedHead } from '../workspaces/claim.ts';
 import { releaseWorkspace, type ReleaseDependencies } from '../workspaces/release.ts';
 import { redoOnConnectionLoss } from './connection-loss.ts';
-import { saveFinalWork } from './save-work.ts';
 
 export interface SaveDependencies extends ReleaseDependencies, RecordDependencies {
   config: Pick<Config, 'maxCrashes' | 'timing'>;
@@ -36,6 +37,7 @@ export async function saveAndRelease(
   const save = async (current: RunContext) => {
     if (isRestarted) await countRestart(current, config.maxCrashes, hasAgentRun);
     await (hasAgentRun ? saveFinalWork(dependencies, current, [...secrets(), ...tokens]) : recordMovedHead(current));
+    await undoInterruptedCheck(dependencies, current);
     if (hasAgentRun && current.state.record.workspace?.state === 'ready') await warnOfChangedCompanions(current);
   };
   const isSaved = await runStage(jobs, run, hasAgentRun ? 'SNAPSHOT_FAILED' : 'CLEANUP_FAILED', save);

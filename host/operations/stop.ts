@@ -7,7 +7,7 @@ import type { RecordStore } from '../records/store.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasBegunWriting, removeWorkingFiles } from './shared/operation.ts';
 
-interface StopDependencies {
+export interface StopDependencies {
   home: Home;
   records: Pick<RecordStore, 'read'>;
   jobs: Pick<Jobs, 'abort'>;

@@ -8,6 +8,8 @@ export interface ProcessOutput {
   logFile: string;
   /** The values that agentctl must mask for a process. `requestEnv` holds the variables that the request set openly. */
   secretsFor: (env: Environment, requestEnv: Environment) => string[];
+  /** Makes the folder of `logFile`, if agentctl does not. */
+  prepare?: () => Promise<void>;
   /** Keeps the launch's log up to date from now on. */
   follow: () => void;
   /** Completes the launch's log, once nothing writes to `logFile` any more. */
@@ -35,5 +37,14 @@ export function copiedOutput(logs: RemoteLogs, source: RemoteLog, secrets: () =>
       logs.follow(source);
     },
     finish: () => logs.finish(source),
+  };
+}
+
+/** A turn's or a check's remote agentctl appends to the file of its run's, because only one file is copied at a time. */
+export function sharedOutput(logs: RemoteLogs, source: RemoteLog, secrets: () => string[]): ProcessOutput {
+  return {
+    ...copiedOutput(logs, source, secrets),
+    prepare: () => source.machine.makeFolder(source.folder),
+    finish: () => Promise.resolve(),
   };
 }

@@ -4,8 +4,9 @@ import { bytes } from '../../contract/size.ts';
 import type { Home } from '../../system/home.ts';
 import type { CredentialBroker } from '../credentials/broker.ts';
 import type { Location } from '../machines/location.ts';
+import { runIdOfSupervisor } from '../records/turns.ts';
 import { createAgentctlConnections } from './connections.ts';
-import { copiedOutput, directOutput } from './output.ts';
+import { copiedOutput, directOutput, sharedOutput } from './output.ts';
 import { createRemoteLogs } from './remote-logs.ts';
 import { createSupervisorClient, type SupervisorClient } from './supervisor.ts';
 
@@ -56,8 +57,10 @@ export function createProcesses({
   const supervisor: Processes['supervisor'] = (location, supervisorId, signal = new AbortController().signal) => {
     const { launchId, machine, link } = location;
     const folder = join(supervisorsFolder(location), supervisorId);
+    const logFolder = join(supervisorsFolder(location), runIdOfSupervisor(supervisorId));
+    const source = { launchId, machine, folder: logFolder };
     const output = link
-      ? copiedOutput(remoteLogs, { launchId, machine, folder }, secrets)
+      ? (logFolder === folder ? copiedOutput : sharedOutput)(remoteLogs, source, secrets)
       : directOutput(home.log(launchId), secrets);
     return createSupervisorClient({
       connections,

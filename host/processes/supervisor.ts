@@ -64,7 +64,8 @@ export function createSupervisorClient(options: SupervisorOptions): SupervisorCl
 
   return {
     folder,
-    start(process, requestEnv) {
+    async start(process, requestEnv) {
+      await output.prepare?.();
       output.follow();
       return agentctl.start({
         ...process,

@@ -12,17 +12,17 @@ import { apiUrlOf } from '../credentials/github.ts';
 import { sourceFor } from '../credentials/sources.ts';
 import { currentProfile } from '../machines/links.ts';
 import {
+  agentDeadlineOf,
   isCheckingOut,
   lastRun,
   leaseRights,
   requestOf,
   type LaunchRecord,
-  type RunRecord,
 } from '../records/record.ts';
 import { budgetOf } from './budget.ts';
 
 /** The stage of a run, which decides what it may reach. A verify command's temporary machine is always in `verify`. */
-export type Phase = 'checkout' | 'companions' | 'setup' | 'agent' | 'closed' | 'verify';
+export type Phase = 'checkout' | 'companions' | 'setup' | 'agent' | 'check' | 'closed' | 'verify';
 
 /** GitHub answers requests for LFS files with addresses on these hosts. */
 const GITHUB_LFS_HOSTS = ['lfs.github.com', 'github-cloud.githubusercontent.com', 'github-cloud.s3.amazonaws.com'];
@@ -30,8 +30,10 @@ const LOOPBACK_NAMES = ['localhost', '127.0.0.1', '::1'];
 
 export function phaseOf(record: LaunchRecord): Phase {
   const run = lastRun(record);
-  const stepNamed = (name: string) => Object.values(run.steps).find((step) => step.name === name);
-  if (run.isClosed || stepNamed('awaitAgent')?.outcome) return 'closed';
+  const stepNamed = (name: string) => Object.values(run.steps).findLast((step) => step.name === name);
+  const last = Object.values(run.steps).at(-1);
+  if (run.isClosed || (last?.name === 'awaitAgent' && last.outcome)) return 'closed';
+  if (last?.name === 'runCheck') return 'check';
   if (stepNamed('startAgent')) return 'agent';
   if (stepNamed('fetchCompanions') && !stepNamed('fetchCompanions')?.outcome) return 'companions';
   return !run.plan || isCheckingOut(record, run) ? 'checkout' : 'setup';
@@ -44,23 +46,16 @@ export function policyOf(config: Config, record: LaunchRecord, phase: Phase, rou
   // A cleanup script or a verify command goes on while no worker runs, for as long as its deadline allows.
   if (phase === 'closed' || phase === 'verify') return { ...policy, lingerMs: milliseconds(timeouts.setup) };
   if (phase !== 'agent') return policy;
-  const budget = budgetOf(config, run.request);
+  const [budget, deadline] = [budgetOf(config, run.request), agentDeadlineOf(run, timeouts.agent)];
   return {
     ...policy,
     models: {
       routes: routes(),
       budget,
       prices: config.prices,
-      until: agentDeadline(run, timeouts.agent, policy.graceMs),
+      until: deadline && deadline + policy.graceMs,
     },
   };
-}
-
-/** agentctl counts the deadline from the agent's start, which is no later than the end of that step. */
-function agentDeadline({ steps }: RunRecord, timeout: string | undefined, graceMs: number): number | undefined {
-  const { startedAt, outcome } = Object.values(steps).find(({ name }) => name === 'startAgent') ?? {};
-  if (timeout === undefined) return undefined;
-  return (outcome && startedAt !== undefined ? startedAt + outcome.ms : Date.now()) + milliseconds(timeout) + graceMs;
 }
 
 function hostsOf(config: Config, record: LaunchRecord, phase: Phase): Pick<Policy, 'hosts' | 'forgeHosts'> {
@@ -69,7 +64,7 @@ function hostsOf(config: Config, record: LaunchRecord, phase: Phase): Pick<Polic
   const profile = profileOf(config, record);
   if (!isNetworkClosed(profile)) return { hosts: [], forgeHosts: [] };
   const { allow, setup } = listsOf(profile, request);
-  const hosts = [...allow, ...(phase === 'agent' || phase === 'closed' ? [] : setup)];
+  const hosts = [...allow, ...(['agent', 'check', 'closed'].includes(phase) ? [] : setup)];
   if (phase === 'closed' || phase === 'verify') return { hosts, forgeHosts: [] };
 
   if (phase === 'companions') {

@@ -8,8 +8,9 @@ import { waitingFor } from '../../system/waits.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import type { Link } from '../machines/link.ts';
 import { launchIdOf } from '../machines/links.ts';
-import { lastRun, type LaunchRecord } from '../records/record.ts';
+import { lastRun, type LaunchRecord, type RunRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
+import { turnOf } from '../records/turns.ts';
 import type { Log } from '../runtime/log.ts';
 import { findProxy, startProxy, type Control } from './control.ts';
 import { phaseOf, policyOf, profileOf } from './policy.ts';
@@ -31,7 +32,7 @@ const RESTART_DELAY_MS = 200;
 /** The launch proxies of this host, one for each machine that has one. A proxy outlives the worker. */
 export function createProxies({ config, env, home, records, modelRoutes, log }: ProxyDependencies) {
   const controls = new Map<string, Control>();
-  /** By machine, the run whose agent has ended. The record says so only when the step has ended too. */
+  /** By machine, the turn that has ended, as `turnKey` names it. The record says so only when the step has ended too. */
   const endedAgents = new Map<string, string>();
   /** The machines on which a script was started, which goes on without the worker even after the run has closed. */
   const withScripts = new Set<string>();
@@ -70,7 +71,8 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
   async function configure(target: Target): Promise<{ control: Control; port: number }> {
     const { id } = target;
     const record = await records.require(launchIdOf(id));
-    const phase = id !== record.id ? 'verify' : endedAgents.get(id) === lastRun(record).id ? 'closed' : phaseOf(record);
+    const recorded = id === record.id ? phaseOf(record) : 'verify';
+    const phase = recorded === 'agent' && endedAgents.get(id) === turnKey(lastRun(record)) ? 'closed' : recorded;
     const policy = policyOf(config, record, phase, () => modelRoutes(record));
     // A terminal ends with the worker, so its proxy can too.
     if (policy.lingerMs !== undefined && !withScripts.has(id)) policy.lingerMs = 0;
@@ -91,9 +93,9 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
       if (forScript) withScripts.add(target.id);
       return withLock(target.id, () => configure(target));
     },
-    /** Closes the model routes of a run, and waits until the calls in flight have been counted. */
-    async endModelCalls(target: Target, runId: string): Promise<void> {
-      endedAgents.set(target.id, runId);
+    /** Closes the model routes for the rest of a run's turn, and waits until the calls in flight have been counted. */
+    async endModelCalls(target: Target, run: RunRecord): Promise<void> {
+      endedAgents.set(target.id, turnKey(run));
       await withLock(target.id, () => configure(target));
     },
     /** Ends a machine's proxy, if it has one, after the calls in flight have been counted. */
@@ -111,6 +113,10 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
       for (const { socket } of controls.values()) socket.destroy();
     },
   };
+}
+
+function turnKey(run: RunRecord): string {
+  return `${run.id} ${turnOf(run)}`;
 }
 
 /** A temporary machine has a ledger of its own, beside the launch's. */

@@ -53,7 +53,7 @@ export function openRunProxy(
         if (await unlessAborted(control.call('awaitBudget', null), until)) return;
       }
     },
-    endModelCalls: () => unlessAborted(proxies.endModelCalls(link, state.runId), signal),
+    endModelCalls: () => unlessAborted(proxies.endModelCalls(link, state.runRecord), signal),
     requireBudgetLeft() {
       requireBudgetLeft(state.id, budgetOf(config, state.request), ledger().spend);
     },

@@ -36,6 +36,8 @@ export async function readWholeRun(home: Home, id: string, run: RunRecord): Prom
 function dropBulk(run: RunRecord, isFirst: boolean): void {
   run.isArchived = true;
   delete run.saved;
+  delete run.turns;
+  delete run.publication;
   if (run.end) {
     const { id, state, head, agent } = run.end.result;
     const result = { id, state, head, agent: agent && { session: agent.session }, labels: {}, warnings: [], steps: [] };

@@ -1,6 +1,8 @@
 import * as z from 'zod';
 import { companionsSchema } from '../../contract/companions.ts';
+import { milliseconds } from '../../contract/duration.ts';
 import { profileSchema } from '../../contract/profile.ts';
+import { publishedSchema, reviewSchema } from '../../contract/publish.ts';
 import { repoConfigSchema, withRepoConfig } from '../../contract/repo-config.ts';
 import {
   isPullRequest,
@@ -12,6 +14,7 @@ import {
 import { baseSchema, failureSchema, resultSchema, resultUpdateSchema } from '../../contract/result.ts';
 import { STEP_NAMES } from '../../contract/step-names.ts';
 import { addStep, emptyResult } from '../../contract/steps.ts';
+import { checkedTurnSchema } from './turns.ts';
 import {
   appliedSchema,
   inheritedWorkSchema,
@@ -30,6 +33,7 @@ const planSchema = z.object({
   setup: z.boolean(),
   sync: z.boolean().optional(),
   companions: z.boolean().optional(),
+  publish: z.boolean().optional(),
 });
 
 const syncRecordSchema = z.object({
@@ -38,6 +42,22 @@ const syncRecordSchema = z.object({
   expectSha: z.string().optional(),
   /** Set once the merged work is the launch's snapshot. */
   done: resultSchema.shape.sync,
+});
+
+const publicationSchema = z.object({
+  /** Random text in what is posted, by which Slipway finds it again. Nobody else can know it beforehand. */
+  marker: z.string(),
+  /** Where the pull request's diff begins. Only for a review file. */
+  mergeBase: z.string().optional(),
+  /** Whether the review file was removed before the first turn. */
+  isReviewCleared: z.boolean().optional(),
+  /** The valid review file of the last turn, with secrets masked. */
+  review: reviewSchema.optional(),
+  /** Set before the forge is asked to open a pull request, whose answer may then be lost. */
+  mayHaveOpened: z.boolean().optional(),
+  /** Set by a stop that came after the run had completed. Its `publish` step may then not begin. */
+  isStopped: z.boolean().optional(),
+  published: publishedSchema.optional(),
 });
 
 const runSchema = z.object({
@@ -65,6 +85,9 @@ const runSchema = z.object({
     z.string(),
     z.object({ name: z.enum(STEP_NAMES), startedAt: z.number(), outcome: outcomeSchema.optional() }),
   ),
+  turns: z.array(checkedTurnSchema).optional(),
+  /** Set by `preparePublish`. */
+  publication: publicationSchema.optional(),
   /** Set when closing begins. From then on no step starts. */
   isClosed: z.boolean().optional(),
   /** The values that closing had reported by the time the final snapshot was saved. */
@@ -182,7 +205,7 @@ export const recordSchema = z.object({
   workspace: workspaceSchema.optional(),
   /** Written before the branch is created, so that a retried activity and a resume use the same commit. */
   checkout: checkoutSchema.optional(),
-  /** The latest snapshot, and the run whose agent's work it is. That is empty if a sync or the source made it. */
+  /** The latest snapshot, and the run whose agent's work it is. That is empty if the work may have gone on since, or is not this launch's. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   applied: z.array(appliedSchema).optional(),
   pushed: z.array(pushedSchema).optional(),
@@ -215,6 +238,13 @@ export function lastRun({ runs }: LaunchRecord): RunRecord {
 
 export function findRun(record: LaunchRecord | undefined, runId: string): RunRecord | undefined {
   return record?.runs.find(({ id }) => id === runId);
+}
+
+/** When the agent's time is up, for all turns. It counts from the first turn's start, which is no later than the end of that step. */
+export function agentDeadlineOf({ steps }: RunRecord, timeout: string | undefined): number | undefined {
+  const { startedAt, outcome } = Object.values(steps).find(({ name }) => name === 'startAgent') ?? {};
+  if (timeout === undefined) return undefined;
+  return (outcome && startedAt !== undefined ? startedAt + outcome.ms : Date.now()) + milliseconds(timeout);
 }
 
 export function hasAgentStarted({ steps }: RunRecord): boolean {

@@ -49,9 +49,9 @@ export async function startScript(
       ...valueVariables(placeholderValues(run)),
       ...env,
       ...((name === 'warm' || name === 'setup') && { SLIPWAY_ENV: variablesFileOf(run, name) }),
-      ...(name !== 'cleanup' && run.readSecrets('setupSecrets')),
+      ...(name !== 'cleanup' && name !== 'check' && run.readSecrets('setupSecrets')),
     },
-    timeout: request.timeouts.setup,
+    timeout: (name === 'check' ? request.check?.timeout : undefined) ?? request.timeouts.setup,
     hasGate: setupLine !== undefined,
   });
 }

@@ -47,11 +47,11 @@ export async function saveBaseline(run: BaselineContext, options: BaselineOption
   }
 }
 
-/** Runs git on the workspace's files, with the store as its git directory, and with a temporary copy of `index`. */
+/** Runs git on the workspace's files, with the store as its git directory, and with a temporary copy of `index`, or an empty one. */
 export async function withIndexCopy<T>(
   run: BaselineContext,
   store: SnapshotStore,
-  index: string,
+  index: string | undefined,
   use: (repository: Repository, copy: string) => Promise<T>,
 ): Promise<T> {
   const { machine, workspace } = run;
@@ -68,7 +68,7 @@ export async function withIndexCopy<T>(
   try {
     await machine.write(`${copy}.ignored`, (await Promise.all(excludes)).join('\n'));
     // The copy keeps the index's modification time, from which git knows which files to read again.
-    if (await machine.kindOf(index)) await machine.copy(index, copy);
+    if (index !== undefined && (await machine.kindOf(index))) await machine.copy(index, copy);
     return await use(store.staging.with({ workTree: workspace, env: { GIT_INDEX_FILE: copy }, config }), copy);
   } finally {
     await Promise.all([copy, `${copy}.ignored`].map((file) => machine.remove(file)));

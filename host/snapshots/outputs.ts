@@ -4,30 +4,35 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { messageOf } from '../../contract/failure.ts';
 import { LIMITS } from '../../contract/fields.ts';
 import { mask } from '../../contract/mask.ts';
+import { resultOutputsOf } from '../../contract/request.ts';
 import type { RunContext } from '../context/run-context.ts';
 
 type OutputContext = Pick<RunContext, 'state' | 'report' | 'machine' | 'workspace'>;
 
 /**
- * Adds the request's `outputs` files to the result, with secrets masked. A file is read whole, or becomes a warning.
+ * Adds the request's output files to the result, with secrets masked. A file is read whole, or becomes a warning. Returns
+ * why each required one could not be read.
  */
-export async function readOutputs(run: OutputContext, secrets: string[]): Promise<void> {
+export async function readOutputs(run: OutputContext, secrets: string[]): Promise<Map<string, string>> {
   const { request } = run.state;
-  const outputs = new Map<string, string>();
+  const paths = resultOutputsOf(request);
+  const [outputs, unreadable] = [new Map<string, string>(), new Map<string, string>()];
   let remainingBytes = LIMITS.allOutputBytes;
-  for (const path of new Set(request.outputs)) {
+  for (const path of paths) {
     try {
       const content = await readWorkspaceFile(run, path, Math.min(remainingBytes, LIMITS.outputBytes));
       remainingBytes -= content.length;
       outputs.set(path, mask(legacyHookDecode(content, 'utf-8'), secrets));
     } catch (error) {
-      run.report.warn(`The output ${path} was not read: ${messageOf(error)}.`);
+      if (Object.hasOwn(request.outputSchemas ?? {}, path)) unreadable.set(path, messageOf(error));
+      else run.report.warn(`The output ${path} was not read: ${messageOf(error)}.`);
     }
   }
-  if (request.outputs.length > 0) run.report.add({ outputs: Object.fromEntries(outputs) });
+  if (paths.length > 0) run.report.add({ outputs: Object.fromEntries(outputs) });
+  return unreadable;
 }
 
-async function readWorkspaceFile({ machine, workspace }: OutputContext, path: string, maxBytes: number) {
+export async function readWorkspaceFile({ machine, workspace }: OutputContext, path: string, maxBytes: number) {
   const real = await machine.realPath(join(workspace, path));
   if (real === undefined) throw new Error('there is no such file');
   const root = (await machine.kindOf(workspace)) === 'folder' ? await machine.realPath(workspace) : undefined;

@@ -15,6 +15,7 @@ import type { SupervisorClient } from '../processes/supervisor.ts';
 import { hasAgentStarted, lastRun, type LaunchRecord } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
+import { agentSupervisorIdOf } from '../records/turns.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 
 export interface CommandDependencies {
@@ -71,7 +72,8 @@ function openInRun({ records, jobs, openRun }: CommandDependencies, { id, runId 
     const { record, runRecord } = run.state;
     if (runRecord.isClosed || !runRecord.plan || record.workspace?.state !== 'ready') return undefined;
     if (call.attach && !hasAgentStarted(runRecord)) return undefined;
-    return openCommand(run, call, false).catch((error: unknown) => {
+    const owner = call.attach ? run.reopen({ supervisorId: agentSupervisorIdOf(run.state) }) : run;
+    return openCommand(owner, call, false).catch((error: unknown) => {
       if (signal.aborted) return undefined;
       throw error;
     });

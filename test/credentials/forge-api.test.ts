@@ -5,7 +5,7 @@ import { basename, dirname } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { fetchThroughProxy } from '../../host/credentials/forge-fetch.ts';
 import { findWorkerLogin } from '../../host/credentials/worker-login.ts';
-import { toApiRepository } from '../../host/operations/push/api-repository.ts';
+import { toApiRepository } from '../../host/forges/api-repository.ts';
 import { localMachine } from '../../system/local-machine.ts';
 import { launchThatRan } from '../support/checkouts.ts';
 import { startForge } from '../support/forge.ts';

@@ -1,11 +1,11 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
-import { Ajv } from 'ajv';
+import { findUndescribed } from '../support/api-description.ts';
 import { git } from '../support/git.ts';
 import { LFS_ATTRIBUTES, lfsPointer } from '../support/lfs.ts';
 import { useManagedSite } from '../support/managed.ts';
-import { writeProgram } from '../support/programs.ts';
+import { reviewer, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh } from '../support/site.ts';
 import { awaitFile, linesOf, until } from '../support/wait.ts';
@@ -83,51 +83,36 @@ test('a worker that is killed as its push arrives pushes once, though the branch
   expect([remote.git('rev-parse', branch), linesOf(arrived)]).toEqual([later, ['pushed']]);
 });
 
-/** The stand-in answers with only the fields that are used, so none of an answer's is required, and none may be invented. */
+test('a worker that is killed as the forge answers publishes one review, and one pull request', async () => {
+  const { url, name } = github().repository();
+  const { state } = github();
+  let restarted: Promise<unknown> = Promise.resolve();
+  state.afterCall = async ({ method, route }) => {
+    if (method !== 'POST' || !/(?:reviews|pulls)$/.test(route)) return undefined;
+    await site.killWorker();
+    restarted = site.startWorker();
+  };
+  const review = reviewer({ body: 'Fine', comments: [{ path: 'fork.txt', line: 1, body: 'A remark' }] });
+  const reviewed = await site.run({
+    repo: url,
+    pr: 7,
+    ...review,
+    publish: { review: 'review.json', status: 'review' },
+  });
+  await restarted;
+  const pullRequest = { draft: true, labels: ['agent'] };
+  const opened = await site.run({ repo: url, agent: sh('touch work'), publish: { pullRequest } });
+  state.afterCall = undefined;
+  expect([reviewed.published?.review?.id, state.reviews.length]).toEqual([1, 1]);
+  expect(state.pulls.filter(({ repository }) => repository === name)).toMatchObject([
+    { ...pullRequest, number: opened.published?.pullRequest?.number },
+  ]);
+});
+
 test("all that Slipway sent to the stand-in, and all that it answered, is in GitHub's description of its API", async () => {
   await site.json(['doctor']);
   const path = join(ROOT, 'node_modules/.cache/github/package/generated/api.github.com.json');
-  const description = JSON.parse(readFileSync(path, 'utf8'));
-  const resolve = (node) =>
-    node?.$ref
-      ? resolve(
-          node.$ref
-            .split('/')
-            .slice(1)
-            .reduce((parent, key) => parent[key], description),
-        )
-      : node;
-  const tighten = (node, isWhole: boolean, depth = 0) => {
-    const { type, properties, items, required, enum: values } = resolve(node);
-    const fields = Object.entries(depth < 2 ? (properties ?? {}) : {}).map(([name, field]) => [
-      name,
-      tighten(field, isWhole, depth + 1),
-    ]);
-    return {
-      type,
-      enum: values,
-      items: items && tighten(items, isWhole, depth),
-      ...(fields.length > 0 && {
-        properties: Object.fromEntries(fields),
-        additionalProperties: false,
-        required: isWhole ? required : [],
-      }),
-    };
-  };
-  const ajv = new Ajv({ strict: false });
-  const problems = (content, value: unknown, isWhole: boolean) =>
-    ajv.validate(tighten(content['application/json'].schema, isWhole), value) ? [] : [ajv.errorsText()];
-
   const { exchanges } = github().state;
-  expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBe(6);
-  for (const { method, route, query, body, status, answer } of exchanges) {
-    const { parameters = [], requestBody, responses } = description.paths[route][method.toLowerCase()];
-    const names = parameters.map((parameter) => resolve(parameter).name);
-    const wrong = [
-      ...Object.keys(query).filter((name) => !names.includes(name)),
-      ...(body ? problems(requestBody.content, body, true) : []),
-      ...problems(resolve(responses[status]).content, answer, false),
-    ];
-    expect({ method, route, wrong }).toEqual({ method, route, wrong: [] });
-  }
+  expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBe(11);
+  expect(findUndescribed(JSON.parse(readFileSync(path, 'utf8')), exchanges)).toEqual([]);
 });

@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { startForge } from './forge.ts';
 import { sampleRemote } from './git.ts';
+import { pageOf, servePulls, type PullsState } from './github-pulls.ts';
 
 export interface Token {
   /** Such as `acme/app`. Absent: every repository. */
@@ -35,6 +36,7 @@ const GRANTED: Record<string, string> = {
   contents: 'write',
   pull_requests: 'write',
   issues: 'write',
+  statuses: 'write',
 };
 
 /**
@@ -58,21 +60,13 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
     outages: [] as { status: number; headers?: Record<string, string>; message?: string }[],
     /** The old names of repositories, with their new ones. A renamed repository's id is its place in this list. */
     renames: [] as [from: string, to: string][],
-    /** Whether a list of pull requests ignores its `head`, as GitHub does with one that it cannot resolve. */
-    ignoresHead: false,
+    /** Called once a call has taken effect. A status that it returns replaces the answer. */
+    afterCall: undefined as ((exchange: Exchange) => number | undefined | Promise<number | undefined>) | undefined,
     /** Repositories that anyone may read. */
     open: new Set<string>(),
     /** For a fork that allows edits by maintainers: its base. */
     forks: new Map<string, string>(),
-    pulls: [] as {
-      repository: string;
-      number: number;
-      html_url: string;
-      head: string;
-      base: string;
-      title: string;
-      body?: string;
-    }[],
+    ...({ pulls: [], reviews: [], statuses: [], ignoresHead: false, refusesLines: false } as PullsState),
     exchanges: [] as Exchange[],
     /** The files of Git LFS, by repository and id. */
     lfs: new Map<string, Buffer>(),
@@ -131,25 +125,6 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
     ];
   }
 
-  function pulls(request: IncomingMessage, repository: string, fields: Record<string, string>): [number, object] {
-    const same = state.pulls.filter((pull) => pull.repository === repository && pull.head === fields.head);
-    const shown = ({ number, html_url, head: label }: (typeof same)[number]) => ({
-      number,
-      html_url,
-      state: 'open',
-      head: { label, ref: label.replace(/^.*?:/, '') },
-    });
-    if (request.method === 'GET') return [200, (state.ignoresHead ? state.pulls : same).map(shown)];
-    if (tokenOf(request)?.permissions.pull_requests !== 'write')
-      return [403, { message: 'Resource not accessible by integration' }];
-    if (same.length > 0) return [422, { message: 'Validation Failed' }];
-    const number = 100 + state.pulls.length;
-    const { head = '', base = '', title = '', body } = fields;
-    const pull = { repository, number, html_url: `${forge.url}/${repository}/pull/${number}`, head, base, title, body };
-    state.pulls.push(pull);
-    return [201, shown(pull)];
-  }
-
   function api(request: IncomingMessage, path: string, fields: never): Answer {
     const [, repository = '', rest = ''] = /^\/repos\/([^/]+\/[^/]+)(.*)/.exec(path) ?? [];
     const route = repository ? `/repos/{owner}/{repo}${rest}` : path.replace('/1/', '/{installation_id}/');
@@ -161,7 +136,9 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
       existsSync(join(root, `${repository}.git`)) &&
       (isForApp ? repository.startsWith('acme/') : sees(tokenOf(request), repository));
     if (isThere && rest === '/installation') return [route, 200, { id: 1, app_id: APP_ID, permissions: GRANTED }];
-    if (isThere && rest === '/pulls') return [route, ...pulls(request, repository, fields)];
+    const call = { method: request.method ?? '', repository, rest, fields, forgeUrl: forge.url };
+    const served = isThere && servePulls(state, { ...call, permissions: tokenOf(request)?.permissions ?? {} });
+    if (served) return [`/repos/{owner}/{repo}${served[0]}`, served[1], served[2]];
     return isThere && rest === '' ? [route, 200, { full_name: repository }] : [route, 404, { message: 'Not Found' }];
   }
 
@@ -178,9 +155,14 @@ export async function startGithub(root: string, { hasTls = false } = {}) {
     const path = pathname
       .replace('/api/v3', '')
       .replace(/^\/repositories\/(\d+)/, (_, id) => `/repos/${state.renames[id - 1]?.[1]}`);
-    const [route, status, answer] = api(request, path, (body ?? query) as never);
-    state.exchanges.push({ method: request.method ?? '', route, query, body, status, answer });
-    response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(answer));
+    const [route, status, whole] = api(request, path, (body ?? query) as never);
+    const { items: answer = whole, nextPage } = Array.isArray(whole) ? pageOf(whole, query) : {};
+    const exchange = { method: request.method ?? '', route, query, body, status, answer };
+    state.exchanges.push(exchange);
+    const replaced = await state.afterCall?.(exchange);
+    const link = nextPage && `<${forge.url}${pathname}?page=${nextPage}>; rel="next"`;
+    response.writeHead(replaced ?? status, { 'content-type': 'application/json', ...(link && { link }) });
+    response.end(JSON.stringify(replaced ? { message: 'Server Error' } : answer));
   }
 
   /** Git LFS's batch API, with its basic transfers. */

@@ -26,3 +26,26 @@ export function writeProgram(folder: string, name: string, script: string): stri
 export const PARROT = {
   parrot: { command: ['sh', '-ec', 'echo "$@"; cat; eval "${SCRIPT-}"', 'parrot'], readFolder: ['--read={{folder}}'] },
 };
+
+/** For a host's `agents`: `talker` runs `$SCRIPT`, and then ends its turn with the message `$MESSAGE`, as Claude Code would. */
+export const TALKER = {
+  talker: {
+    format: 'claude' as const,
+    command: [
+      'sh',
+      '-ec',
+      `eval "\${SCRIPT-}"; node -p 'JSON.stringify({ type: "result", subtype: "success", result: process.env.MESSAGE })'`,
+    ],
+  },
+};
+
+export const talker = (MESSAGE: string, SCRIPT = '') => ({
+  agent: { name: 'talker', prompt: 'Go' },
+  env: { MESSAGE, SCRIPT },
+});
+
+/** An agent that writes this review to review.json. */
+export const reviewer = (review: object) => ({
+  env: { REVIEW: JSON.stringify(review) },
+  agent: sh('printf %s "$REVIEW" >review.json'),
+});

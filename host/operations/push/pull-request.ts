@@ -1,113 +1,78 @@
 import { LaunchFailure } from '../../../contract/failure.ts';
-import { isSafeForTokens, toHttpRepository, urlOf } from '../../../contract/forge.ts';
-import { mask } from '../../../contract/mask.ts';
+import { toHttpRepository } from '../../../contract/forge.ts';
 import type { Pushed } from '../../../contract/operations.ts';
 import type { RunContext } from '../../context/run-context.ts';
-import { describeApiError, githubApi, isForgeUnavailable, nameOf, statusOf } from '../../credentials/github.ts';
-import { sourceFor } from '../../credentials/sources.ts';
-import type { WorkerSettings } from '../../env/worker-settings.ts';
+import { isForgeUnavailable } from '../../credentials/github.ts';
+import { findFirst, type NewPullRequest, type PullRequest } from '../../forges/forge.ts';
+import { FORGE_KIND_HINT, isDenied, openForge, type ForgeDependencies, type OpenForge } from '../../forges/open.ts';
 import { FORGE_HINT } from '../../git/refusal.ts';
 import { checkoutOf } from '../../records/run-state.ts';
-import { toApiRepository } from './api-repository.ts';
 import { pushRefused, type PushDestination } from './destination.ts';
 
-export interface PullRequestDependencies extends WorkerSettings {
-  /** The values to mask in the forge's error messages. */
-  secrets: () => string[];
-}
+export type FoundPullRequest = NonNullable<Pushed['pullRequest']> & Pick<PullRequest, 'body'>;
 
 export interface PullRequests {
-  /** Throws unless the host has GitHub's API, and accepts the token. Call it before the push. */
+  forge: OpenForge;
+  /** Throws unless the host has the forge's API, and accepts the token. Call it before the push. */
   check: () => Promise<void>;
-  findOrOpen: (title: string, body: string | undefined) => Promise<Pushed['pullRequest']>;
+  /** The first of the branch's pull requests, in any state, that has this text. */
+  findWith: (text: string) => Promise<PullRequest | undefined>;
+  findOrOpen: (draft: Pick<NewPullRequest, 'title' | 'body' | 'draft'>) => Promise<FoundPullRequest>;
 }
 
-interface ListedPull {
-  head?: { ref?: string; label?: string; repo?: { full_name?: string } | null };
-}
-
-/** The calls with which a push finds or opens the pull request of its branch. */
+/** The calls with which `push` and `publish` find or open the pull request of a branch. */
 export async function pullRequestsOf(
-  { config, env, secrets }: PullRequestDependencies,
-  { state, auth, signal, machine }: Pick<RunContext, 'state' | 'auth' | 'signal' | 'machine'>,
+  dependencies: ForgeDependencies,
+  run: Pick<RunContext, 'state' | 'auth' | 'signal' | 'machine'>,
   { remote, branch }: PushDestination,
 ): Promise<PullRequests> {
-  const { id, record } = state;
-  const [repository, source] = [await toApiRepository(machine, record.origin ?? '', signal), toHttpRepository(remote)];
-  if (!repository || !source || repository.path.split('/').length !== 2 || !isSafeForTokens(urlOf(repository))) {
-    throw pushRefused(`${record.origin ?? remote} is not the address of a GitHub repository.`, 'Leave --open-pr out.');
+  const { state, signal } = run;
+  const [forge, source] = [await openForge(dependencies, run), toHttpRepository(remote)];
+  if (!forge || !source) {
+    const problem = `${state.record.origin ?? remote} is not the address of a repository on a forge, so it has no pull requests.`;
+    throw pushRefused(problem, `Push without one. ${FORGE_KIND_HINT}`);
   }
-  const { host } = repository;
-  const request = await githubApi(repository, sourceFor(config, repository), env, signal);
-  const headOwner = source.path.split('/', 1).join();
-  const parameters = async () => {
-    const headers = { authorization: `Bearer ${await auth.apiToken(repository, signal)}` };
-    return { ...nameOf(repository), headers, head: `${headOwner}:${branch}` };
+  const { host, name, explain } = forge;
+  const head = { path: source.path, branch };
+  const findOpen = async () => {
+    const open = await findFirst(forge.listPullRequests(head, 'open'));
+    return open && { ...open, isNew: false };
   };
-  type Parameters = Awaited<ReturnType<typeof parameters>>;
-
-  async function find(common: Parameters) {
-    const { data } = await request('GET /repos/{owner}/{repo}/pulls', { ...common, state: 'open', per_page: 100 });
-    if (!Array.isArray(data)) throw new Error('the answer is no list of pull requests');
-    // GitHub ignores a `head` filter that it cannot resolve, and then lists every pull request.
-    const open = data.find((pull) => hasHead(pull, headOwner, branch));
-    return open && { number: open.number, url: open.html_url, isNew: false };
-  }
-
-  async function create(common: Parameters, title: string, body: string | undefined) {
-    if (state.request.contribution)
-      throw new Error("the contribution's pull request is not open, and Slipway does not open a second one");
-    const base = checkoutOf(state).base.branch;
-    const { data } = await request('POST /repos/{owner}/{repo}/pulls', { ...common, base, title, body });
-    return { number: data.number, url: data.html_url, isNew: true };
-  }
-
-  const reasonOf = (error: unknown) => mask(describeApiError(error), secrets()).replace(/\.?$/, '.');
-  const tokenSource = `The token for ${host} came from ${auth.description}.`;
 
   return {
+    forge,
     async check() {
-      await find(await parameters()).catch((error: unknown) => {
+      await findOpen().catch((error: unknown) => {
         signal.throwIfAborted();
-        const message = `The API of ${host} did not list the pull requests: ${reasonOf(error)} Nothing was pushed.`;
+        if (error instanceof LaunchFailure) throw error;
+        const message = `The API of ${host} did not list the pull requests: ${explain(error)} Nothing was pushed.`;
         if (isForgeUnavailable(error)) throw new LaunchFailure('FORGE_UNAVAILABLE', message, { hint: FORGE_HINT });
-        if (isDenied(error)) {
-          const hint =
-            'Check that the token may read and write pull requests. If the host is not GitHub, leave --open-pr out.';
-          throw new LaunchFailure('AUTH_FAILED', `${message} ${tokenSource}`, { hint });
-        }
-        throw pushRefused(
-          `${host} does not have GitHub's API.`,
-          'Leave --open-pr out, and open the pull request there.',
-        );
+        const hint = `Check that the token may read and write pull requests. Slipway took ${host} for ${name}. ${FORGE_KIND_HINT}`;
+        if (isDenied(error)) throw new LaunchFailure('AUTH_FAILED', message, { hint });
+        throw pushRefused(`${host} does not have ${name}'s API.`, FORGE_KIND_HINT);
       });
     },
 
-    async findOrOpen(title, body) {
-      const common = await parameters();
+    findWith: (text) => findFirst(forge.listPullRequests(head, 'all'), ({ body }) => body.includes(text)),
+
+    async findOrOpen(draft) {
       try {
-        return (await find(common)) ?? (await create(common, title, body));
+        const open = await findOpen();
+        if (open) return open;
+        if (state.request.contribution)
+          throw new Error("the contribution's pull request is not open, and Slipway does not open a second one");
+        return {
+          ...(await forge.openPullRequest({ ...draft, head, base: checkoutOf(state).base.branch })),
+          isNew: true,
+        };
       } catch (error) {
-        // Someone may have opened it between the two calls.
-        const found = statusOf(error) === 422 ? await find(common).catch(() => undefined) : undefined;
+        signal.throwIfAborted();
+        // Someone may have opened it between the two calls, or only the answer was lost.
+        const found = await findOpen().catch(() => undefined);
         if (found) return found;
-        const message = `The work is pushed, but no pull request was opened: ${reasonOf(error)}`;
-        const hint = `Fix the cause, and run \`slipway push ${id} --open-pr\` again. That only opens the pull request.`;
-        if (isDenied(error)) throw new LaunchFailure('AUTH_FAILED', `${message} ${tokenSource}`, { hint });
-        throw new LaunchFailure('PUSH_FAILED', message, { hint });
+        const message = `The work is pushed, but no pull request was opened: ${explain(error)}`;
+        throw new LaunchFailure(isDenied(error) ? 'AUTH_FAILED' : 'PUSH_FAILED', message);
       }
     },
   };
-}
-
-function hasHead({ head }: ListedPull, owner: string, branch: string): boolean {
-  const [headOwner] = (head?.repo?.full_name ?? head?.label ?? '').split(/[/:]/);
-  return head?.ref === branch && headOwner?.toLowerCase() === owner.toLowerCase();
-}
-
-/** Whether GitHub's API refused the token. It answers 404 for a private repository, and always in JSON. */
-function isDenied(error: unknown): boolean {
-  const isJson = typeof (error as { response?: { data?: unknown } }).response?.data === 'object';
-  const status = statusOf(error);
-  return !isForgeUnavailable(error) && (status === 401 || status === 403 || (status === 404 && isJson));
 }

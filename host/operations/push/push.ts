@@ -1,3 +1,4 @@
+import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { parseForgeUrl } from '../../../contract/forge.ts';
 import type { Pushed, PushOptions } from '../../../contract/operations.ts';
 import type { RunContext } from '../../context/run-context.ts';
@@ -9,6 +10,7 @@ import { createScratch, reopenScratch } from '../../delivery/scratch.ts';
 import { findChangedSettings, guardedCheckoutOf } from '../../delivery/setting-digests.ts';
 import { findStalenessWarnings, rethrowWithStaleness } from '../../delivery/staleness.ts';
 import { findUpstream } from '../../delivery/upstream.ts';
+import type { ForgeDependencies } from '../../forges/open.ts';
 import { diffTrees, listFiles } from '../../git/diff.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { requireSnapshot } from '../../snapshots/read-back.ts';
@@ -18,24 +20,53 @@ import { performOperation, type OperationDependencies, type OperationFolder } fr
 import { runVerifyCommand } from '../shared/verify.ts';
 import { findPushDestination, pushRefused } from './destination.ts';
 import { lastPushTo, planPush } from './plan.ts';
-import { pullRequestsOf, type PullRequestDependencies } from './pull-request.ts';
+import { pullRequestsOf, type PullRequests } from './pull-request.ts';
 import { sendCommit } from './send.ts';
 
-export type PushDependencies = OperationDependencies & PullRequestDependencies;
+export type PushDependencies = OperationDependencies & ForgeDependencies;
 
 /** Pushes a launch's snapshot. It works from the store, so no program of the workspace takes part. */
 export function pushLaunch(dependencies: PushDependencies, operation: Operation, options: PushOptions) {
-  return performOperation(dependencies, operation, 'PUSH_FAILED', (run, folder) =>
-    push(dependencies, run, folder, options),
-  );
+  return performOperation(dependencies, operation, 'PUSH_FAILED', async (run, folder): Promise<Pushed> => {
+    const { id } = run.state;
+    const findStaleness = () => findStalenessWarnings(dependencies.snapshots, run);
+    const { pushed, pullRequests, title, isBranchMissing } = await pushWork(dependencies, run, folder, options).catch(
+      (error: unknown) => rethrowWithStaleness(error, findStaleness),
+    );
+    if (isBranchMissing && pullRequests) {
+      const problem = 'No file was changed, so there is nothing to open a pull request for.';
+      throw pushRefused(problem, `\`slipway logs ${id}\` shows what the agent did.`);
+    }
+    const { body, draft = false } = options;
+    const found = await pullRequests?.findOrOpen({ title, body, draft }).catch((error: unknown) => {
+      run.signal.throwIfAborted();
+      const hint = `Fix the cause, and run \`slipway push ${id} --open-pr\` again. That only opens the pull request.`;
+      throw LaunchFailure.from({ ...toFailure(error), hint });
+    });
+    const pullRequest = found && { number: found.number, url: found.url, isNew: found.isNew };
+    return { ...pushed, pullRequest, warnings: [...pushed.warnings, ...(await findStaleness())] };
+  });
 }
 
-async function push(
+export interface PushedWork {
+  pushed: Pushed;
+  /** The commit that the branch is at now. */
+  tip: string;
+  /** Whether the branch does not exist, because there was nothing to create it for. */
+  isBranchMissing: boolean;
+  /** Present with `openPr`. The caller finds or opens the pull request. */
+  pullRequests: PullRequests | undefined;
+  /** The title for a new pull request. */
+  title: string;
+}
+
+/** The part that `push` and `publish` share: everything up to the pull request. */
+export async function pushWork(
   dependencies: PushDependencies,
   run: RunContext,
   folder: OperationFolder,
   options: PushOptions,
-): Promise<Pushed> {
+): Promise<PushedWork> {
   const { broker, snapshots } = dependencies;
   const { state } = run;
   const { id, record } = state;
@@ -57,7 +88,6 @@ async function push(
   const withWriteAccess = <T>(work: (onHost: RunContext) => Promise<T>) =>
     withGrants(broker, run, { supervisorId: `${folder.operationId}-push`, grants }, work);
 
-  const findStaleness = () => findStalenessWarnings(snapshots, run);
   const plan = await folder.runOnce('plan', async () => {
     const { commits: upstream = [], onOrigin = [] } = snapshot.work
       ? await findUpstream(broker, run, store, snapshot.work, { mustAskOrigin: true, allow: options.allow })
@@ -66,7 +96,7 @@ async function push(
     return withWriteAccess(async (onHost) => {
       const scratch = await createScratch(onHost, store, { gitDir, head: checkoutOf(state).head });
       return planPush(onHost, { source, onOrigin, scratch, destination, options: { ...options, message } });
-    }).catch((error: unknown) => rethrowWithStaleness(error, findStaleness));
+    });
   });
   const { from, to, isNewBranch, delivery } = plan;
   await keepDeliveredTree(store, reopenScratch(run, store, gitDir), { state, snapshot }, delivery);
@@ -78,11 +108,6 @@ async function push(
     await withWriteAccess((onHost) =>
       sendCommit(state, reopenScratch(onHost, store, gitDir), destination, { from, to }),
     );
-  } else if (isNewBranch && pullRequests) {
-    throw pushRefused(
-      'No file was changed, so there is nothing to open a pull request for.',
-      `\`slipway logs ${id}\` shows what the agent did.`,
-    );
   }
   await folder.beginWriting();
   if (to !== undefined || (!isNewBranch && lastPushTo(record, destination)?.tree !== snapshot.tree)) {
@@ -91,13 +116,15 @@ async function push(
     await state.update((latest) => (latest.pushed ??= []).push(entry));
   }
 
-  const pullRequest = await pullRequests?.findOrOpen(
-    options.title ?? message.trim().split('\n', 1).join(),
-    options.body,
-  );
   // A plan that a worker of format 1 saved before an upgrade has no list of changes.
   const files =
     plan.changes ?? capFiles(to === undefined ? [] : listFiles(await diffTrees(run.git.bare(gitDir), from, to)));
-  const warnings = [...allowedSettings, ...(plan.warnings ?? []), ...(await findStaleness())];
-  return { id, remote: destination.remote, branch: destination.branch, commit: to, ...files, pullRequest, warnings };
+  const warnings = [...allowedSettings, ...(plan.warnings ?? [])];
+  return {
+    pushed: { id, remote: destination.remote, branch: destination.branch, commit: to, ...files, warnings },
+    tip: to ?? from,
+    isBranchMissing: isNewBranch && to === undefined,
+    pullRequests,
+    title: options.title ?? message.trim().split('\n', 1).join(),
+  };
 }

@@ -1,7 +1,7 @@
-import { isGithubCloud, toHttpRepository, type ForgeRepository } from '../../../contract/forge.ts';
-import { parseAddress } from '../../../contract/repo.ts';
-import type { Machine } from '../../../system/machine.ts';
-import { withoutWorkerVariables } from '../../env/filter.ts';
+import { isGithubCloud, toHttpRepository, type ForgeRepository } from '../../contract/forge.ts';
+import { parseAddress } from '../../contract/repo.ts';
+import type { Machine } from '../../system/machine.ts';
+import { withoutWorkerVariables } from '../env/filter.ts';
 
 const SSH_STALL_MS = 10_000;
 

@@ -1,0 +1,74 @@
+import { messageOf } from '../../contract/failure.ts';
+import { reviewFileOf } from '../../contract/publish.ts';
+import { shortHash } from '../../system/home.ts';
+import { reportAgentExit } from '../agents/outcome.ts';
+import { openTurn } from '../agents/turn.ts';
+import type { RunContext } from '../context/run-context.ts';
+import type { RecordDependencies } from '../delivery/record-work.ts';
+import { takeWork } from '../delivery/save-work.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
+import { turnOf } from '../records/turns.ts';
+import { createReport } from '../runtime/report.ts';
+import { parseJsonFile } from './json-schema.ts';
+import { readReviewFile } from './review-file.ts';
+
+export interface CheckDependencies extends RecordDependencies, WorkerSettings {
+  /** The secrets that the worker knows. */
+  secrets: () => string[];
+}
+
+/**
+ * Ends what the agent has left running, takes the turn's snapshot, and validates the required files. One write of the
+ * record holds all of that, so a check never starts without it.
+ */
+export async function endTurn(dependencies: CheckDependencies, context: RunContext): Promise<void> {
+  const { state } = context;
+  const turn = turnOf(state.runRecord);
+  const { exits, survivors, tokens } = await openTurn(context).supervisor.stop();
+  if (survivors.length > 0) context.report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  reportAgentExit(dependencies.config, context, exits.agent);
+
+  // The snapshot, its warnings and the outputs are reported when the run is closed, and only those of the last turn.
+  const run = context.reopen({ report: createReport() });
+  const secrets = [...dependencies.secrets(), ...tokens];
+  const { tree, unreadable, save } = await takeWork(dependencies, run, `${state.runId}-turn-${turn}`, secrets);
+  const { outputs = {} } = run.report.values;
+  const { outputSchemas } = state.request;
+  const problems = [...unreadable].map(([path, reason]) => `${path} was not read: ${reason}.`);
+  const addProblem =
+    (path: string) =>
+    (error: unknown): undefined =>
+      void problems.push(`${path} ${messageOf(error)}.`);
+
+  const values = [];
+  for (const [path, schema] of Object.entries(outputSchemas ?? {})) {
+    const value = unreadable.has(path)
+      ? undefined
+      : await parseJsonFile(outputs[path] ?? '', schema, secrets).catch(addProblem(path));
+    if (value !== undefined) values.push([path, value] as const);
+  }
+  if (outputSchemas) run.report.add({ outputValues: Object.fromEntries(values) });
+  const reviewPath = reviewFileOf(state.request);
+  const store = dependencies.snapshots.open(run).onHost.repository;
+  const review =
+    reviewPath === undefined
+      ? undefined
+      : await readReviewFile(run, store, reviewPath, secrets).catch(addProblem(reviewPath));
+  // A file that could not be read because of a stop or a shutdown is not invalid.
+  context.signal.throwIfAborted();
+
+  const digest = shortHash(JSON.stringify([tree, outputs, review, problems]));
+  await state.update((record, runRecord) => {
+    save(record, runRecord);
+    (runRecord.turns ??= [])[turn - 1] = { agent: context.report.values.agent, tree, digest, problems };
+    if (runRecord.publication) runRecord.publication.review = review;
+  });
+}
+
+/** From here on the workspace changes again, so closing the run needs a new snapshot. */
+export async function beginLaterTurn({ state }: Pick<RunContext, 'state'>): Promise<void> {
+  await state.update((record, runRecord) => {
+    if (record.snapshot) record.snapshot.runId = '';
+    delete runRecord.saved;
+  });
+}

@@ -1,0 +1,40 @@
+import { randomBytes } from 'node:crypto';
+import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
+import { reviewFileOf } from '../../../contract/publish.ts';
+import type { RunContext } from '../../context/run-context.ts';
+import { FORGE_KIND_HINT, openForge, type ForgeDependencies } from '../../forges/open.ts';
+import { reportPendingStatus } from '../../publishing/status.ts';
+import { checkoutOf } from '../../records/run-state.ts';
+import { findPushDestination } from '../push/destination.ts';
+
+/**
+ * Before the agent starts: refuses what could never be published, records what publishing will need to know of the
+ * checkout, and sets the status to pending.
+ */
+export async function preparePublish(dependencies: ForgeDependencies, run: RunContext): Promise<void> {
+  const { state } = run;
+  const { branch, pullRequest, review, status } = state.request.publish ?? {};
+  const onHost = run.reopen({ isOnHost: true });
+  if ((branch ?? pullRequest) !== undefined) {
+    await findPushDestination(onHost, state, branch === true ? undefined : branch).catch((error: unknown) => {
+      const hint = 'Name another branch, with --publish-branch (publish.branch).';
+      throw new LaunchFailure('PUBLISH_FAILED', toFailure(error).message, { hint, field: 'publish.branch' });
+    });
+  }
+  if ((pullRequest ?? review ?? status) !== undefined && !(await openForge(dependencies, onHost))) {
+    const message = `${state.record.origin ?? state.request.repo} is not the address of a repository on a forge, so only a branch can be published.`;
+    throw new LaunchFailure('PUBLISH_FAILED', message, {
+      hint: `Give \`repo\` as a URL, or use a worktree. ${FORGE_KIND_HINT}`,
+      field: 'publish',
+    });
+  }
+
+  const { head, base } = checkoutOf(state);
+  const repository = run.git.workTree(run.workspace);
+  const mergeBase =
+    reviewFileOf(state.request) && (await repository.runIgnoringFailure(['merge-base', base.commit, head]));
+  await state.update(
+    (_, runRecord) => (runRecord.publication ??= { marker: randomBytes(16).toString('hex'), mergeBase }),
+  );
+  await reportPendingStatus(dependencies, run);
+}
