@@ -7,16 +7,17 @@ import { Client, Connection } from '@temporalio/client';
 import fc from 'fast-check';
 import { atLeast, atMost, type Figure } from '../bench/measure.ts';
 import type { LaunchRequest } from '../dist/client/index.js';
-import { git, sampleRemote } from '../test/support/git.ts';
+import { git } from '../test/support/git.ts';
+import { startGithub } from '../test/support/github.ts';
 import { sh } from '../test/support/programs.ts';
 import { until } from '../test/support/wait.ts';
+import { createPlanner, INTENDED_FAILURES, type PlannedLaunch, type Planner } from './chaos-plan.ts';
 import {
   check,
   fetchEvents,
   VIOLATIONS,
   findLeftovers,
   summarizeHistory,
-  type Expected,
   type CheckContext,
   type CheckReport,
 } from './checker.ts';
@@ -25,37 +26,51 @@ import type { Testbed, TestbedHost, ExperimentOptions } from './testbed.ts';
 const TITLES = {
   lost: 'Lost',
   wrongCommit: 'On a wrong commit',
-  startedTwice: 'Setup or agent started twice',
+  startedTwice: 'Setup, a turn or a check started twice',
   retried: 'Failed step retried',
   snapshotMissing: 'Snapshot missing',
+  notPublishedOnce: 'Published twice, never, or after a failure',
+  publishedUnchecked: 'Published work that had not passed',
   leftOver: 'Processes and workspaces left after gc',
 };
-const INTENDED_FAILURES = ['SETUP_FAILED', 'AGENT_FAILED', 'REF_NOT_FOUND', 'HEAD_MISMATCH'];
 /** How many launches run at a time. It exceeds the hosts' capacity, so that some launches always wait. */
 const IN_FLIGHT = 16;
 const MAX_LAUNCH_MS = 300_000;
-
-type PlannedLaunch = Expected & { request: LaunchRequest };
+/** The forge answers this long after it has stored a pull request or a review, so that kills fall in between. */
+const FORGE_DELAY_MS = 1500;
 
 /** Runs launches on three hosts, while their workers and the Temporal server are killed at random. */
 export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptions): Promise<Figure[]> {
   const [launches, kills] = isShort ? [20, 4] : [500, 50];
-  const config = { maxLaunches: 4, timing: { heartbeat: '4s' } };
-  const hosts = await Promise.all(['one', 'two', 'three'].map((name) => testbed.addHost(name, config)));
+  const github = await startGithub(join(testbed.root, 'github'));
+  github.state.afterCall = ({ method }) => (method === 'POST' ? sleep(FORGE_DELAY_MS, undefined) : undefined);
+  const remote = github.repository();
+  const config = {
+    maxLaunches: 4,
+    timing: { heartbeat: '4s' },
+    credentials: [{ host: github.host, tokenEnv: 'TOKEN' }],
+  };
+  const env = { TOKEN: github.personalToken() };
+  const hosts = await Promise.all(['one', 'two', 'three'].map((name) => testbed.addHost(name, config, env)));
   const connection = await Connection.connect({ address: testbed.env.TEMPORAL_ADDRESS });
   const homes = hosts.map(({ home }) => home.root);
   const context = {
     client: new Client({ connection }),
     ledger: join(testbed.root, 'ledger'),
     homes,
+    forge: { origin: remote.path, pulls: github.state.pulls, reviews: github.state.reviews },
     marker: testbed.marker,
   };
-  const plan = createPlanner(testbed, context.ledger);
+  const plan = createPlanner(remote, context.ledger);
 
   const randomInts = (count: number, max: number) =>
     fc.sample(fc.noBias(fc.nat(max - 1)), { numRuns: count, seed: seed + max });
   const plans = randomInts(launches, 1000).map((random, index) =>
-    plan(`chaos-${index}`, random, index % 10 === 9 ? INTENDED_FAILURES[((index + 1) / 10) % 4] : undefined),
+    plan(
+      `chaos-${index}`,
+      random,
+      index % 10 === 9 ? INTENDED_FAILURES[((index - 9) / 10) % INTENDED_FAILURES.length] : undefined,
+    ),
   );
   const waiting = [...plans];
   let ended = 0;
@@ -73,6 +88,7 @@ export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptio
   report.leftOver = await findLeftoversAfterGc(testbed, hosts, context);
   injected.leftOver = (await injectLeftovers(testbed, context)).length === report.leftOver.length + 2 ? ['both'] : [];
   await connection.close();
+  github.close();
 
   for (const violation of VIOLATIONS)
     if (report[violation].length > 0) console.error(TITLES[violation], report[violation]);
@@ -87,38 +103,10 @@ export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptio
     atLeast(
       '  Kinds of injected violation that the checker caught',
       VIOLATIONS.filter((it) => injected[it].length > 0).length,
-      6,
+      VIOLATIONS.length,
       '',
     ),
   ];
-}
-
-/**
- * Returns a function that plans one launch: its request and its expected outcome. Each pull request has a different
- * commit. `random` selects the pull request, how long the scripts take, and whether the agent writes a file.
- */
-function createPlanner({ root, forge }: Testbed, ledger: string) {
-  const remote = sampleRemote(join(root, 'origin.git'));
-  const heads = Array.from({ length: 20 }, (_, index) =>
-    remote.commit(`refs/pull/${index + 1}/head`, { pr: `${index}` }, remote.main),
-  );
-  return (id: string, random: number, code?: string): PlannedLaunch => {
-    const head = heads[random % heads.length] ?? '';
-    const script = (name: string, failsWith: string, work = ':') =>
-      `echo ${id} ${name} $(git rev-parse HEAD) >>'${ledger}'; sleep ${random / 1000}; ${work}; exit ${Number(code === failsWith)}`;
-    // gc keeps a workspace that holds work, so a launch whose agent writes a file removes its own, with `keep: never`.
-    const work = random % 2 === 0 ? id : undefined;
-    const request: LaunchRequest = {
-      ...{ id, repo: `${forge.url}/origin.git`, keep: work ? 'never' : 'worked' },
-      pr: code === 'REF_NOT_FOUND' ? 999 : heads.indexOf(head) + 1,
-      expectSha: code === 'HEAD_MISMATCH' ? remote.main : undefined,
-      setup: script('setup', 'SETUP_FAILED'),
-      // The agent leaves a daemon behind, which Slipway must kill when the launch ends.
-      agent: sh(script('agent', 'AGENT_FAILED', `(setsid sleep 3600 &); ${work ? `echo ${work} >work` : ':'}`)),
-    };
-    const started = { SETUP_FAILED: 1, REF_NOT_FOUND: 0, HEAD_MISMATCH: 0 }[code ?? ''] ?? 2;
-    return { id, head, code, work, request, scripts: (['setup', 'agent'] as const).slice(0, started) };
-  };
 }
 
 /**
@@ -169,17 +157,17 @@ async function findLeftoversAfterGc(
 }
 
 /** Tests the checker: causes each violation on purpose, in a separate launch, and returns what the checker found. */
-async function injectViolations(
-  { slipway }: Testbed,
-  context: CheckContext,
-  plan: ReturnType<typeof createPlanner>,
-): Promise<CheckReport> {
+async function injectViolations({ slipway }: Testbed, context: CheckContext, plan: Planner): Promise<CheckReport> {
+  const unchecked = plan('injected-unchecked', 6);
   const plans = {
     lost: plan('injected-lost', 1),
-    wrongCommit: { ...plan('injected-wrong', 1), request: plan('injected-wrong', 3).request },
+    wrongCommit: { ...plan('injected-wrong', 1), request: plan('injected-wrong', 5).request },
     startedTwice: plan('injected-twice', 1),
     retried: plan('injected-retry', 1, 'SETUP_FAILED'),
     snapshotMissing: plan('injected-missing', 1),
+    // Its resume posts a second review.
+    notPublishedOnce: plan('injected-twice', 1),
+    publishedUnchecked: { ...unchecked, request: { ...unchecked.request, check: undefined } },
   };
   const inject = async ({ id, request }: PlannedLaunch) => {
     const launch = await slipway.start(id === 'injected-lost' ? { ...request, agent: sh('exec sleep 600') } : request);
@@ -188,7 +176,7 @@ async function injectViolations(
     if (id === 'injected-missing') git(snapshot?.repo, 'update-ref', '-d', snapshot?.ref ?? '');
     if (id === 'injected-twice' || id === 'injected-retry') await (await launch.startResume()).result();
   };
-  await Promise.all(Object.values(plans).map(inject));
+  await Promise.all([...new Map(Object.values(plans).map((it) => [it.id, it])).values()].map(inject));
   const report = await check(Object.values(plans), context);
   for (const [violation, { id }] of Object.entries(plans) as [keyof typeof plans, PlannedLaunch][])
     report[violation] = report[violation].filter((caught) => caught === id);

@@ -1,9 +1,12 @@
-// Checks a chaos run without using Slipway's code. It reads Temporal's histories, git, /proc and the scripts' ledger
-// file.
+// Checks a chaos run without using Slipway's code. It reads Temporal's histories, git, /proc, what the forge has
+// received, and the scripts' ledger file.
 import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Client, WorkflowHandle } from '@temporalio/client';
+
+const SCRIPTS = ['setup', 'agent', 'check'] as const;
+type Script = (typeof SCRIPTS)[number];
 
 /** The expected outcome of one launch. */
 export interface Expected {
@@ -11,10 +14,12 @@ export interface Expected {
   head: string;
   /** The expected failure code. Absent if the launch should complete. */
   code?: string;
-  /** The scripts that should start, exactly once each. */
-  scripts: ('setup' | 'agent')[];
-  /** The text that the agent writes to the file `work`. */
-  work?: string;
+  /** How often each script should start: the agent and the check once for each turn. */
+  starts: Record<Script, number>;
+  /** A pull request has the agent's text in the file `work`, and a review has it as its body. */
+  publishes: 'pullRequest' | 'review';
+  /** The agent's text in its last turn. No other passes the check. */
+  text: string;
 }
 
 export interface CheckContext {
@@ -24,11 +29,22 @@ export interface CheckContext {
    */
   ledger: string;
   homes: string[];
+  /** The path of the forge's repository, and what was posted to its API. */
+  forge: { origin: string; pulls: { head: string; title: string }[]; reviews: { body: string; commit_id?: string }[] };
   /** A `NAME=value` entry in the environment of the workers and of every process that they start. */
   marker: string;
 }
 
-export const VIOLATIONS = ['lost', 'wrongCommit', 'startedTwice', 'retried', 'snapshotMissing', 'leftOver'] as const;
+export const VIOLATIONS = [
+  'lost',
+  'wrongCommit',
+  'startedTwice',
+  'retried',
+  'snapshotMissing',
+  'notPublishedOnce',
+  'publishedUnchecked',
+  'leftOver',
+] as const;
 
 /** For each kind of violation, the ids of the affected launches. For `leftOver`, the paths and processes. */
 export type CheckReport = Record<(typeof VIOLATIONS)[number], string[]> & { interruptedSteps: number };
@@ -44,23 +60,43 @@ export async function check(launches: Expected[], context: CheckContext): Promis
   const ledger = read(context.ledger).trim().split('\n');
   const snapshots = listSnapshots(context.homes);
   for (const launch of launches) {
-    const { id, head, code, scripts, work = '' } = launch;
+    const { id, head, code, publishes, text } = launch;
     const starts = ledger.map((line) => line.split(' ')).filter(([launchId]) => launchId === id);
     const countOf = (script: string) => starts.filter(([, name]) => name === script).length;
     const history = summarizeHistory(await fetchEvents(context, id));
+    const work = publishes === 'pullRequest' ? text : '';
     const hasExpectedWork = (it: Snapshot) => it.id === id && it.parents === head && readWorkFile(it) === work;
+    const published = listPublished(context, id);
+    const hasExtraStart = SCRIPTS.some((script) => countOf(script) > launch.starts[script]);
     const violations = {
-      lost: history.ending !== (code ?? 'completed') || scripts.some((script) => countOf(script) === 0),
+      lost:
+        history.ending !== (code ?? 'completed') || SCRIPTS.some((script) => countOf(script) < launch.starts[script]),
       wrongCommit: starts.some(([, , commit]) => commit !== head),
-      startedTwice: countOf('setup') > 1 || countOf('agent') > 1,
-      retried: history.isRetried || (code !== undefined && starts.length > scripts.length),
-      snapshotMissing: scripts.includes('agent') && !snapshots.some(hasExpectedWork),
+      startedTwice: hasExtraStart,
+      retried: history.isRetried || (code !== undefined && hasExtraStart),
+      snapshotMissing: launch.starts.agent > 0 && !snapshots.some(hasExpectedWork),
+      notPublishedOnce: published.length !== (code === undefined ? 1 : 0),
+      publishedUnchecked: published.some((it) => it.text !== text || it.head !== head),
     };
     for (const [violation, isFound] of Object.entries(violations))
       if (isFound) report[violation as keyof typeof violations].push(id);
     report.interruptedSteps += history.interruptedSteps;
   }
   return report;
+}
+
+/** A launch's pull requests and reviews, each with the commit that it is based on, and its text. */
+function listPublished({ forge: { origin, pulls, reviews } }: CheckContext, id: string) {
+  const branches = pulls.filter(({ title }) => title === id).map(({ head }) => head.replace(/^.*?:/, ''));
+  // A file beside `work` could only be the check's.
+  const textOf = (ref: string) =>
+    git(origin, 'diff', '--name-only', `${ref}^`, ref) === 'work' ? readWorkFile({ store: origin, ref }) : undefined;
+  return [
+    ...branches.map((ref) => ({ head: git(origin, 'rev-parse', `${ref}^`), text: textOf(ref) })),
+    ...reviews
+      .map(({ body, commit_id: head }) => ({ head, text: body.split('\n').at(-1) }))
+      .filter(({ text }) => text?.startsWith(`${id} `)),
+  ];
 }
 
 /** Lists the remaining processes, workspaces and launch folders. Call it after gc, with the workers stopped. */
@@ -127,6 +163,6 @@ function listSnapshots(homes: string[]): Snapshot[] {
   );
 }
 
-function readWorkFile({ store, ref }: Snapshot): string {
+function readWorkFile({ store, ref }: Pick<Snapshot, 'store' | 'ref'>): string {
   return git(store, 'ls-tree', ref, 'work') && git(store, 'show', `${ref}:work`);
 }

@@ -6,7 +6,7 @@ import { createProgram } from '../cli/program.ts';
 import { parseConfig } from '../contract/config.ts';
 import { readDocument } from '../contract/document.ts';
 import { FAILURE_CODES } from '../contract/failure.ts';
-import { parseRequest } from '../contract/parse-request.ts';
+import { parseRepoConfig, parseRequest } from '../contract/parse-request.ts';
 import { SETUP_KEY, VALUE_KEYS } from '../contract/placeholders.ts';
 import { requestSchema } from '../contract/request.ts';
 import { resultSchema } from '../contract/result.ts';
@@ -56,8 +56,9 @@ test('every YAML example is a valid request, or a valid configuration', () => {
   ];
   expect(examples.length).toBeGreaterThan(3);
   for (const text of examples.filter((example) => !/^# (?:role|network-policy)\.yaml/.test(example))) {
+    const parse = text.startsWith('# .slipway.yaml') ? parseRepoConfig : parseRequest;
     expect(() =>
-      text.startsWith('# config.yaml') ? parseConfig(document(text), text) : parseRequest(document(text)),
+      text.startsWith('# config.yaml') ? parseConfig(document(text), text) : parse(document(text)),
     ).not.toThrow();
   }
 });

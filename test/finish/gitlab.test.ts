@@ -1,7 +1,4 @@
-import { readFileSync } from 'node:fs';
 import { afterAll, expect, test } from '@jest/globals';
-import { parse } from 'yaml';
-import { findUndescribed } from '../support/api-description.ts';
 import { GITLAB_TOKEN, startGitlab } from '../support/gitlab.ts';
 import { reviewer } from '../support/programs.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
@@ -75,17 +72,3 @@ test("a review's threads are on the verified version, and none is posted twice a
     ['failed', 'success'].map((it) => [it, 'refs/merge-requests/7/head']),
   );
 });
-
-// No package has GitLab's description, so CI cannot get it. docs/testing.md says how to run this.
-const description = process.env.TEST_GITLAB_OPENAPI;
-(description ? test : test.skip)(
-  "all that Slipway sent, and all that the stand-in answered, is in GitLab's description of its API",
-  () => {
-    const { exchanges } = gitlab.state;
-    expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBe(11);
-    const succeeded = exchanges.filter(({ status }) => status < 300);
-    expect(findUndescribed(parse(readFileSync(description ?? '', 'utf8'), { uniqueKeys: false }), succeeded)).toEqual(
-      [],
-    );
-  },
-);

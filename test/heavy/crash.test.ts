@@ -1,7 +1,6 @@
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
-import { STEP_NAMES } from '../../contract/steps.ts';
 import { liveProcesses } from '../../system/process-table.ts';
 import {
   ACROSS_MACHINES,
@@ -22,6 +21,9 @@ import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts'
 const site = useSite({ hasWorker: false, timing: { heartbeat: '3s' } });
 afterEach(() => site.killWorker());
 const HOLDING_WORKER = [join(ROOT, 'test/support/holding-worker.js')];
+/** Those of a plain launch. finish-crash.test.ts has the others. */
+const STEP_NAMES =
+  'pickHost provision clone fetchRef verifyHead runSetup startAgent awaitAgent snapshot failLaunch'.split(' ');
 const PREPARE = 'git clone --quiet {{repository.clone_url}} .\n{{repository.setup_script}}';
 
 interface Case {

@@ -41,6 +41,21 @@ describeOn(ACROSS_MACHINES)('LFS files on $executor', (subject) => {
     ]);
   });
 
+  test('arrive with a sync, and are put back after a check', async () => {
+    const remote = site.remote();
+    const launch = await site.start({ ...subject.on(site, remote), agent: sh('touch work') });
+    await launch.result();
+    addLfsFile(remote, 'large\n');
+    const check = { script: 'cat big.bin; echo changed | tee big.bin >new.bin' };
+    const resumed = await launch.startResume({ sync: true, agent: sh('echo larger >new.bin'), check });
+    const { failure, warnings, snapshot } = await resumed.result();
+    expect([failure, warnings, snapshot?.fileCount]).toEqual([undefined, [], 2]);
+    expect([await site.log(launch.id), (await launch.exec(['cat', 'big.bin', 'new.bin'])).stdout]).toEqual([
+      'large\n',
+      'large\nlarger\n',
+    ]);
+  });
+
   localTest('stay pointers when the request says so', async () => {
     const remote = site.remote();
     addLfsFile(remote, 'large\n');

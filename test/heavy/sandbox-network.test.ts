@@ -16,7 +16,10 @@ const { site, github } = useManagedInProcessSite({
     agents,
     credentials: [{ host, app }],
     prices: { m: { input: 1, output: 10 } },
-    executors: { listed: { type: 'sandbox', egress: { allow: [always.host] } } },
+    executors: {
+      listed: { type: 'sandbox', egress: { allow: [always.host] } },
+      limited: { type: 'sandbox', egress: { ceiling: [always.host] } },
+    },
   }),
 });
 const executor = 'sandbox';
@@ -94,6 +97,32 @@ test('a budget ends an agent that would go on, with a snapshot, and a resume nee
   expect(model.received.length - calls).toBe(3);
   const raised = await launch.resume({ budget: { tokens: 1000 }, ...scripted(CALL_MODEL) });
   expect(await raised.result()).toMatchObject({ state: 'completed', spend: { tokens: 428 } });
+});
+
+test('a check has neither the model nor the hosts of setup, and one budget covers all turns', async () => {
+  const script = `. ~/saved; ${CALL_MODEL}; ${statusOf(registry.url)}; ${statusOf(always.url)}; false`;
+  const { id, failure, check, spend } = await site.run({
+    ...{ repo: site.remote().path, executor, network, budget: { tokens: 200 }, check: { script, attempts: 5 } },
+    ...scripted(`export | grep ANTHROPIC >~/saved; echo more >>work.txt; ${CALL_MODEL}`),
+  });
+  expect([failure?.code, check?.passed, spend?.tokens]).toEqual(['BUDGET_EXCEEDED', false, 214]);
+  expect((await linesOf(id)).slice(0, 5)).toEqual(['200', '403', '403', '200', '200']);
+});
+
+test("the hosts of .slipway.yaml open within the profile's ceiling, and a private companion's only for its checkout", async () => {
+  const [remote, companion] = [site.remote(), github().repository()];
+  const file = {
+    network: { setup: [always.host, registry.host] },
+    setup: [always, registry, companion].map(({ url }) => statusOf(url)).join('\n'),
+  };
+  remote.commit('refs/heads/main', { '.slipway.yaml': JSON.stringify(file) }, remote.main);
+  const request = { repo: remote.path, repoConfig: true, companions: { library: { repo: companion.url } } };
+  const { id, warnings } = await site.run({
+    ...request,
+    executor: 'limited',
+    agent: sh('cat "$SLIPWAY_COMPANIONS/library/a.txt"'),
+  });
+  expect([await linesOf(id), warnings]).toEqual([['200', '403', '403', 'a'], [expect.stringContaining(registry.host)]]);
 });
 
 test('`verify` runs in a fresh sandbox, with the history, the hosts of setup, and nothing that the agent left', async () => {

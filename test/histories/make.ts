@@ -50,9 +50,13 @@ test.each<[string, Partial<Draft>]>([
   ['clone', { base: 'missing' }],
   ['fetchRef', { pr: 8 }],
   ['verifyHead', { setup: 'git switch --quiet --detach' }],
+  ['preparePublish', { publish: { status: 'slipway' } }],
+  ['fetchCompanions', { pr: undefined, companions: { library: { repo: '/missing' } } }],
   ['runSetup', { setup: 'false' }],
   ['startAgent', { agent: { command: ['no-such-program'] } }],
   ['awaitAgent', { agent: { command: ['false'] } }],
+  ['runCheck', { check: { script: 'false', attempts: 2 } }],
+  ['publish', { pr: undefined, protect: ['work'], agent: sh('touch work'), publish: { branch: true } }],
   ['snapshot', { keep: 'never', cleanup: 'false' }],
 ])('a launch that fails in %s', async (step, more) => {
   const id = `failed-${step}`;
@@ -93,6 +97,25 @@ test('a new snapshot', async () => {
   expect(taken.snapshot.files).toHaveLength(3);
   await save('snapshot', 'snapshot');
   saveRecord('snapshotted', 'snapshotted');
+});
+
+test('two turns and a push, a sync that works and one that fails, and publishing again', async () => {
+  const [remote, id] = [site.remote(), 'published'];
+  const launch = await site.start({
+    ...{ id, repo: remote.path, companions: { library: { repo: remote.path } }, agent: sh('printf x >>work') },
+    ...{ check: { script: 'grep xx work', attempts: 2 }, publish: { branch: true } },
+  });
+  expect((await launch.result()).check?.attempts).toBe(2);
+  await save(id, id);
+  await site.client.workflow.execute('publish', { taskQueue: site.taskQueue, workflowId: 'publish', args: [id] });
+  await save('publish', 'publish');
+
+  const tip = remote.commit(`refs/heads/slipway/${id}`, { theirs: '' }, remote.git('rev-parse', `slipway/${id}`));
+  expect(await (await launch.startResume({ sync: true })).result()).toMatchObject({ state: 'completed', head: tip });
+  await save('synced', id);
+  saveRecord('synced', id);
+  expect((await (await launch.startResume({ sync: true, expectSha: remote.root })).result()).failure?.step).toBe('syncWork');
+  await save('failed-syncWork', id);
 });
 
 test('a stop', async () => {

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync, mkdirSync } from 'node:fs';
 import { afterAll, describe, expect, test } from '@jest/globals';
+import { slowTest } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
@@ -87,7 +88,7 @@ function pullWithSettings() {
 const callWith = (text: string) => model.calls.findLast(({ body }) => body.includes(text) && body.includes('"tools"'));
 
 test.each(Object.entries(KEYS))(
-  "%s runs a command on a pull request, ignores that one's hooks and servers, and takes a follow-up",
+  "%s runs a command on a pull request, ignores that one's hooks and servers, and is sent back in the same conversation",
   async (name, [, key]) => {
     const { draft, ran } = pullWithSettings();
     const task = `A task for ${name}: run«echo made | tee made.txt»`;
@@ -103,8 +104,10 @@ test.each(Object.entries(KEYS))(
     expect(callWith(task)).toMatchObject({ key, body: expect.stringContaining('with the tree left uncommitted') });
     expect(callWith(task)?.body.includes('conclude nothing from an EPERM')).toBe(name === 'codex');
 
-    const again = await (await launch.resume({ agent: { prompt: `More for ${name}` } })).result();
-    expect([again.state, callWith(`More for ${name}`)?.body.includes(task), ran()]).toEqual(['completed', true, []]);
+    const check = { attempts: 2, script: `echo 'Feedback for ${name}: run«touch fixed.txt»'; test -f fixed.txt` };
+    const again = await (await launch.resume({ agent: { prompt: `More for ${name}` }, check })).result();
+    expect([again.state, again.check?.attempts, ran()]).toEqual(['completed', 2, []]);
+    expect(callWith(`Feedback for ${name}`)?.body).toMatch(new RegExp(`A task for ${name}.*More for ${name}`, 's'));
   },
 );
 
@@ -121,6 +124,13 @@ test.each(Object.entries(KEYS))(
     expect([callWith(task)?.key, spend]).toEqual([key, { tokens: 107 * (model.calls.length - callsBefore) }]);
   },
 );
+
+slowTest.each(Object.keys(KEYS))('%s can read a companion', async (name) => {
+  const agent = { name, prompt: `Companion of ${name}: run«cp $SLIPWAY_COMPANIONS/library/a.txt copy.txt»` };
+  const companions = { library: { repo: site.remote().path } };
+  const { failure, snapshot } = await site.run({ repo: site.remote().path, companions, agent });
+  expect([failure, snapshot?.files]).toEqual([undefined, [{ path: 'copy.txt', status: 'added' }]]);
+});
 
 test('Claude Code is ended at its budget', async () => {
   const agent = { name: 'claude', prompt: 'run«echo 1» run«echo 2» run«echo 3»' };

@@ -72,6 +72,17 @@ describe('two hosts with room for one launch each', () => {
     expect(failure).toMatchObject({ code: 'INVALID_REQUEST', hint: expect.stringContaining('"special"') });
   });
 
+  test("send a launch from another, and a rerun, to the source's host", async () => {
+    const sources = await Promise.all([held({ setup: 'touch work' }), held({ setup: 'touch work' })]);
+    for (const { id, hostId } of await Promise.all(sources.map(({ release }) => release()))) {
+      const started = [
+        await one.slipway.start({ from: id, agent: sh('test -f work') }),
+        await one.slipway.get(id).rerun(),
+      ];
+      for (const launch of started) expect(await launch.result()).toMatchObject({ state: 'completed', hostId });
+    }
+  });
+
   test('serve a client on another machine, each through its own gateway, over TLS', async () => {
     const launches = await Promise.all([
       held({ setup: 'echo $SLIPWAY_ID | tee work' }),
