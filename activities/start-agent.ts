@@ -1,7 +1,7 @@
 import { startAgentProcess } from '../host/agents/process.ts';
 import { openTurn } from '../host/agents/turn.ts';
 import { beginLaterTurn } from '../host/checks/end-turn.ts';
-import { clearReviewFile } from '../host/checks/review-file.ts';
+import { clearRequiredFiles } from '../host/checks/required-files.ts';
 import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 import { turnOf } from '../host/records/turns.ts';
@@ -14,7 +14,7 @@ export const startAgent = ({ config, env, snapshots }: Pick<Host, 'config' | 'en
   async work(run) {
     if (turnOf(run.state.runRecord) > 1) await beginLaterTurn(run);
     else await recordSetupChanges(snapshots, run);
-    await clearReviewFile(run);
+    await clearRequiredFiles(run);
     await startAgentProcess({ config, env }, openTurn(run));
     run.report.add({ state: 'running' });
   },

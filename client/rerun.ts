@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { launchNotFound } from '../contract/failure.ts';
 import { parseLaunchInput } from '../contract/parse-request.ts';
 import { SELECTION_FIELDS, type LaunchInput, type RequestChanges } from '../contract/request.ts';
@@ -14,15 +15,31 @@ export async function requestToRerun(session: Session, id: string, overrides: Re
   const first = await findLaunch(session, id, ['launch']);
   if (!first) throw launchNotFound(id);
   const original = parseLaunchInput(first.argument);
-  const isReselected = SELECTING_FIELDS.some(
-    (field) => overrides[field] !== undefined && JSON.stringify(overrides[field]) !== JSON.stringify(original[field]),
-  );
-  // Trust and an expected commit were given for the old selection.
-  const selection = ['expectSha', 'trusted', ...SELECTING_FIELDS.filter((field) => field !== 'repo' || overrides.from)];
-  const dropped = [...DROPPED_FIELDS, ...(isReselected ? selection : [])];
+  const replaced = replacedFields(original, overrides);
+  const isReselected = replaced.length > 0;
+  const dropped = [...DROPPED_FIELDS, ...replaced];
   const kept = Object.entries({ ...original, ...(isReselected && { repo: first.result.repo }) });
   const request = mergeRequests(Object.fromEntries(kept.filter(([field]) => !dropped.includes(field))), overrides);
   // A launch that no host has recorded has no commit to pin.
   const isPinned = !isReselected && first.result.run !== undefined;
   return parseLaunchInput({ ...request, ...(isPinned && { rerunOf: id }) });
+}
+
+/** The original's fields that no longer apply, because the overrides select other code. */
+function replacedFields(original: LaunchInput, overrides: RequestChanges): string[] {
+  const refFields = SELECTING_FIELDS.filter((field) => field !== 'repo');
+  // A launch that selects nothing starts from its base.
+  const startsFromBase = refFields.every((field) => !original[field]);
+  const changed = [...SELECTING_FIELDS, ...(startsFromBase ? (['base'] as const) : [])].filter(
+    (field) => overrides[field] !== undefined && !isDeepStrictEqual(overrides[field], original[field]),
+  );
+  if (changed.length === 0) return [];
+  // Another commit is looked for in the same pull request or branch.
+  const kept = changed.join() !== 'commit' ? [] : original.contribution ? ['pr'] : ['pr', 'branch'];
+  // Trust and an expected commit were given for the old selection.
+  return [
+    'expectSha',
+    'trusted',
+    ...(overrides.from ? SELECTING_FIELDS : refFields).filter((field) => !kept.includes(field)),
+  ];
 }

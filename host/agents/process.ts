@@ -1,13 +1,11 @@
 import { join } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
 import type { Config } from '../../contract/config.ts';
-import { isUntrusted as isUntrustedRequest, type FullRequest } from '../../contract/request.ts';
+import { isUntrusted as isUntrustedRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
-import type { Machine } from '../../system/machine.ts';
 import { childEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
-import { readScriptVariables } from '../context/script-variables.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
@@ -21,35 +19,9 @@ import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { listMcpServers } from './mcp-servers.ts';
 import { modelAccessOf } from './model-access.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
+import { withInstalledProgram } from './program.ts';
 import { promptFileOf, savePrompt } from './prompt.ts';
 import { feedbackFor, saveFeedback, timeLeftFor } from './turn.ts';
-
-/**
- * Fails early, before the clone, if the named agent is not installed. A program inside the workspace is not checked,
- * because setup may install it.
- */
-export async function requireAgent(config: Config, machine: Machine, request: FullRequest): Promise<void> {
-  const { name } = request.agent;
-  const agent = findAgent(config, request.agent);
-  const [program = ''] = agent.command;
-  const path = await pathBeforeSetup(machine, request, agent);
-  const isInWorkspace = program.includes('/') ? !program.startsWith('/') : /(?:^|:)[^/:]/.test(path);
-  if (name !== undefined && !isInWorkspace && !(await machine.findProgram(program, path)))
-    throw notInstalled(name, agent);
-}
-
-async function pathBeforeSetup(machine: Machine, request: FullRequest, agent: Agent): Promise<string> {
-  return request.env.PATH ?? agent.env?.PATH ?? (await machine.env()).PATH ?? '';
-}
-
-/** A pull request's setup may extend PATH, but must not put a program of its own in the agent's place. */
-async function withInstalledProgram(run: ProcessContext, agent: Agent, [program = '', ...args]: string[]) {
-  const isShadowable = !program.includes('/') && (await readScriptVariables(run)).PATH !== undefined;
-  const path =
-    isShadowable &&
-    (await run.machine.findProgram(program, await pathBeforeSetup(run.machine, run.state.request, agent)));
-  return [path || program, ...args];
-}
 
 export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
   const { request } = run.state;
@@ -83,10 +55,7 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const { savedPrompt, ...invocation } = invocationOf(agent, task, options);
   if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
   const env = { ...filterEnvironment(invocation.env, (name) => !(name in request.env)), ...(await saveFeedback(run)) };
-  const argv =
-    isUntrusted && request.agent.name !== undefined
-      ? await withInstalledProgram(run, agent, invocation.argv)
-      : invocation.argv;
+  const argv = await withInstalledProgram(run, agent, invocation.argv);
 
   const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout });
   if (status.kind === 'running' || status.kind === 'exited') return;

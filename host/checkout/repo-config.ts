@@ -39,7 +39,10 @@ export async function readRepoConfig(run: RepoConfigContext, repository: Reposit
     file = limitNetwork(run, validate(run, source, document));
   } else if (listing !== '') run.report.warn(`${MISSPELLED_FILE} was not read. Its name must be ${REPO_CONFIG_FILE}.`);
 
-  await run.state.update((record) => (record.repoConfig = { commit, file }));
+  await run.state.update((record) => {
+    const firstCommit = (record.checkout && record.repoConfig?.firstCommit) ?? commit;
+    record.repoConfig = { commit, firstCommit, file };
+  });
   reportRepoConfig(run);
   if (file.network) await run.proxy?.update();
 }

@@ -56,9 +56,14 @@ async function awaitCommit(run: ResolveContext, store: SnapshotStore, resolution
   const pinned = pinnedHeadOf(state);
   for (;;) {
     const { base, branch, head } = await resolveRef();
-    if (needsRepoConfig(state, base.commit)) {
-      await fetchMissingFiles(run, path, base.commit);
-      await readRepoConfig(run, repository, base.commit);
+    const { checkout, repoConfig, start } = state.record;
+    // A workspace that is recreated keeps the defaults that it had, and a rerun gets those of its original.
+    const configCommit = (checkout && repoConfig?.commit) ?? start?.repoConfigCommit ?? base.commit;
+    if (needsRepoConfig(state, configCommit)) {
+      if (configCommit !== base.commit)
+        await fetchRecordedCommit(run, store, { path, commit: configCommit, known: base.commit });
+      await fetchMissingFiles(run, path, configCommit);
+      await readRepoConfig(run, repository, configCommit);
     }
     const expected = expectedSha(state.request);
     if (pinned !== undefined) {

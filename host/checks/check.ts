@@ -5,11 +5,13 @@ import { catalogueOf } from '../agents/catalogue.ts';
 import { PROVIDERS } from '../agents/models/providers.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
+import { machineSecrets } from '../delivery/record-work.ts';
 import type { RunState } from '../records/run-state.ts';
 import { checkedTurnOf, checkSupervisorIdOf, previousTurnOf, turnOf, type CheckedTurn } from '../records/turns.ts';
 import { startScript } from '../scripts/script.ts';
 import { endTurn, type CheckDependencies } from './end-turn.ts';
 import { putBack } from './put-back.ts';
+import { restoreRequiredFiles } from './required-files.ts';
 
 type Verdict = NonNullable<CheckedTurn['verdict']>;
 
@@ -67,6 +69,7 @@ async function judge(
     run.reopen({ supervisorId: checkSupervisorIdOf(run.state.runRecord) }),
   );
   await putBack(dependencies.snapshots, run, tree);
+  await restoreRequiredFiles(run, [...dependencies.secrets(), ...(await machineSecrets(run))]);
   return verdict;
 }
 

@@ -1,16 +1,18 @@
+import * as z from 'zod';
 import { messageOf } from '../../contract/failure.ts';
-import { reviewFileOf } from '../../contract/publish.ts';
+import { reviewFileOf, reviewSchema } from '../../contract/publish.ts';
 import { shortHash } from '../../system/home.ts';
 import { reportAgentExit } from '../agents/outcome.ts';
 import { openTurn } from '../agents/turn.ts';
 import type { RunContext } from '../context/run-context.ts';
-import type { RecordDependencies } from '../delivery/record-work.ts';
+import { machineSecrets, type RecordDependencies } from '../delivery/record-work.ts';
 import { takeWork } from '../delivery/save-work.ts';
+import { formsOf } from '../delivery/secret-forms.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { turnOf } from '../records/turns.ts';
 import { createReport } from '../runtime/report.ts';
 import { parseJsonFile } from './json-schema.ts';
-import { readReviewFile } from './review-file.ts';
+import { readRequiredFile } from './required-files.ts';
 
 export interface CheckDependencies extends RecordDependencies, WorkerSettings {
   /** The secrets that the worker knows. */
@@ -30,37 +32,39 @@ export async function endTurn(dependencies: CheckDependencies, context: RunConte
 
   // The snapshot, its warnings and the outputs are reported when the run is closed, and only those of the last turn.
   const run = context.reopen({ report: createReport() });
-  const secrets = [...dependencies.secrets(), ...tokens];
+  const secrets = [...dependencies.secrets(), ...tokens, ...(await machineSecrets(run))];
   const { tree, unreadable, save } = await takeWork(dependencies, run, `${state.runId}-turn-${turn}`, secrets);
-  const { outputs = {} } = run.report.values;
-  const { outputSchemas } = state.request;
-  const problems = [...unreadable].map(([path, reason]) => `${path} was not read: ${reason}.`);
-  const addProblem =
-    (path: string) =>
-    (error: unknown): undefined =>
-      void problems.push(`${path} ${messageOf(error)}.`);
-
-  const values = [];
-  for (const [path, schema] of Object.entries(outputSchemas ?? {})) {
-    const value = unreadable.has(path)
-      ? undefined
-      : await parseJsonFile(outputs[path] ?? '', schema, secrets).catch(addProblem(path));
-    if (value !== undefined) values.push([path, value] as const);
-  }
-  if (outputSchemas) run.report.add({ outputValues: Object.fromEntries(values) });
-  const reviewPath = reviewFileOf(state.request);
   const store = dependencies.snapshots.open(run).onHost.repository;
-  const review =
-    reviewPath === undefined
-      ? undefined
-      : await readReviewFile(run, store, reviewPath, secrets).catch(addProblem(reviewPath));
+  const [texts, problems] = [new Map<string, string>(), [] as string[]];
+  const read = async (path: string, schema: Record<string, unknown>, masked = secrets) => {
+    try {
+      if (unreadable.has(path)) throw new Error(`was not read: ${unreadable.get(path) ?? ''}`);
+      texts.set(path, await readRequiredFile(run, store, path, secrets));
+      return await parseJsonFile(texts.get(path) ?? '', schema, masked);
+    } catch (error) {
+      return void problems.push(`${path} ${messageOf(error)}.`);
+    }
+  };
+
+  const { outputSchemas } = state.request;
+  const values = [];
+  for (const [path, schema] of Object.entries(outputSchemas ?? {}))
+    values.push([path, await read(path, schema)] as const);
+  if (outputSchemas)
+    run.report.add({ outputValues: Object.fromEntries(values.filter(([, value]) => value !== undefined)) });
+  const reviewPath = reviewFileOf(state.request);
+  // Only here are the secrets of the launch's machine known, which must not be posted in any encoding either.
+  const readReview = (path: string) =>
+    read(path, z.toJSONSchema(reviewSchema, { io: 'input' }), [...secrets, ...formsOf(secrets)]);
+  const review = reviewSchema.optional().parse(reviewPath && (await readReview(reviewPath)));
   // A file that could not be read because of a stop or a shutdown is not invalid.
   context.signal.throwIfAborted();
 
-  const digest = shortHash(JSON.stringify([tree, outputs, review, problems]));
+  const digest = shortHash(JSON.stringify([tree, run.report.values.outputs, review, problems]));
   await state.update((record, runRecord) => {
     save(record, runRecord);
     (runRecord.turns ??= [])[turn - 1] = { agent: context.report.values.agent, tree, digest, problems };
+    runRecord.requiredFiles = Object.fromEntries(texts);
     if (runRecord.publication) runRecord.publication.review = review;
   });
 }

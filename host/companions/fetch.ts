@@ -21,7 +21,7 @@ import { companionsFolderOf } from '../machines/location.ts';
 import { RECORD_VERSION, type CompanionRecord, type LaunchRecord } from '../records/record.ts';
 import { userCheckoutOf, type RunState } from '../records/run-state.ts';
 import { restoreSnapshot } from '../snapshots/restore.ts';
-import { latestStateOf, type AdoptDependencies } from '../start/adopt.ts';
+import { latestStateOf, pinWork, type AdoptDependencies } from '../start/adopt.ts';
 import { findSource, requireAgreement } from '../start/source.ts';
 import { resolveInClone } from '../workspaces/own-folder.ts';
 import { companionPath, isUnchanged, readCompanion } from './inspect.ts';
@@ -65,13 +65,18 @@ export async function fetchCompanions(dependencies: CompanionDependencies, run: 
 
 /** A companion whose entry in the request has not changed stays on its commit. Returns the names. */
 async function recordSelections({ records }: CompanionDependencies, state: RunState): Promise<string[]> {
-  const companions = new Map<string, CompanionRecord>();
+  const [companions, replaced] = [new Map<string, CompanionRecord>(), new Map<string, CompanionRecord>()];
   for (const [name, request] of Object.entries(state.request.companions ?? {})) {
     const recorded = state.record.companions?.[name];
     const isSame = recorded?.start && isDeepStrictEqual(recorded.request, request);
+    if (recorded?.start && !isSame && state.record.runs.length > 1) replaced.set(name, recorded);
     companions.set(name, isSame ? recorded : { request, selection: await companionRequest(records, name, request) });
   }
-  await state.update((record) => (record.companions = Object.fromEntries(companions)));
+  await state.update((record) => {
+    record.companions = Object.fromEntries(companions);
+    if (replaced.size > 0)
+      record.replacedCompanions = { ...Object.fromEntries(replaced), ...record.replacedCompanions };
+  });
   return [...companions.keys()];
 }
 
@@ -110,6 +115,7 @@ async function checkOutCompanion(
     };
     record.start = { head, work: files };
   }
+  if (record.start?.work) record.start = { ...record.start, work: await pinWork(store, state.id, record.start.work) };
 
   const origin = parseForgeUrl(repo);
   const allow = (url: string) => {

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Environment } from '../../system/home.ts';
 
 const CALL_TIMEOUT_MS = 20_000;
-/** The most that one call waits between its attempts, in total. */
+/** The most that one call waits between its attempts, in total, unless it is given longer. */
 const MAX_RETRY_WAIT_MS = 20_000;
+const MAX_REDIRECTS = 3;
 /** The pauses before each retry, if the forge names none. */
 const BACKOFF_MS = [500, 1000, 2000];
 /** GitHub's advice for a rate limit that names no time. */
@@ -13,22 +14,40 @@ const RATE_LIMIT_WAIT_MS = 60_000;
  * Returns a `fetch` that goes through the proxy that git would use, and retries briefly if the forge is unavailable. A
  * server error leaves open whether a call took effect, so a call that is not `isRepeatable` is not sent again after one.
  */
-export function forgeFetch(env: Environment, signal?: AbortSignal, { isRepeatable = true } = {}) {
+export function forgeFetch(
+  env: Environment,
+  signal?: AbortSignal,
+  { isRepeatable = true, maxWaitMs = MAX_RETRY_WAIT_MS } = {},
+) {
   return async (url: string, options: RequestInit): Promise<Response> => {
     let waitedMs = 0;
     for (let attempt = 0; ; attempt++) {
-      const response = await fetchThroughProxy(env, url, options, signal);
+      const response = await fetchKeepingMethod(env, url, options, signal);
       const { status, headers } = response;
       const body = status === 403 ? await response.clone().text() : '';
       const backoffMs = BACKOFF_MS[attempt];
       if (backoffMs === undefined || !isUnavailable(status, Object.fromEntries(headers), body)) return response;
       if (status >= 500 && !isRepeatable) return response;
       const waitMs = Math.max(backoffMs, requestedWaitMs(headers) ?? (status < 500 ? RATE_LIMIT_WAIT_MS : 0));
-      if ((waitedMs += waitMs) > MAX_RETRY_WAIT_MS) return response;
+      if ((waitedMs += waitMs) > maxWaitMs) return response;
       await response.body?.cancel();
       await sleep(waitMs, undefined, { signal });
     }
   };
+}
+
+/** A forge redirects the old name of a repository, and `fetch` would turn a redirected POST into a GET. */
+async function fetchKeepingMethod(env: Environment, url: string, options: RequestInit, signal?: AbortSignal) {
+  if ((options.method ?? 'GET') === 'GET') return fetchThroughProxy(env, url, options, signal);
+  for (let address = new URL(url), redirects = 0; ; redirects++) {
+    const response = await fetchThroughProxy(env, address.href, { ...options, redirect: 'manual' }, signal);
+    if (response.status < 300 || response.status >= 400) return response;
+    await response.body?.cancel();
+    const next = new URL(response.headers.get('location') ?? '', address);
+    if (next.origin !== address.origin || redirects === MAX_REDIRECTS)
+      throw new Error(`the call was redirected to ${next.origin}${next.pathname}`);
+    address = next;
+  }
 }
 
 /** Whether a response means "not now", as opposed to "not you". GitHub also answers a rate limit with 403. */

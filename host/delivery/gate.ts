@@ -135,7 +135,8 @@ function pathspecsFor(glob: string): string[] {
   return [glob, `${glob.replace(/\/+$/, '')}/**`].map((pattern) => `:(glob,icase)${pattern}`);
 }
 
-async function findMarkers(scratch: Scratch, entries: TreeEntry[]): Promise<TreeEntry[]> {
+/** The entries that have conflict markers. */
+export async function findMarkers(scratch: Scratch, entries: TreeEntry[]): Promise<TreeEntry[]> {
   const withMarkers = new Set<string>();
   const ids = entries.map(({ id }) => id);
   await readObjects(scratch, scratch.gitDir, ids, async (id, chunks) => {

@@ -87,7 +87,7 @@ function withoutSecretNames(forms: string[], captured: CapturedWork): CapturedWo
 }
 
 /** A remote machine may have secrets of its own, such as a model key in its image, that the launch's processes get. */
-async function machineSecrets({ machine, state }: Pick<RunContext, 'machine' | 'state'>): Promise<string[]> {
+export async function machineSecrets({ machine, state }: Pick<RunContext, 'machine' | 'state'>): Promise<string[]> {
   return secretsIn(filterEnvironment(await machine.env(), (name) => !(name in state.request.env)));
 }
 

@@ -1,5 +1,7 @@
 /** What Slipway needs of a forge's API, for one repository. A method that fails throws an Octokit error. */
 export interface Forge {
+  /** Reads the repository, which fails unless the token is accepted. */
+  ping: () => Promise<unknown>;
   /** Lists the pull requests that come from a branch, newest first. */
   listPullRequests: (head: Head, state: 'open' | 'all') => AsyncIterable<PullRequest>;
   openPullRequest: (draft: NewPullRequest) => Promise<PullRequest>;

@@ -24,6 +24,7 @@ export function giteaForge({ call, list }: RestApi): Forge {
   }
 
   return {
+    ping: () => call(`GET ${REPO}`),
     async *listPullRequests({ path, branch }, state) {
       for await (const pull of list<ListedPull>(`GET ${REPO}/pulls`, { state })) {
         // `label` stays the branch's name after that branch has been deleted.

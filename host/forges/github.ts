@@ -23,6 +23,7 @@ export const REPO = '/repos/{owner}/{repo}';
 
 export function githubForge({ call, list }: RestApi): Forge {
   return {
+    ping: () => call(`GET ${REPO}`),
     async *listPullRequests(head, state) {
       for await (const pull of list<ListedPull>(`GET ${REPO}/pulls`, { state, head: labelOf(head) })) {
         // GitHub ignores a `head` filter that it cannot resolve, and then lists every pull request.

@@ -61,6 +61,7 @@ export function gitlabForge({ call, list }: RestApi, projectOf: (path: string) =
   }
 
   return {
+    ping: () => call('GET /projects/{id}'),
     async *listPullRequests({ path, branch }, state) {
       let source: { id: number } | undefined;
       const parameters = { source_branch: branch, state: state === 'open' ? 'opened' : state };

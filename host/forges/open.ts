@@ -46,7 +46,13 @@ const WELL_KNOWN: Record<string, ForgeKind | undefined> = {
 export const FORGE_KIND_HINT =
   'If it is another kind of forge, say so with `forge` in the request or in its entry under `credentials`.';
 
-/** Undefined if origin's address is not that of a repository on a forge. It makes no call yet. */
+/** Long enough to sit out two of GitHub's secondary rate limits. */
+const PATIENT_WAIT_MS = 150_000;
+
+/**
+ * Undefined if origin's address is not that of a repository on a forge. It makes no call yet. A call for a run whose work
+ * is ready to be published waits longer for a rate limit.
+ */
 export async function openForge(
   { config, env, secrets }: ForgeDependencies,
   run: ForgeContext,
@@ -60,7 +66,10 @@ export async function openForge(
   const tokens: Partial<Record<string, Promise<string>>> = {};
   const token: RestOptions['token'] = (rights) => (tokens[rights] ??= auth.apiToken(repository, signal, rights));
   const apiUrl = (kind === 'github' ? apiUrlOf(repository, source) : source?.apiUrl)?.replace(/\/+$/, '');
-  const forge = forgeOfKind(kind, repository, apiUrl, { token, env, signal });
+  const { publication, end } = state.runRecord;
+  const isPublishing = publication && !publication.isStopped && end?.result.state === 'completed';
+  const maxWaitMs = isPublishing ? PATIENT_WAIT_MS : undefined;
+  const forge = forgeOfKind(kind, repository, apiUrl, { token, env, signal, maxWaitMs });
   const name = NAMES[kind];
   const explain = (error: unknown) => {
     if (error instanceof LaunchFailure) return error.message;
@@ -74,7 +83,7 @@ function forgeOfKind(
   kind: ForgeKind,
   { scheme, host, path }: ForgeRepository,
   apiUrl: string | undefined,
-  options: Pick<RestOptions, 'token' | 'env' | 'signal'>,
+  options: Pick<RestOptions, 'token' | 'env' | 'signal' | 'maxWaitMs'>,
 ): Forge | undefined {
   const parts = path.split('/');
   const [owner, repo] = parts.slice(-2);

@@ -29,12 +29,14 @@ export interface RestOptions {
   paging: Paging;
   token: (rights: 'write' | 'status') => Promise<string>;
   env: Environment;
+  /** See `forgeFetch`. */
+  maxWaitMs: number | undefined;
   signal: AbortSignal;
 }
 
 const MAX_PAGES = 1000;
 
-export function openRestApi({ baseUrl, common, paging, token, env, signal }: RestOptions): RestApi {
+export function openRestApi({ baseUrl, common, paging, token, env, signal, maxWaitMs }: RestOptions): RestApi {
   async function send(
     route: string,
     parameters: object | undefined,
@@ -47,7 +49,7 @@ export function openRestApi({ baseUrl, common, paging, token, env, signal }: Res
       authorization: `Bearer ${await token(rights)}`,
       'user-agent': 'slipway',
     };
-    const fetch = forgeFetch(env, signal, { isRepeatable });
+    const fetch = forgeFetch(env, signal, { isRepeatable, maxWaitMs });
     const given = Object.entries({ ...common, ...parameters }).filter(([, value]) => value !== undefined);
     const response = await request(route, { ...Object.fromEntries(given), baseUrl, headers, request: { fetch } });
     return { data: response.data as unknown, headers: response.headers };

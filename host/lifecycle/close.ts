@@ -105,7 +105,8 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
     delete runRecord.saved;
   });
   metrics.stepEnded(step, report.ms);
-  metrics.runEnded(result);
+  // A run that goes on to publish is counted with the outcome of that.
+  if (result.state !== 'completed' || !state.runRecord.plan?.publish) metrics.runEnded(result);
   log('info', 'A run has ended', { launch: id, state: result.state, code: result.failure?.code });
   // Spares are normally refilled once the agent runs. A launch that failed before that has still used its spare.
   if (state.record.workspace?.spare && !hasAgentStarted(state.runRecord)) spareFiller.refill(state);

@@ -1,5 +1,5 @@
 import type { StepPlan } from '../../contract/steps.ts';
-import { requireAgent } from '../agents/process.ts';
+import { requireAgent } from '../agents/program.ts';
 import { reportRepoConfig } from '../checkout/repo-config.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';

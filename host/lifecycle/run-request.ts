@@ -54,7 +54,9 @@ export async function requestOfResume(
   const { checkout } = record;
   const recorded = requestToResume(record, changes);
   for (const field of without) recorded[field] = undefined;
-  const request = resumedRequest(recorded, changes, checkout, { syncsSelection: target === 'selection' });
+  // With a sync of the base, `expectSha` names the base's commit.
+  const ownChanges = target === 'base' && checkout ? { ...changes, expectSha: undefined } : changes;
+  const request = resumedRequest(recorded, ownChanges, checkout, { syncsSelection: target === 'selection' });
   findAgent(config, request.agent);
   requireContainment(dependencies, request, profileOf(config, record));
   await requireCompanions(records, request, record.companions);
@@ -76,7 +78,7 @@ function syncOf(request: LaunchRequest, changes: RequestChanges, target: 'select
       'has nothing to fetch for a launch that started from uncommitted work.',
       'Leave it out.',
     );
-  if (target === 'base') return { target };
+  if (target === 'base') return { target, expectSha: changes.expectSha };
   const expectSha = changes.expectSha ?? changes.contribution?.headSha;
   if (expectSha === undefined && isPullRequest(request) && request.trusted) {
     throw invalidRequest(

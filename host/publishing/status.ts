@@ -31,6 +31,20 @@ export function reportOutcomeStatus(
   return orWarn(run, setStatus(dependencies, run, { state: 'stopped', text, keepsOthers: supersededBy !== undefined }));
 }
 
+/** Sets it for a run whose work is published. A pull request shows the statuses of the commit that was `pushed`. */
+export async function setSuccessStatus(
+  dependencies: StatusDependencies,
+  run: StatusContext,
+  pushed: string | undefined,
+) {
+  const change = { state: 'success', text: 'completed' } as const;
+  await setStatus(dependencies, run, change);
+  if (pushed === undefined) return;
+  const setting = setStatus(dependencies, run, { ...change, commit: pushed });
+  // The base repository learns of a fork's new commit only after a while.
+  await (run.state.request.contribution ? orWarn(run, setting) : setting);
+}
+
 interface StatusChange {
   state: CommitStatus['state'];
   /** What follows the launch's id in the description. */
@@ -42,7 +56,7 @@ interface StatusChange {
 }
 
 /** Does nothing unless the request has `publish.status`, or if the status is set already. */
-export async function setStatus(
+async function setStatus(
   dependencies: StatusDependencies,
   context: StatusContext,
   change: StatusChange,
@@ -51,7 +65,8 @@ export async function setStatus(
   const name = request.publish?.status;
   // A launch that failed before its checkout may still know which commit it was for.
   const commit = change.commit ?? record.checkout?.head ?? WHOLE_COMMIT_ID.exec(expectedSha(request))?.[0];
-  if (name === undefined || commit === undefined) return;
+  // The head of a `dirty` launch is a commit that the forge does not have.
+  if (name === undefined || commit === undefined || (request.dirty && change.commit === undefined)) return;
   const forge = await openForge(dependencies, context.reopen({ isOnHost: true }));
   if (!forge)
     throw new Error(`The status ${name} was not set: origin is not a repository on a forge. ${FORGE_KIND_HINT}`);

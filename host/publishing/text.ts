@@ -8,10 +8,11 @@ import { toBytes } from '../git/paths.ts';
 
 const BREAK = '\u200B';
 
-/** The words with which GitHub, GitLab or Gitea close or reopen an issue. */
-const KEYWORD = /(clo(?=s(?:e|ing))|fi(?=x)|resol(?=v(?:e|ing))|implemen(?=t)|reope(?=n))/gi;
+/** The words with which GitHub, GitLab or Gitea close or reopen an issue. With `u`, ſ counts as s, as it does in Gitea. */
+const KEYWORD =
+  /(?<![a-z])(?=(?:clos|fix|resolv|implement|reopen)(?:e[sd]?|s|ing)?(?![\w/.-]))(clo|fi|resol|implemen|reope)/giu;
 /** What can name an issue, also in an external tracker. Without one, those words do nothing. */
-const REFERENCE = /[#!]\d|\w-\d|\/(?:issues|work_items|pulls?)\//;
+const REFERENCE = /[#!]\d|\w-\d|\[(?:issue|work_item):|\/(?:issues|work_items|pulls?)\//;
 
 const WITHHELD = '(This text was withheld, because it holds a secret.)';
 

@@ -38,6 +38,7 @@ function dropBulk(run: RunRecord, isFirst: boolean): void {
   delete run.saved;
   delete run.turns;
   delete run.publication;
+  delete run.requiredFiles;
   if (run.end) {
     const { id, state, head, agent } = run.end.result;
     const result = { id, state, head, agent: agent && { session: agent.session }, labels: {}, warnings: [], steps: [] };

@@ -49,12 +49,12 @@ const publicationSchema = z.object({
   marker: z.string(),
   /** Where the pull request's diff begins. Only for a review file. */
   mergeBase: z.string().optional(),
-  /** Whether the review file was removed before the first turn. */
-  isReviewCleared: z.boolean().optional(),
   /** The valid review file of the last turn, with secrets masked. */
   review: reviewSchema.optional(),
   /** Set before the forge is asked to open a pull request, whose answer may then be lost. */
   mayHaveOpened: z.boolean().optional(),
+  /** Whether the branch and its pull request are published. */
+  isBranchDone: z.boolean().optional(),
   /** Set by a stop that came after the run had completed. Its `publish` step may then not begin. */
   isStopped: z.boolean().optional(),
   published: publishedSchema.optional(),
@@ -88,6 +88,8 @@ const runSchema = z.object({
   turns: z.array(checkedTurnSchema).optional(),
   /** Set by `preparePublish`. */
   publication: publicationSchema.optional(),
+  /** The masked text of each required file, as the last checked turn left it. It is empty until then. */
+  requiredFiles: z.record(z.string(), z.string()).optional(),
   /** Set when closing begins. From then on no step starts. */
   isClosed: z.boolean().optional(),
   /** The values that closing had reported by the time the final snapshot was saved. */
@@ -161,7 +163,12 @@ const spareSchema = z.object({
   hadConfigured: z.boolean().optional(),
 });
 
-const startSchema = z.object({ head: z.string(), work: inheritedWorkSchema.optional() });
+const startSchema = z.object({
+  head: z.string(),
+  work: inheritedWorkSchema.optional(),
+  /** For a rerun: the commit whose `.slipway.yaml` the original started with. */
+  repoConfigCommit: z.string().optional(),
+});
 
 const companionSchema = z.object({
   /** The request's entry that this was checked out for. */
@@ -183,9 +190,13 @@ export const recordSchema = z.object({
   start: startSchema.optional(),
   /** What the setups of the launch's source changed. A sync moves these along with the launch's own. */
   inheritedSetups: z.array(setupTreesSchema).optional(),
-  /** The repository's `.slipway.yaml`, as far as it applies here, and the commit that it was read from. */
-  repoConfig: z.object({ commit: z.string(), file: repoConfigSchema }).optional(),
+  /** The repository's `.slipway.yaml`, as far as it applies here. It was read from `commit`, and before any sync from `firstCommit`. */
+  repoConfig: z.object({ commit: z.string(), firstCommit: z.string().optional(), file: repoConfigSchema }).optional(),
   companions: z.record(z.string(), companionSchema).optional(),
+  /** For a rerun: the first checkout of each companion that a resume has replaced. */
+  replacedCompanions: z.record(z.string(), companionSchema).optional(),
+  /** The pull request that `publish` last opened or found, and the commit that its branch was at. */
+  pullRequest: z.object({ number: z.int(), url: z.string(), branch: z.string(), commit: z.string() }).optional(),
   /** Origin's URL at the first run. It is recorded because the agent can change a worktree's git configuration. */
   origin: z.string().optional(),
   /** The push URL of a worktree's repository at the first run, if it differed from `origin`. */

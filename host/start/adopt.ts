@@ -34,8 +34,9 @@ export async function adoptSource({ home, records, snapshots }: AdoptDependencie
   if (work && (await onHost.machine.kindOf(home.history(source.record.id))))
     await onHost.machine.copy(home.history(source.record.id), home.history(id));
   await state.update((latest) => {
-    latest.start = start && { head: start.head, work };
-    if (request.rerunOf !== undefined) latest.companions = source.record.companions;
+    latest.start = start && { ...start, work };
+    if (request.rerunOf !== undefined)
+      latest.companions = { ...source.record.companions, ...source.record.replacedCompanions };
     if (work) Object.assign(latest, { inheritedSetups: work.setups, applied: work.applied, pushed: work.pushed });
   });
 }
@@ -46,7 +47,9 @@ function firstStateOf({ record, request, head }: Source): Start | undefined {
       hint: `Start a new launch with --from ${request.from}.`,
     });
   }
-  return head === undefined ? undefined : { head, work: record.start?.work };
+  return head === undefined
+    ? undefined
+    : { head, work: record.start?.work, repoConfigCommit: record.repoConfig?.firstCommit };
 }
 
 /** A finished launch's head and last snapshot, with what a later delivery needs to know of them. */
@@ -67,7 +70,7 @@ export async function latestStateOf({ record, request, head = '' }: Source, stor
 }
 
 /** Gives the work refs of the launch `id`, because `gc` drops those of a launch that was removed. */
-async function pinWork({ onHost }: SnapshotStore, id: string, work: InheritedWork): Promise<InheritedWork> {
+export async function pinWork({ onHost }: SnapshotStore, id: string, work: InheritedWork): Promise<InheritedWork> {
   const ref = `${SNAPSHOT_REFS}/${id}/start-${work.snapshot.commit.slice(0, 12)}`;
   await onHost.pin(ref, work.snapshot.commit);
   const trees = [

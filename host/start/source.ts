@@ -67,7 +67,7 @@ function inheritFrom({ record, request, head }: Source, input: LaunchInput): Lau
 }
 
 /** A source's commit must never pass for that of another repository or selection, nor its work for trusted. */
-export function requireAgreement({ record: { id }, request: theirs }: Source, ours: LaunchRequest): void {
+export function requireAgreement({ record: { id }, request: theirs, head }: Source, ours: LaunchRequest): void {
   const describe = ({ repo, pr, contribution, branch, tag, dirty = false, from, commit }: LaunchRequest) => ({
     ...{ repo: repoIdentity(repo), pr, branch, tag, dirty },
     contribution: contribution && `${repoIdentity(contribution.sourceUrl)} ${contribution.headBranch}`,
@@ -78,6 +78,12 @@ export function requireAgreement({ record: { id }, request: theirs }: Source, ou
     if (value === expected.get(field)) continue;
     const found = expected.get(field) === undefined ? 'none' : quoted(String(expected.get(field)));
     throw invalidRequest(field, `differs from that of the launch ${id}, which has ${found}.`, 'Leave it out.');
+  }
+  const isUnpinned =
+    ours.rerunOf !== undefined && (head ?? ours.expectSha ?? ours.commit ?? ours.contribution) === undefined;
+  if (isUnpinned && ours.trusted && isPullRequest(ours)) {
+    const problem = `is required: the launch ${id} never had a commit, and nobody has vouched for the pull request's tip.`;
+    throw invalidRequest('expectSha', problem, 'Name that commit with --expect-sha.');
   }
   if (ours.from !== undefined && isUntrusted(theirs) && isPullRequest(ours) && ours.trusted) {
     const problem = `cannot be set: the launch ${id} ran an untrusted pull request's code, which may have shaped its work.`;

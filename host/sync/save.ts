@@ -1,10 +1,8 @@
-import { LaunchFailure } from '../../contract/failure.ts';
 import { LIMITS } from '../../contract/fields.ts';
-import { firstFew } from '../../contract/text.ts';
 import { recordablePath } from '../delivery/gate.ts';
 import type { Scratch } from '../delivery/scratch.ts';
 import { displayMaskedPath } from '../delivery/secret-forms.ts';
-import { diffTrees, listFiles, touchesSubmodule } from '../git/diff.ts';
+import { diffTrees, listFiles } from '../git/diff.ts';
 import { excluding, treeOf } from '../git/git.ts';
 import { importObjects } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
@@ -34,10 +32,6 @@ export async function saveMergedWork(state: RunState, store: SnapshotStore, scra
   const { repository } = scratch;
   const old = checkoutOf(state);
   const { head, tree, heads, upstream, conflicts } = merged;
-  if (before.omitted && (await diffTrees(repository, before.tree, tree)).some(touchesSubmodule)) {
-    const message = `The sync would update submodules, and no snapshot has the work in ${firstFew(before.omitted)}.`;
-    throw new LaunchFailure('SYNC_FAILED', message, { hint: 'Push or discard that work first. Nothing was changed.' });
-  }
   const keyFiles = state.request.warm?.keyFiles?.map((pattern) => `:(glob)${pattern}`) ?? [];
   const isWarmStale = keyFiles.length > 0 && (await diffTrees(repository, before.tree, tree, keyFiles)).length > 0;
 

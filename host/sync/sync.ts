@@ -15,7 +15,9 @@ import { checkoutOf } from '../records/run-state.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { fetchForSync, readGrantsOf, selectionGone } from './fetch.ts';
 import { mergeBase, mergeOntoTip } from './merge.ts';
+import { requireNoRebase, requireNothingLost } from './refusals.ts';
 import { saveMergedWork } from './save.ts';
+import { noteUnmarkedConflicts } from './unmarked-conflicts.ts';
 import { finishPendingSync } from './update-workspace.ts';
 
 export interface SyncDependencies extends RecordDependencies {
@@ -34,12 +36,12 @@ export async function syncWork(dependencies: SyncDependencies, run: RunContext, 
   const { sync } = state.runRecord;
   if (sync && !sync.done) {
     await store.whileInUse(() => mergeOnHost(dependencies, run, store, { ...sync, startedAt }));
-    await finishPendingSync(run, store);
   }
 
   const { head, base } = checkoutOf(state);
   const done = state.runRecord.sync?.done;
   report.add({ head, base, sync: done });
+  await finishPendingSync(run, store);
   reportRepoConfig(run);
   if (done?.conflicts.length) report.warn(`The sync left conflicts in these files: ${firstFew(done.conflicts)}.`);
 }
@@ -57,10 +59,16 @@ async function mergeOnHost(dependencies: SyncDependencies, run: RunContext, stor
       const { repository } = scratch;
       const fetched = await awaitCommit(onHost, remote, sync);
       const merge = sync.target === 'base' ? mergeBase : mergeOntoTip;
-      const merged = await merge({ repository, state, snapshot: before, upstream }, fetched.commit);
+      const secretForms = formsOf(secrets());
+      const merged = await noteUnmarkedConflicts(
+        scratch,
+        await merge({ repository, state, snapshot: before, upstream }, fetched.commit),
+        { work: before.tree, commit: fetched.commit, secretForms },
+      );
+      await requireNothingLost(run, repository, before, merged);
       if (needsRepoConfig(state, fetched.base.commit)) await readRepoConfig(run, repository, fetched.base.commit);
       const oldHead = checkoutOf(state).head;
-      await saveMergedWork(state, store, scratch, { before, fetched, merged, secretForms: formsOf(secrets()) });
+      await saveMergedWork(state, store, scratch, { before, fetched, merged, secretForms });
       if (
         merged.head !== oldHead &&
         work?.heads.some((commit) => work.ownCommits.includes(commit) && commit !== before.published)
@@ -81,14 +89,8 @@ async function snapshotBeforeSync(dependencies: SyncDependencies, run: RunContex
     record.snapshot = { ...snapshot, runId: '' };
     delete record.workspace?.isUnsaved;
   });
-  if (!snapshot.work?.isRebasing) return snapshot;
-  throw new LaunchFailure(
-    'SYNC_FAILED',
-    'The workspace is in the middle of a rebase, so its files are not all of the work.',
-    {
-      hint: `Finish or abort the rebase, for example in \`slipway shell ${state.id}\`. Nothing was changed.`,
-    },
-  );
+  requireNoRebase(run, snapshot);
+  return snapshot;
 }
 
 /** As at a launch, a ref that is missing or is not at `expectSha` is fetched again until `timeouts.ref` has passed. */

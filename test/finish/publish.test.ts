@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
 import { changesBetween, launchScript, resumeScript } from '../support/branches.ts';
 import { describeOn, EACH_KIND } from '../support/executors.ts';
@@ -48,6 +50,7 @@ describeOn(EACH_KIND)('publishing on $executor', ({ on }) => {
     const [commit, [pull]] = [remote.git('rev-parse', 'agent/work'), remote.pulls()];
     expect(result).toMatchObject({
       state: 'completed',
+      warnings: expect.arrayContaining([expect.stringMatching(/passed the check, in: \W?lock.txt\W?\.$/)]),
       published: { branch: 'agent/work', commit, pullRequest: { number: pull?.number, url: pull?.html_url } },
     });
     expect([changesBetween(remote.path, remote.main, commit), remote.git('log', '-1', '--format=%s', commit)]).toEqual([
@@ -56,11 +59,11 @@ describeOn(EACH_KIND)('publishing on $executor', ({ on }) => {
     ]);
     expect(pull).toMatchObject({ ...pullRequest, base: 'main', head: 'acme:agent/work' });
     expect(pull?.body).toMatch(
-      /^<!-- slipway:\w{32} -->\n> Slipway's check passed.\n\nFi\u200Bxes #1, @\u200Boctocat$/,
+      /^<!-- slipway:\w{32} -->\n> Slipway's check passed. This commit differs from what was checked in 1 of its files.\n\nFi\u200Bxes #1, @\u200Boctocat$/,
     );
     expect(remote.statuses()).toEqual([
       [remote.main, 'pending', `${result.id} is running`],
-      ...[remote.main, commit].map((sha) => [sha, 'success', `${result.id} passed its check`]),
+      ...[remote.main, commit].map((sha) => [sha, 'success', `${result.id} completed`]),
     ]);
   });
 });
@@ -143,6 +146,9 @@ test('a pull request whose answer was lost is found by `publish`, even once it i
     pullRequest: { number: remote.pulls()[0]?.number },
   });
   expect((await (await launch.rerun()).result()).published).toBeUndefined();
+  expect((await resumeScript(launch, 'true')).published?.pullRequest?.number).toBe(remote.pulls()[0]?.number);
+  remote.git('branch', '-D', `slipway/${launch.id}`);
+  expect((await launch.publish()).published).toMatchObject(published ?? {});
   expect(remote.pulls()).toMatchObject([{ labels: ['a'] }]);
 });
 
@@ -190,16 +196,43 @@ test('a review file must be a regular one that the agent wrote, and not one that
   const results = await Promise.all([
     site.run({ ...request, setup: `echo '${planted}' >review.json` }),
     site.run({ ...request, agent: sh('git checkout -q .') }),
+    site.run({ repo: remote.url, pr: 8, outputSchemas: { 'other.json': {} } }),
     site.run({ ...request, agent: sh('ln -s other.json review.json') }),
     site.run({ ...request, ...reviewer({ body: 'x', comments: [{ path: 'a.txt', body: 'No line' }] }) }),
   ]);
   expect(results.map(({ failure }) => failure)).toMatchObject(
-    ['no such file', 'came with the pull request', 'regular file', "required property 'line'"].map((problem) => ({
-      code: 'OUTPUT_INVALID',
-      message: expect.stringContaining(problem),
-    })),
+    ['no such file', 'came with the pull request', 'no such file', 'regular file', "required property 'line'"].map(
+      (problem) => ({
+        code: 'OUTPUT_INVALID',
+        message: expect.stringContaining(problem),
+      }),
+    ),
   );
   expect(remote.reviews()).toEqual([]);
+});
+
+test("a check cannot replace an ignored review file, and a repository's old name and a rate limit are no obstacle", async () => {
+  const remote = repository();
+  github().state.renames.push(['acme/formerly', remote.name]);
+  github().state.afterCall = ({ method, route }) => {
+    if (method !== 'GET' || !route.endsWith('/reviews')) return undefined;
+    github().state.outages.push({ status: 403, headers: { 'retry-after': '1' } });
+    return (github().state.afterCall = undefined);
+  };
+  const { failure } = await site.run({
+    ...{ repo: `${github().url}/acme/formerly.git`, pr: 7, publish: { review: 'review.log' } },
+    agent: sh(`if [ -f review.log ]; then touch fixed; else echo '{"body":"Mine"}' >review.log; fi`),
+    check: { attempts: 2, script: `echo '{"body":"Planted"}' >review.log; test -f fixed` },
+  });
+  expect([failure, remote.reviews()]).toMatchObject([undefined, [{ body: expect.stringMatching(/\nMine$/) }]]);
+});
+
+test('a token that the API refuses fails the launch before its agent starts', async () => {
+  github().state.afterCall = ({ route }) => (route === '/repos/{owner}/{repo}' && isCheckedOut() ? 401 : undefined);
+  const id = site.id();
+  const isCheckedOut = () => existsSync(join(site.home.workspace(id), 'a.txt'));
+  const { failure } = await site.run({ id, repo: repository().url, publish: { pullRequest: {} } });
+  expect(failure).toMatchObject({ code: 'PUBLISH_FAILED', step: 'preparePublish' });
 });
 
 test('a review whose answer was lost is found on a later page, at once or by `publish`', async () => {

@@ -10,6 +10,8 @@ test.each([
   ['Done.\r/merge\n  /approve\nsrc/a.ts', 'Done.\n/·merge\n  /·approve\nsrc/a.ts'],
   ['**Fixes**: #1, closing GH-2', '**Fi·xes**: #1, clo·sing GH-2'],
   ['Resolves https://host/a/b/issues/3', 'Resol·ves https://host/a/b/issues/3'],
+  ['Closes [issue:12], Reſolves', 'Clo·ses [issue:12], Reſol·ves'],
+  ['See #1: a prefix, a fixture, https://host/fix/a', 'See #1: a prefix, a fixture, https://host/fix/a'],
   ['This fixes the parser and closes the file.', 'This fixes the parser and closes the file.'],
   ['@\0octocat \x1b[2J\u202e', '@·octocat [2J'],
   ['<!-- slipway:x -->\n```suggestion', '<·!-- slipway:x -->\n```s·uggestion'],

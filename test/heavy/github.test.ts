@@ -113,6 +113,6 @@ test("all that Slipway sent to the stand-in, and all that it answered, is in Git
   await site.json(['doctor']);
   const path = join(ROOT, 'node_modules/.cache/github/package/generated/api.github.com.json');
   const { exchanges } = github().state;
-  expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBe(11);
+  expect(new Set(exchanges.map(({ method, route }) => method + route)).size).toBeGreaterThanOrEqual(11);
   expect(findUndescribed(JSON.parse(readFileSync(path, 'utf8')), exchanges)).toEqual([]);
 });

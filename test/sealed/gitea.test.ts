@@ -61,7 +61,7 @@ test("`run` shows each turn and check, and ends with the pull request, in which 
     labels: [{ name: 'agent' }],
     head: { ref: `slipway/${id}` },
   });
-  expect(await statusesOf(pull.head.sha)).toEqual([`success: ${id} passed its check`]);
+  expect(await statusesOf(pull.head.sha)).toEqual([`success: ${id} completed`]);
   expect((await site.activities(id)).slice(-5).map(({ summary }) => summary)).toEqual([
     ...['Send the agent back for turn 2', 'Wait for turn 2 to end', 'Check the work of turn 2'],
     ...["Record the agent's work", 'Publish the work'],

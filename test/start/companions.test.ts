@@ -3,6 +3,7 @@ import { expect, test } from '@jest/globals';
 import { parseRequest } from '../../contract/parse-request.ts';
 import { launchScript, resumeScript, superproject } from '../support/branches.ts';
 import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { git } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { PARROT } from '../support/programs.ts';
 import { sh } from '../support/site.ts';
@@ -57,6 +58,12 @@ test("a companion can be another launch's work, and stays on its commit for a re
     'changed\na\n'.repeat(2),
     false,
   ]);
+  await resumeScript(second, 'true', { companions: { docs: { repo: docs.path, branch: 'main' } } });
+  await first.rm({ force: true });
+  const store = site.home.snapshotStore(library.path);
+  for (const ref of git(store, 'for-each-ref', '--format=%(refname)', `refs/slipway/*/${first.id}/*`).split('\n'))
+    git(store, 'update-ref', '-d', ref);
+  git(store, 'gc', '--quiet', '--prune=now');
   const again = await second.rerun();
   await again.result();
   expect(await site.log(again.id)).toBe('changed\na\n');

@@ -129,6 +129,11 @@ test('a rerun that selects something else is not pinned or trusted, and `rerunOf
   const first = await launchScript(site, { repo: remote.path, pr: 7, trusted: true, expectSha: remote.pr }, 'true');
   const other = await (await first.rerun({ branch: 'main' })).result();
   expect([other.head, other.pr, other.rerunOf]).toEqual([remote.main, undefined, undefined]);
+  const older = await (await first.rerun({ commit: remote.root })).result();
+  expect([older.head, older.pr]).toEqual([remote.root, 7]);
+  const dev = remote.commit('refs/heads/dev', {}, remote.root);
+  const plain = await launchScript(site, { repo: remote.path }, 'true');
+  expect((await (await plain.rerun({ base: 'dev' })).result()).head).toBe(dev);
   const { failure } = await site.run({ repo: remote.path, rerunOf: first.id });
   expect(failure).toMatchObject({ code: 'INVALID_REQUEST', field: 'pr' });
 });

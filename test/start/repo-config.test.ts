@@ -96,3 +96,13 @@ test.each(['secrets', 'setupSecrets', 'credentials', 'executor', 'prepare', 'tru
     expect(() => parseRepoConfig({ [field]: 'x' })).toThrow(`${field}: cannot be set by a repository.`);
   },
 );
+
+test('a recreated workspace and a rerun keep the file that the launch started with', async () => {
+  const remote = withFile('setup: echo first');
+  const launch = await launchScript(site, { repo: remote.path, repoConfig: true, keep: 'never' }, 'true');
+  withFile('setup: echo second', remote);
+  await resumeScript(launch, 'true');
+  await resumeScript(launch, 'true', { sync: true });
+  const { id } = await (await launch.rerun()).result();
+  expect([await site.log(launch.id), await site.log(id)]).toEqual(['first\nfirst\nsecond\n', 'first\n']);
+});

@@ -173,3 +173,28 @@ test("a sync that failed half way blocks a snapshot, and the next resume finishe
   });
   expect([readFileSync(join(workspace, 'theirs.txt'), 'utf8'), existsSync(mark)]).toEqual(['theirs', false]);
 });
+
+test('a conflict that cannot hold markers blocks a push until it is decided, and both sides are at hand', async () => {
+  const remote = site.remote();
+  const start = remote.commit('refs/heads/fix', { 'b.bin': '\0old' }, remote.main);
+  const launch = await launchScript(site, { repo: remote.path, branch: 'fix' }, "printf '\\0mine' >b.bin");
+  const note = `SYNC-CONFLICTS-${remote.commit('refs/heads/fix', { 'b.bin': '\0theirs' }, start).slice(0, 7)}.txt`;
+  expect((await resume(launch, { sync: true })).sync?.conflicts).toEqual([note, 'b.bin']);
+  await expect(launch.push()).rejects.toMatchObject({ code: 'UNSAFE_WORK', message: expect.stringContaining(note) });
+  await resumeScript(launch, `$(sed -n 's/.*\`\\(.*\\)\`.*/\\1/p' ${note}) >b.bin; rm ${note}`);
+  expect([pathsOf(await launch.push()), remote.git('show', 'fix:b.bin')]).toEqual([['b.bin'], '\0mine']);
+});
+
+test("a sync overwrites no ignored file and drops no commit, and with `base`, expectSha names the base's commit", async () => {
+  const { remote, fix } = withBranch();
+  const ignored = 'mkdir a.log b.log; touch .env a.log/kept b.log/kept b.log/same';
+  const script = `${ignored}; ${commitFile('mine')}; git switch -qc other HEAD^`;
+  const launch = await launchScript(site, { repo: remote.path, branch: 'fix' }, script);
+  remote.commit('refs/heads/fix', { '.env': '', 'a.log': '', 'b.log/same': '', 'b.log/new': '' }, fix);
+  expect((await resume(launch, { sync: true })).failure?.message.match(/\S*(?:env|log)[\w/]*/g)?.sort()).toEqual(
+    ['.env', 'a.log/', 'b.log/same'].map((path) => expect.stringContaining(path)),
+  );
+  await launch.exec(['rm', '-r', '.env', 'a.log', 'b.log/same']);
+  expect((await resume(launch, { sync: true })).failure?.message).toContain('would move the branch fix');
+  expect((await resume(launch, { sync: 'base', expectSha: remote.root })).failure?.code).toBe('HEAD_MISMATCH');
+});

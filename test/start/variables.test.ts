@@ -1,12 +1,17 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { isReservedVariable, parseVariables } from '../../host/env/variables-file.ts';
 import { launchScript, resumeScript } from '../support/branches.ts';
 import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
-import { PARROT } from '../support/programs.ts';
 import { useInProcessSite } from '../support/site.ts';
 
-const site = useInProcessSite({ config: () => ({ agents: { parrot: { ...PARROT.parrot, keys: ['OWN_KEY'] } } }) });
+const site = useInProcessSite({
+  config() {
+    const command = site.path('parrot');
+    writeFileSync(command, '#!/usr/bin/env sh\neval "$SCRIPT"', { mode: 0o755 });
+    return { agents: { parrot: { command, keys: ['OWN_KEY'] } } };
+  },
+});
 const set = (...lines: string[]) => `printf '%s\\n' ${lines.map((line) => `"${line}"`).join(' ')} >>"$SLIPWAY_ENV"`;
 const installTool = (name: string) =>
   `mkdir -p bin; echo 'echo tool' >bin/${name}; chmod +x bin/${name}; ${set('PATH=$PWD/bin:$PATH')}`;
@@ -29,7 +34,7 @@ describeOn(ACROSS_MACHINES)('$SLIPWAY_ENV on $executor', ({ on }) => {
   });
 });
 
-test("a pull request's setup cannot set an agent's, a proxy's or a loader's variables, nor replace the agent", async () => {
+test("a pull request's setup cannot set an agent's, a proxy's or a loader's variables, nor replace its interpreter", async () => {
   const names = ['OWN_KEY', 'ANTHROPIC_BASE_URL', 'https_proxy', 'LD_PRELOAD', 'NODE_OPTIONS', 'VIRTUAL_ENV'];
   const setup = `${installTool('sh')}; ${set(...names.map((name) => `${name}=planted`))}`;
   // The rules hold for what is written after setup too.

@@ -1,13 +1,16 @@
 import type { Allowance } from '../../../contract/operations.ts';
-import type { Published, PublishRequest } from '../../../contract/publish.ts';
-import type { Result } from '../../../contract/result.ts';
+import type { PublishRequest } from '../../../contract/publish.ts';
+import { outputPathsOf } from '../../../contract/request.ts';
 import { firstFew } from '../../../contract/text.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { withScratch } from '../../delivery/scratch.ts';
 import { loadWork } from '../../delivery/work.ts';
 import { hiddenMarker } from '../../forges/forge.ts';
+import { diffTrees } from '../../git/diff.ts';
+import { displayPath } from '../../git/paths.ts';
 import { toSafeText } from '../../publishing/text.ts';
-import { checkoutOf } from '../../records/run-state.ts';
+import { checkoutOf, type RunState } from '../../records/run-state.ts';
+import { checkedTurnOf } from '../../records/turns.ts';
 import { requireSnapshot } from '../../snapshots/read-back.ts';
 import { pushWork, type PushDependencies, type PushedWork } from '../push/push.ts';
 import type { OperationFolder } from '../shared/operation.ts';
@@ -37,7 +40,18 @@ export async function publishBranch(
   for (const warning of work.pushed.warnings) report.warn(warning);
   if (work.isBranchMissing) return recordPublished(state, { unchanged: true });
   await recordPublished(state, { branch: work.pushed.branch, commit: work.tip });
-  if (pullRequest) await publishPullRequest(dependencies, run, work, pullRequest);
+  const untested = await findUntestedPaths(run, folder, work.tip);
+  if (untested.length > 0)
+    report.warn(`The published commit differs from the files that passed the check, in: ${firstFew(untested)}.`);
+  if (pullRequest) await publishPullRequest(dependencies, run, work, pullRequest, untested.length);
+}
+
+/** The commit lacks what setup wrote and a worktree's uncommitted work, and has what others have pushed to the branch. */
+async function findUntestedPaths({ state, git }: RunContext, { gitDir }: OperationFolder, commit: string) {
+  const tested = checkedTurnOf(state.runRecord)?.tree;
+  if (tested === undefined || state.request.check?.script === undefined) return [];
+  const outputs = outputPathsOf(state.request).map((path) => `:(exclude,literal)${path}`);
+  return (await diffTrees(git.bare(gitDir), tested, commit, outputs)).map(({ path }) => displayPath(path));
 }
 
 /** Whether the agent has changed nothing, and no earlier run has pushed a change that this would undo. */
@@ -56,10 +70,14 @@ async function hasNothingToPush({ snapshots, broker }: PushDependencies, run: Ru
 async function publishPullRequest(
   { secrets }: PushDependencies,
   { state, report }: RunContext,
-  { pullRequests, title }: PushedWork,
+  { pullRequests, title, tip, pushed: { branch } }: PushedWork,
   { body, draft = false, labels = [] }: NonNullable<PublishRequest['pullRequest']>,
+  untestedCount: number,
 ): Promise<void> {
   if (!pullRequests) return;
+  const last = state.record.pullRequest;
+  // This very commit has had its pull request, and closing that must not lead to another.
+  if (last?.branch === branch && last.commit === tip) return recordPublished(state, { pullRequest: last });
   const { forge } = pullRequests;
   const { marker, mayHaveOpened } = publicationOf(state);
   const hidden = hiddenMarker(marker);
@@ -71,21 +89,27 @@ async function publishPullRequest(
     ? await pullRequests.findWith(hidden).catch(withExplanation('The pull requests could not be listed'))
     : undefined;
   await state.update((_, { publication }) => Object.assign(publication ?? {}, { mayHaveOpened: true }));
-  const text = body ?? defaultBody(state.runRecord.end?.result, secrets());
+  const text = body ?? defaultBody(state, untestedCount, secrets());
   const found = earlier ?? (await pullRequests.findOrOpen({ title, draft, body: `${hidden}\n${text}`.trim() }));
-  const pullRequest: Published['pullRequest'] = { number: found.number, url: found.url };
-  await recordPublished(state, { pullRequest });
+  const { number, url } = found;
+  await recordPublished(state, { pullRequest: { number, url } });
 
-  if (labels.length === 0 || !found.body.includes(hidden)) return;
-  const unknown = await forge
-    .addLabels(found.number, labels)
-    .catch(withExplanation('The pull request is open, but has no labels'));
-  if (unknown.length > 0) report.warn(`The repository does not have these labels: ${firstFew(unknown)}.`);
+  if (labels.length > 0 && found.body.includes(hidden)) {
+    const unknown = await forge
+      .addLabels(number, labels)
+      .catch(withExplanation('The pull request is open, but has no labels'));
+    if (unknown.length > 0) report.warn(`The repository does not have these labels: ${firstFew(unknown)}.`);
+  }
+  await state.update((record) => (record.pullRequest = { number, url, branch, commit: tip }));
 }
 
 /** The outcome comes first, where nothing in the agent's text can hide it. */
-function defaultBody({ check, agent }: Partial<Result> = {}, secrets: string[]): string {
-  const outcome = check && `> Slipway's check passed${check.attempts > 1 ? ` at attempt ${check.attempts}` : ''}.`;
+function defaultBody({ request, runRecord }: RunState, untestedCount: number, secrets: string[]): string {
+  const { check, agent } = runRecord.end?.result ?? {};
+  const attempt = check && check.attempts > 1 ? ` at attempt ${check.attempts}` : '';
+  const caveat =
+    untestedCount > 0 ? ` This commit differs from what was checked in ${untestedCount} of its files.` : '';
+  const outcome = request.check?.script !== undefined && `> Slipway's check passed${attempt}.${caveat}`;
   return [outcome, agent?.message && toSafeText(agent.message, secrets, MAX_MESSAGE_CHARACTERS)]
     .filter(Boolean)
     .join('\n\n');

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { reviewFileOf } from '../../../contract/publish.ts';
 import type { RunContext } from '../../context/run-context.ts';
-import { FORGE_KIND_HINT, openForge, type ForgeDependencies } from '../../forges/open.ts';
+import { FORGE_KIND_HINT, isDenied, openForge, type ForgeDependencies } from '../../forges/open.ts';
 import { reportPendingStatus } from '../../publishing/status.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { findPushDestination } from '../push/destination.ts';
@@ -21,7 +21,9 @@ export async function preparePublish(dependencies: ForgeDependencies, run: RunCo
       throw new LaunchFailure('PUBLISH_FAILED', toFailure(error).message, { hint, field: 'publish.branch' });
     });
   }
-  if ((pullRequest ?? review ?? status) !== undefined && !(await openForge(dependencies, onHost))) {
+  const needsApi = (pullRequest ?? review ?? status) !== undefined;
+  const forge = needsApi ? await openForge(dependencies, onHost) : undefined;
+  if (needsApi && !forge) {
     const message = `${state.record.origin ?? state.request.repo} is not the address of a repository on a forge, so only a branch can be published.`;
     throw new LaunchFailure('PUBLISH_FAILED', message, {
       hint: `Give \`repo\` as a URL, or use a worktree. ${FORGE_KIND_HINT}`,
@@ -30,6 +32,12 @@ export async function preparePublish(dependencies: ForgeDependencies, run: RunCo
   }
 
   const { head, base } = checkoutOf(state);
+  // Any other failure may be over by the time the agent has finished.
+  await forge?.ping().catch((error: unknown) => {
+    if (!(error instanceof LaunchFailure ? error.code === 'AUTH_FAILED' : isDenied(error))) return;
+    const hint = `Check the worker's token for ${forge.host}, which Slipway took for ${forge.name}. ${FORGE_KIND_HINT}`;
+    throw new LaunchFailure('PUBLISH_FAILED', `Nothing could be published: ${forge.explain(error)}`, { hint });
+  });
   const repository = run.git.workTree(run.workspace);
   const mergeBase =
     reviewFileOf(state.request) && (await repository.runIgnoringFailure(['merge-base', base.commit, head]));

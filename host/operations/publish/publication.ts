@@ -1,4 +1,4 @@
-import type { Published } from '../../../contract/publish.ts';
+import { publishedSchema, type Published } from '../../../contract/publish.ts';
 import type { RunState } from '../../records/run-state.ts';
 
 export function publicationOf({ runRecord: { publication } }: Pick<RunState, 'runRecord'>) {
@@ -10,6 +10,6 @@ export function publicationOf({ runRecord: { publication } }: Pick<RunState, 'ru
 export function recordPublished(state: RunState, part: Published): Promise<void> {
   return state.update((_, runRecord) => {
     const publication = publicationOf({ runRecord });
-    publication.published = { ...publication.published, ...part };
+    publication.published = publishedSchema.parse({ ...publication.published, ...part });
   });
 }

@@ -6,7 +6,7 @@ import type { RunContext } from '../../context/run-context.ts';
 import { openForge } from '../../forges/open.ts';
 import { runClosed } from '../../lifecycle/perform.ts';
 import { postReviewOnce } from '../../publishing/review.ts';
-import { setStatus } from '../../publishing/status.ts';
+import { setSuccessStatus } from '../../publishing/status.ts';
 import { checkoutOf, type RunState } from '../../records/run-state.ts';
 import { checkedTurnOf } from '../../records/turns.ts';
 import type { PushDependencies } from '../push/push.ts';
@@ -30,14 +30,13 @@ export function publishLaunch(dependencies: PublishDependencies, operation: Oper
     if (isOwnStep && publicationOf(state).isStopped && !folder.hasBegunWriting()) throw runClosed();
     const { branch, pullRequest, review } = request.publish ?? {};
     try {
-      if ((branch ?? pullRequest) !== undefined) await publishBranch(dependencies, run, folder, allow);
+      if ((branch ?? pullRequest) !== undefined && !publicationOf(state).isBranchDone) {
+        await publishBranch(dependencies, run, folder, allow);
+        await state.update((_, runRecord) => (publicationOf({ runRecord }).isBranchDone = true));
+      }
       await folder.beginWriting();
       if (review !== undefined) await publishReview(dependencies, run);
-      const { commit } = publicationOf(state).published ?? {};
-      const text = isChecked(request) ? 'passed its check' : 'completed';
-      // A new pull request shows the statuses of the commit that was pushed, and not those of the head.
-      for (const target of new Set([checkoutOf(state).head, ...(commit && !request.contribution ? [commit] : [])]))
-        await setStatus(dependencies, run, { state: 'success', text, commit: target });
+      await setSuccessStatus(dependencies, run, publicationOf(state).published?.commit);
     } catch (error) {
       run.signal.throwIfAborted();
       throw publishFailed(id, error);

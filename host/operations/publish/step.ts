@@ -14,7 +14,7 @@ import { publishLaunch, type PublishDependencies } from './publish.ts';
 export type PublishStepDependencies = PublishDependencies &
   StopDependencies & {
     records: Pick<RecordStore, 'update'>;
-    metrics: Pick<Metrics, 'stepEnded'>;
+    metrics: Pick<Metrics, 'stepEnded' | 'runEnded'>;
   };
 
 export async function publishStep(dependencies: PublishStepDependencies, key: RunKey): Promise<StepOutcome> {
@@ -75,7 +75,7 @@ export async function endPublishing(
 }
 
 async function addToResult(
-  { records }: PublishStepDependencies,
+  { records, metrics }: PublishStepDependencies,
   { id, runId }: RunKey,
   step: StepName,
   outcome: StepOutcome,
@@ -85,5 +85,7 @@ async function addToResult(
     if (!end || end.result.steps.some(({ name }) => name === step)) return;
     const { failure } = outcome;
     end.result = { ...addStep(end.result, step, outcome), ...(failure && { state: 'failed', failure }) };
+    // After a failure, `failLaunch` follows.
+    if (!failure) metrics.runEnded(end.result);
   });
 }
