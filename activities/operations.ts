@@ -17,7 +17,7 @@ import { publishLaunch } from '../host/operations/publish/publish.ts';
 import { pushLaunch } from '../host/operations/push/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
-import { stopOperation } from '../host/operations/stop.ts';
+import { stopOperation } from '../host/operations/shared/stop.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { withHeartbeat } from './activity.ts';
 

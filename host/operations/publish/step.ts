@@ -8,7 +8,7 @@ import { requireRun, type RunKey } from '../../records/run-state.ts';
 import type { RecordStore } from '../../records/store.ts';
 import { WorkerShutdownError } from '../../runtime/jobs.ts';
 import type { Metrics } from '../../runtime/metrics.ts';
-import { stopOperation, type StopDependencies } from '../stop.ts';
+import { stopOperation, type StopDependencies } from '../shared/stop.ts';
 import { publishLaunch, type PublishDependencies } from './publish.ts';
 
 export type PublishStepDependencies = PublishDependencies &

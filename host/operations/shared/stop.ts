@@ -1,11 +1,11 @@
 import { existsSync } from 'node:fs';
-import { LaunchFailure } from '../../contract/failure.ts';
-import type { Home } from '../../system/home.ts';
-import type { Locations } from '../machines/location.ts';
-import type { Processes } from '../processes/processes.ts';
-import type { RecordStore } from '../records/store.ts';
-import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
-import { hasBegunWriting, removeWorkingFiles } from './shared/operation.ts';
+import { LaunchFailure } from '../../../contract/failure.ts';
+import type { Home } from '../../../system/home.ts';
+import type { Locations } from '../../machines/location.ts';
+import type { Processes } from '../../processes/processes.ts';
+import type { RecordStore } from '../../records/store.ts';
+import { JOB_PREFIX, type Jobs } from '../../runtime/jobs.ts';
+import { hasBegunWriting, removeWorkingFiles } from './operation.ts';
 
 export interface StopDependencies {
   home: Home;
