@@ -11,7 +11,7 @@ export async function companionRequest(records: Records, name: string, companion
   const agent = { command: ['true'] };
   const { repo = '', from, branch } = companion;
   if (from === undefined) return { ...companion, repo, base: branch, agent };
-  const request = await withSource(records, { ...companion, repo: companion.repo, from, agent } as LaunchRequest).catch(
+  const request = await withSource(records, { ...companion, repo: companion.repo, from, agent }).catch(
     (error: unknown) => {
       throw forCompanion(name, error);
     },

@@ -126,8 +126,10 @@ test('the gate and the refusals of push hold, and a snapshot that was not checke
 test('a pull request whose answer was lost is found by `publish`, even once it is closed, and a rerun publishes nothing', async () => {
   const remote = repository();
   let hasOpened = false;
-  github().state.afterCall = ({ method }) =>
-    (hasOpened ||= method === 'POST' && remote.pulls().length > 0) ? 400 : undefined;
+  github().state.afterCall = ({ method }) => {
+    hasOpened ||= method === 'POST' && remote.pulls().length > 0;
+    return hasOpened ? 400 : undefined;
+  };
   const launch = await site.start({
     repo: remote.url,
     agent: sh('touch work.txt'),
