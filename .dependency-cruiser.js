@@ -3,12 +3,12 @@
 /** The layers of host/, from the lowest to the highest. A folder may import only from the layers before its own. */
 export const HOST_LAYERS = [
   ['env', 'records', 'runtime'],
-  ['git', 'sandbox'],
+  ['git', 'sandbox', 'usage', 'mcp'],
   ['machines', 'credentials', 'cache', 'worktrees'],
   ['processes', 'proxy', 'forges'],
   ['context'],
-  ['scripts', 'agents', 'snapshots', 'terminals'],
-  ['checkout', 'start'],
+  ['scripts', 'agents', 'snapshots', 'terminals', 'ports'],
+  ['checkout', 'start', 'steering'],
   ['workspaces', 'delivery'],
   ['spares', 'sync', 'companions', 'checks', 'publishing'],
   ['lifecycle'],

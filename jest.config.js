@@ -9,6 +9,7 @@ const LONG = [
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
   'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
   'start/*',
+  'steer/*',
   'worker/{capacity,fleet,lifecycle,own-server}',
   'workflows/group',
 ].map((files) => `**/test/${files}.test.ts`);

@@ -16,14 +16,14 @@ export interface TurnReport extends StepReport {
 
 /** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
 export function awaitAgent(host: Host) {
-  const { config, records, snapshots, spareFiller } = host;
+  const { records, snapshots, spareFiller } = host;
   const step: Step = {
     name: 'awaitAgent',
     defaultErrorCode: 'PROCESS_LOST',
     async work(run) {
       spareFiller.refill(run.state);
       const agentEnded = new AbortController();
-      const exit = awaitAgentProcess(config, openTurn(run)).finally(() => {
+      const exit = awaitAgentProcess(host, openTurn(run)).finally(() => {
         agentEnded.abort();
       });
       await settleAll([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);

@@ -14,6 +14,7 @@ import { runCheck } from './run-check.ts';
 import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
 import { startAgent } from './start-agent.ts';
+import { steeringActivities } from './steering.ts';
 import { syncWork } from './sync-work.ts';
 import { verifyHead } from './verify-head.ts';
 
@@ -35,12 +36,13 @@ export function hostActivities(host: Host, fleet: Fleet) {
     preparePublish: stepActivity(host, preparePublish(host)),
     fetchCompanions: stepActivity(host, fetchCompanions(host)),
     runSetup: stepActivity(host, runSetup),
-    startAgent: stepActivity(host, startAgent(host)),
+    startAgent: startAgent(host),
     awaitAgent: awaitAgent(host),
     runCheck: stepActivity(host, runCheck(host)),
     snapshot: snapshot(host),
     publish: publish(host),
     failLaunch: failLaunch(host, fleet),
+    ...steeringActivities(host),
     ...operationActivities(host),
   };
 }

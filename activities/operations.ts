@@ -9,8 +9,10 @@ import {
   type GcOptions,
 } from '../contract/operations.ts';
 import { parseId, parseSpareRequest } from '../contract/parse-request.ts';
+import { parseDiskOptions, parseUsageOptions } from '../contract/usage.ts';
 import type { Host } from '../host/host.ts';
 import { applyLaunch } from '../host/operations/apply/apply.ts';
+import { measureDisk } from '../host/operations/disk-usage.ts';
 import { dropSnapshots } from '../host/operations/drop-snapshots.ts';
 import { planGc } from '../host/operations/gc.ts';
 import { publishLaunch } from '../host/operations/publish/publish.ts';
@@ -19,6 +21,7 @@ import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
 import { stopOperation } from '../host/operations/shared/stop.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
+import { reportUsage } from '../host/usage/report.ts';
 import { withHeartbeat } from './activity.ts';
 
 export interface GcPlan {
@@ -90,6 +93,16 @@ export function operationActivities(host: Host) {
           ...(kept.length > 0 && { kept: kept.slice(0, MAX_LISTED_STORES) }),
         };
       }),
+
+    addUpUsage: (options: unknown) =>
+      withHeartbeat(host, 'INTERNAL_ERROR', ({ runId }) =>
+        asJob(runId, (signal) => reportUsage(host, parseUsageOptions(options), signal)),
+      ),
+
+    measureDisk: (options: unknown) =>
+      withHeartbeat(host, 'INTERNAL_ERROR', ({ runId }) =>
+        asJob(runId, (signal) => measureDisk(host, parseDiskOptions(options), { signal, workflowRunId: runId })),
+      ),
 
     /** Ends the work of the calling workflow, which was cancelled. Returns false if that work must finish instead. */
     stopOperation: ({ id }: { id: unknown }) =>

@@ -8,7 +8,7 @@ import type { ProcessSpec } from './protocol.ts';
 export type Log = ReturnType<typeof openLog>;
 
 /** Opens the launch's log for appending the output of one process. */
-export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessSpec) {
+export function openLog({ name, log, secrets, begins, maxLogBytes = Infinity }: ProcessSpec) {
   const append = logWriter(log);
   let source = name;
   const limited = limitLog(maxLogBytes, {
@@ -18,6 +18,8 @@ export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessS
     },
   });
   let tails = { all: '', stderr: '' };
+  let lastOutputAt = performance.now();
+  if (begins) append(JSON.stringify({ source, stream: 'stderr', text: '', at: Date.now(), begins } satisfies StoredEntry));
 
   function record(entry: Omit<StoredEntry, 'source'>): void {
     if (entry.text === '') return;
@@ -25,7 +27,7 @@ export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessS
       (tail + entry.text.slice(-MAX_OUTPUT_CHARACTERS)).slice(-MAX_OUTPUT_CHARACTERS);
     if (entry.view !== 'raw') tails.all = extendTail(tails.all);
     if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
-    for (const text of limited.split(entry.text)) limited.add(JSON.stringify({ source, ...entry, text }));
+    for (const text of limited.split(entry.text)) limited.add(JSON.stringify({ source, ...entry, text, at: Date.now() }));
   }
 
   return {
@@ -37,6 +39,7 @@ export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessS
       const masker = createMasker(secrets);
       return {
         write(text: string) {
+          if (text !== '') lastOutputAt = performance.now();
           record({ stream, view, text: masker.push(text) });
         },
         flush() {
@@ -49,6 +52,8 @@ export function openLog({ name, log, secrets, maxLogBytes = Infinity }: ProcessS
       limited.flush();
     },
 
+    /** On the clock of `performance.now()`. */
+    lastOutputAt: () => lastOutputAt,
     lastLines: (of: keyof typeof tails) => lastLines(tails[of]),
     /** Logs all further output under another process name. */
     setSource(next: ProcessName) {

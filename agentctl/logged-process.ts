@@ -5,11 +5,10 @@ import type { Size } from '../contract/frames.ts';
 import { errorCode } from '../system/files.ts';
 import { makeFifos, openPipe } from './fifo.ts';
 import type { Channel } from './log.ts';
-import type { AgentReport, ProcessSpec } from './protocol.ts';
+import type { Exited, ProcessSpec } from './protocol.ts';
 import { spawnLeader } from './spawn.ts';
 
-export type ProcessEnd =
-  { kind: 'exited'; exitCode?: number; signal?: string; report?: AgentReport } | { kind: 'unstartable'; code: string };
+export type ProcessEnd = Omit<Exited, 'timedOut' | 'output'> | { kind: 'unstartable'; code: string };
 
 /** A process whose output goes to the log. */
 export interface LoggedProcess {
@@ -26,6 +25,8 @@ export interface LoggedProcess {
    * terminal.
    */
   attach?: (socket: Socket, size: Size) => (message: object) => void;
+  /** Whether SIGINT makes the process report what it has used, which SIGTERM does not. */
+  reportsOnInterrupt?: () => boolean;
 }
 
 const STREAMS = ['stdout', 'stderr'] as const;

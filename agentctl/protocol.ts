@@ -1,9 +1,10 @@
 // The messages between a worker and agentctl. A new worker may talk to an older agentctl that is still running, so
 // method names and message keys must never change.
+import type { Question } from '../contract/activity.ts';
 import type { Format } from '../contract/agent-definition.ts';
 import type { Permissions } from '../contract/agent-request.ts';
 import type { Size } from '../contract/frames.ts';
-import type { ProcessName } from '../contract/log.ts';
+import type { LogMark, ProcessName } from '../contract/log.ts';
 import type { AgentResult } from '../contract/result.ts';
 
 /**
@@ -16,6 +17,9 @@ export function gatePipes(folder: string) {
 
 /** The environment variable that identifies all processes of one agentctl, even those that have detached. */
 export const MARKER = 'SLIPWAY_RUN';
+
+/** Like `MARKER`, for the processes of the agent alone. */
+export const AGENT_MARKER = 'SLIPWAY_RUN_AGENT';
 
 /** How to start a script or the agent. */
 export interface ProcessSpec {
@@ -32,6 +36,10 @@ export interface ProcessSpec {
   /** Whether the process is a prepare script that waits at the gate. See `gatePipes`. */
   hasGate: boolean;
   timeoutMs?: number;
+  /** How long the process may print nothing. */
+  idleMs?: number;
+  /** Written to the log before the process's output. */
+  begins?: LogMark;
   /** The time between SIGTERM and SIGKILL. */
   graceMs: number;
   /** How to talk to the agent. If absent, the process has no stdin, and its output is logged without being parsed. */
@@ -42,6 +50,8 @@ export interface HeadlessTurn {
   kind: 'headless';
   format: Exclude<Format, 'acp'>;
   input?: string;
+  /** Whether stdin stays open, for the answers to Claude Code's requests for permission. */
+  asks?: boolean;
 }
 
 export interface AcpTurn {
@@ -50,7 +60,18 @@ export interface AcpTurn {
   session?: string;
   model?: string;
   permissions: Permissions;
+  /** In the protocol's own form. Their tools are allowed, whatever `permissions` says. */
+  mcpServers?: AcpMcpServer[];
 }
+
+interface NamedValue {
+  name: string;
+  value: string;
+}
+
+export type AcpMcpServer = { name: string } & (
+  { command: string; args: string[]; env: NamedValue[] } | { type: 'http'; url: string; headers: NamedValue[] }
+);
 
 /** What an agent reported about its turn, in its stream of events. */
 export interface AgentReport extends Pick<AgentResult, 'message' | 'usage' | 'costUsd' | 'session' | 'denied'> {
@@ -64,8 +85,27 @@ export interface AgentReport extends Pick<AgentResult, 'message' | 'usage' | 'co
   complaint: string;
 }
 
+export interface Exited {
+  kind: 'exited';
+  exitCode?: number;
+  signal?: string;
+  timedOut: boolean;
+  /** Set if agentctl ended the agent for one of these reasons. */
+  endedFor?: 'idleness' | 'interruption';
+  output: string;
+  report?: AgentReport;
+  /** For an agent in a terminal: its last output with the escape sequences, and the terminal's size. */
+  screen?: Size & { output: string };
+}
+
+/** `question` is the oldest one that is open. */
+export interface QuestionChange {
+  question?: Question;
+  hasEnded?: boolean;
+}
+
 export type Exit =
-  | { kind: 'exited'; exitCode?: number; signal?: string; timedOut: boolean; output: string; report?: AgentReport }
+  | Exited
   | { kind: 'unstartable'; code: string }
   /**
    * The agentctl that started the process has died. How the process ended is unknown, and it is never started again.
@@ -92,6 +132,12 @@ export interface Supervisor {
    * one.
    */
   equip(call: { waitMs: number }): Promise<CredentialHelperPaths>;
+  /** Kills the agent and what it has started, and leaves the processes of setup running. */
+  endAgent(call: { graceMs: number }): Promise<Stopped>;
+  /** Waits until a question other than `known` is the oldest, `known` is withdrawn, or the agent has exited. */
+  awaitQuestion(call: { known?: string }): Promise<QuestionChange>;
+  /** Does nothing unless that question is open. */
+  answerQuestion(call: { question: string; approved: boolean }): Promise<null>;
   /** Kills every process of the run. */
   stop(call: { graceMs: number }): Promise<Stopped>;
 }

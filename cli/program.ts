@@ -60,17 +60,28 @@ export function createProgram(context: Context): Command {
       parseCount,
     ),
   );
-  add('wait <ids...>', 'wait until launches have ended', () => import('./commands/wait.ts'));
+  add('wait <ids...>', 'wait until launches have ended', () => import('./commands/wait.ts')).option(
+    '--any',
+    'return with the first launch that ends, or that waits for an answer (exit status 4)',
+  );
+  add('send <id> <text>', 'give a running launch a message, as its next turn; - reads standard input', () => import('./commands/send.ts'))
+    .option('--now', 'interrupt the current turn first')
+    .option('--key <key>', 'makes the command safe to repeat: a run takes one message with this key');
+  add('approve <id> <question>', 'allow the call that an agent is asking about', () => import('./commands/approve.ts'));
+  add('deny <id> <question>', 'refuse the call that an agent is asking about', () => import('./commands/deny.ts'));
   add('status <id>', 'show a launch', () => import('./commands/status.ts'));
   add('list', 'list launches, newest first', () => import('./commands/list.ts'))
     .option('--state <state>', 'only launches in this state: preparing, running, completed, failed or stopped')
     .option('--repo <repo>', 'only launches of this repository')
     .option('--owner <name>', 'only launches with this owner')
     .option('--label <name=value>', 'only launches with this label', collect)
+    .option('--since <duration>', 'only launches whose latest run started within this time, such as 1h')
+    .option('--watch', 'keep the table up to date, with the launches that need input first')
     .option('--limit <count>', 'the maximum number of launches to list', parseCount, 50)
     .option('--after <cursor>', 'continue from the cursor that the previous page printed');
-  add('logs <id>', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
+  add('logs <ids...>', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
     .option('-f, --follow', 'keep printing new output until the launch has ended')
+    .option('--timestamps', 'begin each line with the time at which it was printed')
     .option('--raw', "print a named agent's raw events instead of their readable form");
   add(
     'stop <ids...>',
@@ -129,11 +140,18 @@ export function createProgram(context: Context): Command {
     'rm <ids...>',
     'remove launches with their workspaces, and free their ids',
     () => import('./commands/rm.ts'),
-  ).option('--force', 'remove a launch even if its work was not applied');
+  ).option('--force', 'remove a launch even if its work was not applied').option('--stop', 'stop a running launch first');
   add('gc', 'remove old launches, except those with work that exists nowhere else', () => import('./commands/gc.ts'))
     .option('--older-than <duration>', 'only launches that ended at least this long ago (default: 7d)')
     .option('--dry-run', 'only list what would be removed')
     .option('--snapshots', 'also drop the old snapshots of removed launches');
+  add('usage', 'add up launches, time, tokens and dollars, over all hosts', () => import('./commands/usage.ts'))
+    .option('--since <duration>', 'only runs that are open, or that ended within this time, such as 7d')
+    .option('--by <what>', 'repo (the default), owner, agent or label:KEY');
+  add('du', 'show what uses the disk of each host, and what gc would free', () => import('./commands/du.ts')).option(
+    '--older-than <duration>',
+    'as for gc (default: 7d)',
+  );
   add('history <id>', "print a launch's workflow history as JSON", () => import('./commands/history.ts'));
   add('replay [files...]', 'replay histories against this build', () => import('./commands/replay.ts')).option(
     '--query <query>',

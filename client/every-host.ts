@@ -3,6 +3,7 @@ import { LaunchFailure, toFailure } from '../contract/failure.ts';
 import { parseGcOptions, parseWarmOptions, type Collected, type Warmed } from '../contract/operations.ts';
 import { parseSpareRequest } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
+import { addUp, mergeGroups, parseDiskOptions, parseUsageOptions, type DiskUsage, type Usage } from '../contract/usage.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
@@ -37,6 +38,24 @@ export async function collectGarbage(session: Session, uncheckedOptions: unknown
 export async function warmHosts(session: Session, request: unknown, options: unknown): Promise<Warmed[]> {
   const outcomes = await onEveryHost<Warmed>(session, 'warm', [parseSpareRequest(request), parseWarmOptions(options)]);
   return outcomes.map(({ host, value, failure }) => value ?? { host, ready: 0, made: 0, failure });
+}
+
+export async function addUpUsage(session: Session, options: unknown): Promise<Usage> {
+  const outcomes = await onEveryHost<Usage>(session, 'usage', [parseUsageOptions(options)]);
+  const reports = outcomes.flatMap(({ value }) => value ?? []);
+  return {
+    groups: mergeGroups(reports.flatMap(({ groups }) => groups)),
+    total: addUp(reports.map(({ total }) => total)),
+    hosts: reports.flatMap(({ hosts }) => hosts),
+    warnings: outcomes.flatMap(({ host, value, failure }) =>
+      value ? value.warnings : [`The runs on ${host} are not counted: ${failure.message}`],
+    ),
+  };
+}
+
+export async function measureDisks(session: Session, options: unknown): Promise<DiskUsage[]> {
+  const outcomes = await onEveryHost<DiskUsage>(session, 'du', [parseDiskOptions(options)]);
+  return outcomes.map(({ host, value, failure }) => value ?? { host, parts: [], launches: [], warnings: [failure.message] });
 }
 
 /**

@@ -3,16 +3,22 @@ import type { Listed, ListOptions } from '../contract/list.ts';
 import type { Collected, GcOptions, Warmed, WarmOptions } from '../contract/operations.ts';
 import { parseLaunchInput } from '../contract/parse-request.ts';
 import type { LaunchInput, RequestChanges } from '../contract/request.ts';
-import { collectGarbage, warmHosts } from './every-host.ts';
+import type { Result } from '../contract/result.ts';
+import type { DiskOptions, DiskUsage, Usage, UsageOptions } from '../contract/usage.ts';
+import { addUpUsage, collectGarbage, measureDisks, warmHosts } from './every-host.ts';
 import { launchHandle, type Launch } from './launch.ts';
 import { listLaunches } from './list.ts';
-import { mapErrors, openSession, type ConnectOptions, type Session } from './session.ts';
+import { mapErrors, mapTemporalError, openSession, type ConnectOptions, type Session } from './session.ts';
 import { startLaunch } from './start.ts';
+import { waitFor, type WaitOptions } from './wait.ts';
+import { watchLaunches } from './watch.ts';
 import { requireWorker } from './workers.ts';
 
+export type { Activity, Question } from '../contract/activity.ts';
 export { FAILURE_CODES, LaunchFailure, type FailureCode } from '../contract/failure.ts';
 export type { CommandExit, Size } from '../contract/frames.ts';
-export type { LogEntry } from '../contract/log.ts';
+export type { LogEntry, LogMark } from '../contract/log.ts';
+export type { Answered, Message, Sent } from '../contract/messages.ts';
 export type {
   Allowance,
   Applied,
@@ -34,15 +40,18 @@ export type { Published, PublishRequest, Review } from '../contract/publish.ts';
 export type { RepoConfig } from '../contract/repo-config.ts';
 export type { LaunchInput, LaunchRequest, RequestChanges, ResumeChanges } from '../contract/request.ts';
 export type { AgentResult, Failure, Result, Snapshot } from '../contract/result.ts';
+export type { RunSummary } from '../contract/run-summary.ts';
 export type { StepName } from '../contract/steps.ts';
+export type { Amount, UsageGroup, UsageTotals } from '../contract/usage.ts';
 export type { ExecOptions, Executed, Spawned, SpawnOptions } from './commands.ts';
 export { encryptionCodec } from './encryption.ts';
 export type { DiffOptions } from './launch.ts';
 export type { LogOptions } from './logs.ts';
 export type { Progress } from './progress.ts';
 export type { Pending } from './pending.ts';
+export type { SendOptions } from './steering.ts';
 export type { StopOptions } from './stop.ts';
-export type { ConnectOptions, Launch, Listed, ListOptions };
+export type { ConnectOptions, DiskOptions, DiskUsage, Launch, Listed, ListOptions, Usage, UsageOptions, WaitOptions };
 
 /** Options for {@link Slipway.start}. */
 export interface StartOptions {
@@ -73,6 +82,14 @@ export interface Slipway {
   get(id: string): Launch;
   /** Returns one page of launches, newest first. */
   list(options?: ListOptions): Promise<Listed[]>;
+  /** Yields that page every second, without end. Launches that need input come first, also older ones. */
+  watch(options?: ListOptions): AsyncIterable<Listed[]>;
+  /** Resolves with the results of these launches once all have ended, or with `any` with the first that ends or asks. */
+  wait(ids: string[], options?: WaitOptions): Promise<Result[]>;
+  /** Adds up the launches, time, tokens and dollars of every host, with those of removed launches. */
+  usage(options?: UsageOptions): Promise<Usage>;
+  /** Measures what each host stores, and what `gc` would free. */
+  du(options?: DiskOptions): Promise<DiskUsage[]>;
   /**
    * Creates spare workspaces on every host, for launches like `request`, and resolves once they are ready. Returns one
    * entry for each host, and rejects only if every host fails.
@@ -115,6 +132,16 @@ function createSlipway(session: Session): Slipway {
     },
     get: (id) => launchHandle(session, id),
     list: (options = {}) => mapErrors(() => listLaunches(session, options)),
+    async *watch(options = {}) {
+      try {
+        yield* watchLaunches(session, options);
+      } catch (error) {
+        throw mapTemporalError(error);
+      }
+    },
+    wait: (ids, options = {}) => mapErrors(() => waitFor(session, ids, options)),
+    usage: (options = {}) => mapErrors(() => addUpUsage(session, options)),
+    du: (options = {}) => mapErrors(() => measureDisks(session, options)),
     warm: (request, options = {}) => mapErrors(() => warmHosts(session, request, options)),
     gc: (options = {}) => mapErrors(() => collectGarbage(session, options)),
     close: () => session.close(),

@@ -3,7 +3,9 @@ import { historyToJSON } from '@temporalio/common/proto-utils';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { DEFAULT_SIZE } from '../contract/frames.ts';
 import type { LogEntry } from '../contract/log.ts';
+import type { Answered, Sent } from '../contract/messages.ts';
 import {
+  parseRemoveOptions,
   WARNINGS_HEADER,
   type Applied,
   type ApplyOptions,
@@ -19,6 +21,8 @@ import { parseChanges, parseId, parseResumeChanges } from '../contract/parse-req
 import type { RequestChanges, ResumeChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
+import { createLinePrefixer } from '../contract/text.ts';
+import { withActivity } from './activity.ts';
 import {
   execInWorkspace,
   spawnInWorkspace,
@@ -27,7 +31,7 @@ import {
   type Spawned,
   type SpawnOptions,
 } from './commands.ts';
-import { requireLaunch } from './find.ts';
+import { findLaunch, requireLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
@@ -37,6 +41,7 @@ import { readRun, runViews, type Progress, type RunView } from './progress.ts';
 import { requestToRerun } from './rerun.ts';
 import { mapTemporalError, mapErrors, type Session } from './session.ts';
 import { startLaunch, startResume, type StartedRun } from './start.ts';
+import { answerQuestion, sendMessage, type SendOptions } from './steering.ts';
 import { stopLaunch, type StopOptions } from './stop.ts';
 import { requirePickedUp, requireWorker } from './workers.ts';
 
@@ -65,6 +70,15 @@ export interface Launch {
   logs(options?: LogOptions): AsyncIterable<string>;
   /** Like `logs`, but each entry also says which process printed the text, and on which stream. */
   logEntries(options?: LogOptions): AsyncIterable<LogEntry>;
+  /**
+   * Gives the running launch a message of up to 16 KiB, which becomes a later turn in the same conversation. Resolves once
+   * the message is in the workflow's history, and rejects with `MESSAGE_REFUSED` if the agent has no further turn.
+   */
+  send(text: string, options?: SendOptions): Promise<Sent>;
+  /** Allows the call that the agent asked about. `question` is the `id` of the status's `question`. */
+  approve(question: string): Promise<Answered>;
+  /** Like `approve`, but refuses the call. The agent goes on without it. */
+  deny(question: string): Promise<Answered>;
   /**
    * Stops the launch, and resolves when it has ended. It also stops an apply, push, snapshot or removal of the launch
    * that has not begun to write.
@@ -182,8 +196,8 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
       mapErrors(async () => {
         const view = await requireLaunch(session, id);
         if (hasEnded(view.result)) return withHostResult(session, view);
-        const { waitingFor } = await readPending(session, view);
-        return { ...view.result, ...(waitingFor !== undefined && { waitingFor }) };
+        const [{ waitingFor }, result] = await Promise.all([readPending(session, view), withActivity(session, view.result)]);
+        return { ...result, ...(waitingFor !== undefined && { waitingFor }) };
       }),
     started: () =>
       mapErrors(async () => {
@@ -200,7 +214,9 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     },
     pending: () => mapErrors(async () => readPending(session, await currentRun())),
     async *logs(options) {
-      for await (const entry of launch.logEntries(options)) yield entry.text;
+      const stamp = createLinePrefixer();
+      for await (const { text: printed, at } of launch.logEntries({ ...options, marks: false }))
+        yield at === undefined ? printed : stamp(printed, `${at} `);
     },
     async *logEntries(options = {}) {
       try {
@@ -209,6 +225,9 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
         throw mapTemporalError(error);
       }
     },
+    send: (message, options = {}) => mapErrors(() => sendMessage(session, id, message, options)),
+    approve: (question) => mapErrors(() => answerQuestion(session, id, 'approve', question)),
+    deny: (question) => mapErrors(() => answerQuestion(session, id, 'deny', question)),
     stop: (options = {}) => mapErrors(async () => withHostResult(session, await stopLaunch(session, id, options))),
     async resume(changes) {
       await (await launch.startResume(changes)).started();
@@ -247,7 +266,11 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     spawn: async (options) => spawnInWorkspace(session, await idOnceOnHost(), options),
     shell: (options) => launch.spawn({ ...options, size: options?.size ?? DEFAULT_SIZE }),
     attach: (options) => launch.spawn({ ...options, attach: true }),
-    rm: (options = {}) => mapErrors(() => removeLaunch(session, id, options)),
+    rm: (options = {}) =>
+      mapErrors(async () => {
+        if (parseRemoveOptions(options).stop && (await findLaunch(session, id))) await stopLaunch(session, id, options);
+        return removeLaunch(session, id, options);
+      }),
     history: () => mapErrors(async () => historyToJSON(await handleOf(await currentRun()).fetchHistory())),
   };
   return launch;

@@ -1,9 +1,16 @@
 import type { WorkflowExecutionInfo } from '@temporalio/client';
+import { milliseconds } from '../contract/duration.ts';
 import { matchesFilter, memoSchema, parseListOptions, type Listed, type ListOptions } from '../contract/list.ts';
 import type { Result } from '../contract/result.ts';
-import { findLaunch, RUN_TYPES } from './find.ts';
+import { hasEnded } from '../contract/steps.ts';
+import { withActivity } from './activity.ts';
+import { findLaunch, latestExecution, RUN_TYPES } from './find.ts';
+import type { RunView } from './progress.ts';
 import type { Session } from './session.ts';
 import { IS_OPEN } from './workflow-status.ts';
+
+/** The ended runs of the previous page, by run id. A caller that lists again passes it, so their histories are read once. */
+export type EndedLaunches = Map<string, RunView>;
 
 const MAX_CONCURRENT_READS = 10;
 
@@ -20,10 +27,10 @@ const STATUS_QUERIES: Record<Result['state'], string> = {
  * Lists this task queue's launches by the start time of their latest run, newest first. It needs no custom search
  * attributes.
  */
-export async function listLaunches(session: Session, uncheckedOptions: ListOptions): Promise<Listed[]> {
-  const { limit = 50, after, ...filter } = parseListOptions(uncheckedOptions);
+export async function listLaunches(session: Session, uncheckedOptions: ListOptions, ended?: EndedLaunches): Promise<Listed[]> {
+  const { limit = 50, after, since, ...filter } = parseListOptions(uncheckedOptions);
   const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
-  // To avoid escaping, the only caller input in the query is a timestamp and a task queue name of safe characters. The
+  // To avoid escaping, the only caller input in the query is timestamps and a task queue name of safe characters. The
   // other filters are applied below.
   const query = [
     anyOf('WorkflowType', RUN_TYPES),
@@ -31,14 +38,18 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
     ...(/^[\w./-]+$/.test(session.taskQueue) ? [anyOf('TaskQueue', [session.taskQueue])] : []),
     ...(filter.state ? [STATUS_QUERIES[filter.state]] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
+    ...(since === undefined ? [] : [`StartTime >= '${new Date(Math.max(0, Date.now() - milliseconds(since))).toISOString()}'`]),
   ].join(' AND ');
 
   const listed: Listed[] = [];
   const batch: WorkflowExecutionInfo[] = [];
   const read = async (execution: WorkflowExecutionInfo): Promise<Listed[]> => {
-    const view = await findLaunch(session, execution.workflowId);
-    const isListed = view?.runId === execution.runId && matchesFilter(view.result, filter);
-    return isListed ? [{ ...view.result, cursor: cursorOf(execution) }] : [];
+    const known = ended?.get(execution.runId);
+    const isLatest = known && (await latestExecution(session, execution.workflowId))?.runId === execution.runId;
+    const view = isLatest ? known : await findLaunch(session, execution.workflowId);
+    if (view?.runId !== execution.runId || !matchesFilter(view.result, filter)) return [];
+    if (hasEnded(view.result)) ended?.set(view.runId, view);
+    return [{ ...view.result, cursor: cursorOf(execution) }];
   };
   const readBatch = async () => listed.push(...(await Promise.all(batch.splice(0).map(read))).flat());
 
@@ -51,7 +62,9 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
     if (listed.length >= limit) break;
   }
   await readBatch();
-  return listed.slice(0, limit);
+  const page = listed.slice(0, limit);
+  for (const runId of ended?.keys() ?? []) if (!page.some(({ cursor }) => cursor.endsWith(runId))) ended?.delete(runId);
+  return Promise.all(page.map((launch) => withActivity(session, launch)));
 }
 
 function cursorOf({ startTime, runId }: WorkflowExecutionInfo): string {

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../contract/failure.ts';
-import { OFFSET_HEADER, type LogEntry, type StoredEntry } from '../contract/log.ts';
+import { OFFSET_HEADER, parseLogLine, type LogEntry, type LogMark } from '../contract/log.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { findLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable, isLocalHost } from './gateway.ts';
@@ -28,6 +28,18 @@ export interface LogOptions {
    */
   raw?: boolean;
   /**
+   * Give each entry its time, as `at`. `logs` puts that time before each line.
+   *
+   * @default false
+   */
+  timestamps?: boolean;
+  /**
+   * For `logEntries`: also yield an entry with `begins` where a later run or turn begins.
+   *
+   * @default false
+   */
+  marks?: boolean;
+  /**
    * Aborting makes the iteration throw the signal's reason.
    *
    * @default undefined
@@ -40,11 +52,12 @@ const NEWLINE = 10;
 
 /** Yields a launch's log. After a broken connection it resumes at a byte offset, so nothing is skipped or repeated. */
 export async function* logEntries(session: Session, id: string, options: LogOptions): AsyncGenerator<LogEntry> {
-  const { follow = false, run, raw = false } = options;
+  const { follow = false, run, raw = false, timestamps = false, marks = false } = options;
   const signal = AbortSignal.any([session.signal, ...(options.signal ? [options.signal] : [])]);
   if (!(await hasReachedHost(session, id, follow, signal))) return;
 
   let offset: number | undefined;
+  let lastMark: LogMark = { run: 1 };
   let isDisconnected = false;
   for (let retryMs = MIN_RETRY_MS; ; retryMs = Math.min(retryMs * 1.3, MAX_RETRY_MS)) {
     try {
@@ -55,7 +68,14 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {
         offset += line.length + 1;
-        for (const { view, ...entry } of parseEntry(line)) if (view !== (raw ? 'readable' : 'raw')) yield entry;
+        for (const { view, at, ...entry } of parseLogLine(line.toString())) {
+          // Each process of a later run begins with a mark, and only the first of them is news.
+          const { begins } = entry;
+          const isNewMark = begins && (begins.run !== lastMark.run || (begins.turn ?? 1) > 1);
+          lastMark = begins ?? lastMark;
+          if (begins ? marks && isNewMark : view !== (raw ? 'readable' : 'raw'))
+            yield { ...entry, ...(timestamps && at !== undefined && { at: new Date(at).toJSON() }) };
+        }
       }
       return;
     } catch (error) {
@@ -98,14 +118,5 @@ async function* lines(stream: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
       yield rest.subarray(0, end);
       rest = rest.subarray(end + 1);
     }
-  }
-}
-
-/** Parses one line of the log. Returns no entry for a line that was truncated by a crash or a full disk. */
-function parseEntry(line: Buffer): StoredEntry[] {
-  try {
-    return [JSON.parse(line.toString()) as StoredEntry];
-  } catch {
-    return [];
   }
 }

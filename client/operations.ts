@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
-import { invalidRequest, LaunchFailure, launchNotFound, launchRunning } from '../contract/failure.ts';
+import { invalidRequest, LaunchFailure, launchNotFound, launchRunning, toFailure } from '../contract/failure.ts';
 import * as operations from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
@@ -65,10 +65,14 @@ export async function removeLaunch(
   id: string,
   uncheckedOptions: operations.RemoveOptions,
 ): Promise<operations.Removed> {
-  const options = operations.parseRemoveOptions(uncheckedOptions);
-  const { hostArgs, isKnown } = await findEndedLaunch(session, id);
+  const { force } = operations.parseRemoveOptions(uncheckedOptions);
+  const { hostArgs, isKnown } = await findEndedLaunch(session, id).catch((error: unknown) => {
+    const failure = toFailure(error);
+    const hint = `\`slipway rm ${id} --stop${force ? ' --force' : ''}\` stops it first. ${failure.hint ?? ''}`;
+    throw failure.code === 'LAUNCH_RUNNING' ? LaunchFailure.from({ ...failure, hint }) : error;
+  });
   await releaseReserve(session.home, 'removal');
-  const removed = await runOperation<operations.Removed>(session, id, 'remove', [options, ...hostArgs]);
+  const removed = await runOperation<operations.Removed>(session, id, 'remove', [{ force }, ...hostArgs]);
   if (!isKnown && !removed.removed) throw launchNotFound(id);
   return { ...removed, removed: true };
 }

@@ -4,12 +4,15 @@ import {
   addStep,
   emptyResult,
   hasEnded,
+  STEP_NAMES,
+  withOutcomeInRuns,
   type FailedStepReport,
   type StepReport,
   type StepName,
 } from '../contract/steps.ts';
 import { eventPages, failureDetail, firstPayload, type Follow, type HistoryEvent, type RunRef } from './history.ts';
 import type { Session } from './session.ts';
+import { addSteeringEvent, type Steering } from './steering-events.ts';
 
 /** A run's progress so far, as `Launch.watch` yields it. */
 export interface Progress {
@@ -37,10 +40,20 @@ export interface RunView extends Progress, RunRef {
  */
 export async function* runViews(session: Session, run: RunRef, follow: Follow, signal?: AbortSignal) {
   let view: RunView = { ...run, result: emptyResult(run.id) };
+  let steering: Steering = { waiting: [] };
   for await (const events of eventPages(session, run, follow, signal)) {
-    for (const event of events) view = { ...view, ...(await changesFromEvent(session, view, event)) };
-    if (events.length > 0) yield { ...view, result: { ...view.result, ui: uiUrl(session, run) } };
+    for (const event of events) {
+      view = { ...view, ...(await changesFromEvent(session, view, event)) };
+      steering = await addSteeringEvent(session, steering, event);
+    }
+    if (events.length > 0) yield { ...view, result: { ...withSteering(view.result, steering), ui: uiUrl(session, run) } };
   }
+}
+
+/** A workflow that is cancelled or terminated returns no result, so only its history says what was left undelivered. */
+function withSteering(result: Result, { waiting, question }: Steering): Result {
+  if (!hasEnded(result)) return { ...result, ...(question && { question }) };
+  return withOutcomeInRuns({ ...result, ...(waiting.length > 0 && { undelivered: waiting }) });
 }
 
 /** Returns the run's current state, or with `follow` waits for its final state. */
@@ -60,7 +73,9 @@ async function changesFromEvent(
 
   if (event.workflowExecutionCancelRequestedEventAttributes) return { isStopRequested: true };
   const scheduled = event.activityTaskScheduledEventAttributes;
-  if (scheduled) return { step: scheduled.activityType?.name as StepName, scheduledEventId: String(event.eventId) };
+  // Other activities run beside a step.
+  const scheduledStep = STEP_NAMES.find((name) => name === scheduled?.activityType?.name);
+  if (scheduled) return scheduledStep ? { step: scheduledStep, scheduledEventId: String(event.eventId) } : {};
 
   const { activityTaskCompletedEventAttributes: completed, activityTaskFailedEventAttributes: failed } = event;
   const report = completed

@@ -45,6 +45,12 @@ export const definitionSchema = strictObject({
    */
   headless: argumentList('prompt', 'options'),
   /**
+   * Replaces `headless` for `permissions: ask`. It must make the agent read Claude Code's stream of JSON on stdin, and ask
+   * there. It is not inherited by a definition that sets `headless`.
+   * @default none, and `permissions: ask` needs ACP
+   */
+  asking: argumentList('options'),
+  /**
    * The arguments for a run in a terminal. The placeholders are those of `headless`.
    * @default none, and a request with `interactive` is invalid
    */
@@ -108,7 +114,7 @@ export const definitionSchema = strictObject({
    */
   format: z.enum(FORMATS).optional(),
   /**
-   * Which permission requests are allowed over ACP, if the launch request does not say.
+   * Which permission requests are allowed over ACP, if the launch request does not say. `ask` also applies to `asking`.
    * @default 'all'
    */
   permissions: permissionsSchema.optional(),

@@ -7,7 +7,7 @@ export const commandSchema = z
   .max(1000)
   .refine(([program]) => Boolean(program), 'must start with the program to run.');
 
-export const permissionsSchema = z.enum(['all', 'edits', 'reads']);
+export const permissionsSchema = z.enum(['all', 'edits', 'reads', 'ask']);
 export type Permissions = z.infer<typeof permissionsSchema>;
 
 // The doc comments are for TypeScript users, and `describe` is for the JSON Schema.
@@ -58,11 +58,21 @@ export const agentSchema = strictObject({
   acp: z.boolean().optional().describe('Talk to the agent over the Agent Client Protocol.'),
   /**
    * Which of an ACP agent's permission requests are allowed. `reads` allows reading, searching and thinking, and
-   * `edits` also allows editing, deleting and moving files. This is no sandbox: it covers only what the agent asks
-   * about.
+   * `edits` also allows editing, deleting and moving files. With `ask`, which also works for Claude Code, each
+   * request waits for `approve` or `deny`. This is no sandbox: it covers only what the agent asks about.
    * @default the `permissions` of the agent's definition, else 'all'
    */
-  permissions: permissionsSchema.optional().describe("Which of an ACP agent's requests are allowed. Default: all."),
+  permissions: permissionsSchema.optional().describe("Which of the agent's requests are allowed. Default: all."),
+  /**
+   * The names of up to 20 servers under `mcp` in the worker's configuration. The agent may use all of their tools. For a
+   * server with secrets, a pull request also needs `trusted`.
+   * @default []
+   */
+  mcp: z
+    .array(z.string().max(LIMITS.name))
+    .max(LIMITS.mcpServers)
+    .optional()
+    .describe("MCP servers from the worker's configuration."),
   /**
    * Whether a resume continues the agent's previous conversation. With false, it starts a new one.
    * @default true

@@ -8,7 +8,7 @@ export const AGENT_HINT =
   'Name one and give it a task, as `agent: { name, prompt }` or with --agent and --prompt; or give a command, as `agent: { command }` or after `--`.';
 
 const NAMED_AGENT_FIELDS = ['args', 'sandbox'] as const;
-const PROMPTED_AGENT_FIELDS = ['prompt', 'model', 'permissions', 'continue'] as const;
+const PROMPTED_AGENT_FIELDS = ['prompt', 'model', 'permissions', 'mcp', 'continue'] as const;
 
 /** Whether Slipway sends this agent a prompt. A plain command is only started. */
 export function isPrompted({ name, acp }: AgentRequest): boolean {
@@ -32,6 +32,8 @@ export function checkAgent(agent: AgentRequest): void {
   if (acp && interactive) {
     throw invalidRequest('agent.interactive', 'needs a terminal, and an ACP agent has none.', 'Give only one of them.');
   }
+  if (interactive && agent.permissions === 'ask')
+    throw invalidRequest('agent.permissions', 'cannot be ask for an interactive agent, which asks in its terminal.');
   if (isPrompted(agent) && prompt === undefined && !interactive) {
     throw invalidRequest('agent.prompt', 'is required.', 'Give it with --prompt or --prompt-file.');
   }

@@ -5,6 +5,7 @@ import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
 import { durationSchema, repository, variableName } from './fields.ts';
 import { FORGE_KINDS, isLoopback, isSafeForTokens } from './forge.ts';
+import { mcpServerName, mcpServerSchema, secretsOf, type McpServer } from './mcp.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import {
@@ -135,7 +136,8 @@ const gatewaySchema = strictObject({
 });
 
 const configSchema = strictObject({
-  // `agents` and `executors` are documented in `ConfigInput`.
+  // `agents`, `mcp` and `executors` are documented in `ConfigInput`.
+  mcp: z.record(mcpServerName, mcpServerSchema).default({}),
   agents: z.record(z.string(), definitionSchema).default({}),
   executors: z
     .record(profileName, profileSchema)
@@ -294,6 +296,11 @@ const configSchema = strictObject({
      */
     snapshot: positiveDuration('30m'),
     /**
+     * An agent that has printed nothing for this long is shown as `quiet`.
+     * @default '1m'
+     */
+    quiet: positiveDuration('1m'),
+    /**
      * The time between SIGTERM and SIGKILL when a launch's processes are stopped.
      * @default '5s'
      */
@@ -316,7 +323,7 @@ const configSchema = strictObject({
 export type Config = z.infer<typeof configSchema>;
 
 /** A worker's settings, in the same form as `config.yaml`. Every top-level field is optional. */
-export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'executors'> & {
+export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'mcp' | 'executors'> & {
   // Declared by name, because TypeScript does not copy doc comments from another file into this file's .d.ts.
 
   /**
@@ -325,6 +332,11 @@ export type ConfigInput = Omit<z.input<typeof configSchema>, 'agents' | 'executo
    * @default {}
    */
   agents?: Record<string, AgentDefinition>;
+  /**
+   * MCP servers, by the name that a request lists in `agent.mcp`.
+   * @default {}
+   */
+  mcp?: Record<string, McpServer>;
   /**
    * Profiles of executors, by the name that a request gives as its `executor`.
    * @default {}
@@ -371,12 +383,13 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
  * The names of the environment variables that a configuration refers to. They belong to the worker, and children do not
  * inherit them.
  */
-export function configuredVariableNames({ agents, credentials, executors, owners, secrets }: Config): string[] {
+export function configuredVariableNames({ agents, credentials, executors, mcp, owners, secrets }: Config): string[] {
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),
     ...Object.values(executors).flatMap((profile) => remoteSettingsOf(profile).gitTokenEnv ?? []),
     ...Object.values(executors).flatMap((profile) => (profile.type === 'sprites' ? profile.tokenEnv : [])),
+    ...Object.values(mcp).flatMap(secretsOf),
     ...secrets,
   ];
 }

@@ -19,6 +19,7 @@ export const LIMITS = {
   listedFiles: 200,
   companions: 10,
   attempts: 20,
+  mcpServers: 20,
   schemaBytes: 32 * 1024,
   jsonDepth: 64,
 };

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { durationSchema } from './fields.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
 import { toInvalidRequest } from './parse-request.ts';
@@ -28,6 +29,11 @@ const listSchema = strictObject({
    * @default {}
    */
   labels: labels.optional(),
+  /**
+   * Only launches whose latest run started within this duration, such as `1h`.
+   * @default any time
+   */
+  since: durationSchema.optional(),
   /**
    * The maximum number of launches to return.
    * @default 50

@@ -141,6 +141,11 @@ const removeSchema = strictObject({
    * @default false
    */
   force: z.boolean().optional(),
+  /**
+   * Stops the launch first if it is running.
+   * @default false
+   */
+  stop: z.boolean().optional(),
 });
 
 const gcSchema = strictObject({

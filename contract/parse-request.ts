@@ -213,6 +213,7 @@ function checkScriptsAndTimeouts(request: RequestChanges): void {
   const named = {
     'timeouts.setup': timeouts?.setup,
     'timeouts.agent': timeouts?.agent,
+    'timeouts.idle': timeouts?.idle,
     'check.timeout': check?.timeout,
   };
   for (const [field, timeout] of Object.entries(named)) {

@@ -344,6 +344,11 @@ export const requestSchema = strictObject({
      * @default no limit
      */
     agent: durationSchema.optional().describe('The deadline of the agent. Default: none.'),
+    /**
+     * How long the agent may print nothing. It is then ended, with `AGENT_IDLE`. Waiting for an answer does not count.
+     * @default no limit
+     */
+    idle: durationSchema.optional().describe('How long the agent may print nothing. Default: no limit.'),
   }).optional(),
   /**
    * The name of a group of launches. Once a launch has verified its commit, it stops the older launches of its group.
@@ -422,7 +427,7 @@ export function scriptOf(request: RequestChanges, name: ScriptName): string | un
 
 export function withDefaults(request: LaunchRequest) {
   const { submodules = true, lfs = true, executor = 'local', keep = 'worked' } = request;
-  const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent } = {} } = request;
+  const { env = {}, labels = {}, timeouts: { ref = '0s', setup = '30m', agent, idle } = {} } = request;
   const { trusted = false, dirty = false, detach = false, outputs = [], protect = [] } = request;
   const { secrets = [], setupSecrets = [] } = request;
   const flags = { trusted, dirty, detach };
@@ -439,7 +444,7 @@ export function withDefaults(request: LaunchRequest) {
     setupSecrets,
     env,
     labels,
-    timeouts: { ref, setup, agent },
+    timeouts: { ref, setup, agent, idle },
   };
 }
 

@@ -1,7 +1,9 @@
 import * as z from 'zod';
+import { activitySchema, questionSchema } from './activity.ts';
 import { FAILURE_CODES } from './failure-codes.ts';
 import { object } from './object-schemas.ts';
 import { publishedSchema } from './publish.ts';
+import { runSummarySchema, stateSchema } from './run-summary.ts';
 import { STEP_NAMES } from './step-names.ts';
 
 // In these schemas, the doc comments are for TypeScript users, and `describe` is for the JSON Schema.
@@ -65,7 +67,7 @@ export const agentResultSchema = object({
   signal: z.string().optional(),
   /** The agent's last message, up to 32,000 characters. */
   message: z.string().optional().describe('The last message of the agent.'),
-  /** The tokens used, if the agent reports them. After a resume, Codex reports those of the whole conversation. */
+  /** The tokens used in this run, if the agent reports them. */
   usage: object({
     /** All input tokens, including the cached ones. */
     inputTokens: z.number(),
@@ -76,10 +78,7 @@ export const agentResultSchema = object({
   })
     .optional()
     .describe('`cachedTokens` is the part of the input that came from a cache.'),
-  /**
-   * The cost in US dollars, if the agent reports it. After a resume, Claude Code reports that of the whole
-   * conversation.
-   */
+  /** The cost of this run in US dollars, if the agent reports it. */
   costUsd: z.number().optional(),
   /** The agent's own id for the conversation, which a resume uses to continue it. */
   session: z.string().optional().describe("The agent's id for the conversation, which a resume continues."),
@@ -120,7 +119,23 @@ export const resultSchema = object({
    * `preparing` until the agent starts, then `running`. `completed`, `failed` and `stopped` mean that the run has
    * ended.
    */
-  state: z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']),
+  state: stateSchema,
+  /** The first 200 characters of the agent's prompt, or of its command. */
+  task: z.string().optional().describe("The start of the agent's prompt, or of its command."),
+  /** When a host took this run, in ISO 8601. */
+  startedAt: z.string().optional().describe('When a host took this run, in ISO 8601.'),
+  /** When this run's processes had ended and its work was recorded, in ISO 8601. */
+  endedAt: z.string().optional().describe('When this run ended, in ISO 8601.'),
+  /** The launch's runs, oldest first and including this one, up to the latest 100. */
+  runs: z.array(runSummarySchema).optional().describe('The times, outcome and usage of the latest 100 runs.'),
+  /** What a running launch is doing. Only `status`, `list` and `wait` give it, if the host's gateway answers. */
+  activity: activitySchema.optional().describe('What a running launch is doing. Only status and list give it.'),
+  /** The request for permission that the agent is waiting on. */
+  question: questionSchema.optional().describe('The request for permission that the agent is waiting on.'),
+  /** The messages that `send` accepted, and that got no turn because the run failed or was stopped first. */
+  undelivered: z.array(z.string()).optional().describe('Messages that got no turn before the run ended.'),
+  /** `$SLIPWAY_PORT`: the first of ten ports that are this launch's while it is open. */
+  port: z.int().optional().describe("The first of the launch's ten ports."),
   /** What the launch is waiting for. Present only while no host has taken it. */
   waiting: z.string().optional().describe('What the launch waits for, while no host has taken it.'),
   /** What the current step has been waiting for, such as a remote or a lock. Only `status` gives it. */
@@ -227,8 +242,8 @@ export const resultSchema = object({
   check: object({
     /** Whether the script succeeded, and the required files were valid. */
     passed: z.boolean(),
-    /** How many turns the agent has had. */
-    attempts: z.int().describe('How many turns the agent has had.'),
+    /** The number of this attempt: one more than the number of earlier checks that failed. */
+    attempts: z.int().describe('One more than the number of earlier checks that failed.'),
     /** The git tree that was checked. If the check passed, that is the tree of `snapshot`. */
     tree: z.string().describe('The git tree that was checked.'),
     /** The last 40 lines that the script printed, up to 4,000 characters, or why a required file is invalid. */

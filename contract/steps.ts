@@ -65,11 +65,15 @@ export interface StepPlan {
   sync?: boolean;
   companions?: boolean;
   publish?: boolean;
+  /** Whether the host can give the agent a message. One of the first release cannot. */
+  messages?: boolean;
+  /** Whether the agent may wait for a person's permission. */
+  questions?: boolean;
 }
 
 /** How a run ended. Payloads store it as `ending`. */
-export type RunEnding =
-  { state: 'completed' } | { state: 'stopped'; supersededBy?: string } | { state: 'failed'; failure: Failure };
+export type RunEnding = Pick<Result, 'undelivered'> &
+  ({ state: 'completed' } | { state: 'stopped'; supersededBy?: string } | { state: 'failed'; failure: Failure });
 
 export function emptyResult(id: string): Result {
   return { id, state: 'preparing', labels: {}, warnings: [], steps: [] };
@@ -90,6 +94,8 @@ export function addStep(
   // Any other report ends the wait.
   if (updates.waiting !== undefined) return { ...result, ...updates };
   delete known.waiting;
+  // A turn after a check that passed makes that check out of date.
+  if (name === 'startAgent' && known.check?.passed) delete known.check;
   const step = {
     name,
     ms,
@@ -106,4 +112,12 @@ export function hasEnded({ state }: Result): boolean {
 /** How many turns the agent has begun in a run with these steps. */
 export function countTurns(steps: { name: StepName }[]): number {
   return steps.filter(({ name }) => name === 'startAgent').length;
+}
+
+/** Copies a run's outcome to its entry in `runs`. The host wrote that entry before publishing, or never, if it was lost. */
+export function withOutcomeInRuns(result: Result): Result {
+  const { runs, run, state, failure } = result;
+  if (!runs) return result;
+  const outcome = { state, ...(failure && { code: failure.code }) };
+  return { ...result, runs: runs.map((summary) => (summary.run === run ? { ...summary, ...outcome } : summary)) };
 }

@@ -1,5 +1,6 @@
 const MAX_OUTPUT_LINES = 40;
 export const MAX_OUTPUT_CHARACTERS = 4000;
+export const MAX_QUESTION_CHARACTERS = 4000;
 
 /** The end of a command's output, small enough for a failure in workflow history. */
 export function lastLines(output: string): string {
@@ -45,4 +46,15 @@ export function markdownCode(text: string, max = 60): string {
 /** Quotes text as one word for a POSIX shell. */
 export function shellWord(text: string): string {
   return /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+}
+
+/** Returns a function that puts a prefix before each line that begins in the next chunk of a stream. */
+export function createLinePrefixer() {
+  let isAtLineStart = true;
+  return (chunk: string, prefix: string): string => {
+    const prefixed = chunk.replace(/(?<=\n)(?!$)/g, () => prefix);
+    const first = isAtLineStart && chunk !== '' ? prefix : '';
+    if (chunk !== '') isAtLineStart = chunk.endsWith('\n');
+    return first + prefixed;
+  };
 }

@@ -22,6 +22,7 @@ import { restMachine } from './lifecycle/rest.ts';
 import { createLinks } from './machines/links.ts';
 import { createLocations } from './machines/location.ts';
 import { createApplyLocks } from './operations/apply/locks.ts';
+import { createPorts } from './ports/ports.ts';
 import { createProcesses } from './processes/processes.ts';
 import { proxyVariables } from './proxy/policy.ts';
 import { createProxies } from './proxy/proxies.ts';
@@ -146,6 +147,7 @@ export async function openHost(options: HostOptions) {
     /** By launch id. Only one workflow at a time may add a run to a launch, deliver its work, or remove it. */
     withLaunchLock: createKeyedMutex(),
     applyLocks: createApplyLocks(),
+    ports: createPorts(records),
     runner,
   };
 }

@@ -41,6 +41,8 @@ export function homeAt(root: string) {
     tools: join(root, 'tools'),
     sockets: join(root, 'sockets'),
     launches,
+    /** What the runs of removed launches have used, as one file of JSON lines for each month. */
+    removedUsage: join(root, 'usage'),
     /** Exists while an apply writes to the repository with this git directory. */
     applyJournal: (gitDir: string) => join(root, 'applies', `${shortHash(gitDir)}.json`),
     lock: (name: string) => join(root, 'locks', name),

@@ -1,4 +1,5 @@
 import { ActivityFailure, ApplicationFailure, rootCause } from '@temporalio/workflow';
+import { LaunchFailure, toFailure } from '../contract/failure.ts';
 import type { Failure, Result } from '../contract/result.ts';
 import type { FailedStepReport } from '../contract/steps.ts';
 import { isScheduleToStartTimeout, TooManyCrashesError } from './dispatch.ts';
@@ -23,6 +24,7 @@ export function toStepFailure(error: unknown, host: string | undefined): Failure
       "The step may be what kills the worker: see the worker's log. `maxCrashes` in its configuration sets the limit.";
     return { code: 'WORKER_FAILED', message: error.message, hint };
   }
+  if (error instanceof LaunchFailure) return error.toJSON();
   return failedStepReport(error)?.failure ?? { code: 'INTERNAL_ERROR', message: rootCause(error) ?? String(error) };
 }
 
@@ -34,4 +36,16 @@ export function workflowFailure({ code, message, hint }: Failure, detail: Result
   const error = ApplicationFailure.create({ type: code, message: text, nonRetryable: true, details: [detail] });
   error.stack = '';
   return error;
+}
+
+/** Makes an Update's validator of a function that throws a `LaunchFailure`. The caller gets it as a workflow's failure. */
+export function validatorOf(validate: (input: unknown) => void): (input: unknown) => void {
+  return (input) => {
+    try {
+      validate(input);
+    } catch (error) {
+      const failure = toFailure(error);
+      throw workflowFailure(failure, { failure });
+    }
+  };
 }

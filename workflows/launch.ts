@@ -39,9 +39,10 @@ async function runSteps(runInput: RunInput): Promise<Result> {
       if (plan.checkout || hasMoved) await run.step('verifyHead');
     }
     for (let isDone = false; !isDone;) {
-      await run.step('startAgent');
+      await run.startAgent();
       const { isChecked } = await run.awaitAgent();
-      isDone = !isChecked || (await run.passesCheck());
+      if (run.hasMessage()) continue;
+      isDone = (!isChecked || (await run.passesCheck())) && !run.hasMessage();
     }
     await run.snapshot();
     if (plan.publish) await run.step('publish');

@@ -16,6 +16,7 @@ import type {
   SnapshotTaken,
   Warmed,
 } from '../contract/operations.ts';
+import type { DiskUsage, Usage } from '../contract/usage.ts';
 import { stepRunnerFor } from './step-runner.ts';
 
 /** Applies the snapshot of the launch `id` to a checkout on the launch's host. */
@@ -86,4 +87,16 @@ export async function gc(uncheckedOptions?: unknown, hostId?: string): Promise<C
     kept = [],
   } = await step('dropSnapshots', { options, going: collected.removed }, 'Drop old snapshots');
   return { ...collected, kept: [...collected.kept, ...kept], snapshots: refs, hasMore: collected.hasMore || hasMore };
+}
+
+/** Adds up what one host's runs have used. */
+export async function usage(options?: unknown, hostId?: string): Promise<Usage> {
+  const { step } = await stepRunnerFor(hostId);
+  return step('addUpUsage', options, 'Add up the runs');
+}
+
+/** Measures what one host stores. */
+export async function du(options?: unknown, hostId?: string): Promise<DiskUsage> {
+  const { step } = await stepRunnerFor(hostId);
+  return step('measureDisk', options, 'Measure the folders');
 }

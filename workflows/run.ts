@@ -18,7 +18,9 @@ import { waitingQueue } from '../contract/fleet.ts';
 import type { Result } from '../contract/result.ts';
 import {
   addStep,
+  countTurns,
   emptyResult,
+  withOutcomeInRuns,
   type StepCall,
   type RunEnding,
   type RunInput,
@@ -28,10 +30,11 @@ import {
 import { dispatch, type ActivityResult, type TargetHost } from './dispatch.ts';
 import { failedStepReport, toStepFailure, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
+import { openSteering } from './steering.ts';
 import { launchDetails, stepSummary } from './summaries.ts';
 
 type StepWithoutInput =
-  'clone' | 'fetchRef' | 'verifyHead' | 'preparePublish' | 'fetchCompanions' | 'runSetup' | 'startAgent' | 'publish';
+  'clone' | 'fetchRef' | 'verifyHead' | 'preparePublish' | 'fetchCompanions' | 'runSetup' | 'publish';
 
 /** Replaces `hostLostMs` while a launch is in the wait queue. */
 const QUEUED_HOST_LOST_MS = 4000;
@@ -66,6 +69,14 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
   setHandler(defineUpdate<Result>('started'), async () => {
     await CancellationScope.nonCancellable(() => condition(() => result.state !== 'preparing'));
     return result;
+  });
+
+  const steering = openSteering({
+    runBeside: (name, argument, summary) => dispatch(name, argument, { ...options, summary }, targetHost),
+    isInteractive: () => result.interactive === true,
+    onQuestion(question) {
+      setResult({ ...result, question });
+    },
   });
 
   function setResult(next: Result): void {
@@ -109,7 +120,8 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
   /** Numbers the steps of a run. `place` is the payload's key for the step index. */
   const nextStepCall = (): StepCall => ({ place: ++stepIndex });
 
-  async function finish(finalResult: Result): Promise<Result> {
+  async function finish(lastResult: Result): Promise<Result> {
+    const finalResult = withOutcomeInRuns({ ...lastResult, ...steering.close() });
     setResult(finalResult);
     await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
     if (finalResult.failure) throw workflowFailure(finalResult.failure, finalResult);
@@ -143,7 +155,9 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     supersedeOlder: () => membership?.becomeLeader(),
     async provision() {
       const provision = await step('provision', { ...nextStepCall(), order: runInput });
-      return provision.existing ? provision : { ...provision, plan: withPatches(provision.plan) };
+      if (provision.existing) return provision;
+      steering.follow(provision.plan);
+      return { ...provision, plan: withPatches(provision.plan) };
     },
     /** Returns whether the launch has a new head. */
     async syncWork(): Promise<boolean> {
@@ -153,8 +167,11 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     },
     step: (name: StepWithoutInput) => step(name, nextStepCall()),
 
+    startAgent: () =>
+      steering.deliver(countTurns(result.steps) === 0, (sent) => step('startAgent', { ...nextStepCall(), ...sent })),
+    hasMessage: steering.hasMessage,
     async awaitAgent() {
-      const { isChecked } = await step('awaitAgent', nextStepCall());
+      const { isChecked } = await steering.during(step('awaitAgent', nextStepCall()));
       return { isChecked: isChecked && patched('check') };
     },
     /** Returns false if the agent gets another turn. If the work has failed for good, the step fails. */
@@ -164,7 +181,10 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     },
 
     /** Takes the snapshot and closes the run. It cannot be cancelled: the agent has finished, so there is nothing to stop. */
-    snapshot: () => CancellationScope.nonCancellable(() => step('snapshot', undefined)),
+    snapshot() {
+      steering.close();
+      return CancellationScope.nonCancellable(() => step('snapshot', undefined));
+    },
     complete: () => finish(result),
 
     /**
@@ -175,7 +195,8 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       // `finish` threw this error to fail the workflow, so the run has already ended.
       if (error instanceof ApplicationFailure) throw error;
       const failure = isCancellation(error) ? undefined : { ...toStepFailure(error, result.host), step: currentStep };
-      const ending: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
+      const outcome: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
+      const ending = { ...outcome, ...steering.close() };
       if (targetHost && !isRejectedBeforeRun(failure?.code) && failure?.code !== 'HOST_LOST') {
         const argument = { ending, order: result.run === undefined ? runInput : undefined };
         await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(

@@ -24,7 +24,8 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
     startAgent: () =>
       turns === 0
         ? `Start the agent on ${result.head?.slice(0, 12) ?? ''}`
-        : `Send the agent back for turn ${turns + 1}`,
+        : result.steps.at(-1)?.passed === false
+ ? `Send the agent back for turn ${turns + 1}` : `Give the agent a message, as turn ${turns + 1}`,
     awaitAgent: () => (turns > 1 ? `Wait for turn ${turns} to end` : 'Wait for the agent to end'),
     runCheck: () => `Check the work of turn ${turns}`,
     snapshot: () => "Record the agent's work",
@@ -36,18 +37,19 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
 
 /** The workflow's "current details" in the Temporal UI, as Markdown. */
 export function launchDetails(result: Result, branch: string | undefined): string {
-  const { repo, state, head, base, host, workspace, failure, warnings, check, published } = result;
+  const { repo, state, head, base, host, workspace, failure, warnings, check, published, question } = result;
   const line = (label: string, value: string | undefined) => (value ? [`- ${label}: ${markdownCode(value, 600)}`] : []);
   return [
     `**${failure?.code ?? state}** ${repo === undefined ? '' : launchSummary({ ...result, branch })}\n`,
     ...line('Waiting', result.waiting),
+    ...line('Question', question && `${question.id}: ${question.tool} ${question.input}`),
     ...line('Superseded by', result.supersededBy),
     ...line('Failure', failure?.message),
     ...line('Hint', failure?.hint),
     ...line('Commit', head),
     ...line('Branch', result.branch),
     ...line('Base', base?.ref),
-    ...line('Check', check && `${check.passed ? 'passed' : 'failed'} in turn ${check.attempts}`),
+    ...line('Check', check && `${check.passed ? 'passed' : 'failed'} at attempt ${check.attempts}`),
     ...line('Pushed to', published?.branch),
     ...line('Pull request', published?.pullRequest?.url),
     ...line('Review', published?.review?.url),

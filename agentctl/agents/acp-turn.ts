@@ -15,12 +15,14 @@ import {
 } from '@agentclientprotocol/sdk';
 import type { AcpTurn } from '../protocol.ts';
 import type { Transcript } from './formats/transcript.ts';
+import type { Questions } from './questions.ts';
 
 type Turn = AcpTurn & { cwd: string };
 
 interface TurnCallbacks {
   transcript: Transcript;
   writeTranscript: () => void;
+  questions: Questions;
   onPrompt: () => void;
   /** The kind of a tool call, from an earlier update. A permission request does not have to repeat the kind. */
   kindOf: (toolCallId: string) => ToolKind | undefined;
@@ -35,17 +37,11 @@ const ALLOWED = { reads: READS, edits: [...READS, 'edit', 'delete', 'move'] };
  * Runs one turn of the Agent Client Protocol. Slipway offers no file system and no terminal, so the agent uses its own
  * tools.
  */
-export async function runAcpTurn(
-  stream: Stream,
-  turn: Turn,
-  { transcript, writeTranscript, onPrompt, kindOf }: TurnCallbacks,
-): Promise<void> {
+export async function runAcpTurn(stream: Stream, turn: Turn, callbacks: TurnCallbacks): Promise<void> {
+  const { transcript, writeTranscript, onPrompt, kindOf } = callbacks;
   const app = client({ name: 'slipway' }).onRequest(methods.client.session.requestPermission, ({ params }) => {
-    const { toolCall } = params;
-    const kind = toolCall.kind ?? kindOf(toolCall.toolCallId);
-    const answer = answerPermissionRequest({ ...params, toolCall: { ...toolCall, kind } }, turn, transcript);
-    writeTranscript();
-    return answer;
+    const toolCall = { ...params.toolCall, kind: params.toolCall.kind ?? kindOf(params.toolCall.toolCallId) };
+    return answerPermissionRequest({ ...params, toolCall }, turn, callbacks).finally(writeTranscript);
   });
   try {
     await app.connectWith(stream, async (agent) => {
@@ -71,10 +67,13 @@ export async function runAcpTurn(
 async function openSession(
   agent: ClientContext,
   capabilities: AgentCapabilities,
-  { cwd, session }: Turn,
+  { cwd, session, mcpServers = [] }: Turn,
   transcript: Transcript,
 ) {
-  const newSession: NewSessionRequest = { cwd, mcpServers: [] };
+  const overHttp = mcpServers.find((server) => 'url' in server);
+  if (overHttp && !capabilities.mcpCapabilities?.http)
+    throw new Error(`The agent cannot use the MCP server ${overHttp.name}: it supports none over HTTP.`);
+  const newSession: NewSessionRequest = { cwd, mcpServers };
   const { resume, load } = methods.agent.session;
   if (session !== undefined) {
     const earlier = { ...newSession, sessionId: session };
@@ -105,16 +104,37 @@ async function chooseModel(agent: ClientContext, sessionId: string, options: Ses
  * Answers a permission request. Prefers the option that applies to one call only, so that the agent does not save the
  * permission.
  */
-function answerPermissionRequest(
+async function answerPermissionRequest(
   { toolCall, options }: RequestPermissionRequest,
-  { permissions }: Turn,
-  transcript: Transcript,
-): RequestPermissionResponse {
+  { permissions, mcpServers = [] }: Turn,
+  { transcript, writeTranscript, questions }: TurnCallbacks,
+): Promise<RequestPermissionResponse> {
   const { toolCallId, kind, title, rawInput } = toolCall;
-  const isAllowed = permissions === 'all' || ALLOWED[permissions].includes(kind ?? 'other');
-  const kinds = isAllowed ? ['allow_once', 'allow_always'] : ['reject_once', 'reject_always'];
+  const input = Object.keys(rawInput ?? {}).length > 0 ? rawInput : title;
+  transcript.addToolCall(toolCallId, kind ?? 'tool', input);
+  const decide = () => {
+    if (permissions === 'all' || mcpServers.some(({ name }) => isToolOf(name, toolCall))) return true;
+    if (permissions !== 'ask') return ALLOWED[permissions].includes(kind ?? 'other');
+    const tool = (kind ?? 'other') === 'other' ? (title ?? 'tool') : kind;
+    const { id, approved } = questions.ask(transcript.describeQuestion(tool, input));
+    transcript.addQuestion(id);
+    writeTranscript();
+    return approved;
+  };
+  const isAllowed = await decide();
+  // A person's approval counts for one call, so it never becomes a standing permission.
+  const allowing = permissions === 'ask' ? ['allow_once'] : ['allow_once', 'allow_always'];
+  const kinds = isAllowed ? allowing : ['reject_once', 'reject_always'];
   const [option] = kinds.flatMap((wanted) => options.filter((it) => it.kind === wanted));
-  transcript.addToolCall(toolCallId, kind ?? 'tool', Object.keys(rawInput ?? {}).length > 0 ? rawInput : title);
   if (!isAllowed || !option) transcript.addDenial(toolCallId);
   return { outcome: option ? { outcome: 'selected', optionId: option.optionId } : { outcome: 'cancelled' } };
+}
+
+/**
+ * The protocol does not say which server a tool belongs to, but agents put the server's name in the title. The kind rules
+ * out a shell command, whose title the model chooses.
+ */
+function isToolOf(server: string, { kind, title }: RequestPermissionRequest['toolCall']): boolean {
+  const named = new RegExp(`^(?:mcp_+)?${server}[_/][\\w.-]+$|^[\\w.-]+ \\(${server} MCP Server\\)$`);
+  return (kind ?? 'other') === 'other' && named.test(title ?? '');
 }

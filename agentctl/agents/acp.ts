@@ -8,6 +8,7 @@ import { startLogged, type LoggedProcess } from '../logged-process.ts';
 import type { AcpTurn, ProcessSpec } from '../protocol.ts';
 import { addAcpUpdate } from './formats/acp.ts';
 import { createEventLogger } from './event-logger.ts';
+import type { Questions } from './questions.ts';
 
 const UPDATE = 'session/update';
 /** How long an agent has to exit by itself after its turn has ended and its stdin is closed. */
@@ -17,8 +18,7 @@ const SESSION_TIMEOUT_MS = 180_000;
 const MAX_PENDING_REQUESTS = 1000;
 
 /**
- * Starts an agent that speaks the Agent Client Protocol, and runs one turn. `endRun` must kill all processes of the
- * run.
+ * Starts an agent that speaks the Agent Client Protocol, and runs one turn. `endAgent` must kill it.
  *
  * agentctl holds the conversation, and not the worker, so that the turn continues while no worker is running.
  */
@@ -27,7 +27,7 @@ export function startAcp(
   spec: ProcessSpec,
   turn: AcpTurn,
   log: Log,
-  endRun: () => void,
+  { questions, endAgent }: { questions: Questions; endAgent: () => void },
 ): LoggedProcess {
   const inbox = createInbox();
   // Updates before the prompt are not shown, because an agent that loads a session replays its whole history.
@@ -75,7 +75,7 @@ export function startAcp(
     await runAcpTurn(
       stream,
       { ...turn, cwd: spec.cwd },
-      { transcript, writeTranscript, onPrompt, kindOf: (id) => kinds.get(shortHash(id)) },
+      { transcript, writeTranscript, questions, onPrompt, kindOf: (id) => kinds.get(shortHash(id)) },
     );
   };
   const turnEnded = runTurn()
@@ -88,7 +88,7 @@ export function startAcp(
       input.end();
       exitTimer = setTimeout(() => {
         wasKilledAfterTurn = true;
-        endRun();
+        endAgent();
       }, EXIT_WAIT_MS);
     });
 

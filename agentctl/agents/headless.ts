@@ -27,9 +27,9 @@ export function startHeadless(
   if (format === 'text') {
     return startLogged(folder, spec, { stdout: log.channel('stdout'), stderr: log.channel('stderr') }, stdin);
   }
-  const { channels, withReport } = createEventLogger(log, spec.secrets, { event: FORMATS[format] });
+  const { transcript, channels, withReport } = createEventLogger(log, spec.secrets, { event: FORMATS[format] });
   const logged = startLogged(folder, spec, channels, stdin);
-  return { ...logged, exited: logged.exited.then(withReport) };
+  return { ...logged, exited: logged.exited.then(withReport), reportsOnInterrupt: transcript.reportsOnInterrupt };
 }
 
 function openTextAsFile(path: string, text: string): number {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import type { Size } from '../../contract/frames.ts';
 import { createMasker } from '../../contract/mask.ts';
 import { findPrograms } from '../../system/find-program.ts';
 import { forwardInput, outputFrame, reply } from '../commands/caller.ts';
@@ -13,6 +14,8 @@ const INITIAL_SIZE = { columns: 120, rows: 40 };
  * program sets its terminal modes when it starts.
  */
 const SCROLLBACK = { first: 4 * 1024, last: 512 * 1024 };
+/** How much output the worker gets, to work out what was on the screen at the end. */
+const MAX_SCREEN_CHARACTERS = 64 * 1024;
 /** A caller with this much unread output is disconnected, so that it does not slow down the agent or other callers. */
 const MAX_UNREAD_BYTES = 4 * 1024 * 1024;
 
@@ -37,6 +40,7 @@ export function startInteractive(folder: string, spec: ProcessSpec, log: Log): L
   const callers = new Set<Socket>();
   const masker = createMasker(spec.secrets);
   const scrollback = createScrollback();
+  let currentSize: Size = INITIAL_SIZE;
 
   const running = startInTerminal(
     folder,
@@ -58,7 +62,8 @@ export function startInteractive(folder: string, spec: ProcessSpec, log: Log): L
   );
   const exited = running.exited.then((exit) => {
     channel.flush();
-    return { kind: 'exited' as const, ...exit };
+    const screen = { ...currentSize, output: scrollback.text().slice(-MAX_SCREEN_CHARACTERS) };
+    return { kind: 'exited' as const, ...exit, screen };
   });
 
   return {
@@ -70,13 +75,17 @@ export function startInteractive(folder: string, spec: ProcessSpec, log: Log): L
       reply(socket, { opened: true });
       reply(socket, outputFrame('stdout', Buffer.from(scrollback.text())));
       callers.add(socket.on('close', () => callers.delete(socket)));
-      running.resize(size);
+      const resize = (next: Size) => {
+        currentSize = next;
+        running.resize(next);
+      };
+      resize(size);
       void running.exited.then((exit) => {
         reply(socket, { exit });
         socket.end();
       });
       // When one caller ends its input, the agent's input stays open.
-      return forwardInput({ ...running, endInput: () => undefined }, socket);
+      return forwardInput({ ...running, resize, endInput: () => undefined }, socket);
     },
   };
 }

@@ -1,36 +1,69 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { signal } from '../../system/end-processes.ts';
 import { startAcp } from '../agents/acp.ts';
+import { startAskingClaude } from '../agents/claude-asking.ts';
 import { startHeadless } from '../agents/headless.ts';
 import { startInteractive } from '../agents/interactive.ts';
+import { createQuestions, type Questions } from '../agents/questions.ts';
+import { createDeadline, watchIdleness } from './deadlines.ts';
 import { makeGate } from './gate.ts';
 import { openLog, type Log } from '../log.ts';
 import type { LoggedProcess } from '../logged-process.ts';
-import { type Exit, type ProcessSpec } from '../protocol.ts';
+import type { Exit, Exited, ProcessSpec } from '../protocol.ts';
 
 export interface Child extends Pick<LoggedProcess, 'pid' | 'outputClosed' | 'attach'> {
   /** Resolves when a prepare script has reached its gate. */
   gated: Promise<{ kind: 'gated' }>;
   openGate(line: string, timeoutMs: number): void;
   exited: Promise<Exit>;
+  questions: Questions;
+  /** Call this before the process is killed. It lets an agent report what it has used, for at most `waitMs`. */
+  prepareEnd(waitMs: number, reason?: Exited['endedFor']): Promise<void>;
 }
 
-/**
- * Starts a script or the agent as the leader of a new process group. `endRun` must kill all processes of the run,
- * including this one.
- */
-export function startChild(folder: string, spec: ProcessSpec, endRun: () => void): Child {
+/** Kill all processes of the run, or those of the agent. */
+interface Enders {
+  endRun: () => void;
+  endAgent: () => void;
+}
+
+/** Starts a script or the agent as the leader of a new process group. */
+export function startChild(folder: string, spec: ProcessSpec, { endRun, endAgent }: Enders): Child {
   const log = openLog(spec);
   const gate = spec.hasGate ? makeGate(folder) : undefined;
-  const child = start(folder, spec, log, endRun);
+  const questions = createQuestions();
+  const child = start(folder, spec, log, { questions, endAgent });
 
-  let timedOut = false;
+  let [timedOut, hasExited] = [false, false];
+  let endedFor: Exited['endedFor'];
+  let preparing: Promise<unknown> | undefined;
   const deadline = createDeadline(() => {
     timedOut = true;
     endRun();
   });
   deadline.set(spec.timeoutMs);
+  const stopWatching = watchIdleness(
+    spec.idleMs,
+    () => Math.max(log.lastOutputAt(), questions.lastWaitedAt()),
+    () => {
+      endedFor ??= 'idleness';
+      endRun();
+    },
+  );
 
   return {
     ...child,
+    questions,
+    async prepareEnd(waitMs, reason) {
+      stopWatching();
+      if (hasExited) return;
+      endedFor ??= reason;
+      if (!preparing && child.pid !== undefined && child.reportsOnInterrupt?.()) {
+        signal(child.pid, 'SIGINT');
+        preparing = Promise.race([child.exited, sleep(waitMs)]);
+      }
+      await preparing;
+    },
     outputClosed: child.outputClosed.then(log.writeEnd),
     gated: new Promise((resolve) => {
       void gate?.reached.then(() => {
@@ -46,34 +79,26 @@ export function startChild(folder: string, spec: ProcessSpec, endRun: () => void
       deadline.set(timeoutMs);
     },
     exited: child.exited.then((ended) => {
+      hasExited = true;
       deadline.set(undefined);
+      stopWatching();
+      questions.end();
       gate?.close();
       log.writeEnd();
-      return ended.kind === 'exited' ? { ...ended, timedOut, output: log.lastLines('all') } : ended;
+      return ended.kind === 'exited' ? { ...ended, timedOut, endedFor, output: log.lastLines('all') } : ended;
     }),
   };
 }
 
-function start(folder: string, spec: ProcessSpec, log: Log, endRun: () => void): LoggedProcess {
+function start(
+  folder: string,
+  spec: ProcessSpec,
+  log: Log,
+  turn: { questions: Questions; endAgent: () => void },
+): LoggedProcess {
   const { agent = { kind: 'headless', format: 'text' } } = spec;
   if (agent.kind === 'terminal') return startInteractive(folder, spec, log);
-  return agent.kind === 'acp' ? startAcp(folder, spec, agent, log, endRun) : startHeadless(folder, spec, agent, log);
-}
-
-/**
- * A deadline that checks the wall clock every few seconds. One long timer would not work: timers stop while the machine
- * sleeps, and overflow after 24 days.
- */
-function createDeadline(onExpired: () => void) {
-  let timer: NodeJS.Timeout | undefined;
-  const watch = (at: number) => {
-    if (Date.now() >= at) onExpired();
-    else timer = setTimeout(watch, Math.min(at - Date.now(), 5000), at);
-  };
-  return {
-    set(timeoutMs: number | undefined) {
-      clearTimeout(timer);
-      if (timeoutMs !== undefined) timer = setTimeout(watch, 0, Date.now() + timeoutMs);
-    },
-  };
+  if (agent.kind === 'acp') return startAcp(folder, spec, agent, log, turn);
+  if (agent.asks) return startAskingClaude(folder, spec, agent.input ?? '', log, turn.questions);
+  return startHeadless(folder, spec, agent, log);
 }

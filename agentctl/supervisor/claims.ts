@@ -54,7 +54,7 @@ export function openClaims(folder: string) {
     saveExit(name: ProcessName, exit: Exit) {
       write(path(name, 'exit'), exit);
     },
-    leaders: () => names().flatMap((name) => (read(path(name, 'leader')) as ProcessIdentity | undefined) ?? []),
+    leaders: (of = names()) => of.flatMap((name) => (read(path(name, 'leader')) as ProcessIdentity | undefined) ?? []),
     readExit: (name: ProcessName) => (read(path(name, 'exit')) as Exit | undefined) ?? { kind: 'lost' as const },
   };
 }

@@ -2,7 +2,7 @@ import { realpathSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { messageOf } from '../../contract/failure.ts';
 import type { ProcessName } from '../../contract/log.ts';
-import { endProcesses } from '../../system/end-processes.ts';
+import { endProcesses, type ProcessSelector } from '../../system/end-processes.ts';
 import { errorCode } from '../../system/files.ts';
 import { shortHash } from '../../system/home.ts';
 import { identifyChild } from '../../system/process-table.ts';
@@ -12,7 +12,7 @@ import { reply } from '../commands/caller.ts';
 import { startFailure, openCommand, type OpenCommand } from '../commands/open.ts';
 import { installHelpers } from '../credentials/install-helpers.ts';
 import type { Relay } from '../credentials/relay.ts';
-import { MARKER, type Exit, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
+import { AGENT_MARKER, MARKER, type Exit, type Exited, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
 import { markerFile } from '../spawn.ts';
 
 interface SupervisorOptions {
@@ -28,6 +28,9 @@ interface SupervisorOptions {
 /** Starts a command for the caller on a socket, and returns the handler for that caller's messages. */
 type Open = (message: OpenCommandMessage, socket: Socket) => (message: object) => void;
 
+/** How long an agent gets to report what it has used, before SIGTERM. */
+const MAX_REPORT_WAIT_MS = 2000;
+
 /** Starts, tracks and stops the processes of one run. */
 export function createSupervisor(options: SupervisorOptions): Supervisor & { open: Open } {
   const { folder, socketPath, secrets, relay, keepAliveUntil } = options;
@@ -37,15 +40,28 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
   const markerValue = shortHash(folder);
   const file = markerFile(realpathSync(folder));
   const withMarker = (env: ProcessSpec['env']) => ({ ...env, [MARKER]: markerValue });
-  const endAll = (graceMs: number) => {
-    for (const command of commands) command.hangUp();
-    const leaders = [...claims.leaders(), ...[...commands].flatMap(({ leader }) => leader ?? [])];
-    const killing = endProcesses({ marker: `${MARKER}=${markerValue}`, file, leaders }, graceMs);
+  const end = (selector: ProcessSelector, graceMs: number, reason?: Exited['endedFor']) => {
+    const prepared = children.get('agent')?.prepareEnd(Math.min(graceMs, MAX_REPORT_WAIT_MS), reason);
+    const killing = Promise.resolve(prepared).then(() => endProcesses(selector, graceMs));
     // Finish killing the processes even if the worker that asked for it dies.
     keepAliveUntil(killing);
     return killing;
   };
+  const endAgent = (graceMs: number, reason?: Exited['endedFor']) =>
+    end({ marker: `${AGENT_MARKER}=${markerValue}`, leaders: claims.leaders(['agent']) }, graceMs, reason);
+  const endAll = (graceMs: number) => {
+    for (const command of commands) command.hangUp();
+    const leaders = [...claims.leaders(), ...[...commands].flatMap(({ leader }) => leader ?? [])];
+    return end({ marker: `${MARKER}=${markerValue}`, file, leaders }, graceMs);
+  };
   const exitOf = async (name: ProcessName) => (await children.get(name)?.exited) ?? claims.readExit(name);
+
+  async function describeStop(names: ProcessName[], survivors: number[]) {
+    const exits: Partial<Record<ProcessName, Exit>> = {};
+    for (const name of names)
+      exits[name] = survivors.includes(children.get(name)?.pid ?? 0) ? { kind: 'lost' } : await exitOf(name);
+    return { exits, survivors, tokens: relay.collectTokens() };
+  }
 
   function startClaimed(spec: ProcessSpec): void {
     const { name } = spec;
@@ -55,8 +71,8 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
       secrets.push(...[...variants].filter((secret) => !secrets.includes(secret)));
       const child = startChild(
         folder,
-        { ...spec, secrets, env: withMarker(spec.env) },
-        () => void endAll(spec.graceMs),
+        { ...spec, secrets, env: { ...withMarker(spec.env), ...(name === 'agent' && { [AGENT_MARKER]: markerValue }) } },
+        { endRun: () => void endAll(spec.graceMs), endAgent: () => void endAgent(spec.graceMs) },
       );
       const leader = child.pid === undefined ? undefined : identifyChild(child.pid);
       if (leader) claims.saveLeader(name, leader);
@@ -110,13 +126,15 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
         return () => undefined;
       }
     },
+    awaitQuestion: async ({ known }) => (await children.get('agent')?.questions.awaitChange(known)) ?? { hasEnded: true },
+    answerQuestion({ question, approved }) {
+      children.get('agent')?.questions.answer(question, approved);
+      return Promise.resolve(null);
+    },
+    endAgent: async ({ graceMs }) => describeStop(['agent'], await endAgent(graceMs, 'interruption')),
     async stop({ graceMs }) {
       const survivors = await endAll(graceMs);
-      const exits: Partial<Record<ProcessName, Exit>> = {};
-      for (const name of claims.names()) {
-        exits[name] = survivors.includes(children.get(name)?.pid ?? 0) ? { kind: 'lost' } : await exitOf(name);
-      }
-      return { exits, survivors, tokens: relay.collectTokens() };
+      return describeStop(claims.names(), survivors);
     },
   };
 }

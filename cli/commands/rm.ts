@@ -1,11 +1,11 @@
-import type { Removed } from '../../client/index.ts';
+import type { Removed, RemoveOptions } from '../../client/index.ts';
 import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
 import { forEachLaunch } from '../context/for-each-launch.ts';
 import { describeWarning, type Paint } from '../io/format.ts';
 
-export default function rm(context: Context, ids: string[], { force }: { force?: boolean }): Promise<void> {
-  return forEachLaunch(context, [...new Set(ids)], { act: (launch) => launch.rm({ force }), describe });
+export default function rm(context: Context, ids: string[], { force, stop }: RemoveOptions): Promise<void> {
+  return forEachLaunch(context, [...new Set(ids)], { act: (launch) => launch.rm({ force, stop }), describe });
 }
 
 function describe({ id, snapshot, warnings }: Removed, paint: Paint): string {

@@ -3,7 +3,7 @@ import type { Launch, Progress, Result } from '../../client/index.ts';
 import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context/context.ts';
-import { describeFailure, describeFiles, describeProxy, describePublished, table } from '../io/format.ts';
+import { describeFailure, describeFiles, describeProxy, describePublished, describeUndelivered, table } from '../io/format.ts';
 import { exitStatus } from '../io/output.ts';
 import { withStaleWorkerHint } from './stale-worker.ts';
 import { attachTo, hasTerminal } from '../io/terminal.ts';
@@ -101,7 +101,7 @@ function printSummary({ output }: Context, result: Result, hasShownLog: boolean)
   const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
   const { paint } = output;
   const isOutputInLog = ['runSetup', 'startAgent', 'awaitAgent', 'runCheck', 'snapshot'].includes(failure?.step ?? '');
-  for (const line of describeProxy(result)) output.note(line);
+  for (const line of [...describeProxy(result), ...describeUndelivered(result, paint)]) output.note(line);
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isOutputInLog)));
   output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
   if (result.published && Object.keys(result.published).length > 0) {

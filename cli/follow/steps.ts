@@ -1,7 +1,7 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
 import { countTurns } from '../../contract/steps.ts';
 import { printable } from '../../contract/text.ts';
-import { describeUsage, describeWarning, formatDuration } from '../io/format.ts';
+import { describeQuestion, describeUsage, describeWarning, formatDuration } from '../io/format.ts';
 import type { Output } from '../io/output.ts';
 import { watchPending } from './pending.ts';
 
@@ -16,6 +16,7 @@ export function showSteps(launch: Launch, output: Output) {
   let current: { step: StepName; since: number; progress?: string } | undefined;
 
   let waiting: string | undefined;
+  let shownQuestion: string | undefined;
   let hasShownQueuedNotice = false;
 
   const spinnerTimer = setInterval(() => {
@@ -55,6 +56,8 @@ export function showSteps(launch: Launch, output: Output) {
       }
       for (const warning of result.warnings.slice(shown.warnings)) output.note(describeWarning(warning, paint));
       shown = { steps: result.steps.length, warnings: result.warnings.length };
+      if (result.question && result.question.id !== shownQuestion) output.note(describeQuestion(result, paint).join('\n'));
+      shownQuestion = result.question?.id;
       waiting = result.waiting;
       if (step !== current?.step) current = step && { step, since: Date.now() };
     },

@@ -1,7 +1,11 @@
 import { styleText } from 'node:util';
+import stringWidth from 'string-width';
 import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
+import { hasEnded } from '../../contract/steps.ts';
 import { firstFew, printable, shorten } from '../../contract/text.ts';
+import { addUp, totalsOfRun } from '../../contract/usage.ts';
+import { formatAmount, formatCount, formatDollars, formatSpan } from './amounts.ts';
 
 export type Paint = (style: 'red' | 'green' | 'yellow' | 'dim' | 'bold', text: string) => string;
 
@@ -36,6 +40,8 @@ export function describeResult(result: Result, paint: Paint): string {
     result;
   const { check, published } = result;
   const rows = Object.entries({
+    activity: describeActivity(result),
+    'last action': result.activity?.lastAction,
     waiting: result.waiting,
     'waiting for': result.waitingFor,
     'superseded by': result.supersededBy,
@@ -50,7 +56,10 @@ export function describeResult(result: Result, paint: Paint): string {
       .map(([name, it]) => `${name} at ${it.head.slice(0, 12)}`)
       .join(', '),
     '.slipway.yaml': firstFew(result.repoConfig?.fields ?? []),
+    started: result.startedAt,
+    ended: result.endedAt,
     host,
+    port: hasEnded(result) ? undefined : result.port?.toString(),
     executor: result.executor === 'local' ? undefined : result.executor,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
     agent:
@@ -59,13 +68,13 @@ export function describeResult(result: Result, paint: Paint): string {
         .join(' ')
         .trim(),
     spent: describeUsage(agent),
-    'all runs': describeSpend(result.spend),
+    'all runs': describeAllRuns(result),
     refused: firstFew(result.network?.denied ?? []),
     said: agent?.message && shorten(agent.message.replace(/\s+/g, ' '), 300),
     snapshot:
       snapshot &&
       `${snapshot.commit.slice(0, 12)}, ${snapshot.fileCount} changed ${snapshot.fileCount === 1 ? 'file' : 'files'}`,
-    check: check && `${check.passed ? 'passed' : 'failed'} in turn ${check.attempts}`,
+    check: check && `${check.passed ? 'passed' : 'failed'} at attempt ${check.attempts}`,
     pushed: published?.unchanged ? 'nothing, since nothing was changed' : published?.branch,
     'pull request': published?.pullRequest?.url,
     review: published?.review?.url,
@@ -78,6 +87,8 @@ export function describeResult(result: Result, paint: Paint): string {
     `${paint('bold', id)} ${state}`,
     ...table(rows.flatMap(([name, value]) => (value ? [[`  ${name}`, value]] : []))),
     ...warnings.map((warning) => describeWarning(warning, paint)),
+    ...describeUndelivered(result, paint),
+    ...describeQuestion(result, paint),
     ...(failure ? [describeFailure(failure, paint)] : []),
   ].join('\n');
 }
@@ -92,9 +103,8 @@ export function describePublished({ branch, commit, unchanged, pullRequest, revi
 }
 
 export function describeUsage({ usage, costUsd }: Result['agent'] = {}): string {
-  const number = (value: number) => value.toLocaleString('en');
   return [
-    ...(usage ? [`${number(usage.inputTokens)} tokens in`, `${number(usage.outputTokens)} out`] : []),
+    ...(usage ? [`${formatCount(usage.inputTokens)} tokens in`, `${formatCount(usage.outputTokens)} out`] : []),
     ...(costUsd ? [formatDollars(costUsd)] : []),
   ].join(', ');
 }
@@ -112,8 +122,34 @@ function describeSpend(spend: Result['spend']): string {
   return `${spend.tokens.toLocaleString('en')} tokens${spend.usd === undefined ? '' : `, ${formatDollars(spend.usd)}`}`;
 }
 
-function formatDollars(amount: number): string {
-  return `$${amount.toFixed(amount < 0.1 ? 4 : 2)}`;
+function describeAllRuns({ runs = [], spend }: Result): string {
+  const { tokens, usd } = addUp(runs.map(({ usage }) => totalsOfRun(usage)));
+  if (runs.length < 2 || tokens.known + usd.known === 0) return describeSpend(spend);
+  return `${formatAmount(tokens, formatCount)} tokens, cost ${formatAmount(usd, formatDollars)}`;
+}
+
+function describeActivity({ activity }: Result): string | undefined {
+  const { state, lastOutputAt } = activity ?? {};
+  return lastOutputAt ? `${state ?? ''}, last output ${formatSpan(Date.now() - Date.parse(lastOutputAt))} ago` : state;
+}
+
+/** The whole question, and the commands that answer it. */
+export function describeQuestion({ id, question }: Result, paint: Paint): string[] {
+  if (!question) return [];
+  return [
+    `${paint('yellow', 'question')} ${question.id}: may the agent use ${printable(question.tool)}?`,
+    ...question.input.split('\n').map((line) => `  | ${printable(line.replaceAll('\t', '  '))}`),
+    ...(question.isCut ? [`  This is only the start. \`slipway logs ${id} --raw\` has all of it.`] : []),
+    ...['approve', 'deny'].map((command) => `  slipway ${command} ${id} ${question.id}`),
+  ];
+}
+
+export function describeUndelivered({ id, undelivered }: Result, paint: Paint): string[] {
+  if (!undelivered) return [];
+  return [
+    describeWarning(`These messages got no turn. \`slipway resume ${id} --prompt TEXT\` gives the agent one.`, paint),
+    ...undelivered.map((text) => `  | ${printable(shorten(text.replace(/\s+/g, ' '), 300))}`),
+  ];
 }
 
 export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fileCount'>, paint: Paint): string[] {
@@ -127,11 +163,11 @@ export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fi
 /** Formats rows as aligned columns. Control characters are made printable, so a cell cannot span several lines. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) => row.map(printable));
-  const width = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));
+  const width = (column: number) => Math.max(...cells.map((row) => stringWidth(row[column] ?? '')));
   const widths = (cells[0] ?? []).map((_, column) => width(column));
   return cells.map((row) =>
     row
-      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+      .map((cell, column) => cell + ' '.repeat(Math.max(0, (widths[column] ?? 0) - stringWidth(cell))))
       .join('  ')
       .trimEnd(),
   );

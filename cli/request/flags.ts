@@ -34,6 +34,7 @@ export interface RequestFlags extends FinishFlags {
   refTimeout?: string;
   setupTimeout?: string;
   timeout?: string;
+  idleTimeout?: string;
   agent?: string;
   prompt?: string;
   promptFile?: string;
@@ -43,6 +44,7 @@ export interface RequestFlags extends FinishFlags {
   interactive?: boolean;
   acp?: boolean;
   permissions?: string;
+  mcp?: string[];
   continue?: boolean;
   secret?: string[];
   setupSecret?: string[];
@@ -94,7 +96,8 @@ export function addRequestFlags(command: Command): Command {
     .option('--no-interactive', 'run the agent without a terminal or user input (the default)')
     .option('--acp', 'talk to the agent over the Agent Client Protocol')
     .option('--no-acp', 'run the agent in its own headless mode (the default)')
-    .option('--permissions <policy>', 'what an ACP agent is allowed to do: all (the default), edits or reads')
+    .option('--permissions <policy>', 'all (the default); edits or reads for an ACP agent; or ask, which waits for `slipway approve` or `slipway deny`')
+    .option('--mcp <name>', "give the agent this MCP server from the worker's configuration; repeatable", collect)
     .option('--continue', "resume: continue the agent's conversation (the default)")
     .option('--no-continue', 'resume: start a new conversation')
     .option('--submodules', 'check out submodules (the default)')
@@ -153,7 +156,8 @@ export function addRequestFlags(command: Command): Command {
     .option('--label <name=value>', 'add a label, which `slipway list` can filter by', collect)
     .option('--ref-timeout <duration>', 'wait this long for the ref to exist and match (default: 0s)')
     .option('--setup-timeout <duration>', "each script's deadline (default: 30m)")
-    .option('--timeout <duration>', "the agent's deadline, for all turns (default: none)");
+    .option('--timeout <duration>', "the agent's deadline, for all turns (default: none)")
+    .option('--idle-timeout <duration>', 'end an agent that prints nothing for this long (default: never)');
   addFinishFlags(command);
   return command;
 }

@@ -14,6 +14,10 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
       // Claude Code refuses to skip all permissions as root, and `acceptEdits` alone does not let it run commands.
       ...['--permission-mode=acceptEdits', '--allowedTools=Bash'],
     ],
+    asking: [
+      ...['--print', '--output-format=stream-json', '--verbose'],
+      ...['--input-format=stream-json', '--permission-prompt-tool=stdio', '--permission-mode=default'],
+    ],
     interactive: ['{{options}}', '--', '{{prompt}}'],
     sandbox: ['--settings={"sandbox":{"enabled":true}}'],
     managedSandbox: [`--settings=${JSON.stringify({ sandbox: { enabled: true, excludedCommands: FORGE_COMMANDS } })}`],

@@ -4,6 +4,7 @@ import { invalidConfig, type Config } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import { spellingHint, spellingHintWithList } from '../../contract/spelling.ts';
 import { quoted } from '../../contract/text.ts';
+import { takesServers } from '../mcp/hand-over.ts';
 import { BUILT_IN } from './built-in.ts';
 
 export type Agent = Omit<AgentDefinition, 'command'> & { command: string[] };
@@ -20,7 +21,11 @@ export function catalogueOf({ agents }: Config, source = 'config'): Map<string, 
         spellingHint(definition.like, [...builtIn.keys()]),
       );
     }
-    const inherited = definition.sandbox ? { ...base, managedSandbox: undefined } : base;
+    const inherited = {
+      ...base,
+      ...(definition.sandbox && { managedSandbox: undefined }),
+      ...(definition.headless && { asking: undefined }),
+    };
     const { command, ...rest } = { ...inherited, ...definition, env: { ...base?.env, ...definition.env } };
     if (command === undefined) throw invalidConfig(source, `agents.${name}.command is required.`);
     return [name, { ...rest, command: [command].flat() }] as const;
@@ -43,7 +48,8 @@ export function agentVariablesOf(config: Config): string[] {
  * Returns the agent that a request names, and throws if that agent does not support the requested options. A plain
  * `command` is treated as an agent with no other settings.
  */
-export function findAgent(config: Config, { name, command = [], acp, interactive, model, permissions }: AgentRequest) {
+export function findAgent(config: Config, request: AgentRequest) {
+  const { name, command = [], acp, interactive, model, permissions, mcp = [] } = request;
   if (name === undefined) return { command, acp: [] } satisfies Agent as Agent;
   const catalogue = catalogueOf(config);
   const agent = catalogue.get(name);
@@ -54,7 +60,7 @@ export function findAgent(config: Config, { name, command = [], acp, interactive
       spellingHintWithList(name, [...catalogue.keys()]),
     );
   }
-  const speaksAcp = !interactive && (acp === true || agent.format === 'acp');
+  const isAcp = speaksAcp(agent, request);
   const unsupported = (field: string, problem: string) =>
     invalidRequest(
       `agent.${field}`,
@@ -63,9 +69,24 @@ export function findAgent(config: Config, { name, command = [], acp, interactive
     );
   if (interactive && !agent.interactive) throw unsupported('interactive', 'has no interactive form');
   if (acp && !agent.acp && agent.format !== 'acp') throw unsupported('acp', 'does not speak ACP by itself');
-  if (model !== undefined && !agent.model && !speaksAcp) throw unsupported('model', 'has no way to choose a model');
-  if (permissions !== undefined && !speaksAcp) throw unsupported('permissions', 'asks for permissions only over ACP');
+  if (model !== undefined && !agent.model && !isAcp) throw unsupported('model', 'has no way to choose a model');
+  if (permissions !== undefined && !isAcp && !(agent.asking && (permissions === 'ask' || permissions === 'all')))
+    throw unsupported('permissions', 'asks for permissions only over ACP');
+  if (mcp.length > 0 && !isAcp && !takesServers(agent.format))
+    throw unsupported('mcp', 'can be given MCP servers only over ACP');
   return agent;
+}
+
+/** An agent that has no other way to take MCP servers runs over ACP if the request has some, unless it rules that out. */
+export function speaksAcp(agent: Agent, { acp, interactive, mcp = [] }: AgentRequest): boolean {
+  const needsAcp = mcp.length > 0 && agent.acp !== undefined && !takesServers(agent.format);
+  return !interactive && (agent.format === 'acp' || (acp ?? needsAcp));
+}
+
+/** Whether the agent's requests for permission wait for a person. */
+export function asksPerson(agent: Agent, request: AgentRequest): boolean {
+  const canAsk = speaksAcp(agent, request) || (agent.asking !== undefined && !request.interactive);
+  return canAsk && (request.permissions ?? agent.permissions) === 'ask';
 }
 
 export function notInstalled(name: string, { command: [program = ''], install }: Agent): LaunchFailure {

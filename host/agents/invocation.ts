@@ -3,7 +3,9 @@ import { isPrompted, type AgentRequest } from '../../contract/agent.ts';
 import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
 import { filterEnvironment, matchesAny } from '../env/filter.ts';
-import type { Agent } from './catalogue.ts';
+import { handOver, toAcpServers } from '../mcp/hand-over.ts';
+import type { Servers } from '../mcp/servers.ts';
+import { asksPerson, speaksAcp, type Agent } from './catalogue.ts';
 import type { ProxiedAccess } from './models/access.ts';
 import { fullPrompt, pointerTo } from './prompt.ts';
 
@@ -15,6 +17,8 @@ export interface InvocationOptions {
   hasLease: boolean;
   /** The names of the MCP servers that the checkout configures. */
   mcpServers?: string[];
+  /** The MCP servers that the request names. */
+  servers?: Servers;
   /** The id of the agent session to resume. */
   session: string | undefined;
   /** The tasks of earlier runs, to repeat in the prompt if their session cannot be resumed. */
@@ -40,16 +44,20 @@ const MAX_PROMPT_ARGUMENT_BYTES = 100 * 1024;
 
 /** How to start an agent for a request. `env` has only the variables to add to the launch's environment. */
 export function invocationOf(agent: Agent, request: AgentRequest, options: InvocationOptions): Invocation {
-  const { workspace, isUntrusted, session, earlierTasks, workerEnv, proxied } = options;
+  const { workspace, isUntrusted, session, earlierTasks, workerEnv, proxied, servers } = options;
   // An agent's own sandbox would cut its commands off from the launch proxy.
   const { model, args = [], sandbox = !proxied, interactive } = request;
   const prompt =
     isPrompted(request) && request.prompt !== undefined
       ? fullPrompt(request.prompt, agent, earlierTasks, options.briefing)
       : undefined;
-  const isAcp = !interactive && (request.acp === true || agent.format === 'acp');
+  const isAcp = speaksAcp(agent, request);
+  const asks = !isAcp && asksPerson(agent, request);
+  const ownEnv = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
+  const mcp = servers && !isAcp ? handOver(agent.format, servers, ownEnv) : undefined;
 
-  const template = (interactive ? agent.interactive : isAcp ? (agent.acp ?? agent.headless) : agent.headless) ?? [];
+  const headless = (isAcp ? agent.acp : asks ? agent.asking : undefined) ?? agent.headless;
+  const template = (interactive ? agent.interactive : headless) ?? [];
   const takesPromptArgument = template.some((word) => word.includes('{{prompt}}'));
   const savedPrompt =
     takesPromptArgument && Buffer.byteLength(prompt ?? '') > MAX_PROMPT_ARGUMENT_BYTES ? prompt : undefined;
@@ -68,11 +76,12 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const sandboxArgs = (options.hasLease ? agent.managedSandbox : undefined) ?? agent.sandbox;
   // Over ACP, the model and the session are set through the protocol, not through arguments.
   const optionArgs = [
-    ...fill(sandbox ? sandboxArgs : agent.noSandbox),
-    ...(isUntrusted ? fill(agent.untrusted) : interactive || isAcp ? [] : trustedArgs),
+    ...fill(sandbox ? sandboxArgs : agent.noSandbox).map((word) => (asks ? withoutAutoAllow(word) : word)),
+    ...(isUntrusted ? fill(agent.untrusted) : interactive || isAcp || asks ? [] : trustedArgs),
     ...fill(options.readFolder === undefined || isAcp ? [] : agent.readFolder),
     ...fill(model === undefined || isAcp ? [] : agent.model),
     ...(proxied?.args ?? []),
+    ...(mcp?.args ?? []),
     ...args,
     ...fill(session === undefined || isAcp ? [] : agent.resume),
   ];
@@ -81,21 +90,28 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     ...agent.command,
     ...fullTemplate.flatMap((word) => (word === '{{options}}' ? optionArgs : fill([word]))),
   ];
-  const env = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
+  // Over ACP the secrets are in the environment too, because a remote agentctl masks only what it finds there.
+  const env = { ...ownEnv, ...servers?.secrets, ...mcp?.env };
 
   if (interactive) return { argv, env, savedPrompt, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
   const { format = 'text', permissions = 'all' } = { ...agent, ...request };
   if (isAcp || format === 'acp') {
     const permissionEnv = permissions === 'all' ? {} : agent.askingEnv;
-    return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', prompt, session, model, permissions } };
+    const turn = { prompt, session, model, permissions, ...(servers && { mcpServers: toAcpServers(servers) }) };
+    return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', ...turn } };
   }
   return {
     argv,
     env,
     savedPrompt,
-    agent: { kind: 'headless', format, input: takesPromptArgument ? undefined : prompt },
+    agent: { kind: 'headless', format, input: takesPromptArgument ? undefined : prompt, ...(asks && { asks }) },
   };
+}
+
+/** In its own sandbox, Claude Code runs commands without asking, unless its settings turn that off. */
+function withoutAutoAllow(argument: string): string {
+  return argument.replace(/(?<="sandbox"\s*:\s*\{)(?=\s*")/, '"autoAllowBashIfSandboxed":false,');
 }
 
 /** The variables that an agent gets in addition to the launch's, with its real keys. */

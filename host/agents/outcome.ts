@@ -2,14 +2,10 @@ import type { AgentReport, Exit } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isPullRequest, type FullRequest } from '../../contract/request.ts';
-import { agentResultSchema } from '../../contract/result.ts';
-import { firstFew, printable } from '../../contract/text.ts';
 import { expectSuccess, type FailureWording } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { RunState } from '../records/run-state.ts';
-import { previousTurnOf } from '../records/turns.ts';
 import { catalogueOf } from './catalogue.ts';
-import { withEarlierUsage } from './turn.ts';
 
 export const AGENT_WORDING: FailureWording = {
   subject: 'The agent',
@@ -32,6 +28,14 @@ const RATE_LIMIT = new RegExp(
 
 /** Throws unless both the agent's exit status and its own report say that it finished its turn. */
 export function expectAgentSuccess(config: Config, run: Pick<RunContext, 'state' | 'location'>, exit: Exit): void {
+  if (exit.kind === 'exited' && !exit.timedOut && exit.endedFor === 'interruption') return;
+  if (exit.kind === 'exited' && exit.endedFor === 'idleness') {
+    const { id, request } = run.state;
+    throw new LaunchFailure('AGENT_IDLE', `The agent printed nothing for ${request.timeouts.idle ?? ''}, and was ended.`, {
+      hint: `Its work so far is in the snapshot. \`slipway resume ${id}\` continues, and --idle-timeout (timeouts.idle) allows a longer silence.`,
+      output: exit.output,
+    });
+  }
   const report = exit.kind === 'exited' && !exit.timedOut && exit.signal === undefined ? exit.report : undefined;
   if (exit.kind === 'exited' && report && (report.error || !report.isFinished || exit.exitCode !== 0)) {
     const failure = reportedFailure(config, run.state, report, exit.output);
@@ -81,24 +85,4 @@ function loginHint(config: Config, request: FullRequest, isProxied: boolean): st
   return login === undefined
     ? `${setKey}.`
     : `${setKey}, or log in with \`${login}\` as the user that runs the launch.`;
-}
-
-/** Adds to the result how the agent ended, and what it reported. */
-export function reportAgentExit(
-  config: Config,
-  { state, report }: Pick<RunContext, 'state' | 'report'>,
-  exit: Exit | undefined,
-): void {
-  const { name, acp } = state.request.agent;
-  const earlier = previousTurnOf(state.runRecord)?.agent;
-  if (earlier) report.add({ agent: earlier });
-  if (exit?.kind !== 'exited') return;
-  const { exitCode, signal, report: agentReport } = exit;
-  const agent = agentResultSchema.parse({ name, exitCode, signal, ...agentReport });
-  report.add({ agent: withEarlierUsage(agent, earlier, acp ? 'acp' : catalogueOf(config).get(name ?? '')?.format) });
-  if (agentReport?.isAnew) report.warn(NEW_CONVERSATION);
-  const sandboxWarning = /sandbox disabled.*/i.exec(agentReport?.complaint ?? '')?.[0];
-  if (sandboxWarning) report.warn(printable(sandboxWarning));
-  const denied = agent.denied?.map(({ tool, input }) => `${tool} ${input}`.trim());
-  if (denied) report.warn(`The agent was denied: ${firstFew(denied, 3)}.`);
 }

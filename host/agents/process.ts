@@ -9,30 +9,33 @@ import type { RunContext } from '../context/run-context.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import { filterEnvironment } from '../env/filter.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import { readServers } from '../mcp/servers.ts';
 import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted, leaseRights } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 import { previousTurnOf, turnOf } from '../records/turns.ts';
 import { briefingFor } from './briefing.ts';
-import { findAgent, notInstalled, type Agent } from './catalogue.ts';
+import { findAgent, notInstalled, speaksAcp, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
 import { listMcpServers } from './mcp-servers.ts';
 import { modelAccessOf } from './model-access.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
 import { withInstalledProgram } from './program.ts';
 import { promptFileOf, savePrompt } from './prompt.ts';
-import { feedbackFor, saveFeedback, timeLeftFor } from './turn.ts';
+import { withScreenAsText } from './screen.ts';
+import { describeEarlierMessages, feedbackFor, saveFeedback, timeLeftFor } from './turn.ts';
 
 export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
   const { request } = run.state;
   const agent = findAgent(settings.config, request.agent);
   const isUntrusted = isUntrustedRequest(request);
   const [feedback, timeout] = [feedbackFor(run.state), timeLeftFor(run.state)];
-  if (isUntrusted && feedback === undefined) await warnOfUnguardedFiles(run, agent);
+  const turn = turnOf(run.state.runRecord);
+  if (isUntrusted && turn === 1) await warnOfUnguardedFiles(run, agent);
   const { isLost, ...conversation } = findConversation(run.state, agent);
-  if (isLost && turnOf(run.state.runRecord) <= 2) run.report.warn(NEW_CONVERSATION);
+  if (isLost && turn <= 2) run.report.warn(NEW_CONVERSATION);
   // An agent that has its conversation needs only the feedback. Any other gets its task again.
-  const isContinued = feedback !== undefined && conversation.session !== undefined;
+  const isContinued = turn > 1 && conversation.session !== undefined;
   const task = isContinued ? { ...request.agent, prompt: feedback } : request.agent;
   const promptFile = promptFileOf(run.workspace, run.state.runId);
   const hasLease =
@@ -46,10 +49,11 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     hasLease,
     mcpServers,
     ...conversation,
-    briefing: isContinued ? [] : [...briefingFor(run), ...(feedback === undefined ? [] : [feedback])],
+    briefing: isContinued ? [] : [...briefingFor(run), ...describeEarlierMessages(run.state), ...(feedback === undefined ? [] : [feedback])],
     readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
     proxied,
+    servers: readServers(settings, request),
     promptFile,
   };
   const { savedPrompt, ...invocation } = invocationOf(agent, task, options);
@@ -57,7 +61,7 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const env = { ...filterEnvironment(invocation.env, (name) => !(name in request.env)), ...(await saveFeedback(run)) };
   const argv = await withInstalledProgram(run, agent, invocation.argv);
 
-  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout });
+  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout, idleTimeout: request.timeouts.idle });
   if (status.kind === 'running' || status.kind === 'exited') return;
   const { name } = request.agent;
   if (name !== undefined && status.kind === 'unstartable' && status.code === 'ENOENT') throw notInstalled(name, agent);
@@ -67,7 +71,7 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
 
 /** Waits until the agent exits, or has used up its budget. In that case, closing the run ends it. */
 export async function awaitAgentProcess(
-  config: Config,
+  { config, secrets }: { config: Config; secrets: () => string[] },
   run: Pick<RunContext, 'state' | 'location' | 'supervisor' | 'proxy' | 'signal'>,
 ): Promise<void> {
   const { proxy } = run;
@@ -82,7 +86,7 @@ export async function awaitAgentProcess(
     // Agents react to a refused call in different ways, so the count decides.
     if (canSpend) proxy.requireBudgetLeft();
   }
-  expectAgentSuccess(config, run, await exit);
+  expectAgentSuccess(config, run, await withScreenAsText(await exit, secrets()));
 }
 
 async function createHomeFiles(run: ProcessContext, files: Record<string, string>): Promise<void> {
@@ -94,7 +98,8 @@ async function createHomeFiles(run: ProcessContext, files: Record<string, string
 
 /** Warns of each settings file in a pull request that the agent loads, and that none of its options turns off. */
 async function warnOfUnguardedFiles(run: Pick<RunContext, 'state' | 'report' | 'machine' | 'workspace'>, agent: Agent) {
-  const { acp, name = '' } = run.state.request.agent;
+  const { name = '' } = run.state.request.agent;
+  const acp = speaksAcp(agent, run.state.request.agent);
   for (const path of [...(agent.unguarded ?? []), ...(acp ? (agent.unguardedOverAcp ?? []) : [])]) {
     if (await run.machine.kindOf(join(run.workspace, path)))
       run.report.warn(`The pull request has ${path}, which ${name} cannot be told to ignore.`);
@@ -107,9 +112,9 @@ type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLo
  * Finds the previous turn's session, or the latest of the same agent in this launch. If that session cannot be resumed, returns the prompts of
  * the earlier runs instead.
  */
-function findConversation({ request, record, runRecord }: RunState, { resume, format }: Agent): Conversation {
+function findConversation({ request, record, runRecord }: RunState, agent: Agent): Conversation {
   const requested = request.agent;
-  const canResume = resume !== undefined || requested.acp === true || format === 'acp';
+  const canResume = agent.resume !== undefined || speaksAcp(agent, requested);
   const previousTurn = previousTurnOf(runRecord);
   if (previousTurn) {
     const session = canResume ? previousTurn.agent?.session : undefined;
@@ -119,7 +124,7 @@ function findConversation({ request, record, runRecord }: RunState, { resume, fo
   if (!isPrompted(requested) || requested.continue === false || earlier.length === 0)
     return { session: undefined, isLost: false };
   const last = earlier.findLast(
-    ({ request: { agent } }) => String(agent.name ?? agent.command) === String(requested.name ?? requested.command),
+    ({ request: { agent: used } }) => String(used.name ?? used.command) === String(requested.name ?? requested.command),
   );
   // A remote machine that was recreated has lost the agent's session files.
   const runsSince = record.runs.slice(last ? record.runs.indexOf(last) + 1 : 0);

@@ -7,7 +7,7 @@ import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { machineSecrets } from '../delivery/record-work.ts';
 import type { RunState } from '../records/run-state.ts';
-import { checkedTurnOf, checkSupervisorIdOf, previousTurnOf, turnOf, type CheckedTurn } from '../records/turns.ts';
+import { attemptOf, checkedTurnOf, checkSupervisorIdOf, earlierChecksOf, turnOf, type CheckedTurn } from '../records/turns.ts';
 import { startScript } from '../scripts/script.ts';
 import { endTurn, type CheckDependencies } from './end-turn.ts';
 import { putBack } from './put-back.ts';
@@ -31,18 +31,18 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
   if (!checkedTurnOf(state.runRecord)) await endTurn(dependencies, run);
   const turn = checkedTurnOf(state.runRecord);
   if (!turn) throw new Error('The record has no snapshot of this turn.');
-  const previous = previousTurnOf(state.runRecord);
+  const previous = earlierChecksOf(state.runRecord).at(-1);
   const isUnchanged = turn.digest === previous?.digest;
   const verdict =
     turn.verdict ?? (isUnchanged ? previous.verdict : undefined) ?? (await judge(dependencies, run, turn));
   await state.update((_, runRecord) => Object.assign(checkedTurnOf(runRecord) ?? {}, { verdict }));
 
   const { failure, output } = verdict;
-  const [attempts, maxAttempts] = [turnOf(state.runRecord), state.request.check?.attempts ?? 1];
+  const [attempts, maxAttempts] = [attemptOf(state.runRecord), state.request.check?.attempts ?? 1];
   report.add({ agent: turn.agent, check: { passed: !failure, attempts, tree: turn.tree, output } });
   if (!failure || (attempts < maxAttempts && !isUnchanged)) return;
   const ending = isUnchanged
-    ? ` The agent then changed nothing in turn ${attempts}.`
+    ? ` The agent then changed nothing in turn ${turnOf(state.runRecord)}.`
     : attempts > 1
       ? ` That was the last of ${attempts} attempts.`
       : '';

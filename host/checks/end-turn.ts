@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { messageOf } from '../../contract/failure.ts';
 import { reviewFileOf, reviewSchema } from '../../contract/publish.ts';
 import { shortHash } from '../../system/home.ts';
-import { reportAgentExit } from '../agents/outcome.ts';
 import { openTurn } from '../agents/turn.ts';
+import { readTurnEnd, recordTurn } from '../agents/turn-end.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { machineSecrets, type RecordDependencies } from '../delivery/record-work.ts';
 import { takeWork } from '../delivery/save-work.ts';
@@ -28,7 +28,8 @@ export async function endTurn(dependencies: CheckDependencies, context: RunConte
   const turn = turnOf(state.runRecord);
   const { exits, survivors, tokens } = await openTurn(context).supervisor.stop();
   if (survivors.length > 0) context.report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
-  reportAgentExit(dependencies.config, context, exits.agent);
+  const end = readTurnEnd(dependencies.config, context, exits.agent);
+  context.report.add({ agent: end.agent });
 
   // The snapshot, its warnings and the outputs are reported when the run is closed, and only those of the last turn.
   const run = context.reopen({ report: createReport() });
@@ -63,16 +64,8 @@ export async function endTurn(dependencies: CheckDependencies, context: RunConte
   const digest = shortHash(JSON.stringify([tree, run.report.values.outputs, review, problems]));
   await state.update((record, runRecord) => {
     save(record, runRecord);
-    (runRecord.turns ??= [])[turn - 1] = { agent: context.report.values.agent, tree, digest, problems };
+    recordTurn(runRecord, end, { tree, digest, problems });
     runRecord.requiredFiles = Object.fromEntries(texts);
     if (runRecord.publication) runRecord.publication.review = review;
-  });
-}
-
-/** From here on the workspace changes again, so closing the run needs a new snapshot. */
-export async function beginLaterTurn({ state }: Pick<RunContext, 'state'>): Promise<void> {
-  await state.update((record, runRecord) => {
-    if (record.snapshot) record.snapshot.runId = '';
-    delete runRecord.saved;
   });
 }

@@ -14,6 +14,14 @@ export type EnvironmentContext = UntrustedHomeContext &
   VariablesContext &
   Pick<RunContext, 'auth' | 'origin' | 'readSecrets'>;
 
+/** The first release passed these on from a request's `env`, like any other variable. */
+const OVERRIDABLE = ['SLIPWAY_PORT', 'SLIPWAY_FEEDBACK', 'SLIPWAY_COMPANIONS', 'SLIPWAY_ENV'];
+
+/** The variables of Slipway's for which the request has a value of its own. */
+export function overridesOf({ runRecord }: Pick<RunContext['state'], 'runRecord'>): Environment {
+  return filterEnvironment(runRecord.request.env ?? {}, (name) => OVERRIDABLE.includes(name));
+}
+
 /** The environment of every child process of a launch: its scripts, its agent, its commands and its terminals. */
 export async function childEnvironment(run: EnvironmentContext): Promise<Environment> {
   const { id, request, record } = run.state;
@@ -26,6 +34,8 @@ export async function childEnvironment(run: EnvironmentContext): Promise<Environ
     SLIPWAY_HEAD: record.checkout?.head,
     SLIPWAY_BASE: record.checkout?.base.ref,
     ...(request.companions && { SLIPWAY_COMPANIONS: companionsFolderOf(run.location) }),
+    SLIPWAY_PORT: run.state.runRecord.port?.toString(),
+    ...overridesOf(run.state),
   };
   const env = isRestricted(record, request)
     ? await untrustedEnvironment(run, launchEnv)

@@ -4,18 +4,18 @@ import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { addStep, type RunEnding, type StepReport } from '../../contract/steps.ts';
 import { reportWait, reportWaitAfter, waitingFor } from '../../system/waits.ts';
-import { reportAgentExit } from '../agents/outcome.ts';
+import { readTurnEnd } from '../agents/turn-end.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
 import { reportOutcomeStatus, type StatusDependencies } from '../publishing/status.ts';
 import { hasAgentStarted, resultOf, type RunRecord } from '../records/record.ts';
 import { requireRun, type RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
-import { checkedTurnOf } from '../records/turns.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { SpareFiller } from '../spares/fill.ts';
+import { timesOf } from '../usage/runs.ts';
 import { runClosed } from './perform.ts';
 import { restUnlessInUse } from './rest.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
@@ -88,6 +88,8 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
   if (state.runRecord.end) return { ms: Date.now() - startedAt, found: state.runRecord.end.found };
 
   reportEnding(dependencies, run, ending, stopped);
+  const { agent, ...usage } = readTurnEnd(dependencies.config, run, stopped.exits.agent);
+  if (agent) run.report.add({ agent });
   await saveAndRelease(dependencies, run, stopped, isRestarted);
   await restUnlessInUse(dependencies, run).catch((error: unknown) => {
     signal.throwIfAborted();
@@ -99,11 +101,15 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
 
   const report = { ms: Date.now() - startedAt, found: run.report.values };
   const step = ending.state === 'completed' ? 'snapshot' : 'failLaunch';
-  const result = addStep(resultOf(state.record, state.runRecord), step, report);
-  await state.update((_, runRecord) => {
-    runRecord.end = { at: Date.now(), found: report.found, result };
+  const soFar = resultOf(state.record, state.runRecord);
+  await state.update(({ runs }, runRecord) => {
+    const end = { at: Date.now(), found: report.found, result: addStep(soFar, step, report) };
+    Object.assign(runRecord, usage, { end });
+    run.report.add(timesOf(runs.slice(0, runs.indexOf(runRecord) + 1)));
+    end.result = addStep(soFar, step, report);
     delete runRecord.saved;
   });
+  const result = resultOf(state.record, state.runRecord);
   metrics.stepEnded(step, report.ms);
   // A run that goes on to publish is counted with the outcome of that.
   if (result.state !== 'completed' || !state.runRecord.plan?.publish) metrics.runEnded(result);
@@ -114,10 +120,10 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
 }
 
 function reportEnding(
-  dependencies: HostIdentity & { config: Config },
+  dependencies: HostIdentity,
   { state, report }: Pick<RunContext, 'state' | 'report'>,
   ending: RunEnding,
-  { survivors, exits }: Stopped,
+  { survivors }: Stopped,
 ): void {
   const { request, record, runRecord } = state;
   if (survivors.length > 0) report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
@@ -125,6 +131,4 @@ function reportEnding(
   if (!runRecord.plan)
     report.add({ ...requestFields(request), run: record.runs.indexOf(runRecord) + 1, ...hostFields(dependencies) });
   report.add(ending);
-  if (!checkedTurnOf(runRecord)) reportAgentExit(dependencies.config, { state, report }, exits.agent);
-  else report.add({ agent: checkedTurnOf(runRecord)?.agent });
 }

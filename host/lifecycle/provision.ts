@@ -1,4 +1,6 @@
+import type { Config } from '../../contract/config.ts';
 import type { StepPlan } from '../../contract/steps.ts';
+import { asksPerson, findAgent } from '../agents/catalogue.ts';
 import { requireAgent } from '../agents/program.ts';
 import { reportRepoConfig } from '../checkout/repo-config.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -6,11 +8,13 @@ import { recordCredentialMode } from '../credentials/policy.ts';
 import { recordLocalBranches } from '../delivery/local-branches.ts';
 import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import type { Ports } from '../ports/ports.ts';
 import type { RunState } from '../records/run-state.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasGate } from '../scripts/gate.ts';
 import { saveWorkBeforeSetup } from '../snapshots/setup-changes.ts';
 import { adoptSource, type AdoptDependencies } from '../start/adopt.ts';
+import { timesOf } from '../usage/runs.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
 import { provideMachine, type MachineDependencies } from '../workspaces/machine.ts';
 import type { ProviderFor } from '../workspaces/provider.ts';
@@ -20,6 +24,7 @@ export interface ProvisionDependencies
   extends HostIdentity, WorkerSettings, AdoptDependencies, Pick<MachineDependencies, 'links' | 'proxies'> {
   jobs: Pick<Jobs, 'join'>;
   providerFor: ProviderFor;
+  ports: Ports;
 }
 
 /** Gives a run its machine, its credential mode and its workspace, and records which of the later steps it needs. */
@@ -28,6 +33,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   const { state, report } = unprovisioned;
   const { request } = state;
   report.add({ ...requestFields(request), run: state.record.runs.length, ...hostFields(dependencies) });
+  report.add(timesOf(state.record.runs));
   await adoptSource(dependencies, unprovisioned);
   await provideMachine(dependencies, unprovisioned, startedAt);
 
@@ -42,8 +48,9 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   await recordSettingDigests(run.onHost.git, state);
   await recordLocalBranches(run.onHost.git, state);
   await requireAgent(config, run.machine, request);
+  await dependencies.ports.assign(run);
   const { isFresh } = await claimWorkspace(provider, run);
-  const plan = planOf(state, isFresh);
+  const plan = planOf(config, state, isFresh);
   // A sync takes a snapshot itself.
   if (!isFresh && plan.setup && !plan.sync) await saveWorkBeforeSetup(snapshots, run);
   await state.update((_, runRecord) => (runRecord.plan = plan));
@@ -61,7 +68,7 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   if (!isFresh) reportRepoConfig(run);
 }
 
-function planOf({ request, record, runRecord }: RunState, isFresh: boolean): StepPlan {
+function planOf(config: Config, { request, record, runRecord }: RunState, isFresh: boolean): StepPlan {
   const sync = (runRecord.sync ?? record.workspace?.pendingSync) !== undefined;
   // The repository's own scripts are not known until its base has been fetched.
   const mayGetScripts = request.repoConfig === true && (isFresh || sync);
@@ -72,5 +79,7 @@ function planOf({ request, record, runRecord }: RunState, isFresh: boolean): Ste
     ...(sync && { sync }),
     ...(request.companions && { companions: true }),
     ...(request.publish && { publish: true }),
+    messages: true,
+    ...(asksPerson(findAgent(config, request.agent), request.agent) && { questions: true }),
   };
 }

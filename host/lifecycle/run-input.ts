@@ -5,7 +5,7 @@ import type { LaunchInput, RequestChanges } from '../../contract/request.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
 import { spellingHintWithList } from '../../contract/spelling.ts';
 import type { RunInput } from '../../contract/steps.ts';
-import { quoted } from '../../contract/text.ts';
+import { quoted, shorten } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireAllowedSecrets } from '../credentials/secrets.ts';
 
@@ -37,9 +37,12 @@ export function unknownExecutor(executor: string, known: string[]) {
   );
 }
 
+const MAX_TASK_CHARACTERS = 200;
+
 /** The fields of the result that repeat the request. */
 export function requestFields(request: RequestChanges): ResultUpdate {
   const { repo, pr, tag, commit, from, rerunOf, labels = {}, executor = 'local', dirty, group, owner, agent } = request;
+  const task = agent?.prompt ?? agent?.command?.join(' ');
   return {
     repo,
     pr,
@@ -47,6 +50,7 @@ export function requestFields(request: RequestChanges): ResultUpdate {
     commit,
     from,
     rerunOf,
+    task: task && shorten(task.slice(0, 10 * MAX_TASK_CHARACTERS).trim().replace(/\s+/g, ' '), MAX_TASK_CHARACTERS),
     labels,
     executor,
     dirty,

@@ -10,6 +10,7 @@ import { findAgent } from '../agents/catalogue.ts';
 import { requireValidSchemas } from '../checks/json-schema.ts';
 import { requireCompanions } from '../companions/select.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import { findServers } from '../mcp/servers.ts';
 import { profileOf } from '../proxy/policy.ts';
 import { lastRun, type LaunchRecord, type RunRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -31,6 +32,7 @@ export async function requestOfLaunch(dependencies: Dependencies, input: LaunchI
   const { executor = 'local' } = request;
   if (source && !executorNames(config).includes(executor)) throw unknownExecutor(executor, executorNames(config));
   requireContainment(dependencies, request);
+  findServers(config, request);
   await requireValidSchemas(request);
   await requireCompanions(records, request, request.rerunOf === undefined ? {} : source?.record.companions);
   return { request };
@@ -58,6 +60,7 @@ export async function requestOfResume(
   const ownChanges = target === 'base' && checkout ? { ...changes, expectSha: undefined } : changes;
   const request = resumedRequest(recorded, ownChanges, checkout, { syncsSelection: target === 'selection' });
   findAgent(config, request.agent);
+  findServers(config, request);
   requireContainment(dependencies, request, profileOf(config, record));
   await requireCompanions(records, request, record.companions);
   await requireValidSchemas(request);

@@ -1,18 +1,19 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
-import { isChecked } from '../../contract/request.ts';
+import type { LaunchRequest } from '../../contract/request.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
 import { NOTHING_RAN } from '../processes/supervisor.ts';
 import type { Proxies } from '../proxy/proxies.ts';
-import { findRun, requestOf, type LaunchRecord, type RunRecord } from '../records/record.ts';
-import type { RunKey } from '../records/run-state.ts';
+import { findRun, requestOf } from '../records/record.ts';
+import type { RunKey, RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import {
   agentSupervisorIdOf,
   checkedTurnOf,
   checkSupervisorIdOf,
+  openTurnOf,
   runIdOfSupervisor,
   turnOf,
 } from '../records/turns.ts';
@@ -44,14 +45,18 @@ export async function stopProcesses(
   const run = findRun(record, runId);
   const stopAt = async (location: Location): Promise<Stopped> => {
     const stop = (supervisorId: string) => processes.supervisor(location, supervisorId, signal).stop();
-    const turnId = record && run && turnSupervisorOf(record, run);
-    // This comes first, because stopping the run's own agentctl completes the log that the two share.
-    const ofTurn = turnId === undefined ? NOTHING_RAN : await stop(turnId);
-    const { exits, survivors, tokens } = await stop(runId);
+    const state = record && run && { runRecord: run, request: requestOf(record, run) };
+    // The run's own agentctl comes last, because stopping it completes the log that they all share.
+    const stopped = new Map<string, Stopped>();
+    for (const supervisorId of [...(state ? turnSupervisorsOf(state) : []), runId])
+      stopped.set(supervisorId, await stop(supervisorId));
+    const all = [...stopped.values()];
+    // The exit of a turn whose end is recorded would be counted twice.
+    const turn = state && openTurnOf(state.runRecord);
     return {
-      exits: { ...exits, ...ofTurn.exits },
-      survivors: [...survivors, ...ofTurn.survivors],
-      tokens: [...tokens, ...ofTurn.tokens],
+      exits: { agent: state && turn ? stopped.get(agentSupervisorIdOf(state, turn))?.exits.agent : undefined },
+      survivors: all.flatMap(({ survivors }) => survivors),
+      tokens: all.flatMap(({ tokens }) => tokens),
     };
   };
   const stoppedOnHost = await stopAt(onHost);
@@ -66,14 +71,12 @@ export async function stopProcesses(
   return stopped;
 }
 
-/** The agentctl of the turn or the check that may be running. Each earlier one was stopped before the next began. */
-function turnSupervisorOf(record: LaunchRecord, runRecord: RunRecord): string | undefined {
-  const request = requestOf(record, runRecord);
-  if (!isChecked(request) || turnOf(runRecord) === 0) return undefined;
-  const turn = checkedTurnOf(runRecord);
-  return turn
-    ? turn.verdict
-      ? undefined
-      : checkSupervisorIdOf(runRecord)
-    : agentSupervisorIdOf({ runRecord, request });
+/** The agentctls of the turns and the check that may be running, without the run's own. The earlier ones were stopped. */
+function turnSupervisorsOf(state: Pick<RunState, 'runRecord'> & { request: LaunchRequest }): string[] {
+  const { runRecord } = state;
+  const checked = checkedTurnOf(runRecord);
+  if (checked) return checked.verdict ? [] : [checkSupervisorIdOf(runRecord)];
+  const open = openTurnOf(runRecord);
+  const ids = open === undefined ? [] : [open, turnOf(runRecord)].map((turn) => agentSupervisorIdOf(state, turn));
+  return [...new Set(ids)].filter((id) => id !== runRecord.id);
 }

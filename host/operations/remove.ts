@@ -15,6 +15,7 @@ import type { Jobs } from '../runtime/jobs.ts';
 import { isInStore } from '../snapshots/read-back.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import type { SparePool } from '../spares/pool.ts';
+import { keepUsage } from '../usage/ledger.ts';
 import { removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
 import { findReasonToKeep, type KeepDependencies } from './reason-to-keep.ts';
@@ -83,6 +84,12 @@ export function removeLaunch(
     await dependencies.proxies.close(id);
     await processes.stopFollowing(id);
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
+    // The record is read again, because its last run may have been closed since.
+    const latest = record && (await records.read(id).catch(() => record));
+    if (latest)
+      await keepUsage(home, latest).catch((error: unknown) => {
+        removed.warnings.push(`\`slipway usage\` no longer counts it: ${messageOf(error)}`);
+      });
     // The record is removed first, so that a crash here cannot leave a launch with half of its files.
     await machine.remove(home.record(id));
     await machine.remove(home.launch(id));

@@ -64,6 +64,9 @@ export function createAgentctlConnections(brokerFor: (folder: string) => Broker)
         openGate: method('openGate'),
         awaitExit: method('awaitExit'),
         equip: method('equip'),
+        endAgent: method('endAgent'),
+        awaitQuestion: method('awaitQuestion'),
+        answerQuestion: method('answerQuestion'),
         stop: method('stop'),
       };
     },

@@ -21,7 +21,7 @@ import type { ProcessOutput } from './output.ts';
 /**
  * One agentctl, which runs processes so that they outlive the worker. It is started by the first call that needs it.
  */
-export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGate' | 'awaitExit'> {
+export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGate' | 'awaitExit' | 'awaitQuestion' | 'answerQuestion'> {
   /** The folder in which agentctl keeps its state. */
   folder: string;
   /** Starts a process, unless this agentctl has started one of that name. `requestEnv` is not treated as secret. */
@@ -32,6 +32,8 @@ export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGa
   openCommand: (command: Omit<CommandSpec, 'graceMs'> | { attach: Size }) => Promise<Duplex>;
   /** Starts agentctl while other work continues. If that fails, so does its first use. */
   connectInBackground: () => void;
+  /** Ends the agent and what it has started. */
+  endAgent: () => Promise<Stopped>;
   /** Ends every process, and lets agentctl exit. Its output is then complete in the launch's log. */
   stop: () => Promise<Stopped>;
 }
@@ -78,6 +80,9 @@ export function createSupervisorClient(options: SupervisorOptions): SupervisorCl
     awaitGate: following((call) => agentctl.awaitGate(call)),
     openGate: following((call) => agentctl.openGate(call)),
     awaitExit: following((call) => agentctl.awaitExit(call)),
+    awaitQuestion: (call) => agentctl.awaitQuestion(call),
+    answerQuestion: (call) => agentctl.answerQuestion(call),
+    endAgent: () => agentctl.endAgent({ graceMs }),
     installHelpers: () => agentctl.equip({ waitMs: milliseconds(timing.workerWait) }),
 
     async openCommand(command) {

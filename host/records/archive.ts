@@ -37,11 +37,16 @@ function dropBulk(run: RunRecord, isFirst: boolean): void {
   run.isArchived = true;
   delete run.saved;
   delete run.turns;
+  delete run.message;
   delete run.publication;
   delete run.requiredFiles;
   if (run.end) {
-    const { id, state, head, agent } = run.end.result;
-    const result = { id, state, head, agent: agent && { session: agent.session }, labels: {}, warnings: [], steps: [] };
+    const { id, state, head, agent, spend, failure } = run.end.result;
+    const result = {
+      ...{ id, state, head, spend, labels: {}, warnings: [], steps: [] },
+      agent: agent && { session: agent.session, usage: agent.usage, costUsd: agent.costUsd },
+      failure: failure && { code: failure.code, message: '' },
+    };
     run.end = { at: run.end.at, found: {}, result };
   }
   for (const { outcome } of Object.values(run.steps)) if (outcome) outcome.found = {};

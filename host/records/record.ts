@@ -11,10 +11,10 @@ import {
   syncSchema,
   type LaunchRequest,
 } from '../../contract/request.ts';
-import { baseSchema, failureSchema, resultSchema, resultUpdateSchema } from '../../contract/result.ts';
+import { agentResultSchema, baseSchema, failureSchema, resultSchema, resultUpdateSchema } from '../../contract/result.ts';
 import { STEP_NAMES } from '../../contract/step-names.ts';
 import { addStep, emptyResult } from '../../contract/steps.ts';
-import { checkedTurnSchema } from './turns.ts';
+import { turnSchema } from './turns.ts';
 import {
   appliedSchema,
   inheritedWorkSchema,
@@ -34,6 +34,8 @@ const planSchema = z.object({
   sync: z.boolean().optional(),
   companions: z.boolean().optional(),
   publish: z.boolean().optional(),
+  messages: z.boolean().optional(),
+  questions: z.boolean().optional(),
 });
 
 const syncRecordSchema = z.object({
@@ -85,7 +87,18 @@ const runSchema = z.object({
     z.string(),
     z.object({ name: z.enum(STEP_NAMES), startedAt: z.number(), outcome: outcomeSchema.optional() }),
   ),
-  turns: z.array(checkedTurnSchema).optional(),
+  turns: z.array(turnSchema).optional(),
+  /** The latest message that was sent to the agent, its turn, and the end of the earlier messages. */
+  message: z.object({ turn: z.int(), text: z.string(), earlier: z.string() }).optional(),
+  /**
+   * The numbers that the agent last reported for its conversation, which for some agents include earlier runs. Absent in
+   * a run of the first release, whose result has those numbers.
+   */
+  reported: agentResultSchema.pick({ session: true, usage: true, costUsd: true }).optional(),
+  /** Whether a turn ended before the agent had reported what it used. */
+  isUsagePartial: z.boolean().optional(),
+  /** The first of the run's ports. */
+  port: z.int().optional(),
   /** Set by `preparePublish`. */
   publication: publicationSchema.optional(),
   /** The masked text of each required file, as the last checked turn left it. It is empty until then. */

@@ -11,6 +11,11 @@ export function createMetrics() {
     ...describe('launches_total', 'Runs that have ended on this host.'),
     labelNames: ['outcome', 'code', 'executor'],
   });
+  const counter = (name: string, help: string) =>
+    new Counter({ ...describe(name, help), labelNames: ['agent', 'executor'] });
+  const tokens = counter('tokens_total', 'Input and output tokens of the runs that have ended.');
+  const dollars = counter('cost_usd_total', 'US dollars of the runs that have ended.');
+  const unknown = counter('unknown_cost_runs_total', 'Runs that have ended without reporting their whole cost.');
   const steps = new Histogram({
     ...describe('step_seconds', 'How long steps took.'),
     labelNames: ['step'],
@@ -26,8 +31,12 @@ export function createMetrics() {
     openLaunches: new Gauge(describe('open_launches', 'Runs on this host that have not ended.')),
     runningAgents: new Gauge(describe('running_agents', 'Agents that are running.')),
     hasCapacity: new Gauge(describe('has_room', '1 while this host takes new launches.')),
-    runEnded({ state, failure, executor = '' }: Result) {
+    runEnded({ state, failure, executor = '', agent, runs }: Result) {
       launches.inc({ outcome: state, code: failure?.code ?? '', executor });
+      const [labels, usage = {}] = [{ agent: agent?.name ?? '', executor }, runs?.at(-1)?.usage];
+      if (usage.tokens) tokens.inc(labels, usage.tokens);
+      if (usage.usd) dollars.inc(labels, usage.usd);
+      if (usage.usd === undefined || usage.isPartial) unknown.inc(labels);
     },
     stepEnded(step: string, ms: number) {
       steps.observe({ step }, ms / 1000);

@@ -6,7 +6,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import { embedsSetup } from '../../contract/placeholders.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { shellWord } from '../../contract/text.ts';
-import { childEnvironment, cloningEnvironment } from '../context/child-environment.ts';
+import { overridesOf, childEnvironment, cloningEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import { readScriptVariables } from '../context/script-variables.ts';
 import type { ProcessContext } from '../context/start-process.ts';
@@ -78,7 +78,7 @@ async function saveSetupCall(run: ProcessContext): Promise<void> {
   // A secret takes precedence over these, and is not written to a file.
   const secrets = [...state.request.secrets, ...state.request.setupSecrets];
   const late = filterEnvironment(env, (name) => lateNames.includes(name) && !secrets.includes(name));
-  const exports = Object.entries({ ...late, SLIPWAY_ENV: variablesFileOf(run, 'setup') }).map(
+  const exports = Object.entries({ ...late, SLIPWAY_ENV: variablesFileOf(run, 'setup'), ...overridesOf(state) }).map(
     ([name, value]) => `export ${name}=${shellWord(value)}\n`,
   );
   const { path, interpreter } = await saveScript(run, 'setup');

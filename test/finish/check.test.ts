@@ -2,7 +2,6 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { withEarlierUsage } from '../../host/agents/turn.ts';
 import { pathsOf } from '../support/branches.ts';
 import { describeOn, EACH_KIND } from '../support/executors.ts';
 import { git } from '../support/git.ts';
@@ -147,17 +146,4 @@ test("the check may come from .slipway.yaml, with the request's attempts", async
   });
   const resumed = await (await site.slipway.get(result.id).resume({ repoConfig: false, without: ['check'] })).result();
   expect([resumed.check, readFileSync(join(resumed.workspace ?? '', 'work.txt'), 'utf8')]).toEqual([undefined, 'xxx']);
-});
-
-test.each([
-  ['gemini', 30, 3],
-  ['codex', 20, 3],
-  ['claude', 30, 2],
-] as const)("the turns' usage adds up, unless %s has counted the whole conversation", (format, tokens, costUsd) => {
-  const turn = (count: number) => ({
-    session: 's',
-    costUsd: count / 10,
-    usage: { inputTokens: count, cachedTokens: count, outputTokens: count },
-  });
-  expect(withEarlierUsage(turn(20), turn(10), format)).toEqual({ ...turn(tokens), costUsd });
 });

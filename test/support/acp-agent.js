@@ -14,7 +14,7 @@ const say = (text) =>
 
 function ask(kind) {
   const options = ['allow_always', 'allow_once', 'reject_once'].map((name) => ({ optionId: name, name, kind: name }));
-  const toolCall = { toolCallId: kind, title: `some ${kind}` };
+  const toolCall = { toolCallId: kind, title: process.env.TITLE ?? `some ${kind}` };
   send({ method: 'session/update', params: { sessionId, update: { sessionUpdate: 'tool_call', ...toolCall, kind } } });
   send({ id: kind, method: 'session/request_permission', params: { sessionId, toolCall, options } });
   return new Promise((resolve) => waiting.set(kind, resolve));
@@ -23,7 +23,10 @@ function ask(kind) {
 let opened = 'new';
 const methods = {
   initialize: () => ({ protocolVersion: 1, agentCapabilities: { loadSession: true } }),
-  'session/new': () => ({ sessionId }),
+  'session/new'({ mcpServers }) {
+    if (mcpServers.length > 0) console.error(JSON.stringify(mcpServers));
+    return { sessionId };
+  },
   'session/load'(params) {
     say('What was said before.');
     opened = `loaded ${params.sessionId}`;

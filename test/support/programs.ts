@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** An agent that is a shell script. */
@@ -48,4 +48,10 @@ export const talker = (MESSAGE: string, SCRIPT = '') => ({
 export const reviewer = (review: object) => ({
   env: { REVIEW: JSON.stringify(review) },
   agent: sh('printf %s "$REVIEW" >review.json'),
+});
+
+/** An ACP agent that asks to make a call of each of these kinds. It is passed as text, so it runs on any machine. */
+export const acpAgent = (...kinds: string[]) => ({
+  acp: true,
+  command: ['node', '--input-type=module', '-e', readFileSync(new URL('acp-agent.js', import.meta.url), 'utf8'), 'acp-agent', ...kinds],
 });

@@ -14,6 +14,7 @@ import { withDiff } from '../../host/operations/diff.ts';
 import { readWholeRun } from '../../host/records/archive.ts';
 import { resultOf } from '../../host/records/record.ts';
 import { requireRun } from '../../host/records/run-state.ts';
+import { readActivity } from '../../host/steering/activity.ts';
 import { listen, sendJson } from '../http/listen.ts';
 import { authorizeRequest, noSuchAddress, type Tokens } from './access.ts';
 import { serveCodec, type CodecEndpoint } from './codec.ts';
@@ -21,10 +22,13 @@ import { serveCommand } from './commands.ts';
 import type { Exchange } from './exchange.ts';
 import { sendLog } from './log.ts';
 
-type RouteDependencies = Pick<Host, 'home' | 'records' | 'openRun' | 'snapshots' | 'broker' | 'hostName' | 'hostId'>;
+type RouteDependencies = Pick<Host, 'config' | 'home' | 'records' | 'openRun' | 'snapshots' | 'broker' | 'hostName' | 'hostId'>;
 
 const ROUTES: Record<string, (host: RouteDependencies, exchange: Exchange) => Promise<void>> = {
   log: sendLog,
+  async activity(host, { id, response }) {
+    sendJson(response, 200, await readActivity(host, id));
+  },
   diff: (host, { id, query, response, signal }) => {
     const options = { stat: query.get('stat') === 'true', agentOnly: query.get('agentOnly') === 'true', signal };
     return withDiff(host, id, options, (diff, warnings) => {

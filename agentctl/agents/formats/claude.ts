@@ -1,4 +1,4 @@
-import { toCount, type Transcript } from './transcript.ts';
+import { toCount, type Transcript, type Usage } from './transcript.ts';
 
 interface Block {
   type?: string;
@@ -10,13 +10,14 @@ interface Block {
   is_error?: boolean;
 }
 
-interface Event {
+export interface ClaudeEvent {
   type?: string;
   subtype?: string;
   session_id?: string;
   /** Set in a subagent's events. */
   parent_tool_use_id?: string | null;
-  message?: { content?: Block[] };
+  claude_code_version?: string;
+  message?: { id?: string; content?: Block[]; usage?: Record<string, unknown> };
   error?: string;
   error_status?: number;
   result?: string;
@@ -28,9 +29,11 @@ interface Event {
   permission_denials?: { tool_use_id?: string; tool_name?: string; tool_input?: unknown }[];
 }
 
-export function claude(event: Event, transcript: Transcript): void {
-  const { type, subtype, message, usage = {} } = event;
+export function claude(event: ClaudeEvent, transcript: Transcript): void {
+  const { type, subtype, message, usage } = event;
   transcript.setSession(event.session_id);
+  if (event.claude_code_version !== undefined) transcript.expectReportOnInterrupt();
+  if (type === 'assistant' && message?.usage) transcript.addCallUsage(message.id, tokensOf(message.usage));
   if (subtype === 'api_retry') transcript.addNotice(`The agent retries after ${String(event.error)}.`);
   // Skip the message for a failed model request, because the result event reports the same error.
   const blocks = event.error === undefined && Array.isArray(message?.content) ? message.content : [];
@@ -42,13 +45,14 @@ export function claude(event: Event, transcript: Transcript): void {
   if (type !== 'result') return;
   for (const denial of event.permission_denials ?? [])
     transcript.addDenial(denial.tool_use_id, denial.tool_name, denial.tool_input);
-  const cached = toCount(usage.cache_read_input_tokens);
-  const input = toCount(usage.input_tokens) + toCount(usage.cache_creation_input_tokens) + cached;
-  transcript.addUsage({
-    ...(event.usage && { input, cached, output: usage.output_tokens }),
-    usd: event.total_cost_usd,
-  });
+  transcript.addUsage({ ...(usage && tokensOf(usage)), usd: event.total_cost_usd });
   if (event.is_error || subtype?.startsWith('error'))
     transcript.fail(event.result ?? event.errors ?? subtype, event.api_error_status);
   else transcript.finish(event.result);
+}
+
+function tokensOf(usage: Record<string, unknown>): Usage {
+  const cached = toCount(usage.cache_read_input_tokens);
+  const input = toCount(usage.input_tokens) + toCount(usage.cache_creation_input_tokens) + cached;
+  return { input, cached, output: usage.output_tokens };
 }

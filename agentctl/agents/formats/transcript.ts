@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from 'node:util';
 import { mask } from '../../../contract/mask.ts';
-import { printable } from '../../../contract/text.ts';
+import { MAX_QUESTION_CHARACTERS, printable } from '../../../contract/text.ts';
 import type { AgentReport } from '../../protocol.ts';
 
 export type Transcript = ReturnType<typeof createTranscript>;
@@ -12,6 +12,8 @@ export interface Usage {
   output?: unknown;
   usd?: unknown;
 }
+
+type Fields = Record<string, unknown>;
 
 const MAX_EXCERPT_LINES = 12;
 const MAX_LINE_CHARACTERS = 300;
@@ -38,6 +40,9 @@ export function createTranscript(secrets: readonly string[]) {
   let isMidMessage = false;
   let session: string | undefined;
   let hasModelResponded = false;
+  let reportsOnInterrupt = false;
+  /** The sum over single calls of the model, for a turn that is killed before it reports its total. */
+  let callUsage: { lastId: unknown; sum: AgentReport['usage'] } | undefined;
 
   /** Masks secrets before it truncates, so that no part of a secret is left visible. */
   const truncate = (value: unknown, maxLength: number) => {
@@ -111,10 +116,27 @@ export function createTranscript(secrets: readonly string[]) {
     addUsage({ input, cached, output, usd }: Usage) {
       if (typeof usd === 'number') report.costUsd = (report.costUsd ?? 0) + toCount(usd);
       if (input === undefined && output === undefined) return;
-      const sum = (report.usage ??= { inputTokens: 0, cachedTokens: 0, outputTokens: 0 });
-      sum.inputTokens += toCount(input);
-      sum.cachedTokens += toCount(cached);
-      sum.outputTokens += toCount(output);
+      report.usage = addTokens(report.usage, { input, cached, output });
+    },
+    /** An agent repeats a call's usage with each block of the model's response. */
+    addCallUsage(callId: unknown, usage: Usage) {
+      if (!callUsage || callId !== callUsage.lastId)
+        callUsage = { lastId: callId, sum: addTokens(callUsage?.sum, usage) };
+    },
+    expectReportOnInterrupt() {
+      reportsOnInterrupt = true;
+    },
+    reportsOnInterrupt: () => reportsOnInterrupt,
+    /** Unlike the log, a question has the whole input, because each part of it may decide the answer. */
+    describeQuestion(tool: unknown, input: unknown) {
+      const { command, description: _, ...others } = (typeof input === 'object' ? (input ?? {}) : {}) as Fields;
+      const isOnlyCommand = typeof command === 'string' && Object.keys(others).length === 0;
+      const whole = isOnlyCommand ? command : typeof input === 'string' ? input : JSON.stringify(input ?? {});
+      const isCut = mask(whole, secrets).length > MAX_QUESTION_CHARACTERS;
+      return { tool: truncate(tool, 100), input: truncate(whole, MAX_QUESTION_CHARACTERS), ...(isCut && { isCut }) };
+    },
+    addQuestion(id: string) {
+      addLine(`? waiting for an answer to ${id}`);
     },
     fail(message: unknown, status?: unknown) {
       report.error = {
@@ -147,7 +169,15 @@ export function createTranscript(secrets: readonly string[]) {
      * The session id is left out if the model never responded, because the agent may then have saved no session to
      * resume.
      */
-    report: () => ({ ...report, session: hasModelResponded ? session : undefined }),
+    report: () => ({ ...report, usage: report.usage ?? callUsage?.sum, session: hasModelResponded ? session : undefined }),
+  };
+}
+
+function addTokens(sum: AgentReport['usage'], { input, cached, output }: Usage): AgentReport['usage'] {
+  return {
+    inputTokens: (sum?.inputTokens ?? 0) + toCount(input),
+    cachedTokens: (sum?.cachedTokens ?? 0) + toCount(cached),
+    outputTokens: (sum?.outputTokens ?? 0) + toCount(output),
   };
 }
 
@@ -165,7 +195,7 @@ function textOf(value: unknown): string {
 }
 
 function fieldOf(input: unknown, names: string[]): unknown {
-  const fields = (typeof input === 'object' ? (input ?? {}) : {}) as Record<string, unknown>;
+  const fields = (typeof input === 'object' ? (input ?? {}) : {}) as Fields;
   return names.map((name) => fields[name]).find((value) => value !== undefined && value !== null);
 }
 

@@ -3,7 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { asyncLocalStorage as activityContext, type Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, type Client } from '@temporalio/client';
+import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, WorkflowUpdateFailedError, type Client } from '@temporalio/client';
 import {
   ActivityFailure,
   arrayFromPayloads,
@@ -38,6 +38,7 @@ interface Execution {
   events: object[];
   changes: EventEmitter;
   cancellation: AbortController;
+  updates: WorkflowContext['updates'];
   /** The last heartbeat of the activity that is running. */
   heartbeat?: unknown;
 }
@@ -67,7 +68,7 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
     (execution: Execution): WorkflowContext['runActivity'] =>
     async (name, args, options, signal) => {
       signal.throwIfAborted();
-      const scheduledEventId = record(execution, { activityTaskScheduledEventAttributes: { activityType: { name } } });
+      const scheduledEventId = record(execution, { activityTaskScheduledEventAttributes: { activityType: { name }, input: encode(...args) } });
       const { workflowId, runId } = execution;
       execution.heartbeat = undefined;
       const context = {
@@ -98,6 +99,7 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
     const runId = randomUUID();
     const execution: Execution = {
       ...{ workflowId, runId, type, startTime: new Date(), status: { name: 'RUNNING' } },
+      updates: new Map(),
       ...{ events: [], changes: new EventEmitter().setMaxListeners(0), cancellation: new AbortController() },
     };
     executions.push(execution);
@@ -107,6 +109,8 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
     const context: WorkflowContext = {
       info: { workflowId, runId, taskQueue, memo },
       signal: execution.cancellation.signal,
+      changes: execution.changes,
+      updates: execution.updates,
       runActivity: activityRunner(execution),
       runChild: (childType, options) =>
         start(childType, options).result.catch((cause) => {
@@ -126,6 +130,22 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
           : close('FAILED', { workflowExecutionFailedEventAttributes: { failure: encodeFailure(error) } }),
     );
     return { firstExecutionRunId: runId, result };
+  }
+
+  function update(execution: Execution, name: string, args: unknown[] = []) {
+    const { workflowId, runId, status, updates } = execution;
+    // The SDK then follows the history.
+    if (name === 'started') throw new Error('The in-process site has no update that waits.');
+    if (status.name !== 'RUNNING') throw new WorkflowNotFoundError('workflow has completed', workflowId, runId);
+    const [input] = copy(...args);
+    try {
+      updates.get(name)?.validator?.(input);
+    } catch (error) {
+      throw new WorkflowUpdateFailedError('Update failed', error);
+    }
+    const acceptedRequest = { input: { name, args: encode(input) } };
+    record(execution, { workflowExecutionUpdateAcceptedEventAttributes: { acceptedRequest } });
+    return updates.get(name)?.handler(input);
   }
 
   /** A page token holds the number of events that the caller has read. */
@@ -163,8 +183,7 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
             record(execution, { workflowExecutionCancelRequestedEventAttributes: {} });
           execution.cancellation.abort(new CancelledFailure('Workflow cancelled'));
         },
-        // The SDK then follows the history.
-        executeUpdate: () => Promise.reject(new Error('The in-process site has no updates.')),
+        executeUpdate: async (name: string, options?: { args: unknown[] }) => update(find(id, runId), name, options?.args),
       }),
       list({ query }: { query: string }) {
         const [, types] = /^WorkflowType IN \((.*?)\) AND ExecutionStatus NOT IN/.exec(query) ?? [];

@@ -1,6 +1,8 @@
 // Takes the place of @temporalio/workflow, so that the real code of workflows/ runs as ordinary async functions.
-// It has activities, cancellation and child workflows. It has no timers, signals, queries or updates.
+// It has activities, cancellation, updates and child workflows. It has no timers, signals or queries.
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { once, type EventEmitter } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
 
 export {
   ActivityCancellationType,
@@ -18,6 +20,9 @@ export interface WorkflowContext {
   info: { workflowId: string; runId: string; taskQueue: string; memo?: Record<string, unknown> };
   /** Aborts when the workflow is cancelled. */
   signal: AbortSignal;
+  /** Emits `event` after anything that may have changed the workflow's state. */
+  changes: EventEmitter;
+  updates: Map<unknown, { handler: (input: unknown) => unknown; validator?: (input: unknown) => void }>;
   runActivity(name: string, args: unknown[], options: { taskQueue?: string }, signal: AbortSignal): Promise<unknown>;
   runChild(type: string, options: { workflowId: string; args: unknown[] }): Promise<unknown>;
 }
@@ -43,12 +48,22 @@ export const CancellationScope = {
     workflowContext.run({ ...current(), signal: new AbortController().signal }, work),
 };
 
-// Handlers are accepted and never called, so a workflow never has to wait for one.
 const ignore = () => undefined;
-export { ignore as defineQuery, ignore as defineSignal, ignore as defineUpdate };
-export { ignore as setCurrentDetails, ignore as setHandler };
+export { ignore as defineQuery, ignore as defineSignal, ignore as setCurrentDetails };
+export const defineUpdate = (name: string) => name;
+export const setHandler = (name: unknown, handler: (input: unknown) => unknown, options = {}) =>
+  void current().updates.set(name, { handler, ...options });
 export const patched = () => true;
+// Only the updates whose handlers return at once are called.
 export const allHandlersFinished = () => true;
-export const condition = async (isMet: () => boolean) => isMet() || unsupported();
+
+export async function condition(isMet: () => boolean): Promise<void> {
+  const { changes, signal } = current();
+  while (!isMet()) {
+    await once(changes, 'event', { signal }).catch(() => signal.throwIfAborted());
+    // The workflow's own code reacts to the event first.
+    await setImmediate();
+  }
+}
 
 export { unsupported as continueAsNew, unsupported as getExternalWorkflowHandle, unsupported as startChild };
