@@ -1,5 +1,4 @@
 import { styleText } from 'node:util';
-import stringWidth from 'string-width';
 import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
 import { hasEnded } from '../../contract/steps.ts';
@@ -163,11 +162,11 @@ export function describeFiles({ files, fileCount }: Pick<Snapshot, 'files' | 'fi
 /** Formats rows as aligned columns. Control characters are made printable, so a cell cannot span several lines. */
 export function table(rows: string[][]): string[] {
   const cells = rows.map((row) => row.map(printable));
-  const width = (column: number) => Math.max(...cells.map((row) => stringWidth(row[column] ?? '')));
+  const width = (column: number) => Math.max(...cells.map((row) => row[column]?.length ?? 0));
   const widths = (cells[0] ?? []).map((_, column) => width(column));
   return cells.map((row) =>
     row
-      .map((cell, column) => cell + ' '.repeat(Math.max(0, (widths[column] ?? 0) - stringWidth(cell))))
+      .map((cell, column) => cell.padEnd(widths[column] ?? 0))
       .join('  ')
       .trimEnd(),
   );

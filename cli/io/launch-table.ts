@@ -1,12 +1,11 @@
-import cliTruncate from 'cli-truncate';
 import stringWidth from 'string-width';
 import type { Listed } from '../../contract/list.ts';
 import { repoName } from '../../contract/repo.ts';
 import { hasEnded } from '../../contract/steps.ts';
-import { printable } from '../../contract/text.ts';
+import { printable, shorten } from '../../contract/text.ts';
 import { addUp, totalsOfRun } from '../../contract/usage.ts';
 import { formatAmount, formatDollars, formatSpan } from './amounts.ts';
-import { paintFor, table } from './format.ts';
+import { paintFor } from './format.ts';
 
 interface Column {
   title: string;
@@ -21,7 +20,7 @@ interface Column {
 const COLUMNS: Column[] = [
   { title: 'ID', rank: 0, cell: ({ id }) => id },
   { title: 'STATE', rank: 0, cell: describeState },
-  { title: 'SELECTION', rank: 7, minWidth: 12, cell: ({ pr, branch }) => (pr === undefined ? branch : `#${pr}`) },
+  { title: 'SELECTION', rank: 7, minWidth: 16, cell: describeSelection },
   { title: 'HEAD', rank: 9, cell: ({ head }) => head?.slice(0, 12) },
   { title: 'HOST', rank: 8, cell: ({ host }) => host },
   { title: 'REPO', rank: 6, cell: ({ repo }, isOnTerminal) => (isOnTerminal ? repo && repoName(repo) : repo) },
@@ -29,8 +28,8 @@ const COLUMNS: Column[] = [
   { title: 'TIME', rank: 5, cell: describeDuration },
   { title: 'FILES', rank: 4, cell: ({ snapshot }) => snapshot?.fileCount.toString() },
   { title: 'COST', rank: 2, cell: describeCost },
-  { title: 'ACTIVITY', rank: 0, minWidth: 'needs-input q-00000000'.length, cell: describeActivity },
-  { title: 'PROMPT', rank: 1, minWidth: 10, cell: ({ task }) => task },
+  { title: 'ACTIVITY', rank: 0, minWidth: 28, cell: describeActivity },
+  { title: 'PROMPT', rank: 1, minWidth: 16, cell: ({ task }) => task },
 ];
 
 const GAP = 2;
@@ -44,14 +43,19 @@ export function launchTable(launches: Listed[], stream: NodeJS.WriteStream): str
   });
   const maxWidth = stream.isTTY ? stream.columns || 80 : undefined;
   const columns = maxWidth === undefined ? all : fit(all, maxWidth);
-  const rows = [undefined, ...launches].map((_, row) =>
-    columns.map(({ cells, width }) => cliTruncate(cells[row] ?? '', width)),
-  );
   const paint = paintFor(stream);
-  return table(rows).map((whole, row) => {
-    const line = maxWidth === undefined ? whole : cliTruncate(whole, maxWidth);
-    return launches[row - 1]?.question ? paint('yellow', line) : line;
+  return [undefined, ...launches].map((launch, row) => {
+    const whole = columns.map(({ cells, width }) => toWidth(cells[row] ?? '', width)).join(' '.repeat(GAP)).trimEnd();
+    const line = maxWidth === undefined ? whole : toWidth(whole, maxWidth).trimEnd();
+    return launch?.question ? paint('yellow', line) : line;
   });
+}
+
+/** Cuts or pads text to this many cells of a terminal. */
+function toWidth(text: string, width: number): string {
+  let shown = text;
+  for (let length = width; stringWidth(shown) > width; length--) shown = shorten(text, length);
+  return shown + ' '.repeat(width - stringWidth(shown));
 }
 
 /** Leaves columns out until the rest fit at their smallest, and then shares what is left among those that were cut. */
@@ -71,6 +75,11 @@ function fit<Sized extends Column & { width: number; cells: string[] }>(all: Siz
 
 function describeState({ state, failure, waiting }: Listed): string {
   return failure ? `${state} (${failure.code})` : waiting ? `${state} (waiting)` : state;
+}
+
+/** A terminal has no room for a generated branch, which only repeats the id. */
+function describeSelection({ id, pr, branch }: Listed, isOnTerminal: boolean): string | undefined {
+  return pr === undefined ? (isOnTerminal && branch === `slipway/${id}` ? undefined : branch) : `#${pr}`;
 }
 
 function describeDuration(launch: Listed): string | undefined {

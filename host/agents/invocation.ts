@@ -3,7 +3,7 @@ import { isPrompted, type AgentRequest } from '../../contract/agent.ts';
 import { AGENT_PLACEHOLDER } from '../../contract/agent-definition.ts';
 import type { Environment } from '../../system/home.ts';
 import { filterEnvironment, matchesAny } from '../env/filter.ts';
-import { handOver, toAcpServers } from '../mcp/hand-over.ts';
+import { handOver, takesServersOverAcp, toAcpServers } from '../mcp/hand-over.ts';
 import type { Servers } from '../mcp/servers.ts';
 import { asksPerson, speaksAcp, type Agent } from './catalogue.ts';
 import type { ProxiedAccess } from './models/access.ts';
@@ -54,7 +54,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const isAcp = speaksAcp(agent, request);
   const asks = !isAcp && asksPerson(agent, request);
   const ownEnv = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
-  const mcp = servers && !isAcp ? handOver(agent.format, servers, ownEnv) : undefined;
+  const mcp = servers && !(isAcp && takesServersOverAcp(agent.format)) ? handOver(agent.format, servers, ownEnv) : undefined;
 
   const headless = (isAcp ? agent.acp : asks ? agent.asking : undefined) ?? agent.headless;
   const template = (interactive ? agent.interactive : headless) ?? [];
@@ -98,7 +98,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const { format = 'text', permissions = 'all' } = { ...agent, ...request };
   if (isAcp || format === 'acp') {
     const permissionEnv = permissions === 'all' ? {} : agent.askingEnv;
-    const turn = { prompt, session, model, permissions, ...(servers && { mcpServers: toAcpServers(servers) }) };
+    const turn = { prompt, session, model, permissions, ...(servers && !mcp && { mcpServers: toAcpServers(servers) }) };
     return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', ...turn } };
   }
   return {

@@ -29,7 +29,8 @@ const WAYS: Partial<Record<Format, (named: Named, env: Environment) => HandOver>
   }),
   copilot(named) {
     const mcpServers = mapServers(named, (server) => ({ ...commonForm(server, dollarBraces), tools: ['*'] }));
-    return { args: [`--additional-mcp-config=${JSON.stringify({ mcpServers })}`] };
+    const allowed = named.map(([name]) => `--allow-tool=${name}`);
+    return { args: [`--additional-mcp-config=${JSON.stringify({ mcpServers })}`, ...allowed] };
   },
   codex: (named) => ({
     args: named.flatMap(([name, { command: argv = [], env = {}, secrets = [], url, tokenEnv }]) => {
@@ -55,6 +56,11 @@ const WAYS: Partial<Record<Format, (named: Named, env: Environment) => HandOver>
 /** Whether an agent with this format can be given servers without ACP. */
 export function takesServers(format: Format = 'text'): boolean {
   return format in WAYS;
+}
+
+/** Whether an agent that runs over ACP gets its servers through the protocol. Copilot CLI ignores a `command` there. */
+export function takesServersOverAcp(format: Format | undefined): boolean {
+  return format !== 'copilot';
 }
 
 /** The arguments and variables that give an agent the servers. `env` holds the agent's own variables. */

@@ -1,3 +1,5 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { existsSync, readdirSync, mkdirSync } from 'node:fs';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import { slowTest } from '../support/executors.ts';
@@ -6,11 +8,19 @@ import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { useInProcessSite } from '../support/site.ts';
+import { until } from '../support/wait.ts';
 
 if (!process.env.TEST_ENGINES) throw new Error('Run real agents through test/support/sealed.');
 
 const model = await startModel();
 afterAll(() => model.close());
+const MCP_SERVER = `${ROOT}/test/support/mcp-server.js`;
+const httpServer = spawn(process.execPath, [MCP_SERVER, 'http']);
+afterAll(() => void httpServer.kill());
+const mcp = {
+  near: { command: [process.execPath, MCP_SERVER], secrets: ['GREETER_TOKEN'] },
+  far: { url: `http://127.0.0.1:${parseInt(await once(httpServer.stdout, 'data'))}/mcp`, tokenEnv: 'WAVER_TOKEN' },
+};
 const v1 = `${model.url}/v1`;
 const KEYS = {
   claude: ['ANTHROPIC_API_KEY', 'key-of-claude'],
@@ -55,10 +65,10 @@ const env = {
   COPILOT_OFFLINE: 'true',
 };
 const site = useInProcessSite({
-  env,
+  env: { ...env, GREETER_TOKEN: 'nidts-no-terces', WAVER_TOKEN: 'ptth-no-terces' },
   config() {
     writeFiles(site.env.HOME ?? '', { '.gemini/settings.json': GEMINI_SETTINGS });
-    return { agents: { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } } };
+    return { mcp, agents: { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } } };
   },
 });
 
@@ -219,13 +229,49 @@ test.each([
 
 test("Claude Code may call the MCP tools of a branch's repository", async () => {
   const remote = site.remote();
-  const mcpServers = { own: { command: process.execPath, args: [`${ROOT}/test/support/mcp-server.js`] } };
+  const mcpServers = { own: { command: process.execPath, args: [MCP_SERVER] } };
   remote.commit('refs/heads/main', { '.mcp.json': JSON.stringify({ mcpServers }) }, remote.main);
   const { id, agent } = await site.run({
     repo: remote.path,
     agent: { name: 'claude', prompt: 'tool«mcp__own__greet»' },
   });
   expect([agent?.denied, await site.log(id)]).toEqual([undefined, expect.stringContaining('Hello from the server')]);
+});
+
+async function expectServersToWork(agent: { name: string; acp?: boolean; permissions?: 'reads' }) {
+  const prompt = `Servers for ${Object.values(agent).join()}: tool«mcp__near__greet» tool«mcp__far__wave»`;
+  const { failure, agent: ended } = await site.run({ repo: site.remote().path, agent: { ...agent, mcp: ['near', 'far'], prompt } });
+  expect([failure, ended?.denied]).toEqual([undefined, undefined]);
+  expect(callWith(prompt)?.body.match(/secret-on-\w+/g)).toEqual(expect.arrayContaining(['secret-on-stdin', 'secret-on-http']));
+}
+
+test.each(Object.keys(KEYS))("%s may use the worker's MCP servers, which get their secrets", (name) =>
+  expectServersToWork({ name }),
+);
+
+slowTest.each(['gemini', 'opencode', 'copilot'])('%s may use them over ACP, even if it may only read', (name) =>
+  expectServersToWork({ name, acp: true, permissions: 'reads' }),
+);
+
+test('Claude Code asks before each call, is interrupted by a message, and reports what a stopped run has used', async () => {
+  const prompt = 'Asking: run«touch approved.txt» write«denied.txt» run«touch interrupted.txt»';
+  const launch = await site.start({ repo: site.remote().path, agent: { name: 'claude', permissions: 'ask', prompt } });
+  const askedAbout = async (text: string) =>
+    (await until(async () => {
+      const { question } = await launch.status();
+      return question?.input.includes(text) && question;
+    })).id;
+  await launch.approve(await askedAbout('touch approved.txt'));
+  await launch.deny(await askedAbout('denied.txt'));
+  await askedAbout('touch interrupted.txt');
+  await launch.send('Instead: run«touch stopped.txt»', { now: true });
+  await askedAbout('touch stopped.txt');
+  expect(callWith('Instead')?.body).toContain('Asking');
+  const { snapshot, runs } = await launch.stop();
+  expect([snapshot?.files, runs?.[0].usage]).toEqual([
+    [{ path: 'approved.txt', status: 'added' }],
+    { tokens: 4 * 107, usd: expect.any(Number) },
+  ]);
 });
 
 describe('with managed credentials', () => {

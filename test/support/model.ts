@@ -10,7 +10,7 @@ interface Move {
   id: string;
   run?: string;
   write?: string;
-  /** The name of a tool to call with no input. Only Anthropic's dialect has it. */
+  /** The name of a tool to call with no input. A prompt gives it as Claude Code does: `mcp__SERVER__TOOL`. */
   tool?: string;
 }
 
@@ -64,7 +64,14 @@ function nextMove(body: string): Move {
   const distinct = [...new Map(moves.map((move) => [JSON.stringify(move), move])).values()];
   // A move that has been made is in the conversation, by its id.
   const at = distinct.findIndex((_, index) => !body.includes(`move_${index}`));
-  return { id: `move_${at}`, ...(hasTools && distinct[at]) };
+  const move: Move = { id: `move_${at}`, ...(hasTools && distinct[at]) };
+  return move.tool === undefined ? move : { ...move, tool: findTool(body, move.tool) };
+}
+
+/** The name under which the agent offers a tool. Claude Code and Codex offer none until the model has searched for it. */
+function findTool(body: string, name: string): string {
+  const offered = JSON.parse(body).tools.flatMap((it) => it.functionDeclarations ?? it.function ?? it);
+  return offered.find((it) => it.name?.endsWith(name.split('__').at(-1)))?.name ?? name;
 }
 
 const named = (events: { type: string }[]): Event[] => events.map((event) => [event.type, event]);
@@ -99,12 +106,13 @@ function anthropic({ id, run, write, tool }: Move): Event[] {
   ] as never);
 }
 
-function responses({ id, run, write }: Move): Event[] {
+function responses({ id, run, write, tool }: Move): Event[] {
+  const [, namespace, name] = /^(.*)__(.*)$/.exec(tool ?? '') ?? [];
   const patch = write && `apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: ${write}\n+written\n*** End Patch\nEOF`;
   const cmd = run ?? patch;
   const item = cmd
     ? { type: 'function_call', call_id: id, name: 'exec_command', arguments: JSON.stringify({ cmd }) }
-    : { type: 'message', role: 'assistant', id: 'last', content: [{ type: 'output_text', text: LAST_WORDS }] };
+    : tool ? { type: 'function_call', call_id: id, name, namespace, arguments: '{}' } : { type: 'message', role: 'assistant', id: 'last', content: [{ type: 'output_text', text: LAST_WORDS }] };
   const usage = { input_tokens: 100, output_tokens: 7, total_tokens: 107 };
   return named([
     { type: 'response.created', response: { id: 'response' } },
@@ -113,31 +121,32 @@ function responses({ id, run, write }: Move): Event[] {
   ] as never);
 }
 
-function chat({ id, run }: Move): Event[] {
+function chat({ id, run, tool }: Move): Event[] {
+  const isCall = (run ?? tool) !== undefined;
   const call = {
     index: 0,
     id,
     type: 'function',
-    function: { name: 'bash', arguments: JSON.stringify({ command: run, description: 'Run it' }) },
+    function: tool ? { name: tool, arguments: '{}' } : { name: 'bash', arguments: JSON.stringify({ command: run, description: 'Run it' }) },
   };
   const chunk = (choice: object, more = {}): Event => [
     undefined,
     { id: 'chat', object: 'chat.completion.chunk', model: 'stand-in', choices: [{ index: 0, ...choice }], ...more },
   ];
   return [
-    chunk({ delta: { role: 'assistant', ...(run ? { tool_calls: [call] } : { content: LAST_WORDS }) } }),
+    chunk({ delta: { role: 'assistant', ...(isCall ? { tool_calls: [call] } : { content: LAST_WORDS }) } }),
     chunk(
-      { delta: {}, finish_reason: run ? 'tool_calls' : 'stop' },
+      { delta: {}, finish_reason: isCall ? 'tool_calls' : 'stop' },
       { usage: { prompt_tokens: 100, completion_tokens: 7, total_tokens: 107 } },
     ),
     [undefined, '[DONE]'],
   ];
 }
 
-function gemini({ id, run }: Move): Event[] {
+function gemini({ id, run, tool }: Move): Event[] {
   const part = run
     ? { functionCall: { id, name: 'run_shell_command', args: { command: run, description: id } } }
-    : { text: LAST_WORDS };
+    : tool ? { functionCall: { id, name: tool, args: {} } } : { text: LAST_WORDS };
   const usageMetadata = { promptTokenCount: 100, candidatesTokenCount: 7, totalTokenCount: 107 };
   return [
     [undefined, { candidates: [{ content: { role: 'model', parts: [part] }, finishReason: 'STOP' }], usageMetadata }],
