@@ -18,9 +18,6 @@ export function gatePipes(folder: string) {
 /** The environment variable that identifies all processes of one agentctl, even those that have detached. */
 export const MARKER = 'SLIPWAY_RUN';
 
-/** Like `MARKER`, for the processes of the agent alone. */
-export const AGENT_MARKER = 'SLIPWAY_RUN_AGENT';
-
 /** How to start a script or the agent. */
 export interface ProcessSpec {
   name: ProcessName;

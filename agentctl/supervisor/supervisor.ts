@@ -12,7 +12,7 @@ import { reply } from '../commands/caller.ts';
 import { startFailure, openCommand, type OpenCommand } from '../commands/open.ts';
 import { installHelpers } from '../credentials/install-helpers.ts';
 import type { Relay } from '../credentials/relay.ts';
-import { AGENT_MARKER, MARKER, type Exit, type Exited, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
+import { MARKER, type Exit, type Exited, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
 import { markerFile } from '../spawn.ts';
 
 interface SupervisorOptions {
@@ -38,6 +38,8 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
   const children = new Map<ProcessName, Child>();
   const commands = new Set<OpenCommand>();
   const markerValue = shortHash(folder);
+  // Marks the processes of the agent alone. With the hash in its name, it replaces no variable of the request's.
+  const agentMarker = `${MARKER}_${markerValue}`;
   const file = markerFile(realpathSync(folder));
   const withMarker = (env: ProcessSpec['env']) => ({ ...env, [MARKER]: markerValue });
   const end = (selector: ProcessSelector, graceMs: number, reason?: Exited['endedFor']) => {
@@ -48,7 +50,7 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
     return killing;
   };
   const endAgent = (graceMs: number, reason?: Exited['endedFor']) =>
-    end({ marker: `${AGENT_MARKER}=${markerValue}`, leaders: claims.leaders(['agent']) }, graceMs, reason);
+    end({ marker: `${agentMarker}=agent`, leaders: claims.leaders(['agent']) }, graceMs, reason);
   const endAll = (graceMs: number) => {
     for (const command of commands) command.hangUp();
     const leaders = [...claims.leaders(), ...[...commands].flatMap(({ leader }) => leader ?? [])];
@@ -71,7 +73,7 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
       secrets.push(...[...variants].filter((secret) => !secrets.includes(secret)));
       const child = startChild(
         folder,
-        { ...spec, secrets, env: { ...withMarker(spec.env), ...(name === 'agent' && { [AGENT_MARKER]: markerValue }) } },
+        { ...spec, secrets, env: { ...withMarker(spec.env), ...(name === 'agent' && { [agentMarker]: 'agent' }) } },
         { endRun: () => void endAll(spec.graceMs), endAgent: () => void endAgent(spec.graceMs) },
       );
       const leader = child.pid === undefined ? undefined : identifyChild(child.pid);

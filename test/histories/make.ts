@@ -1,4 +1,5 @@
 // npm run histories: runs real launches, and saves the histories and records that the tests of later versions read.
+import { acpAgent } from '../support/programs.ts';
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -116,6 +117,25 @@ test('two turns and a push, a sync that works and one that fails, and publishing
   saveRecord('synced', id);
   expect((await (await launch.startResume({ sync: true, expectSha: remote.root })).result()).failure?.step).toBe('syncWork');
   await save('failed-syncWork', id);
+});
+
+test('an interruption, an approval, a denial and a queued message, and the two reports', async () => {
+  const agent = { ...acpAgent('execute'), permissions: 'ask', prompt: 'Go' } as const;
+  const launch = await site.start({ id: 'steered', repo: site.remote().path, agent });
+  const seen = new Set<string>();
+  for await (const { result } of launch.watch()) {
+    if (!result.question || seen.has(result.question.id)) continue;
+    if (seen.add(result.question.id).size === 1) await launch.send('Instead', { now: true });
+    else if (seen.size === 2) await launch.send('Next').then(() => launch.approve(result.question.id));
+    else await launch.deny(result.question.id);
+  }
+  expect([seen.size, (await launch.result()).state]).toEqual([3, 'completed']);
+  await save('steered', 'steered');
+  saveRecord('steered', 'steered');
+  for (const type of ['usage', 'du']) {
+    await site.client.workflow.execute(type, { taskQueue: site.taskQueue, workflowId: type, args: [] });
+    await save(type, type);
+  }
 });
 
 test('a stop', async () => {
