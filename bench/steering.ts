@@ -42,8 +42,8 @@ export async function list({ root, slipway, cli }: BenchContext): Promise<Figure
   for (let count = 0; count < LABELLED; count++)
     await (await slipway.start({ repo, labels: { team: 'web' }, agent: { command: ['true'] } })).result();
 
-  const { address } = JSON.parse(await readFile(join(root, 'home/temporal/server.json'), 'utf8'));
-  const client = new Client({ connection: await Connection.connect({ address }) });
+  const { port } = JSON.parse(await readFile(join(root, 'home/temporal/server.json'), 'utf8'));
+  const client = new Client({ connection: await Connection.connect({ address: `127.0.0.1:${port}` }) });
   const options = { taskQueue: 'slipway', args: [], startDelay: '1h', memo: { slipway: { repo, labels: { team: 'other' } } } };
   let started = LABELLED;
   const fill = async () => {

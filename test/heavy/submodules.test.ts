@@ -24,10 +24,10 @@ test('a sync checks out the commit that a submodule has moved to', async () => {
   const launch = await launchScript(site, { repo: remote.url }, 'touch work');
   const next = sub.commit('refs/heads/main', { 'a.txt': 'next\n' }, sub.main);
   remote.commit('refs/heads/main', { sub: { submodule: next } }, remote.git('rev-parse', 'main'));
-  const { snapshot } = await (
+  const { snapshot, failure } = await (
     await launch.startResume({ sync: true, agent: { command: ['cat', 'sub/a.txt'] } })
   ).result();
-  expect([await site.log(launch.id), snapshot?.files]).toEqual(['next\n', [{ path: 'work', status: 'added' }]]);
+  expect([failure, await site.log(launch.id), snapshot?.files]).toEqual([undefined, 'next\n', [{ path: 'work', status: 'added' }]]);
 });
 
 test('edits in a moved submodule stay out with a warning, and a later local commit keeps the move', async () => {
