@@ -17,7 +17,7 @@ export function startAgent(host: Host) {
     name: 'startAgent',
     defaultErrorCode: 'AGENT_START_FAILED',
     async work(run) {
-      if (turnOf(run.state.runRecord) > 1) await beginLaterTurn(config, run);
+      if (turnOf(run.state.runRecord) > 1) await beginLaterTurn(host, run);
       else await recordSetupChanges(snapshots, run);
       if (message !== undefined) await recordMessage(run, message);
       await clearRequiredFiles(run);

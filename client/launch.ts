@@ -268,7 +268,10 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
     attach: (options) => launch.spawn({ ...options, attach: true }),
     rm: (options = {}) =>
       mapErrors(async () => {
-        if (parseRemoveOptions(options).stop && (await findLaunch(session, id))) await stopLaunch(session, id, options);
+        const isKnown = parseRemoveOptions(options).stop && (await findLaunch(session, id));
+        const stopped = isKnown && (await stopLaunch(session, id, options)).result;
+        if (stopped && !hasEnded(stopped))
+          throw new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} has not ended yet.`, { hint: stopped.warnings.at(-1) });
         return removeLaunch(session, id, options);
       }),
     history: () => mapErrors(async () => historyToJSON(await handleOf(await currentRun()).fetchHistory())),

@@ -68,7 +68,7 @@ export async function removeLaunch(
   const { force } = operations.parseRemoveOptions(uncheckedOptions);
   const { hostArgs, isKnown } = await findEndedLaunch(session, id).catch((error: unknown) => {
     const failure = toFailure(error);
-    const hint = `\`slipway rm ${id} --stop${force ? ' --force' : ''}\` stops it first. ${failure.hint ?? ''}`;
+    const hint = `\`slipway rm ${id} --stop${force ? ' --force' : ''}\` stops it first. Or wait for it with \`slipway wait ${id}\`.`;
     throw failure.code === 'LAUNCH_RUNNING' ? LaunchFailure.from({ ...failure, hint }) : error;
   });
   await releaseReserve(session.home, 'removal');

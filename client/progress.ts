@@ -52,7 +52,7 @@ export async function* runViews(session: Session, run: RunRef, follow: Follow, s
 
 /** A workflow that is cancelled or terminated returns no result, so only its history says what was left undelivered. */
 function withSteering(result: Result, { waiting, question }: Steering): Result {
-  if (!hasEnded(result)) return { ...result, ...(question && { question }) };
+  if (!hasEnded(result)) return { ...result, ...(question && { question }), ...(waiting.length > 0 && { waitingMessages: waiting.length }) };
   return withOutcomeInRuns({ ...result, ...(waiting.length > 0 && { undelivered: waiting }) });
 }
 

@@ -62,8 +62,12 @@ export function parseMessage(input: unknown): Message {
 
 export function messageTooLate(id: string): LaunchFailure {
   return new LaunchFailure('MESSAGE_REFUSED', `The message comes too late: the agent of ${id} has no further turn.`, {
-    hint: `\`slipway resume ${id} --prompt TEXT\` continues its conversation.`,
+    hint: resumeAdvice(id),
   });
+}
+
+export function resumeAdvice(id: string): string {
+  return `\`slipway resume ${id}\` runs it again. For an agent that has a prompt, add --prompt TEXT to continue its conversation.`;
 }
 
 /** `open` is the id of the question that the launch is waiting on, if there is one. */

@@ -132,6 +132,8 @@ export const resultSchema = object({
   activity: activitySchema.optional().describe('What a running launch is doing. Only status and list give it.'),
   /** The request for permission that the agent is waiting on. */
   question: questionSchema.optional().describe('The request for permission that the agent is waiting on.'),
+  /** How many messages are waiting for their turn. Absent if none is. */
+  waitingMessages: z.int().optional().describe('How many messages are waiting for their turn.'),
   /** The messages that `send` accepted, and that got no turn because the run failed or was stopped first. */
   undelivered: z.array(z.string()).optional().describe('Messages that got no turn before the run ended.'),
   /** `$SLIPWAY_PORT`: the first of ten ports that are this launch's while it is open. */

@@ -5,6 +5,7 @@ import {
   MAX_WAITING_MESSAGES,
   messageTooLate,
   parseMessage,
+  resumeAdvice,
   type Delivery,
   type Message,
   type Sent,
@@ -21,7 +22,7 @@ export function openInbox(isInteractive: () => boolean) {
   function validate(input: unknown): void {
     parseMessage(input);
     const refuse = (reason: string, hint: string) => new LaunchFailure('MESSAGE_REFUSED', reason, { hint });
-    const resume = `Once it has ended, \`slipway resume ${id} --prompt TEXT\` continues its conversation.`;
+    const resume = `Once it has ended, ${resumeAdvice(id)}`;
     if (state === 'closed') throw messageTooLate(id);
     if (state === 'unsupported') throw refuse(`An older worker started ${id}, so it takes no messages.`, resume);
     if (isInteractive()) throw refuse(`The agent of ${id} is interactive.`, `Type to it with \`slipway attach ${id}\`.`);

@@ -115,16 +115,19 @@ async function answerPermissionRequest(
   const decide = () => {
     if (permissions === 'all' || mcpServers.some(({ name }) => isToolOf(name, toolCall))) return true;
     if (permissions !== 'ask') return ALLOWED[permissions].includes(kind ?? 'other');
-    const tool = (kind ?? 'other') === 'other' ? (title ?? 'tool') : kind;
+    // A person's approval counts for one call, so it must not become a standing permission.
+    if (!options.some((option) => option.kind === 'allow_once')) {
+      transcript.addNotice('The agent offers no way to allow this call only once, so nobody is asked.');
+      return false;
+    }
+    const tool = title && title !== input ? `${kind ?? 'other'} (${title})` : (kind ?? 'other');
     const { id, approved } = questions.ask(transcript.describeQuestion(tool, input));
     transcript.addQuestion(id);
     writeTranscript();
     return approved;
   };
   const isAllowed = await decide();
-  // A person's approval counts for one call, so it never becomes a standing permission.
-  const allowing = permissions === 'ask' ? ['allow_once'] : ['allow_once', 'allow_always'];
-  const kinds = isAllowed ? allowing : ['reject_once', 'reject_always'];
+  const kinds = isAllowed ? ['allow_once', 'allow_always'] : ['reject_once', 'reject_always'];
   const [option] = kinds.flatMap((wanted) => options.filter((it) => it.kind === wanted));
   if (!isAllowed || !option) transcript.addDenial(toolCallId);
   return { outcome: option ? { outcome: 'selected', optionId: option.optionId } : { outcome: 'cancelled' } };
@@ -135,6 +138,6 @@ async function answerPermissionRequest(
  * out a shell command, whose title the model chooses.
  */
 function isToolOf(server: string, { kind, title }: RequestPermissionRequest['toolCall']): boolean {
-  const named = new RegExp(`^(?:mcp_+)?${server}[_/][\\w.-]+$|^[\\w.-]+ \\(${server} MCP Server\\)$`);
-  return (kind ?? 'other') === 'other' && named.test(title ?? '');
+  const named = new RegExp(`^(?:mcp_+)?${server}_[\\w-]+$|^[\\w-]+ \\(${server} MCP Server\\)$`);
+  return kind === 'other' && named.test(title ?? '');
 }

@@ -1,6 +1,6 @@
 import type { Launch, Progress, Result, StepName } from '../../client/index.ts';
 import { countTurns } from '../../contract/steps.ts';
-import { printable } from '../../contract/text.ts';
+import { printable, shorten } from '../../contract/text.ts';
 import { describeQuestion, describeUsage, describeWarning, formatDuration } from '../io/format.ts';
 import type { Output } from '../io/output.ts';
 import { watchPending } from './pending.ts';
@@ -53,6 +53,10 @@ export function showSteps(launch: Launch, output: Output) {
         output.note(
           `${hasFailed ? paint('red', '✗') : paint('green', '✓')} ${formatStep(name, ms)}  ${paint('dim', detail)}`.trimEnd(),
         );
+        // A script's output is in the log, but the reason why a required file is invalid is not.
+        const isLatestCheck = index === result.steps.findLastIndex((it) => it.name === 'runCheck');
+        const reason = passed === false && !failed && isLatestCheck ? result.check?.output.split('\n').at(-1) : '';
+        if (reason) output.note(paint('dim', `  | ${printable(shorten(reason, 300))}`));
       }
       for (const warning of result.warnings.slice(shown.warnings)) output.note(describeWarning(warning, paint));
       shown = { steps: result.steps.length, warnings: result.warnings.length };
@@ -93,7 +97,7 @@ function stepDetail(
     clone: repo,
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
-    syncWork: sync && (sync.commit === sync.previousHead ? 'nothing new' : `merged with ${sync.commit}`),
+    syncWork: sync && (sync.commit === sync.previousHead ? 'nothing new in what the launch selected' : `merged with ${sync.commit}`),
     fetchCompanions: Object.entries(companions)
       .map(([companion, it]) => `${companion} ${it.head.slice(0, 12)}`)
       .join(', '),

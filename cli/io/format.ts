@@ -1,4 +1,5 @@
 import { styleText } from 'node:util';
+import { resumeAdvice } from '../../contract/messages.ts';
 import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
 import { hasEnded } from '../../contract/steps.ts';
@@ -41,6 +42,9 @@ export function describeResult(result: Result, paint: Paint): string {
   const rows = Object.entries({
     activity: describeActivity(result),
     'last action': result.activity?.lastAction,
+    messages: result.waitingMessages === undefined ? undefined : `${result.waitingMessages} waiting`,
+    task: result.task && shorten(result.task, 60),
+    owner: result.owner,
     waiting: result.waiting,
     'waiting for': result.waitingFor,
     'superseded by': result.supersededBy,
@@ -136,7 +140,7 @@ function describeActivity({ activity }: Result): string | undefined {
 export function describeQuestion({ id, question }: Result, paint: Paint): string[] {
   if (!question) return [];
   return [
-    `${paint('yellow', 'question')} ${question.id}: may the agent use ${printable(question.tool)}?`,
+    `${paint('yellow', 'question')} ${question.id}: the agent asks to use ${printable(question.tool)}`,
     ...question.input.split('\n').map((line) => `  | ${printable(line.replaceAll('\t', '  '))}`),
     ...(question.isCut ? [`  This is only the start. \`slipway logs ${id} --raw\` has all of it.`] : []),
     ...['approve', 'deny'].map((command) => `  slipway ${command} ${id} ${question.id}`),
@@ -146,7 +150,7 @@ export function describeQuestion({ id, question }: Result, paint: Paint): string
 export function describeUndelivered({ id, undelivered }: Result, paint: Paint): string[] {
   if (!undelivered) return [];
   return [
-    describeWarning(`These messages got no turn. \`slipway resume ${id} --prompt TEXT\` gives the agent one.`, paint),
+    describeWarning(`These messages got no turn. ${resumeAdvice(id)}`, paint),
     ...undelivered.map((text) => `  | ${printable(shorten(text.replace(/\s+/g, ' '), 300))}`),
   ];
 }

@@ -28,11 +28,13 @@ const COLUMNS: Column[] = [
   { title: 'TIME', rank: 5, cell: describeDuration },
   { title: 'FILES', rank: 4, cell: ({ snapshot }) => snapshot?.fileCount.toString() },
   { title: 'COST', rank: 2, cell: describeCost },
-  { title: 'ACTIVITY', rank: 0, minWidth: 28, cell: describeActivity },
-  { title: 'PROMPT', rank: 1, minWidth: 16, cell: ({ task }) => task },
+  { title: 'ACTIVITY', rank: 0, minWidth: 24, cell: describeActivity },
+  { title: 'PROMPT', rank: 1, minWidth: 14, cell: ({ task }) => task },
 ];
 
 const GAP = 2;
+/** A terminal does not show a column of this rank or higher if it says the same of every launch. */
+const REPEATS = 6;
 
 /** The lines of `slipway list`. On a terminal they fit its width. */
 export function launchTable(launches: Listed[], stream: NodeJS.WriteStream): string[] {
@@ -61,19 +63,21 @@ function toWidth(text: string, width: number): string {
 /** Leaves columns out until the rest fit at their smallest, and then shares what is left among those that were cut. */
 function fit<Sized extends Column & { width: number; cells: string[] }>(all: Sized[], maxWidth: number): Sized[] {
   let columns = all
-    .filter(({ cells }) => cells.slice(1).some(Boolean))
+    .filter(({ cells: [, ...cells], rank }) => new Set(cells.filter(Boolean)).size > (rank >= REPEATS && cells.length > 1 ? 1 : 0))
     .map((column) => ({ ...column, wanted: column.width, width: Math.min(column.width, column.minWidth ?? Infinity) }));
   const spare = () => maxWidth - columns.reduce((sum, { width }) => sum + width + GAP, -GAP);
   for (let rank = Math.max(...all.map((column) => column.rank)); rank > 0 && spare() < 0; rank--)
     columns = columns.filter((column) => column.rank < rank);
   for (let left = spare(); left > 0; left--) {
-    const [narrowest] = columns.filter(({ width, wanted }) => width < wanted).sort((a, b) => a.width - b.width);
+    const [narrowest] = columns.filter(({ width, wanted }) => width < wanted).sort((a, b) => a.width / (a.minWidth ?? 1) - b.width / (b.minWidth ?? 1));
     if (narrowest) narrowest.width++;
   }
   return columns;
 }
 
-function describeState({ state, failure, waiting }: Listed): string {
+function describeState({ state, failure, waiting }: Listed, isOnTerminal: boolean): string {
+  // A terminal has the code under ACTIVITY, which is empty for a launch that has ended.
+  if (isOnTerminal) return state;
   return failure ? `${state} (${failure.code})` : waiting ? `${state} (waiting)` : state;
 }
 
@@ -95,9 +99,9 @@ function describeCost({ runs, agent }: Listed): string | undefined {
   return usd.known > 0 ? formatAmount(usd, formatDollars) : undefined;
 }
 
-function describeActivity({ activity, question }: Listed): string | undefined {
-  if (question) return `needs-input ${question.id} ${question.tool} ${question.input.replace(/\s+/g, ' ')}`;
-  if (!activity) return undefined;
+function describeActivity({ activity, question, failure, waiting }: Listed, isOnTerminal: boolean): string | undefined {
+  if (question) return `needs-input ${question.id} ${question.input.replace(/\s+/g, ' ')}`;
+  if (!activity) return isOnTerminal ? (failure?.code ?? (waiting && 'waiting for a host')) : undefined;
   const { state, lastOutputAt, lastAction } = activity;
   const silence = state === 'quiet' && lastOutputAt ? ` ${formatSpan(Date.now() - Date.parse(lastOutputAt))}` : '';
   return `${state}${silence}${lastAction === undefined ? '' : `: ${lastAction}`}`;

@@ -37,7 +37,7 @@ export async function readFinishFlags<Flags extends FinishFlags>(flags: Flags) {
 
 async function readSchemas(pairs: string[] | undefined): Promise<Record<string, unknown> | undefined> {
   const schemas = [];
-  for (const [path, file] of Object.entries(parsePairs('outputSchemas', pairs) ?? {})) {
+  for (const [path, file] of Object.entries(parsePairs('outputSchemas', pairs, 'PATH=SCHEMA-FILE') ?? {})) {
     const field = `outputSchemas.${path}`;
     const text = await readTextFile(field, file);
     schemas.push([

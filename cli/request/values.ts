@@ -7,10 +7,10 @@ export function collect(value: string, earlier: string[] | undefined): string[] 
 }
 
 /** Parses the values of a repeated NAME=value flag. */
-export function parsePairs(field: string, given: string[] | undefined): Record<string, string> | undefined {
+export function parsePairs(field: string, given: string[] | undefined, form = 'NAME=value'): Record<string, string> | undefined {
   const entries = given?.map((pair) => {
     const equalsIndex = pair.indexOf('=');
-    if (equalsIndex <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form NAME=value.`);
+    if (equalsIndex <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form ${form}.`);
     return [pair.slice(0, equalsIndex), pair.slice(equalsIndex + 1)] as const;
   });
   return entries && Object.fromEntries(entries);

@@ -28,6 +28,8 @@ export interface InvocationOptions {
   /** A folder outside the workspace that the agent may read. */
   readFolder?: string;
   workerEnv: Environment;
+  /** The request's variables, which take precedence over the agent's own. */
+  requestEnv?: Environment;
   /** Present behind the launch proxy. Its variables replace those of the worker. */
   proxied?: Pick<ProxiedAccess, 'args' | 'env'>;
   /** Where the prompt will be saved if it is too long for an argument. */
@@ -44,7 +46,7 @@ const MAX_PROMPT_ARGUMENT_BYTES = 100 * 1024;
 
 /** How to start an agent for a request. `env` has only the variables to add to the launch's environment. */
 export function invocationOf(agent: Agent, request: AgentRequest, options: InvocationOptions): Invocation {
-  const { workspace, isUntrusted, session, earlierTasks, workerEnv, proxied, servers } = options;
+  const { workspace, isUntrusted, session, earlierTasks, workerEnv, proxied, servers, requestEnv = {} } = options;
   // An agent's own sandbox would cut its commands off from the launch proxy.
   const { model, args = [], sandbox = !proxied, interactive } = request;
   const prompt =
@@ -54,7 +56,7 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const isAcp = speaksAcp(agent, request);
   const asks = !isAcp && asksPerson(agent, request);
   const ownEnv = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
-  const mcp = servers && !(isAcp && takesServersOverAcp(agent.format)) ? handOver(agent.format, servers, ownEnv) : undefined;
+  const mcp = servers && !(isAcp && takesServersOverAcp(agent.format)) ? handOver(agent.format, servers, { ...ownEnv, ...requestEnv }) : undefined;
 
   const headless = (isAcp ? agent.acp : asks ? agent.asking : undefined) ?? agent.headless;
   const template = (interactive ? agent.interactive : headless) ?? [];
@@ -91,13 +93,14 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
     ...fullTemplate.flatMap((word) => (word === '{{options}}' ? optionArgs : fill([word]))),
   ];
   // Over ACP the secrets are in the environment too, because a remote agentctl masks only what it finds there.
-  const env = { ...ownEnv, ...servers?.secrets, ...mcp?.env };
+  const unlessRequested = (added: Environment = {}) => filterEnvironment(added, (name) => !(name in requestEnv));
+  const env = { ...unlessRequested(ownEnv), ...servers?.secrets, ...mcp?.env };
 
   if (interactive) return { argv, env, savedPrompt, agent: { kind: 'terminal' } };
   if (prompt === undefined) return { argv, env };
   const { format = 'text', permissions = 'all' } = { ...agent, ...request };
   if (isAcp || format === 'acp') {
-    const permissionEnv = permissions === 'all' ? {} : agent.askingEnv;
+    const permissionEnv = permissions === 'all' ? {} : unlessRequested(agent.askingEnv);
     const turn = { prompt, session, model, permissions, ...(servers && !mcp && { mcpServers: toAcpServers(servers) }) };
     return { argv, env: { ...env, ...permissionEnv }, agent: { kind: 'acp', ...turn } };
   }

@@ -7,13 +7,12 @@ import { childEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { startProcess, type ProcessContext } from '../context/start-process.ts';
-import { filterEnvironment } from '../env/filter.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { readServers } from '../mcp/servers.ts';
 import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted, leaseRights } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
-import { previousTurnOf, turnOf } from '../records/turns.ts';
+import { lastHeardTurnOf, previousTurnOf, turnOf } from '../records/turns.ts';
 import { briefingFor } from './briefing.ts';
 import { findAgent, notInstalled, speaksAcp, type Agent } from './catalogue.ts';
 import { invocationOf, type InvocationOptions } from './invocation.ts';
@@ -34,8 +33,10 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   if (isUntrusted && turn === 1) await warnOfUnguardedFiles(run, agent);
   const { isLost, ...conversation } = findConversation(run.state, agent);
   if (isLost && turn <= 2) run.report.warn(NEW_CONVERSATION);
+  if (turn === 1 && conversation.session !== undefined)
+    await run.state.update((_, runRecord) => (runRecord.resumedSession = conversation.session));
   // An agent that has its conversation needs only the feedback. Any other gets its task again.
-  const isContinued = turn > 1 && conversation.session !== undefined;
+  const isContinued = lastHeardTurnOf(run.state.runRecord) !== undefined && conversation.session !== undefined;
   const task = isContinued ? { ...request.agent, prompt: feedback } : request.agent;
   const promptFile = promptFileOf(run.workspace, run.state.runId);
   const hasLease =
@@ -52,13 +53,14 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     briefing: isContinued ? [] : [...briefingFor(run), ...describeEarlierMessages(run.state), ...(feedback === undefined ? [] : [feedback])],
     readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
+    requestEnv: request.env,
     proxied,
     servers: readServers(settings, request),
     promptFile,
   };
   const { savedPrompt, ...invocation } = invocationOf(agent, task, options);
   if (savedPrompt !== undefined) await savePrompt(run.machine, promptFile, savedPrompt);
-  const env = { ...filterEnvironment(invocation.env, (name) => !(name in request.env)), ...(await saveFeedback(run)) };
+  const env = { ...invocation.env, ...(await saveFeedback(run)) };
   const argv = await withInstalledProgram(run, agent, invocation.argv);
 
   const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout, idleTimeout: request.timeouts.idle });
@@ -115,9 +117,8 @@ type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLo
 function findConversation({ request, record, runRecord }: RunState, agent: Agent): Conversation {
   const requested = request.agent;
   const canResume = agent.resume !== undefined || speaksAcp(agent, requested);
-  const previousTurn = previousTurnOf(runRecord);
-  if (previousTurn) {
-    const session = canResume ? previousTurn.agent?.session : undefined;
+  if (lastHeardTurnOf(runRecord)) {
+    const session = canResume ? previousTurnOf(runRecord)?.agent?.session : undefined;
     return { session, isLost: isPrompted(requested) && session === undefined };
   }
   const earlier = record.runs.filter((run) => run.end && isPrompted(run.request.agent) && hasAgentStarted(run));

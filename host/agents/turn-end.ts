@@ -37,21 +37,22 @@ export function readTurnEnd(
 
   // A turn that is interrupted before its model has responded reports no session, and is still in the earlier one.
   const session = last.session ?? (agentReport?.isAnew ? undefined : earlier?.session);
-  const before = session === undefined ? undefined : lastReportedIn(record.runs, session);
+  const counted = session ?? (agentReport?.isAnew ? undefined : runRecord.resumedSession);
+  const before = counted === undefined ? undefined : lastReportedIn(record.runs, counted);
   const definition = catalogueOf(config).get(name ?? '') ?? { command: [] };
   const format = speaksAcp(definition, request.agent) ? 'acp' : definition.format;
-  const own = ownUsage({ ...last, session }, before, format);
+  const own = ownUsage({ ...last, session: counted }, before, format);
   const isCutOff = agentReport !== undefined && !agentReport.isFinished && !agentReport.error;
   return {
     agent: { ...last, ...(session !== undefined && { session }), ...addUsage(own, earlier) },
-    reported: { session, usage: last.usage ?? before?.usage, costUsd: last.costUsd ?? before?.costUsd },
+    reported: { session: counted, usage: last.usage ?? before?.usage, costUsd: last.costUsd ?? before?.costUsd },
     isUsagePartial: runRecord.isUsagePartial ?? (isCutOff || undefined),
   };
 }
 
-/** Appends a turn to the run's record. `checked` is what its snapshot has shown. */
-export function recordTurn(runRecord: RunRecord, { agent, ...usage }: TurnEnd, checked?: Turn): void {
+/** Appends a turn to the run's record. `details` is what else is known of it. */
+export function recordTurn(runRecord: RunRecord, { agent, ...usage }: TurnEnd, details: Turn): void {
   for (const turn of runRecord.turns ?? []) delete turn.agent;
-  (runRecord.turns ??= []).push({ ...checked, agent });
+  (runRecord.turns ??= []).push({ ...details, agent });
   Object.assign(runRecord, usage);
 }

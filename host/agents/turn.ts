@@ -4,7 +4,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { agentDeadlineOf } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
-import { agentSupervisorIdOf, attemptOf, previousTurnOf, turnOf } from '../records/turns.ts';
+import { agentSupervisorIdOf, attemptOf, lastHeardTurnOf, previousTurnOf, turnOf } from '../records/turns.ts';
 import { describeSyncs } from './briefing.ts';
 
 /** The run, with the agentctl that has the agent's current turn. */
@@ -27,7 +27,7 @@ export function describeEarlierMessages({ runRecord }: RunState): string[] {
 }
 
 function describeFailedCheck({ runRecord, request }: RunState): string | undefined {
-  const { failure, output = '' } = previousTurnOf(runRecord)?.verdict ?? {};
+  const { failure, output = '' } = lastHeardTurnOf(runRecord)?.verdict ?? {};
   if (!failure) return undefined;
   const attempt = `This is attempt ${attemptOf(runRecord)} of ${request.check?.attempts ?? 1}.`;
   const details = failure.code === 'CHECK_FAILED' && output !== '' ? [`The end of its output:\n\n${output}`] : [];

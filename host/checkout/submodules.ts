@@ -45,6 +45,11 @@ export function checkOutSubmodules(run: SubmoduleContext, cache: DependencyCache
   return walk(run, run.workspace, { visit: (submodule) => checkOutSubmodule(run, cache, submodule), withLock });
 }
 
+/** Like `checkOutSubmodules`, with no cache. `supply` may first put a commit that is missing into its submodule. */
+export function updateSubmodules(run: SubmoduleContext, supply: Visitor) {
+  return walk(run, run.workspace, { visit: (submodule) => checkOutSubmodule(run, undefined, submodule, supply) });
+}
+
 /** Whether this launch may read the remote of every submodule that the workspace has already. */
 export function canReadSubmodules(run: SubmoduleContext): Promise<boolean> {
   const probe: Visitor = async ({ url }) =>
@@ -104,8 +109,10 @@ async function listSubmodules(repository: Repository): Promise<Submodule[]> {
 async function checkOutSubmodule(
   run: SubmoduleContext,
   cache: DependencyCache | undefined,
-  { folder, url, path, commit }: Parameters<Visitor>[0],
+  submodule: Parameters<Visitor>[0],
+  supply?: Visitor,
 ): Promise<void> {
+  const { folder, url, path, commit } = submodule;
   const { git, machine } = run;
   const repository = git.workTree(folder);
   const gitDir = join(folder, '.git');
@@ -118,6 +125,7 @@ async function checkOutSubmodule(
   const name = `the submodule ${quoted(path)}`;
   const options = await submoduleAccess(run, url);
   try {
+    if (supply && !(await hasCommit(repository, commit))) await supply(submodule);
     if (cache && (await machine.kindOf(gitDir)) === 'folder') {
       await cache.withSubmoduleMirror({ url, name, options }, async (mirror) => {
         // A crash may have left a partial copy.

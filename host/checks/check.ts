@@ -46,7 +46,8 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
     : attempts > 1
       ? ` That was the last of ${attempts} attempts.`
       : '';
-  const more = isUnchanged ? '' : '--attempts (check.attempts) gives the agent more turns. ';
+  const isNotFound = failure.message.endsWith('status 127.');
+  const more = isNotFound ? 'A command of the check was not found. ' : isUnchanged ? '' : '--attempts (check.attempts) gives the agent more turns. ';
   throw new LaunchFailure(failure.code, failure.message + ending, {
     hint: `${more}The work is in the snapshot: \`slipway diff ${state.id}\` shows it, and \`slipway resume ${state.id}\` goes on.`,
     output: failure.code === 'CHECK_FAILED' ? output : undefined,

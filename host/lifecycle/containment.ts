@@ -1,6 +1,7 @@
 // Decides where a request runs, and refuses what its executor could not enforce.
 import { CLOSED_NETWORK_HINT, type Config } from '../../contract/config.ts';
 import { invalidRequest } from '../../contract/failure.ts';
+import { secretsOf } from '../../contract/mcp.ts';
 import { hasProxy, isNetworkClosed, profilesOf, type Profile } from '../../contract/profile.ts';
 import { isUntrusted, type LaunchInput, type LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
@@ -8,6 +9,7 @@ import { hasLimit } from '../../proxy/ledger.ts';
 import { modelAccessFor } from '../agents/model-access.ts';
 import { PROVIDERS } from '../agents/models/providers.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import { findServers } from '../mcp/servers.ts';
 import { budgetOf } from '../proxy/budget.ts';
 import { findAboveCeiling } from '../proxy/policy.ts';
 
@@ -87,7 +89,7 @@ function checkKeys(settings: WorkerSettings, request: LaunchRequest): void {
   }
   const hasBudget = hasLimit(budgetOf(settings.config, request));
   const isReserved = (name: string) => reserved.includes(name) || (hasBudget && PROVIDERS[name]);
-  const named = { env: Object.keys(request.env ?? {}), secrets: request.secrets, setupSecrets: request.setupSecrets };
+  const named = { env: Object.keys(request.env ?? {}), secrets: request.secrets, setupSecrets: request.setupSecrets, 'agent.mcp': findServers(settings.config, request).flatMap(([, server]) => secretsOf(server)) };
   for (const [field, names = []] of Object.entries(named)) {
     const name = names.find(isReserved);
     const hint = "Behind the launch proxy, a model's key and address come only from the worker's environment.";

@@ -8,6 +8,7 @@ import { recordCredentialMode } from '../credentials/policy.ts';
 import { recordLocalBranches } from '../delivery/local-branches.ts';
 import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import { readServers } from '../mcp/servers.ts';
 import type { Ports } from '../ports/ports.ts';
 import type { RunState } from '../records/run-state.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
@@ -47,6 +48,8 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
   await recordSettingDigests(run.onHost.git, state);
   await recordLocalBranches(run.onHost.git, state);
+  // Fails before the clone if a server's secret is not set.
+  readServers(dependencies, request);
   await requireAgent(config, run.machine, request);
   await dependencies.ports.assign(run);
   const { isFresh } = await claimWorkspace(provider, run);

@@ -95,6 +95,8 @@ const runSchema = z.object({
    * a run of the first release, whose result has those numbers.
    */
   reported: agentResultSchema.pick({ session: true, usage: true, costUsd: true }).optional(),
+  /** The session of an earlier run that the agent was told to continue. */
+  resumedSession: z.string().optional(),
   /** Whether a turn ended before the agent had reported what it used. */
   isUsagePartial: z.boolean().optional(),
   /** The first of the run's ports. */

@@ -9,6 +9,8 @@ import { countTurns, type StepName } from '../../contract/steps.ts';
 const endedTurnSchema = z.object({
   /** How the agent ended, with the usage of all turns so far. Later turns drop it from the earlier ones. */
   agent: agentResultSchema.optional(),
+  /** Whether it was interrupted before the model responded. The next turn then repeats what this one was told. */
+  isUnheard: z.boolean().optional(),
 });
 
 /** What is known of a turn once its snapshot has been taken. */
@@ -54,6 +56,11 @@ export function openTurnOf(run: RunWithTurns): number | undefined {
 /** The turn before the current one. */
 export function previousTurnOf(run: RunWithTurns): (Turn & Partial<CheckedTurn>) | undefined {
   return run.turns?.[turnOf(run) - 2];
+}
+
+/** The last turn before the current one whose prompt has reached the agent. */
+export function lastHeardTurnOf(run: RunWithTurns): (Turn & Partial<CheckedTurn>) | undefined {
+  return run.turns?.slice(0, turnOf(run) - 1).findLast(({ isUnheard }) => !isUnheard);
 }
 
 /** The current turn, once its snapshot has been taken. */

@@ -32,7 +32,7 @@ export async function syncWork(dependencies: SyncDependencies, run: RunContext, 
   const { state, report } = run;
   const store = dependencies.snapshots.open(run);
   // An earlier attempt, or an earlier run, may have been interrupted.
-  await finishPendingSync(run, store);
+  await finishPendingSync(dependencies.broker, run, store);
   const { sync } = state.runRecord;
   if (sync && !sync.done) {
     await store.whileInUse(() => mergeOnHost(dependencies, run, store, { ...sync, startedAt }));
@@ -41,7 +41,7 @@ export async function syncWork(dependencies: SyncDependencies, run: RunContext, 
   const { head, base } = checkoutOf(state);
   const done = state.runRecord.sync?.done;
   report.add({ head, base, sync: done });
-  await finishPendingSync(run, store);
+  await finishPendingSync(dependencies.broker, run, store);
   reportRepoConfig(run);
   if (done?.conflicts.length) report.warn(`The sync left conflicts in these files: ${firstFew(done.conflicts)}.`);
 }

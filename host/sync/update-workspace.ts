@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { checkOutLfs, fetchLfs } from '../checkout/lfs.ts';
-import { checkOutSubmodules } from '../checkout/submodules.ts';
+import { updateSubmodules } from '../checkout/submodules.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
+import type { GrantBroker } from '../delivery/host-access.ts';
 import { diffTrees, touchesSubmodule } from '../git/diff.ts';
 import { withoutFilters } from '../git/filters.ts';
 import { gitFoldersOf } from '../git/folders.ts';
@@ -13,6 +14,7 @@ import { checkoutOf } from '../records/run-state.ts';
 import { discardBaselineIndexes } from '../snapshots/baseline.ts';
 import { fetchFromStore, restoreMerge } from '../snapshots/restore.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
+import { supplySubmodule } from './submodules.ts';
 
 const REFLOG = ['-m', 'slipway: sync'];
 
@@ -20,7 +22,7 @@ const REFLOG = ['-m', 'slipway: sync'];
  * Makes the workspace equal to the snapshot that a sync has recorded, if it is not yet. Only the files that the merge
  * changed are written, so ignored files stay. It can be repeated after a crash.
  */
-export async function finishPendingSync(context: RunContext, store: SnapshotStore): Promise<void> {
+export async function finishPendingSync(broker: GrantBroker, context: RunContext, store: SnapshotStore): Promise<void> {
   const { state, machine, workspace } = context;
   const { snapshot, workspace: { pendingSync } = {} } = state.record;
   const folders = await gitFoldersOf(machine, workspace);
@@ -50,7 +52,8 @@ export async function finishPendingSync(context: RunContext, store: SnapshotStor
     const lfsOptions = lfs && (await fetchLfs(run, workspace, commit, { ownsConfig: false, cache: undefined }));
     if (lfsOptions) await writeFiles(lfsOptions);
     const changes = await diffTrees(store.onHost.repository, before.tree, snapshot.tree);
-    for (const folder of submodules && changes.some(touchesSubmodule) ? await checkOutSubmodules(run, undefined) : [])
+    const update = () => updateSubmodules(run, (submodule) => supplySubmodule(broker, run, store, submodule));
+    for (const folder of submodules && changes.some(touchesSubmodule) ? await update() : [])
       if (lfs) await checkOutLfs(run, folder, { ownsConfig: true, cache: undefined });
   }
   await machine.remove(join(folders.gitDir, 'MERGE_HEAD'));

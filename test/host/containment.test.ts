@@ -70,6 +70,11 @@ test.each<[object, ConfigInput, RegExp | undefined]>([
     { agents: { keyless: { command: 'a' } } },
     /budget: cannot be enforced for/,
   ],
+  [
+    { executor: 'sandbox', budget: { tokens: 5 }, agent: { command: ['a'], acp: true, prompt: 'Go', mcp: ['search'] } },
+    { mcp: { search: { command: ['a'], secrets: ['OPENAI_API_KEY'] } } },
+    /agent.mcp: cannot have/,
+  ],
   [{ pr: 7, setupSecrets: ['A'] }, {}, /setupSecrets: are not given to a pull request/],
   [{ pr: 7, access: 'read' }, {}, /access: is not given to a pull request/],
   [{ pr: 7, access: 'write', trusted: true }, {}, /access: cannot be write/],

@@ -65,6 +65,6 @@ test('the table fits any terminal, and keeps what matters most', () => {
   };
   const at = (columns: number) => launchTable([launch as never], { isTTY: true, columns, hasColors: () => false } as never);
   for (const columns of [20, 50, 80, 100, 200]) expect(Math.max(...at(columns).map((line) => stringWidth(line)))).toBeLessThanOrEqual(columns);
-  expect(at(80)[1]).toMatch(/^app-12345678 +running +\$1.50\+ +working: Bash npm te.* +修复登录/);
+  expect(at(80)[1]).toMatch(/^app-12345678 +running +2h00m +\$1.50\+ +working: Bash npm te.* +修复登录/);
   expect(at(200)[1]).toMatch(/#7 +a{12} +one +app +2h00m +3m +4 .*\\u001b/);
 });

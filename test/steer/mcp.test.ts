@@ -7,7 +7,7 @@ import { useInProcessSite } from '../support/site.ts';
 const SECRET = 'the-key-of-the-tracker';
 const mcp = { tracker: { command: ['tracker', '--stdio'], env: { MODE: 'a' }, secrets: ['TRACKER'] }, open: { command: ['open'] } };
 const echo = { format: 'claude' as const, command: ['sh', '-c', 'echo "$@ $TRACKER"; echo \'{"type":"result"}\'', 'echo'] };
-const site = useInProcessSite({ env: { TRACKER: SECRET }, config: () => ({ mcp, agents: { echo, text: { command: 'cat' } } }) });
+const site = useInProcessSite({ env: { TRACKER: SECRET }, config: () => ({ mcp, agents: { echo, opener: { format: 'opencode', command: ['sh', '-c', 'echo "is $OPENCODE_CONFIG_CONTENT"'] }, text: { command: 'cat' } } }) });
 
 test("a server's secret reaches only the agent, and is in no argument, log or record", async () => {
   const print = 'echo "script $TRACKER"';
@@ -24,6 +24,12 @@ test("over ACP a server's tools are allowed, and a command that is named like on
   const result = await site.run({ repo: site.remote().path, agent, env: { TITLE: 'tracker_search' } });
   expect(result.agent?.message).toContain('allow_once reject_once');
   expect(await site.log(result.id)).toContain('"env":[{"name":"MODE","value":"a"},{"name":"TRACKER","value":"***"}]');
+});
+
+test("OpenCode's servers are added to the request's own configuration", async () => {
+  const [agent, env] = [{ name: 'opener', prompt: 'Go', mcp: ['open'] }, { OPENCODE_CONFIG_CONTENT: '{"model":"m"}' }];
+  const { id } = await site.run({ repo: site.remote().path, agent, env });
+  expect(await site.log(id)).toContain('{"model":"m","mcp":{"open":{"type":"local","command":["open"]');
 });
 
 test.each([

@@ -6,7 +6,12 @@ import { PARROT } from '../support/programs.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { awaitFile, collect, isRunning, pidIn, until } from '../support/wait.ts';
 
-const site = useInProcessSite({ config: () => ({ agents: PARROT }) });
+/** Prints its options and the single words in its prompt. Its model responds only to the words `Heard` and `Finish`. */
+const MODEL = `prompt=$(echo $(grep -xE '[A-Z][a-z]+')); case $prompt in *Heard*) echo "$ANSWER";; esac; echo "[$*] $prompt"
+  case $prompt in *Finish*) echo "$ANSWER"; echo '{"type":"result"}';; *) sleep 600;; esac`;
+const ANSWER = JSON.stringify({ type: 'assistant', session_id: 's', message: { content: [{ type: 'text', text: 'Yes' }] } });
+const modelled = { format: 'claude' as const, command: ['sh', '-c', MODEL, '-'], resume: ['{{session}}'], env: { ANSWER } };
+const site = useInProcessSite({ config: () => ({ agents: { ...PARROT, modelled } }) });
 /** Prints its message, or `first` in the first turn. */
 const SAY = '{ grep . "${SLIPWAY_FEEDBACK:-/dev/null}" || echo first; }';
 const untilLogHas = (id: string, text: string) => until(async () => (await site.log(id)).includes(text));
@@ -29,6 +34,7 @@ describeOn(ACROSS_MACHINES)('messages, on $executor', ({ on }) => {
     expect([isRunning(serverPid), isRunning(childPid)]).toEqual([true, false]);
     await launch.send('third');
     expect(await launch.send('fourth')).toMatchObject({ number: 4, waiting: 1 });
+    expect((await launch.status()).waitingMessages).toBe(2);
     writeFileSync(release, '');
 
     const { state, undelivered, warnings } = await launch.result();
@@ -73,6 +79,19 @@ test('an agent that cannot continue its conversation gets its task and the earli
     ...['Assignment', 'Early'],
     ...['Assignment', 'Early', 'Later'],
   ]);
+});
+
+test('a turn that is interrupted before its model responds loses neither its prompt nor the conversation', async () => {
+  const launch = await site.start({ repo: site.remote().path, agent: { name: 'modelled', prompt: 'Finish' } });
+  await launch.result();
+  await launch.resume({ agent: { prompt: 'Task' } });
+  const prompts = async () => (await site.log(launch.id)).match(/^\[.*/gm) ?? [];
+  for (const [index, text] of ['Heard', 'Unheard', 'Finish'].entries()) {
+    await until(async () => (await prompts()).length === index + 2);
+    await launch.send(text, { now: true });
+  }
+  expect((await launch.result()).warnings).toEqual([]);
+  expect(await prompts()).toEqual(['[] Finish', '[s] Task', '[s] Task Heard', '[s] Unheard', '[s] Unheard Finish']);
 });
 
 test.each(['failed', 'stopped'])('a run that has %s lists the messages that got no turn', async (state) => {

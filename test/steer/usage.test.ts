@@ -53,6 +53,15 @@ test('each run has its own usage, `usage` keeps counting a removed launch, and w
   });
 });
 
+test('a resume whose model never responds does not count the conversation again', async () => {
+  const launch = await site.start({ repo: site.remote().path, ...turn(100, 5) });
+  await launch.result();
+  const env = { EVENTS: JSON.stringify({ type: 'result', session_id: 's', is_error: true, total_cost_usd: 5 }) };
+  const { runs } = await (await launch.startResume({ env })).result();
+  expect(runs?.map(({ usage }) => usage.usd)).toEqual([5, 0]);
+  await launch.rm({ force: true });
+});
+
 test('`du` says what `gc` would free, and removes nothing', async () => {
   const repo = site.remote().path;
   const big = sh('head -c 3000000 /dev/urandom >.git/big');

@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { reviewFileOf } from '../../../contract/publish.ts';
 import type { RunContext } from '../../context/run-context.ts';
+import { statusOf } from '../../credentials/github.ts';
 import { FORGE_KIND_HINT, isDenied, openForge, type ForgeDependencies } from '../../forges/open.ts';
 import { reportPendingStatus } from '../../publishing/status.ts';
 import { checkoutOf } from '../../records/run-state.ts';
@@ -34,8 +35,8 @@ export async function preparePublish(dependencies: ForgeDependencies, run: RunCo
   const { head, base } = checkoutOf(state);
   // Any other failure may be over by the time the agent has finished.
   await forge?.ping().catch((error: unknown) => {
-    if (!(error instanceof LaunchFailure ? error.code === 'AUTH_FAILED' : isDenied(error))) return;
-    const hint = `Check the worker's token for ${forge.host}, which Slipway took for ${forge.name}. ${FORGE_KIND_HINT}`;
+    if (!(error instanceof LaunchFailure ? error.code === 'AUTH_FAILED' : isDenied(error) || statusOf(error) === 404)) return;
+    const hint = `Check the worker's token for ${forge.host}, which Slipway took for ${forge.name}. ${FORGE_KIND_HINT} A worker reads config.yaml only when it starts: \`slipway up --restart\` restarts the embedded one.`;
     throw new LaunchFailure('PUBLISH_FAILED', `Nothing could be published: ${forge.explain(error)}`, { hint });
   });
   const repository = run.git.workTree(run.workspace);
