@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Client, Connection } from '@temporalio/client';
+import { attributesOf } from '../dist/client/search-attribute.js';
 import { sampleRemote } from '../test/support/git.ts';
 import { until } from '../test/support/wait.ts';
 import { PRINT_TIME, type BenchContext } from './context.ts';
@@ -35,7 +36,7 @@ export async function messages({ root, slipway }: BenchContext): Promise<Figure[
 
 /**
  * Measures `list` in its worst case: all launches are recent, and the few with the label are the oldest. Only those have
- * run. The others are workflows with a launch's memo, which are terminated before their first task.
+ * run. The others are workflows with a launch's memo and search attribute, which are terminated before their first task.
  */
 export async function list({ root, slipway, cli }: BenchContext): Promise<Figure[]> {
   const repo = sampleRemote(join(root, 'list.git')).path;
@@ -44,7 +45,8 @@ export async function list({ root, slipway, cli }: BenchContext): Promise<Figure
 
   const { port } = JSON.parse(await readFile(join(root, 'home/temporal/server.json'), 'utf8'));
   const client = new Client({ connection: await Connection.connect({ address: `127.0.0.1:${port}` }) });
-  const options = { taskQueue: 'slipway', args: [], startDelay: '1h', memo: { slipway: { repo, labels: { team: 'other' } } } };
+  const fields = { repo, labels: { team: 'other' } };
+  const options = { taskQueue: 'slipway', args: [], startDelay: '1h', memo: { slipway: fields }, typedSearchAttributes: attributesOf({ usesFilterAttribute: true } as never, fields) };
   let started = LABELLED;
   const fill = async () => {
     while (started < LAUNCHES) await (await client.workflow.start('launch', { ...options, workflowId: `filler-${started++}` })).terminate();

@@ -6,6 +6,7 @@ import { hasEnded } from '../contract/steps.ts';
 import { withActivity } from './activity.ts';
 import { findLaunch, latestExecution, RUN_TYPES } from './find.ts';
 import type { RunView } from './progress.ts';
+import { conditionsFor, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
 import { IS_OPEN } from './workflow-status.ts';
 
@@ -23,15 +24,15 @@ const STATUS_QUERIES: Record<Result['state'], string> = {
   stopped: "ExecutionStatus IN ('Canceled', 'Terminated', 'TimedOut', 'Completed')",
 };
 
-/**
- * Lists this task queue's launches by the start time of their latest run, newest first. It needs no custom search
- * attributes.
- */
-export async function listLaunches(session: Session, uncheckedOptions: ListOptions, ended?: EndedLaunches): Promise<Listed[]> {
+/** Lists this task queue's launches by the start time of their latest run, newest first. */
+export function listLaunches(session: Session, options: ListOptions, ended?: EndedLaunches): Promise<Listed[]> {
+  return orWithoutAttribute(session, () => readPage(session, options, ended));
+}
+
+async function readPage(session: Session, uncheckedOptions: ListOptions, ended?: EndedLaunches): Promise<Listed[]> {
   const { limit = 50, after, since, ...filter } = parseListOptions(uncheckedOptions);
   const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
-  // To avoid escaping, the only caller input in the query is timestamps and a task queue name of safe characters. The
-  // other filters are applied below.
+  // To avoid escaping, the only caller input in the query is timestamps, hashes, and a task queue name of safe characters.
   const query = [
     anyOf('WorkflowType', RUN_TYPES),
     // Filter by task queue on the server, because another queue's memos may be encrypted with other keys.
@@ -39,6 +40,7 @@ export async function listLaunches(session: Session, uncheckedOptions: ListOptio
     ...(filter.state ? [STATUS_QUERIES[filter.state]] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
     ...(since === undefined ? [] : [`StartTime >= '${new Date(Math.max(0, Date.now() - milliseconds(since))).toISOString()}'`]),
+    ...conditionsFor(session, filter),
   ].join(' AND ');
 
   const listed: Listed[] = [];

@@ -66,6 +66,8 @@ export interface Session {
    * one.
    */
   hasTemporalAddress: boolean;
+  /** See search-attribute.ts. It is false from the start if payloads are encrypted, because attributes cannot be. */
+  usesFilterAttribute: boolean;
   gateway: { url?: string; token?: string };
   ui: string | undefined;
   notify: (notice: string) => void;
@@ -93,6 +95,7 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
     home,
     notify,
     hasTemporalAddress: !usesEmbeddedStack(env),
+    usesFilterAttribute: (options.client ? client.options.loadedDataConverter.payloadCodecs : encryptionKeys(env)).length === 0,
     taskQueue: options.taskQueue ?? taskQueueOf(env),
     gateway: {
       url: env.SLIPWAY_GATEWAY_URL || undefined,

@@ -10,6 +10,7 @@ import { isSameRequest } from '../contract/same-request.ts';
 import { launchMemo, launchSummary } from '../contract/summary.ts';
 import { findLaunch, latestExecution, requireEnded, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
+import { attributesOf, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
 
 export type StartedRun = RunRef & { isNew: boolean };
@@ -21,9 +22,14 @@ export type StartedRun = RunRef & { isNew: boolean };
 export async function startLaunch(session: Session, requested: LaunchInput): Promise<StartedRun> {
   const request = { id: generateId(requested), ...requested };
   const { id } = request;
-  const options = { args: [request], staticSummary: launchSummary(request), memo: launchMemo(request) };
-  const first = await startWorkflow(session, id, 'launch', { ...options, workflowIdReusePolicy: 'REJECT_DUPLICATE' });
-  const run = first ?? (await findDuplicate(session, request)) ?? (await startWorkflow(session, id, 'launch', options));
+  const memo = launchMemo(request);
+  const options = { args: [request], staticSummary: launchSummary(request), memo };
+  const start = (workflowIdReusePolicy?: 'REJECT_DUPLICATE') =>
+    orWithoutAttribute(session, () => {
+      const typedSearchAttributes = attributesOf(session, memo?.slipway);
+      return startWorkflow(session, id, 'launch', { ...options, workflowIdReusePolicy, typedSearchAttributes });
+    });
+  const run = (await start('REJECT_DUPLICATE')) ?? (await findDuplicate(session, request)) ?? (await start());
   // Two callers can both find that an id is free. The caller that loses the race to start it looks up the winner's run.
   const found = run ?? (await findDuplicate(session, request));
   if (!found) throw launchExists(id);

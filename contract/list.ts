@@ -6,6 +6,9 @@ import { toInvalidRequest } from './parse-request.ts';
 import { repoIdentity } from './repo.ts';
 import { resultSchema, type Result } from './result.ts';
 
+/** An optional search attribute of the type KeywordList, with which the server can filter by repository, owner and label. */
+export const FILTER_ATTRIBUTE = 'SlipwayFilter';
+
 const { state, repo, owner, labels } = resultSchema.shape;
 
 const listSchema = strictObject({

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { execa } from 'execa';
+import { FILTER_ATTRIBUTE } from '../../contract/list.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { lastLines } from '../../contract/text.ts';
 import { requireFreeSpace } from '../../system/disk-reserve.ts';
@@ -32,6 +33,7 @@ const TUNING_FLAGS = [
   ...['Read', 'Write'].flatMap((side) => ['--dynamic-config-value', `matching.numTaskqueue${side}Partitions=1`]),
   ...['--sqlite-pragma', 'journal_mode=wal', '--sqlite-pragma', 'synchronous=normal'],
 ];
+const ATTRIBUTE_FLAGS = ['--search-attribute', `${FILTER_ATTRIBUTE}=KeywordList`];
 
 /** Starts the embedded Temporal server, unless it is already running. */
 export function ensureServer(
@@ -82,7 +84,7 @@ async function endServer(home: Home, state: ServerState | undefined): Promise<bo
  */
 async function start(cli: string, home: Home, ports: Ports): Promise<ServerState | undefined> {
   const listen = ['--ip', '127.0.0.1', '--port', String(ports.port), '--ui-port', String(ports.uiPort)];
-  const flags = [...listen, '--db-filename', home.serverDatabase, ...TUNING_FLAGS];
+  const flags = [...listen, '--db-filename', home.serverDatabase, ...ATTRIBUTE_FLAGS, ...TUNING_FLAGS];
   // GOGC makes the server collect garbage less often, at the cost of about 100 MB of memory.
   const env = { ...cliEnvironment(home), GOGC: '300', [SERVER_MARKER]: shortHash(home.root) };
   const child = await startDaemon([cli, 'server', 'start-dev', ...flags], env, home.serverLog);

@@ -23,6 +23,7 @@ test('list filters by state, repository, owner and label, and its pages hold whi
   expect(await ids({ state: 'failed' })).toEqual([failed]);
   expect(await ids({ repo: `file://${repo}/` })).toEqual([plain, running]);
   expect(await ids({ owner: 'team-a' })).toEqual([running]);
+  expect((await site.client.workflow.getHandle(failed).describe()).searchAttributes.SlipwayFilter).toHaveLength(2);
   expect(await ids({ labels: { note } })).toEqual([plain, failed]);
   expect((await site.json(['list', '--label', `note=${note}`, '--label', 'kind=review'])).value).toMatchObject([
     { id: plain },

@@ -50,6 +50,8 @@ describe('a fleet on a server with partitioned task queues and short histories',
       older = newer;
     }
     expect(runs.size).toBe(3);
+    // This server has no search attribute of Slipway's.
+    await until(async () => (await site.slipway.list({ repo: draft.repo })).length === 4);
     await older.stop();
   });
 
