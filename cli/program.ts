@@ -79,7 +79,7 @@ export function createProgram(context: Context): Command {
     .option('--watch', 'keep the table up to date, with the launches that need input first')
     .option('--limit <count>', 'the maximum number of launches to list', parseCount, 50)
     .option('--after <cursor>', 'continue from the cursor that the previous page printed');
-  add('logs <ids...>', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
+  add('logs <id> [others...]', 'print the output of the scripts and the agent', () => import('./commands/logs.ts'))
     .option('-f, --follow', 'keep printing new output until the launch has ended')
     .option('--timestamps', 'begin each line with the time at which it was printed')
     .option('--raw', "print a named agent's raw events instead of their readable form");

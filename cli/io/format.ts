@@ -43,8 +43,6 @@ export function describeResult(result: Result, paint: Paint): string {
     activity: describeActivity(result),
     'last action': result.activity?.lastAction,
     messages: result.waitingMessages === undefined ? undefined : `${result.waitingMessages} waiting`,
-    task: result.task && shorten(result.task, 60),
-    owner: result.owner,
     waiting: result.waiting,
     'waiting for': result.waitingFor,
     'superseded by': result.supersededBy,
@@ -59,6 +57,8 @@ export function describeResult(result: Result, paint: Paint): string {
       .map(([name, it]) => `${name} at ${it.head.slice(0, 12)}`)
       .join(', '),
     '.slipway.yaml': firstFew(result.repoConfig?.fields ?? []),
+    task: result.task && shorten(result.task, 60),
+    owner: result.owner,
     started: result.startedAt,
     ended: result.endedAt,
     host,

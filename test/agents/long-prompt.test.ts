@@ -16,12 +16,12 @@ const site = useSite({
   }),
 });
 const LINES = 14_000;
-const prompt = `The first line\n${'a line of the log\n'.repeat(LINES)}`;
+const prompt = `${'a line of the log\n'.repeat(LINES)}The last line\n`;
 
 test.each(['piped', 'pointed'])('a prompt of 250 kB reaches the agent %s, and is in the history once', async (name) => {
   const { id, failure, snapshot } = await site.run({ repo: site.remote().path, agent: { name, prompt } });
   expect([failure, snapshot?.files, await site.log(id)]).toEqual([undefined, [], `${LINES}\n`]);
-  expect((await site.payloads(id)).match(/The first line/g)).toHaveLength(1);
+  expect((await site.payloads(id)).match(/The last line/g)).toHaveLength(1);
 });
 
 test('a prompt may have 256 KiB, and a request 448 KiB', () => {
