@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-// The entry point. Commands that only need the SDK run from a bundle that scripts/build.js makes of start.ts, because
-// loading Temporal's client as hundreds of separate modules takes longer than a launch does.
+// The entry point. Most commands run from one of the two bundles that scripts/build.js makes of start.ts, because
+// loading hundreds of separate modules takes longer than a launch does.
 import { createRequire } from 'node:module';
 import type * as Start from './start.ts';
 import { UNBUNDLED_COMMANDS } from './unbundled-commands.ts';
@@ -11,5 +11,5 @@ const printsHelpOrVersion = name === 'help' || name.startsWith('-') || argv.incl
 const { start } =
   printsHelpOrVersion || UNBUNDLED_COMMANDS.includes(name)
     ? await import('./start.ts')
-    : (createRequire(import.meta.url)('#commands') as typeof Start);
+    : (createRequire(import.meta.url)(name === 'worker' ? '#worker' : '#commands') as typeof Start);
 await start(argv);

@@ -1,2 +1,2 @@
-/** The commands that the bundle leaves out, because they load either the worker's code or no Temporal code at all. */
-export const UNBUNDLED_COMMANDS = ['worker', 'doctor', 'replay', 'up', 'down'];
+/** The commands that run from no bundle. They are rare, or load no Temporal code at all. */
+export const UNBUNDLED_COMMANDS = ['doctor', 'replay', 'up', 'down'];

@@ -33,20 +33,22 @@ await build({
   logLevel: 'warning',
 });
 
-// The commands that only need the SDK, as one file: see cli/main.ts.
+// The commands that only need the SDK as one file, and the worker as another: see cli/main.ts.
 const { UNBUNDLED_COMMANDS } = await import('../dist/cli/unbundled-commands.js');
-await build({
+const commandLine = {
   entryPoints: ['cli/start.ts'],
-  outfile: 'dist/bundles/commands.cjs',
-  external: UNBUNDLED_COMMANDS.map((name) => `./commands/${name}.ts`),
   // CommonJS has no `import.meta`. `createRequire`, its only user here, accepts a path too.
   define: { 'import.meta.url': '__filename' },
   bundle: true,
-  minifyWhitespace: true,
   platform: 'node',
   target: 'node20',
   logLevel: 'warning',
-});
+};
+const external = [...UNBUNDLED_COMMANDS, 'worker'].map((name) => `./commands/${name}.ts`);
+await build({ ...commandLine, outfile: 'dist/bundles/commands.cjs', external, minifyWhitespace: true });
+// Temporal's worker has native code and threads, so its packages stay outside. So do those that are loaded on demand.
+const packages = ['@temporalio/*', '@lydell/node-pty', '@xterm/headless', 'ajv', 'undici'];
+await build({ ...commandLine, outfile: 'dist/bundles/worker.cjs', external: packages });
 
 // Bundle the workflows now, because doing it when a worker starts takes seconds. worker/converter.ts picks a bundle.
 await bundleWorkflows('workflows.js');
