@@ -19,7 +19,8 @@ export function openLog({ name, log, secrets, begins, maxLogBytes = Infinity }: 
   });
   let tails = { all: '', stderr: '' };
   let lastOutputAt = performance.now();
-  if (begins) append(JSON.stringify({ source, stream: 'stderr', text: '', at: Date.now(), begins } satisfies StoredEntry));
+  if (begins)
+    append(JSON.stringify({ source, stream: 'stderr', text: '', at: Date.now(), begins } satisfies StoredEntry));
 
   function record(entry: Omit<StoredEntry, 'source'>): void {
     if (entry.text === '') return;
@@ -27,7 +28,8 @@ export function openLog({ name, log, secrets, begins, maxLogBytes = Infinity }: 
       (tail + entry.text.slice(-MAX_OUTPUT_CHARACTERS)).slice(-MAX_OUTPUT_CHARACTERS);
     if (entry.view !== 'raw') tails.all = extendTail(tails.all);
     if (entry.stream === 'stderr') tails.stderr = extendTail(tails.stderr);
-    for (const text of limited.split(entry.text)) limited.add(JSON.stringify({ source, ...entry, text, at: Date.now() }));
+    for (const text of limited.split(entry.text))
+      limited.add(JSON.stringify({ source, ...entry, text, at: Date.now() }));
   }
 
   return {

@@ -17,7 +17,20 @@ import { snapshot } from './snapshot.ts';
 import { spare } from './spare.ts';
 import { list, messages } from './steering.ts';
 
-const PARTS = { launch, spare, burst, idle, durability, snapshot, credentials, agents, messages, list, sandbox, remote };
+const PARTS = {
+  launch,
+  spare,
+  burst,
+  idle,
+  durability,
+  snapshot,
+  credentials,
+  agents,
+  messages,
+  list,
+  sandbox,
+  remote,
+};
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,

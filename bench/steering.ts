@@ -29,7 +29,12 @@ export async function messages({ root, slipway }: BenchContext): Promise<Figure[
   }
   const samples = await sampleInterleaved(7, { queued: () => timeToNextTurn(false), now: () => timeToNextTurn(true) });
   return [
-    atMost('From the end of a turn until the agent has the waiting message, slowest', Math.max(...samples.queued), 1000, 'ms'),
+    atMost(
+      'From the end of a turn until the agent has the waiting message, slowest',
+      Math.max(...samples.queued),
+      1000,
+      'ms',
+    ),
     atMost('From `send` with `now` until the agent has the message, slowest', Math.max(...samples.now), 1000, 'ms'),
   ];
 }
@@ -46,10 +51,17 @@ export async function list({ root, slipway, cli }: BenchContext): Promise<Figure
   const { port } = JSON.parse(await readFile(join(root, 'home/temporal/server.json'), 'utf8'));
   const client = new Client({ connection: await Connection.connect({ address: `127.0.0.1:${port}` }) });
   const fields = { repo, labels: { team: 'other' } };
-  const options = { taskQueue: 'slipway', args: [], startDelay: '1h', memo: { slipway: fields }, typedSearchAttributes: attributesOf({ usesFilterAttribute: true } as never, fields) };
+  const options = {
+    taskQueue: 'slipway',
+    args: [],
+    startDelay: '1h',
+    memo: { slipway: fields },
+    typedSearchAttributes: attributesOf({ usesFilterAttribute: true } as never, fields),
+  };
   let started = LABELLED;
   const fill = async () => {
-    while (started < LAUNCHES) await (await client.workflow.start('launch', { ...options, workflowId: `filler-${started++}` })).terminate();
+    while (started < LAUNCHES)
+      await (await client.workflow.start('launch', { ...options, workflowId: `filler-${started++}` })).terminate();
   };
   await Promise.all(Array.from({ length: 10 }, fill));
   await until(async () => (await client.workflow.count('CloseTime IS NOT NULL')).count >= LAUNCHES, 600_000);
@@ -57,7 +69,11 @@ export async function list({ root, slipway, cli }: BenchContext): Promise<Figure
 
   let found = 0;
   const samples = await sampleInterleaved(5, {
-    command: () => timed(async () => (found = JSON.parse((await cli('list', '--since', '1h', '--label', 'team=web', '--json')).stdout).length)),
+    command: () =>
+      timed(
+        async () =>
+          (found = JSON.parse((await cli('list', '--since', '1h', '--label', 'team=web', '--json')).stdout).length),
+      ),
     sdk: () => timed(() => slipway.list({ since: '1h', labels: { team: 'web' } })),
   });
   return [

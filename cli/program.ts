@@ -64,7 +64,11 @@ export function createProgram(context: Context): Command {
     '--any',
     'return with the first launch that ends, or that waits for an answer (exit status 4)',
   );
-  add('send <id> <text>', 'give a running launch a message, as its next turn; - reads standard input', () => import('./commands/send.ts'))
+  add(
+    'send <id> <text>',
+    'give a running launch a message, as its next turn; - reads standard input',
+    () => import('./commands/send.ts'),
+  )
     .option('--now', 'interrupt the current turn first')
     .option('--key <key>', 'makes the command safe to repeat: a run takes one message with this key');
   add('approve <id> <question>', 'allow the call that an agent is asking about', () => import('./commands/approve.ts'));
@@ -136,11 +140,9 @@ export function createProgram(context: Context): Command {
     "attach to an interactive agent's terminal; Ctrl-] detaches",
     () => import('./commands/attach.ts'),
   );
-  add(
-    'rm <ids...>',
-    'remove launches with their workspaces, and free their ids',
-    () => import('./commands/rm.ts'),
-  ).option('--force', 'remove a launch even if its work was not applied').option('--stop', 'stop a running launch first');
+  add('rm <ids...>', 'remove launches with their workspaces, and free their ids', () => import('./commands/rm.ts'))
+    .option('--force', 'remove a launch even if its work was not applied')
+    .option('--stop', 'stop a running launch first');
   add('gc', 'remove old launches, except those with work that exists nowhere else', () => import('./commands/gc.ts'))
     .option('--older-than <duration>', 'only launches that ended at least this long ago (default: 7d)')
     .option('--dry-run', 'only list what would be removed')

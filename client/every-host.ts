@@ -3,7 +3,14 @@ import { LaunchFailure, toFailure } from '../contract/failure.ts';
 import { parseGcOptions, parseWarmOptions, type Collected, type Warmed } from '../contract/operations.ts';
 import { parseSpareRequest } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
-import { addUp, mergeGroups, parseDiskOptions, parseUsageOptions, type DiskUsage, type Usage } from '../contract/usage.ts';
+import {
+  addUp,
+  mergeGroups,
+  parseDiskOptions,
+  parseUsageOptions,
+  type DiskUsage,
+  type Usage,
+} from '../contract/usage.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
@@ -55,7 +62,9 @@ export async function addUpUsage(session: Session, options: unknown): Promise<Us
 
 export async function measureDisks(session: Session, options: unknown): Promise<DiskUsage[]> {
   const outcomes = await onEveryHost<DiskUsage>(session, 'du', [parseDiskOptions(options)]);
-  return outcomes.map(({ host, value, failure }) => value ?? { host, parts: [], launches: [], warnings: [failure.message] });
+  return outcomes.map(
+    ({ host, value, failure }) => value ?? { host, parts: [], launches: [], warnings: [failure.message] },
+  );
 }
 
 /**

@@ -196,7 +196,10 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
       mapErrors(async () => {
         const view = await requireLaunch(session, id);
         if (hasEnded(view.result)) return withHostResult(session, view);
-        const [{ waitingFor }, result] = await Promise.all([readPending(session, view), withActivity(session, view.result)]);
+        const [{ waitingFor }, result] = await Promise.all([
+          readPending(session, view),
+          withActivity(session, view.result),
+        ]);
         return { ...result, ...(waitingFor !== undefined && { waitingFor }) };
       }),
     started: () =>
@@ -271,7 +274,9 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
         const isKnown = parseRemoveOptions(options).stop && (await findLaunch(session, id));
         const stopped = isKnown && (await stopLaunch(session, id, options)).result;
         if (stopped && !hasEnded(stopped))
-          throw new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} has not ended yet.`, { hint: stopped.warnings.at(-1) });
+          throw new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} has not ended yet.`, {
+            hint: stopped.warnings.at(-1),
+          });
         return removeLaunch(session, id, options);
       }),
     history: () => mapErrors(async () => historyToJSON(await handleOf(await currentRun()).fetchHistory())),

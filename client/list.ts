@@ -39,7 +39,9 @@ async function readPage(session: Session, uncheckedOptions: ListOptions, ended?:
     ...(/^[\w./-]+$/.test(session.taskQueue) ? [anyOf('TaskQueue', [session.taskQueue])] : []),
     ...(filter.state ? [STATUS_QUERIES[filter.state]] : []),
     ...(after === undefined ? [] : [`StartTime <= '${new Date(parseInt(after) + 1).toISOString()}'`]),
-    ...(since === undefined ? [] : [`StartTime >= '${new Date(Math.max(0, Date.now() - milliseconds(since))).toISOString()}'`]),
+    ...(since === undefined
+      ? []
+      : [`StartTime >= '${new Date(Math.max(0, Date.now() - milliseconds(since))).toISOString()}'`]),
     ...conditionsFor(session, filter),
   ].join(' AND ');
 

@@ -46,13 +46,15 @@ export async function* runViews(session: Session, run: RunRef, follow: Follow, s
       view = { ...view, ...(await changesFromEvent(session, view, event)) };
       steering = await addSteeringEvent(session, steering, event);
     }
-    if (events.length > 0) yield { ...view, result: { ...withSteering(view.result, steering), ui: uiUrl(session, run) } };
+    if (events.length > 0)
+      yield { ...view, result: { ...withSteering(view.result, steering), ui: uiUrl(session, run) } };
   }
 }
 
 /** A workflow that is cancelled or terminated returns no result, so only its history says what was left undelivered. */
 function withSteering(result: Result, { waiting, question }: Steering): Result {
-  if (!hasEnded(result)) return { ...result, ...(question && { question }), ...(waiting.length > 0 && { waitingMessages: waiting.length }) };
+  if (!hasEnded(result))
+    return { ...result, ...(question && { question }), ...(waiting.length > 0 && { waitingMessages: waiting.length }) };
   return withOutcomeInRuns({ ...result, ...(waiting.length > 0 && { undelivered: waiting }) });
 }
 

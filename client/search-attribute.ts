@@ -14,8 +14,14 @@ const INVALID_ARGUMENT = 3;
 
 /** Hashes need no escaping in a query. The client checks each result anyway, so a collision does no harm. */
 function keywordsOf({ repo, owner, labels = {} }: Filter): string[] {
-  const fields = [['repo', repo && repoIdentity(repo)], ['owner', owner], ...Object.entries(labels).map((it) => ['label', ...it])];
-  return fields.filter(([, value]) => value !== undefined).map((field) => shortHash(JSON.stringify(field)).slice(0, 10));
+  const fields = [
+    ['repo', repo && repoIdentity(repo)],
+    ['owner', owner],
+    ...Object.entries(labels).map((it) => ['label', ...it]),
+  ];
+  return fields
+    .filter(([, value]) => value !== undefined)
+    .map((field) => shortHash(JSON.stringify(field)).slice(0, 10));
 }
 
 /** The attribute of a launch with these fields. */

@@ -95,7 +95,8 @@ export async function openSession(options: ConnectOptions): Promise<Session> {
     home,
     notify,
     hasTemporalAddress: !usesEmbeddedStack(env),
-    usesFilterAttribute: (options.client ? client.options.loadedDataConverter.payloadCodecs : encryptionKeys(env)).length === 0,
+    usesFilterAttribute:
+      (options.client ? client.options.loadedDataConverter.payloadCodecs : encryptionKeys(env)).length === 0,
     taskQueue: options.taskQueue ?? taskQueueOf(env),
     gateway: {
       url: env.SLIPWAY_GATEWAY_URL || undefined,

@@ -79,7 +79,9 @@ async function update<T>(session: Session, id: string, { name, argument, updateI
       throw new LaunchFailure('NO_WORKER', `No worker has answered. ${ifUnanswered}`, { hint: WORKER_HINT });
     if (!(error instanceof WorkflowUpdateFailedError)) throw error;
     const { cause } = error;
-    const { failure } = (cause instanceof ApplicationFailure ? (cause.details?.[0] ?? {}) : {}) as { failure?: Failure };
+    const { failure } = (cause instanceof ApplicationFailure ? (cause.details?.[0] ?? {}) : {}) as {
+      failure?: Failure;
+    };
     if (failure) throw LaunchFailure.from(failure);
     throw new LaunchFailure(tooLate.code, `The workflow did not take it: ${cause?.message ?? error.message}`, {
       hint: tooLate.hint,

@@ -10,7 +10,7 @@ const MAX_RUNNING = 1000;
 /** Yields a page of launches every second. Those that need input come first, even if they are too old for the page. */
 export async function* watchLaunches(session: Session, options: ListOptions): AsyncGenerator<Listed[]> {
   const ended: EndedLaunches = new Map();
-  for (let isDown = false; ; await sleep(INTERVAL_MS, undefined, { signal: session.signal })) {
+  for (let isDown = false; ;) {
     try {
       const page = await listLaunches(session, options, ended);
       const mayHaveMore = page.length >= (options.limit ?? 50) && (options.state ?? 'running') === 'running';
@@ -23,5 +23,6 @@ export async function* watchLaunches(session: Session, options: ListOptions): As
       if (!isDown) session.notify('Temporal is unreachable. Waiting for the server to come back.');
       isDown = true;
     }
+    await sleep(INTERVAL_MS, undefined, { signal: session.signal });
   }
 }

@@ -23,14 +23,20 @@ export const mcpServerSchema = strictObject({
    */
   secrets: z.array(variableName).optional(),
   /** The address of a server that speaks streamable HTTP. */
-  url: z.string().refine(isSafeForTokens, 'must be an https address with no user in it, or one on loopback.').optional(),
+  url: z
+    .string()
+    .refine(isSafeForTokens, 'must be an https address with no user in it, or one on loopback.')
+    .optional(),
   /**
    * The name of the worker's environment variable that holds the bearer token for `url`.
    * @default none
    */
   tokenEnv: variableName.optional(),
 })
-  .refine(({ command, url }) => (command === undefined) !== (url === undefined), 'must have exactly one of command, url.')
+  .refine(
+    ({ command, url }) => (command === undefined) !== (url === undefined),
+    'must have exactly one of command, url.',
+  )
   .refine(
     ({ url, env, secrets, tokenEnv }) => (url === undefined ? tokenEnv : (env ?? secrets)) === undefined,
     'may have env and secrets only with command, and tokenEnv only with url.',

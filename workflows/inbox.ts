@@ -25,7 +25,8 @@ export function openInbox(isInteractive: () => boolean) {
     const resume = `Once it has ended, ${resumeAdvice(id)}`;
     if (state === 'closed') throw messageTooLate(id);
     if (state === 'unsupported') throw refuse(`An older worker started ${id}, so it takes no messages.`, resume);
-    if (isInteractive()) throw refuse(`The agent of ${id} is interactive.`, `Type to it with \`slipway attach ${id}\`.`);
+    if (isInteractive())
+      throw refuse(`The agent of ${id} is interactive.`, `Type to it with \`slipway attach ${id}\`.`);
     if (count >= MAX_MESSAGES) throw refuse(`A run takes at most ${MAX_MESSAGES} messages.`, resume);
     if (waiting.length >= MAX_WAITING_MESSAGES)
       throw refuse(`${MAX_WAITING_MESSAGES} messages are waiting already.`, 'Send it again once a turn has ended.');
@@ -42,7 +43,7 @@ export function openInbox(isInteractive: () => boolean) {
      * Starts a turn with the next message. One with `now` takes those before it along, so that it neither waits nor
      * overtakes them. The first turn has the agent's task, and takes no other message.
      */
-    async deliver(isFirstTurn: boolean, startTurn: (delivery?: Delivery) => Promise<unknown>): Promise<void> {
+    deliver: async (isFirstTurn: boolean, startTurn: (delivery?: Delivery) => Promise<unknown>): Promise<void> => {
       const urgent = waiting.findLastIndex(({ now }) => now) + 1;
       const taken = hasMessage() ? waiting.slice(0, urgent || (isFirstTurn ? 0 : 1)) : [];
       const message = taken.map(({ text }) => text).join('\n\n');

@@ -43,7 +43,7 @@ export function openQuestions(onChange: (question: Question | undefined) => void
   return {
     /** Carries the questions of the current turn here, and their answers back, until the agent exits. */
     async relay(runBeside: RunBeside): Promise<void> {
-      for (let known: string | undefined; ; ) {
+      for (let known: string | undefined; ;) {
         // This also runs while a question is open, because the agent may withdraw it, or exit.
         const next = runBeside('awaitQuestion', { known }, "Wait for the agent's next question");
         let hasChanged = false;
@@ -60,9 +60,13 @@ export function openQuestions(onChange: (question: Question | undefined) => void
         if (hasEnded) return;
         known = question?.id;
         if (question && ++count > MAX_QUESTIONS) {
-          throw new LaunchFailure('AGENT_FAILED', `The agent has asked more than ${MAX_QUESTIONS} questions in one run.`, {
-            hint: `Its work so far is in the snapshot. \`slipway resume ${id}\` continues.`,
-          });
+          throw new LaunchFailure(
+            'AGENT_FAILED',
+            `The agent has asked more than ${MAX_QUESTIONS} questions in one run.`,
+            {
+              hint: `Its work so far is in the snapshot. \`slipway resume ${id}\` continues.`,
+            },
+          );
         }
       }
     },

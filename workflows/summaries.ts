@@ -25,7 +25,8 @@ export function stepSummary(name: StepName, result: Result, branch: string | und
       turns === 0
         ? `Start the agent on ${result.head?.slice(0, 12) ?? ''}`
         : result.steps.at(-1)?.passed === false
- ? `Send the agent back for turn ${turns + 1}` : `Give the agent a message, as turn ${turns + 1}`,
+          ? `Send the agent back for turn ${turns + 1}`
+          : `Give the agent a message, as turn ${turns + 1}`,
     awaitAgent: () => (turns > 1 ? `Wait for turn ${turns} to end` : 'Wait for the agent to end'),
     runCheck: () => `Check the work of turn ${turns}`,
     snapshot: () => "Record the agent's work",

@@ -12,7 +12,14 @@ import { reply } from '../commands/caller.ts';
 import { startFailure, openCommand, type OpenCommand } from '../commands/open.ts';
 import { installHelpers } from '../credentials/install-helpers.ts';
 import type { Relay } from '../credentials/relay.ts';
-import { MARKER, type Exit, type Exited, type OpenCommandMessage, type ProcessSpec, type Supervisor } from '../protocol.ts';
+import {
+  MARKER,
+  type Exit,
+  type Exited,
+  type OpenCommandMessage,
+  type ProcessSpec,
+  type Supervisor,
+} from '../protocol.ts';
 import { markerFile } from '../spawn.ts';
 
 interface SupervisorOptions {
@@ -128,7 +135,8 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
         return () => undefined;
       }
     },
-    awaitQuestion: async ({ known }) => (await children.get('agent')?.questions.awaitChange(known)) ?? { hasEnded: true },
+    awaitQuestion: async ({ known }) =>
+      (await children.get('agent')?.questions.awaitChange(known)) ?? { hasEnded: true },
     answerQuestion({ question, approved }) {
       children.get('agent')?.questions.answer(question, approved);
       return Promise.resolve(null);

@@ -32,7 +32,8 @@ async function showLive(slipway: Slipway, options: ListOptions): Promise<void> {
     const states = JSON.stringify(launches.map((it) => [it.cursor, it.state, it.activity?.state, it.question?.id]));
     // A frame that is taller than the terminal would lose its first rows, which matter most.
     const height = Math.max(3, stdout.rows - 1);
-    const visible = lines.length > height ? [...lines.slice(0, height - 1), `and ${lines.length - height + 1} more`] : lines;
+    const visible =
+      lines.length > height ? [...lines.slice(0, height - 1), `and ${lines.length - height + 1} more`] : lines;
     if (redraw) redraw(visible.join('\n'));
     else if (states !== shown) stdout.write(`${lines.join('\n')}\n\n`);
     shown = states;

@@ -8,7 +8,12 @@ import { exitStatus, type Output } from '../io/output.ts';
 /** A longer line of one of several launches is printed in pieces. */
 const MAX_HELD_CHARACTERS = 64 * 1024;
 
-export default function logs(context: Context, first: string, others: string[], { follow, raw, timestamps }: LogOptions): Promise<void> {
+export default function logs(
+  context: Context,
+  first: string,
+  others: string[],
+  { follow, raw, timestamps }: LogOptions,
+): Promise<void> {
   const { output } = context;
   const [ids, options] = [[...new Set([first, ...others])], { follow, raw, timestamps }];
   const width = Math.max(...ids.map(({ length }) => length));

@@ -25,5 +25,11 @@ export default async function usage(context: Context, { since, by }: UsageOption
 }
 
 function cellsOf({ launches, runs, ms, tokens, usd }: UsageTotals): string[] {
-  return [formatCount(launches), formatCount(runs), formatSpan(ms), formatAmount(tokens, formatCount), formatAmount(usd, formatDollars)];
+  return [
+    formatCount(launches),
+    formatCount(runs),
+    formatSpan(ms),
+    formatAmount(tokens, formatCount),
+    formatAmount(usd, formatDollars),
+  ];
 }

@@ -3,7 +3,14 @@ import type { Launch, Progress, Result } from '../../client/index.ts';
 import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import type { Context } from '../context/context.ts';
-import { describeFailure, describeFiles, describeProxy, describePublished, describeUndelivered, table } from '../io/format.ts';
+import {
+  describeFailure,
+  describeFiles,
+  describeProxy,
+  describePublished,
+  describeUndelivered,
+  table,
+} from '../io/format.ts';
 import { exitStatus } from '../io/output.ts';
 import { withStaleWorkerHint } from './stale-worker.ts';
 import { attachTo, hasTerminal } from '../io/terminal.ts';

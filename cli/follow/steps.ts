@@ -60,7 +60,8 @@ export function showSteps(launch: Launch, output: Output) {
       }
       for (const warning of result.warnings.slice(shown.warnings)) output.note(describeWarning(warning, paint));
       shown = { steps: result.steps.length, warnings: result.warnings.length };
-      if (result.question && result.question.id !== shownQuestion) output.note(describeQuestion(result, paint).join('\n'));
+      if (result.question && result.question.id !== shownQuestion)
+        output.note(describeQuestion(result, paint).join('\n'));
       shownQuestion = result.question?.id;
       waiting = result.waiting;
       if (step !== current?.step) current = step && { step, since: Date.now() };
@@ -97,7 +98,9 @@ function stepDetail(
     clone: repo,
     fetchRef: base && `${branch ?? 'no branch'} (base ${base.ref})`,
     verifyHead: head,
-    syncWork: sync && (sync.commit === sync.previousHead ? 'nothing new in what the launch selected' : `merged with ${sync.commit}`),
+    syncWork:
+      sync &&
+      (sync.commit === sync.previousHead ? 'nothing new in what the launch selected' : `merged with ${sync.commit}`),
     fetchCompanions: Object.entries(companions)
       .map(([companion, it]) => `${companion} ${it.head.slice(0, 12)}`)
       .join(', '),

@@ -47,7 +47,10 @@ export function launchTable(launches: Listed[], stream: NodeJS.WriteStream): str
   const columns = maxWidth === undefined ? all : fit(all, maxWidth);
   const paint = paintFor(stream);
   return [undefined, ...launches].map((launch, row) => {
-    const whole = columns.map(({ cells, width }) => toWidth(cells[row] ?? '', width)).join(' '.repeat(GAP)).trimEnd();
+    const whole = columns
+      .map(({ cells, width }) => toWidth(cells[row] ?? '', width))
+      .join(' '.repeat(GAP))
+      .trimEnd();
     const line = maxWidth === undefined ? whole : toWidth(whole, maxWidth).trimEnd();
     return launch?.question ? paint('yellow', line) : line;
   });
@@ -63,13 +66,18 @@ function toWidth(text: string, width: number): string {
 /** Leaves columns out until the rest fit at their smallest, and then shares what is left among those that were cut. */
 function fit<Sized extends Column & { width: number; cells: string[] }>(all: Sized[], maxWidth: number): Sized[] {
   let columns = all
-    .filter(({ cells: [, ...cells], rank }) => new Set(cells.filter(Boolean)).size > (rank >= REPEATS && cells.length > 1 ? 1 : 0))
+    .filter(
+      ({ cells: [, ...cells], rank }) =>
+        new Set(cells.filter(Boolean)).size > (rank >= REPEATS && cells.length > 1 ? 1 : 0),
+    )
     .map((column) => ({ ...column, wanted: column.width, width: Math.min(column.width, column.minWidth ?? Infinity) }));
   const spare = () => maxWidth - columns.reduce((sum, { width }) => sum + width + GAP, -GAP);
   for (let rank = Math.max(...all.map((column) => column.rank)); rank > 0 && spare() < 0; rank--)
     columns = columns.filter((column) => column.rank < rank);
   for (let left = spare(); left > 0; left--) {
-    const [narrowest] = columns.filter(({ width, wanted }) => width < wanted).sort((a, b) => a.width / (a.minWidth ?? 1) - b.width / (b.minWidth ?? 1));
+    const [narrowest] = columns
+      .filter(({ width, wanted }) => width < wanted)
+      .sort((a, b) => a.width / (a.minWidth ?? 1) - b.width / (b.minWidth ?? 1));
     if (narrowest) narrowest.width++;
   }
   return columns;

@@ -96,7 +96,10 @@ export function addRequestFlags(command: Command): Command {
     .option('--no-interactive', 'run the agent without a terminal or user input (the default)')
     .option('--acp', 'talk to the agent over the Agent Client Protocol')
     .option('--no-acp', 'run the agent in its own headless mode (the default)')
-    .option('--permissions <policy>', 'all (the default); edits or reads for an ACP agent; or ask, which waits for `slipway approve` or `slipway deny`')
+    .option(
+      '--permissions <policy>',
+      'all (the default); edits or reads for an ACP agent; or ask, which waits for `slipway approve` or `slipway deny`',
+    )
     .option('--mcp <name>', "give the agent this MCP server from the worker's configuration; repeatable", collect)
     .option('--continue', "resume: continue the agent's conversation (the default)")
     .option('--no-continue', 'resume: start a new conversation')

@@ -7,7 +7,11 @@ export function collect(value: string, earlier: string[] | undefined): string[] 
 }
 
 /** Parses the values of a repeated NAME=value flag. */
-export function parsePairs(field: string, given: string[] | undefined, form = 'NAME=value'): Record<string, string> | undefined {
+export function parsePairs(
+  field: string,
+  given: string[] | undefined,
+  form = 'NAME=value',
+): Record<string, string> | undefined {
   const entries = given?.map((pair) => {
     const equalsIndex = pair.indexOf('=');
     if (equalsIndex <= 0) throw invalidRequest(field, `${quoted(pair)} is not of the form ${form}.`);

@@ -71,7 +71,10 @@ export function findAgent(config: Config, request: AgentRequest) {
   if (acp && !agent.acp && agent.format !== 'acp') throw unsupported('acp', 'does not speak ACP by itself');
   if (model !== undefined && !agent.model && !isAcp) throw unsupported('model', 'has no way to choose a model');
   if (permissions !== undefined && !isAcp && !(agent.asking && (permissions === 'ask' || permissions === 'all')))
-    throw unsupported('permissions', `asks for permissions only over ACP${agent.format === 'claude' ? ', or for `ask` with the `asking` arguments of its definition' : ''}`);
+    throw unsupported(
+      'permissions',
+      `asks for permissions only over ACP${agent.format === 'claude' ? ', or for `ask` with the `asking` arguments of its definition' : ''}`,
+    );
   if (mcp.length > 0 && !isAcp && !takesServers(agent.format))
     throw unsupported('mcp', 'can be given MCP servers only over ACP');
   return agent;

@@ -56,7 +56,10 @@ export function invocationOf(agent: Agent, request: AgentRequest, options: Invoc
   const isAcp = speaksAcp(agent, request);
   const asks = !isAcp && asksPerson(agent, request);
   const ownEnv = proxied?.env ?? agentEnvironment(agent, workerEnv, isUntrusted);
-  const mcp = servers && !(isAcp && takesServersOverAcp(agent.format)) ? handOver(agent.format, servers, { ...ownEnv, ...requestEnv }) : undefined;
+  const mcp =
+    servers && !(isAcp && takesServersOverAcp(agent.format))
+      ? handOver(agent.format, servers, { ...ownEnv, ...requestEnv })
+      : undefined;
 
   const headless = (isAcp ? agent.acp : asks ? agent.asking : undefined) ?? agent.headless;
   const template = (interactive ? agent.interactive : headless) ?? [];

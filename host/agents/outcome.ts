@@ -31,10 +31,14 @@ export function expectAgentSuccess(config: Config, run: Pick<RunContext, 'state'
   if (exit.kind === 'exited' && !exit.timedOut && exit.endedFor === 'interruption') return;
   if (exit.kind === 'exited' && exit.endedFor === 'idleness') {
     const { id, request } = run.state;
-    throw new LaunchFailure('AGENT_IDLE', `The agent printed nothing for ${request.timeouts.idle ?? ''}, and was ended.`, {
-      hint: `Its work so far is in the snapshot. \`slipway resume ${id}\` continues, and --idle-timeout (timeouts.idle) allows a longer silence.`,
-      output: exit.output,
-    });
+    throw new LaunchFailure(
+      'AGENT_IDLE',
+      `The agent printed nothing for ${request.timeouts.idle ?? ''}, and was ended.`,
+      {
+        hint: `Its work so far is in the snapshot. \`slipway resume ${id}\` continues, and --idle-timeout (timeouts.idle) allows a longer silence.`,
+        output: exit.output,
+      },
+    );
   }
   const report = exit.kind === 'exited' && !exit.timedOut && exit.signal === undefined ? exit.report : undefined;
   if (exit.kind === 'exited' && report && (report.error || !report.isFinished || exit.exitCode !== 0)) {

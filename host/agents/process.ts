@@ -50,7 +50,9 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     hasLease,
     mcpServers,
     ...conversation,
-    briefing: isContinued ? [] : [...briefingFor(run), ...describeEarlierMessages(run.state), ...(feedback === undefined ? [] : [feedback])],
+    briefing: isContinued
+      ? []
+      : [...briefingFor(run), ...describeEarlierMessages(run.state), ...(feedback === undefined ? [] : [feedback])],
     readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
     requestEnv: request.env,
@@ -63,7 +65,14 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
   const env = { ...invocation.env, ...(await saveFeedback(run)) };
   const argv = await withInstalledProgram(run, agent, invocation.argv);
 
-  const status = await startProcess(run, { ...invocation, argv, env, name: 'agent', timeout, idleTimeout: request.timeouts.idle });
+  const status = await startProcess(run, {
+    ...invocation,
+    argv,
+    env,
+    name: 'agent',
+    timeout,
+    idleTimeout: request.timeouts.idle,
+  });
   if (status.kind === 'running' || status.kind === 'exited') return;
   const { name } = request.agent;
   if (name !== undefined && status.kind === 'unstartable' && status.code === 'ENOENT') throw notInstalled(name, agent);

@@ -18,7 +18,10 @@ export async function withScreenAsText(exit: Exit, secrets: string[]): Promise<E
   const readScreen = () => {
     const { active } = terminal.buffer;
     const lines = Array.from({ length: active.length }, (_, row) => active.getLine(row));
-    return lines.map((line) => (line?.isWrapped ? '' : '\n') + (line?.translateToString(true) ?? '')).join('').trim();
+    return lines
+      .map((line) => (line?.isWrapped ? '' : '\n') + (line?.translateToString(true) ?? ''))
+      .join('')
+      .trim();
   };
   // A full-screen program's screen is gone once it switches back, and it may print nothing afterwards.
   let fullScreen = '';

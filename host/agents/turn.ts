@@ -58,11 +58,7 @@ export function timeLeftFor({ runRecord, request }: RunState): string | undefine
   const ms = Math.ceil(deadline - Date.now());
   if (ms > 0) return `${ms}ms`;
   const reason = previousTurnOf(runRecord)?.verdict?.failure ? 'The work failed its check' : 'A message was waiting';
-  throw new LaunchFailure(
-    'AGENT_TIMEOUT',
-    `${reason}, and the agent's ${timeout ?? ''} were used up.`,
-    {
-      hint: '--timeout (timeouts.agent) gives it longer. It covers all turns, and the checks between them.',
-    },
-  );
+  throw new LaunchFailure('AGENT_TIMEOUT', `${reason}, and the agent's ${timeout ?? ''} were used up.`, {
+    hint: '--timeout (timeouts.agent) gives it longer. It covers all turns, and the checks between them.',
+  });
 }

@@ -108,8 +108,9 @@ function headMismatch(state: RunState, head: string): LaunchFailure {
   const description = source ? `the launch ${source}` : selection.isExplicit ? selection.description : 'the base';
   const hint = source
     ? 'Leave expectSha out.'
-    : state.request.tag !== undefined ? "expectSha names the tag's commit, and not an annotated tag's own id. `git rev-parse 'TAG^{commit}'` prints it."
-    : 'It may have been pushed to since: launch the new commit, or the old one with --commit (commit). If the ref lags behind its event, set timeouts.ref.';
+    : state.request.tag !== undefined
+      ? "expectSha names the tag's commit, and not an annotated tag's own id. `git rev-parse 'TAG^{commit}'` prints it."
+      : 'It may have been pushed to since: launch the new commit, or the old one with --commit (commit). If the ref lags behind its event, set timeouts.ref.';
   const message = `Expected ${expectedSha(state.request)}, but ${description} is at ${head}.`;
   return new LaunchFailure('HEAD_MISMATCH', message, { hint });
 }

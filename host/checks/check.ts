@@ -7,7 +7,14 @@ import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { machineSecrets } from '../delivery/record-work.ts';
 import type { RunState } from '../records/run-state.ts';
-import { attemptOf, checkedTurnOf, checkSupervisorIdOf, earlierChecksOf, turnOf, type CheckedTurn } from '../records/turns.ts';
+import {
+  attemptOf,
+  checkedTurnOf,
+  checkSupervisorIdOf,
+  earlierChecksOf,
+  turnOf,
+  type CheckedTurn,
+} from '../records/turns.ts';
 import { startScript } from '../scripts/script.ts';
 import { endTurn, type CheckDependencies } from './end-turn.ts';
 import { putBack } from './put-back.ts';
@@ -47,7 +54,11 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
       ? ` That was the last of ${attempts} attempts.`
       : '';
   const isNotFound = failure.message.endsWith('status 127.');
-  const more = isNotFound ? 'A command of the check was not found. ' : isUnchanged ? '' : '--attempts (check.attempts) gives the agent more turns. ';
+  const more = isNotFound
+    ? 'A command of the check was not found. '
+    : isUnchanged
+      ? ''
+      : '--attempts (check.attempts) gives the agent more turns. ';
   throw new LaunchFailure(failure.code, failure.message + ending, {
     hint: `${more}The work is in the snapshot: \`slipway diff ${state.id}\` shows it, and \`slipway resume ${state.id}\` goes on.`,
     output: failure.code === 'CHECK_FAILED' ? output : undefined,

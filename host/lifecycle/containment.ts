@@ -89,7 +89,12 @@ function checkKeys(settings: WorkerSettings, request: LaunchRequest): void {
   }
   const hasBudget = hasLimit(budgetOf(settings.config, request));
   const isReserved = (name: string) => reserved.includes(name) || (hasBudget && PROVIDERS[name]);
-  const named = { env: Object.keys(request.env ?? {}), secrets: request.secrets, setupSecrets: request.setupSecrets, 'agent.mcp': findServers(settings.config, request).flatMap(([, server]) => secretsOf(server)) };
+  const named = {
+    env: Object.keys(request.env ?? {}),
+    secrets: request.secrets,
+    setupSecrets: request.setupSecrets,
+    'agent.mcp': findServers(settings.config, request).flatMap(([, server]) => secretsOf(server)),
+  };
   for (const [field, names = []] of Object.entries(named)) {
     const name = names.find(isReserved);
     const hint = "Behind the launch proxy, a model's key and address come only from the worker's environment.";

@@ -50,7 +50,15 @@ export function requestFields(request: RequestChanges): ResultUpdate {
     commit,
     from,
     rerunOf,
-    task: task && shorten(task.slice(0, 10 * MAX_TASK_CHARACTERS).trim().replace(/\s+/g, ' '), MAX_TASK_CHARACTERS),
+    task:
+      task &&
+      shorten(
+        task
+          .slice(0, 10 * MAX_TASK_CHARACTERS)
+          .trim()
+          .replace(/\s+/g, ' '),
+        MAX_TASK_CHARACTERS,
+      ),
     labels,
     executor,
     dirty,

@@ -40,9 +40,13 @@ export function readServers({ config, env }: WorkerSettings, request: RequestCha
   const secrets = named.flatMap(([name, server]) =>
     secretsOf(server).map((variable) => {
       if (env[variable]) return [variable, env[variable]] as const;
-      throw new LaunchFailure('AUTH_FAILED', `The secret ${variable} of the MCP server ${name} is not set for the worker.`, {
-        hint: 'Set it, and restart the worker. `slipway up --restart` gives the embedded worker your environment.',
-      });
+      throw new LaunchFailure(
+        'AUTH_FAILED',
+        `The secret ${variable} of the MCP server ${name} is not set for the worker.`,
+        {
+          hint: 'Set it, and restart the worker. `slipway up --restart` gives the embedded worker your environment.',
+        },
+      );
     }),
   );
   return named.length > 0 ? { named, secrets: Object.fromEntries(secrets) } : undefined;

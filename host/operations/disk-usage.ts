@@ -62,14 +62,22 @@ export async function measureDisk(
     ['other', (await list(home.root)).map((name) => join(home.root, name)).filter((it) => !counted.includes(it)), []],
   ];
 
-  const { sizes, isComplete } = await sizesOf(machine, parts.flatMap(([, paths]) => paths), runOptions.signal);
+  const { sizes, isComplete } = await sizesOf(
+    machine,
+    parts.flatMap(([, paths]) => paths),
+    runOptions.signal,
+  );
   const sum = (paths: string[]) => paths.reduce((total, path) => total + (sizes.get(path) ?? 0), 0);
   const { bavail, bsize } = await statfs(home.root);
   return {
     host: dependencies.hostName,
     parts: parts.map(([name, paths, freeable]) => ({ name, bytes: sum(paths), freeable: sum(freeable) })),
     launches: launches
-      .map((it) => ({ id: it.id, bytes: sum([...it.workspaces, ...ownFolders(it)]), kept: it.kept && shorten(it.kept, 300) }))
+      .map((it) => ({
+        id: it.id,
+        bytes: sum([...it.workspaces, ...ownFolders(it)]),
+        kept: it.kept && shorten(it.kept, 300),
+      }))
       .sort((a, b) => b.bytes - a.bytes)
       .slice(0, MAX_LISTED_LAUNCHES),
     free: bavail * bsize,
@@ -89,7 +97,8 @@ async function sizesOf(machine: Machine, paths: string[], signal: AbortSignal) {
     const argv = ['du', '-sk', ...paths.slice(start, start + PATHS_PER_CALL)] as const;
     const { status, stdout, stderr } = await machine.run({ argv, env, signal });
     if (typeof status !== 'number') throw new Error(`The program du could not be run: it is ${status}.`);
-    for (const [, kibibytes, path = ''] of stdout.matchAll(/^(\d+)\t(.*)$/gm)) sizes.set(path, Number(kibibytes) * 1024);
+    for (const [, kibibytes, path = ''] of stdout.matchAll(/^(\d+)\t(.*)$/gm))
+      sizes.set(path, Number(kibibytes) * 1024);
     isComplete &&= stderr.split('\n').every((line) => line === '' || line.endsWith('No such file or directory'));
   }
   return { sizes, isComplete };

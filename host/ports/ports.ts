@@ -52,7 +52,8 @@ export function createPorts(records: Pick<RecordStore, 'openRuns' | 'allLoaded'>
       }
       const { port, request } = state.runRecord;
       if (port !== undefined) report.add({ port });
-      else if (request.env?.SLIPWAY_PORT === undefined) report.warn('No ten ports are free, so $SLIPWAY_PORT is not set.');
+      else if (request.env?.SLIPWAY_PORT === undefined)
+        report.warn('No ten ports are free, so $SLIPWAY_PORT is not set.');
     },
   };
 }

@@ -21,7 +21,10 @@ import type { ProcessOutput } from './output.ts';
 /**
  * One agentctl, which runs processes so that they outlive the worker. It is started by the first call that needs it.
  */
-export interface SupervisorClient extends Pick<Supervisor, 'awaitGate' | 'openGate' | 'awaitExit' | 'awaitQuestion' | 'answerQuestion'> {
+export interface SupervisorClient extends Pick<
+  Supervisor,
+  'awaitGate' | 'openGate' | 'awaitExit' | 'awaitQuestion' | 'answerQuestion'
+> {
   /** The folder in which agentctl keeps its state. */
   folder: string;
   /** Starts a process, unless this agentctl has started one of that name. `requestEnv` is not treated as secret. */

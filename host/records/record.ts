@@ -11,7 +11,13 @@ import {
   syncSchema,
   type LaunchRequest,
 } from '../../contract/request.ts';
-import { agentResultSchema, baseSchema, failureSchema, resultSchema, resultUpdateSchema } from '../../contract/result.ts';
+import {
+  agentResultSchema,
+  baseSchema,
+  failureSchema,
+  resultSchema,
+  resultUpdateSchema,
+} from '../../contract/result.ts';
 import { STEP_NAMES } from '../../contract/step-names.ts';
 import { addStep, emptyResult } from '../../contract/steps.ts';
 import { turnSchema } from './turns.ts';

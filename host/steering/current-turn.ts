@@ -23,7 +23,11 @@ export async function interruptTurn(dependencies: TurnDependencies, key: RunKey)
   await withTurn(dependencies, key, (supervisor) => supervisor.endAgent());
 }
 
-export async function nextQuestion(dependencies: TurnDependencies, key: RunKey, known?: string): Promise<QuestionChange> {
+export async function nextQuestion(
+  dependencies: TurnDependencies,
+  key: RunKey,
+  known?: string,
+): Promise<QuestionChange> {
   const change = await withTurn(dependencies, key, (supervisor) => supervisor.awaitQuestion({ known }));
   if (!change || change.hasEnded) return { hasEnded: true };
   return { question: change.question && forHistory(change.question, dependencies.secrets()) };
@@ -54,5 +58,10 @@ function forHistory(unchecked: unknown, secrets: string[]): Question {
   const { id, tool, input, isCut } = questionSchema.parse(unchecked);
   const masked = mask(input, secrets);
   const shown = shorten(masked, MAX_QUESTION_CHARACTERS);
-  return { id, tool: shorten(mask(tool, secrets), 100), input: shown, ...((isCut ?? shown !== masked) && { isCut: true }) };
+  return {
+    id,
+    tool: shorten(mask(tool, secrets), 100),
+    input: shown,
+    ...((isCut ?? shown !== masked) && { isCut: true }),
+  };
 }

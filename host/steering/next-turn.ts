@@ -39,7 +39,9 @@ async function endUncheckedTurn({ config, tokens: known }: NextTurnDependencies,
   const supervisorId = agentSupervisorIdOf(run.state, turn);
   const { supervisor } = run.reopen({ supervisorId });
   // The run's own agentctl also has the processes of setup.
-  const { exits, survivors, tokens } = await (supervisorId === run.state.runId ? supervisor.endAgent() : supervisor.stop());
+  const { exits, survivors, tokens } = await (supervisorId === run.state.runId
+    ? supervisor.endAgent()
+    : supervisor.stop());
   // An earlier worker may have issued these, and the run's last snapshot must be checked for them.
   for (const token of tokens) known.addMaskedToken(token);
   if (survivors.length > 0) run.report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);

@@ -32,7 +32,10 @@ export async function keepUsage(home: Home, record: LaunchRecord): Promise<void>
   const lines = entriesOf(record).map((entry) => JSON.stringify(entry));
   await mkdir(home.removedUsage, { recursive: true, mode: 0o700 });
   // The first newline ends a line that a full disk has cut short.
-  await appendFile(join(home.removedUsage, fileOf(Date.now())), `\n${lines.join('\n')}\n`, { mode: 0o600, flush: true });
+  await appendFile(join(home.removedUsage, fileOf(Date.now())), `\n${lines.join('\n')}\n`, {
+    mode: 0o600,
+    flush: true,
+  });
 }
 
 /** The runs that are open, or that ended at `since` or later. */

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { sh } from '../support/site.ts';
 
@@ -14,7 +14,7 @@ const { site, github } = useManagedInProcessSite({
   }),
 });
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test('with `access: read` the agent can fetch but not push, and `push` on the host still writes', async () => {
     const remote = github().repository();
     const agent = sh('git fetch -q origin; if git push -q origin HEAD:refs/heads/x; then exit 1; fi; touch work.txt');

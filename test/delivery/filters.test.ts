@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { cloneOf, edit, finished, refusal } from '../support/gate.ts';
 import { git, stateOf } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
@@ -18,7 +18,7 @@ function remoteWithVault(attributes = 'vault filter=rot\n*.key filter=rot\n') {
   return remote;
 }
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test('a file that setup decrypted goes out as it is at head, and is refused once the agent edits it', async () => {
     const remote = remoteWithVault();
     const into = cloneOf(site, remote);

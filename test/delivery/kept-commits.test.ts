@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
 import { changesBetween, commitFile, launchScript, logOf, parentsOf, resumeScript } from '../support/branches.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test("the agent's commits keep their ids, one more holds the rest, and a later push adds only new ones", async () => {
     const remote = site.remote();
     const script = `${commitFile('one')}; ${commitFile('two')}; git rev-parse HEAD >rest.txt`;

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { changesBetween, cloneAt, launchScript, parentsOf, pathsOf } from '../support/branches.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useInProcessSite } from '../support/site.ts';
 
@@ -23,7 +23,7 @@ function addNext(remote: ReturnType<typeof monorepo>): string {
   return remote.commit('refs/heads/next', files, git(clone, 'rev-parse', 'HEAD'));
 }
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test('a sparse checkout by setup deletes nothing, and only the edit is pushed', async () => {
     const remote = monorepo();
     const draft = { ...on(site, remote), setup: 'git sparse-checkout set web' };

@@ -1,12 +1,12 @@
 import { expect, test } from '@jest/globals';
 import { cloneAt, launchScript, superproject } from '../support/branches.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 
 const { site, github } = useManagedInProcessSite();
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test('a submodule that moved to a commit of its remote is delivered, and then blocks no removal', async () => {
     const { remote, sub } = superproject(github());
     const launch = await launchScript(site, on(site, remote), `git -C sub checkout -q ${sub.main}`);

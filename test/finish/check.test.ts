@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
 import { pathsOf } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { PARROT } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -19,7 +19,7 @@ const turnsOf = ({ steps }: Result) =>
     /Agent|Check|Setup/.test(name) ? [passed === undefined ? name : `${name} ${passed}`] : [],
   );
 
-describeOn(EACH_KIND)('a check on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('a check on $executor', ({ on }) => {
   test("sends the agent back with its output, and what it writes is not the agent's work", async () => {
     const setup = 'echo setup; echo kept >deps.log; echo TOOL=installed >>"$SLIPWAY_ENV"';
     const script = `echo "check $TOOL \${ANTHROPIC_API_KEY-no key} \${SETUP_TOKEN-no secret}"

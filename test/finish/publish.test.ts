@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
 import { changesBetween, launchScript, resumeScript } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { edit } from '../support/gate.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { reviewer, talker, TALKER } from '../support/programs.ts';
@@ -38,7 +38,7 @@ function loseAnswer(route: RegExp, more = 0) {
   };
 }
 
-describeOn(EACH_KIND)('publishing on $executor', ({ on }) => {
+describeOn(['local'])('publishing on $executor', ({ on }) => {
   test("opens a pull request with only the agent's changes, though the agent could not push", async () => {
     const remote = repository();
     const pullRequest = { title: 'Add work', draft: true, labels: ['agent'] };

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
+import { slowTest } from '../support/executors.ts';
 import { cloneWith, filesOf, launchThatRan } from '../support/checkouts.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
@@ -79,7 +80,7 @@ test('an apply whose worker is killed while it writes is finished by the next wo
   }
 });
 
-test('what the user does after the crash is kept, and the rest is undone', async () => {
+slowTest('what the user does after the crash is kept, and the rest is undone', async () => {
   const edit = (checkout: string) => writeFiles(checkout, { 'a.txt': 'b\nmine\n', 'b/new': '1\n2\n' });
   const lockOf = (checkout: string) => join(checkout, '.git/index.lock');
   const { ended } = await crashWhileApplying([

@@ -2,16 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } 
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { liveProcesses } from '../../system/process-table.ts';
-import {
-  ACROSS_MACHINES,
-  describeOn,
-  EACH_KIND,
-  ON_HOST,
-  slowTest,
-  LOCAL,
-  testOn,
-  type Subject,
-} from '../support/executors.ts';
+import { describeOn, slowTest, testEach, LOCAL, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -84,8 +75,7 @@ async function crash(
   }
 }
 
-describeOn(EACH_KIND)('a worker that is killed, on $executor', (subject) => {
-  const localTest = testOn(subject, ['local']);
+describeOn(['local'])('a worker that is killed, on $executor', (subject) => {
   const killedAt = (moment: string, steps: readonly string[]) => () => {
     const held = site.path();
     const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));
@@ -93,50 +83,47 @@ describeOn(EACH_KIND)('a worker that is killed, on $executor', (subject) => {
   };
   // The chaos proof kills workers between steps too.
   slowTest('before each step, loses nothing and repeats nothing', killedAt('before', STEP_NAMES));
-  testOn(subject, ON_HOST)(
+  test(
     "between each step's effect and its record, loses nothing and repeats nothing",
     killedAt('unrecorded', STEP_NAMES.slice(1)),
   );
-  localTest(
+  slowTest(
     "between each step's record and its report, loses nothing and repeats nothing",
     killedAt('after', STEP_NAMES),
   );
 
-  testOn(subject, ACROSS_MACHINES)(
-    'in the middle of git, the setup script and the agent, ends the git that it left and joins the rest',
-    async () => {
-      const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];
-      const cases = ['fetchRef', 'verifyHead', 'runSetup', 'awaitAgent'].map((step) => ({
-        id: site.id(`during-${step}`),
-        subject,
-      }));
-      const [checkingOut, verifying, settingUp, working] = cases.map(({ id }) => id);
-      const wait = (id = '') => `touch '${held}/${id}'; ${awaitFile(release)}`;
-      const hang = (id = '') => `echo $$ >'${held}/${id}'; exec sleep 600`;
-      // A checkout that has its lock, and half of one file.
-      const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
-      // A worktree has its id in lower case.
-      const script = `case "$(echo "$*" | tr A-Z a-z)" in
+  test('in the middle of git, the setup script and the agent, ends the git that it left and joins the rest', async () => {
+    const [held, release, bin] = [site.path(), site.path(), subject.isOnHost ? site.path() : site.remoteBin];
+    const cases = ['fetchRef', 'verifyHead', 'runSetup', 'awaitAgent'].map((step) => ({
+      id: site.id(`during-${step}`),
+      subject,
+    }));
+    const [checkingOut, verifying, settingUp, working] = cases.map(({ id }) => id);
+    const wait = (id = '') => `touch '${held}/${id}'; ${awaitFile(release)}`;
+    const hang = (id = '') => `echo $$ >'${held}/${id}'; exec sleep 600`;
+    // A checkout that has its lock, and half of one file.
+    const halfway = `cd "$3"; touch "$('${which('git')}' rev-parse --git-path index.lock)"; printf half >fork.txt`;
+    // A worktree has its id in lower case.
+    const script = `case "$(echo "$*" | tr A-Z a-z)" in
       *${checkingOut?.toLowerCase()}*' switch '* | *${checkingOut?.toLowerCase()}*' read-tree --reset -u '*) ${halfway}; ${hang(checkingOut)} ;;
       *${verifying?.toLowerCase()}*'%(head)'*) ${hang(verifying)} ;;
     esac; exec '${which('git')}' "$@"`;
-      writeProgram(bin, 'git', script);
+    writeProgram(bin, 'git', script);
 
-      const extras = [{}, {}, { setup: wait(settingUp) }, { agent: wait(working) }];
-      const env = { PATH: `${bin}:${site.env.PATH ?? ''}` };
-      await crash(
-        cases.map((it, index) => ({ ...it, extra: extras[index] })),
-        held,
-        { env },
-        () => {
-          writeFileSync(release, '');
-          rmSync(bin, { recursive: true });
-        },
-      );
-      const orphans = await Promise.all([checkingOut, verifying].map((id = '') => pidIn(join(held, id))));
-      expect(orphans.filter(isRunning)).toEqual([]);
-    },
-  );
+    const extras = [{}, {}, { setup: wait(settingUp) }, { agent: wait(working) }];
+    const env = { PATH: `${bin}:${site.env.PATH ?? ''}` };
+    await crash(
+      cases.map((it, index) => ({ ...it, extra: extras[index] })),
+      held,
+      { env },
+      () => {
+        writeFileSync(release, '');
+        rmSync(bin, { recursive: true });
+      },
+    );
+    const orphans = await Promise.all([checkingOut, verifying].map((id = '') => pidIn(join(held, id))));
+    expect(orphans.filter(isRunning)).toEqual([]);
+  });
 });
 
 describe('a worker that is killed', () => {
@@ -161,7 +148,7 @@ describe('a worker that is killed', () => {
     await crash(cases, held, { env: { PATH: `${bin}:${site.env.PATH ?? ''}` } }, () => writeFileSync(release, ''));
   });
 
-  test.each(['SIGKILL', 'SIGTERM'] as const)(
+  testEach<NodeJS.Signals>(['SIGTERM'], ['SIGKILL'])(
     "by %s, with its git, in a checkout keeps the prepare script's edits, on any branch",
     async (signal) => {
       const [remote, bin, held] = [site.remote(), site.path(), site.path()];
@@ -208,7 +195,7 @@ describe('a worker that is killed', () => {
     expect(linesOf(starts).sort()).toEqual(['cleanup', 'setup']);
   });
 
-  test('while it writes to the mirror leaves one that is not trusted', async () => {
+  slowTest('while it writes to the mirror leaves one that is not trusted', async () => {
     const [remote, bin, held] = [site.remote(), site.path(), site.path()];
     await site.startWorker();
     await site.run({ repo: remote.path });

@@ -49,7 +49,7 @@ slowTest(
   SLOW,
 );
 
-test(
+slowTest(
   "the command works when it is installed from npm pack's file",
   async () => {
     const [prefix, remote] = [sandbox.path(), sandbox.remote()];

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { isAlive } from '../../system/process-table.ts';
+import { slowTest } from '../support/executors.ts';
 import { CALL_MODEL, processesOf, scripted, statusOf, useCountedModel } from '../support/contained.ts';
 import { git } from '../support/git.ts';
 import { useServer } from '../support/http.ts';
@@ -39,7 +40,7 @@ test('a killed worker costs no call and no count, and the budget holds without i
   expect(await launch.result()).toMatchObject({ failure: { code: 'BUDGET_EXCEEDED' }, spend: { tokens: 321 } });
 });
 
-test('an agent keeps its model when the next worker has no key', async () => {
+slowTest('an agent keeps its model when the next worker has no key', async () => {
   const { launch, ask, tell } = await startPuppet();
   await site.killWorker();
   await site.startWorker({ env: { ANTHROPIC_API_KEY: '' } });

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { afterEach, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { shellWord } from '../../contract/text.ts';
-import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn, slowTest } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
@@ -134,7 +134,7 @@ describeOn(ACROSS_MACHINES)('on $executor', (subject) => {
     240_000,
   );
 
-  localTest(
+  slowTest(
     'a worker that is killed inside snapshot, apply and rm does each once all the same',
     async () => {
       const [bin, held, checks, release] = [

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { isDiskFull } from '../../system/disk-reserve.ts';
 import { findProcesses } from '../../system/end-processes.ts';
 import { shortHash } from '../../system/home.ts';
+import { slowTest } from '../support/executors.ts';
 import { writeFiles } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
 import { useSandbox, type Sandbox } from '../support/sandbox.ts';
@@ -91,7 +92,7 @@ describe('a full disk', () => {
     expect((await sandbox.json(['rm', 'filler', '--force'])).value).toMatchObject({ removed: true });
   });
 
-  test('is cured by gc while the stack is down', async () => {
+  slowTest('is cured by gc while the stack is down', async () => {
     await awaitReserve();
     await sandbox.cli(['down']);
     fill(home.workspace('second'));

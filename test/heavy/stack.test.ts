@@ -3,6 +3,7 @@ import { basename, join } from 'node:path';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import { execa } from 'execa';
 import { shellWord } from '../../contract/text.ts';
+import { slowTest } from '../support/executors.ts';
 import { writeFiles } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { CLI, useSandbox } from '../support/sandbox.ts';
@@ -111,7 +112,7 @@ describe('the embedded stack', () => {
     ]);
   });
 
-  test('keeps a Ctrl-C that comes while the server is unreachable', async () => {
+  slowTest('keeps a Ctrl-C that comes while the server is unreachable', async () => {
     const pid = sandbox.path();
     const run = sandbox.spawnCli([
       'run',
@@ -130,7 +131,7 @@ describe('the embedded stack', () => {
     expect([(await run).exitCode, isRunning(agent)]).toEqual([130, false]);
   });
 
-  test('does not give a host up for the time that the server was down', async () => {
+  slowTest('does not give a host up for the time that the server was down', async () => {
     const release = sandbox.path();
     const slipway = await connect({ env: sandbox.env });
     const launch = await slipway.launch({ repo: sandbox.remote().path, agent: sh(awaitFile(release)) });
@@ -158,7 +159,7 @@ describe('the embedded stack', () => {
     await slipway.close();
   });
 
-  test('says so when its worker lacks a PATH entry or a key that the caller has', async () => {
+  slowTest('says so when its worker lacks a PATH entry or a key that the caller has', async () => {
     const bin = sandbox.path();
     writeProgram(bin, 'my-agent', ': "${MODEL_API_KEY:?}"');
     const args = ['run', '--repo', sandbox.remote().path, '--', 'my-agent'];

@@ -27,7 +27,11 @@ test('a sync checks out the commit that a submodule has moved to', async () => {
   const { snapshot, failure } = await (
     await launch.startResume({ sync: true, agent: { command: ['cat', 'sub/a.txt'] } })
   ).result();
-  expect([failure, await site.log(launch.id), snapshot?.files]).toEqual([undefined, 'next\n', [{ path: 'work', status: 'added' }]]);
+  expect([failure, await site.log(launch.id), snapshot?.files]).toEqual([
+    undefined,
+    'next\n',
+    [{ path: 'work', status: 'added' }],
+  ]);
 });
 
 test('edits in a moved submodule stay out with a warning, and a later local commit keeps the move', async () => {

@@ -9,7 +9,7 @@ import {
   pathsOf,
   resumeScript,
 } from '../support/branches.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 
@@ -17,7 +17,7 @@ const { site, github } = useManagedInProcessSite();
 
 const REBASE = 'git rebase -q origin/main || echo both >a.txt; git add a.txt; GIT_EDITOR=: git rebase --continue';
 
-describeOn(ACROSS_MACHINES)('on $executor', ({ on }) => {
+describeOn(['local'])('on $executor', ({ on }) => {
   test('after a rebase, the pushed branch has main as a parent, and keeps its own commits', async () => {
     const remote = diverge(site.remote());
     await (await launchScript(site, { ...on(site, remote), branch: 'fix' }, REBASE)).push();

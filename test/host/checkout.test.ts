@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename } from 'node:path';
 import { expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { startForge } from '../support/forge.ts';
 import { sh, useInProcessSite, useSite } from '../support/site.ts';
@@ -12,7 +12,7 @@ const site = useInProcessSite();
 /** For the tests of a launch's history. */
 const temporalSite = useSite();
 
-describeOn(EACH_KIND)('a checkout on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('a checkout on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   function expectCheckout(result: Result, { branch, head, base }: { branch: string; head: string; base: string }) {
     const name = subject.branch(result.id, branch);

@@ -1,12 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { collect, isRunning, linesOf, pidIn } from '../support/wait.ts';
 
 const site = useInProcessSite();
 
-describeOn(EACH_KIND)('on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   const onPr = (remote = site.remote()) => ({ ...subject.on(site, remote), base: 'main', pr: 7 });
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { Result } from '../../client/index.ts';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { git, stateOf } from '../support/git.ts';
 import { writeProgram } from '../support/programs.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
@@ -12,7 +12,7 @@ const site = useInProcessSite();
 const changes = ({ snapshot }: Result) => snapshot?.files.map(({ path, status }) => `${status} ${path}`);
 const show = ({ snapshot }: Result, path: string) => git(snapshot?.repo, 'show', `${snapshot?.ref}:${path}`);
 
-describeOn(EACH_KIND)('a snapshot on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('a snapshot on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   const on = (remote = site.remote()) => subject.on(site, remote);
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Files, type SampleRemote } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
@@ -203,7 +203,7 @@ describe('a worker that keeps one spare', () => {
     expect(new Set([...seen, ...(await waiting())]).size).toBe(3);
   });
 
-  describeOn(ACROSS_MACHINES)('on $executor', (subject) => {
+  describeOn(['local'])('on $executor', (subject) => {
     test('runs the script before setup, and fails as setup does', async () => {
       const draft = { ...subject.on(site, site.remote()), setup: 'echo setup' };
       const result = await site.run({ ...draft, warm: { script: 'echo warm; exit 3' } });

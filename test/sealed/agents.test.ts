@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readdirSync, mkdirSync } from 'node:fs';
 import { afterAll, describe, expect, test } from '@jest/globals';
-import { slowTest } from '../support/executors.ts';
+import { slowTest, testEach } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
@@ -97,8 +97,11 @@ function pullWithSettings() {
 
 const callWith = (text: string) => model.calls.findLast(({ body }) => body.includes(text) && body.includes('"tools"'));
 
+/** Gemini CLI, OpenCode and Copilot CLI take several times as long to start. */
+const forEachAgent = testEach(['claude', 'codex'], ['gemini', 'opencode', 'copilot']);
+
 test.each(Object.entries(KEYS))(
-  "%s runs a command on a pull request, ignores that one's hooks and servers, and is sent back in the same conversation",
+  "%s runs a command on a pull request, and ignores that one's hooks and servers",
   async (name, [, key]) => {
     const { draft, ran } = pullWithSettings();
     const task = `A task for ${name}: run«echo made | tee made.txt»`;
@@ -113,17 +116,24 @@ test.each(Object.entries(KEYS))(
     expect(await site.log(launch.id)).toMatch(/^> .*tee made.txt.*\n {2}\| made\n[^]*^All done.$/m);
     expect(callWith(task)).toMatchObject({ key, body: expect.stringContaining('with the tree left uncommitted') });
     expect(callWith(task)?.body.includes('conclude nothing from an EPERM')).toBe(name === 'codex');
-
-    const check = { attempts: 2, script: `echo 'Feedback for ${name}: run«touch fixed.txt»'; test -f fixed.txt` };
-    const again = await (await launch.resume({ agent: { prompt: `More for ${name}` }, check })).result();
-    expect([again.state, again.check?.attempts, ran()]).toEqual(['completed', 2, []]);
-    expect(callWith(`Feedback for ${name}`)?.body).toMatch(new RegExp(`A task for ${name}.*More for ${name}`, 's'));
+    expect(ran()).toEqual([]);
   },
 );
 
-test.each(Object.entries(KEYS))(
+forEachAgent('%s is resumed and sent back in the same conversation', async (name) => {
+  const { draft, ran } = pullWithSettings();
+  const launch = await site.start({ ...draft, agent: { name, prompt: `A task for ${name}` } });
+  await launch.result();
+  const check = { attempts: 2, script: `echo 'Feedback for ${name}: run«touch fixed.txt»'; test -f fixed.txt` };
+  const again = await (await launch.resume({ agent: { prompt: `More for ${name}` }, check })).result();
+  expect([again.state, again.check?.attempts, ran()]).toEqual(['completed', 2, []]);
+  expect(callWith(`Feedback for ${name}`)?.body).toMatch(new RegExp(`A task for ${name}.*More for ${name}`, 's'));
+});
+
+testEach(['claude', 'codex', 'gemini'], ['opencode', 'copilot'])(
   '%s works in the sandbox, where it has no key, and is counted',
-  async (name, [, key]) => {
+  async (name) => {
+    const [, key] = KEYS[name];
     const [task, callsBefore] = [
       `Contained ${name}: run«ps axeww | grep -c 'key-o[f]' | tee keys.txt»`,
       model.calls.length,
@@ -153,7 +163,7 @@ test('Claude Code is ended at its budget', async () => {
   expect([failure?.code, spend]).toEqual(['BUDGET_EXCEEDED', { tokens: 214 }]);
 });
 
-test.each(['claude', 'gemini', 'copilot'])(
+testEach(['claude'], ['gemini', 'copilot'])(
   '%s runs the hooks and servers of a pull request that is trusted',
   async (name) => {
     const { draft, ran } = pullWithSettings();
@@ -240,14 +250,17 @@ test("Claude Code may call the MCP tools of a branch's repository", async () => 
 
 async function expectServersToWork(agent: { name: string; acp?: boolean; permissions?: 'reads' }) {
   const prompt = `Servers for ${Object.values(agent).join()}: tool«mcp__near__greet» tool«mcp__far__wave»`;
-  const { failure, agent: ended } = await site.run({ repo: site.remote().path, agent: { ...agent, mcp: ['near', 'far'], prompt } });
+  const { failure, agent: ended } = await site.run({
+    repo: site.remote().path,
+    agent: { ...agent, mcp: ['near', 'far'], prompt },
+  });
   expect([failure, ended?.denied]).toEqual([undefined, undefined]);
-  expect(callWith(prompt)?.body.match(/secret-on-\w+/g)).toEqual(expect.arrayContaining(['secret-on-stdin', 'secret-on-http']));
+  expect(callWith(prompt)?.body.match(/secret-on-\w+/g)).toEqual(
+    expect.arrayContaining(['secret-on-stdin', 'secret-on-http']),
+  );
 }
 
-test.each(Object.keys(KEYS))("%s may use the worker's MCP servers, which get their secrets", (name) =>
-  expectServersToWork({ name }),
-);
+forEachAgent("%s may use the worker's MCP servers, which get their secrets", (name) => expectServersToWork({ name }));
 
 slowTest.each(['gemini', 'opencode', 'copilot'])('%s may use them over ACP, even if it may only read', (name) =>
   expectServersToWork({ name, acp: true, permissions: 'reads' }),
@@ -257,10 +270,12 @@ test('Claude Code asks before each call, is interrupted by a message, and report
   const prompt = 'Asking: run«touch approved.txt» write«denied.txt» run«touch interrupted.txt»';
   const launch = await site.start({ repo: site.remote().path, agent: { name: 'claude', permissions: 'ask', prompt } });
   const askedAbout = async (text: string) =>
-    (await until(async () => {
-      const { question } = await launch.status();
-      return question?.input.includes(text) && question;
-    })).id;
+    (
+      await until(async () => {
+        const { question } = await launch.status();
+        return question?.input.includes(text) && question;
+      })
+    ).id;
   await launch.approve(await askedAbout('touch approved.txt'));
   await launch.deny(await askedAbout('denied.txt'));
   await askedAbout('touch interrupted.txt');

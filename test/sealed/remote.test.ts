@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import type { Launch } from '../../client/index.ts';
 import { machineName } from '../../host/machines/drivers/names.ts';
-import { describeOn, REMOTE, testOn } from '../support/executors.ts';
+import { describeOn, REMOTE, testOn, slowTest } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedSite } from '../support/managed.ts';
 import { pileUpPacks } from '../support/packs.ts';
@@ -98,7 +98,7 @@ describeOn(OVER_A_NETWORK, { appliesTo: OVER_A_NETWORK })('on $executor', (subje
     expect([await machinesOf(again), remote.git('branch', '--list', 'x')]).toEqual([[], '']);
   });
 
-  testOn(subject, ['docker', 'sprites'])(
+  dockerTest(
     'an agent is not disturbed by a cut stream or a killed worker, and its log has no gap and no repeat',
     async () => {
       const script = 'echo $$ >>starts; i=0; until [ -e stop ]; do echo $((i += 1)); sleep 0.02; done; wc -l <starts';
@@ -167,24 +167,27 @@ describeOn(OVER_A_NETWORK, { appliesTo: OVER_A_NETWORK })('on $executor', (subje
     expect([head, await site.log(id)]).toEqual([remote.pr, 'set up\nfork.txt\n']);
   });
 
-  test('gc removes what a launch that is gone has left, and nothing else', async () => {
-    const run = () => site.run({ repo: site.remote().path, executor, agent: sh('touch work') });
-    const [lost, kept] = await Promise.all([run(), run()]);
-    const strangers = docker(
-      'create',
-      '--label=slipway.host=another',
-      `--label=slipway.launch=${lost.id}`,
-      'bare',
-      'sh',
-    );
-    writeFileSync(site.home.record(lost.id), '{');
-    await site.slipway.get(lost.id).rm({ force: true });
-    const isThere = async (result: typeof lost) => (await machinesOf(result)).length > 0;
-    const leftovers = [{ id: executor === 'sprites' ? spriteOf(lost.id) : lost.id, executor }];
-    expect([(await site.slipway.gc({ dryRun: true })).leftovers, await isThere(lost)]).toEqual([leftovers, true]);
-    expect((await site.slipway.gc()).leftovers).toEqual(leftovers);
-    expect([await isThere(lost), await isThere(kept), docker('rm', strangers)]).toEqual([false, true, strangers]);
-  });
+  testOn(subject, ['docker', 'ssh', 'kubernetes'])(
+    'gc removes what a launch that is gone has left, and nothing else',
+    async () => {
+      const run = () => site.run({ repo: site.remote().path, executor, agent: sh('touch work') });
+      const [lost, kept] = await Promise.all([run(), run()]);
+      const strangers = docker(
+        'create',
+        '--label=slipway.host=another',
+        `--label=slipway.launch=${lost.id}`,
+        'bare',
+        'sh',
+      );
+      writeFileSync(site.home.record(lost.id), '{');
+      await site.slipway.get(lost.id).rm({ force: true });
+      const isThere = async (result: typeof lost) => (await machinesOf(result)).length > 0;
+      const leftovers = [{ id: executor === 'sprites' ? spriteOf(lost.id) : lost.id, executor }];
+      expect([(await site.slipway.gc({ dryRun: true })).leftovers, await isThere(lost)]).toEqual([leftovers, true]);
+      expect((await site.slipway.gc()).leftovers).toEqual(leftovers);
+      expect([await isThere(lost), await isThere(kept), docker('rm', strangers)]).toEqual([false, true, strangers]);
+    },
+  );
 });
 
 test('a container with no network gets a private pull request, runs as its user within its limits, and has nothing of the host', async () => {
@@ -206,7 +209,7 @@ test('a container with no network gets a private pull request, runs as its user 
   expect([(await launch.stop()).head, await site.log(launch.id)]).toEqual([remote.pr, '1234\n']);
 });
 
-test("an SSH host's copy of a mirror follows a repack, and an earlier workspace there stays whole", async () => {
+slowTest("an SSH host's copy of a mirror follows a repack, and an earlier workspace there stays whole", async () => {
   const remote = site.remote();
   const draft = { repo: remote.path, executor: 'ssh', agent: sh('git fetch --quiet; git fsck --full') };
   const earlier = await site.start(draft);

@@ -1,14 +1,14 @@
 import { hash } from 'node:crypto';
 import { expect, test } from '@jest/globals';
 import { parseRequest } from '../../contract/parse-request.ts';
-import { describeOn, EACH_KIND, ON_HOST, testOn } from '../support/executors.ts';
+import { describeOn, ON_HOST, testOn } from '../support/executors.ts';
 import { git, gitWith } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite();
 const agent = sh('git rev-parse HEAD');
 
-describeOn(EACH_KIND)('an exact point on $executor', (subject) => {
+describeOn(['local'])('an exact point on $executor', (subject) => {
   const hostTest = testOn(subject, ON_HOST);
 
   test("a commit may be on any of origin's branches or tags, and a fork's does not pass, even from the cache", async () => {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { parseRequest } from '../../contract/parse-request.ts';
 import { launchScript, resumeScript, superproject } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { PARROT } from '../support/programs.ts';
@@ -12,7 +12,7 @@ const { site, github } = useManagedInProcessSite({
   config: ({ host, app }) => ({ agents: PARROT, credentials: [{ host, app }] }),
 });
 
-describeOn(EACH_KIND)('companions on $executor', ({ on }) => {
+describeOn(ACROSS_MACHINES)('companions on $executor', ({ on }) => {
   test('are checked out beside the workspace, with no credential left, and a change to one is only a warning', async () => {
     const [{ remote: library }, docs] = [superproject(github()), site.remote()];
     docs.git('tag', 'v1', docs.root);

@@ -1,7 +1,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { changesBetween, cloneAt, launchScript, pathsOf, resumeScript } from '../support/branches.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { PARROT } from '../support/programs.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
@@ -12,7 +12,7 @@ const site = useInProcessSite({
   config: () => ({ agents: PARROT, secrets: ['DEPLOY_TOKEN'] }),
 });
 
-describeOn(EACH_KIND)('starting from a launch on $executor', ({ on, executor }) => {
+describeOn(ACROSS_MACHINES)('starting from a launch on $executor', ({ on, executor }) => {
   test('gives its head and files after a force push and its removal, and delivers both parts of the work', async () => {
     const remote = site.remote();
     const head = remote.commit('refs/heads/main', { 'gone.txt': '' }, remote.main);

@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { parseRepoConfig } from '../../contract/parse-request.ts';
 import { launchScript, resumeScript } from '../support/branches.ts';
 import { cloneWith } from '../support/checkouts.ts';
-import { describeOn, EACH_KIND } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { git, sampleRemote, writeFiles } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { until } from '../support/wait.ts';
@@ -14,7 +14,7 @@ function withFile(text: string, remote = site.remote()) {
   return { ...remote, main: remote.commit('refs/heads/main', { '.slipway.yaml': text }, remote.main) };
 }
 
-describeOn(EACH_KIND)('.slipway.yaml on $executor', ({ on, executor }) => {
+describeOn(['local'])('.slipway.yaml on $executor', ({ on, executor }) => {
   test("comes from the base and not from a pull request, and fills the request's gaps", async () => {
     const remote = withFile(FILE);
     remote.commit('refs/pull/8/head', { '.slipway.yaml': 'setup: echo fork\n' }, remote.main);

@@ -11,7 +11,7 @@ import {
   pathsOf,
   resumeScript,
 } from '../support/branches.ts';
-import { describeOn, EACH_KIND, ON_HOST, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, ON_HOST, testOn } from '../support/executors.ts';
 import { refusal } from '../support/gate.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
@@ -29,7 +29,7 @@ function withBranch() {
   return { remote, fix: remote.commit('refs/heads/fix', { 'fix.txt': 'fix\n' }, remote.main) };
 }
 
-describeOn(EACH_KIND)('a sync on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('a sync on $executor', (subject) => {
   test('puts the work on the new tip, keeps ignored files and the old snapshot, and tells the agent of conflicts', async () => {
     const { remote, fix } = withBranch();
     const script = 'echo mine >a.txt; echo mine >mine.txt; echo kept >notes.log';

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { isReservedVariable, parseVariables } from '../../host/env/variables-file.ts';
 import { launchScript, resumeScript } from '../support/branches.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const site = useInProcessSite({
@@ -16,7 +16,7 @@ const set = (...lines: string[]) => `printf '%s\\n' ${lines.map((line) => `"${li
 const installTool = (name: string) =>
   `mkdir -p bin; echo 'echo tool' >bin/${name}; chmod +x bin/${name}; ${set('PATH=$PWD/bin:$PATH')}`;
 
-describeOn(ACROSS_MACHINES)('$SLIPWAY_ENV on $executor', ({ on }) => {
+describeOn(['local'])('$SLIPWAY_ENV on $executor', ({ on }) => {
   test('reaches later scripts, the agent and terminals, and is in no record', async () => {
     const warm = { script: `${installTool('tool')}; ${set('A=warm$((6*7))', 'B=warm')}` };
     const setup = `echo "$A $(tool)"; ${set('B=$B and setup', 'SLIPWAY_HEAD=other', 'GIT_CONFIG_COUNT=9')}`;

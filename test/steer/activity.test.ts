@@ -12,7 +12,11 @@ test("a running launch's status has its last tool call, and turns quiet", async 
     { type: 'text', text: 'Waiting for it' },
   ];
   const env = { EVENT: JSON.stringify({ type: 'assistant', message: { content } }) };
-  const launch = await site.slipway.launch({ repo: site.remote().path, env, agent: { name: 'scripted', prompt: 'Go' } });
+  const launch = await site.slipway.launch({
+    repo: site.remote().path,
+    env,
+    agent: { name: 'scripted', prompt: 'Go' },
+  });
   const activity = await until(async () => {
     const { activity: now } = await launch.status();
     return now?.lastAction && now.state === 'quiet' && now;

@@ -19,15 +19,21 @@ test('a question and the messages survive a killed worker, and each counts once'
   const { id: question } = first.value.question;
   expect([first.exitCode, first.value.id]).toEqual([4, asking.id]);
   const watching = onTerminal(['list', '--watch', '--since', '1h'], site.env);
-  await watching.shows(new RegExp(`PROMPT\\s+\\S*${asking.id} +running .* needs-input ${question}.*\\s+${told.id} +running `));
+  await watching.shows(
+    new RegExp(`PROMPT\\s+\\S*${asking.id} +running .* needs-input ${question}.*\\s+${told.id} +running `),
+  );
   watching.type('\x03');
 
   await site.json(['send', told.id, 'one', '--key', 'first']);
-  expect(await site.client.workflow.getHandle(told.id).executeUpdate('send', { args: ['two'] })).toMatchObject({ number: 2 });
+  expect(await site.client.workflow.getHandle(told.id).executeUpdate('send', { args: ['two'] })).toMatchObject({
+    number: 2,
+  });
   await site.killWorker();
   await site.startWorker();
   expect(await told.send('one', { key: 'first' })).toMatchObject({ number: 1 });
-  expect((await site.cli(['status', asking.id])).stdout).toContain(`  | some execute\n  slipway approve ${asking.id} ${question}`);
+  expect((await site.cli(['status', asking.id])).stdout).toContain(
+    `  | some execute\n  slipway approve ${asking.id} ${question}`,
+  );
   await site.json(['approve', asking.id, question]);
   writeFileSync(release, '');
   expect(await site.slipway.wait([asking.id, told.id])).toMatchObject([
@@ -40,16 +46,26 @@ test('a question and the messages survive a killed worker, and each counts once'
 
   const { stdout, stderr } = await site.cli(['logs', told.id, asking.id, '--timestamps']);
   const withoutTimes = (text: string) => text.replaceAll(/\S+Z /g, 'TIME ').split('\n');
-  expect(withoutTimes(stdout).slice(0, 3)).toEqual([`${told.id} | TIME one`, `${told.id} | TIME two`, `${asking.id} | TIME > execute some execute`]);
+  expect(withoutTimes(stdout).slice(0, 3)).toEqual([
+    `${told.id} | TIME one`,
+    `${told.id} | TIME two`,
+    `${asking.id} | TIME > execute some execute`,
+  ]);
   expect(withoutTimes(stderr)).toEqual([2, 3].map((turn) => `${told.id} | TIME ── turn ${turn} ──`));
 });
 
 test('`rm` of a running launch names --stop, and `usage` counts the launch afterwards', async () => {
-  const launch = await site.slipway.launch({ repo: site.remote().path, owner: 'gone', agent: sh('echo up; sleep 600') });
+  const launch = await site.slipway.launch({
+    repo: site.remote().path,
+    owner: 'gone',
+    agent: sh('echo up; sleep 600'),
+  });
   await until(() => site.log(launch.id));
   await expect(launch.rm({ force: true })).rejects.toMatchObject({ hint: expect.stringContaining('--stop --force') });
   expect((await site.json(['rm', launch.id, '--force', '--stop'])).value.removed).toBe(true);
-  expect((await site.cli(['usage', '--by', 'owner', '--since', '7d'])).stdout).toMatch(/^gone +1 +1 +\d+s +unknown +unknown$/m);
+  expect((await site.cli(['usage', '--by', 'owner', '--since', '7d'])).stdout).toMatch(
+    /^gone +1 +1 +\d+s +unknown +unknown$/m,
+  );
   expect(await site.slipway.list({ since: '1ms' })).toEqual([]);
 });
 
@@ -57,14 +73,25 @@ test('the table fits any terminal, and keeps what matters most', () => {
   const now = Date.now();
   const launch = {
     ...{ id: 'app-12345678', state: 'running', cursor: `${now - 7_200_000}-a`, labels: {}, warnings: [], steps: [] },
-    ...{ repo: 'https://example.com/acme/app', pr: 7, head: 'a'.repeat(40), host: 'one', task: '修复登录测试 '.repeat(9) },
+    ...{
+      repo: 'https://example.com/acme/app',
+      pr: 7,
+      head: 'a'.repeat(40),
+      host: 'one',
+      task: '修复登录测试 '.repeat(9),
+    },
     startedAt: new Date(now - 180_000).toISOString(),
-    runs: [{ endedAt: 'then', usage: { usd: 1.5 } }, { endedAt: 'then', usage: {} }],
+    runs: [
+      { endedAt: 'then', usage: { usd: 1.5 } },
+      { endedAt: 'then', usage: {} },
+    ],
     snapshot: { fileCount: 4 },
     activity: { state: 'working', lastAction: 'Bash npm test \x1b[2J' },
   };
-  const at = (columns: number) => launchTable([launch as never], { isTTY: true, columns, hasColors: () => false } as never);
-  for (const columns of [20, 50, 80, 100, 200]) expect(Math.max(...at(columns).map((line) => stringWidth(line)))).toBeLessThanOrEqual(columns);
+  const at = (columns: number) =>
+    launchTable([launch as never], { isTTY: true, columns, hasColors: () => false } as never);
+  for (const columns of [20, 50, 80, 100, 200])
+    expect(Math.max(...at(columns).map((line) => stringWidth(line)))).toBeLessThanOrEqual(columns);
   expect(at(80)[1]).toMatch(/^app-12345678 +running +2h00m +\$1.50\+ +working: Bash npm te.* +修复登录/);
   expect(at(200)[1]).toMatch(/#7 +a{12} +one +app +2h00m +3m +4 .*\\u001b/);
 });

@@ -5,9 +5,25 @@ import { acpAgent } from '../support/programs.ts';
 import { useInProcessSite } from '../support/site.ts';
 
 const SECRET = 'the-key-of-the-tracker';
-const mcp = { tracker: { command: ['tracker', '--stdio'], env: { MODE: 'a' }, secrets: ['TRACKER'] }, open: { command: ['open'] } };
-const echo = { format: 'claude' as const, command: ['sh', '-c', 'echo "$@ $TRACKER"; echo \'{"type":"result"}\'', 'echo'] };
-const site = useInProcessSite({ env: { TRACKER: SECRET }, config: () => ({ mcp, agents: { echo, opener: { format: 'opencode', command: ['sh', '-c', 'echo "is $OPENCODE_CONFIG_CONTENT"'] }, text: { command: 'cat' } } }) });
+const mcp = {
+  tracker: { command: ['tracker', '--stdio'], env: { MODE: 'a' }, secrets: ['TRACKER'] },
+  open: { command: ['open'] },
+};
+const echo = {
+  format: 'claude' as const,
+  command: ['sh', '-c', 'echo "$@ $TRACKER"; echo \'{"type":"result"}\'', 'echo'],
+};
+const site = useInProcessSite({
+  env: { TRACKER: SECRET },
+  config: () => ({
+    mcp,
+    agents: {
+      echo,
+      opener: { format: 'opencode', command: ['sh', '-c', 'echo "is $OPENCODE_CONFIG_CONTENT"'] },
+      text: { command: 'cat' },
+    },
+  }),
+});
 
 test("a server's secret reaches only the agent, and is in no argument, log or record", async () => {
   const print = 'echo "script $TRACKER"';
@@ -38,7 +54,10 @@ test.each([
   [{ agent: { name: 'echo', mcp: ['open', 'tracker'] }, pr: 7 }, 'tracker needs a secret'],
 ])('%j is refused', async ({ agent, ...others }, text) => {
   const { failure } = await site.run({ repo: site.remote().path, ...others, agent: { ...agent, prompt: 'Go' } });
-  expect([failure?.field, `${failure?.message} ${failure?.hint}`]).toEqual(['agent.mcp', expect.stringContaining(text)]);
+  expect([failure?.field, `${failure?.message} ${failure?.hint}`]).toEqual([
+    'agent.mcp',
+    expect.stringContaining(text),
+  ]);
 });
 
 test.each([{}, { url: 'http://example.com/mcp' }, { command: ['a'], tokenEnv: 'A' }])('%j is no server', (server) => {

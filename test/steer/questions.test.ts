@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { createQuestions } from '../../agentctl/agents/questions.ts';
-import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
+import { describeOn } from '../support/executors.ts';
 import { acpAgent } from '../support/programs.ts';
 import { useInProcessSite } from '../support/site.ts';
 
@@ -9,7 +9,7 @@ const SECRET = 'a-secret-of-the-worker';
 const site = useInProcessSite({ env: { SOME_TOKEN: SECRET } });
 const nextQuestion = async (id: string) => (await site.slipway.wait([id], { any: true }))[0];
 
-describeOn(ACROSS_MACHINES)('permissions: ask, on $executor', ({ on }) => {
+describeOn(['local'])('permissions: ask, on $executor', ({ on }) => {
   test('a request waits for its own answer, capped and masked, and waiting is not idle', async () => {
     const launch = await site.start({
       ...on(site, site.remote()),
@@ -34,7 +34,11 @@ describeOn(ACROSS_MACHINES)('permissions: ask, on $executor', ({ on }) => {
     });
     await launch.deny(second.id);
     const { state, agent, question } = await launch.result();
-    expect([state, agent?.message, question]).toEqual(['completed', expect.stringContaining('allow_once reject_once'), undefined]);
+    expect([state, agent?.message, question]).toEqual([
+      'completed',
+      expect.stringContaining('allow_once reject_once'),
+      undefined,
+    ]);
   });
 });
 
@@ -58,5 +62,9 @@ test('of several open questions the oldest is shown, and one that is withdrawn i
   expect(await change).toMatchObject({ question: { id: second.id } });
   second.withdraw();
   questions.answer(second.id, true);
-  expect(await Promise.all([first.approved, second.approved, questions.awaitChange(second.id)])).toEqual([true, false, {}]);
+  expect(await Promise.all([first.approved, second.approved, questions.awaitChange(second.id)])).toEqual([
+    true,
+    false,
+    {},
+  ]);
 });

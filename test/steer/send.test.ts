@@ -9,8 +9,17 @@ import { awaitFile, collect, isRunning, pidIn, until } from '../support/wait.ts'
 /** Prints its options and the single words in its prompt. Its model responds only to the words `Heard` and `Finish`. */
 const MODEL = `prompt=$(echo $(grep -xE '[A-Z][a-z]+')); case $prompt in *Heard*) echo "$ANSWER";; esac; echo "[$*] $prompt"
   case $prompt in *Finish*) echo "$ANSWER"; echo '{"type":"result"}';; *) sleep 600;; esac`;
-const ANSWER = JSON.stringify({ type: 'assistant', session_id: 's', message: { content: [{ type: 'text', text: 'Yes' }] } });
-const modelled = { format: 'claude' as const, command: ['sh', '-c', MODEL, '-'], resume: ['{{session}}'], env: { ANSWER } };
+const ANSWER = JSON.stringify({
+  type: 'assistant',
+  session_id: 's',
+  message: { content: [{ type: 'text', text: 'Yes' }] },
+});
+const modelled = {
+  format: 'claude' as const,
+  command: ['sh', '-c', MODEL, '-'],
+  resume: ['{{session}}'],
+  env: { ANSWER },
+};
 const site = useInProcessSite({ config: () => ({ agents: { ...PARROT, modelled } }) });
 /** Prints its message, or `first` in the first turn. */
 const SAY = '{ grep . "${SLIPWAY_FEEDBACK:-/dev/null}" || echo first; }';

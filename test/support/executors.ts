@@ -83,3 +83,11 @@ export function testOn(subject: Subject, usual: string[]): typeof test.skip {
 
 /** `test`, for a slow test whose subject a quicker one covers in part. It runs only with TEST_EVERYWHERE=1. */
 export const slowTest: typeof test.skip = isEverywhere ? test : test.skip;
+
+/** `test.each`, of which the `slow` cases are each a `slowTest`. */
+export function testEach<Case>(usual: Case[], slow: Case[]) {
+  return (title: string, body: (it: Case) => Promise<void>) => {
+    test.each(usual)(title, body);
+    slowTest.each(slow)(title, body);
+  };
+}

@@ -13,7 +13,11 @@ function answer({ id, method, params }, secret = '') {
       capabilities: { tools: {} },
       serverInfo: { name: 'own', version: '1' },
     },
-    'tools/list': { tools: [{ name: isHttp ? 'wave' : 'greet', description: 'Greets', inputSchema: { type: 'object', properties: {} } }] },
+    'tools/list': {
+      tools: [
+        { name: isHttp ? 'wave' : 'greet', description: 'Greets', inputSchema: { type: 'object', properties: {} } },
+      ],
+    },
     'tools/call': { content: [{ type: 'text', text: `Hello from the server ${[...secret].reverse().join('')}` }] },
   };
   const outcome = method in results ? { result: results[method] } : { error: { code: -32601, message: 'Unknown' } };

@@ -112,7 +112,9 @@ function responses({ id, run, write, tool }: Move): Event[] {
   const cmd = run ?? patch;
   const item = cmd
     ? { type: 'function_call', call_id: id, name: 'exec_command', arguments: JSON.stringify({ cmd }) }
-    : tool ? { type: 'function_call', call_id: id, name, namespace, arguments: '{}' } : { type: 'message', role: 'assistant', id: 'last', content: [{ type: 'output_text', text: LAST_WORDS }] };
+    : tool
+      ? { type: 'function_call', call_id: id, name, namespace, arguments: '{}' }
+      : { type: 'message', role: 'assistant', id: 'last', content: [{ type: 'output_text', text: LAST_WORDS }] };
   const usage = { input_tokens: 100, output_tokens: 7, total_tokens: 107 };
   return named([
     { type: 'response.created', response: { id: 'response' } },
@@ -127,7 +129,9 @@ function chat({ id, run, tool }: Move): Event[] {
     index: 0,
     id,
     type: 'function',
-    function: tool ? { name: tool, arguments: '{}' } : { name: 'bash', arguments: JSON.stringify({ command: run, description: 'Run it' }) },
+    function: tool
+      ? { name: tool, arguments: '{}' }
+      : { name: 'bash', arguments: JSON.stringify({ command: run, description: 'Run it' }) },
   };
   const chunk = (choice: object, more = {}): Event => [
     undefined,
@@ -146,7 +150,9 @@ function chat({ id, run, tool }: Move): Event[] {
 function gemini({ id, run, tool }: Move): Event[] {
   const part = run
     ? { functionCall: { id, name: 'run_shell_command', args: { command: run, description: id } } }
-    : tool ? { functionCall: { id, name: tool, args: {} } } : { text: LAST_WORDS };
+    : tool
+      ? { functionCall: { id, name: tool, args: {} } }
+      : { text: LAST_WORDS };
   const usageMetadata = { promptTokenCount: 100, candidatesTokenCount: 7, totalTokenCount: 107 };
   return [
     [undefined, { candidates: [{ content: { role: 'model', parts: [part] }, finishReason: 'STOP' }], usageMetadata }],

@@ -53,5 +53,12 @@ export const reviewer = (review: object) => ({
 /** An ACP agent that asks to make a call of each of these kinds. It is passed as text, so it runs on any machine. */
 export const acpAgent = (...kinds: string[]) => ({
   acp: true,
-  command: ['node', '--input-type=module', '-e', readFileSync(new URL('acp-agent.js', import.meta.url), 'utf8'), 'acp-agent', ...kinds],
+  command: [
+    'node',
+    '--input-type=module',
+    '-e',
+    readFileSync(new URL('acp-agent.js', import.meta.url), 'utf8'),
+    'acp-agent',
+    ...kinds,
+  ],
 });

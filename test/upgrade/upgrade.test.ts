@@ -101,6 +101,13 @@ describe.each(RELEASES)('after an upgrade from $version', ({ commit }) => {
       expect(states).toEqual(expect.arrayContaining(Object.values(before).map(({ id, state }) => ({ id, state }))));
     });
 
+    test('are counted by `usage`, and one that is running refuses a message and shows its activity', async () => {
+      expect((await slipway.usage()).total).toMatchObject({ launches: 6, runs: 6, usd: { known: 0, unknownRuns: 5 } });
+      const running = slipway.get(before.running.id);
+      await expect(running.send('More')).rejects.toThrow('An older worker started');
+      expect((await running.status()).activity?.lastAction).toBe('before');
+    });
+
     test('a finished launch works with status, logs, diff, exec, push, resume, apply and rm', async () => {
       const { id, workspace } = before.finished;
       expect(before.finished).toMatchObject({ state: 'completed', head: origin.main, snapshot: { fileCount: 2 } });

@@ -2,6 +2,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { freePort } from '../../cli/stack/server.ts';
 import type { Launch } from '../../client/index.ts';
+import { slowTest } from '../support/executors.ts';
 import { writeFiles } from '../support/git.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
@@ -88,7 +89,7 @@ describe('a host', () => {
       expect([(await launch.stop()).state, existsSync(site.home.launch(launch.id))]).toEqual(['stopped', false]);
   });
 
-  test('that takes no launch makes spares only when it is asked to', async () => {
+  slowTest('that takes no launch makes spares only when it is asked to', async () => {
     const [recipe, go] = [{ repo: site.remote().path, warm: { script: ': on request' } }, site.path()];
     await restartWith({ spares: { count: 0 } });
     const running = await site.slipway.launch({ ...recipe, agent: sh(awaitFile(go)) });

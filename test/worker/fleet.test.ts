@@ -1,7 +1,8 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
 import { ageOf } from '../../client/hosts.ts';
 import type { Launch } from '../../client/index.ts';
+import { slowTest } from '../support/executors.ts';
 import { makeCertificate } from '../support/certificates.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { connect } from '../support/sdk.ts';
@@ -144,6 +145,12 @@ describe('two hosts with room for one launch each', () => {
     expect((await (await one.slipway.get(workflowId).resume()).result()).hostId).toBe(first.hostId);
   });
 
+  test('are both counted by one `usage`', async () => {
+    const { hosts, total } = await one.slipway.usage();
+    const counts = [one, other].map(({ home }) => readdirSync(home.launches).length);
+    expect([hosts.length, total.launches > Math.max(...counts)]).toEqual([2, true]);
+  });
+
   test('are both reached by one gc', async () => {
     const launches = await Promise.all([held(), held()]);
     const results = await Promise.all(launches.map(({ release }) => release()));
@@ -185,7 +192,7 @@ describe('a host that has gone', () => {
     await site.killWorker();
   });
 
-  test('keeps its profile named `sandbox`, which the built-in one of another host does not replace', async () => {
+  slowTest('keeps its profile named `sandbox`, which the built-in one of another host does not replace', async () => {
     await Promise.all([gone.killWorker(), site.killWorker()]);
     writeFiles(gone.home.root, { 'config.yaml': JSON.stringify({ executors: { sandbox: special } }) });
     await gone.startWorker();
@@ -198,7 +205,7 @@ describe('a host that has gone', () => {
     expect((await launch.result()).failure).toMatchObject({ code: 'PROVISION_FAILED' });
   });
 
-  test('does not hold up the stop of a launch that it had sent to wait', async () => {
+  slowTest('does not hold up the stop of a launch that it had sent to wait', async () => {
     await Promise.all([gone.killWorker(), site.killWorker()]);
     writeFiles(gone.home.root, { 'config.yaml': 'minFreeDisk: 900TB' });
     await gone.startWorker();

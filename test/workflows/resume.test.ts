@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import type { RequestChanges } from '../../client/index.ts';
-import { describeOn, EACH_KIND, testOn } from '../support/executors.ts';
+import { ACROSS_MACHINES, describeOn, testOn } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { sh, useInProcessSite, useSite, type Site } from '../support/site.ts';
 import { awaitFile, collect, isRunning, linesOf, until } from '../support/wait.ts';
@@ -13,7 +13,7 @@ const temporalSite = useSite();
 const resume = async (id: string, changes?: RequestChanges, { slipway }: Pick<Site, 'slipway'> = site) =>
   (await slipway.get(id).startResume(changes)).result();
 
-describeOn(EACH_KIND)('a resume on $executor', (subject) => {
+describeOn(ACROSS_MACHINES)('a resume on $executor', (subject) => {
   const localTest = testOn(subject, ['local']);
   test('keeps commits and staged, dirty and untracked files, after the pull request has moved on', async () => {
     const remote = temporalSite.remote();

@@ -22,7 +22,10 @@ import { serveCommand } from './commands.ts';
 import type { Exchange } from './exchange.ts';
 import { sendLog } from './log.ts';
 
-type RouteDependencies = Pick<Host, 'config' | 'home' | 'records' | 'openRun' | 'snapshots' | 'broker' | 'hostName' | 'hostId'>;
+type RouteDependencies = Pick<
+  Host,
+  'config' | 'home' | 'records' | 'openRun' | 'snapshots' | 'broker' | 'hostName' | 'hostId'
+>;
 
 const ROUTES: Record<string, (host: RouteDependencies, exchange: Exchange) => Promise<void>> = {
   log: sendLog,

@@ -10,7 +10,11 @@ export function addAcpUpdate(update: SessionUpdate, transcript: Transcript): voi
   const hasInput = Object.keys(rawInput ?? {}).some((field) => field !== 'cwd');
   const hasEnded = status === 'completed' || status === 'failed';
   if (hasInput || (title && status !== 'pending'))
-    transcript.addToolCall(toolCallId, (hasInput && kind === 'other' ? title : kind) ?? 'tool', hasInput ? rawInput : title);
+    transcript.addToolCall(
+      toolCallId,
+      (hasInput && kind === 'other' ? title : kind) ?? 'tool',
+      hasInput ? rawInput : title,
+    );
   if (hasEnded) for (const part of content ?? []) addToolContent(part, status === 'failed', transcript);
 }
 

@@ -169,7 +169,11 @@ export function createTranscript(secrets: readonly string[]) {
      * The session id is left out if the model never responded, because the agent may then have saved no session to
      * resume.
      */
-    report: () => ({ ...report, usage: report.usage ?? callUsage?.sum, session: hasModelResponded ? session : undefined }),
+    report: () => ({
+      ...report,
+      usage: report.usage ?? callUsage?.sum,
+      session: hasModelResponded ? session : undefined,
+    }),
   };
 }
 

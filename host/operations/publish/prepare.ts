@@ -35,7 +35,8 @@ export async function preparePublish(dependencies: ForgeDependencies, run: RunCo
   const { head, base } = checkoutOf(state);
   // Any other failure may be over by the time the agent has finished.
   await forge?.ping().catch((error: unknown) => {
-    if (!(error instanceof LaunchFailure ? error.code === 'AUTH_FAILED' : isDenied(error) || statusOf(error) === 404)) return;
+    if (!(error instanceof LaunchFailure ? error.code === 'AUTH_FAILED' : isDenied(error) || statusOf(error) === 404))
+      return;
     const hint = `Check the worker's token for ${forge.host}, which Slipway took for ${forge.name}. ${FORGE_KIND_HINT} A worker reads config.yaml only when it starts: \`slipway up --restart\` restarts the embedded one.`;
     throw new LaunchFailure('PUBLISH_FAILED', `Nothing could be published: ${forge.explain(error)}`, { hint });
   });

@@ -93,7 +93,10 @@ function reviewOf(state: RunState): Review {
 /** Whatever went wrong, the work is safe, and the remedy is the same. */
 function publishFailed(id: string, error: unknown): LaunchFailure {
   const { code, message, hint, output } = toFailure(error, 'PUBLISH_FAILED');
-  const checked = code === 'UNSAFE_WORK' ? ` It takes --allow. Work that had a check needs \`slipway resume ${id}\` after an edit.` : '';
+  const checked =
+    code === 'UNSAFE_WORK'
+      ? ` It takes --allow. Work that had a check needs \`slipway resume ${id}\` after an edit.`
+      : '';
   const retry = `The work is in the snapshot, and \`slipway publish ${id}\` tries again.${checked}`;
   return new LaunchFailure('PUBLISH_FAILED', code === 'PUBLISH_FAILED' ? message : `${code}: ${message}`, {
     hint: hint === undefined ? retry : `${hint} ${retry}`,

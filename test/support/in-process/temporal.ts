@@ -3,7 +3,12 @@
 import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { asyncLocalStorage as activityContext, type Context } from '@temporalio/activity';
-import { WorkflowExecutionAlreadyStartedError, WorkflowNotFoundError, WorkflowUpdateFailedError, type Client } from '@temporalio/client';
+import {
+  WorkflowExecutionAlreadyStartedError,
+  WorkflowNotFoundError,
+  WorkflowUpdateFailedError,
+  type Client,
+} from '@temporalio/client';
 import {
   ActivityFailure,
   arrayFromPayloads,
@@ -68,7 +73,9 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
     (execution: Execution): WorkflowContext['runActivity'] =>
     async (name, args, options, signal) => {
       signal.throwIfAborted();
-      const scheduledEventId = record(execution, { activityTaskScheduledEventAttributes: { activityType: { name }, input: encode(...args) } });
+      const scheduledEventId = record(execution, {
+        activityTaskScheduledEventAttributes: { activityType: { name }, input: encode(...args) },
+      });
       const { workflowId, runId } = execution;
       execution.heartbeat = undefined;
       const context = {
@@ -183,7 +190,8 @@ export function createInProcessClient(taskQueue: string, worker: InProcessWorker
             record(execution, { workflowExecutionCancelRequestedEventAttributes: {} });
           execution.cancellation.abort(new CancelledFailure('Workflow cancelled'));
         },
-        executeUpdate: async (name: string, options?: { args: unknown[] }) => update(find(id, runId), name, options?.args),
+        executeUpdate: async (name: string, options?: { args: unknown[] }) =>
+          update(find(id, runId), name, options?.args),
       }),
       list({ query }: { query: string }) {
         const [, types] = /^WorkflowType IN \((.*?)\) AND ExecutionStatus NOT IN/.exec(query) ?? [];
