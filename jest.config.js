@@ -3,10 +3,11 @@
 /** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
 const LONG = [
   'agents/long-prompt',
-  'credentials/{forge-api,own-branch}',
+  'credentials/{forge-api,least-access,own-branch}',
   'faults/*',
-  'finish/{gitlab,outputs,publish}',
+  'finish/{check,gitlab,outputs,publish}',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
+  'delivery/{agent-only,conflicts,later-changes,secrets,sparse,upstream}',
   'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
   'start/*',
   'steer/*',

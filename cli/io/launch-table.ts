@@ -20,10 +20,10 @@ interface Column {
 const COLUMNS: Column[] = [
   { title: 'ID', rank: 0, cell: ({ id }) => id },
   { title: 'STATE', rank: 0, cell: describeState },
-  { title: 'SELECTION', rank: 7, minWidth: 16, cell: describeSelection },
+  { title: 'SELECTION', rank: 6, minWidth: 16, cell: describeSelection },
   { title: 'HEAD', rank: 9, cell: ({ head }) => head?.slice(0, 12) },
   { title: 'HOST', rank: 8, cell: ({ host }) => host },
-  { title: 'REPO', rank: 6, cell: ({ repo }, isOnTerminal) => (isOnTerminal ? repo && repoName(repo) : repo) },
+  { title: 'REPO', rank: 7, cell: ({ repo }, isOnTerminal) => (isOnTerminal ? repo && repoName(repo) : repo) },
   { title: 'AGE', rank: 3, cell: ({ cursor }) => formatSpan(Date.now() - parseInt(cursor)) },
   { title: 'TIME', rank: 5, cell: describeDuration },
   { title: 'FILES', rank: 4, cell: ({ snapshot }) => snapshot?.fileCount.toString() },
@@ -34,7 +34,7 @@ const COLUMNS: Column[] = [
 
 const GAP = 2;
 /** A terminal does not show a column of this rank or higher if it says the same of every launch. */
-const REPEATS = 6;
+const REPEATS = 7;
 
 /** The lines of `slipway list`. On a terminal they fit its width. */
 export function launchTable(launches: Listed[], stream: NodeJS.WriteStream): string[] {
