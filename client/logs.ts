@@ -69,7 +69,7 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
       for await (const line of lines(response)) {
         offset += line.length + 1;
         for (const { view, at, ...entry } of parseLogLine(line.toString())) {
-          // Each process of a later run begins with a mark, and only the first of them is news.
+          // Each process of a later run begins with a mark, so only the run's first mark is yielded.
           const { begins } = entry;
           const isNewMark = begins && (begins.run !== lastMark.run || (begins.turn ?? 1) > 1);
           lastMark = begins ?? lastMark;

@@ -1,11 +1,10 @@
 // Temporal needs seconds to list ten thousand workflows, so the server should apply the filters of `list`. It can if the
 // namespace has this search attribute. Everything also works without it.
-import { isGrpcServiceError } from '@temporalio/client';
 import { defineSearchAttributeKey, type SearchAttributePair } from '@temporalio/common';
 import { FILTER_ATTRIBUTE, type ListOptions } from '../contract/list.ts';
 import { repoIdentity } from '../contract/repo.ts';
 import { shortHash } from '../system/home.ts';
-import type { Session } from './session.ts';
+import { grpcCause, type Session } from './session.ts';
 
 type Filter = Pick<ListOptions, 'repo' | 'owner' | 'labels'>;
 
@@ -42,8 +41,7 @@ export async function orWithoutAttribute<T>(session: Session, call: () => Promis
   try {
     return await call();
   } catch (error) {
-    const cause = [error, error instanceof Error && error.cause].find(isGrpcServiceError);
-    if (!hasTried || Number(cause?.code) !== INVALID_ARGUMENT) throw error;
+    if (!hasTried || Number(grpcCause(error)?.code) !== INVALID_ARGUMENT) throw error;
     session.usesFilterAttribute = false;
     return call();
   }

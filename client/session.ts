@@ -66,7 +66,7 @@ export interface Session {
    * one.
    */
   hasTemporalAddress: boolean;
-  /** See search-attribute.ts. It is false from the start if payloads are encrypted, because attributes cannot be. */
+  /** Whether to use the optional search attribute. False with encryption, or once the server has refused it. */
   usesFilterAttribute: boolean;
   gateway: { url?: string; token?: string };
   ui: string | undefined;
@@ -135,7 +135,7 @@ async function connectToTemporal(env: Environment, home: Home, notify: Session['
 /** gRPC's CANCELLED, UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, ABORTED, INTERNAL and UNAVAILABLE. */
 const TRANSIENT_GRPC_CODES = [1, 2, 4, 8, 10, 13, 14];
 
-function grpcCause(error: unknown) {
+export function grpcCause(error: unknown) {
   const cause = error instanceof Error ? error.cause : undefined;
   return [error, cause].find(isGrpcServiceError);
 }

@@ -1,5 +1,6 @@
 // The reports that are added up over all hosts: `usage` and `du`.
 import * as z from 'zod';
+import { roundDollars } from './dollars.ts';
 import { durationSchema } from './fields.ts';
 import { strictObject } from './object-schemas.ts';
 import { parse } from './parse.ts';
@@ -102,11 +103,9 @@ export function totalsOfRun({ tokens, usd, isPartial }: RunUsage, ms = 0): Usage
 }
 
 export function addUp(parts: UsageTotals[]): UsageTotals {
-  // Rounding keeps the errors of floating-point sums out of the result.
-  const sum = (valueOf: (part: UsageTotals) => number) =>
-    Number(parts.reduce((total, part) => total + valueOf(part), 0).toFixed(9));
+  const sum = (valueOf: (part: UsageTotals) => number) => parts.reduce((total, part) => total + valueOf(part), 0);
   const amount = (unit: 'tokens' | 'usd') => ({
-    known: sum((part) => part[unit].known),
+    known: roundDollars(sum((part) => part[unit].known)),
     unknownRuns: sum((part) => part[unit].unknownRuns),
   });
   const [launches, runs, ms] = [sum((it) => it.launches), sum((it) => it.runs), sum((it) => it.ms)];

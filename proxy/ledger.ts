@@ -2,6 +2,7 @@
 // worker read it.
 import { appendFileSync, readFileSync } from 'node:fs';
 import type { Budget } from '../contract/budget.ts';
+import { roundDollars } from '../contract/dollars.ts';
 import { errorCode } from '../system/files.ts';
 
 export interface Spend {
@@ -87,8 +88,7 @@ export function openLedger(path: string) {
 function addSpend(one: Spend, other: Spend): Spend {
   return {
     tokens: one.tokens + other.tokens,
-    // Rounding keeps the errors of floating-point sums out of the result.
-    usd: Number((one.usd + other.usd).toFixed(9)),
+    usd: roundDollars(one.usd + other.usd),
     isUnpriced: one.isUnpriced ?? other.isUnpriced,
   };
 }

@@ -10,7 +10,7 @@ import { takeWork } from '../delivery/save-work.ts';
 import { formsOf } from '../delivery/secret-forms.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { turnOf } from '../records/turns.ts';
-import { createReport } from '../runtime/report.ts';
+import { createReport, warnOfSurvivors } from '../runtime/report.ts';
 import { parseJsonFile } from './json-schema.ts';
 import { readRequiredFile } from './required-files.ts';
 
@@ -27,7 +27,7 @@ export async function endTurn(dependencies: CheckDependencies, context: RunConte
   const { state } = context;
   const turn = turnOf(state.runRecord);
   const { exits, survivors, tokens } = await openTurn(context).supervisor.stop();
-  if (survivors.length > 0) context.report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  warnOfSurvivors(context.report, survivors);
   const end = readTurnEnd(dependencies.config, context, exits.agent);
   context.report.add({ agent: end.agent });
 

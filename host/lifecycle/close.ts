@@ -13,6 +13,7 @@ import type { RecordStore } from '../records/store.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
+import { warnOfSurvivors } from '../runtime/report.ts';
 import type { Waits } from '../runtime/waits.ts';
 import type { SpareFiller } from '../spares/fill.ts';
 import { timesOf } from '../usage/runs.ts';
@@ -126,7 +127,7 @@ function reportEnding(
   { survivors }: Stopped,
 ): void {
   const { request, record, runRecord } = state;
-  if (survivors.length > 0) report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  warnOfSurvivors(report, survivors);
   // `provision` normally reports these fields, but this run ended before that step did.
   if (!runRecord.plan)
     report.add({ ...requestFields(request), run: record.runs.indexOf(runRecord) + 1, ...hostFields(dependencies) });

@@ -7,7 +7,7 @@ import { agentResultSchema } from '../../contract/result.ts';
 import { countTurns, type StepName } from '../../contract/steps.ts';
 
 const endedTurnSchema = z.object({
-  /** How the agent ended, with the usage of all turns so far. Later turns drop it from the earlier ones. */
+  /** How the agent ended, with the usage of all turns so far. Only the latest turn keeps this field. */
   agent: agentResultSchema.optional(),
   /** Whether it was interrupted before the model responded. The next turn then repeats what this one was told. */
   isUnheard: z.boolean().optional(),

@@ -19,3 +19,8 @@ export function createReport(): Report {
     warn: (warning) => (values.warnings ??= []).push(shorten(warning, MAX_WARNING_CHARACTERS)),
   };
 }
+
+/** `survivors` are the pids of the processes that SIGKILL did not end. */
+export function warnOfSurvivors(report: Report, survivors: number[]): void {
+  if (survivors.length > 0) report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+}

@@ -4,6 +4,7 @@ import type { RunContext } from '../context/run-context.ts';
 import type { TokenSources } from '../credentials/sources.ts';
 import { MAX_EARLIER_TASK_CHARACTERS } from '../records/archive.ts';
 import { agentSupervisorIdOf, openTurnOf, previousTurnOf, turnOf } from '../records/turns.ts';
+import { warnOfSurvivors } from '../runtime/report.ts';
 
 interface NextTurnDependencies {
   config: Config;
@@ -44,7 +45,7 @@ async function endUncheckedTurn({ config, tokens: known }: NextTurnDependencies,
     : supervisor.stop());
   // An earlier worker may have issued these, and the run's last snapshot must be checked for them.
   for (const token of tokens) known.addMaskedToken(token);
-  if (survivors.length > 0) run.report.warn(`These processes could not be ended: ${survivors.join(', ')}.`);
+  warnOfSurvivors(run.report, survivors);
   const { endedFor, report } = exits.agent?.kind === 'exited' ? exits.agent : {};
   const isUnheard = endedFor === 'interruption' && report !== undefined && report.session === undefined;
   return { end: readTurnEnd(config, run, exits.agent), isUnheard };

@@ -1,5 +1,6 @@
 // Some agents count a resumed conversation from its start: Codex its tokens, and Claude Code and ACP agents its cost.
 import type { Format } from '../../contract/agent-definition.ts';
+import { roundDollars } from '../../contract/dollars.ts';
 import type { AgentResult } from '../../contract/result.ts';
 
 export type Reported = Pick<AgentResult, 'session' | 'usage' | 'costUsd'>;
@@ -37,9 +38,4 @@ function combine(one: Reported, other: Reported, operation: (a: number, b: numbe
       ? (one.costUsd ?? other.costUsd)
       : roundDollars(operation(one.costUsd, other.costUsd));
   return { ...(usage && { usage }), ...(costUsd !== undefined && { costUsd }) };
-}
-
-/** Keeps the errors of floating-point sums out of the result. */
-export function roundDollars(amount: number): number {
-  return Number(amount.toFixed(9));
 }

@@ -1,7 +1,8 @@
+import { roundDollars } from '../../contract/dollars.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
 import { MAX_LISTED_RUNS, type RunSummary, type RunUsage } from '../../contract/run-summary.ts';
 import { hasAgentStarted, type RunRecord } from '../records/record.ts';
-import { ownUsage, roundDollars, type Reported } from './own-usage.ts';
+import { ownUsage, type Reported } from './own-usage.ts';
 
 /** The result's `startedAt`, `endedAt` and `runs`, as of the last of these runs. */
 export function timesOf(runs: RunRecord[]): ResultUpdate {
