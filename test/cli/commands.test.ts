@@ -140,8 +140,8 @@ test('launch, status, list, logs, wait, history and replay work on one launch', 
   expect((await site.json(['logs', id])).value).toEqual([{ source: 'agent', stream: 'stdout', text: 'hello\n' }]);
 
   const { stdout: history } = await site.cli(['history', id]);
-  // The command line has only a part of Temporal's protocol.
-  expect(history).toBe(await site.slipway.get(id).history());
+  // The server sends the keys of a map in any order.
+  expect(JSON.parse(history)).toEqual(JSON.parse(await site.slipway.get(id).history()));
   writeFileSync(saved, history);
   const replayed = await site.json(['replay', saved, release, '--query', `WorkflowId = '${id}'`]);
   expect([replayed.exitCode, replayed.value]).toEqual([
