@@ -8,10 +8,11 @@ export const HOST_LAYERS = [
   ['processes', 'proxy', 'forges'],
   ['context'],
   ['scripts', 'agents', 'snapshots', 'terminals', 'ports'],
-  ['checkout', 'start', 'steering'],
+  ['checkout', 'start', 'steering', 'storage'],
   ['workspaces', 'delivery'],
-  ['spares', 'sync', 'companions', 'checks', 'publishing'],
+  ['spares', 'sync', 'companions', 'checks', 'publishing', 'checkpoints'],
   ['lifecycle'],
+  ['ownership'],
   ['operations'],
   ['host.ts'],
 ];

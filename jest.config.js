@@ -11,7 +11,8 @@ const LONG = [
   'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
   'start/*',
   'steer/*',
-  'worker/{capacity,fleet,lifecycle,own-server}',
+  'storage/{checkpoints,take-over,uploads}',
+  'worker/{capacity,fleet,hosts,lifecycle,own-server}',
   'workflows/group',
 ].map((files) => `**/test/${files}.test.ts`);
 

@@ -2,6 +2,7 @@ import type { RunInput } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { admitRun } from '../host/lifecycle/admit.ts';
 import { parseRunInput, sourceIdsOf } from '../host/lifecycle/run-input.ts';
+import { ensureLaunch } from '../host/ownership/take-over.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { reportWait, waitingFor } from '../system/waits.ts';
@@ -14,9 +15,14 @@ export async function admitInJob(host: Host, fleet: Fleet, key: RunKey, input: R
   const fullInput = await withRequest(fleet, key, input);
   const { kind, request } = parseRunInput(key.id, fullInput);
   return host.jobs.join(admissionJob(key.runId), async (signal) => {
+    const waiter = { signal, onWait: host.waits.reporterFor(key.runId) };
+    // A new launch never asks the storage, which may be away.
+    const isKnown = async () =>
+      kind === 'resume' || (input.mayBeRepeat && (await fleet.earlierHostOf(key.id, key.runId)));
+    if (host.storage && (await isKnown())) await ensureLaunch(host, key.id, waiter);
+    for (const source of sourceIdsOf(kind === 'launch' ? request : {})) await ensureLaunch(host, source, waiter);
     // Only this host has what such a launch builds on, so it waits here, and not in the queue that all hosts share.
     if (kind === 'launch' && sourceIdsOf(request).length > 0 && !(await host.records.read(key.id))) {
-      const waiter = { signal, onWait: host.waits.reporterFor(key.runId) };
       await reportWait(
         host.capacity.awaitSlot(key.runId, signal),
         waitingFor(`free capacity on ${host.hostName}`, waiter),

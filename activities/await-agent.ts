@@ -2,6 +2,7 @@ import { isChecked } from '../contract/request.ts';
 import type { StepCall, StepReport } from '../contract/steps.ts';
 import { awaitAgentProcess } from '../host/agents/process.ts';
 import { openTurn } from '../host/agents/turn.ts';
+import { takeCheckpoints } from '../host/checkpoints/periodic.ts';
 import type { Host } from '../host/host.ts';
 import { performStep, type Step } from '../host/lifecycle/perform.ts';
 import { lastRun, requestOf } from '../host/records/record.ts';
@@ -14,7 +15,10 @@ export interface TurnReport extends StepReport {
   isChecked?: true;
 }
 
-/** Waits for the agent to exit. agentctl enforces the agent's deadline, so a worker's restart does not move it. */
+/**
+ * Waits for the agent to exit, and takes checkpoints meanwhile. agentctl enforces the agent's deadline, so a worker's
+ * restart does not move it.
+ */
 export function awaitAgent(host: Host) {
   const { records, snapshots, spareFiller } = host;
   const step: Step = {
@@ -26,7 +30,11 @@ export function awaitAgent(host: Host) {
       const exit = awaitAgentProcess(host, openTurn(run)).finally(() => {
         agentEnded.abort();
       });
-      await settleAll([exit, prepareSnapshot(run, snapshots.open(run), agentEnded.signal)]);
+      const saveWork = async () => {
+        await prepareSnapshot(run, snapshots.open(run), agentEnded.signal);
+        await takeCheckpoints(host, run, agentEnded.signal);
+      };
+      await settleAll([exit, saveWork()]);
     },
   };
   return ({ place: stepIndex }: StepCall): Promise<TurnReport> =>

@@ -1,3 +1,4 @@
+import type { HostReport, HostStatus } from '../contract/host-status.ts';
 import type { RunInput } from '../contract/steps.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 
@@ -11,6 +12,14 @@ export interface Fleet {
   knownProfiles(): string[];
   /** The host of the launch's earlier runs, if Temporal still has them. */
   earlierHostOf(id: string, runId: string): Promise<string | undefined>;
+  /** What Temporal knows of a host. Undefined for one of the first release that is not polling. */
+  statusOf(hostId: string): Promise<HostStatus | undefined>;
+  /** The hosts that are up. */
+  hostsThatAreUp(): Promise<HostStatus[]>;
+  /** The run id of the workflow that is open under a launch's id, if there is one. */
+  openRunOf(id: string): Promise<string | undefined>;
+  /** Tells the fleet this host's state now, and returns that report. */
+  report(): Promise<HostReport>;
   /** The first argument of a run's workflow. */
   argumentOf(run: RunKey): Promise<unknown>;
 }

@@ -8,6 +8,7 @@ import { fetchRef } from './fetch-ref.ts';
 import type { Fleet } from './fleet.ts';
 import { operationActivities } from './operations.ts';
 import { findHost, pickHost } from './pick-host.ts';
+import { presenceActivities } from './presence.ts';
 import { provision } from './provision.ts';
 import { preparePublish, publish } from './publish.ts';
 import { runCheck } from './run-check.ts';
@@ -15,6 +16,7 @@ import { runSetup } from './run-setup.ts';
 import { snapshot } from './snapshot.ts';
 import { startAgent } from './start-agent.ts';
 import { steeringActivities } from './steering.ts';
+import { findStoredWork } from './storage.ts';
 import { syncWork } from './sync-work.ts';
 import { verifyHead } from './verify-head.ts';
 
@@ -22,7 +24,7 @@ export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof
 
 /** The activities on the task queue that all workers share. */
 export function sharedActivities(host: Host, fleet: Fleet) {
-  return { pickHost: pickHost(host, fleet), findHost: findHost(host) };
+  return { pickHost: pickHost(host, fleet), findHost: findHost(host, fleet), findStoredWork: findStoredWork(host) };
 }
 
 /** The activities on the host's own task queue. */
@@ -43,6 +45,7 @@ export function hostActivities(host: Host, fleet: Fleet) {
     publish: publish(host),
     failLaunch: failLaunch(host, fleet),
     ...steeringActivities(host),
-    ...operationActivities(host),
+    ...operationActivities(host, fleet),
+    ...presenceActivities(host, fleet),
   };
 }

@@ -1,3 +1,4 @@
+import { LaunchFailure, type FailureCode } from '../contract/failure.ts';
 import {
   parseApplyOptions,
   parseGcOptions,
@@ -19,10 +20,14 @@ import { publishLaunch } from '../host/operations/publish/publish.ts';
 import { pushLaunch } from '../host/operations/push/push.ts';
 import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
+import type { Operation } from '../host/operations/shared/launch-lock.ts';
 import { stopOperation } from '../host/operations/shared/stop.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { reportUsage } from '../host/usage/report.ts';
 import { withHeartbeat } from './activity.ts';
+import type { Fleet } from './fleet.ts';
+import { withGoneHosts, withStoredSnapshots } from './gc-storage.ts';
+import { fetchForOperation } from './storage.ts';
 
 export interface GcPlan {
   options: GcOptions;
@@ -39,35 +44,38 @@ const MAX_LISTED_STORES = 100;
  * The activities of the workflows that run no agent. Their options can come from any Temporal client, so they are
  * parsed here.
  */
-export function operationActivities(host: Host) {
+export function operationActivities(host: Host, fleet: Fleet) {
   const { config, jobs, waits, spareFiller, closer } = host;
   const asJob = <T>(runId: string, work: (signal: AbortSignal) => Promise<T>) =>
     jobs.join(JOB_PREFIX.operation + runId, work);
+  const onLaunch = <T>(id: unknown, defaultErrorCode: FailureCode, work: (operation: Operation) => Promise<T>) =>
+    withHeartbeat(host, defaultErrorCode, async ({ runId }) => {
+      await fetchForOperation(host, parseId(id), runId);
+      return work({ id: parseId(id), operationId: runId });
+    });
   return {
+    fetchLaunch: ({ id }: { id: unknown }) => onLaunch(id, 'STORAGE_UNREADABLE', () => Promise.resolve()),
+
     applySnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
-      withHeartbeat(host, 'APPLY_FAILED', ({ runId }) =>
-        applyLaunch(host, { id: parseId(id), operationId: runId }, parseApplyOptions(options)),
-      ),
+      onLaunch(id, 'APPLY_FAILED', (operation) => applyLaunch(host, operation, parseApplyOptions(options))),
 
     pushSnapshot: ({ id, options }: { id: unknown; options: unknown }) =>
-      withHeartbeat(host, 'PUSH_FAILED', ({ runId }) =>
-        pushLaunch(host, { id: parseId(id), operationId: runId }, parsePushOptions(options)),
-      ),
+      onLaunch(id, 'PUSH_FAILED', (operation) => pushLaunch(host, operation, parsePushOptions(options))),
 
     publishAgain: ({ id, options }: { id: unknown; options: unknown }) =>
-      withHeartbeat(host, 'PUBLISH_FAILED', ({ runId }) =>
-        publishLaunch(host, { id: parseId(id), operationId: runId }, parsePublishOptions(options)),
-      ),
+      onLaunch(id, 'PUBLISH_FAILED', (operation) => publishLaunch(host, operation, parsePublishOptions(options))),
 
     takeSnapshot: ({ id }: { id: unknown }) =>
-      withHeartbeat(host, 'SNAPSHOT_FAILED', ({ runId }) =>
-        snapshotLaunch(host, { id: parseId(id), operationId: runId }),
-      ),
+      onLaunch(id, 'SNAPSHOT_FAILED', (operation) => snapshotLaunch(host, operation)),
 
-    removeLaunch: (options: unknown) =>
-      withHeartbeat(host, 'CLEANUP_FAILED', ({ id, runId }) =>
-        removeLaunch(host, { id: parseId(id), operationId: runId }, parseRemoval(options)),
-      ),
+    removeLaunch: (unparsed: unknown) =>
+      withHeartbeat(host, 'CLEANUP_FAILED', async ({ id, runId }) => {
+        const options = parseRemoval(unparsed);
+        await fetchForOperation(host, parseId(id), runId).catch((error: unknown) => {
+          if (!options.force || !(error instanceof LaunchFailure)) throw error;
+        });
+        return removeLaunch(host, { id, operationId: runId }, options);
+      }),
 
     fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
       withHeartbeat(host, 'SETUP_FAILED', ({ runId }) => {
@@ -78,15 +86,21 @@ export function operationActivities(host: Host) {
     planGc: (unparsed: unknown): Promise<GcPlan> =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
         const options = parseGcOptions(unparsed);
-        const plan = await asJob(runId, (signal) => planGc(host, options, { signal, workflowRunId: runId }));
+        const plan = await asJob(runId, async (signal) =>
+          withGoneHosts(host, fleet, await planGc(host, options, { signal, workflowRunId: runId }), {
+            options,
+            signal,
+          }),
+        );
         return { options, plan, removeOptions: { gc: options } };
       }),
 
     dropSnapshots: ({ options, going: removedIds }: { options: unknown; going: string[] }) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ runId }) => {
-        const { refs, kept } = await asJob(runId, (signal) =>
-          dropSnapshots(host, parseGcOptions(options), removedIds, signal),
-        );
+        const { refs, kept } = await asJob(runId, async (signal) => {
+          const gc = { options: parseGcOptions(options), removedIds, signal };
+          return withStoredSnapshots(host, fleet, await dropSnapshots(host, gc.options, removedIds, signal), gc);
+        });
         return {
           refs: refs.slice(0, MAX_LISTED_REFS),
           hasMore: refs.length > MAX_LISTED_REFS,

@@ -3,6 +3,7 @@ import type { Config } from '../contract/config.ts';
 import { milliseconds } from '../contract/duration.ts';
 import { invalidRequest } from '../contract/failure.ts';
 import { HAS_BUBBLEWRAP } from '../contract/fleet.ts';
+import { parseId } from '../contract/parse-request.ts';
 import type { ResultUpdate } from '../contract/result.ts';
 import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
@@ -19,6 +20,7 @@ import { executorNames } from '../host/workspaces/machine.ts';
 import { shortHash } from '../system/home.ts';
 import { withHeartbeat } from './activity.ts';
 import { withRequest, type Fleet } from './fleet.ts';
+import { locateLaunch } from './locate.ts';
 import { leavesSandboxToOthers } from './sandbox-host.ts';
 
 /** If this host does not take the launch, `found.waiting` says why. */
@@ -33,7 +35,7 @@ export interface HostPick extends StepReport {
 }
 
 /**
- * Validates the request, and offers this host for it. It changes nothing on disk. Validation is here and not in the
+ * Validates the request, and offers this host for it. It changes nothing on the host. Validation is here and not in the
  * workflow, because a later version may accept a request that an earlier one rejected, and the replay of that workflow
  * would then fail.
  */
@@ -58,12 +60,21 @@ export const pickHost =
 
       // A launch that a host already has goes to that host, even if it is full. That host then decides what is allowed.
       const hasWaited = Context.current().info.taskQueue !== fleet.taskQueue;
-      const earlierHost =
+      const lastHost =
         input.hostId ?? (input.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
+      const earlierHost =
+        kind === 'resume' || lastHost !== undefined
+          ? await locateLaunch(host, fleet, {
+              id,
+              runId,
+              hostId: lastHost,
+              purpose: kind === 'resume' ? kind : undefined,
+            })
+          : undefined;
       if (earlierHost !== undefined && earlierHost !== hostId) return answer({ hostId: earlierHost }, earlierHost);
       const sources = launch && earlierHost === undefined ? sourceIdsOf(launch) : [];
       if (sources.length > 0) {
-        const sourceHost = (await hostOfSources(fleet, sources)) ?? hostId;
+        const sourceHost = (await hostOfSources(host, fleet, sources)) ?? hostId;
         return answer(sourceHost === hostId ? hostFields(host) : { hostId: sourceHost }, sourceHost);
       }
       const isKnown =
@@ -91,19 +102,33 @@ export const pickHost =
     });
 
 /** The host that has the launches which a request builds on. Undefined if Temporal knows none of them. */
-async function hostOfSources(fleet: Fleet, ids: string[]): Promise<string | undefined> {
-  const hosts = await Promise.all(ids.map((id) => fleet.earlierHostOf(id, '')));
+async function hostOfSources(host: Host, fleet: Fleet, ids: string[]): Promise<string | undefined> {
+  const locate = async (id: string) =>
+    locateLaunch(host, fleet, { id, runId: '', hostId: await fleet.earlierHostOf(id, '') });
+  const hosts = await Promise.all(ids.map(locate));
   const [first, second] = new Set(hosts.filter((hostId) => hostId !== undefined));
   if (second === undefined) return first;
   const hint = 'Push the work of one of them, and select that branch instead.';
   throw invalidRequest('companions', `need the work of launches that are on different hosts: ${ids.join(', ')}.`, hint);
 }
 
-/** Offers this host for apply, push, remove, warm and gc, which have no request to validate. */
+/**
+ * Offers this host for apply, push, remove, warm and gc, which have no request to validate. For an operation on a launch,
+ * it also names the host that owns that launch.
+ */
 export const findHost =
-  ({ hostId, config }: Pick<Host, 'hostId' | 'config'>) =>
-  () =>
-    Promise.resolve({ hostId, ...timingOf(config) });
+  (host: Host, fleet: Fleet) =>
+  (launch?: {
+    id: unknown;
+    hostId?: string;
+    isRemoval: boolean;
+  }): Promise<Timing & { hostId: string; launchHostId?: string }> =>
+    withHeartbeat(host, 'INTERNAL_ERROR', async ({ runId }) => {
+      const purpose = launch?.isRemoval ? 'removal' : undefined;
+      const launchHostId =
+        launch && (await locateLaunch(host, fleet, { id: parseId(launch.id), hostId: launch.hostId, runId, purpose }));
+      return { hostId: host.hostId, launchHostId, ...timingOf(host.config) };
+    });
 
 /** The workflow id of a group. The name is hashed, because Temporal never encrypts workflow ids. */
 export function groupId(taskQueue: string, name: string): string {

@@ -16,4 +16,8 @@ export const preparePublish = (host: Host): Step => ({
 export const publish =
   (host: Host) =>
   (_: StepCall): Promise<StepReport> =>
-    withHeartbeat(host, 'PUBLISH_FAILED', async (caller) => reportOrThrow(await publishStep(host, caller)));
+    withHeartbeat(host, 'PUBLISH_FAILED', async (caller) => {
+      const report = reportOrThrow(await publishStep(host, caller));
+      // The snapshot step has warned already if the storage is away.
+      return { ...report, found: { ...report.found, storage: (await host.storage?.flush(caller.id))?.storage } };
+    });

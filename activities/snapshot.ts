@@ -6,6 +6,7 @@ import { findRun, requestOf } from '../host/records/record.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 import { checkedTurnOf } from '../host/records/turns.ts';
 import { reportOrThrow, withHeartbeat } from './activity.ts';
+import { withUpload } from './storage.ts';
 
 /** Closes a run whose agent has succeeded: stops what it left running, records its work, and releases the workspace. */
 export const snapshot = (host: Host) => (): Promise<StepReport> =>
@@ -13,7 +14,9 @@ export const snapshot = (host: Host) => (): Promise<StepReport> =>
     await requirePassedCheck(host, caller);
     const { ms, found } = await host.closer.close(caller, { state: 'completed' });
     // If closing failed, `failLaunch` follows, and reports everything but the failure.
-    return reportOrThrow(found.failure ? { ms, found: {}, failure: found.failure } : { ms, found });
+    return reportOrThrow(
+      found.failure ? { ms, found: {}, failure: found.failure } : await withUpload(host, caller.id, { ms, found }),
+    );
   });
 
 /** In a fleet that is being upgraded, a worker of the first release may run the workflow, and skips the check. */

@@ -12,7 +12,7 @@ import { stepActivity } from './activity.ts';
 
 /** Starts a turn of the agent under agentctl, so that it outlives the worker. `message` is what was sent for this turn. */
 export function startAgent(host: Host) {
-  const { config, env, snapshots } = host;
+  const { config, env, home, snapshots } = host;
   const step = (message: string | undefined): Step => ({
     name: 'startAgent',
     defaultErrorCode: 'AGENT_START_FAILED',
@@ -21,7 +21,7 @@ export function startAgent(host: Host) {
       else await recordSetupChanges(snapshots, run);
       if (message !== undefined) await recordMessage(run, message);
       await clearRequiredFiles(run);
-      await startAgentProcess({ config, env }, openTurn(run));
+      await startAgentProcess({ config, env, home }, openTurn(run));
       run.report.add({ state: 'running' });
     },
   });

@@ -27,6 +27,8 @@ export interface LoggedProcess {
   attach?: (socket: Socket, size: Size) => (message: object) => void;
   /** Whether SIGINT makes the process report what it has used, which SIGTERM does not. */
   reportsOnInterrupt?: () => boolean;
+  /** The id of the agent's session, as far as it is known yet. */
+  session?: () => string | undefined;
 }
 
 const STREAMS = ['stdout', 'stderr'] as const;

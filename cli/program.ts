@@ -154,6 +154,9 @@ export function createProgram(context: Context): Command {
     '--older-than <duration>',
     'as for gc (default: 7d)',
   );
+  add('hosts [action] [host]', 'list the hosts, retire one, or declare one gone', () => import('./commands/hosts.ts'))
+    .usage('[options] [drain <host> | forget <host>]')
+    .option('--undo', 'with drain: let the host take new launches again');
   add('history <id>', "print a launch's workflow history as JSON", () => import('./commands/history.ts'));
   add('replay [files...]', 'replay histories against this build', () => import('./commands/replay.ts')).option(
     '--query <query>',

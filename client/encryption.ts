@@ -24,7 +24,7 @@ export function encryptionKeys({ SLIPWAY_ENCRYPTION_KEYS: keys = '' }: Environme
  */
 export function encryptionCodec(keys = encryptionKeys(process.env)): PayloadCodec {
   const { Payload: Message } = proto.temporal.api.common.v1;
-  const keysById = new Map(keys.map(readKey));
+  const keysById = readKeys(keys);
   const [encryptionKey] = keysById;
   const textOf = (bytes: Uint8Array | undefined) => Buffer.from(bytes ?? []).toString();
 
@@ -51,6 +51,11 @@ export function encryptionCodec(keys = encryptionKeys(process.env)): PayloadCode
   const forEachPayload = (convert: typeof encrypt) => (payloads: Payload[]) =>
     Promise.resolve().then(() => payloads.map(convert));
   return { encode: forEachPayload(encrypt), decode: forEachPayload(decrypt) };
+}
+
+/** The keys by their ids, in their order. */
+export function readKeys(keys: string[]): Map<string, Buffer> {
+  return new Map(keys.map(readKey));
 }
 
 function readKey(text: string, index: number): [id: string, key: Buffer] {

@@ -1,5 +1,5 @@
 import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
-import { isRejectedBeforeRun, launchNotFound, launchRunning } from '../contract/failure.ts';
+import { isRejectedBeforeRun, launchNotFound, launchRunning, type FailureCode } from '../contract/failure.ts';
 import { idSchema } from '../contract/fields.ts';
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
@@ -19,14 +19,50 @@ export const RUN_TYPES = ['launch', 'resume'];
  */
 export async function findLaunch(session: Session, id: string, types = RUN_TYPES, excludedRunId?: string) {
   let refused: RunView | undefined;
+  let resuming: RunView | undefined;
   for await (const { type, runId, status } of executionsNewestFirst(session, id)) {
     if (type === 'remove' && status.name === 'COMPLETED') break;
     if (!types.includes(type) || runId === excludedRunId) continue;
     const view = await readRun(session, { id, runId });
-    if (!isRejectedBeforeRun(view.result.failure?.code)) return view;
-    if (type === 'launch') refused ??= view;
+    const { run, failure } = view.result;
+    const isUnrecordedResume = type === 'resume' && run === undefined;
+    if (isRejectedBeforeRun(failure?.code) || (isUnrecordedResume && isUnreachable(failure?.code))) {
+      if (type === 'launch') refused ??= view;
+    } else if (isUnrecordedResume) resuming ??= view;
+    else return resuming ? withFieldsOf(view.result, resuming) : view;
   }
-  return refused;
+  return resuming ?? refused;
+}
+
+/** Whether a resume with this failure never got to the launch, which is then as it was. */
+function isUnreachable(code: FailureCode | undefined): boolean {
+  return code === 'HOST_LOST' || code === 'STORAGE_UNAVAILABLE' || code === 'STORAGE_UNREADABLE';
+}
+
+/** Until a host has recorded a resume, that run knows only the fields that are to change. */
+function withFieldsOf(earlier: Result, view: RunView): RunView {
+  const { repo, pr, tag, commit, from, rerunOf, task, labels, executor, group, owner, host, hostId } = earlier;
+  const { result } = view;
+  return {
+    ...view,
+    result: {
+      ...{ repo, pr, tag, commit, from, rerunOf, task, group, owner, hostId },
+      ...((result.hostId ?? hostId) === hostId && { host }),
+      ...result,
+      executor,
+      labels: { ...labels, ...result.labels },
+    },
+  };
+}
+
+/** Whether a launch was removed after this run of it. */
+export async function wasRemovedSince(session: Session, id: string, runId: string): Promise<boolean> {
+  let isRemoved = false;
+  for await (const execution of executionsNewestFirst(session, id)) {
+    if (execution.runId === runId) return isRemoved;
+    isRemoved ||= execution.type === 'remove' && execution.status.name === 'COMPLETED';
+  }
+  return false;
 }
 
 export async function requireLaunch(session: Session, id: string): Promise<RunView> {

@@ -8,25 +8,37 @@ import { LaunchFailure, messageOf } from '../contract/failure.ts';
 import { isLoopback, isSafeForTokens } from '../contract/forge.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
-import { readText } from '../system/files.ts';
+import { errorCode, readText } from '../system/files.ts';
 import { ifRunning, readWorkerState } from '../system/services.ts';
 import { findLaunch } from './find.ts';
+import { hostIsDown, readHostStatus } from './host-status.ts';
 import { listHosts } from './hosts.ts';
 import { mapErrors, type Session } from './session.ts';
 
+const ACCESS_HINT =
+  "Run this with the worker's SLIPWAY_HOME. To connect from another machine, configure `gateway.host` and `gateway.tls` on the worker, and set SLIPWAY_GATEWAY_TOKEN here.";
+const WORKER_DOWN_HINT = 'Start the worker again. `slipway hosts` shows when each host was last seen.';
+const NOBODY_LISTENS = ['ECONNREFUSED', 'EHOSTUNREACH', 'ETIMEDOUT'];
+
 /**
  * Finds the URL and the authorization header for the gateway of a launch's host. The result is not cached, because a
- * restarted worker may listen on another port.
+ * restarted worker may listen on another port. `hostId` names the launch's host, if that is not the one of its last run.
  */
-export async function findGateway(session: Session, id?: string) {
+export async function findGateway(session: Session, id?: string, hostId?: string) {
   const { gateway, home } = session;
   const worker = await readWorkerState(home);
   // If a Temporal address is set, ignore a local launch of the embedded stack: a fleet's launch may have the same id.
   const isLocalLaunch =
-    id === undefined || (existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasTemporalAddress));
-  const remoteUrl = gateway.url !== undefined || isLocalLaunch ? undefined : await findRemoteGateway(session, id);
+    id === undefined ||
+    (hostId === undefined && existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasTemporalAddress));
+  const remoteUrl =
+    gateway.url !== undefined || isLocalLaunch ? undefined : await findRemoteGateway(session, id, hostId);
   const url = gateway.url ?? remoteUrl ?? ifRunning(worker)?.gateway;
-  if (url === undefined) throw gatewayUnavailable(`No worker is running in ${home.root}.`);
+  if (url === undefined)
+    throw gatewayUnavailable(
+      `No worker is running in ${home.root}.`,
+      isLocalLaunch && id !== undefined ? WORKER_DOWN_HINT : undefined,
+    );
   if (!isSafeForTokens(url)) throw gatewayUnavailable(`${url} is neither https nor on loopback, so it gets no token.`);
   const token = gateway.token ?? (remoteUrl ? '' : ((await readText(home.gatewayToken))?.trim() ?? ''));
   return { url: url.replace(/\/$/, ''), headers: { authorization: `Bearer ${token}` } };
@@ -36,15 +48,20 @@ export async function findGateway(session: Session, id?: string) {
  * The gateway URL of the launch's host. Undefined if that host is this client's `SLIPWAY_HOME`, or if the launch has no
  * host.
  */
-async function findRemoteGateway(session: Session, id: string): Promise<string | undefined> {
-  const { host: name = '', hostId } = (await mapErrors(() => findLaunch(session, id)))?.result ?? {};
+async function findRemoteGateway(session: Session, id: string, ownerId?: string): Promise<string | undefined> {
+  const hostId = ownerId ?? (await mapErrors(() => findLaunch(session, id)))?.result.hostId;
   if (hostId === undefined || (await isLocalHost(session, hostId))) return undefined;
+  const status = await mapErrors(() => readHostStatus(session, hostId));
+  if (status && status.state !== 'up') throw hostIsDown('GATEWAY_UNAVAILABLE', status);
   const hostInfo = (await mapErrors(() => listHosts(session.client, session.taskQueue))).find(
     (it) => it.hostId === hostId,
   );
-  if (!hostInfo) throw gatewayUnavailable(`The launch is on ${name}, where no worker is running.`);
+  if (!hostInfo)
+    throw gatewayUnavailable(`The launch is on the host ${hostId}, where no worker is running.`, WORKER_DOWN_HINT);
   if (isLoopback(new URL(hostInfo.gateway).hostname) && hostInfo.name !== hostname())
-    throw gatewayUnavailable(`The launch is on ${name}, whose gateway listens only on that host's loopback address.`);
+    throw gatewayUnavailable(
+      `The launch is on ${hostInfo.name}, whose gateway listens only on that host's loopback address.`,
+    );
   return hostInfo.gateway;
 }
 
@@ -54,9 +71,15 @@ export async function isLocalHost({ home }: Session, hostId: string | undefined)
 }
 
 /** Sends the gateway a GET request about a launch, or about the host if `id` is undefined. */
-export async function getFromGateway(session: Session, id: string | undefined, route: string, signal = session.signal) {
+export async function getFromGateway(
+  session: Session,
+  id: string | undefined,
+  route: string,
+  signal = session.signal,
+  hostId?: string,
+) {
   const path = id === undefined ? `/${route}` : `/launches/${parseId(id)}/${route}`;
-  const { url, headers } = await findGateway(session, id);
+  const { url, headers } = await findGateway(session, id, hostId);
   let response;
   try {
     const request = (url.startsWith('https:') ? https : http).get(url + path, { headers, agent: false, signal });
@@ -77,11 +100,12 @@ export async function failureFromResponse(response: IncomingMessage, url: string
 }
 
 export function gatewayUnreachable(url: string, error: unknown): LaunchFailure {
-  return gatewayUnavailable(`The worker's gateway at ${url} does not answer: ${messageOf(error)}.`);
+  return gatewayUnavailable(
+    `The worker's gateway at ${url} does not answer: ${messageOf(error)}.`,
+    NOBODY_LISTENS.includes(errorCode(error) ?? '') ? WORKER_DOWN_HINT : undefined,
+  );
 }
 
-export function gatewayUnavailable(message: string): LaunchFailure {
-  return new LaunchFailure('GATEWAY_UNAVAILABLE', message, {
-    hint: "Run this with the worker's SLIPWAY_HOME. To connect from another machine, configure `gateway.host` and `gateway.tls` on the worker, and set SLIPWAY_GATEWAY_TOKEN here.",
-  });
+export function gatewayUnavailable(message: string, hint = ACCESS_HINT): LaunchFailure {
+  return new LaunchFailure('GATEWAY_UNAVAILABLE', message, { hint });
 }

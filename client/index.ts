@@ -1,4 +1,5 @@
 // The `slipway` entry point: the SDK for programs that start and manage launches.
+import type { Forgotten, HostStatus } from '../contract/host-status.ts';
 import type { Listed, ListOptions } from '../contract/list.ts';
 import type { Collected, GcOptions, Warmed, WarmOptions } from '../contract/operations.ts';
 import { parseLaunchInput } from '../contract/parse-request.ts';
@@ -6,8 +7,10 @@ import type { LaunchInput, RequestChanges } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import type { DiskOptions, DiskUsage, Usage, UsageOptions } from '../contract/usage.ts';
 import { addUpUsage, collectGarbage, measureDisks, warmHosts } from './every-host.ts';
+import { listHostStatuses } from './host-status.ts';
 import { launchHandle, type Launch } from './launch.ts';
 import { listLaunches } from './list.ts';
+import { drainHost, forgetHost } from './manage-hosts.ts';
 import { mapErrors, mapTemporalError, openSession, type ConnectOptions, type Session } from './session.ts';
 import { startLaunch } from './start.ts';
 import { waitFor, type WaitOptions } from './wait.ts';
@@ -51,6 +54,7 @@ export type { Progress } from './progress.ts';
 export type { Pending } from './pending.ts';
 export type { SendOptions } from './steering.ts';
 export type { StopOptions } from './stop.ts';
+export type { Forgotten, HostStatus };
 export type { ConnectOptions, DiskOptions, DiskUsage, Launch, Listed, ListOptions, Usage, UsageOptions, WaitOptions };
 
 /** Options for {@link Slipway.start}. */
@@ -62,6 +66,16 @@ export interface StartOptions {
    * @default false
    */
   needsWorker?: boolean;
+}
+
+/** Options for {@link Slipway.drainHost}. */
+export interface DrainOptions {
+  /**
+   * Let the host take new launches again.
+   *
+   * @default false
+   */
+  undo?: boolean;
 }
 
 /** A client for Slipway, created by {@link connect}. Call `close` when you are done with it. */
@@ -88,6 +102,15 @@ export interface Slipway {
   wait(ids: string[], options?: WaitOptions): Promise<Result[]>;
   /** Adds up the launches, time, tokens and dollars of every host, with those of removed launches. */
   usage(options?: UsageOptions): Promise<Usage>;
+  /** Lists the hosts of the task queue, also those that are down or gone, until they are forgotten. */
+  hosts(): Promise<HostStatus[]>;
+  /** Stops a host from taking new launches, also after a restart. `host` is its id, or a name that only it has. */
+  drainHost(host: string, options?: DrainOptions): Promise<HostStatus>;
+  /**
+   * Declares a host gone, without waiting for `timing.hostLost`. Its running launches end as `HOST_LOST`, and other hosts
+   * may take its launches over. It rejects if the host's worker answers.
+   */
+  forgetHost(host: string): Promise<Forgotten>;
   /** Measures what each host stores, and what `gc` would free. */
   du(options?: DiskOptions): Promise<DiskUsage[]>;
   /**
@@ -141,6 +164,9 @@ function createSlipway(session: Session): Slipway {
     },
     wait: (ids, options = {}) => mapErrors(() => waitFor(session, ids, options)),
     usage: (options = {}) => mapErrors(() => addUpUsage(session, options)),
+    hosts: () => mapErrors(() => listHostStatuses(session)),
+    drainHost: (host, { undo = false } = {}) => mapErrors(() => drainHost(session, host, !undo)),
+    forgetHost: (host) => mapErrors(() => forgetHost(session, host)),
     du: (options = {}) => mapErrors(() => measureDisks(session, options)),
     warm: (request, options = {}) => mapErrors(() => warmHosts(session, request, options)),
     gc: (options = {}) => mapErrors(() => collectGarbage(session, options)),

@@ -35,6 +35,7 @@ import { findLaunch, requireLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable } from './gateway.ts';
 import { abortable, type RunRef } from './history.ts';
 import { logEntries, type LogOptions } from './logs.ts';
+import { getFromOwner } from './moved-launch.ts';
 import { applyLaunch, publishLaunch, pushLaunch, removeLaunch, snapshotLaunch } from './operations.ts';
 import { readPending, type Pending } from './pending.ts';
 import { readRun, runViews, type Progress, type RunView } from './progress.ts';
@@ -252,7 +253,7 @@ export function launchHandle(session: Session, id: string, startedRun?: StartedR
       }),
     diff: (options) => text(launch.diffBytes(options)),
     async *diffBytes({ stat = false, agentOnly = false, onWarning } = {}) {
-      const response = await getFromGateway(session, id, `diff?stat=${String(stat)}&agentOnly=${String(agentOnly)}`);
+      const { response } = await getFromOwner(session, id, `diff?stat=${String(stat)}&agentOnly=${String(agentOnly)}`);
       const warnings = JSON.parse(decodeURIComponent(String(response.headers[WARNINGS_HEADER] ?? '[]'))) as string[];
       for (const warning of warnings) onWarning?.(warning);
       try {

@@ -4,6 +4,7 @@ import { OFFSET_HEADER, parseLogLine, type LogEntry, type LogMark } from '../con
 import { hasEnded } from '../contract/steps.ts';
 import { findLaunch } from './find.ts';
 import { getFromGateway, gatewayUnavailable, isLocalHost } from './gateway.ts';
+import { getFromOwner } from './moved-launch.ts';
 import { runViews } from './progress.ts';
 import type { Session } from './session.ts';
 
@@ -57,13 +58,20 @@ export async function* logEntries(session: Session, id: string, options: LogOpti
   if (!(await hasReachedHost(session, id, follow, signal))) return;
 
   let offset: number | undefined;
+  let hostId: string | undefined;
   let lastMark: LogMark = { run: 1 };
   let isDisconnected = false;
   for (let retryMs = MIN_RETRY_MS; ; retryMs = Math.min(retryMs * 1.3, MAX_RETRY_MS)) {
     try {
       const query = Object.entries({ follow, run, offset }).filter(([, value]) => value !== undefined);
       const route = `log?${query.map((pair) => pair.join('=')).join('&')}`;
-      const response = await getFromGateway(session, id, route, signal);
+      // Someone who is following a log when its host is lost has not asked for the launch to be taken over.
+      const isFirst = offset === undefined && !isDisconnected;
+      const found = isFirst
+        ? await getFromOwner(session, id, route, signal)
+        : { response: await getFromGateway(session, id, route, signal, hostId), hostId };
+      const { response } = found;
+      hostId = found.hostId;
       [isDisconnected, retryMs] = [false, MIN_RETRY_MS];
       offset = Number(response.headers[OFFSET_HEADER]);
       for await (const line of lines(response)) {

@@ -9,6 +9,7 @@ import { enclosingCheckout } from '../system/files.ts';
 import { findLaunch, requireEnded } from './find.ts';
 import { isLocalHost } from './gateway.ts';
 import { eventPages, failureDetail, failureMessage, firstPayload, type RunRef } from './history.ts';
+import { readHostStatus, requireNotDown } from './host-status.ts';
 import { announceWaits, whilePolling } from './pending.ts';
 import type { Session } from './session.ts';
 import { startWorkflow } from './start.ts';
@@ -74,6 +75,9 @@ export async function removeLaunch(
   await releaseReserve(session.home, 'removal');
   const removed = await runOperation<operations.Removed>(session, id, 'remove', [{ force }, ...hostArgs]);
   if (!isKnown && !removed.removed) throw launchNotFound(id);
+  const [hostId] = hostArgs;
+  if (!removed.removed && hostId !== undefined && (await readHostStatus(session, hostId))?.state === 'gone')
+    removed.warnings.push(`Its host is gone, so nothing was deleted. If that host comes back, it gives the launch up.`);
   return { ...removed, removed: true };
 }
 
@@ -84,11 +88,12 @@ export async function removeLaunch(
 async function findEndedLaunch(session: Session, id: string) {
   const view = await findLaunch(session, parseId(id));
   const result = view && (await requireEnded(session, view));
+  await requireNotDown(session, result?.hostId);
   return { isKnown: result !== undefined, hostArgs: result?.hostId === undefined ? [] : [result.hostId] };
 }
 
 /** Starts an operation's workflow and waits for its result, even through an outage. */
-async function runOperation<T>(session: Session, workflowId: string, type: string, args: unknown[]): Promise<T> {
+export async function runOperation<T>(session: Session, workflowId: string, type: string, args: unknown[]): Promise<T> {
   await requireWorker(session);
   const run = await startWorkflow(session, workflowId, type, { args });
   if (!run) throw launchRunning(workflowId);

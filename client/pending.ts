@@ -9,6 +9,7 @@ import type { Session } from './session.ts';
 const NORMAL_QUEUE_DELAY_MS = 500;
 const TASK_STATE_SCHEDULED = 1;
 const POLL_MS = 500;
+const ANNOUNCE_NO_WORKER_MS = 5000;
 
 /** What a run is doing right now. This information is not in its workflow history. */
 export interface Pending {
@@ -89,6 +90,10 @@ export function announceWaits({ notify }: Session, noWorkerMs = Infinity): GiveU
     if (waitingFor !== undefined && !announced.has(waitingFor)) {
       announced.add(waitingFor);
       notify(`Waiting for ${printable(waitingFor)}.`);
+    }
+    if (unattendedMs >= ANNOUNCE_NO_WORKER_MS && unattendedMs < noWorkerMs && !announced.has('')) {
+      announced.add('');
+      notify('Waiting for a worker that is not running. `slipway hosts` shows which host is down.');
     }
     return unattendedMs >= noWorkerMs;
   };

@@ -10,6 +10,7 @@ import { isSameRequest } from '../contract/same-request.ts';
 import { launchMemo, launchSummary } from '../contract/summary.ts';
 import { findLaunch, latestExecution, requireEnded, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
+import { requireNotDown } from './host-status.ts';
 import { attributesOf, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
 
@@ -38,10 +39,12 @@ export async function startLaunch(session: Session, requested: LaunchInput): Pro
 
 export async function startResume(session: Session, id: string, changes: ResumeChanges): Promise<StartedRun> {
   // Resume even if Temporal has no such workflow: a host may still have a launch whose history Temporal has deleted.
-  const last = (await latestExecution(session, id)) && (await requireLaunch(session, id));
+  const latest = await latestExecution(session, id);
+  const last = latest && (await (latest.type === 'resume' ? findLaunch : requireLaunch)(session, id));
   if (last) await requireEnded(session, last);
   const staticSummary = `Resume ${last ? launchSummary(last.result) : ''}`;
   const hostId = last?.result.hostId;
+  await requireNotDown(session, hostId);
   const run = await startWorkflow(session, id, 'resume', {
     args: hostId ? [changes, hostId] : [changes],
     staticSummary,

@@ -108,6 +108,27 @@ export const definitionSchema = strictObject({
    */
   resume: argumentList('session'),
   /**
+   * Where the agent keeps a conversation. Slipway saves those files, and puts them back on a machine that lacks them.
+   * @default none, and the conversation is lost with its machine
+   */
+  sessionFiles: strictObject({
+    /** The agent's folder, relative to HOME. */
+    folder: z.string(),
+    /**
+     * The variable that replaces that folder, if it is set.
+     * @default none
+     */
+    variable: variableName.optional(),
+    /**
+     * The files and folders of one session, relative to the agent's folder. `*` matches any part of one name. Each
+     * pattern must have `{{session}}`, or `{{shortSession}}` for the id's first eight characters, so that it matches no
+     * login and no other conversation.
+     */
+    patterns: z
+      .array(z.string().regex(/\{\{(?:session|shortSession)\}\}/, 'must have {{session}} or {{shortSession}}.'))
+      .min(1),
+  }).optional(),
+  /**
    * The format of the agent's output: `text`, `acp`, or the name of the built-in agent whose events it prints. With
    * `text`, only the exit code decides success, and the result has no message, usage or session.
    * @default 'text'

@@ -19,6 +19,7 @@ import {
 } from './profile.ts';
 import { SIZE } from './size.ts';
 import { DEFAULT_MAX_CRASHES } from './steps.ts';
+import { storageSchema, storageVariableNames } from './storage.ts';
 
 const positiveDuration = (defaultValue: string) =>
   durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(defaultValue);
@@ -204,6 +205,11 @@ const configSchema = strictObject({
      */
     maxSize: size('10GB'),
   }).prefault({}),
+  /**
+   * The storage that the hosts of a fleet share. With it, another host can continue the launches of one that is gone.
+   * @default none, and everything stays on this host
+   */
+  storage: storageSchema.optional(),
   /** The logs of launches. */
   logs: strictObject({
     /**
@@ -276,7 +282,7 @@ const configSchema = strictObject({
     heartbeat: positiveDuration('10s'),
     /**
      * A launch fails with `HOST_LOST` if its host picks up no step for this long, and with `EXECUTOR_LOST` if its
-     * remote machine is unreachable for this long.
+     * remote machine is unreachable for this long. A host that has been unseen for this long is gone.
      * @default '10m'
      */
     hostLost: positiveDuration('10m'),
@@ -295,6 +301,11 @@ const configSchema = strictObject({
      * @default '30m'
      */
     snapshot: positiveDuration('30m'),
+    /**
+     * How often a running agent's work is saved as a checkpoint, if it has changed. `0s` turns checkpoints off.
+     * @default '2m'
+     */
+    checkpoint: durationSchema.default('2m'),
     /**
      * An agent that has printed nothing for this long is shown as `quiet`.
      * @default '1m'
@@ -383,7 +394,8 @@ export function invalidConfig(source: string, problem: string, hint?: string): L
  * The names of the environment variables that a configuration refers to. They belong to the worker, and children do not
  * inherit them.
  */
-export function configuredVariableNames({ agents, credentials, executors, mcp, owners, secrets }: Config): string[] {
+export function configuredVariableNames(config: Config): string[] {
+  const { agents, credentials, executors, mcp, owners, secrets, storage } = config;
   return [
     ...[...credentials, ...Object.values(owners)].flatMap(({ tokenEnv }) => tokenEnv ?? []),
     ...Object.values(agents).flatMap(({ keys = [] }) => keys),
@@ -391,5 +403,6 @@ export function configuredVariableNames({ agents, credentials, executors, mcp, o
     ...Object.values(executors).flatMap((profile) => (profile.type === 'sprites' ? profile.tokenEnv : [])),
     ...Object.values(mcp).flatMap(secretsOf),
     ...secrets,
+    ...storageVariableNames(storage),
   ];
 }

@@ -231,6 +231,24 @@ export const resultSchema = object({
   }).optional(),
   /** The agent's work, recorded as a commit after the agent ended. */
   snapshot: snapshotSchema.optional(),
+  /** Present if the run's machine or host was lost. The run's last checkpoint then takes the place of its snapshot. */
+  checkpoint: object({
+    /** When the checkpoint was taken, in ISO 8601. */
+    takenAt: z.string(),
+    /** How long before the end of the run that was. Anything that the agent changed in that time is lost. */
+    ageSeconds: z.number(),
+  })
+    .optional()
+    .describe('The checkpoint that is the snapshot, because the machine or the host was lost.'),
+  /** Present if the host has shared storage. */
+  storage: object({
+    /** Whether the storage had all of the launch when the run ended. If not, the host keeps uploading. */
+    isSafe: z.boolean(),
+    /** What the storage lacked then: any of `record`, `work`, `conversation` and `log`. */
+    pending: z.array(z.string()),
+  })
+    .optional()
+    .describe('What the shared storage lacked when the run ended.'),
   /** Why the run failed. */
   failure: failureSchema.optional(),
   /** The text of each file in the request's `outputs`, by its path. */

@@ -69,6 +69,8 @@ export interface StepPlan {
   messages?: boolean;
   /** Whether the agent may wait for a person's permission. */
   questions?: boolean;
+  /** Whether the host uploads the launch to a shared storage. */
+  stored?: boolean;
 }
 
 /** How a run ended. Payloads store it as `ending`. */

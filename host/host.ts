@@ -1,5 +1,6 @@
 // Creates the services of one worker, from the lowest layer to the highest. Nothing in host/ imports this file.
 import { hostname } from 'node:os';
+import { milliseconds } from '../contract/duration.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Home } from '../system/home.ts';
 import { createKeyedMutex } from '../system/keyed-mutex.ts';
@@ -22,10 +23,12 @@ import { restMachine } from './lifecycle/rest.ts';
 import { createLinks } from './machines/links.ts';
 import { createLocations } from './machines/location.ts';
 import { createApplyLocks } from './operations/apply/locks.ts';
+import { giveUpUnlessOwner } from './ownership/give-up.ts';
 import { createPorts } from './ports/ports.ts';
 import { createProcesses } from './processes/processes.ts';
 import { proxyVariables } from './proxy/policy.ts';
 import { createProxies } from './proxy/proxies.ts';
+import { createPresence } from './records/presence.ts';
 import { readHostId } from './records/random-value.ts';
 import { openRecordStore } from './records/store.ts';
 import { createJobs } from './runtime/jobs.ts';
@@ -36,6 +39,9 @@ import { createSnapshotStores } from './snapshots/store.ts';
 import { createSpareFiller } from './spares/fill.ts';
 import { createSparePool } from './spares/pool.ts';
 import { createSpareProvider } from './spares/provider.ts';
+import type { EncryptionKeys } from './storage/objects/envelope.ts';
+import { connectStorage } from './storage/objects/storage.ts';
+import { createSharedStorage, type SharedStorage } from './storage/shared-storage.ts';
 import { createCloneProvider } from './workspaces/clone.ts';
 import { createPreparedProvider } from './workspaces/prepared.ts';
 import type { ProviderFor } from './workspaces/provider.ts';
@@ -50,6 +56,8 @@ export interface HostOptions extends WorkerSettings {
   log: Log;
   /** More values to mask for as long as the worker runs, such as its gateway token. */
   secrets?: string[];
+  /** They encrypt what goes to the shared storage. Default: none. */
+  encryptionKeys?: EncryptionKeys;
 }
 
 /** The services that the activities and the gateway use. Only one worker has a home open at a time. */
@@ -66,7 +74,8 @@ export async function openHost(options: HostOptions) {
   const jobs = createJobs();
   const waits = createWaits();
   const metrics = createMetrics();
-  const records = openRecordStore(home);
+  const records = openRecordStore(home, (id) => storage?.request(id));
+  const presence = createPresence(home, milliseconds(config.timing.hostLost));
   const capacity = createCapacity(config, home, records);
   const runner = startRunner();
   const machine: Machine = {
@@ -90,9 +99,16 @@ export async function openHost(options: HostOptions) {
     waits,
     metrics,
     records,
+    presence,
     capacity,
     machine,
   };
+  const storage: SharedStorage | undefined =
+    config.storage &&
+    createSharedStorage(
+      { ...base, onNotOwner: (id, signal): Promise<void> => giveUpUnlessOwner(host, id, { signal }) },
+      await connectStorage(config.storage, settings.env, options.encryptionKeys ?? new Map()),
+    );
 
   const tokens = openTokenSources(config, machine, settings.env);
   const fixedSecrets = [...workerSecrets(settings), ...(options.secrets ?? [])];
@@ -139,9 +155,9 @@ export async function openHost(options: HostOptions) {
 
   const services = {
     ...{ ...base, tokens, secrets, broker, mirrors, links, locations, processes, proxies, openRun },
-    ...{ snapshots, sparePool, spareFiller, providerFor },
+    ...{ snapshots, sparePool, spareFiller, providerFor, storage },
   };
-  return {
+  const host = {
     ...services,
     closer: createRunCloser(services),
     /** By launch id. Only one workflow at a time may add a run to a launch, deliver its work, or remove it. */
@@ -150,11 +166,13 @@ export async function openHost(options: HostOptions) {
     ports: createPorts(records),
     runner,
   };
+  return host;
 }
 
 /** Abandons the work in progress without recording an outcome. Scripts and agents keep running. */
-export async function closeHost({ jobs, processes, proxies, links, runner }: Host): Promise<void> {
+export async function closeHost({ jobs, processes, proxies, links, runner, storage }: Host): Promise<void> {
   await jobs.shutDown();
+  storage?.close();
   const disconnected = processes.disconnect();
   proxies.disconnect();
   links.closeAll();

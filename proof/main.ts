@@ -1,5 +1,6 @@
 // npm run prove [-- PART… --short --seed N --screenshot FILE]: runs the experiments, and exits with 1 if one fails.
 import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { report } from '../bench/measure.ts';
 import { HEAP_MB } from './fuzz.ts';
@@ -7,10 +8,11 @@ import type { ExperimentOptions } from './testbed.ts';
 
 /**
  * Each experiment runs in its own process, with this wrapper command and these Node options. `faults` gets a private
- * mount namespace, in which it mounts a small disk.
+ * mount namespace, in which it mounts a small disk. `losses` gets a Kubernetes cluster.
  */
 const PARTS: Record<string, { wrapper?: string[]; node?: string[] }> = {
   chaos: {},
+  losses: { wrapper: [join(import.meta.dirname, '../test/support/sealed'), '--cluster'] },
   faults: { wrapper: ['unshare', '--map-root-user', '--mount'] },
   stalls: {},
   restarts: {},

@@ -47,7 +47,7 @@ const commandLine = {
 const external = [...UNBUNDLED_COMMANDS, 'worker'].map((name) => `./commands/${name}.ts`);
 await build({ ...commandLine, outfile: 'dist/bundles/commands.cjs', external, minifyWhitespace: true });
 // Temporal's worker has native code and threads, so its packages stay outside. So do those that are loaded on demand.
-const packages = ['@temporalio/*', '@lydell/node-pty', '@xterm/headless', 'ajv', 'undici'];
+const packages = ['@temporalio/*', '@aws-sdk/*', '@lydell/node-pty', '@xterm/headless', 'ajv', 'undici'];
 await build({ ...commandLine, outfile: 'dist/bundles/worker.cjs', external: packages });
 
 // Bundle the workflows now, because doing it when a worker starts takes seconds. worker/converter.ts picks a bundle.

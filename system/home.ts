@@ -33,6 +33,14 @@ export function homeAt(root: string) {
     gatewayToken: join(root, 'gateway-token'),
     workerState: join(root, 'worker.json'),
     fleet: join(root, 'fleet.json'),
+    /** Exists while the host takes no new launches, after `hosts drain`. */
+    retiring: join(root, 'draining'),
+    /** Exists from when the host may have counted as gone, until it has checked that its launches are still its own. */
+    absence: join(root, 'absence'),
+    /** One file for each removed launch that the shared storage still has. */
+    pendingRemovals: join(root, 'pending-removals'),
+    /** The workspaces that held unsaved work when another host took their launch over. */
+    abandoned: join(root, 'abandoned'),
     workerLog: join(root, 'worker.log'),
     serverState: join(root, 'temporal', 'server.json'),
     serverLog: join(root, 'temporal', 'server.log'),
@@ -51,6 +59,11 @@ export function homeAt(root: string) {
     record: (id: string) => join(launch(id), 'record.json'),
     /** The repository with the commits that were made in the launch's workspace. */
     history: (id: string) => join(launch(id), 'history.git'),
+    earlierRuns: (id: string) => join(launch(id), 'earlier-runs'),
+    /** The repositories with the checkpoints of the launch's running agent. */
+    checkpoints: (id: string) => join(launch(id), 'checkpoints'),
+    /** A copy of the agent's own files for each of its sessions. */
+    conversations: (id: string) => join(launch(id), 'conversations'),
     /** Files that only take up space, so that some can be freed on a full disk. */
     reserve: join(root, 'reserve'),
     log: (id: string) => join(launch(id), 'log.jsonl'),

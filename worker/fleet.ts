@@ -1,12 +1,15 @@
 import * as z from 'zod';
 import type { Fleet } from '../activities/fleet.ts';
-import { findLaunch, RUN_TYPES } from '../client/find.ts';
+import { findLaunch, latestExecution, RUN_TYPES } from '../client/find.ts';
 import { readArgument } from '../client/history.ts';
+import { listHostStatuses, readHostStatus } from '../client/host-status.ts';
 import { listHosts } from '../client/hosts.ts';
 import type { Session } from '../client/session.ts';
+import { isClosed } from '../client/workflow-status.ts';
 import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import { readText, writeDurably } from '../system/files.ts';
+import { describeHost, sendReport } from './presence.ts';
 
 const POLL_MS = 30_000;
 
@@ -14,10 +17,8 @@ const POLL_MS = 30_000;
  * Tracks the executor profiles of the other hosts. A profile stays known for `timing.hostLost` after a host last
  * offered it, even if this worker restarts. So a launch waits for a host that is briefly down, and is not rejected.
  */
-export async function watchFleet(
-  { hostId: id, home, config }: Pick<Host, 'hostId' | 'home' | 'config'>,
-  session: Session,
-): Promise<Fleet & { close(): void }> {
+export async function watchFleet(host: Host, session: Session): Promise<Fleet & { close(): void }> {
+  const { hostId: id, home, config } = host;
   const { client, taskQueue } = session;
   const seenAt = await readText(home.fleet)
     .then((text = '{}') => new Map(Object.entries(z.record(z.string(), z.number()).parse(JSON.parse(text)))))
@@ -43,6 +44,14 @@ export async function watchFleet(
       // Errors are ignored, so that launches still work on a server that cannot list workflows.
       return (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result.hostId;
     },
+    statusOf: (hostId) => readHostStatus(session, hostId),
+    hostsThatAreUp: async () => (await listHostStatuses(session)).filter(({ state }) => state === 'up'),
+    async openRunOf(launch) {
+      const latest = await latestExecution(session, launch);
+      return latest && !isClosed(latest) ? latest.runId : undefined;
+    },
+    // A host that has only just started has no workflow yet, and reports by itself in a moment.
+    report: () => sendReport(host, session).catch(() => describeHost(host)),
     argumentOf: (run) => readArgument(session, run),
     close() {
       clearInterval(timer);

@@ -3,7 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { Client } from '@temporalio/client';
 import type { PayloadCodec } from '@temporalio/common';
 import { NativeConnection, Runtime, type ActivityInterceptorsFactory } from '@temporalio/worker';
-import { encryptionKeys } from '../client/encryption.ts';
+import { encryptionKeys, readKeys } from '../client/encryption.ts';
 import { openSession } from '../client/session.ts';
 import { findTarget, taskQueueOf, temporalUnreachable } from '../client/target.ts';
 import { parseConfig, type ConfigInput } from '../contract/config.ts';
@@ -26,6 +26,7 @@ import { startHomeUpkeep } from './home-upkeep.ts';
 import { lockHome } from './lock-home.ts';
 import { startMonitor } from './monitor.ts';
 import { createPollers } from './pollers.ts';
+import { keepReporting } from './presence.ts';
 import { sweep } from './sweep.ts';
 
 export type {
@@ -134,7 +135,10 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
   };
   const main = env.SLIPWAY_GATEWAY_TOKEN || (await readOrCreateRandom(home.gatewayToken, 32));
   const secrets = [main, ...owners.values(), ...encryptionKeys(env), ...(codec ? [codec.token] : [])];
-  const host = await openHost({ home, config, env, marker, log, secrets, temporal: `${server}/${namespace}` });
+  const host = await openHost({
+    ...{ home, config, env, marker, log, secrets, temporal: `${server}/${namespace}` },
+    encryptionKeys: readKeys(encryptionKeys(env)),
+  });
   addCleanup(() => closeHost(host));
   addCleanup(startCacheUpkeep(host));
   const gateway = await startGateway(host, { main, owners }, codec);
@@ -145,7 +149,8 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
   const converterOptions = await convertingOptions(env, options.dataConverter?.payloadCodecs);
   const client = new Client({ connection, namespace, dataConverter: converterOptions.dataConverter });
   if (config.monitor) addCleanup(await startMonitor(host, client, config.monitor));
-  const fleet = await watchFleet(host, await openSession({ client, env, taskQueue }));
+  const session = await openSession({ client, env, taskQueue });
+  const fleet = await watchFleet(host, session);
   addCleanup(() => {
     fleet.close();
   });
@@ -164,11 +169,16 @@ async function startServices(options: WorkerOptions, addCleanup: (cleanup: () =>
   });
   addCleanup(stopHomeUpkeep);
 
-  const sweepController = new AbortController();
-  const sweepDone = sweep(host, client, sweepController.signal);
+  const background = new AbortController();
+  const { signal } = background;
+  const backgroundDone = Promise.all([
+    sweep(host, client, signal),
+    keepReporting(host, session, signal),
+    host.storage?.catchUp(signal),
+  ]);
   addCleanup(() => {
-    sweepController.abort();
-    return sweepDone;
+    background.abort();
+    return backgroundDone;
   });
   const { running, stop: stopPolling } = pollers.run();
   const stop = async () => {

@@ -6,7 +6,7 @@ import type { Host } from '../host/host.ts';
 import { resultOf } from '../host/records/record.ts';
 import { listen, sendJson } from './http/listen.ts';
 
-type MonitorDependencies = Pick<Host, 'metrics' | 'capacity' | 'records' | 'home' | 'hostName' | 'hostId'>;
+type MonitorDependencies = Pick<Host, 'metrics' | 'capacity' | 'records' | 'home' | 'hostName' | 'hostId' | 'storage'>;
 
 const TEMPORAL_TIMEOUT_MS = 2000;
 
@@ -25,6 +25,9 @@ export async function startMonitor(host: MonitorDependencies, client: Client, ad
     });
     metrics.openLaunches.set(records.openRuns.size);
     metrics.runningAgents.set(running.length);
+    const pending = host.storage?.pending() ?? [];
+    metrics.unsafeLaunches.set(pending.length);
+    metrics.unsafeSeconds.set((Date.now() - (pending[0]?.since ?? Date.now())) / 1000);
     metrics.hasCapacity.set(Number((await capacity.whyFull()) === undefined));
     const text = await metrics.registry.metrics();
     response.writeHead(200, { 'content-type': metrics.registry.contentType }).end(text);

@@ -1,7 +1,9 @@
+import { encryptionKeys, readKeys } from '../client/encryption.ts';
 import type { Config, CredentialSource } from '../contract/config.ts';
 import { DISK_HINT, LaunchFailure } from '../contract/failure.ts';
 import { profilesOf } from '../contract/profile.ts';
 import { bytes, formatSize } from '../contract/size.ts';
+import type { StorageSettings } from '../contract/storage.ts';
 import { catalogueOf } from '../host/agents/catalogue.ts';
 import { checkApp } from '../host/credentials/app.ts';
 import { checkCredentials } from '../host/credentials/check.ts';
@@ -9,10 +11,13 @@ import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { readToken, runTokenCommand } from '../host/credentials/tokens.ts';
 import { tryExecutor } from '../host/operations/try-executor.ts';
+import { connectStorage, storageUnavailable } from '../host/storage/objects/storage.ts';
+import { probeStorage } from '../host/storage/probe.ts';
 import { freeBytes } from '../system/disk-reserve.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
+import { withDeadline } from '../system/promises.ts';
 import { loadConfig } from './config.ts';
 
 /** One check that `slipway doctor` runs. */
@@ -23,6 +28,8 @@ export interface Probe {
   /** If true, a failed check is an error. Otherwise it is a warning. */
   isRequired: boolean;
 }
+
+const STORAGE_PROBE_MS = 15_000;
 
 /**
  * The checks of the configuration and of the agents, executors, credentials and secrets that it names, as a worker with
@@ -38,6 +45,8 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
   yield { name: 'configuration', run: checkConfig, isRequired: true };
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield { name: 'disk', run: () => checkDisk(home, config), isRequired: true };
+  const { storage } = config ?? {};
+  if (storage) yield { name: 'storage', run: () => tryStorage(storage, env), isRequired: true };
   if (config) yield* agentProbes(config, env);
   if (config) yield* executorProbes(home, config, env);
   for (const source of config?.credentials ?? []) {
@@ -58,6 +67,16 @@ async function checkDisk(home: Home, { minFreeDisk }: Config): Promise<string> {
   if (free > 0 && free >= bytes(minFreeDisk)) return `${formatSize(free)} is free.`;
   const message = `Only ${formatSize(free)} is free, and a launch needs ${minFreeDisk} (\`minFreeDisk\`).`;
   throw new LaunchFailure('DISK_FULL', message, { hint: DISK_HINT });
+}
+
+async function tryStorage(settings: StorageSettings, env: Environment): Promise<string> {
+  const keys = readKeys(encryptionKeys(env));
+  const service = await connectStorage(settings, env, keys);
+  const reason = storageUnavailable(service.name, `it did not answer within ${STORAGE_PROBE_MS / 1000} s.`);
+  const probing = withDeadline(new AbortController().signal, { ms: STORAGE_PROBE_MS, reason }, (signal) =>
+    probeStorage(service, signal),
+  );
+  return `${await probing.finally(service.close)} Objects are ${keys.size > 0 ? '' : 'not '}encrypted.`;
 }
 
 /** The built-in sandbox is required only if the configuration relies on it. */

@@ -16,7 +16,7 @@ export function toStepFailure(error: unknown, host: string | undefined): Failure
     return {
       code: 'HOST_LOST',
       message: `No worker${host === undefined ? '' : ` on ${host}`} took the next step in time, so the outcome is unknown.`,
-      hint: 'Start the worker again. It then stops the remaining processes of this launch, and keeps the work.',
+      hint: 'Start the worker again. It then stops the remaining processes of this launch, and keeps the work. If the host is gone for good, `slipway rm` frees the id.',
     };
   }
   if (error instanceof TooManyCrashesError) {

@@ -1,4 +1,5 @@
 // The workflows that a Slipway worker serves.
 export { group } from './group.ts';
+export { host } from './host.ts';
 export { launch, resume } from './launch.ts';
-export { apply, du, gc, interrupt, publish, push, remove, snapshot, usage, warm } from './operations.ts';
+export { apply, drain, du, gc, interrupt, locate, publish, push, remove, snapshot, usage, warm } from './operations.ts';

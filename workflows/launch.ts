@@ -2,22 +2,26 @@ import { workflowInfo } from '@temporalio/workflow';
 import type { Result } from '../contract/result.ts';
 import type { RunInput } from '../contract/steps.ts';
 import { withoutLongRequest } from './long-request.ts';
-import { beginRun } from './run.ts';
+import { beginRun, type Run } from './run.ts';
 
 /** Starts an agent on an exact commit. The argument is the launch request, and the workflow id is the launch id. */
 export function launch(request: unknown): Promise<Result> {
   // The SDK sets this memo, and never starts an id twice. Any other Temporal client might.
-  return runSteps({ kind: 'launch', request, mayBeRepeat: workflowInfo().memo?.slipway === undefined });
+  return runLaunch({ kind: 'launch', request, mayBeRepeat: workflowInfo().memo?.slipway === undefined });
 }
 
 /** Runs a finished launch again, in its workspace. The argument holds the fields that are to change. */
 export function resume(changes?: unknown, hostId?: string): Promise<Result> {
-  return runSteps({ kind: 'resume', request: changes, hostId, mayBeRepeat: true });
+  return runLaunch({ kind: 'resume', request: changes, hostId, mayBeRepeat: true });
 }
 
-async function runSteps(runInput: RunInput): Promise<Result> {
+function runLaunch(runInput: RunInput): Promise<Result> {
   // A failed step is never retried. A step whose worker died is reattached instead: see dispatch.ts.
   const run = beginRun(withoutLongRequest(runInput), { retry: { maximumAttempts: 1 } });
+  return Promise.race([runSteps(run), run.endIfHostForgotten()]);
+}
+
+async function runSteps(run: Run): Promise<Result> {
   try {
     await run.pickHost();
     const provision = await run.provision();

@@ -7,6 +7,7 @@ import {
   rootCause,
   workflowInfo,
 } from '@temporalio/workflow';
+import type { HostReport } from '../contract/host-status.ts';
 import type {
   Applied,
   Collected,
@@ -45,8 +46,21 @@ export async function snapshot(id: unknown, hostId?: string): Promise<SnapshotTa
 
 /** Removes a launch's workspace, record and log. Its workflow id is the launch id, which can be reused afterwards. */
 export async function remove(options?: unknown, hostId?: string): Promise<Removed> {
-  const { step } = await stepRunnerFor(hostId, workflowInfo().workflowId);
+  const { step } = await stepRunnerFor(hostId, workflowInfo().workflowId, { isRemoval: true });
   return step('removeLaunch', options, 'Remove the workspace, the record and the log');
+}
+
+/** Returns the id of the host that has the launch `id`. If its own is gone, another takes it over first. */
+export async function locate(id: unknown, hostId?: string): Promise<string> {
+  const { step, targetHost } = await stepRunnerFor(hostId, id);
+  await step('fetchLaunch', { id }, 'Copy the launch from the storage, unless the host has it');
+  return targetHost.hostId;
+}
+
+/** Stops one host from taking new launches, or with `false` lets it take them again. With null, it only reports. */
+export async function drain(isDraining: unknown, hostId: string): Promise<HostReport> {
+  const { step } = await stepRunnerFor(hostId);
+  return step('setDraining', { isDraining }, 'Tell the host');
 }
 
 /** Ends the snapshot or the cleanup script that the stopped launch `id` is waiting for. Its workspace then stays. */

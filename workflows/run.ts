@@ -30,11 +30,15 @@ import {
 import { dispatch, type ActivityResult, type TargetHost } from './dispatch.ts';
 import { failedStepReport, toStepFailure, workflowFailure } from './failure.ts';
 import { joinGroup } from './group.ts';
+import { whenHostForgotten } from './host.ts';
+import { withLastCheckpoint } from './lost-host.ts';
 import { openSteering } from './steering.ts';
 import { launchDetails, stepSummary } from './summaries.ts';
 
 type StepWithoutInput =
   'clone' | 'fetchRef' | 'verifyHead' | 'preparePublish' | 'fetchCompanions' | 'runSetup' | 'publish';
+
+export type Run = ReturnType<typeof beginRun>;
 
 /** Replaces `hostLostMs` while a launch is in the wait queue. */
 const QUEUED_HOST_LOST_MS = 4000;
@@ -62,6 +66,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
   let waitQueueOptions: ActivityOptions | undefined;
   let membership: ReturnType<typeof joinGroup> | undefined;
   let supersededBy: string | undefined;
+  let isStored = false;
   const scope = CancellationScope.current();
 
   // The SDK mostly reads the workflow history instead of using these handlers, because that works without a worker.
@@ -128,6 +133,32 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     return finalResult;
   }
 
+  /**
+   * Cleans up and ends the run after any failure or a stop. An error during the clean-up becomes a warning, so that
+   * it never hides the original failure.
+   */
+  async function failLaunch(error: unknown): Promise<Result> {
+    // `finish` threw this error to fail the workflow, so the run has already ended.
+    if (error instanceof ApplicationFailure) throw error;
+    const failure = isCancellation(error) ? undefined : { ...toStepFailure(error, result.host), step: currentStep };
+    const outcome: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
+    const ending = { ...outcome, ...steering.close() };
+    if (targetHost && !isRejectedBeforeRun(failure?.code) && failure?.code !== 'HOST_LOST') {
+      const argument = { ending, order: result.run === undefined ? runInput : undefined };
+      await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
+        (cleanupError: unknown) =>
+          result.waiting ??
+          result.warnings.push(`The clean-up did not finish: ${toStepFailure(cleanupError, result.host).message}`),
+      );
+    }
+    if (failure?.code === 'HOST_LOST' && isStored && patched('storage'))
+      return finish(await withLastCheckpoint({ ...result, waiting: undefined, ...ending }, options));
+    const finalResult = await finish({ ...result, waiting: undefined, failure: undefined, ...ending });
+    // A superseded launch completes its workflow normally, because nobody asked Temporal to cancel it.
+    if (supersededBy === undefined) throw error;
+    return finalResult;
+  }
+
   return {
     /**
      * Lets any host check the request. If that host cannot take the launch, waits in the wait queue for one that can.
@@ -157,6 +188,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       const provision = await step('provision', { ...nextStepCall(), order: runInput });
       if (provision.existing) return provision;
       steering.follow(provision.plan);
+      isStored = provision.plan.stored === true;
       return { ...provision, plan: withPatches(provision.plan) };
     },
     /** Returns whether the launch has a new head. */
@@ -187,29 +219,9 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
     },
     complete: () => finish(result),
 
-    /**
-     * Cleans up and ends the run after any failure or a stop. An error during the clean-up becomes a warning, so that
-     * it never hides the original failure.
-     */
-    async failLaunch(error: unknown): Promise<Result> {
-      // `finish` threw this error to fail the workflow, so the run has already ended.
-      if (error instanceof ApplicationFailure) throw error;
-      const failure = isCancellation(error) ? undefined : { ...toStepFailure(error, result.host), step: currentStep };
-      const outcome: RunEnding = failure ? { state: 'failed', failure } : { state: 'stopped', supersededBy };
-      const ending = { ...outcome, ...steering.close() };
-      if (targetHost && !isRejectedBeforeRun(failure?.code) && failure?.code !== 'HOST_LOST') {
-        const argument = { ending, order: result.run === undefined ? runInput : undefined };
-        await CancellationScope.nonCancellable(() => step('failLaunch', argument, { ...result, ...ending })).catch(
-          (cleanupError: unknown) =>
-            result.waiting ??
-            result.warnings.push(`The clean-up did not finish: ${toStepFailure(cleanupError, result.host).message}`),
-        );
-      }
-      const finalResult = await finish({ ...result, waiting: undefined, failure: undefined, ...ending });
-      // A superseded launch completes its workflow normally, because nobody asked Temporal to cancel it.
-      if (supersededBy === undefined) throw error;
-      return finalResult;
-    },
+    failLaunch,
+    /** Never settles, unless `hosts forget` declares the run's host gone. */
+    endIfHostForgotten: () => whenHostForgotten(() => targetHost?.hostId).then(failLaunch),
 
     /** Ends the workflow with the result of an earlier run of the same launch. */
     endAs: finish,

@@ -99,7 +99,7 @@ export function startAcp(
     clearTimeout(exitTimer);
     return withReport(wasKilledAfterTurn ? { kind: 'exited', exitCode: 0 } : ended);
   });
-  return { ...logged, exited };
+  return { ...logged, exited, session: transcript.session };
 }
 
 function createInbox() {

@@ -61,5 +61,5 @@ export function startAskingClaude(
   const logged = startLogged(folder, spec, channels, input.reader);
   send({ type: 'user', message: { role: 'user', content: prompt } });
   const exited = logged.exited.then(withReport).finally(input.close);
-  return { ...logged, exited, reportsOnInterrupt: transcript.reportsOnInterrupt };
+  return { ...logged, exited, reportsOnInterrupt: transcript.reportsOnInterrupt, session: transcript.session };
 }

@@ -29,7 +29,8 @@ export function startHeadless(
   }
   const { transcript, channels, withReport } = createEventLogger(log, spec.secrets, { event: FORMATS[format] });
   const logged = startLogged(folder, spec, channels, stdin);
-  return { ...logged, exited: logged.exited.then(withReport), reportsOnInterrupt: transcript.reportsOnInterrupt };
+  const { reportsOnInterrupt, session } = transcript;
+  return { ...logged, exited: logged.exited.then(withReport), reportsOnInterrupt, session };
 }
 
 function openTextAsFile(path: string, text: string): number {

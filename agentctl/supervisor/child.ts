@@ -11,7 +11,7 @@ import { openLog, type Log } from '../log.ts';
 import type { LoggedProcess } from '../logged-process.ts';
 import type { Exit, Exited, ProcessSpec } from '../protocol.ts';
 
-export interface Child extends Pick<LoggedProcess, 'pid' | 'outputClosed' | 'attach'> {
+export interface Child extends Pick<LoggedProcess, 'pid' | 'outputClosed' | 'attach' | 'session'> {
   /** Resolves when a prepare script has reached its gate. */
   gated: Promise<{ kind: 'gated' }>;
   openGate(line: string, timeoutMs: number): void;

@@ -137,6 +137,7 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
     },
     awaitQuestion: async ({ known }) =>
       (await children.get('agent')?.questions.awaitChange(known)) ?? { hasEnded: true },
+    readSession: () => Promise.resolve({ session: children.get('agent')?.session?.() }),
     answerQuestion({ question, approved }) {
       children.get('agent')?.questions.answer(question, approved);
       return Promise.resolve(null);

@@ -2,6 +2,7 @@ import { access, constants } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
 import { getFromGateway } from '../../client/gateway.ts';
+import { hostIsDown, listHostStatuses } from '../../client/host-status.ts';
 import { listHosts } from '../../client/hosts.ts';
 import { mapErrors, openSession, type Session } from '../../client/session.ts';
 import { usesEmbeddedStack } from '../../client/target.ts';
@@ -110,6 +111,19 @@ async function checkWorkers(session: Session): Promise<string> {
   return `The task queue ${session.taskQueue} is polled by ${firstFew(names.sort())}.`;
 }
 
+/** A warning for each host that is not up, and for each whose uploads are failing. */
+async function checkHosts(session: Session): Promise<Check[]> {
+  const hosts = await listHostStatuses(session).catch(() => []);
+  return hosts.flatMap((host): Check[] => {
+    const { message, hint } = hostIsDown('NO_WORKER', host);
+    if (host.state !== 'up') return [{ name: 'host', status: 'warning', detail: message, hint }];
+    const { pending = 0, pendingIds = [], problem } = host.storage ?? {};
+    if (problem === undefined) return [];
+    const detail = `Only ${host.name} (${host.id}) has the latest state of ${pending} of its launches: ${firstFew(pendingIds)}.`;
+    return [{ name: 'uploads', status: 'warning', detail, hint: problem }];
+  });
+}
+
 async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
   const isUp = async () => ifRunning(await readServerState(home)) && ifRunning(await readWorkerState(home))?.isEmbedded;
   if (usesEmbeddedStack(env) && !(await isUp())) {
@@ -134,6 +148,7 @@ async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
     return [
       server,
       await check('worker', () => checkWorkers(session)),
+      ...(await checkHosts(session)),
       await check(
         'gateway',
         async () =>

@@ -61,7 +61,9 @@ export default async function worker({ env, output }: Context, { logFormat }: { 
  */
 function logFields({ launch, workflowId, step, activityType, state, code, ms, error }: Record<string, unknown>) {
   const id =
-    typeof workflowId === 'string' && !/^(?:gc|warm|group)\//.test(workflowId) ? workflowId.split('/')[0] : undefined;
+    typeof workflowId === 'string' && !/^(?:gc|warm|group|host|drain|du|usage)\//.test(workflowId)
+      ? workflowId.split('/')[0]
+      : undefined;
   return {
     launch: launch ?? id,
     step: step ?? activityType,

@@ -77,6 +77,10 @@ export function describeResult(result: Result, paint: Paint): string {
     snapshot:
       snapshot &&
       `${snapshot.commit.slice(0, 12)}, ${snapshot.fileCount} changed ${snapshot.fileCount === 1 ? 'file' : 'files'}`,
+    checkpoint: result.checkpoint && `${result.checkpoint.takenAt}, ${result.checkpoint.ageSeconds} s before the end`,
+    storage:
+      result.storage &&
+      (result.storage.isSafe ? 'has all of it' : `lacked the ${result.storage.pending.join(', ')} at the end`),
     check: check && `${check.passed ? 'passed' : 'failed'} at attempt ${check.attempts}`,
     pushed: published?.unchanged ? 'nothing, since nothing was changed' : published?.branch,
     'pull request': published?.pullRequest?.url,

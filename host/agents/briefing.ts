@@ -24,6 +24,11 @@ export function briefingFor(run: Pick<RunContext, 'state' | 'location'>): string
   return [...paragraphs, ...describeRequiredFiles(request)];
 }
 
+/** For an agent whose conversation began in another workspace. */
+export function describeRecreation({ workspace }: Pick<RunContext, 'workspace'>): string {
+  return `The workspace was recreated from saved files, and is now at ${workspace}. Your latest changes, and any ignored files, may be missing: look before you go on.`;
+}
+
 function describeRequiredFiles(request: RunState['request']): string[] {
   const describe = (what: string, schema: object) =>
     `Write ${what}, as JSON that is valid for this JSON Schema: ${JSON.stringify(schema)}`;

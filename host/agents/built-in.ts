@@ -27,6 +27,11 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     readFolder: ['--add-dir={{folder}}'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
+    sessionFiles: {
+      folder: '.claude',
+      variable: 'CLAUDE_CONFIG_DIR',
+      patterns: ['projects/*/{{session}}.jsonl', 'projects/*/{{session}}'],
+    },
     keys: [...ANTHROPIC_KEYS, 'CLAUDE_CODE_OAUTH_TOKEN'],
     variables: ['ANTHROPIC_BASE_URL', 'ANTHROPIC_MODEL', 'ANTHROPIC_DEFAULT_*', 'CLAUDE_CODE_DISABLE_*'],
     // A worker started from inside Claude Code inherits this variable, which makes the agent think that it is nested.
@@ -44,6 +49,11 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     noSandbox: ['-s', 'danger-full-access', '-C', '{{workspace}}'],
     model: ['--model={{model}}'],
     resume: ['resume', '{{session}}'],
+    sessionFiles: {
+      folder: '.codex',
+      variable: 'CODEX_HOME',
+      patterns: ['sessions/*/*/*/rollout-*-{{session}}.jsonl'],
+    },
     keys: ['CODEX_API_KEY'],
     // For a model provider that is set in Codex's own configuration.
     variables: ['OPENAI_API_KEY'],
@@ -60,6 +70,11 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     readFolder: ['--include-directories={{folder}}'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
+    sessionFiles: {
+      folder: '.',
+      variable: 'GEMINI_CLI_HOME',
+      patterns: ['.gemini/tmp/*/chats/session-*-{{shortSession}}.json*'],
+    },
     keys: ['GEMINI_API_KEY', 'GOOGLE_API_KEY'],
     variables: ['GEMINI_MODEL', 'GOOGLE_GEMINI_BASE_URL', 'GOOGLE_GENAI_USE_VERTEXAI', 'GOOGLE_CLOUD_LOCATION'],
     // --skip-trust lets Gemini run, but takes effect too late to load the checkout's settings, hooks and MCP servers.
@@ -96,6 +111,11 @@ export const BUILT_IN: Record<string, AgentDefinition> = {
     unguardedOverAcp: ['.github/hooks', '.github/mcp.json', '.mcp.json', '.claude'],
     model: ['--model={{model}}'],
     resume: ['--resume={{session}}'],
+    sessionFiles: {
+      folder: '.copilot',
+      variable: 'COPILOT_HOME',
+      patterns: ['session-state/{{session}}/events.jsonl'],
+    },
     // Copilot also reads GH_TOKEN and GITHUB_TOKEN. Those are forge tokens, so it gets them only with `inherit`.
     keys: ['COPILOT_GITHUB_TOKEN', 'COPILOT_PROVIDER_API_KEY'],
     variables: ['COPILOT_PROVIDER_*', 'COPILOT_MODEL', 'COPILOT_OFFLINE'],

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { isPrompted } from '../../contract/agent.ts';
 import type { Config } from '../../contract/config.ts';
 import { isUntrusted as isUntrustedRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
+import type { Home } from '../../system/home.ts';
 import { childEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -10,12 +10,12 @@ import { startProcess, type ProcessContext } from '../context/start-process.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { readServers } from '../mcp/servers.ts';
 import { companionsFolderOf } from '../machines/location.ts';
-import { hasAgentStarted, leaseRights } from '../records/record.ts';
-import type { RunState } from '../records/run-state.ts';
-import { lastHeardTurnOf, previousTurnOf, turnOf } from '../records/turns.ts';
-import { briefingFor } from './briefing.ts';
+import { leaseRights } from '../records/record.ts';
+import { lastHeardTurnOf, turnOf } from '../records/turns.ts';
+import { briefingFor, describeRecreation } from './briefing.ts';
 import { findAgent, notInstalled, speaksAcp, type Agent } from './catalogue.ts';
-import { invocationOf, type InvocationOptions } from './invocation.ts';
+import { openConversation, recordSessionFolder } from './conversation.ts';
+import { agentEnvironment, invocationOf } from './invocation.ts';
 import { listMcpServers } from './mcp-servers.ts';
 import { modelAccessOf } from './model-access.ts';
 import { AGENT_WORDING, expectAgentSuccess, NEW_CONVERSATION } from './outcome.ts';
@@ -24,14 +24,15 @@ import { promptFileOf, savePrompt } from './prompt.ts';
 import { withScreenAsText } from './screen.ts';
 import { describeEarlierMessages, feedbackFor, saveFeedback, timeLeftFor } from './turn.ts';
 
-export async function startAgentProcess(settings: WorkerSettings, run: ProcessContext): Promise<void> {
+export async function startAgentProcess(settings: WorkerSettings & { home: Home }, run: ProcessContext): Promise<void> {
   const { request } = run.state;
   const agent = findAgent(settings.config, request.agent);
   const isUntrusted = isUntrustedRequest(request);
   const [feedback, timeout] = [feedbackFor(run.state), timeLeftFor(run.state)];
   const turn = turnOf(run.state.runRecord);
   if (isUntrusted && turn === 1) await warnOfUnguardedFiles(run, agent);
-  const { isLost, ...conversation } = findConversation(run.state, agent);
+  await recordSessionFolder(run, agent, agentEnvironment(agent, settings.env, isUntrusted));
+  const { isLost, isRestored, ...conversation } = await openConversation(settings.home, run, agent);
   if (isLost && turn <= 2) run.report.warn(NEW_CONVERSATION);
   if (turn === 1 && conversation.session !== undefined)
     await run.state.update((_, runRecord) => (runRecord.resumedSession = conversation.session));
@@ -52,7 +53,12 @@ export async function startAgentProcess(settings: WorkerSettings, run: ProcessCo
     ...conversation,
     briefing: isContinued
       ? []
-      : [...briefingFor(run), ...describeEarlierMessages(run.state), ...(feedback === undefined ? [] : [feedback])],
+      : [
+          ...(isRestored ? [describeRecreation(run)] : []),
+          ...briefingFor(run),
+          ...describeEarlierMessages(run.state),
+          ...(feedback === undefined ? [] : [feedback]),
+        ],
     readFolder: request.companions && companionsFolderOf(run.location),
     workerEnv: settings.env,
     requestEnv: request.env,
@@ -115,32 +121,4 @@ async function warnOfUnguardedFiles(run: Pick<RunContext, 'state' | 'report' | '
     if (await run.machine.kindOf(join(run.workspace, path)))
       run.report.warn(`The pull request has ${path}, which ${name} cannot be told to ignore.`);
   }
-}
-
-type Conversation = Pick<InvocationOptions, 'session' | 'earlierTasks'> & { isLost: boolean };
-
-/**
- * Finds the previous turn's session, or the latest of the same agent in this launch. If that session cannot be resumed, returns the prompts of
- * the earlier runs instead.
- */
-function findConversation({ request, record, runRecord }: RunState, agent: Agent): Conversation {
-  const requested = request.agent;
-  const canResume = agent.resume !== undefined || speaksAcp(agent, requested);
-  if (lastHeardTurnOf(runRecord)) {
-    const session = canResume ? previousTurnOf(runRecord)?.agent?.session : undefined;
-    return { session, isLost: isPrompted(requested) && session === undefined };
-  }
-  const earlier = record.runs.filter((run) => run.end && isPrompted(run.request.agent) && hasAgentStarted(run));
-  if (!isPrompted(requested) || requested.continue === false || earlier.length === 0)
-    return { session: undefined, isLost: false };
-  const last = earlier.findLast(
-    ({ request: { agent: used } }) => String(used.name ?? used.command) === String(requested.name ?? requested.command),
-  );
-  // A remote machine that was recreated has lost the agent's session files.
-  const runsSince = record.runs.slice(last ? record.runs.indexOf(last) + 1 : 0);
-  const isRecreated = record.remote !== undefined && runsSince.some(({ plan }) => plan?.checkout);
-  const session = canResume && !isRecreated ? last?.end?.result.agent?.session : undefined;
-  if (session !== undefined) return { session, isLost: false };
-  const tasks = new Set(earlier.flatMap((run) => run.request.agent.prompt ?? []));
-  return { session, earlierTasks: [...tasks].filter((task) => task !== requested.prompt), isLost: true };
 }

@@ -48,27 +48,60 @@ export function recordWork(
   context: CaptureContext & GuardContext,
   options: RecordOptions,
 ) {
-  const recording = guardCapture(snapshots, context, async (run, store): Promise<SnapshotRecord> => {
+  const recording = guardCapture(snapshots, context, async (run, store) => {
     const captured = await captureWork(run, store, {
       isPublished: (submodule) => isAtSubmoduleRemote(broker, run, store, submodule),
       fetchBlobs: (ids) => fetchBlobs(broker, run, store, ids),
     });
-    const secrets = [...options.secrets, ...(await machineSecrets(run))];
-    const { protect } = run.state.request;
-    const scratch = await openObjects(run, store);
-    const rules = await gateRulesFor(scratch, { secrets, protect }, captured.work, []);
-    const { secretForms } = rules;
-    const [snapshot, work] = await settleAll([
-      commitWork(run, store, options.name, withoutSecretNames(secretForms, captured)),
-      inspectCapturedWork(broker, run, { store, scratch }, captured, rules),
+    const [snapshot] = await settleAll([
+      recordCapturedWork(run, store, captured, {
+        ...options,
+        findUpstream: () => findUpstreamOrWarn(broker, run, store, captured),
+      }),
       readBack(store, captured.tree, checkoutOf(run.state).head, options.readsAllBack),
     ]);
-    const { values } = run.report;
-    values.warnings &&= values.warnings.map((warning) => mask(warning, secrets));
-    const files = listFiles(captured.changes, (path) => displayMaskedPath(secretForms, path));
-    return { ...snapshot, ...capFiles(files), work };
+    return snapshot;
   });
   return withSnapshotErrors(context, recording);
+}
+
+/** Commits captured work, and checks it as the gate would. Without `findUpstream`, delivery asks origin instead. */
+export async function recordCapturedWork(
+  run: RecordContext,
+  store: SnapshotStore,
+  captured: CapturedWork,
+  options: Omit<RecordOptions, 'readsAllBack'> & { findUpstream?: () => Promise<string[] | undefined> },
+): Promise<SnapshotRecord> {
+  const secrets = [...options.secrets, ...(await machineSecrets(run))];
+  const { protect } = run.state.request;
+  const scratch = await openObjects(run, store);
+  const rules = await gateRulesFor(scratch, { secrets, protect }, captured.work, []);
+  const { secretForms } = rules;
+  const inspect = async () => inspectCapturedWork(run, scratch, captured, rules, await options.findUpstream?.());
+  const [snapshot, work] = await settleAll([
+    commitWork(run, store, options.name, withoutSecretNames(secretForms, captured)),
+    inspect(),
+  ]);
+  const { values } = run.report;
+  values.warnings &&= values.warnings.map((warning) => mask(warning, secrets));
+  const files = listFiles(captured.changes, (path) => displayMaskedPath(secretForms, path));
+  return { ...snapshot, ...capFiles(files), work };
+}
+
+/** An origin that is unreachable must not fail the snapshot. Delivery then asks it again. */
+async function findUpstreamOrWarn(
+  broker: GrantBroker,
+  run: RecordContext,
+  store: SnapshotStore,
+  { work }: CapturedWork,
+) {
+  try {
+    return (await findUpstream(broker, run, store, work)).commits;
+  } catch (error) {
+    run.signal.throwIfAborted();
+    run.report.warn(`Origin could not be asked which of the workspace's commits are upstream: ${messageOf(error)}`);
+    return undefined;
+  }
 }
 
 /** The history repository reads the store too. If it does not exist, the store has everything. */
@@ -92,25 +125,14 @@ export async function machineSecrets({ machine, state }: Pick<RunContext, 'machi
 }
 
 async function inspectCapturedWork(
-  broker: GrantBroker,
-  run: RecordContext,
-  { store, scratch }: { store: SnapshotStore; scratch: Scratch },
+  { state, report }: RecordContext,
+  scratch: Scratch,
   captured: CapturedWork,
   rules: GateRules,
+  upstream: string[] | undefined,
 ) {
-  const { state, report } = run;
   const { head } = checkoutOf(state);
   const { heads } = captured.work;
-  // An origin that is unreachable must not fail the snapshot. Delivery then asks it again.
-  const upstream = await findUpstream(broker, run, store, captured.work).then(
-    ({ commits }) => commits,
-    (error: unknown) => {
-      run.signal.throwIfAborted();
-      report.warn(`Origin could not be asked which of the workspace's commits are upstream: ${messageOf(error)}`);
-      return undefined;
-    },
-  );
-
   const { repository } = scratch;
   const start = upstream?.length
     ? await mergeAll(repository, await independentCommits(repository, [head, ...upstream]))

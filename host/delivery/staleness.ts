@@ -1,6 +1,7 @@
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { withDeadline } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
+import { describeLosses } from '../records/losses.ts';
 import { readTip } from '../snapshots/history.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
@@ -9,8 +10,21 @@ import { MASKED_NAME } from './secret-forms.ts';
 /** A remote machine that has not answered by then does not hold up a diff, an apply or a push any longer. */
 const COMPARE_TIMEOUT_MS = 60_000;
 
-/** A warning if the workspace no longer equals the launch's snapshot, as after an `exec` that edits or commits. */
+/** Warnings about any work that the launch's snapshot lacks. */
 export async function findStalenessWarnings(
+  snapshots: Pick<SnapshotStores, 'open'>,
+  run: Pick<RunContext, 'state' | 'signal' | 'reopen'>,
+): Promise<string[]> {
+  const { record } = run.state;
+  // A checkpoint is the snapshot only if the workspace cannot be read.
+  return [
+    ...describeLosses(record),
+    ...(record.snapshot?.checkpoint ? [] : await compareWithWorkspace(snapshots, run)),
+  ];
+}
+
+/** A warning if the workspace no longer equals the launch's snapshot, as after an `exec` that edits or commits. */
+async function compareWithWorkspace(
   snapshots: Pick<SnapshotStores, 'open'>,
   run: Pick<RunContext, 'state' | 'signal' | 'reopen'>,
 ): Promise<string[]> {

@@ -1,7 +1,10 @@
+import { existsSync } from 'node:fs';
+import { rm } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Config } from '../../contract/config.ts';
 import { bytes } from '../../contract/size.ts';
 import { freeBytes } from '../../system/disk-reserve.ts';
+import { writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import type { RecordStore } from '../records/store.ts';
 
@@ -22,7 +25,8 @@ export function createCapacity(
   const reservations = new Map<string, number>();
   /** When the host was last full, or last took a launch from the wait queue. */
   let queueActiveAt = 0;
-  const isRetiring = maxLaunches === 0;
+  let wasAskedToRetire = existsSync(home.retiring);
+  const isRetiring = () => maxLaunches === 0 || wasAskedToRetire;
   let isDraining = false;
 
   function reservationCount(): number {
@@ -42,6 +46,7 @@ export function createCapacity(
     const isShort = await isShortOfDisk();
     const reasons = {
       'is shutting down': isDraining,
+      'is being drained': wasAskedToRetire,
       [`has its maxLaunches of ${String(maxLaunches)}`]:
         records.openRuns.size + reservationCount() >= (maxLaunches ?? Infinity),
       [`has less than its minFreeDisk of ${minFreeDisk}`]: isShort,
@@ -68,18 +73,23 @@ export function createCapacity(
     reserve,
     /** Waits for a slot, for a launch that no other host can take. A retiring host has none, and takes it anyway. */
     async awaitSlot(runId: string, signal: AbortSignal): Promise<void> {
-      while (!isRetiring && (await reserve(runId, true)) !== undefined)
+      while (!isRetiring() && (await reserve(runId, true)) !== undefined)
         await sleep(SLOT_POLL_MS, undefined, { signal });
     },
     /** Ends a run's reservation. From now on it is counted by its record. */
     releaseReservation: (runId: string) => reservations.delete(runId),
     reservationCount,
     isShortOfDisk,
-    /** With `maxLaunches: 0`, the host only finishes the launches that it has. */
+    /** After `hosts drain`, or with `maxLaunches: 0`, the host only finishes the launches that it has. */
     isRetiring,
+    /** This holds for later workers too. */
+    async setRetiring(isWanted: boolean) {
+      await (isWanted ? writeDurably(home.retiring, '') : rm(home.retiring, { force: true }));
+      wasAskedToRetire = isWanted;
+    },
     isDraining: () => isDraining,
     /** Whether the host may soon be gone, for a restart or for good. */
-    isLeaving: () => isDraining || isRetiring,
+    isLeaving: () => isDraining || isRetiring(),
     drain() {
       isDraining = true;
     },

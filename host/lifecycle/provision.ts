@@ -2,6 +2,7 @@ import type { Config } from '../../contract/config.ts';
 import type { StepPlan } from '../../contract/steps.ts';
 import { asksPerson, findAgent } from '../agents/catalogue.ts';
 import { requireAgent } from '../agents/program.ts';
+import { promoteCheckpoint } from '../checkpoints/promote.ts';
 import { reportRepoConfig } from '../checkout/repo-config.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';
@@ -10,6 +11,7 @@ import { recordSettingDigests } from '../delivery/setting-digests.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { readServers } from '../mcp/servers.ts';
 import type { Ports } from '../ports/ports.ts';
+import { describeLosses } from '../records/losses.ts';
 import type { RunState } from '../records/run-state.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasGate } from '../scripts/gate.ts';
@@ -53,6 +55,9 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   await requireAgent(config, run.machine, request);
   await dependencies.ports.assign(run);
   const { isFresh } = await claimWorkspace(provider, run);
+  // The last run's snapshot may have failed, and its workspace been lost since.
+  if (isFresh) await promoteCheckpoint(dependencies, run);
+  if (isFresh) for (const warning of describeLosses(state.record)) report.warn(warning);
   const plan = planOf(config, state, isFresh);
   // A sync takes a snapshot itself.
   if (!isFresh && plan.setup && !plan.sync) await saveWorkBeforeSetup(snapshots, run);
@@ -83,6 +88,7 @@ function planOf(config: Config, { request, record, runRecord }: RunState, isFres
     ...(request.companions && { companions: true }),
     ...(request.publish && { publish: true }),
     messages: true,
+    ...(config.storage && { stored: true }),
     ...(asksPerson(findAgent(config, request.agent), request.agent) && { questions: true }),
   };
 }

@@ -55,6 +55,7 @@ export async function requestOfResume(
   const { config, records } = dependencies;
   const { checkout } = record;
   const recorded = requestToResume(record, changes);
+  if (recorded.executor === 'worktree' && record.ownerNumber !== undefined) throw cannotResumeWorktree(record.id);
   for (const field of without) recorded[field] = undefined;
   // With a sync of the base, `expectSha` names the base's commit.
   const ownChanges = target === 'base' && checkout ? { ...changes, expectSha: undefined } : changes;
@@ -72,6 +73,14 @@ export async function requestOfResume(
   }
   // Without a checkout there is no work to merge, and the run fetches the selection anyway.
   return { request, sync: target && (checkout ?? record.start) ? syncOf(request, changes, target) : undefined };
+}
+
+export function cannotResumeWorktree(id: string): LaunchFailure {
+  return invalidRequest(
+    'executor',
+    `is worktree, and the host with the checkout of ${id} is gone, so the launch cannot be resumed.`,
+    `\`slipway push ${id}\` and \`slipway diff ${id}\` still work.`,
+  );
 }
 
 function syncOf(request: LaunchRequest, changes: RequestChanges, target: 'selection' | 'base'): RunRecord['sync'] {

@@ -2,10 +2,14 @@ import type { Stopped } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
+import type { Home } from '../../system/home.ts';
+import { saveConversation } from '../agents/conversation.ts';
+import { fallBackOnCheckpoint, isWorkspaceLost } from '../checkpoints/promote.ts';
+import { dropCheckpoints } from '../checkpoints/take.ts';
 import { undoInterruptedCheck } from '../checks/check.ts';
 import { warnOfChangedCompanions } from '../companions/inspect.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
-import type { RecordDependencies } from '../delivery/record-work.ts';
+import { machineSecrets, type RecordDependencies } from '../delivery/record-work.ts';
 import { saveFinalWork } from '../delivery/save-work.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
@@ -14,7 +18,8 @@ import { releaseWorkspace, type ReleaseDependencies } from '../workspaces/releas
 import { redoOnConnectionLoss } from './connection-loss.ts';
 
 export interface SaveDependencies extends ReleaseDependencies, RecordDependencies {
-  config: Pick<Config, 'maxCrashes' | 'timing'>;
+  config: Config;
+  home: Home;
   jobs: Pick<Jobs, 'join' | 'abort'>;
   /** The secrets that the worker knows. */
   secrets: () => string[];
@@ -36,13 +41,33 @@ export async function saveAndRelease(
   const hasAgentRun = hasAgentStarted(state.runRecord) || (agent !== undefined && agent.kind !== 'unstartable');
   const save = async (current: RunContext) => {
     if (isRestarted) await countRestart(current, config.maxCrashes, hasAgentRun);
-    await (hasAgentRun ? saveFinalWork(dependencies, current, [...secrets(), ...tokens]) : recordMovedHead(current));
+    await (hasAgentRun ? saveAgentWork(dependencies, current, [...secrets(), ...tokens]) : recordMovedHead(current));
     await undoInterruptedCheck(dependencies, current);
     if (hasAgentRun && current.state.record.workspace?.state === 'ready') await warnOfChangedCompanions(current);
   };
   const isSaved = await runStage(jobs, run, hasAgentRun ? 'SNAPSHOT_FAILED' : 'CLEANUP_FAILED', save);
   // If the work was not saved, the workspace stays. On a full disk, the record may not even say that it holds work.
   if (isSaved) await runStage(jobs, run, 'CLEANUP_FAILED', (current) => releaseWorkspace(dependencies, current));
+}
+
+/** The workspace no longer exists, and the result has the run's last checkpoint in place of a snapshot. */
+class OnlyCheckpointError extends Error {}
+
+async function saveAgentWork(dependencies: SaveDependencies, run: RunContext, secrets: string[]): Promise<void> {
+  const { state, report } = run;
+  try {
+    await saveFinalWork(dependencies, run, secrets);
+  } catch (error) {
+    run.signal.throwIfAborted();
+    const hasCheckpoint = (await isWorkspaceLost(run)) && (await fallBackOnCheckpoint(dependencies, run));
+    // A checkpoint is not the work of an agent that has finished, so that run must not complete.
+    throw hasCheckpoint && report.values.state !== 'completed' ? new OnlyCheckpointError() : error;
+  } finally {
+    const session = report.values.agent?.session;
+    if (session !== undefined && state.runRecord.sessionFolder !== undefined && !report.values.checkpoint)
+      await saveConversation(dependencies, run, session, [...secrets, ...(await machineSecrets(run).catch(() => []))]);
+  }
+  await dropCheckpoints(dependencies.home, run);
 }
 
 /** Every new worker closes the runs that are left open. If that kills the worker, one of them must give up. */
@@ -75,6 +100,7 @@ async function runStage(
     return true;
   } catch (error) {
     run.signal.throwIfAborted();
+    if (error instanceof OnlyCheckpointError) return false;
     const failure = toFailure(error, defaultErrorCode);
     const isGone = failure.code === 'PROCESS_LOST' || state.record.workspace?.state === 'removing';
     const note = isGone ? '' : ' The workspace stays.';

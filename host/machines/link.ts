@@ -72,9 +72,9 @@ export function createLink(options: LinkOptions) {
       }
       throw new MachineGoneError(
         'PROCESS_LOST',
-        `The launch's machine on ${profile} ${gone}. Any work since its last snapshot is lost.`,
+        `The launch's machine on ${profile} ${gone}. Any work since its last checkpoint is lost.`,
         {
-          hint: `\`slipway resume ${id}\` recreates the machine from that snapshot.`,
+          hint: `\`slipway resume ${id}\` recreates the machine from the saved work.`,
         },
       );
     }

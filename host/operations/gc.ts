@@ -18,7 +18,7 @@ type GcDependencies = LeftoverDependencies &
   };
 
 /** Limits the size of one gc workflow's history. */
-const MAX_LISTED_LAUNCHES = 500;
+export const MAX_LISTED_LAUNCHES = 500;
 
 /**
  * Sorts this host's launches into those to remove and those to keep. It removes no launch itself, only the spares and

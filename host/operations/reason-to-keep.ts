@@ -3,7 +3,7 @@ import type { GcOptions } from '../../contract/operations.ts';
 import type { OpenRun, RunContext, RunOptions } from '../context/run-context.ts';
 import { diffTrees } from '../git/diff.ts';
 import { readRefs, treeOf } from '../git/git.ts';
-import { deliveredTrees, findRun, lastRun } from '../records/record.ts';
+import { deliveredTrees, findRun, lastRun, type LaunchRecord, type SnapshotRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { BEFORE_SETUP, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
@@ -16,6 +16,12 @@ export interface KeepDependencies extends BlockerDependencies {
 }
 
 export const DEFAULT_GC_AGE = '7d';
+export const ONLY_COPY = 'Its snapshot was not applied, and is all that is left of its work.';
+export const tooRecent = (olderThan: string) => `It ended less than ${olderThan} ago.`;
+
+export function isDelivered(record: LaunchRecord, snapshot: SnapshotRecord | undefined): boolean {
+  return !snapshot?.fileCount || deliveredTrees(record).includes(snapshot.tree);
+}
 
 /** Why `gc` must not remove a launch. Undefined if it may. */
 export async function findReasonToKeep(
@@ -28,16 +34,15 @@ export async function findReasonToKeep(
   if (!record) return undefined;
   const { end } = lastRun(record);
   if (!end) return 'It is running.';
-  if (Date.now() - end.at < milliseconds(olderThan)) return `It ended less than ${olderThan} ago.`;
+  if (Date.now() - end.at < milliseconds(olderThan)) return tooRecent(olderThan);
 
   const run = openEndedRun(dependencies.openRun, record, { ...runOptions, defaultErrorCode: 'CLEANUP_FAILED' });
   const blocker = await findRemovalBlocker(dependencies, run);
   if (blocker !== undefined) return `Its workspace ${blocker}.`;
   if (dropsSnapshots) return undefined;
   const { snapshot, workspace } = record;
-  const isDelivered = !snapshot?.fileCount || deliveredTrees(record).includes(snapshot.tree);
-  if (!isDelivered && (workspace?.state === 'removed' || !(await run.machine.kindOf(run.workspace))))
-    return 'Its snapshot was not applied, and is all that is left of its work.';
+  if (!isDelivered(record, snapshot) && (workspace?.state === 'removed' || !(await run.machine.kindOf(run.workspace))))
+    return ONLY_COPY;
   const ref = await findWorkThatSetupUndid(run, dependencies.snapshots.open(run));
   return ref && `Setup may have undone work that is now only in ${ref}.`;
 }

@@ -1,20 +1,15 @@
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import type { GcOptions, Removed, RemoveOptions } from '../../contract/operations.ts';
 import { releaseReserve } from '../../system/disk-reserve.ts';
-import type { Home } from '../../system/home.ts';
-import type { Machine } from '../../system/machine.ts';
 import { waitFor, waitingFor } from '../../system/waits.ts';
-import type { OpenRun, RunContext } from '../context/run-context.ts';
-import type { RunCloser } from '../lifecycle/close.ts';
-import type { Links } from '../machines/links.ts';
-import type { Processes } from '../processes/processes.ts';
-import type { Proxies } from '../proxy/proxies.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { deleteLaunchFolder } from '../lifecycle/delete-launch.ts';
+import { findOwnLaunch, type TakeOverDependencies } from '../ownership/take-over.ts';
 import { lastRun, type LaunchRecord } from '../records/record.ts';
-import type { RecordStore } from '../records/store.ts';
-import type { Jobs } from '../runtime/jobs.ts';
 import { isInStore } from '../snapshots/read-back.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import type { SparePool } from '../spares/pool.ts';
+import { launchKeyOf } from '../storage/layout.ts';
 import { keepUsage } from '../usage/ledger.ts';
 import { removeWorkspace } from '../workspaces/release.ts';
 import { unsavedWork } from '../worktrees/remove.ts';
@@ -22,19 +17,9 @@ import { findReasonToKeep, type KeepDependencies } from './reason-to-keep.ts';
 import { findRemovalBlocker } from './removal-blocker.ts';
 import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './shared/launch-lock.ts';
 
-export interface RemoveDependencies extends LockDependencies, KeepDependencies {
-  home: Home;
-  /** The worker's host. */
-  machine: Machine;
-  records: Pick<RecordStore, 'read' | 'require' | 'load'>;
-  jobs: Pick<Jobs, 'join' | 'abort'>;
-  links: Pick<Links, 'close'>;
-  processes: Pick<Processes, 'stopFollowing'>;
-  proxies: Pick<Proxies, 'close'>;
-  openRun: OpenRun;
-  closer: Pick<RunCloser, 'closeAbandoned'>;
-  sparePool: Pick<SparePool, 'discard'>;
-}
+export type RemoveDependencies = LockDependencies &
+  KeepDependencies &
+  TakeOverDependencies & { sparePool: Pick<SparePool, 'discard'> };
 
 /**
  * Removes a launch's workspace, record and log, and keeps its snapshots. The `remove` workflow runs under the launch's
@@ -45,7 +30,7 @@ export function removeLaunch(
   operation: Operation,
   { force = false, gc }: RemoveOptions & { gc?: GcOptions },
 ): Promise<Removed> {
-  const { home, machine, records, links, processes, sparePool } = dependencies;
+  const { home, machine, records, storage, sparePool } = dependencies;
   const { id, operationId } = operation;
   return runExclusively(dependencies, operation, async (signal) => {
     await releaseReserve(home, 'removal');
@@ -80,9 +65,6 @@ export function removeLaunch(
         await destroyUnrecorded(dependencies, dependencies.openRun(record, lastRun(record).id, options), removed);
       } else throw error;
     }
-    links.close(id);
-    await dependencies.proxies.close(id);
-    await processes.stopFollowing(id);
     removed.removed = (await machine.kindOf(home.launch(id))) !== undefined;
     // The record is read again, because its last run may have been closed since.
     const latest = record && (await records.read(id).catch(() => record));
@@ -90,10 +72,12 @@ export function removeLaunch(
       await keepUsage(home, latest).catch((error: unknown) => {
         removed.warnings.push(`\`slipway usage\` no longer counts it: ${messageOf(error)}`);
       });
-    // The record is removed first, so that a crash here cannot leave a launch with half of its files.
-    await machine.remove(home.record(id));
-    await machine.remove(home.launch(id));
-    await records.load(id);
+    const deleteFolder = () => deleteLaunchFolder(dependencies, id);
+    const key = record
+      ? launchKeyOf(record)
+      : storage && (await findOwnLaunch(dependencies, storage, id).catch(() => undefined));
+    await (storage && key ? storage.remove(key, deleteFolder) : deleteFolder());
+    removed.removed ||= key !== undefined;
     if (record?.workspace?.spare) await sparePool.discard(record.workspace.spare);
     return removed;
   });

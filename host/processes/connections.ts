@@ -66,6 +66,7 @@ export function createAgentctlConnections(brokerFor: (folder: string) => Broker)
         equip: method('equip'),
         endAgent: method('endAgent'),
         awaitQuestion: method('awaitQuestion'),
+        readSession: method('readSession'),
         answerQuestion: method('answerQuestion'),
         stop: method('stop'),
       };

@@ -6,8 +6,9 @@ import type { RunContext } from '../context/run-context.ts';
 import { expectedSha } from '../context/selection.ts';
 import type { CommitStatus } from '../forges/forge.ts';
 import { FORGE_KIND_HINT, openForge, type ForgeDependencies } from '../forges/open.ts';
+import type { SharedStorage } from '../storage/shared-storage.ts';
 
-export type StatusDependencies = ForgeDependencies;
+export type StatusDependencies = ForgeDependencies & { storage: Pick<SharedStorage, 'requireOwner'> | undefined };
 type StatusContext = Pick<RunContext, 'state' | 'report' | 'signal' | 'onWait' | 'reopen'>;
 
 /** GitHub's limit. */
@@ -67,6 +68,7 @@ async function setStatus(
   const commit = change.commit ?? record.checkout?.head ?? WHOLE_COMMIT_ID.exec(expectedSha(request))?.[0];
   // The head of a `dirty` launch is a commit that the forge does not have.
   if (name === undefined || commit === undefined || (request.dirty && change.commit === undefined)) return;
+  await dependencies.storage?.requireOwner(record);
   const forge = await openForge(dependencies, context.reopen({ isOnHost: true }));
   if (!forge)
     throw new Error(`The status ${name} was not set: origin is not a repository on a forge. ${FORGE_KIND_HINT}`);

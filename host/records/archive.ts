@@ -57,5 +57,5 @@ function dropBulk(run: RunRecord, isFirst: boolean): void {
 }
 
 function archivePath(home: Home, id: string, runId: string): string {
-  return join(home.launch(id), 'earlier-runs', `${runId}.json`);
+  return join(home.earlierRuns(id), `${runId}.json`);
 }

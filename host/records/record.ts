@@ -23,10 +23,12 @@ import { addStep, emptyResult } from '../../contract/steps.ts';
 import { turnSchema } from './turns.ts';
 import {
   appliedSchema,
+  checkpointSchema,
   inheritedWorkSchema,
   pushedSchema,
   setupTreesSchema,
   snapshotRecordSchema,
+  type CheckpointRecord,
   type SetupTrees,
 } from './work.ts';
 
@@ -42,6 +44,7 @@ const planSchema = z.object({
   publish: z.boolean().optional(),
   messages: z.boolean().optional(),
   questions: z.boolean().optional(),
+  stored: z.boolean().optional(),
 });
 
 const syncRecordSchema = z.object({
@@ -103,6 +106,10 @@ const runSchema = z.object({
   reported: agentResultSchema.pick({ session: true, usage: true, costUsd: true }).optional(),
   /** The session of an earlier run that the agent was told to continue. */
   resumedSession: z.string().optional(),
+  /** The folder on the launch's machine that the agent's `sessionFiles` are relative to. */
+  sessionFolder: z.string().optional(),
+  /** The latest session whose files were copied to the host. */
+  savedSession: z.string().optional(),
   /** Whether a turn ended before the agent had reported what it used. */
   isUsagePartial: z.boolean().optional(),
   /** The first of the run's ports. */
@@ -117,6 +124,8 @@ const runSchema = z.object({
   saved: resultUpdateSchema.optional(),
   /** How often closing had to start again before the workspace was released. */
   closeRestarts: z.int().optional(),
+  /** Whether the run's host was lost before it had stored the end of the run, or of its publishing. */
+  isLost: z.boolean().optional(),
   /** Whether the whole run is in a file of its own. This entry then has only what later runs need. */
   isArchived: z.boolean().optional(),
   /** Set when closing has finished, and nothing is left to do for the run. */
@@ -239,6 +248,12 @@ export const recordSchema = z.object({
   checkout: checkoutSchema.optional(),
   /** The latest snapshot, and the run whose agent's work it is. That is empty if the work may have gone on since, or is not this launch's. */
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
+  /** The latest checkpoint. Read it with `checkpointOf`. */
+  checkpoint: checkpointSchema.optional(),
+  /** This host's number among the launch's owners. Present if it has taken the launch over from another. */
+  ownerNumber: z.int().optional(),
+  /** The work that former owners had beyond their last upload, which they stored when they came back. */
+  lateWork: z.array(z.object({ ownerNumber: z.int(), host: z.string(), ref: z.string() })).optional(),
   applied: z.array(appliedSchema).optional(),
   pushed: z.array(pushedSchema).optional(),
   runs: z.tuple([runSchema], runSchema),
@@ -262,6 +277,15 @@ export function requestOf({ repoConfig }: Pick<LaunchRecord, 'repoConfig'>, { re
 /** What each setup that the launch's work has been through changed, oldest first. */
 export function setupsOf({ inheritedSetups = [], runs }: LaunchRecord): SetupTrees[] {
   return [...inheritedSetups, ...runs.flatMap(({ setupTrees }) => setupTrees ?? [])];
+}
+
+/** The latest checkpoint, unless a snapshot has been taken since. */
+export function checkpointOf({ checkpoint, snapshot }: LaunchRecord): CheckpointRecord | undefined {
+  return checkpoint?.follows === snapshot?.commit ? checkpoint : undefined;
+}
+
+export function ownerNumberOf({ ownerNumber = 1 }: LaunchRecord): number {
+  return ownerNumber;
 }
 
 export function lastRun({ runs }: LaunchRecord): RunRecord {

@@ -13,7 +13,7 @@ import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecor
 export type RecordStore = ReturnType<typeof openRecordStore>;
 
 /** Stores one file per launch, so that a corrupt file affects no other launch. Each change replaces the whole file. */
-export function openRecordStore(home: Home) {
+export function openRecordStore(home: Home, onChange: (id: string) => void = () => undefined) {
   const mutex = createKeyedMutex();
   // This wait cannot be aborted: it lasts only for other writes of the same file, and a stop needs such a write itself.
   const withLock = <T>(id: string, work: () => Promise<T>) => mutex(id, work, waitingFor("the launch's record"));
@@ -23,7 +23,9 @@ export function openRecordStore(home: Home) {
     try {
       // A synchronous read of so small a file is cheaper than the thread pool. `setImmediate` keeps a loop over many
       // records from blocking the event loop.
-      return await ifPresent(setImmediate().then(() => decode(readFileSync(home.record(id), 'utf8'))));
+      return await ifPresent(
+        setImmediate().then(() => decodeRecord(JSON.parse(readFileSync(home.record(id), 'utf8')))),
+      );
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
         hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${id} --force\` discards them.`,
@@ -37,6 +39,7 @@ export function openRecordStore(home: Home) {
       const record = next(await read(id));
       await writeDurably(home.record(id), `${JSON.stringify(record, undefined, 2)}\n`);
       updateOpenRuns(id, record);
+      if (!record.spare) onChange(id);
       return record;
     });
   }
@@ -78,8 +81,8 @@ export function openRecordStore(home: Home) {
   };
 }
 
-function decode(text: string): LaunchRecord {
-  const value: unknown = JSON.parse(text);
+/** Checks a stored record, and migrates it to the current format. */
+export function decodeRecord(value: unknown): LaunchRecord {
   if (isMapping(value) && typeof value.version === 'number' && value.version > RECORD_VERSION) {
     throw new Error(`a newer Slipway wrote it, in format ${value.version}.`);
   }

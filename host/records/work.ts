@@ -54,6 +54,16 @@ export const snapshotRecordSchema = snapshotSchema.extend({
   published: z.string().optional(),
   /** Absent in a snapshot of format 1. */
   work: workSchema.optional(),
+  /** Present if it was taken while the agent of this run was working. */
+  checkpoint: z.object({ runId: z.string(), takenAt: z.number() }).optional(),
+});
+
+export const checkpointSchema = z.object({
+  /** Counts from 0 in each run. */
+  number: z.int(),
+  snapshot: snapshotRecordSchema,
+  /** The commit of the launch's snapshot at that time. A later snapshot makes the checkpoint out of date. */
+  follows: z.string().optional(),
 });
 
 export const appliedSchema = z.object({
@@ -87,6 +97,7 @@ export const inheritedWorkSchema = z.object({
   pushed: z.array(pushedSchema),
 });
 
+export type CheckpointRecord = z.infer<typeof checkpointSchema>;
 export type InheritedWork = z.infer<typeof inheritedWorkSchema>;
 export type PushRecord = z.infer<typeof pushedSchema>;
 export type SetupTrees = z.infer<typeof setupTreesSchema>;

@@ -25,8 +25,18 @@ export function createMetrics() {
     ...describe('cache_lookups_total', 'Uses of a mirror, an LFS file or a spare workspace.'),
     labelNames: ['cache', 'result'],
   });
+  const checkpoints = new Histogram({
+    ...describe('checkpoint_seconds', 'How long checkpoints took.'),
+    labelNames: ['result'],
+    buckets: [0.03, 0.1, 0.3, 1, 3, 10, 30, 100],
+  });
   return {
     registry,
+    unsafeLaunches: new Gauge(describe('storage_pending_launches', 'Launches of which the storage lacks something.')),
+    unsafeSeconds: new Gauge(describe('storage_pending_seconds', 'The age of the oldest change that it lacks.')),
+    checkpointEnded(result: 'saved' | 'unchanged' | 'failed', ms: number) {
+      checkpoints.observe({ result }, ms / 1000);
+    },
     cacheBytes: new Gauge(describe('cache_bytes', 'The size of the cache.')),
     openLaunches: new Gauge(describe('open_launches', 'Runs on this host that have not ended.')),
     runningAgents: new Gauge(describe('running_agents', 'Agents that are running.')),

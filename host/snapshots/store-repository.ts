@@ -23,6 +23,12 @@ export const SETUP_REFS = 'refs/slipway/setups';
 
 /** These keep the trees that were delivered, where those differ from the snapshot's. */
 export const DELIVERY_REFS = 'refs/slipway/deliveries';
+
+/** The prefixes of all refs of one launch. */
+export function launchRefPrefixes(launchId: string): string[] {
+  return [SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS].map((prefix) => `${prefix}/${launchId}/`);
+}
+
 /** The end of the name of a snapshot that a resume took before its setup. */
 export const BEFORE_SETUP = '-before-setup';
 /** A workspace may be removed once it has a snapshot, so the snapshot must survive a power cut. */

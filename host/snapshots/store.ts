@@ -29,8 +29,11 @@ export interface SnapshotStore {
   history: StoreRepository;
   /** Puts the launch's head and its history into both stores. Only missing objects are copied. */
   saveHead: () => Promise<void>;
-  /** Makes sure that `onHost` has a tree that was written to `staging`, with its LFS objects. */
-  saveTree: (tree: string) => Promise<void>;
+  /**
+   * Makes sure that `onHost` has a tree that was written to `staging`, with its LFS objects. `saved` is an earlier tree
+   * that both have, whose files are not copied again.
+   */
+  saveTree: (tree: string, saved?: string) => Promise<void>;
   /** Makes sure that `staging` has the LFS objects that a snapshot adds to the launch's head. */
   stageLfsObjects: (snapshot: string) => Promise<void>;
   /** Sets aside whatever is damaged in the store on the host. Returns the folder that it went to, if there was any. */
@@ -137,10 +140,10 @@ function viaStaging(
       await staging.pinHead(state.id, head, (present) => copyHistory(staging, sources, head, present));
       await onHost.pinHead(state.id, head, (present) => copyHistoryToHost(head, present));
     },
-    async saveTree(tree) {
+    async saveTree(tree, saved) {
       const { head } = checkoutOf(state);
       const revisions = [tree, `^${head}^{tree}`];
-      await transferObjects(staging, onHost, revisions);
+      await transferObjects(staging, onHost, saved === undefined ? revisions : [...revisions, `^${saved}`]);
       // This fails if the remote machine has left out any object of the tree.
       await onHost.repository.run(['rev-list', '--objects', '--quiet', ...revisions]);
       if (await staging.machine.kindOf(join(staging.gitDir, 'lfs/objects')))

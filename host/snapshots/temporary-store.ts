@@ -1,11 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import type { GitTools } from '../git/git.ts';
-import { initWithAlternates } from '../git/isolated-checkout.ts';
-import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
-import { checkoutOf } from '../records/run-state.ts';
 import { captureTree, type CapturedTree } from './capture.ts';
 import { guardCapture, type GuardContext } from './guard.ts';
+import { openLayeredStore } from './layered-store.ts';
 import type { SnapshotStores, StoreContext } from './store.ts';
 
 type Stores = Pick<SnapshotStores, 'open'>;
@@ -20,25 +17,7 @@ export async function withTemporaryStore<T>(real: Stores, context: StoreContext,
   const realStore = real.open(context);
   // Both are in the launch's folder, so that whatever a crash leaves is removed with the launch.
   const [onHost, onMachine] = [join(realStore.history.gitDir, '..', name), join(location.scratch, name)];
-  const paths = { onHost: join(onHost, 'store'), history: join(onHost, 'history'), staging: join(onMachine, 'store') };
-
-  const open: Stores['open'] = (run) => {
-    const [lasting, temporary] = [real.open(run), real.open(run, paths)];
-    const layerOver = async (tools: GitTools, below: string, gitDir: string) => {
-      if (await tools.machine.kindOf(gitDir)) return;
-      await initWithAlternates(tools, gitDir, [below], checkoutOf(run.state).head);
-      await addShallowCommits(tools.machine, gitDir, await readShallowCommits(tools.machine, below));
-    };
-    return {
-      ...temporary,
-      repair: lasting.repair,
-      async saveHead() {
-        await lasting.saveHead();
-        await layerOver(run.onHost, lasting.onHost.gitDir, temporary.onHost.gitDir);
-        await layerOver(run, lasting.staging.gitDir, temporary.staging.gitDir);
-      },
-    };
-  };
+  const open: Stores['open'] = (run) => openLayeredStore(real, run, { onHost, onMachine });
   try {
     return await realStore.whileInUse(() => use({ open }));
   } finally {

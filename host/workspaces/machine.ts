@@ -3,11 +3,13 @@ import { hasProxy, profilesOf, remoteSettingsOf } from '../../contract/profile.t
 import { settleAll, unlessAborted } from '../../system/promises.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
+import type { WorkerSettings } from '../env/worker-settings.ts';
 import { currentProfile, type Links } from '../machines/links.ts';
 import { countMemoryKills } from '../machines/memory-kills.ts';
 import { provisionMachine } from '../machines/provision.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
 import type { Proxies } from '../proxy/proxies.ts';
+import { hasBubblewrap } from '../sandbox/unavailable.ts';
 
 export interface MachineDependencies {
   config: Pick<Config, 'executors' | 'timing'>;
@@ -20,6 +22,11 @@ const BUILT_IN_EXECUTORS = ['local', 'worktree'];
 
 export function executorNames(config: Pick<Config, 'executors'>): string[] {
   return [...BUILT_IN_EXECUTORS, ...profilesOf(config).keys()];
+}
+
+/** Those that work on this host: the built-in sandbox needs bubblewrap. */
+export function availableExecutors({ config, env }: WorkerSettings): string[] {
+  return executorNames(config).filter((name) => name !== 'sandbox' || name in config.executors || hasBubblewrap(env));
 }
 
 /** Creates the machine of a launch on a remote executor, or finds the one that it has, and records it. */

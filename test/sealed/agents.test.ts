@@ -1,13 +1,16 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, mkdirSync } from 'node:fs';
+import { existsSync, readdirSync, mkdirSync, readFileSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
 import { afterAll, describe, expect, test } from '@jest/globals';
+import { homeAt } from '../../system/home.ts';
 import { slowTest, testEach } from '../support/executors.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { useInProcessSite } from '../support/site.ts';
+import { filesIn, storedCheckpointWith } from '../support/storage.ts';
 import { until } from '../support/wait.ts';
 
 if (!process.env.TEST_ENGINES) throw new Error('Run real agents through test/support/sealed.');
@@ -64,12 +67,19 @@ const env = {
   COPILOT_MODEL: 'gpt-4.1',
   COPILOT_OFFLINE: 'true',
 };
+const agents = { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } };
 const site = useInProcessSite({
   env: { ...env, GREETER_TOKEN: 'nidts-no-terces', WAVER_TOKEN: 'ptth-no-terces' },
   config() {
     writeFiles(site.env.HOME ?? '', { '.gemini/settings.json': GEMINI_SETTINGS });
-    return { mcp, agents: { codex: { command: ['codex', ...codexSettings.flatMap((setting) => ['-c', setting])] } } };
+    return { mcp, agents };
   },
+});
+const storage = site.path('storage');
+const stored = useInProcessSite({
+  env,
+  timing: { checkpoint: '500ms' },
+  config: () => ({ agents, storage: { url: pathToFileURL(storage).href } }),
 });
 
 /** A pull request with every agent's hooks and MCP servers. Each that runs leaves a file in `marks`. */
@@ -128,6 +138,61 @@ forEachAgent('%s is resumed and sent back in the same conversation', async (name
   const again = await (await launch.resume({ agent: { prompt: `More for ${name}` }, check })).result();
   expect([again.state, again.check?.attempts, ran()]).toEqual(['completed', 2, []]);
   expect(callWith(`Feedback for ${name}`)?.body).toMatch(new RegExp(`A task for ${name}.*More for ${name}`, 's'));
+});
+
+testEach(['claude', 'codex'], ['gemini', 'copilot'])(
+  '%s continues its conversation on another host, whose storage has no key and no other session',
+  async (name) => {
+    const { draft } = pullWithSettings();
+    const [, key] = KEYS[name];
+    const [task, next] = [`Stored task for ${name}: run«env | grep key-of-; touch made.txt»`, `Elsewhere for ${name}`];
+    await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
+    const { id, agent } = await stored.run({ ...draft, agent: { name, prompt: task } });
+    const objects = Object.keys(filesIn(`${storage}/launches/${id}`)).map(
+      (path) => `${storage}/launches/${id}/${path}`,
+    );
+    const manifest = readFileSync(objects.find((path) => path.endsWith('manifest')) ?? '', 'latin1');
+    const saved = manifest.match(/(?<="conversations\/[^/]+\/)[^"]+/g) ?? [];
+    expect(saved).toEqual([expect.stringContaining(agent?.session?.slice(0, 8) ?? 'none')]);
+    expect(objects.filter((path) => existsSync(path) && readFileSync(path).includes(key))).toEqual([]);
+
+    await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
+    const again = await (
+      await stored.slipway.get(id).resume({ agent: { prompt: `${next}: run«touch more.txt»` } })
+    ).result();
+    expect([again.failure, again.agent?.session, again.snapshot?.fileCount]).toEqual([undefined, agent?.session, 2]);
+    expect(callWith(next)?.body).toMatch(new RegExp(`Stored task for ${name}.*${LAST_WORDS}.*${next}`, 's'));
+  },
+);
+
+testEach(['claude'], ['codex', 'gemini'])(
+  '%s keeps its conversation when its host is lost in the middle of a turn',
+  async (name) => {
+    const home = homeAt(stored.path('host'));
+    await stored.restartHost({ SLIPWAY_HOME: home.root });
+    const prompt = `Lost task for ${name}: run«echo the first $((1 + 1))nd step» run«sleep 1; touch made.txt; tail -f made.txt»`;
+    const { id } = await stored.slipway.launch({ ...pullWithSettings().draft, agent: { name, prompt } });
+    await storedCheckpointWith(home, id, 'made.txt');
+    await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
+    const again = await (await stored.slipway.get(id).resume({ agent: { prompt: `Go on, ${name}` } })).result();
+    expect([again.failure, again.snapshot?.fileCount]).toEqual([undefined, 1]);
+    expect(callWith(`Go on, ${name}`)?.body).toMatch(/the first 2nd step.*The workspace was recreated/s);
+  },
+);
+
+slowTest('OpenCode, whose sessions share a database with its logins, gets its earlier task again', async () => {
+  await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
+  const { id } = await stored.run({
+    ...pullWithSettings().draft,
+    agent: { name: 'opencode', prompt: 'An earlier task' },
+  });
+  await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
+  const again = await (await stored.slipway.get(id).resume({ agent: { prompt: 'A later task' } })).result();
+  expect([again.state, again.warnings]).toEqual([
+    'completed',
+    expect.arrayContaining([expect.stringContaining('a new conversation')]),
+  ]);
+  expect(callWith('A later task')?.body).toContain('An earlier task');
 });
 
 testEach(['claude', 'codex', 'gemini'], ['opencode', 'copilot'])(

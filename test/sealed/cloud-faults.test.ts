@@ -5,6 +5,7 @@ import { readDocument } from '../../contract/document.ts';
 import { docker, kubectl, KUBERNETES, podsOf } from '../support/remote.ts';
 import { sh, useSite } from '../support/site.ts';
 import { startSprites } from '../support/sprites.ts';
+import { checkpointWith } from '../support/storage.ts';
 import { until } from '../support/wait.ts';
 
 const sprites = await startSprites();
@@ -16,7 +17,7 @@ const written = `executors:
       pod: { hostNetwork: true, containers: [{ name: agent, securityContext: { runAsUser: 1234 } }] } }`;
 
 const site = useSite({
-  timing: { provision: '20s', heartbeat: '2s' },
+  timing: { provision: '20s', heartbeat: '2s', checkpoint: '2s' },
   env: { SPRITES_TOKEN: sprites.token, WRONG_TOKEN: 'a-wrong-token', MY_SECRET: 'a-secret-value' },
   config: () => ({
     secrets: ['MY_SECRET'],
@@ -69,16 +70,19 @@ describe('a pod', () => {
     expect(await site.log(id)).toMatch(/^1234\n/);
   });
 
-  test('that is evicted says what was lost, and a resume makes another', async () => {
-    const launch = await site.slipway.launch({ ...on('pods'), agent: sh('sleep 600') });
+  test('that is evicted leaves its last checkpoint as the snapshot, and a resume makes another', async () => {
+    const launch = await site.slipway.launch({ ...on('pods'), agent: sh('touch work; sleep 600') });
+    await checkpointWith(site.home, launch.id, 'work');
     const [[name], file] = [await podsOf(site, launch.id), site.path()];
     writeFileSync(file, JSON.stringify({ apiVersion: 'policy/v1', kind: 'Eviction', metadata: { name } }));
     kubectl('create', `--raw=/api/v1/namespaces/agents/pods/${name}/eviction`, '-f', file);
-    expect((await launch.result()).failure).toMatchObject({
-      code: 'PROCESS_LOST',
-      message: expect.stringMatching(/evicted.*is lost/),
+    expect(await launch.result()).toMatchObject({
+      failure: { code: 'PROCESS_LOST', message: expect.stringMatching(/evicted.*is lost/) },
+      snapshot: { fileCount: 1 },
+      checkpoint: { ageSeconds: expect.any(Number) },
     });
-    expect((await (await launch.resume({ agent: sh('true') })).result()).state).toBe('completed');
+    expect(await launch.diff({ stat: true })).toContain('work');
+    expect((await (await launch.resume({ agent: sh('test -f work') })).result()).state).toBe('completed');
   });
 });
 

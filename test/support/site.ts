@@ -96,7 +96,8 @@ export function useInProcessSite(options: HostOptions = {}) {
     get slipway() {
       return host.slipway;
     },
-    /** Opens the host again, with these variables added. Earlier launches cannot be reached afterwards. */
+    workerLog: () => host.logged.join('\n'),
+    /** Opens the host again, with these variables added. The histories of earlier launches are gone afterwards. */
     restartHost,
   };
 }

@@ -65,6 +65,9 @@ export function createTranscript(secrets: readonly string[]) {
     input: truncate(fieldOf(input, SUBJECT_FIELDS) ?? input, MAX_LINE_CHARACTERS),
   });
 
+  /** Undefined until the model has responded, because the agent may have saved no session to resume before that. */
+  const resumableSession = () => (hasModelResponded ? session : undefined);
+
   return {
     /** Adds a chunk of a message that the agent streams. */
     addMessageChunk(text: unknown) {
@@ -165,15 +168,8 @@ export function createTranscript(secrets: readonly string[]) {
       if (isLast) isMidMessage = false;
       return text;
     },
-    /**
-     * The session id is left out if the model never responded, because the agent may then have saved no session to
-     * resume.
-     */
-    report: () => ({
-      ...report,
-      usage: report.usage ?? callUsage?.sum,
-      session: hasModelResponded ? session : undefined,
-    }),
+    session: resumableSession,
+    report: () => ({ ...report, usage: report.usage ?? callUsage?.sum, session: resumableSession() }),
   };
 }
 

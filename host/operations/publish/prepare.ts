@@ -3,8 +3,8 @@ import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { reviewFileOf } from '../../../contract/publish.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { statusOf } from '../../credentials/github.ts';
-import { FORGE_KIND_HINT, isDenied, openForge, type ForgeDependencies } from '../../forges/open.ts';
-import { reportPendingStatus } from '../../publishing/status.ts';
+import { FORGE_KIND_HINT, isDenied, openForge } from '../../forges/open.ts';
+import { reportPendingStatus, type StatusDependencies } from '../../publishing/status.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { findPushDestination } from '../push/destination.ts';
 
@@ -12,7 +12,7 @@ import { findPushDestination } from '../push/destination.ts';
  * Before the agent starts: refuses what could never be published, records what publishing will need to know of the
  * checkout, and sets the status to pending.
  */
-export async function preparePublish(dependencies: ForgeDependencies, run: RunContext): Promise<void> {
+export async function preparePublish(dependencies: StatusDependencies, run: RunContext): Promise<void> {
   const { state } = run;
   const { branch, pullRequest, review, status } = state.request.publish ?? {};
   const onHost = run.reopen({ isOnHost: true });
@@ -43,8 +43,13 @@ export async function preparePublish(dependencies: ForgeDependencies, run: RunCo
   const repository = run.git.workTree(run.workspace);
   const mergeBase =
     reviewFileOf(state.request) && (await repository.runIgnoringFailure(['merge-base', base.commit, head]));
-  await state.update(
-    (_, runRecord) => (runRecord.publication ??= { marker: randomBytes(16).toString('hex'), mergeBase }),
-  );
+  // A lost host may have posted what the storage never learnt of. With the same marker, this run finds it.
+  const previous = state.record.runs.at(-2);
+  const lostMarker = previous?.isLost ? previous.publication?.marker : undefined;
+  const marking =
+    lostMarker === undefined
+      ? { marker: randomBytes(16).toString('hex') }
+      : { marker: lostMarker, mayHaveOpened: true };
+  await state.update((_, runRecord) => (runRecord.publication ??= { ...marking, mergeBase }));
   await reportPendingStatus(dependencies, run);
 }

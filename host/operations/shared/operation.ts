@@ -12,6 +12,7 @@ import type { Links } from '../../machines/links.ts';
 import type { Proxies } from '../../proxy/proxies.ts';
 import type { RecordStore } from '../../records/store.ts';
 import type { SnapshotStores } from '../../snapshots/store.ts';
+import type { SharedStorage } from '../../storage/shared-storage.ts';
 import { openEndedRun, runExclusively, type LockDependencies, type Operation } from './launch-lock.ts';
 
 export interface OperationDependencies extends LockDependencies {
@@ -24,6 +25,7 @@ export interface OperationDependencies extends LockDependencies {
   proxies: Pick<Proxies, 'close'>;
   /** The secrets that the worker knows. */
   secrets: () => string[];
+  storage: Pick<SharedStorage, 'requireOwner'> | undefined;
 }
 
 /** The private folder of one operation. */
@@ -35,7 +37,10 @@ export interface OperationFolder {
   temporaryCheckout: string;
   /** Runs a stage and saves its result. After a crash, the saved result is returned instead. */
   runOnce: <T>(stage: string, work: () => Promise<T>) => Promise<T>;
-  /** Call this before the first change outside this folder. From then on, the operation cannot be stopped. */
+  /**
+   * Call this before each change outside this folder. It fails if another host owns the launch now. After it, the
+   * operation cannot be stopped.
+   */
   beginWriting: () => Promise<void>;
   hasBegunWriting: () => boolean;
   /** The folder for one attempt, from 1, of an operation that may have to start again. */
@@ -51,7 +56,7 @@ export function performOperation<T>(
   defaultErrorCode: FailureCode,
   work: (run: RunContext, folder: OperationFolder) => Promise<T>,
 ): Promise<T> {
-  const { home, records, openRun, snapshots } = dependencies;
+  const { home, records, openRun, snapshots, storage } = dependencies;
   return runExclusively(dependencies, operation, async (signal) => {
     const run = openEndedRun(openRun, await records.require(operation.id), {
       signal,
@@ -59,7 +64,8 @@ export function performOperation<T>(
       isOnHost: true,
       workflowRunId: operation.operationId,
     });
-    const folder = openOperationFolder(home, operation, signal);
+    const requireOwner = async () => storage?.requireOwner(run.state.record);
+    const folder = openOperationFolder(home, operation, { signal, requireOwner });
     const outcome = await folder.runOnce<{ value: T } | { failure: Failure }>('outcome', async () => {
       try {
         return { value: await snapshots.open(run).whileInUse(() => work(run, folder)) };
@@ -89,7 +95,12 @@ function folderOf(home: Home, { id, operationId }: Operation): string {
   return join(home.launch(id), 'operations', operationId);
 }
 
-function openOperationFolder(home: Home, operation: Operation, signal: AbortSignal, suffix = ''): OperationFolder {
+function openOperationFolder(
+  home: Home,
+  operation: Operation,
+  guards: { signal: AbortSignal; requireOwner: () => Promise<unknown> },
+  suffix = '',
+): OperationFolder {
   const folder = folderOf(home, operation);
   return {
     operationId: operation.operationId + suffix,
@@ -104,12 +115,13 @@ function openOperationFolder(home: Home, operation: Operation, signal: AbortSign
       return value;
     },
     async beginWriting() {
+      await guards.requireOwner();
       await makeFolderDurably(folder);
       // Both happen in one tick, so a stop comes either before the check or after the marker.
-      signal.throwIfAborted();
+      guards.signal.throwIfAborted();
       writeDurablySync(join(folder, WRITING_MARKER), '');
     },
     hasBegunWriting: () => hasBegunWriting(home, operation),
-    forAttempt: (attempt) => openOperationFolder(home, operation, signal, attempt === 1 ? '' : `-${attempt}`),
+    forAttempt: (attempt) => openOperationFolder(home, operation, guards, attempt === 1 ? '' : `-${attempt}`),
   };
 }

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { hostActivities, sharedActivities } from '../../../activities/index.ts';
+import { encryptionKeys, readKeys } from '../../../client/encryption.ts';
 import { readArgument, type RunRef } from '../../../client/history.ts';
 import { connect } from '../../../client/index.ts';
 import { openSession } from '../../../client/session.ts';
@@ -16,9 +17,14 @@ import { createInProcessClient } from './temporal.ts';
 export async function startHost(settings: ConfigInput, env: Environment) {
   const taskQueue = 'in-process';
   const config = parseConfig(settings, 'config');
-  const log = () => undefined;
-  const host = await openHost({ home: findHome(env), config, env, marker: randomUUID(), log, temporal: taskQueue });
+  const logged: string[] = [];
+  const log = (_: string, message: string) => void logged.push(message);
+  const host = await openHost({
+    ...{ home: findHome(env), config, env, marker: randomUUID(), log, temporal: taskQueue },
+    encryptionKeys: readKeys(encryptionKeys(env)),
+  });
   host.records.markAllLoaded();
+  host.presence.markSeen();
   const token = randomUUID();
   const gateway = await startGateway(host, { main: token, owners: new Map() }, undefined);
 
@@ -27,15 +33,19 @@ export async function startHost(settings: ConfigInput, env: Environment) {
     profiles: async () => [],
     knownProfiles: () => [],
     earlierHostOf: async () => undefined,
+    statusOf: async () => undefined,
+    hostsThatAreUp: async () => [],
+    openRunOf: async () => undefined,
     argumentOf: async (run: RunRef) => readArgument(await openSession({ client, env, taskQueue }), run),
   };
   const activities = { ...sharedActivities(host, fleet), ...hostActivities(host, fleet) };
-  const { hostId } = await activities.findHost();
+  const { hostId } = host;
   const identity = formatWorkerIdentity({ name: hostname(), hostId, gateway: gateway.url, profiles: [] });
   const client = createInProcessClient(taskQueue, { identity, activities });
   const slipway = await connect({ client, env, taskQueue, gateway: { url: gateway.url, token } });
   return {
     slipway,
+    logged,
     async close() {
       await slipway.close();
       gateway.close();

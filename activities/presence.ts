@@ -1,0 +1,19 @@
+import { CompleteAsyncError } from '@temporalio/activity';
+import type { HostReport } from '../contract/host-status.ts';
+import type { Host } from '../host/host.ts';
+import { withHeartbeat } from './activity.ts';
+import type { Fleet } from './fleet.ts';
+
+/** The activities of `workflows/host.ts`, and of the `drain` workflow. */
+export function presenceActivities(host: Host, fleet: Fleet) {
+  return {
+    /** Leaves the activity open, so that this worker and later ones can send its heartbeats. */
+    holdPresence: (): Promise<never> => Promise.reject(new CompleteAsyncError()),
+
+    setDraining: ({ isDraining }: { isDraining: unknown }): Promise<HostReport> =>
+      withHeartbeat(host, 'INTERNAL_ERROR', async () => {
+        if (typeof isDraining === 'boolean') await host.capacity.setRetiring(isDraining);
+        return fleet.report();
+      }),
+  };
+}

@@ -1,0 +1,172 @@
+// A host that has become a launch's owner copies it from the storage. The launch then is like any other whose workspace
+// was removed.
+import { appendFile } from 'node:fs/promises';
+import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import type { Failure } from '../../contract/result.ts';
+import { waitingFor, reportWait, type Waiter } from '../../system/waits.ts';
+import { fallBackOnCheckpoint, promoteCheckpoint } from '../checkpoints/promote.ts';
+import type { RunContext } from '../context/run-context.ts';
+import { launchLockWait } from '../lifecycle/admit.ts';
+import { lastRun, resultOf, type LaunchRecord } from '../records/record.ts';
+import { decodeRecord } from '../records/store.ts';
+import { ensureHistory } from '../snapshots/history.ts';
+import { downloadLaunch } from '../storage/download.ts';
+import { keysOf, manifestKey, type Manifest } from '../storage/layout.ts';
+import { findStoredLaunch, readManifest, readOwner, type Listing, type StoredLaunch } from '../storage/listing.ts';
+import { unreadable } from '../storage/objects/envelope.ts';
+import type { Storage } from '../storage/objects/storage.ts';
+import { listPendingRemovals } from '../storage/remove.ts';
+import type { SharedStorage } from '../storage/shared-storage.ts';
+import { NotOwnerError } from '../storage/upload.ts';
+import { giveUpWhileLocked, lateWorkRef, type GiveUpDependencies } from './give-up.ts';
+
+export type TakeOverDependencies = GiveUpDependencies;
+
+const MAX_LOOKUP_MS = 15_000;
+
+/**
+ * Makes sure that the host has the current state of a launch that it owns. It does nothing for a launch that the storage
+ * does not have, or that belongs to another host.
+ */
+export async function ensureLaunch(
+  dependencies: TakeOverDependencies,
+  id: string,
+  waiter: Waiter & { signal: AbortSignal },
+): Promise<void> {
+  const { storage, records, withLaunchLock } = dependencies;
+  if (!storage) return;
+  const ensure = async () => {
+    const record = await records.read(id);
+    try {
+      const listing = record && (await storage.requireOwner(record));
+      if (listing) await fetchLateWork(dependencies, storage, listing, waiter.signal);
+      if (record) return finishTakeOver(dependencies, id, waiter.signal);
+    } catch (error) {
+      if (!(error instanceof NotOwnerError)) throw error;
+      await giveUpWhileLocked(dependencies, id, waiter.signal);
+    }
+    const launch = await findOwnLaunch(dependencies, storage, id);
+    if (!launch) return;
+    await reportWait(
+      takeOver(dependencies, storage, launch, waiter.signal),
+      waitingFor(`${id} to be copied from the storage`, waiter),
+    );
+    await fetchLateWork(dependencies, storage, launch, waiter.signal);
+  };
+  await withLaunchLock(id, ensure, launchLockWait(id, waiter));
+}
+
+/** The stored launch with this id, if this host owns it and has not removed it. */
+export async function findOwnLaunch({ home, hostId }: TakeOverDependencies, storage: SharedStorage, id: string) {
+  const launch = await storage.within(MAX_LOOKUP_MS, (objects) => findStoredLaunch(objects, id));
+  const isRemoved = (await listPendingRemovals(home)).some(({ firstRunId }) => firstRunId === launch?.firstRunId);
+  return launch?.owner.hostId === hostId && !isRemoved ? launch : undefined;
+}
+
+/** The record that a launch's latest manifest has. */
+export async function readStoredRecord(storage: Storage, { dataPrefix = '' }: Listing) {
+  const manifest = await readManifest(storage, dataPrefix);
+  try {
+    if (manifest?.record !== undefined) return { manifest, record: decodeRecord(manifest.record) };
+  } catch (error) {
+    throw unreadable(manifestKey(dataPrefix), `has a record that cannot be read: ${messageOf(error)}`);
+  }
+  throw unreadable(manifestKey(dataPrefix), 'is missing.');
+}
+
+async function takeOver(
+  dependencies: TakeOverDependencies,
+  shared: SharedStorage,
+  launch: StoredLaunch,
+  signal: AbortSignal,
+) {
+  const { home, machine, records } = dependencies;
+  const { id } = launch;
+  const storage = shared.open(signal);
+  const { manifest, record } = await readStoredRecord(storage, launch);
+  // An earlier attempt may have left files. Until the record is written, they are not a launch.
+  await machine.remove(home.launch(id));
+  await download(dependencies, storage, openOnHost(dependencies, record, signal), manifest);
+  // The log may have been uploaded in the middle of a line.
+  if (!lastRun(record).end) await appendFile(home.log(id), '\n', { mode: 0o600 });
+  await records.replace(id, () =>
+    withoutOldHost(record, launch.ownerNumber, home.snapshotStore(record.runs[0].request.repo)),
+  );
+  await finishTakeOver(dependencies, id, signal);
+}
+
+function withoutOldHost(record: LaunchRecord, ownerNumber: number, store: string): LaunchRecord {
+  for (const snapshot of [record.snapshot, record.start?.work?.snapshot]) if (snapshot) snapshot.repo = store;
+  const run = lastRun(record);
+  const wasPublishing = run.plan?.publish && run.end?.result.steps.at(-1)?.name === 'snapshot';
+  if (!run.end || wasPublishing) Object.assign(run, { isClosed: true, isLost: true });
+  const remote = record.remote && { ...record.remote, root: undefined };
+  // Another host's checkout at the same path is not the one whose settings were recorded.
+  return { ...record, ownerNumber, remote, workspace: undefined, proxyPort: undefined, settingDigests: undefined };
+}
+
+/** Makes the last checkpoint the snapshot, and ends the run that was open. This is repeated after a crash. */
+async function finishTakeOver(dependencies: TakeOverDependencies, id: string, signal: AbortSignal): Promise<void> {
+  const record = await dependencies.records.require(id);
+  if (record.ownerNumber === undefined || record.workspace) return;
+  const run = openOnHost(dependencies, record, signal);
+  const { state, report } = run;
+  const { isLost, end } = state.runRecord;
+  await promoteCheckpoint(dependencies, run);
+  if (!isLost || end) return;
+  await fallBackOnCheckpoint(dependencies, run);
+  const soFar = resultOf(record, state.runRecord);
+  const message = `The host ${soFar.host ?? ''} was lost, and ${dependencies.hostName} took the launch over.`;
+  const failure: Failure = { code: 'HOST_LOST', message };
+  report.add({ state: 'failed', failure });
+  const result = { ...soFar, ...report.values, warnings: soFar.warnings };
+  await state.update((_, runRecord) => (runRecord.end = { at: Date.now(), found: report.values, result }));
+}
+
+/** Copies the work that former owners have stored since they came back, each under its own ref. */
+async function fetchLateWork(
+  dependencies: TakeOverDependencies,
+  shared: SharedStorage,
+  listing: Listing,
+  signal: AbortSignal,
+) {
+  const { records, log } = dependencies;
+  const storage = shared.open(signal);
+  for (const ownerNumber of listing.lateOwners) {
+    const run = openOnHost(dependencies, await records.require(listing.id), signal);
+    if (run.state.record.lateWork?.some((known) => known.ownerNumber === ownerNumber)) continue;
+    try {
+      const { host, hostId } = await readOwner(storage, listing, ownerNumber);
+      const manifest = await readManifest(storage, keysOf(listing).lateData(ownerNumber));
+      const ref = lateWorkRef(listing.id, hostId);
+      if (manifest) await download(dependencies, storage, run, manifest, (name) => name === ref);
+      await run.state.update((record) => (record.lateWork ??= []).push({ ownerNumber, host, ref }));
+    } catch (error) {
+      // The launch does not depend on that work.
+      if (signal.aborted || !(error instanceof LaunchFailure)) throw error;
+      log('warn', `The work of a former owner could not be copied: ${error.message}`, { launch: listing.id });
+    }
+  }
+}
+
+async function download(
+  { home, snapshots }: TakeOverDependencies,
+  storage: Storage,
+  run: RunContext,
+  manifest: Manifest,
+  isWanted?: (ref: string) => boolean,
+): Promise<void> {
+  const store = snapshots.open(run);
+  await store.whileInUse(() =>
+    downloadLaunch(
+      { storage, tools: run.onHost, home, launchId: run.state.id, store: store.onHost },
+      manifest,
+      isWanted,
+    ),
+  );
+  if (manifest.git) await ensureHistory(store, manifest.git.base.commit);
+}
+
+function openOnHost({ openRun }: TakeOverDependencies, record: LaunchRecord, signal: AbortSignal): RunContext {
+  return openRun(record, lastRun(record).id, { signal, isOnHost: true, defaultErrorCode: 'STORAGE_UNREADABLE' });
+}

@@ -1,0 +1,19 @@
+import { CancellationScope, type ActivityOptions } from '@temporalio/workflow';
+import { describeCheckpoint } from '../contract/checkpoint.ts';
+import type { Result } from '../contract/result.ts';
+import { dispatch } from './dispatch.ts';
+
+/** Adds to the result of a run whose host was lost what the shared storage has of its work. Any host can look that up. */
+export async function withLastCheckpoint(result: Result, options: ActivityOptions): Promise<Result> {
+  const { id, hostId, failure, warnings } = result;
+  const summary = 'Look for the work in the storage';
+  const found = await CancellationScope.nonCancellable(() =>
+    dispatch('findStoredWork', { hostId }, { ...options, summary }),
+  ).catch(() => undefined);
+  if (!found?.isStored || !failure) return result;
+  const hint = `\`slipway resume ${id}\` continues on another host, from the storage. If the host comes back before that, it keeps all of the work.`;
+  const lost = { ...result, failure: { ...failure, hint } };
+  if (found.checkpointAt === undefined) return lost;
+  const { checkpoint, warning } = describeCheckpoint(found.checkpointAt, Date.now());
+  return { ...lost, checkpoint, warnings: [...warnings, warning] };
+}
