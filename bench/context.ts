@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
 import { repoName } from '../contract/repo.ts';
 import { connect, type LaunchRequest } from '../dist/client/index.js';
+import type { WorkerConfig } from '../dist/worker/index.js';
 import { startForge } from '../test/support/forge.ts';
 import { writeFiles } from '../test/support/git.ts';
 import { startGithub } from '../test/support/github.ts';
@@ -18,12 +19,12 @@ export const PRINT_TIME = ['date', '+%s%3N'];
 export type BenchContext = Awaited<ReturnType<typeof createContext>>;
 
 /** Starts the embedded stack as a user would, in a temporary folder, and a forge on loopback. */
-export async function createContext(real?: { repo: string; pr: number }) {
+export async function createContext(real?: { repo: string; pr: number }, settings: WorkerConfig = {}) {
   const root = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
   const github = await startGithub(join(root, 'github'));
   const scripted = { command: ['sh', '-c', 'eval "$SCRIPT"'], format: 'claude', acp: [], interactive: [] };
   const withKey = { command: scripted.command, keys: ['ANTHROPIC_API_KEY'], variables: ['ANTHROPIC_BASE_URL'] };
-  const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted, withKey } };
+  const config = { credentials: [{ host: github.host, app: github.app }], agents: { scripted, withKey }, ...settings };
   const model = await startModel();
   const modelEnv = { ANTHROPIC_API_KEY: 'the-model-key', ANTHROPIC_BASE_URL: model.url };
   writeFiles(root, { 'home/config.yaml': JSON.stringify(config) });

@@ -5,6 +5,7 @@ import { parseArgs } from 'node:util';
 import { agents } from './agents.ts';
 import { burst } from './burst.ts';
 import { drawChart } from './chart.ts';
+import { checkpoint } from './checkpoint.ts';
 import { credentials } from './credentials.ts';
 import { durability } from './durability.ts';
 import { idle } from './idle.ts';
@@ -24,6 +25,7 @@ const PARTS = {
   idle,
   durability,
   snapshot,
+  checkpoint,
   credentials,
   agents,
   messages,

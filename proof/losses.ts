@@ -84,8 +84,9 @@ export async function losses(testbed: Testbed, { isShort, seed }: ExperimentOpti
     for (let round = 0; waiting.length > 0 || round < 2; round++) {
       const random = randoms[round] ?? 0;
       await sleep(7000 + random);
-      const inPod = launches.find(({ request, running }) => running && request.executor === 'pods');
-      if (round % 2 === 1 && inPod) {
+      const findInPod = () => launches.find(({ request, running }) => running && request.executor === 'pods');
+      const inPod = round % 2 === 1 && (await until(findInPod, 20_000).catch(() => undefined));
+      if (inPod) {
         const { hostId } = inPod.running ?? {};
         noteLoss(inPod);
         await deletePods(hostId ?? '', inPod.request.id);

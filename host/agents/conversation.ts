@@ -26,7 +26,7 @@ export async function recordSessionFolder(run: EnvironmentContext, { sessionFile
 
 /**
  * Finds the previous turn's session, or the latest of the same agent in this launch, and puts that session's files back
- * if the workspace was recreated. If the session cannot be resumed, returns the prompts of the earlier runs instead.
+ * if the machine lacks them. If the session cannot be resumed, returns the prompts of the earlier runs instead.
  */
 export async function openConversation(
   home: Home,
@@ -50,15 +50,15 @@ export async function openConversation(
     ? (last?.end?.result.agent?.session ?? last?.savedSession ?? last?.resumedSession)
     : undefined;
   if (last && session !== undefined) {
-    const runsSince = record.runs.slice(record.runs.indexOf(last) + 1);
-    if (!runsSince.some(({ plan }) => plan?.checkout)) return { session, isLost: false };
+    const isRecreated = record.runs.slice(record.runs.indexOf(last) + 1).some(({ plan }) => plan?.checkout);
     const { sessionFolder: folder } = runRecord;
     const copy = join(home.conversations(id), session);
-    if (folder !== undefined && SESSION_ID.test(session) && (await restoreSessionFiles({ machine, folder, copy })))
-      return { session, isLost: false, isRestored: true };
-    // The agent's files outlive a workspace on the same host.
-    if (!record.remote && last.end?.result.hostId === resultOf(record, runRecord).hostId)
-      return { session, isLost: false };
+    // A container that restarts loses those files too, and keeps the workspace.
+    const hasCopy =
+      folder !== undefined && SESSION_ID.test(session) && (await restoreSessionFiles({ machine, folder, copy }));
+    // The agent's own files outlive a workspace on the same host.
+    const isSameHost = !record.remote && last.end?.result.hostId === resultOf(record, runRecord).hostId;
+    if (!isRecreated || hasCopy || isSameHost) return { session, isLost: false, isRestored: isRecreated && hasCopy };
   }
   const tasks = new Set(earlier.flatMap((run) => run.request.agent.prompt ?? []));
   return { session: undefined, earlierTasks: [...tasks].filter((task) => task !== requested.prompt), isLost: true };

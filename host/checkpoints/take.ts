@@ -9,6 +9,7 @@ import { checkpointFolderName, checkpointFoldersToKeep } from '../snapshots/chec
 import { openLayeredStore } from '../snapshots/layered-store.ts';
 import { captureWork, type CapturedWork } from '../snapshots/snapshot.ts';
 import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
+import { findMountPoints } from './mount-points.ts';
 
 export interface TakeDependencies {
   home: Home;
@@ -39,7 +40,9 @@ export async function takeCheckpoint({ home, snapshots, secrets }: TakeDependenc
     saveTree: (tree) => (tree === previousTree ? Promise.resolve() : layered.saveTree(tree, previousTree)),
   };
 
-  const captured = await captureWork(run, store);
+  const captured = await captureWork(run, store, {
+    excludeUntracked: (paths) => findMountPoints(run, paths, run.signal),
+  });
   const { head } = checkoutOf(state);
   const saved = latest ?? { tree: await treeOf(store.onHost.repository, head), work: { heads: [head] } };
   if (isSame(captured, saved)) return false;

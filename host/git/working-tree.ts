@@ -11,6 +11,8 @@ export interface PathOverrides {
   include?: string[];
   /** Paths whose changes are skipped: the tree has the index's version, or none if the index has none. */
   exclude?: string[];
+  /** Chooses, among the untracked files, more paths to skip. */
+  excludeUntracked?: (untracked: string[]) => Promise<string[]>;
   /** Submodules to take out of the index first, so that any files which have replaced them are found. */
   formerSubmodules?: string[];
   /** Gives the entries that a sparse checkout keeps off the disk. It gets the paths that only the index has. */
@@ -62,7 +64,7 @@ export async function writeWorkingTree(
   // Git lists a repository that has replaced a file only after that file is removed from the index.
   const untracked = removed.length + ignoreFiles.length > 0 ? await listUntracked() : initialUntracked;
 
-  const excluded = new Set(exclude);
+  const excluded = new Set([...exclude, ...((await resolved.excludeUntracked?.(untracked)) ?? [])]);
   const changed = changes.filter((change) => !isRemoved(change) && !excluded.has(change.path)).map(({ path }) => path);
   const added = untracked.filter((path) => !path.endsWith('/') && !excluded.has(path));
   const paths = [...new Set([...changed, ...added, ...include])];

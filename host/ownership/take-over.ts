@@ -1,12 +1,16 @@
 // A host that has become a launch's owner copies it from the storage. The launch then is like any other whose workspace
 // was removed.
+import { createReadStream } from 'node:fs';
 import { appendFile } from 'node:fs/promises';
+import { text } from 'node:stream/consumers';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { Failure } from '../../contract/result.ts';
+import type { Home } from '../../system/home.ts';
 import { waitingFor, reportWait, type Waiter } from '../../system/waits.ts';
 import { fallBackOnCheckpoint, promoteCheckpoint } from '../checkpoints/promote.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
+import { logSize } from '../records/log.ts';
 import { lastRun, resultOf, type LaunchRecord } from '../records/record.ts';
 import { decodeRecord } from '../records/store.ts';
 import { ensureHistory } from '../snapshots/history.ts';
@@ -40,7 +44,10 @@ export async function ensureLaunch(
     try {
       const listing = record && (await storage.requireOwner(record));
       if (listing) await fetchLateWork(dependencies, storage, listing, waiter.signal);
-      if (record) return finishTakeOver(dependencies, id, waiter.signal);
+      if (record) {
+        await finishTakeOver(dependencies, id, waiter.signal);
+        return;
+      }
     } catch (error) {
       if (!(error instanceof NotOwnerError)) throw error;
       await giveUpWhileLocked(dependencies, id, waiter.signal);
@@ -87,12 +94,18 @@ async function takeOver(
   // An earlier attempt may have left files. Until the record is written, they are not a launch.
   await machine.remove(home.launch(id));
   await download(dependencies, storage, openOnHost(dependencies, record, signal), manifest);
-  // The log may have been uploaded in the middle of a line.
-  if (!lastRun(record).end) await appendFile(home.log(id), '\n', { mode: 0o600 });
+  await endLastLine(home, id);
   await records.replace(id, () =>
     withoutOldHost(record, launch.ownerNumber, home.snapshotStore(record.runs[0].request.repo)),
   );
   await finishTakeOver(dependencies, id, signal);
+}
+
+/** The log may have been uploaded in the middle of a line, and the next run appends to it. */
+async function endLastLine(home: Home, id: string): Promise<void> {
+  const size = await logSize(home, id);
+  if (size > 0 && (await text(createReadStream(home.log(id), { start: size - 1 }))) !== '\n')
+    await appendFile(home.log(id), '\n');
 }
 
 function withoutOldHost(record: LaunchRecord, ownerNumber: number, store: string): LaunchRecord {

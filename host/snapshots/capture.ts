@@ -23,30 +23,30 @@ export interface CapturedTree {
   unmerged: string[];
 }
 
-/** What a capture may ask of remotes. */
-export interface CaptureRemotes {
-  isPublished: IsPublished;
-  fetchBlobs: FetchBlobs;
+/** Without `isPublished` and `fetchBlobs`, a capture contacts no remote. */
+export interface CaptureOptions extends Pick<PathOverrides, 'excludeUntracked'> {
+  isPublished?: IsPublished;
+  fetchBlobs?: FetchBlobs;
 }
 
 /**
  * Writes the workspace's current files as a tree in the host's store. It changes nothing in the workspace. Without
- * `remotes`, a moved submodule is in the tree only if the last snapshot has it at the same commit.
+ * `isPublished`, a moved submodule is in the tree only if the last snapshot has it at the same commit.
  */
 export async function captureTree(
   run: CaptureContext,
   store: SnapshotStore,
-  remotes?: CaptureRemotes,
+  options: CaptureOptions = {},
 ): Promise<CapturedTree> {
   const { machine, workspace } = run;
   const isPublished: IsPublished =
-    remotes?.isPublished ?? ((submodule) => Promise.resolve(isInLastSnapshot(run.state, submodule)));
+    options.isPublished ?? ((submodule) => Promise.resolve(isInLastSnapshot(run.state, submodule)));
   await requireWorkspace(run);
   const baseline = await ensureBaseline(run, store);
 
   const captured = await withIndexCopy(run, store, baseline.index, async (repository) => {
     const inspect = async () => {
-      const index = await readWorkspaceIndex(run, store, remotes?.fetchBlobs);
+      const index = await readWorkspaceIndex(run, store, options.fetchBlobs);
       const sources = { atHead: baseline.submodules, indexChanges: index.changes, isPublished };
       const submodules = await findSubmoduleChanges(run, store, sources);
       const copiedIn = run.state.record.workspace?.copied ?? [];
@@ -54,6 +54,7 @@ export async function captureTree(
       const overrides: PathOverrides = {
         include: index.addedFiles,
         exclude: [...unchanged.map(toBytes), ...(await findShadowedPaths(machine, workspace, repository))],
+        excludeUntracked: options.excludeUntracked,
         formerSubmodules: submodules.removed.map(toBytes),
         sparseEntries: index.sparseEntries,
         finalEntries: [...submodules.entries, ...(await findRenamesByCase(machine, workspace, index.changes))],

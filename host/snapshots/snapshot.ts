@@ -16,7 +16,7 @@ import {
   requireWorkspace,
   type CaptureContext,
   type CapturedTree,
-  type CaptureRemotes,
+  type CaptureOptions,
 } from './capture.ts';
 import { pathsUnderFilter } from './filtered-files.ts';
 import { saveHistory } from './history.ts';
@@ -37,12 +37,12 @@ const MAX_LISTED_CHARACTERS = 32 * 1024;
 export async function captureWork(
   run: CaptureContext,
   store: SnapshotStore,
-  remotes?: CaptureRemotes,
+  options?: CaptureOptions,
 ): Promise<CapturedWork> {
   const { head } = checkoutOf(run.state);
   const earlier = run.state.record.snapshot?.work;
   const captureFiles = async () => {
-    const captured = await captureTree(run, store, remotes);
+    const captured = await captureTree(run, store, options);
     const changes = await diffTrees(store.onHost.repository, head, captured.tree);
     // A deleted file counts too: it may have been moved, decrypted, to a path that has no filter.
     const touched = changes.filter((change) => isBlob(change) || isBlob(change.before)).map(({ path }) => path);

@@ -23,7 +23,11 @@ export interface Download {
 }
 
 /** Copies what a manifest names to the host, except for the record. Only the refs that `isWanted` selects are set. */
-export async function downloadLaunch(download: Download, { git, files }: Manifest, isWanted = (_ref: string) => true) {
+export async function downloadLaunch(
+  download: Download,
+  { git, files }: Manifest,
+  isWanted: (ref: string) => boolean = () => true,
+) {
   const { storage, tools, home, launchId, store } = download;
   const { machine } = tools;
   const folder = join(home.launch(launchId), 'download');

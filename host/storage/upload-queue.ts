@@ -69,9 +69,7 @@ export function createUploadQueue(
   }
 
   return {
-    request(id: string): void {
-      request(id);
-    },
+    request: (id: string): void => void request(id),
     /** Uploads without a pause, and resolves once that attempt has ended. */
     hurry: (id: string) =>
       new Promise<void>((resolve) => {

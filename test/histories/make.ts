@@ -1,13 +1,17 @@
 // npm run histories: runs real launches, and saves the histories and records that the tests of later versions read.
 import { acpAgent } from '../support/programs.ts';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { historyToJSON } from '@temporalio/common/proto-utils';
 import { groupId } from '../../activities/pick-host.ts';
-import { git, writeFiles } from '../support/git.ts';
+import { hostWorkflowId } from '../../contract/host-status.ts';
+import { homeAt } from '../../system/home.ts';
+import { git, sampleRemote, writeFiles } from '../support/git.ts';
 import { sh, useSite, type Draft } from '../support/site.ts';
+import { storedCheckpointWith } from '../support/storage.ts';
 import { awaitFile, pidIn, until } from '../support/wait.ts';
 
 const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' }, config: () => ({ maxLaunches: 2 }) });
@@ -209,4 +213,45 @@ test("a worker's restart and its crash, and a host that is lost", async () => {
   await site.startWorker({ env: { SLIPWAY_HOME: site.path() } });
   expect((await lost.result()).failure?.code).toBe('HOST_LOST');
   await save('host-lost', 'host-lost');
+});
+
+test('hosts that are lost or forgotten, with a shared storage', async () => {
+  const config = { storage: { url: pathToFileURL(site.path()).href }, timing: { heartbeat: '2s', hostLost: '8s', checkpoint: '300ms' } };
+  const replaceHost = async () => {
+    const home = homeAt(site.path());
+    writeFiles(home.root, { 'config.yaml': JSON.stringify(config) });
+    await site.killWorker();
+    await site.startWorker({ env: { SLIPWAY_HOME: home.root } });
+    return home;
+  };
+  let home = await replaceHost();
+  for (const name of ['host-lost-stored', 'host-forgotten']) {
+    const launch = await site.slipway.launch({ id: name, repo: site.remote().path, agent: sh('touch work; exec sleep 600') });
+    await storedCheckpointWith(home, name, 'work');
+    const { hostId = '' } = await launch.status();
+    home = await replaceHost();
+    if (name === 'host-forgotten') await site.slipway.forgetHost(hostId);
+    expect((await launch.result()).checkpoint).toBeDefined();
+    await save(name, name);
+    await save('host', hostWorkflowId(site.taskQueue, hostId));
+  }
+  await (await site.slipway.get('host-forgotten').resume({ agent: sh('true') })).result();
+  await save('resumed-elsewhere', 'host-forgotten');
+});
+
+test('a sample of the shared storage', async () => {
+  const [folder, home, target] = ['/tmp/slipway-sample', homeAt('/tmp/slipway-sample/host'), join(import.meta.dirname, '../storage/format-1')];
+  if (existsSync(target)) return;
+  const config = { storage: { url: `file://${folder}/storage` }, timing: { checkpoint: '300ms' } };
+  writeFiles(home.root, { 'config.yaml': JSON.stringify(config) });
+  await site.killWorker();
+  await site.startWorker({ env: { SLIPWAY_HOME: home.root } });
+  const repo = sampleRemote(`${folder}/origin.git`).path;
+  const launch = await site.start({ id: 'sample', repo, agent: sh('echo first | tee work') });
+  await launch.result();
+  await launch.resume({ agent: sh('echo second | tee more; exec sleep 600') });
+  await storedCheckpointWith(home, 'sample', 'more');
+  await site.killWorker();
+  cpSync(`${folder}/storage`, target, { recursive: true });
+  rmSync(folder, { recursive: true });
 });

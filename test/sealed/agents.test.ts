@@ -5,12 +5,13 @@ import { pathToFileURL } from 'node:url';
 import { afterAll, describe, expect, test } from '@jest/globals';
 import { homeAt } from '../../system/home.ts';
 import { slowTest, testEach } from '../support/executors.ts';
+import { filesIn } from '../support/files.ts';
 import { git, writeFiles } from '../support/git.ts';
 import { useManagedInProcessSite } from '../support/managed.ts';
 import { LAST_WORDS, startModel } from '../support/model.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { useInProcessSite } from '../support/site.ts';
-import { filesIn, storedCheckpointWith } from '../support/storage.ts';
+import { storedCheckpointWith } from '../support/storage.ts';
 import { until } from '../support/wait.ts';
 
 if (!process.env.TEST_ENGINES) throw new Error('Run real agents through test/support/sealed.');

@@ -20,7 +20,7 @@ describeOn(EVERY_EXECUTOR)('on $executor', (subject) => {
     const state = 'cksum <"$(git rev-parse --git-path index)"; git rev-parse HEAD; git for-each-ref';
     const agent = sh(`
       echo first >first.txt; git add first.txt; git commit -qm 'A commit of the agent'; before=$(${state})
-      echo one >one.txt; ${awaitFile('next.log')}
+      (umask 333; : >.mount-point); echo one >one.txt; ${awaitFile('next.log')}
       echo two >two.txt; rm one.txt; ${awaitFile('end.log')}
       [ "$before" = "$(${state})" ] && echo undisturbed; ${LOSE_WORKSPACE}`);
     const remote = site.remote();

@@ -1,13 +1,14 @@
 // Each test opens a new host, which has only the storage. test/sealed/hosts.test.ts has hosts that really die.
 import { randomBytes } from 'node:crypto';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeEach, expect, test } from '@jest/globals';
 import { homeAt, type Home } from '../../system/home.ts';
+import { filesIn } from '../support/files.ts';
 import { emptyRemote, git } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
-import { fileOf, filesIn, storedCheckpointWith } from '../support/storage.ts';
+import { fileOf, storedCheckpointWith } from '../support/storage.ts';
 import { until } from '../support/wait.ts';
 
 const site = useInProcessSite({
@@ -80,6 +81,15 @@ test("a running agent's checkpoint is delivered with its commits, without setup'
   expect(fileOf(next.snapshot, 'two')).toBe('1');
 });
 
+test('a launch that is lost in a silent setup starts over', async () => {
+  const { id } = await site.start({ repo: site.remote().path, setup: 'exec sleep 600' });
+  const note = join(home.launch(id), 'uploaded.json');
+  await until(() => existsSync(note));
+  await replaceHost();
+  const { state, runs } = await (await site.slipway.get(id).resume({ setup: 'true' })).result();
+  expect([state, runs?.map(({ code }) => code)]).toEqual(['completed', ['HOST_LOST', undefined]]);
+});
+
 test('a worktree is pushed from elsewhere, and not resumed', async () => {
   const [remote, repo] = [site.remote(), site.path('checkout')];
   git('/', 'clone', '--quiet', '--depth=1', pathToFileURL(remote.path).href, repo);
@@ -142,4 +152,13 @@ test("gc removes a gone host's launches by the rules for its own", async () => {
   expect(await sorted({ olderThan: '0s' })).toEqual([true, onlyCopy]);
   expect(await sorted({ olderThan: '0s', snapshots: true })).toEqual([undefined, true]);
   await until(() => Object.keys(filesIn(join(folder, 'launches', worked.id))).length === 0);
+});
+
+test('a launch that was stored in format 1 opens whole', async () => {
+  cpSync(join(import.meta.dirname, 'format-1'), folder, { recursive: true });
+  const launch = site.slipway.get('sample');
+  // Any operation takes the launch over. This one then finds that it has no workspace.
+  await expect(launch.snapshot()).rejects.toMatchObject({ code: 'NO_WORKSPACE' });
+  expect(await site.log('sample')).toBe('first\nsecond\n');
+  expect((await launch.diff()).match(/^\+\w+/gm)).toEqual(['+second', '+first']);
 });

@@ -3,8 +3,9 @@ import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
+import { filesIn } from '../support/files.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
-import { filesIn, storedCheckpointWith } from '../support/storage.ts';
+import { storedCheckpointWith } from '../support/storage.ts';
 import { awaitFile, until } from '../support/wait.ts';
 
 const site = useInProcessSite({

@@ -1,4 +1,4 @@
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import * as z from 'zod';
@@ -8,13 +8,6 @@ import { probeStorage } from '../../host/storage/probe.ts';
 import type { Home } from '../../system/home.ts';
 import { git } from './git.ts';
 import { until } from './wait.ts';
-
-/** The size of each file below a folder, by its path there. */
-export function filesIn(folder: string): Record<string, number> {
-  const paths = existsSync(folder) ? readdirSync(folder, { recursive: true, encoding: 'utf8' }) : [];
-  const stats = paths.map((path) => [path, statSync(join(folder, path), { throwIfNoEntry: false })] as const);
-  return Object.fromEntries(stats.flatMap(([path, it]) => (it?.isFile() ? [[path, it.size]] : [])));
-}
 
 export const recordOf = (home: Home, id: string) => JSON.parse(readFileSync(home.record(id), 'utf8'));
 
