@@ -19,8 +19,10 @@ export async function admitInJob(host: Host, fleet: Fleet, key: RunKey, input: R
     // A new launch never asks the storage, which may be away.
     const isKnown = async () =>
       kind === 'resume' || (input.mayBeRepeat && (await fleet.earlierHostOf(key.id, key.runId)));
-    if (host.storage && (await isKnown())) await ensureLaunch(host, key.id, waiter);
-    for (const source of sourceIdsOf(kind === 'launch' ? request : {})) await ensureLaunch(host, source, waiter);
+    const fetch = (id: string) =>
+      ensureLaunch(host, id, { ...waiter, readLastResult: () => fleet.lastResultOf(id, key.runId) });
+    if (host.storage && (await isKnown())) await fetch(key.id);
+    for (const source of sourceIdsOf(kind === 'launch' ? request : {})) await fetch(source);
     // Only this host has what such a launch builds on, so it waits here, and not in the queue that all hosts share.
     if (kind === 'launch' && sourceIdsOf(request).length > 0 && !(await host.records.read(key.id))) {
       await reportWait(

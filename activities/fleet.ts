@@ -1,4 +1,5 @@
 import type { HostReport, HostStatus } from '../contract/host-status.ts';
+import type { Result } from '../contract/result.ts';
 import type { RunInput } from '../contract/steps.ts';
 import type { RunKey } from '../host/records/run-state.ts';
 
@@ -12,6 +13,8 @@ export interface Fleet {
   knownProfiles(): string[];
   /** The host of the launch's earlier runs, if Temporal still has them. */
   earlierHostOf(id: string, runId: string): Promise<string | undefined>;
+  /** The result of the launch's latest run other than `runId`, if Temporal still has one. */
+  lastResultOf(id: string, runId: string): Promise<Result | undefined>;
   /** What Temporal knows of a host. Undefined for one of the first release that is not polling. */
   statusOf(hostId: string): Promise<HostStatus | undefined>;
   /** The hosts that are up. */

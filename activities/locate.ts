@@ -1,4 +1,5 @@
 // Which host has a launch. Temporal knows the host of its last run. The storage knows whether it has moved since.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, launchRunning } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import { cannotResumeWorktree } from '../host/lifecycle/run-request.ts';
@@ -45,6 +46,11 @@ export async function locateLaunch(host: Host, fleet: Fleet, query: LaunchQuery)
   }
   // Every host that has a storage reports, so one that Temporal does not know was forgotten long ago.
   if (((await statusOf(stored.owner.hostId)) ?? 'gone') !== 'gone') return stored.owner.hostId;
+  const settleMs = host.presence.msUntilOthersReport();
+  if (settleMs > 0) {
+    await sleep(settleMs);
+    if (((await statusOf(stored.owner.hostId)) ?? 'gone') !== 'gone') return stored.owner.hostId;
+  }
   if (((await fleet.openRunOf(id)) ?? runId) !== runId) throw launchRunning(id);
   if (purpose === 'resume' && stored.owner.executor === 'worktree') throw cannotResumeWorktree(id);
   const successor = await chooseSuccessor(host, fleet, stored);

@@ -1,4 +1,4 @@
-import { LaunchFailure, type FailureCode } from '../contract/failure.ts';
+import { toFailure, type FailureCode } from '../contract/failure.ts';
 import {
   parseApplyOptions,
   parseGcOptions,
@@ -50,7 +50,7 @@ export function operationActivities(host: Host, fleet: Fleet) {
     jobs.join(JOB_PREFIX.operation + runId, work);
   const onLaunch = <T>(id: unknown, defaultErrorCode: FailureCode, work: (operation: Operation) => Promise<T>) =>
     withHeartbeat(host, defaultErrorCode, async ({ runId }) => {
-      await fetchForOperation(host, parseId(id), runId);
+      await fetchForOperation(host, fleet, parseId(id), runId);
       return work({ id: parseId(id), operationId: runId });
     });
   return {
@@ -71,8 +71,9 @@ export function operationActivities(host: Host, fleet: Fleet) {
     removeLaunch: (unparsed: unknown) =>
       withHeartbeat(host, 'CLEANUP_FAILED', async ({ id, runId }) => {
         const options = parseRemoval(unparsed);
-        await fetchForOperation(host, parseId(id), runId).catch((error: unknown) => {
-          if (!options.force || !(error instanceof LaunchFailure)) throw error;
+        await fetchForOperation(host, fleet, parseId(id), runId).catch((error: unknown) => {
+          // A launch that cannot be read can still be removed.
+          if (!options.force || !toFailure(error).code.endsWith('_UNREADABLE')) throw error;
         });
         return removeLaunch(host, { id, operationId: runId }, options);
       }),

@@ -6,15 +6,16 @@ import { checkpointOf } from '../host/records/record.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { findStoredLaunch } from '../host/storage/listing.ts';
 import { withHeartbeat } from './activity.ts';
+import type { Fleet } from './fleet.ts';
 
 const LOOKUP_MS = 4000;
 
 /** Copies a launch to the host if it has just become the owner. It is a job of the operation, so that a stop ends it. */
-export async function fetchForOperation(host: Host, id: string, operationId: string): Promise<void> {
+export async function fetchForOperation(host: Host, fleet: Fleet, id: string, operationId: string): Promise<void> {
   if (!host.storage) return;
   const onWait = host.waits.reporterFor(operationId);
   await host.jobs.join(`${JOB_PREFIX.operation}${operationId} fetch`, (signal) =>
-    ensureLaunch(host, id, { signal, onWait }),
+    ensureLaunch(host, id, { signal, onWait, readLastResult: () => fleet.lastResultOf(id, operationId) }),
   );
 }
 

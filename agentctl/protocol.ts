@@ -133,8 +133,8 @@ export interface Supervisor {
   endAgent(call: { graceMs: number }): Promise<Stopped>;
   /** Waits until a question other than `known` is the oldest, `known` is withdrawn, or the agent has exited. */
   awaitQuestion(call: { known?: string }): Promise<QuestionChange>;
-  /** The id of the running agent's session, once the agent has reported it and the model has responded. */
-  readSession(call: object): Promise<{ session?: string }>;
+  /** The running agent's session, once the model has responded in it, and the tokens that were relayed so far. */
+  inspect(call: object): Promise<{ session?: string; tokens: string[] }>;
   /** Does nothing unless that question is open. */
   answerQuestion(call: { question: string; approved: boolean }): Promise<null>;
   /** Kills every process of the run. */

@@ -2,6 +2,7 @@ import { json } from 'node:stream/consumers';
 import { activitySchema } from '../contract/activity.ts';
 import type { Result } from '../contract/result.ts';
 import { getFromGateway } from './gateway.ts';
+import { hostIsDown, readHostStatus } from './host-status.ts';
 import type { Session } from './session.ts';
 
 const GATEWAY_TIMEOUT_MS = 1000;
@@ -14,5 +15,9 @@ export async function withActivity<T extends Result>(session: Session, result: T
     .then(async (response) => activitySchema.parse(await json(response)))
     .catch(() => undefined);
   const activity = result.question ? { ...seen, state: 'needs-input' } : seen;
-  return { ...result, ...(activity && { activity }) };
+  const host =
+    !seen && result.hostId !== undefined && (await readHostStatus(session, result.hostId).catch(() => undefined));
+  const { message, hint = '' } = host && host.state !== 'up' ? hostIsDown('NO_WORKER', host) : {};
+  const warnings = message === undefined ? result.warnings : [...result.warnings, `${message} ${hint}`];
+  return { ...result, warnings, ...(activity && { activity }) };
 }

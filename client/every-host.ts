@@ -12,6 +12,7 @@ import {
   type Usage,
 } from '../contract/usage.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
+import { readHostStatus, requireNotDown } from './host-status.ts';
 import { listHosts } from './hosts.ts';
 import { awaitClose } from './operations.ts';
 import { announceWaits, whilePolling } from './pending.ts';
@@ -73,6 +74,7 @@ export async function measureDisks(session: Session, options: unknown): Promise<
 async function onEveryHost<T>(session: Session, type: string, args: unknown[]): Promise<HostOutcome<T>[]> {
   await requireWorker(session);
   const run = async (host: string, hostId: string) => {
+    await requireNotDown(session, hostId);
     const started = await startWorkflow(session, `${type}/${randomUUID()}`, type, { args: [...args, hostId] });
     const value =
       started &&
@@ -84,7 +86,11 @@ async function onEveryHost<T>(session: Session, type: string, args: unknown[]): 
     if (started) await session.client.workflow.getHandle(started.id).cancel();
     throw new LaunchFailure('NO_WORKER', `No worker is up on ${host}.`, { hint: WORKER_HINT });
   };
-  const hosts = await listHosts(session.client, session.taskQueue);
+  // Temporal lists a host as polling for a while after it has died.
+  const polling = await listHosts(session.client, session.taskQueue);
+  const statuses = await Promise.all(polling.map(({ hostId }) => readHostStatus(session, hostId)));
+  const hosts = polling.filter((_, index) => statuses[index]?.state !== 'gone');
+  if (hosts.length === 0) throw new LaunchFailure('NO_WORKER', 'No host is up.', { hint: WORKER_HINT });
   const outcomes = await Promise.all(
     hosts.map(({ name: host, hostId }): Promise<HostOutcome<T>> =>
       run(host, hostId).then(

@@ -4,7 +4,7 @@ import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
 import { hostname } from 'node:os';
 import { json } from 'node:stream/consumers';
-import { LaunchFailure, messageOf } from '../contract/failure.ts';
+import { LaunchFailure, launchNotFound, messageOf } from '../contract/failure.ts';
 import { isLoopback, isSafeForTokens } from '../contract/forge.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
@@ -49,7 +49,10 @@ export async function findGateway(session: Session, id?: string, hostId?: string
  * host.
  */
 async function findRemoteGateway(session: Session, id: string, ownerId?: string): Promise<string | undefined> {
-  const hostId = ownerId ?? (await mapErrors(() => findLaunch(session, id)))?.result.hostId;
+  const view = ownerId === undefined ? await mapErrors(() => findLaunch(session, id)) : undefined;
+  const hostId = ownerId ?? view?.result.hostId;
+  // Only a worker in this client's home could have a launch that Temporal does not know.
+  if (!view && hostId === undefined && !existsSync(session.home.hostId)) throw launchNotFound(id);
   if (hostId === undefined || (await isLocalHost(session, hostId))) return undefined;
   const status = await mapErrors(() => readHostStatus(session, hostId));
   if (status && status.state !== 'up') throw hostIsDown('GATEWAY_UNAVAILABLE', status);

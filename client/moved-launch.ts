@@ -28,6 +28,7 @@ export async function getFromOwner(
     const hostId = await mapErrors(() =>
       runOperation<string>(session, `${id}/locate/${randomUUID()}`, 'locate', [id, ...hostArgs]),
     );
+    if (hostArgs.length > 0 && hostArgs[0] !== hostId) session.notify(`The host ${hostId} has taken ${id} over.`);
     return { response: await getFromGateway(session, id, route, signal, hostId), hostId };
   }
 }
@@ -37,8 +38,9 @@ async function argumentsToLocate(session: Session, id: string, code: string): Pr
   const { result } = (await findLaunch(session, id)) ?? {};
   if (result && !hasEnded(result)) return undefined;
   const hostId = result?.hostId;
-  const mayHaveMoved =
-    code === 'LAUNCH_NOT_FOUND' || hostId === undefined || (await readHostStatus(session, hostId))?.state === 'gone';
+  // If there is no storage, the workflow says that.
+  if (hostId !== undefined && (await readHostStatus(session, hostId))?.state === 'gone') return [hostId];
+  const mayHaveMoved = code === 'LAUNCH_NOT_FOUND' || hostId === undefined;
   if (!mayHaveMoved || !(await listHostStatuses(session)).some(({ state, storage }) => state === 'up' && storage))
     return undefined;
   return hostId === undefined ? [] : [hostId];

@@ -7,6 +7,9 @@ export const PRESENCE_ACTIVITY = 'presence';
 /** The signal that ends a workflow whose host was forgotten. Its argument is the host's id. */
 export const HOST_FORGOTTEN = 'hostForgotten';
 
+/** A host that has missed this many reports is down. */
+export const MISSED_REPORTS = 3;
+
 export const hostReportSchema = object({
   /** The host name of the worker's machine. */
   name: z.string(),

@@ -1,6 +1,5 @@
 // Creates the services of one worker, from the lowest layer to the highest. Nothing in host/ imports this file.
 import { hostname } from 'node:os';
-import { milliseconds } from '../contract/duration.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Home } from '../system/home.ts';
 import { createKeyedMutex } from '../system/keyed-mutex.ts';
@@ -75,7 +74,7 @@ export async function openHost(options: HostOptions) {
   const waits = createWaits();
   const metrics = createMetrics();
   const records = openRecordStore(home, (id) => storage?.request(id));
-  const presence = createPresence(home, milliseconds(config.timing.hostLost));
+  const presence = createPresence(home, config.timing);
   const capacity = createCapacity(config, home, records);
   const runner = startRunner();
   const machine: Machine = {
@@ -107,7 +106,7 @@ export async function openHost(options: HostOptions) {
     config.storage &&
     createSharedStorage(
       { ...base, onNotOwner: (id, signal): Promise<void> => giveUpUnlessOwner(host, id, { signal }) },
-      await connectStorage(config.storage, settings.env, options.encryptionKeys ?? new Map()),
+      await connectStorage(config.storage, settings.env, options.encryptionKeys ?? new Map(), home),
     );
 
   const tokens = openTokenSources(config, machine, settings.env);

@@ -37,6 +37,8 @@ export function homeAt(root: string) {
     retiring: join(root, 'draining'),
     /** Exists from when the host may have counted as gone, until it has checked that its launches are still its own. */
     absence: join(root, 'absence'),
+    /** Holds the path of the folder that the host has used as its shared storage. */
+    storageFolder: join(root, 'storage-folder'),
     /** One file for each removed launch that the shared storage still has. */
     pendingRemovals: join(root, 'pending-removals'),
     /** The workspaces that held unsaved work when another host took their launch over. */

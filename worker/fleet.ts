@@ -34,16 +34,17 @@ export async function watchFleet(host: Host, session: Session): Promise<Fleet & 
     const since = Date.now() - milliseconds(config.timing.hostLost) - POLL_MS;
     return [...seenAt].flatMap(([name, at]) => (at > since ? [name] : []));
   }
+  // Errors are ignored, so that launches still work on a server that cannot list workflows.
+  const lastResultOf = async (launch: string, runId: string) =>
+    (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result;
   void tryPoll();
   const timer = setInterval(() => void tryPoll(), POLL_MS);
   return {
     taskQueue,
     profiles: () => tryPoll().then(knownProfiles),
     knownProfiles,
-    async earlierHostOf(launch, runId) {
-      // Errors are ignored, so that launches still work on a server that cannot list workflows.
-      return (await findLaunch(session, launch, RUN_TYPES, runId).catch(() => undefined))?.result.hostId;
-    },
+    earlierHostOf: async (launch, runId) => (await lastResultOf(launch, runId))?.hostId,
+    lastResultOf,
     statusOf: (hostId) => readHostStatus(session, hostId),
     hostsThatAreUp: async () => (await listHostStatuses(session)).filter(({ state }) => state === 'up'),
     async openRunOf(launch) {

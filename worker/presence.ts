@@ -28,19 +28,19 @@ export async function sendReport(host: Host, { client, taskQueue }: Session): Pr
   await client.activity.heartbeat({ workflowId, activityId: PRESENCE_ACTIVITY }, report);
   // The call itself may have waited through an outage.
   await presence.noteIfAbsent();
-  presence.markSeen();
+  presence.markReported();
   return report;
 }
 
 /** Reports every `timing.heartbeat`, and checks the host's launches after each absence, until the signal aborts. */
 export async function keepReporting(host: Host, session: Session, signal: AbortSignal): Promise<void> {
   const { presence, hostId, hostName, jobs, log } = host;
-  const intervalMs = reportIntervalOf(host);
+  const { intervalMs } = presence;
   const logRetry = (error: unknown) => {
     log('debug', `The host will try again to report, or to check its launches: ${messageOf(error)}`);
   };
   const last = await unlessAborted(readLastReport(session, hostId), signal).catch(logRetry);
-  if (last?.report && !last.isForgotten) presence.markSeen(Date.now() - last.ageMs);
+  if (last?.report && !last.isForgotten) presence.markSeenAt(Date.now() - last.ageMs);
 
   const report = () =>
     sendReport(host, session).catch(async (error: unknown) => {
@@ -74,10 +74,6 @@ async function checkLaunches(host: Host, session: Session, signal: AbortSignal):
   if (failures.length > 0) throw new Error(messageOf(failures[0]));
 }
 
-function reportIntervalOf({ config: { timing } }: Host): number {
-  return Math.min(milliseconds(timing.heartbeat), milliseconds(timing.hostLost) / 4);
-}
-
 export async function describeHost(host: Host): Promise<HostReport> {
   const { config, storage } = host;
   const pending = storage?.pending() ?? [];
@@ -96,7 +92,7 @@ export async function describeHost(host: Host): Promise<HostReport> {
       problem:
         pending.find(({ error }) => error !== undefined)?.error ?? (pending.length > 0 ? storage.outage() : undefined),
     },
-    intervalMs: reportIntervalOf(host),
+    intervalMs: host.presence.intervalMs,
     hostLostMs: milliseconds(config.timing.hostLost),
   };
 }

@@ -46,7 +46,7 @@ export async function* probesOf(home: Home, env: Environment): AsyncGenerator<Pr
   const config = await loadConfig(home).catch(() => undefined);
   if (config) yield { name: 'disk', run: () => checkDisk(home, config), isRequired: true };
   const { storage } = config ?? {};
-  if (storage) yield { name: 'storage', run: () => tryStorage(storage, env), isRequired: true };
+  if (storage) yield { name: 'storage', run: () => tryStorage(storage, env, home), isRequired: true };
   if (config) yield* agentProbes(config, env);
   if (config) yield* executorProbes(home, config, env);
   for (const source of config?.credentials ?? []) {
@@ -69,9 +69,9 @@ async function checkDisk(home: Home, { minFreeDisk }: Config): Promise<string> {
   throw new LaunchFailure('DISK_FULL', message, { hint: DISK_HINT });
 }
 
-async function tryStorage(settings: StorageSettings, env: Environment): Promise<string> {
+async function tryStorage(settings: StorageSettings, env: Environment, home: Home): Promise<string> {
   const keys = readKeys(encryptionKeys(env));
-  const service = await connectStorage(settings, env, keys);
+  const service = await connectStorage(settings, env, keys, home);
   const reason = storageUnavailable(service.name, `it did not answer within ${STORAGE_PROBE_MS / 1000} s.`);
   const probing = withDeadline(new AbortController().signal, { ms: STORAGE_PROBE_MS, reason }, (signal) =>
     probeStorage(service, signal),

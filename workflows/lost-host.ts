@@ -1,5 +1,5 @@
 import { CancellationScope, type ActivityOptions } from '@temporalio/workflow';
-import { describeCheckpoint } from '../contract/checkpoint.ts';
+import { describeCheckpoint, nameCheckpoint } from '../contract/checkpoint.ts';
 import type { Result } from '../contract/result.ts';
 import { dispatch } from './dispatch.ts';
 
@@ -11,9 +11,9 @@ export async function withLastCheckpoint(result: Result, options: ActivityOption
     dispatch('findStoredWork', { hostId }, { ...options, summary }),
   ).catch(() => undefined);
   if (!found?.isStored || !failure) return result;
-  const hint = `\`slipway resume ${id}\` continues on another host, from the storage. If the host comes back before that, it keeps all of the work.`;
+  const hint = `\`slipway resume ${id}\` continues on another host, from the storage. If the lost host may come back with later work, wait for it: \`diff\` and \`logs\` move the launch too.`;
   const lost = { ...result, failure: { ...failure, hint } };
   if (found.checkpointAt === undefined) return lost;
-  const { checkpoint, warning } = describeCheckpoint(found.checkpointAt, Date.now());
-  return { ...lost, checkpoint, warnings: [...warnings, warning] };
+  const checkpoint = describeCheckpoint(found.checkpointAt, Date.now());
+  return { ...lost, checkpoint, warnings: [...warnings, `The storage has ${nameCheckpoint(checkpoint)}.`] };
 }

@@ -40,6 +40,7 @@ export function createRelay(secrets: string[], keepAliveUntil: (work: Promise<un
       worker = call;
       events.emit('worker');
     },
+    listTokens: () => [...tokens],
     collectTokens(): string[] {
       events.emit('collected');
       return [...tokens];

@@ -137,7 +137,7 @@ export function createSupervisor(options: SupervisorOptions): Supervisor & { ope
     },
     awaitQuestion: async ({ known }) =>
       (await children.get('agent')?.questions.awaitChange(known)) ?? { hasEnded: true },
-    readSession: () => Promise.resolve({ session: children.get('agent')?.session?.() }),
+    inspect: () => Promise.resolve({ session: children.get('agent')?.session?.(), tokens: relay.listTokens() }),
     answerQuestion({ question, approved }) {
       children.get('agent')?.questions.answer(question, approved);
       return Promise.resolve(null);

@@ -49,7 +49,7 @@ function describeHosts(all: HostStatus[]): string {
     ({ id, name, state, isDraining, version, launches, maxLaunches, freeBytes, lastSeenAt, ...host }) => [
       ...[id, name, state === 'up' && isDraining ? 'draining' : state, version ?? ''],
       [launches, maxLaunches].filter((count) => count !== undefined).join('/'),
-      ...(hasStorage ? [host.storage ? String(host.storage.pending) : 'no storage'] : []),
+      ...(hasStorage ? [host.storage ? String(host.storage.pending) : version ? 'no storage' : ''] : []),
       freeBytes === undefined ? '' : formatSize(freeBytes),
       lastSeenAt === undefined ? '' : `${formatSpan(Date.now() - Date.parse(lastSeenAt))} ago`,
       host.executors?.join(', ') ?? '',

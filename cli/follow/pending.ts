@@ -21,7 +21,7 @@ export function watchPending(launch: Launch, output: Output, intervalMs: number,
       stop.signal.throwIfAborted();
       if (isWaitingForWorker && !wasWaitingForWorker) {
         output.note(
-          `${launch.id} is waiting for a worker, and continues when one is running. Start one with \`slipway up\` or \`slipway worker\`.`,
+          `${launch.id} is waiting for a worker on its host, and continues when that is running. Start it with \`slipway up\` or \`slipway worker\`. \`slipway hosts\` shows which host is down.`,
         );
       }
       wasWaitingForWorker = isWaitingForWorker;

@@ -61,7 +61,7 @@ export function describeResult(result: Result, paint: Paint): string {
     owner: result.owner,
     started: result.startedAt,
     ended: result.endedAt,
-    host,
+    host: host && [host, result.hostId && `(${result.hostId})`].join(' ').trim(),
     port: hasEnded(result) ? undefined : result.port?.toString(),
     executor: result.executor === 'local' ? undefined : result.executor,
     workspace: workspace && (result.workspaceRemoved ? `${workspace} (removed)` : workspace),
@@ -80,7 +80,9 @@ export function describeResult(result: Result, paint: Paint): string {
     checkpoint: result.checkpoint && `${result.checkpoint.takenAt}, ${result.checkpoint.ageSeconds} s before the end`,
     storage:
       result.storage &&
-      (result.storage.isSafe ? 'has all of it' : `lacked the ${result.storage.pending.join(', ')} at the end`),
+      (result.storage.isSafe
+        ? 'all uploaded at the end'
+        : `not yet uploaded at the end: ${result.storage.pending.join(', ')}`),
     check: check && `${check.passed ? 'passed' : 'failed'} at attempt ${check.attempts}`,
     pushed: published?.unchanged ? 'nothing, since nothing was changed' : published?.branch,
     'pull request': published?.pullRequest?.url,

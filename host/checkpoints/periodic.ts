@@ -6,6 +6,7 @@ import { withDeadline } from '../../system/promises.ts';
 import { saveConversation } from '../agents/conversation.ts';
 import { openTurn } from '../agents/turn.ts';
 import type { RunContext } from '../context/run-context.ts';
+import type { TokenSources } from '../credentials/sources.ts';
 import { machineSecrets } from '../delivery/record-work.ts';
 import { GitFailure } from '../git/failure.ts';
 import { checkpointOf } from '../records/record.ts';
@@ -18,6 +19,7 @@ import { takeCheckpoint, type TakeDependencies } from './take.ts';
 export interface CheckpointDependencies extends TakeDependencies {
   config: Config;
   metrics: Pick<Metrics, 'checkpointEnded'>;
+  tokens: Pick<TokenSources, 'addMaskedToken'>;
   log: Log;
   storage: Pick<SharedStorage, 'request'> | undefined;
 }
@@ -72,9 +74,15 @@ function lastSavedAt({ state: { record, runRecord } }: RunContext): number {
 async function saveOnce(dependencies: CheckpointDependencies, context: RunContext, signal: AbortSignal) {
   // What the gate would refuse is reported for the run's snapshot, and not for each checkpoint.
   const run = context.reopen({ signal, report: createReport(), defaultErrorCode: 'SNAPSHOT_FAILED' });
-  if (run.state.runRecord.sessionFolder !== undefined) {
-    const secrets = [...dependencies.secrets(), ...(await machineSecrets(run))];
-    await saveConversation(dependencies, run, await openTurn(run).supervisor.readSession(), secrets);
+  const { supervisor } = openTurn(run);
+  const { session, tokens } = await supervisor.inspect();
+  const ofSetup = supervisor.folder === run.supervisor.folder ? [] : (await run.supervisor.inspect()).tokens;
+  // An earlier worker may have issued these.
+  for (const token of [...tokens, ...ofSetup]) dependencies.tokens.addMaskedToken(token);
+  if (session !== undefined) {
+    await saveConversation(dependencies, run, session, [...dependencies.secrets(), ...(await machineSecrets(run))]);
+    const [warning] = run.report.values.warnings ?? [];
+    if (warning !== undefined) dependencies.log('warn', warning, { launch: run.state.id });
   }
   // Git fails if the agent shortens or deletes a file just while it is read.
   return takeCheckpoint(dependencies, run).catch((error: unknown) => {

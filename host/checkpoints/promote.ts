@@ -1,6 +1,6 @@
 // When a workspace is lost, its last checkpoint becomes the launch's snapshot.
 import { join } from 'node:path';
-import { describeCheckpoint } from '../../contract/checkpoint.ts';
+import { describeCheckpoint, nameCheckpoint } from '../../contract/checkpoint.ts';
 import { snapshotSchema } from '../../contract/result.ts';
 import type { Home } from '../../system/home.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -66,9 +66,9 @@ export async function fallBackOnCheckpoint(dependencies: PromoteDependencies, ru
   const { snapshot } = state.record;
   if (snapshot?.checkpoint?.runId !== state.runId) return false;
   await state.update((record) => delete record.workspace?.isUnsaved);
-  const { checkpoint, warning } = describeCheckpoint(snapshot.checkpoint.takenAt, Date.now());
+  const checkpoint = describeCheckpoint(snapshot.checkpoint.takenAt, Date.now());
   report.add({ snapshot: snapshotSchema.parse(snapshot), checkpoint });
-  report.warn(warning);
+  report.warn(`The snapshot is ${nameCheckpoint(checkpoint)}. It lacks any later change.`);
   return true;
 }
 

@@ -10,6 +10,7 @@ import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { archiveRuns } from '../records/archive.ts';
 import { logSize } from '../records/log.ts';
+import { ensurePublications } from '../records/publications.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -84,7 +85,9 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
   const given = input.kind === 'launch' && !isSameRequest(input.request, run.request) ? input.request : undefined;
   await records.replace(id, (record) => {
     if (record && !findRun(record, runId)) record.runs.push(run);
-    return record ?? { version: RECORD_VERSION, id, given, runs: [run] };
+    const next: LaunchRecord = record ?? { version: RECORD_VERSION, id, given, runs: [run] };
+    if (run.request.publish) ensurePublications(next);
+    return next;
   });
   return undefined;
 }

@@ -3,8 +3,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import { profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import { shortHash } from '../../system/home.ts';
-import { createKeyedMutex } from '../../system/keyed-mutex.ts';
-import { waitingFor } from '../../system/waits.ts';
+import { createLimiter } from '../../system/limiter.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
 import { agentctlPackages, packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
@@ -37,10 +36,15 @@ export function createLinks(dependencies: LinkDependencies) {
   const { hostId, config, shouldReconnect, onIdle } = dependencies;
   const links = new Map<string, Link>();
   const driverFor = createDriverRegistry({ ...dependencies, agentctlPackages });
-  const withConnectSlot = createKeyedMutex();
+  const limiters = new Map<string, ReturnType<typeof createLimiter>>();
   let agentctlBundle: Promise<AgentctlBundle> | undefined;
-  let connects = 0;
   let isClosed = false;
+
+  function limiterOf(profile: string) {
+    const limiter = limiters.get(profile) ?? createLimiter(MAX_CONCURRENT_CONNECTS);
+    limiters.set(profile, limiter);
+    return limiter;
+  }
 
   function close(id: string): void {
     links.get(id)?.close(new WorkerShutdownError());
@@ -57,12 +61,7 @@ export function createLinks(dependencies: LinkDependencies) {
     const link: Link = createLink({
       ...{ id, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
       roots: [...(root === undefined ? [] : [root]), ...(wantedRoot === undefined ? defaultRoots : [wantedRoot])],
-      limitConcurrency: (connect, signal) =>
-        withConnectSlot(
-          `${name} ${connects++ % MAX_CONCURRENT_CONNECTS}`,
-          connect,
-          waitingFor('other connections', { signal }),
-        ),
+      limitConcurrency: limiterOf(name),
       agentctl: async () => installation?.agentctl ?? (agentctlBundle ??= packAgentctlBundle()),
       onIdle: () => onIdle?.(link),
       retryForMs: () => (shouldReconnect(id) ? milliseconds(config.timing.hostLost) : 0),

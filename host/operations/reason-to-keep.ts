@@ -40,7 +40,8 @@ export async function findReasonToKeep(
   const blocker = await findRemovalBlocker(dependencies, run);
   if (blocker !== undefined) return `Its workspace ${blocker}.`;
   if (dropsSnapshots) return undefined;
-  const { snapshot, workspace } = record;
+  const { snapshot, workspace, lateWork: [late] = [] } = record;
+  if (late) return `The host ${late.host} came back with work that is only in ${late.ref}.`;
   if (!isDelivered(record, snapshot) && (workspace?.state === 'removed' || !(await run.machine.kindOf(run.workspace))))
     return ONLY_COPY;
   const ref = await findWorkThatSetupUndid(run, dependencies.snapshots.open(run));

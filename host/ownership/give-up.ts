@@ -20,6 +20,7 @@ import type { SnapshotStores } from '../snapshots/store.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import { launchKeyOf } from '../storage/layout.ts';
 import { listLaunch } from '../storage/listing.ts';
+import { noteRemoval } from '../storage/remove.ts';
 import type { SharedStorage } from '../storage/shared-storage.ts';
 import { NotOwnerError } from '../storage/upload.ts';
 import { removeWorkspace, type RemovalDependencies } from '../workspaces/release.ts';
@@ -53,10 +54,13 @@ export function giveUpUnlessOwner(
     try {
       await storage?.requireOwner(record);
       if (!(await wasRemoved?.(lastRun(record).id))) return;
+      // The host that removed it had not found it in the storage.
+      if (storage) await noteRemoval(dependencies.home, launchKeyOf(record));
     } catch (error) {
       if (!(error instanceof NotOwnerError)) throw error;
     }
     await giveUpWhileLocked(dependencies, id, signal);
+    storage?.request(id);
   };
   return withLaunchLock(id, check, launchLockWait(id, { signal }));
 }

@@ -4,14 +4,14 @@ import { createReadStream } from 'node:fs';
 import { appendFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import type { Failure } from '../../contract/result.ts';
+import type { Result } from '../../contract/result.ts';
 import type { Home } from '../../system/home.ts';
 import { waitingFor, reportWait, type Waiter } from '../../system/waits.ts';
-import { fallBackOnCheckpoint, promoteCheckpoint } from '../checkpoints/promote.ts';
+import { promoteCheckpoint } from '../checkpoints/promote.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
 import { logSize } from '../records/log.ts';
-import { lastRun, resultOf, type LaunchRecord } from '../records/record.ts';
+import { lastRun, type LaunchRecord } from '../records/record.ts';
 import { decodeRecord } from '../records/store.ts';
 import { ensureHistory } from '../snapshots/history.ts';
 import { downloadLaunch } from '../storage/download.ts';
@@ -21,53 +21,57 @@ import { unreadable } from '../storage/objects/envelope.ts';
 import type { Storage } from '../storage/objects/storage.ts';
 import { listPendingRemovals } from '../storage/remove.ts';
 import type { SharedStorage } from '../storage/shared-storage.ts';
-import { NotOwnerError } from '../storage/upload.ts';
+import { notOwner, NotOwnerError } from '../storage/upload.ts';
 import { giveUpWhileLocked, lateWorkRef, type GiveUpDependencies } from './give-up.ts';
+import { toMovedRecord } from './moved-record.ts';
 
 export type TakeOverDependencies = GiveUpDependencies;
+
+interface Caller extends Waiter {
+  signal: AbortSignal;
+  /** Temporal's result of the launch's last run, which the storage may not have got. */
+  readLastResult: () => Promise<Result | undefined>;
+}
 
 const MAX_LOOKUP_MS = 15_000;
 
 /**
  * Makes sure that the host has the current state of a launch that it owns. It does nothing for a launch that the storage
- * does not have, or that belongs to another host.
+ * does not have, and fails for one that has moved from this host to another.
  */
-export async function ensureLaunch(
-  dependencies: TakeOverDependencies,
-  id: string,
-  waiter: Waiter & { signal: AbortSignal },
-): Promise<void> {
+export async function ensureLaunch(dependencies: TakeOverDependencies, id: string, caller: Caller): Promise<void> {
   const { storage, records, withLaunchLock } = dependencies;
   if (!storage) return;
   const ensure = async () => {
     const record = await records.read(id);
     try {
       const listing = record && (await storage.requireOwner(record));
-      if (listing) await fetchLateWork(dependencies, storage, listing, waiter.signal);
+      if (listing) await fetchLateWork(dependencies, storage, listing, caller.signal);
       if (record) {
-        await finishTakeOver(dependencies, id, waiter.signal);
+        await finishTakeOver(dependencies, id, caller.signal);
         return;
       }
     } catch (error) {
       if (!(error instanceof NotOwnerError)) throw error;
-      await giveUpWhileLocked(dependencies, id, waiter.signal);
+      await giveUpWhileLocked(dependencies, id, caller.signal);
     }
     const launch = await findOwnLaunch(dependencies, storage, id);
     if (!launch) return;
     await reportWait(
-      takeOver(dependencies, storage, launch, waiter.signal),
-      waitingFor(`${id} to be copied from the storage`, waiter),
+      takeOver(dependencies, storage, launch, caller),
+      waitingFor(`${id} to be copied from the storage`, caller),
     );
-    await fetchLateWork(dependencies, storage, launch, waiter.signal);
+    await fetchLateWork(dependencies, storage, launch, caller.signal);
   };
-  await withLaunchLock(id, ensure, launchLockWait(id, waiter));
+  await withLaunchLock(id, ensure, launchLockWait(id, caller));
 }
 
-/** The stored launch with this id, if this host owns it and has not removed it. */
+/** The stored launch with this id, if this host has ever owned it and has not removed it. Fails if another owns it now. */
 export async function findOwnLaunch({ home, hostId }: TakeOverDependencies, storage: SharedStorage, id: string) {
-  const launch = await storage.within(MAX_LOOKUP_MS, (objects) => findStoredLaunch(objects, id));
+  const launch = await storage.within(MAX_LOOKUP_MS, (objects) => findStoredLaunch(objects, id, hostId));
+  if (launch && launch.owner.hostId !== hostId) throw notOwner(id, 'taken over');
   const isRemoved = (await listPendingRemovals(home)).some(({ firstRunId }) => firstRunId === launch?.firstRunId);
-  return launch?.owner.hostId === hostId && !isRemoved ? launch : undefined;
+  return isRemoved ? undefined : launch;
 }
 
 /** The record that a launch's latest manifest has. */
@@ -85,7 +89,7 @@ async function takeOver(
   dependencies: TakeOverDependencies,
   shared: SharedStorage,
   launch: StoredLaunch,
-  signal: AbortSignal,
+  { signal, readLastResult }: Caller,
 ) {
   const { home, machine, records } = dependencies;
   const { id } = launch;
@@ -95,9 +99,14 @@ async function takeOver(
   await machine.remove(home.launch(id));
   await download(dependencies, storage, openOnHost(dependencies, record, signal), manifest);
   await endLastLine(home, id);
-  await records.replace(id, () =>
-    withoutOldHost(record, launch.ownerNumber, home.snapshotStore(record.runs[0].request.repo)),
-  );
+  const store = home.snapshotStore(record.runs[0].request.repo);
+  const move = {
+    ownerNumber: launch.ownerNumber,
+    store,
+    savedAt: manifest.savedAt,
+    lastResult: await readLastResult(),
+  };
+  await records.replace(id, () => toMovedRecord(record, move));
   await finishTakeOver(dependencies, id, signal);
 }
 
@@ -108,32 +117,11 @@ async function endLastLine(home: Home, id: string): Promise<void> {
     await appendFile(home.log(id), '\n');
 }
 
-function withoutOldHost(record: LaunchRecord, ownerNumber: number, store: string): LaunchRecord {
-  for (const snapshot of [record.snapshot, record.start?.work?.snapshot]) if (snapshot) snapshot.repo = store;
-  const run = lastRun(record);
-  const wasPublishing = run.plan?.publish && run.end?.result.steps.at(-1)?.name === 'snapshot';
-  if (!run.end || wasPublishing) Object.assign(run, { isClosed: true, isLost: true });
-  const remote = record.remote && { ...record.remote, root: undefined };
-  // Another host's checkout at the same path is not the one whose settings were recorded.
-  return { ...record, ownerNumber, remote, workspace: undefined, proxyPort: undefined, settingDigests: undefined };
-}
-
-/** Makes the last checkpoint the snapshot, and ends the run that was open. This is repeated after a crash. */
+/** Makes the last checkpoint the snapshot. It is repeated after a crash. */
 async function finishTakeOver(dependencies: TakeOverDependencies, id: string, signal: AbortSignal): Promise<void> {
   const record = await dependencies.records.require(id);
-  if (record.ownerNumber === undefined || record.workspace) return;
-  const run = openOnHost(dependencies, record, signal);
-  const { state, report } = run;
-  const { isLost, end } = state.runRecord;
-  await promoteCheckpoint(dependencies, run);
-  if (!isLost || end) return;
-  await fallBackOnCheckpoint(dependencies, run);
-  const soFar = resultOf(record, state.runRecord);
-  const message = `The host ${soFar.host ?? ''} was lost, and ${dependencies.hostName} took the launch over.`;
-  const failure: Failure = { code: 'HOST_LOST', message };
-  report.add({ state: 'failed', failure });
-  const result = { ...soFar, ...report.values, warnings: soFar.warnings };
-  await state.update((_, runRecord) => (runRecord.end = { at: Date.now(), found: report.values, result }));
+  if (record.ownerNumber !== undefined && !record.workspace)
+    await promoteCheckpoint(dependencies, openOnHost(dependencies, record, signal));
 }
 
 /** Copies the work that former owners have stored since they came back, each under its own ref. */

@@ -66,7 +66,7 @@ export function createAgentctlConnections(brokerFor: (folder: string) => Broker)
         equip: method('equip'),
         endAgent: method('endAgent'),
         awaitQuestion: method('awaitQuestion'),
-        readSession: method('readSession'),
+        inspect: method('inspect'),
         answerQuestion: method('answerQuestion'),
         stop: method('stop'),
       };

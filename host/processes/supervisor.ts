@@ -35,8 +35,8 @@ export interface SupervisorClient extends Pick<
   openCommand: (command: Omit<CommandSpec, 'graceMs'> | { attach: Size }) => Promise<Duplex>;
   /** Starts agentctl while other work continues. If that fails, so does its first use. */
   connectInBackground: () => void;
-  /** The id of the running agent's session, if it has reported one. */
-  readSession: () => Promise<string | undefined>;
+  /** An agentctl of the first release has no such method, and so tells nothing. */
+  inspect: () => ReturnType<Supervisor['inspect']>;
   /** Ends the agent and what it has started. */
   endAgent: () => Promise<Stopped>;
   /** Ends every process, and lets agentctl exit. Its output is then complete in the launch's log. */
@@ -87,7 +87,7 @@ export function createSupervisorClient(options: SupervisorOptions): SupervisorCl
     awaitExit: following((call) => agentctl.awaitExit(call)),
     awaitQuestion: (call) => agentctl.awaitQuestion(call),
     answerQuestion: (call) => agentctl.answerQuestion(call),
-    readSession: async () => (await agentctl.readSession({})).session,
+    inspect: () => agentctl.inspect({}).catch(() => ({ tokens: [] })),
     endAgent: () => agentctl.endAgent({ graceMs }),
     installHelpers: () => agentctl.equip({ waitMs: milliseconds(timing.workerWait) }),
 

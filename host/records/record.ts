@@ -124,8 +124,6 @@ const runSchema = z.object({
   saved: resultUpdateSchema.optional(),
   /** How often closing had to start again before the workspace was released. */
   closeRestarts: z.int().optional(),
-  /** Whether the run's host was lost before it had stored the end of the run, or of its publishing. */
-  isLost: z.boolean().optional(),
   /** Whether the whole run is in a file of its own. This entry then has only what later runs need. */
   isArchived: z.boolean().optional(),
   /** Set when closing has finished, and nothing is left to do for the run. */
@@ -250,6 +248,13 @@ export const recordSchema = z.object({
   snapshot: snapshotRecordSchema.extend({ runId: z.string() }).optional(),
   /** The latest checkpoint. Read it with `checkpointOf`. */
   checkpoint: checkpointSchema.optional(),
+  /**
+   * Each publication's marker is derived from `seed` and `count`, the number of earlier ones. A host that takes the launch
+   * over therefore finds what its last owner posted, even if the storage never learnt of it.
+   */
+  publications: z.object({ seed: z.string(), count: z.int() }).optional(),
+  /** A run whose work the storage lacked when this host took over, and the launch's snapshot at that time. */
+  unstoredRun: z.object({ run: z.int(), snapshot: z.string().optional() }).optional(),
   /** This host's number among the launch's owners. Present if it has taken the launch over from another. */
   ownerNumber: z.int().optional(),
   /** The work that former owners had beyond their last upload, which they stored when they came back. */

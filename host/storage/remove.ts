@@ -8,6 +8,9 @@ import { SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { keysOf, manifestKey, objectsOf, REPOSITORIES, type LaunchKey } from './layout.ts';
 import { listLaunch, listLaunches, readManifest } from './listing.ts';
 import type { Storage } from './objects/storage.ts';
+import { MAX_BASE_AGE_MS } from './upload-git.ts';
+
+const UPLOAD_MARGIN_MS = 24 * 3600 * 1000;
 
 const pendingPath = (home: Home, { id, firstRunId }: LaunchKey) => join(home.pendingRemovals, `${id}@${firstRunId}`);
 
@@ -70,7 +73,10 @@ export async function dropStoredSnapshots(
     // The marker goes last, so that a launch which is half deleted still counts as removed.
     if (!dryRun) await storage.remove([...launch.keys.filter((key) => key !== layout.removed), layout.removed]);
   }
-  const unused = bases.filter(({ key, modifiedAt }) => !neededBases.has(key) && modifiedAt <= cutoff);
+  // Any launch may be choosing a recent base just now.
+  const hasLaunches = (await listLaunches(storage)).some(({ isRemoved }) => !isRemoved);
+  const baseCutoff = hasLaunches ? Math.min(cutoff, Date.now() - MAX_BASE_AGE_MS - UPLOAD_MARGIN_MS) : cutoff;
+  const unused = bases.filter(({ key, modifiedAt }) => !neededBases.has(key) && modifiedAt <= baseCutoff);
   if (!dryRun) await storage.remove(unused.map(({ key }) => key));
   return [...refs];
 }

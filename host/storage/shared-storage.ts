@@ -6,7 +6,7 @@ import type { ResultUpdate } from '../../contract/result.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { unlessAborted, withDeadline } from '../../system/promises.ts';
 import type { Presence } from '../records/presence.ts';
-import type { LaunchRecord } from '../records/record.ts';
+import { ownerNumberOf, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
@@ -39,6 +39,7 @@ interface SharedStorageDependencies extends Omit<UploadDependencies, 'storageNam
 const AWAY_AFTER_MS = 2000;
 /** How long the end of a run waits for a storage that answers. */
 const MAX_FLUSH_MS = 10_000;
+const OUTAGE_VALID_MS = 10_000;
 const MAX_OWNER_CHECK_MS = 15_000;
 
 export function createSharedStorage(dependencies: SharedStorageDependencies, service: StorageService) {
@@ -46,10 +47,18 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
   const uploading = { ...dependencies, storageName: service.name, withBaseLock: createKeyedMutex() };
   const queue = createUploadQueue(dependencies, upload);
   const outages = new EventEmitter().setMaxListeners(0);
-  let outage: string | undefined;
+  let lastOutage: { reason: string; at: number } | undefined;
+  /** The launches that an upload has found to belong to another host, by `ownershipOf`. */
+  const lost = new Map<string, NotOwnerError>();
+
+  /** An idle host does not learn that the storage is back, so it tries again after a while. */
+  function outage(): string | undefined {
+    const isCurrent = lastOutage && (queue.pending().length > 0 || Date.now() - lastOutage.at < OUTAGE_VALID_MS);
+    return isCurrent ? lastOutage?.reason : undefined;
+  }
 
   function setOutage(reason: string): void {
-    outage = reason;
+    lastOutage = { reason, at: Date.now() };
     outages.emit('begin');
   }
 
@@ -58,7 +67,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
     const timer = setTimeout(setOutage, AWAY_AFTER_MS, `The storage ${service.name} does not answer.`);
     try {
       const answer = await request;
-      outage = undefined;
+      lastOutage = undefined;
       return answer;
     } catch (error) {
       const { code, message } = toFailure(error);
@@ -86,6 +95,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
       if (await uploadLaunch(uploading, { storage, signal }, record, listing)) queue.request(id);
     } catch (error) {
       if (!(error instanceof NotOwnerError)) throw error;
+      lost.set(ownershipOf(record), error);
       void giveUp(id);
     }
   }
@@ -102,7 +112,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
 
   /** Waits for a launch's upload, unless the storage is away. */
   async function awaitUpload(id: string): Promise<void> {
-    if (outage !== undefined) {
+    if (outage() !== undefined) {
       queue.request(id);
       return;
     }
@@ -120,7 +130,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
     close: service.close,
     within,
     /** Why the storage counts as away. Undefined while it answers. */
-    outage: () => outage,
+    outage,
     request: queue.request,
     pending: queue.pending,
     cancelUploads: queue.cancel,
@@ -139,8 +149,8 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
       await awaitUpload(id);
       const record = await records.read(id);
       const pending = record ? await findPendingParts(uploading, record) : [];
-      const reason = outage ?? queue.pending().find((it) => it.id === id)?.error ?? 'The upload is slow.';
-      const warning = `Only this host has the launch's latest ${pending.join(', ')}, until its uploads have caught up. ${reason}`;
+      const reason = outage() ?? queue.pending().find((it) => it.id === id)?.error ?? 'The upload is slow.';
+      const warning = `Only this host has these parts of the launch, until its uploads have caught up: ${pending.join(', ')}. ${reason}`;
       return { storage: { isSafe: pending.length === 0, pending }, warnings: pending.length > 0 ? [warning] : [] };
     },
 
@@ -149,8 +159,10 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
      * launch, so any other goes on while the storage is away, and gets no listing.
      */
     async requireOwner(record: LaunchRecord): Promise<Listing | undefined> {
+      const known = lost.get(ownershipOf(record));
+      if (known) throw known;
       const isCertain = !presence.mayHaveLost(record);
-      if (isCertain && outage !== undefined) return undefined;
+      if (isCertain && outage() !== undefined) return undefined;
       const listing = await within(isCertain ? AWAY_AFTER_MS : MAX_OWNER_CHECK_MS, (storage) =>
         listLaunch(storage, launchKeyOf(record)),
       ).catch((error: unknown) => {
@@ -173,4 +185,9 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
       await awaitUpload(key.id);
     },
   };
+}
+
+/** Names one period in which this host has owned a launch. */
+function ownershipOf(record: LaunchRecord): string {
+  return `${record.runs[0].id} ${ownerNumberOf(record)}`;
 }

@@ -13,7 +13,7 @@ import type { Storage } from './objects/storage.ts';
 /** After this many bundles, the launch's work is stored again as one, and its older checkpoints are dropped. */
 const MAX_BUNDLES = 30;
 /** A launch's first bundle has the commits since its base. So that it stays small, an older base is not used. */
-const MAX_BASE_AGE_MS = 7 * 24 * 3600 * 1000;
+export const MAX_BASE_AGE_MS = 7 * 24 * 3600 * 1000;
 const MAX_BASES_TRIED = 20;
 
 export interface GitUpload {
@@ -30,7 +30,9 @@ export interface GitUpload {
 /** Uploads the git objects that `stored` lacks. */
 export async function uploadGit(upload: GitUpload, stored: StoredGit | undefined): Promise<StoredGit> {
   const { local, isAtRest } = upload;
-  const base = await upload.withBaseLock(() => ensureBase(upload, stored?.base));
+  const base =
+    (await findBase(upload, stored?.base)) ??
+    (await upload.withBaseLock(async () => (await findBase(upload, undefined)) ?? uploadBase(upload)));
   const usable = stored?.base.key === base.key && stored.bundles.length < MAX_BUNDLES ? stored : undefined;
   const commits = [...(local.checkpoint === undefined ? [] : [local.checkpoint]), ...local.agentCommits];
   const known = new Set(usable && [...Object.values(usable.refs), ...usable.commits]);
@@ -58,8 +60,8 @@ export async function uploadGit(upload: GitUpload, stored: StoredGit | undefined
   return { ...state, commits: commits.filter(isKept), bundles: [bundle], hasOutdated: false };
 }
 
-/** Keeps the launch's base, chooses a recent one whose commit the host has, or uploads the launch's head as a new one. */
-async function ensureBase({ storage, local, basesPrefix }: GitUpload, current: StoredGit['base'] | undefined) {
+/** The launch's base if the storage still has it, or else a recent one whose commit the host has. */
+async function findBase({ storage, local, basesPrefix }: GitUpload, current: StoredGit['base'] | undefined) {
   const bases = await storage.list(basesPrefix);
   if (current && bases.some(({ key }) => key === current.key)) return current;
   const recent = bases.filter(({ modifiedAt }) => Date.now() - modifiedAt < MAX_BASE_AGE_MS);
@@ -67,6 +69,10 @@ async function ensureBase({ storage, local, basesPrefix }: GitUpload, current: S
     const commit = basename(key);
     if (/^[\da-f]+$/.test(commit) && (await hasCommit(local.repository, commit))) return { key, commit };
   }
+  return undefined;
+}
+
+async function uploadBase({ storage, local, basesPrefix }: GitUpload): Promise<StoredGit['base']> {
   // A shallow history would be incomplete for the launches that know nothing of its boundary.
   const key = basesPrefix + local.head + (local.shallow.length > 0 ? `-${crypto.randomUUID()}` : '');
   await writeBundle(storage, local, key, local.head, []);

@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../contract/failure.ts';
-import { createKeyedMutex } from '../../system/keyed-mutex.ts';
-import { waitingFor } from '../../system/waits.ts';
+import { createLimiter } from '../../system/limiter.ts';
 import type { Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 
@@ -30,8 +29,8 @@ export function createUploadQueue(
   upload: (id: string, signal: AbortSignal) => Promise<void>,
 ) {
   const entries = new Map<string, Entry>();
-  const withSlot = createKeyedMutex();
-  let [uploads, runs] = [0, 0];
+  const limit = createLimiter(MAX_CONCURRENT_UPLOADS);
+  let runs = 0;
 
   async function keepUploading(id: string, entry: Entry, signal: AbortSignal): Promise<void> {
     // The first upload is not delayed, so that the storage soon knows a new launch.
@@ -41,8 +40,7 @@ export function createUploadQueue(
       const listeners = entry.listeners.splice(0);
       Object.assign(entry, { uploadingSince: entry.changedAt, changedAt: undefined, pause: new AbortController() });
       try {
-        const slot = String(uploads++ % MAX_CONCURRENT_UPLOADS);
-        await withSlot(slot, () => upload(id, signal), waitingFor('other uploads', { signal }));
+        await limit(() => upload(id, signal), signal);
         [entry.error, pauseMs] = [undefined, BATCH_MS];
       } catch (error) {
         const message = messageOf(error);

@@ -6,11 +6,12 @@ import { readText, writeDurably } from '../../system/files.ts';
 import { shortHash, type Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import type { Machine } from '../../system/machine.ts';
+import { withDeadline } from '../../system/promises.ts';
 import { waitingFor } from '../../system/waits.ts';
 import { createGit } from '../git/git.ts';
 import { checkpointOf, lastRun, ownerNumberOf, type LaunchRecord } from '../records/record.ts';
 import { basesPrefix, keysOf, launchKeyOf, manifestKey, manifestSchema, objectsOf, type Manifest } from './layout.ts';
-import type { Listing } from './listing.ts';
+import { listLaunch, type Listing } from './listing.ts';
 import { readLocalGit } from './local-git.ts';
 import type { Storage } from './objects/storage.ts';
 import { listLaunchFiles, uploadFiles, type LocalFile } from './upload-files.ts';
@@ -31,6 +32,9 @@ export interface UploadContext {
   signal: AbortSignal;
 }
 
+/** A launch that waits for another's upload of a long history gives its turn to other launches. */
+const BASE_WAIT = { ms: 5000, reason: new Error("The repository's history is still being uploaded.") };
+
 /** Another host owns the launch now, or has removed it. */
 export class NotOwnerError extends LaunchFailure {}
 
@@ -43,9 +47,13 @@ const uploadedSchema = z.object({
 
 /** Throws unless the listing shows that the launch is still this host's. */
 export function requireOwnership(record: LaunchRecord, { ownerNumber, isRemoved }: Listing): void {
-  if (!isRemoved && ownerNumber <= ownerNumberOf(record)) return;
-  const message = `The launch ${record.id} was ${isRemoved ? 'removed' : 'taken over'} by another host while this one was away.`;
-  throw new NotOwnerError('HOST_LOST', message, { hint: 'Run the command again. It then goes to the new owner.' });
+  if (isRemoved || ownerNumber > ownerNumberOf(record)) throw notOwner(record.id, isRemoved ? 'removed' : 'taken over');
+}
+
+export function notOwner(id: string, fate: 'removed' | 'taken over'): NotOwnerError {
+  return new NotOwnerError('HOST_LOST', `The launch ${id} was ${fate} by another host while this one was away.`, {
+    hint: 'Run the command again. It then goes to the new owner.',
+  });
 }
 
 /** Returns whether a further upload would make the stored launch smaller. `listing` must be of this moment. */
@@ -73,6 +81,9 @@ export async function uploadLaunch(
   const dataPrefix = layout.data(number);
   const manifest = await uploadData(dependencies, context, record, { dataPrefix, files, stored });
   await storage.writeJson(manifestKey(dataPrefix), { ...manifest, record });
+  // A new owner may have read the previous manifest meanwhile. This work must then not count as uploaded.
+  if (manifest.git?.bundles.at(-1)?.key !== stored?.git?.bundles.at(-1)?.key)
+    requireOwnership(record, await listLaunch(storage, listing));
   const uploaded = { destination: destinationOf(dependencies, record), manifest, digests: digestsOf(record, files) };
   await writeDurably(uploadedPath(home, record.id), JSON.stringify(uploaded));
 
@@ -104,7 +115,10 @@ async function uploadData(
     (await uploadGit(
       {
         ...{ storage, local, dataPrefix, basesPrefix: bases, isAtRest: lastRun(record).end !== undefined },
-        withBaseLock: (work) => withBaseLock(bases, work, waitingFor("the repository's history", { signal })),
+        withBaseLock: (work) =>
+          withDeadline(signal, BASE_WAIT, (limited) =>
+            withBaseLock(bases, work, waitingFor("the repository's history", { signal: limited })),
+          ),
       },
       stored?.git,
     ));

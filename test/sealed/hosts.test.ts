@@ -22,7 +22,7 @@ const hostIdOf = ({ home }: Site) => readFileSync(home.hostId, 'utf8').trim();
 describe('an S3 bucket', () => {
   const sandbox = useSandbox();
   const connect = (env = s3.env, prefix = randomUUID()) =>
-    connectStorage(storageSchema.parse(s3.settings(prefix)), env, new Map([['0a', randomBytes(32)]]));
+    connectStorage(storageSchema.parse(s3.settings(prefix)), env, new Map([['0a', randomBytes(32)]]), sandbox.home);
   testBackend(connect, sandbox.path);
 
   test('holds only ciphertext, and names a wrong key', async () => {

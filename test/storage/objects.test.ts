@@ -17,7 +17,7 @@ const [OLD, NEW] = [
   ['0b', Buffer.alloc(32, 2)],
 ] as const;
 const connect = (folder: string, ...keys: (readonly [string, Buffer])[]) =>
-  connectStorage(storageSchema.parse({ url: pathToFileURL(folder).href }), {}, new Map(keys));
+  connectStorage(storageSchema.parse({ url: pathToFileURL(folder).href }), {}, new Map(keys), sandbox.home);
 const open = async (...args: Parameters<typeof connect>) => (await connect(...args)).open(signal);
 
 describe('a folder', () => {

@@ -1,20 +1,25 @@
 // Each test opens a new host, which has only the storage. test/sealed/hosts.test.ts has hosts that really die.
 import { randomBytes } from 'node:crypto';
-import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeEach, expect, test } from '@jest/globals';
 import { homeAt, type Home } from '../../system/home.ts';
 import { filesIn } from '../support/files.ts';
 import { emptyRemote, git } from '../support/git.ts';
-import { sh, useInProcessSite } from '../support/site.ts';
+import { useManagedInProcessSite } from '../support/managed.ts';
+import { sh } from '../support/site.ts';
 import { fileOf, storedCheckpointWith } from '../support/storage.ts';
-import { until } from '../support/wait.ts';
+import { awaitFile, isRunning, pidIn, until } from '../support/wait.ts';
 
-const site = useInProcessSite({
+const { site, github } = useManagedInProcessSite({
   timing: { checkpoint: '200ms' },
   env: { SLIPWAY_ENCRYPTION_KEYS: randomBytes(32).toString('base64') },
-  config: () => ({ storage: { url: pathToFileURL(folder).href }, secrets: ['DEPLOY_TOKEN'] }),
+  config: ({ host, app }) => ({
+    credentials: [{ host, app }],
+    storage: { url: pathToFileURL(folder).href },
+    secrets: ['DEPLOY_TOKEN'],
+  }),
 });
 const folder = site.path('storage');
 let home: Home;
@@ -119,6 +124,55 @@ test('what failed to publish is published from elsewhere, also in a SHA-256 repo
   await replaceHost();
   const { published } = await site.slipway.get(id).publish();
   expect(remote.git('show', `${published.commit}:work`)).toBe('work');
+});
+
+test('a review that the storage never learnt of is not posted again, and the next one is', async () => {
+  const [remote, release] = [github().repository(), site.path()];
+  const agent = sh(`touch work; ${awaitFile(release)}; echo '{"body":"Fine"}' >review.log`);
+  const launch = await site.slipway.launch({ repo: remote.url, pr: 7, agent, publish: { review: 'review.log' } });
+  await storedCheckpointWith(home, launch.id, 'work');
+  renameSync(join(folder, 'slipway-storage'), join(folder, 'away'));
+  writeFileSync(release, '');
+  const { published, storage } = await launch.result();
+  await replaceHost();
+  renameSync(join(folder, 'away'), join(folder, 'slipway-storage'));
+
+  expect([storage?.isSafe, (await resume(launch.id, 'false')).failure?.code]).toEqual([false, 'AGENT_FAILED']);
+  const again = await (await site.slipway.get(launch.id).resume({ agent })).result();
+  expect([again.published?.review?.url, github().state.reviews.length]).toEqual([published?.review?.url, 1]);
+  await (await site.slipway.get(launch.id).resume()).result();
+  expect(github().state.reviews).toHaveLength(2);
+});
+
+/** Does to the storage what a host does that takes the launch over. */
+function replaceOwner(id: string): void {
+  const [firstRunId = ''] = readdirSync(join(folder, 'launches', id));
+  writeFileSync(join(folder, 'launches', id, firstRunId, 'owners/2'), '');
+}
+
+test('a host that is replaced in the middle of a push writes nothing', async () => {
+  const [remote, verifying, release] = [site.remote(), site.path(), site.path()];
+  const { id } = await site.run({ repo: remote.path, agent: sh('touch work') });
+  const pushing = site.slipway.get(id).push({ verify: `touch '${verifying}'; ${awaitFile(release)}` });
+  await until(() => existsSync(verifying));
+  replaceOwner(id);
+  writeFileSync(release, '');
+  await expect(pushing).rejects.toMatchObject({ code: 'HOST_LOST', message: expect.stringContaining('taken over') });
+  expect(remote.git('branch', '--list', 'slipway/*')).toBe('');
+  rmSync(join(folder, 'launches', id), { recursive: true });
+});
+
+test('a host that is replaced stops its agent, sets no status, and keeps a workspace that no snapshot holds', async () => {
+  const [remote, pidFile] = [github().repository(), site.path()];
+  const agent = sh(`git init -q nested; touch nested/file work; echo $$ >'${pidFile}'; exec sleep 600`);
+  const { id } = await site.slipway.launch({ repo: remote.url, agent, publish: { status: 'review' } });
+  await storedCheckpointWith(home, id, 'work');
+  replaceOwner(id);
+  await until(() => site.workerLog().includes('The launch is no longer on this host'));
+  const states = github().state.statuses.flatMap(({ repository, state }) => (repository === remote.name ? state : []));
+  expect([isRunning(await pidIn(pidFile)), states, existsSync(home.record(id))]).toEqual([false, ['pending'], false]);
+  expect(Object.keys(filesIn(home.abandoned))).toContainEqual(expect.stringMatching(/nested\/file$/));
+  rmSync(join(folder, 'launches', id), { recursive: true });
 });
 
 test('a damaged object is named and never used, and rm --force still frees the id', async () => {

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
@@ -53,9 +53,9 @@ test('a checkpoint uploads what has changed, launches share their history, and t
 
 test('a storage that is away fails nothing, the result says what is not safe, and uploads and removals catch up', async () => {
   const removed = await site.run({ repo: site.remote().path, agent: sh('echo to be removed') });
-  mkdirSync(folder, { recursive: true });
+  // A file system that is not mounted leaves an empty folder.
   renameSync(folder, `${folder}.away`);
-  writeFileSync(folder, '');
+  mkdirSync(folder);
 
   const remote = site.remote();
   const result = await site.run({
@@ -64,11 +64,13 @@ test('a storage that is away fails nothing, the result says what is not safe, an
     publish: { branch: 'out' },
   });
   expect(result).toMatchObject({ state: 'completed', storage: { isSafe: false, pending: ['record', 'work', 'log'] } });
-  expect(result.warnings).toEqual([expect.stringMatching(/^Only this host has .* cannot be used: ENOTDIR/)]);
+  expect(result.warnings).toEqual([
+    expect.stringMatching(/^Only this host has .* cannot be used: .* Mount the folder again/),
+  ]);
   expect(remote.git('show', 'out:work')).toBe('printed');
   await site.slipway.get(removed.id).rm();
 
-  rmSync(folder);
+  expect(readdirSync(folder)).toEqual([]);
   renameSync(`${folder}.away`, folder);
   const has = (id: string, text: string) =>
     Promise.resolve(id)
@@ -83,7 +85,7 @@ test('a storage that is away fails nothing, the result says what is not safe, an
 
 test('what is deleted from the storage is uploaded again', async () => {
   const { id } = await site.run({ repo: site.remote().path, agent: sh('echo the first run | tee work') });
-  rmSync(folder, { recursive: true, maxRetries: 3 });
+  for (const name of ['launches', 'repositories']) rmSync(join(folder, name), { recursive: true, maxRetries: 3 });
   const { storage } = await (await site.slipway.get(id).resume({ agent: sh('true') })).result();
   expect([
     storage?.isSafe,
@@ -104,5 +106,5 @@ test('rm keeps the snapshot there as it does on the host, and gc --snapshots lea
   await site.slipway.gc({ snapshots: true, olderThan: '0s', dryRun: true });
   expect([objectsOf(id), filesIn(join(folder, 'repositories'))]).toEqual(before);
   expect((await site.slipway.gc({ snapshots: true, olderThan: '0s' })).kept).toEqual([]);
-  expect(filesIn(folder)).toEqual({});
+  expect(filesIn(folder)).toEqual({ 'slipway-storage': 0 });
 });

@@ -5,8 +5,24 @@ import Sequencer from '@jest/test-sequencer';
 const SLOWEST = [
   ...['heavy/install', 'upgrade/upgrade', 'cli/commands', 'host/push'],
   ...['sealed/remote', 'heavy/stack', 'sealed/agents', 'heavy/crash', 'sealed/remote-faults', 'heavy/snapshot'],
-  ...['heavy/upstream', 'heavy/sandbox', 'sealed/cloud-faults', 'heavy/temporal', 'sealed/gitea', 'heavy/github'],
-  ...['heavy/stack-faults', 'heavy/finish-crash', 'heavy/sandbox-crash', 'finish/publish', 'start/sync'],
+  ...[
+    'heavy/upstream',
+    'heavy/sandbox',
+    'sealed/cloud-faults',
+    'heavy/temporal',
+    'sealed/gitea',
+    'heavy/github',
+    'sealed/hosts',
+  ],
+  ...[
+    'heavy/stack-faults',
+    'heavy/finish-crash',
+    'heavy/sandbox-crash',
+    'finish/publish',
+    'start/sync',
+    'storage/take-over',
+    'worker/hosts',
+  ],
   ...['heavy/apply-crash', 'worker/fleet', 'faults/stalls', 'host/spares', 'host/apply', 'worker/commands'],
 ];
 

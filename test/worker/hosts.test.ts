@@ -51,6 +51,7 @@ test('with no storage, a host that is down is named, and once it is forgotten it
     })),
   );
 
+  expect((await launch.status()).warnings).toEqual([expect.stringContaining('is down')]);
   expect((await other.json(['hosts', 'forget', hostIdOf(one)])).value).toEqual({ id: hostIdOf(one), launches: [id] });
   const lost = {
     repo,
@@ -67,6 +68,8 @@ test('with no storage, a host that is down is named, and once it is forgotten it
     code: 'HOST_LOST',
     message: expect.stringContaining('no shared storage'),
   });
+  await expect(launch.diff()).rejects.toThrow('no shared storage');
+  expect((await other.slipway.gc({ dryRun: true })).kept).toEqual([]);
   expect((await other.slipway.list()).find((it) => it.id === id)).toMatchObject(lost);
   expect((await launch.rm()).warnings).toEqual([expect.stringContaining('Its host is gone')]);
   expect(await other.run({ id, repo })).toMatchObject({ state: 'completed', run: 1, hostId: hostIdOf(other) });

@@ -1,10 +1,10 @@
-import { randomBytes } from 'node:crypto';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { reviewFileOf } from '../../../contract/publish.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { statusOf } from '../../credentials/github.ts';
 import { FORGE_KIND_HINT, isDenied, openForge } from '../../forges/open.ts';
 import { reportPendingStatus, type StatusDependencies } from '../../publishing/status.ts';
+import { nextMarker } from '../../records/publications.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { findPushDestination } from '../push/destination.ts';
 
@@ -43,13 +43,10 @@ export async function preparePublish(dependencies: StatusDependencies, run: RunC
   const repository = run.git.workTree(run.workspace);
   const mergeBase =
     reviewFileOf(state.request) && (await repository.runIgnoringFailure(['merge-base', base.commit, head]));
-  // A lost host may have posted what the storage never learnt of. With the same marker, this run finds it.
-  const previous = state.record.runs.at(-2);
-  const lostMarker = previous?.isLost ? previous.publication?.marker : undefined;
-  const marking =
-    lostMarker === undefined
-      ? { marker: randomBytes(16).toString('hex') }
-      : { marker: lostMarker, mayHaveOpened: true };
-  await state.update((_, runRecord) => (runRecord.publication ??= { ...marking, mergeBase }));
+  await state.update((record, runRecord) => {
+    // An earlier owner may have opened the pull request.
+    const mayHaveOpened = record.ownerNumber === undefined ? undefined : true;
+    runRecord.publication ??= { marker: nextMarker(record), mergeBase, mayHaveOpened };
+  });
   await reportPendingStatus(dependencies, run);
 }

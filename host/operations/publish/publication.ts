@@ -1,4 +1,5 @@
 import { publishedSchema, type Published } from '../../../contract/publish.ts';
+import { countPublication } from '../../records/publications.ts';
 import type { RunState } from '../../records/run-state.ts';
 
 export function publicationOf({ runRecord: { publication } }: Pick<RunState, 'runRecord'>) {
@@ -8,8 +9,9 @@ export function publicationOf({ runRecord: { publication } }: Pick<RunState, 'ru
 
 /** Each part is recorded as soon as it is out, so that a failure of the next still reports it. */
 export function recordPublished(state: RunState, part: Published): Promise<void> {
-  return state.update((_, runRecord) => {
+  return state.update((record, runRecord) => {
     const publication = publicationOf({ runRecord });
     publication.published = publishedSchema.parse({ ...publication.published, ...part });
+    if (part.review ?? part.pullRequest) countPublication(record, publication.marker);
   });
 }

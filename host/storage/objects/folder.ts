@@ -4,11 +4,40 @@ import { link, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { errorCode, ifPresent, makeFolderDurably, syncFolder } from '../../../system/files.ts';
+import { errorCode, ifPresent, makeFolderDurably, readText, syncFolder, writeDurably } from '../../../system/files.ts';
 import type { Backend, ListedObject } from './backend.ts';
 
-/** Keeps each object as a file. The file system must support hard links, as NFS does. */
-export function folderBackend(root: string): Backend {
+/** Without this file, the folder is taken for the empty mount point of a file system that is not mounted. */
+const MARKER = 'slipway-storage';
+
+/**
+ * Keeps each object as a file. The file system must support hard links, as NFS does. In the file `notePath`, the host notes
+ * that it has used the folder.
+ */
+export function folderBackend(root: string, notePath: string): Backend {
+  let checking: Promise<void> | undefined;
+
+  async function checkFolder(): Promise<void> {
+    const isKnown = (await readText(notePath)) === root;
+    if (!(await unlessMissing(stat(join(root, MARKER))))) {
+      if (isKnown)
+        throw new Error(
+          `its file ${MARKER} is gone. Mount the folder again, or create that file if you have emptied it.`,
+        );
+      if (!(await ifPresent(stat(dirname(root))))) throw new Error(`${dirname(root)} does not exist.`);
+      await writeDurably(join(root, MARKER), '');
+    }
+    if (!isKnown) await writeDurably(notePath, root);
+  }
+
+  /** Calls share one check, because each call to a mount that hangs takes one of Node's four threads for files. */
+  const checked =
+    <Args extends unknown[], T>(call: (...args: Args) => Promise<T>) =>
+    async (...args: Args) => {
+      await (checking ??= checkFolder().finally(() => (checking = undefined)));
+      return call(...args);
+    };
+
   /** Writes a temporary file, which `publish` then gives its name. One that a crash leaves is listed, and so cleaned up. */
   async function write(key: string, content: AsyncIterable<Uint8Array>, signal: AbortSignal, publish: typeof link) {
     const path = join(root, key);
@@ -34,7 +63,7 @@ export function folderBackend(root: string): Backend {
     return found;
   }
 
-  return {
+  const backend: Backend = {
     put: (key, content, signal) => write(key, content, signal, rename),
     create: (key, content, signal) =>
       write(key, Readable.from([content]), signal, link).then(
@@ -58,6 +87,14 @@ export function folderBackend(root: string): Backend {
         )
           return;
     },
+  };
+  const { put, create, get, remove } = backend;
+  return {
+    put: checked(put),
+    create: checked(create),
+    get: checked(get),
+    list: checked(list),
+    remove: checked(remove),
   };
 }
 

@@ -1,5 +1,5 @@
 import { createWriteStream } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
 import { fileURLToPath } from 'node:url';
@@ -7,7 +7,7 @@ import * as z from 'zod';
 import { LaunchFailure, messageOf } from '../../../contract/failure.ts';
 import { parseS3Url, type StorageSettings } from '../../../contract/storage.ts';
 import { errorCode, makeFolder, readUpTo } from '../../../system/files.ts';
-import type { Environment } from '../../../system/home.ts';
+import type { Environment, Home } from '../../../system/home.ts';
 import { unlessAborted } from '../../../system/promises.ts';
 import type { Backend, ListedObject } from './backend.ts';
 import { seal, unreadable, unseal, type EncryptionKeys } from './envelope.ts';
@@ -38,12 +38,12 @@ export interface StorageService {
 const MAX_JSON_BYTES = 64 * 1024 * 1024;
 
 /** Contacts nothing until it is used. */
-export async function connectStorage(settings: StorageSettings, env: Environment, keys: EncryptionKeys) {
+export async function connectStorage(settings: StorageSettings, env: Environment, keys: EncryptionKeys, home: Home) {
   const { url, endpoint } = settings;
   const location = parseS3Url(url);
   const backend = location
     ? (await import('./s3.ts')).s3Backend(settings, location, env)
-    : folderBackend(fileURLToPath(url));
+    : folderBackend(resolve(fileURLToPath(url)), home.storageFolder);
   const name = endpoint === undefined ? url : `${url} at ${endpoint}`;
   return {
     name,
@@ -100,7 +100,7 @@ export function storageUnavailable(name: string, reason: string): LaunchFailure 
     'STORAGE_UNAVAILABLE',
     `The storage ${name} cannot be used: ${reason.replace(/\.?$/, '.')}`,
     {
-      hint: "Check that it is up, and check `storage` in the worker's configuration. `slipway doctor` tests it.",
+      hint: "Check that it is up, and check `storage` in the worker's configuration.",
     },
   );
 }

@@ -24,7 +24,8 @@ export async function startHost(settings: ConfigInput, env: Environment) {
     encryptionKeys: readKeys(encryptionKeys(env)),
   });
   host.records.markAllLoaded();
-  host.presence.markSeen();
+  host.presence.markReported();
+  const reports = setInterval(() => host.presence.markReported(), host.presence.intervalMs).unref();
   const token = randomUUID();
   const gateway = await startGateway(host, { main: token, owners: new Map() }, undefined);
 
@@ -33,6 +34,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
     profiles: async () => [],
     knownProfiles: () => [],
     earlierHostOf: async () => undefined,
+    lastResultOf: async () => undefined,
     statusOf: async () => undefined,
     hostsThatAreUp: async () => [],
     openRunOf: async () => undefined,
@@ -48,6 +50,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
     logged,
     async close() {
       await slipway.close();
+      clearInterval(reports);
       gateway.close();
       await closeHost(host);
     },
