@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { mkdir, open, readFile, rename, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
@@ -84,7 +84,9 @@ export function syncFolderSync(path: string): void {
 /** The root of the git checkout that contains `start`, if there is one. */
 export function enclosingCheckout(start = process.cwd()): string | undefined {
   for (let folder = start; ; folder = dirname(folder)) {
-    if (existsSync(join(folder, '.git'))) return folder;
+    // An empty .git folder is no repository. Codex's sandbox can leave one in /tmp.
+    const gitPath = join(folder, '.git');
+    if (existsSync(join(gitPath, 'HEAD')) || statSync(gitPath, { throwIfNoEntry: false })?.isFile()) return folder;
     if (folder === dirname(folder)) return undefined;
   }
 }

@@ -1,7 +1,8 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { execa } from 'execa';
+import { enclosingCheckout } from '../../system/files.ts';
 import { writeFiles } from '../support/git.ts';
 import { ROOT, useSandbox } from '../support/sandbox.ts';
 
@@ -20,3 +21,10 @@ test.each(['writeDurably', 'writeDurablySync'])(
     expect(stderr).toContain('EFBIG');
   },
 );
+
+test('a checkout has a .git file, or a .git folder that is not empty', () => {
+  const root = sandbox.path();
+  writeFiles(root, { '.git/HEAD': '', 'linked/.git': '' });
+  mkdirSync(join(root, 'plain/.git'), { recursive: true });
+  expect(['linked', 'plain'].map((name) => enclosingCheckout(join(root, name)))).toEqual([join(root, 'linked'), root]);
+});
