@@ -11,6 +11,7 @@ import { durability } from './durability.ts';
 import { idle } from './idle.ts';
 import { launch } from './launch.ts';
 import { report, type Figure } from './measure.ts';
+import { monorepo } from './monorepo.ts';
 import { remote } from './remote.ts';
 import { createContext } from './context.ts';
 import { sandbox } from './sandbox.ts';
@@ -26,6 +27,7 @@ const PARTS = {
   durability,
   snapshot,
   checkpoint,
+  monorepo,
   credentials,
   agents,
   messages,

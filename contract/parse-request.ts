@@ -243,6 +243,18 @@ function checkPullRequest(request: RequestChanges): void {
 
 function checkExecutor(request: LaunchRequest): void {
   const { executor, repo, prepare, include = [], dirty, detach, branch, tag, commit } = request;
+  if (request.sparse && prepare !== undefined)
+    throw invalidRequest(
+      'sparse',
+      'applies to the built-in clone, which `prepare` replaces.',
+      'Run `git sparse-checkout set` in that script.',
+    );
+  if (request.sparse && executor === 'worktree')
+    throw invalidRequest(
+      'sparse',
+      "would change your repository's configuration, which a worktree shares.",
+      'Use the local executor.',
+    );
   if (executor !== 'worktree') {
     const [field] = Object.entries({ include: include.length > 0, dirty, detach }).find(([, isSet]) => isSet) ?? [];
     if (field !== undefined) throw invalidRequest(field, 'is for a worktree only.', 'Add --executor worktree.');

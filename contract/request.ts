@@ -23,6 +23,7 @@ import { strictObject } from './object-schemas.ts';
 import type { ScriptName } from './placeholders.ts';
 import { publishSchema, reviewFileOf } from './publish.ts';
 import { branchOfBase } from './refs.ts';
+import { sparseSchema } from './sparse.ts';
 
 // The doc comments are for TypeScript users, and `describe` is for the JSON Schema.
 export const requestSchema = strictObject({
@@ -130,6 +131,12 @@ export const requestSchema = strictObject({
   })
     .optional()
     .describe('Selects a pull request that may be pushed to, by its source repository, branch and commit.'),
+  /**
+   * Checks out only these folders, and the files directly in the folders above them. Snapshots keep all other files as they
+   * are. Only for the built-in clone.
+   * @default the whole repository
+   */
+  sparse: sparseSchema.optional().describe('Check out only these folders.'),
   /**
    * Whether to check out submodules, recursively.
    * @default true

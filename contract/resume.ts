@@ -6,6 +6,7 @@ import { branchOfBase } from './refs.ts';
 import { repoIdentity } from './repo.ts';
 import { withDefaults, type LaunchRequest, type RequestChanges } from './request.ts';
 import type { Base } from './result.ts';
+import { sparseFolders } from './sparse.ts';
 import { quoted } from './text.ts';
 
 /** Merges `overrides` into `base`. Fields that are mappings are merged field by field, and the others are replaced. */
@@ -79,6 +80,8 @@ export function resumedRequest(
   requireUnchanged('branch', recorded.branch, (branch) => branch === checkout?.branch);
   requireUnchanged('executor', withDefaults(recorded).executor);
   if (checkout) {
+    if (changes.sparse && String(sparseFolders(changes.sparse)) !== String(sparseFolders(recorded.sparse ?? [])))
+      throw selectionChanged('sparse', 'The resume asks for other folders than the launch has checked out.');
     requireUnchanged('dirty', recorded.dirty ?? false);
     requireUnchanged('detach', recorded.detach ?? false);
     if (!syncsSelection) requireUnchanged('expectSha', checkout.head, isHead);

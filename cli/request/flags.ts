@@ -17,6 +17,7 @@ export interface RequestFlags extends FinishFlags {
   sync?: string | boolean;
   base?: string;
   expectSha?: string;
+  sparse?: string[];
   submodules?: boolean;
   lfs?: boolean;
   prepare?: string;
@@ -103,6 +104,7 @@ export function addRequestFlags(command: Command): Command {
     .option('--mcp <name>', "give the agent this MCP server from the worker's configuration; repeatable", collect)
     .option('--continue', "resume: continue the agent's conversation (the default)")
     .option('--no-continue', 'resume: start a new conversation')
+    .option('--sparse <folder>', 'check out only this folder; repeatable', collect)
     .option('--submodules', 'check out submodules (the default)')
     .option('--no-submodules', 'leave submodules out')
     .option('--lfs', 'fetch Git LFS files (the default)')

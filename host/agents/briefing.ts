@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import * as z from 'zod';
 import { reviewFileOf, reviewSchema } from '../../contract/publish.ts';
+import { sparseFolders } from '../../contract/sparse.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { companionsFolderOf } from '../machines/location.ts';
 import { hasAgentStarted } from '../records/record.ts';
@@ -13,6 +14,10 @@ export function briefingFor(run: Pick<RunContext, 'state' | 'location'>): string
   const paragraphs = [];
   if (record.start?.work && !record.runs.some(hasAgentStarted))
     paragraphs.push('The files already hold uncommitted work from an earlier launch. `git diff HEAD` shows it.');
+  if (request.sparse)
+    paragraphs.push(
+      `This is a sparse checkout of ${sparseFolders(request.sparse).join(', ')}. \`git show HEAD:PATH\` prints a file that is not on disk.`,
+    );
   paragraphs.push(...describeSyncs(run.state));
   const companions = Object.keys(request.companions ?? {}).map(
     (name) => `- ${join(companionsFolderOf(run.location), name)}`,

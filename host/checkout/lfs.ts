@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { localPath } from '../../contract/repo.ts';
+import { isInSparseCheckout, sparseFolders } from '../../contract/sparse.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
@@ -33,7 +34,16 @@ const FETCH_ALL_FILES = {
 /** Replaces the LFS pointers in `folder`, which is the workspace or one of its submodules, with their files. */
 export async function checkOutLfs(run: LfsContext, folder: string, options: LfsOptions): Promise<void> {
   const callOptions = await fetchLfs(run, folder, 'HEAD', options);
-  if (callOptions) await run.git.workTree(folder).run(['lfs', 'checkout'], callOptions);
+  // Without patterns, git-lfs would also write the files that a sparse checkout leaves out.
+  const patterns = callOptions?.config?.['lfs.fetchinclude']?.split(',').filter(Boolean) ?? [];
+  if (callOptions) await run.git.workTree(folder).run(['lfs', 'checkout', '--', ...patterns], callOptions);
+}
+
+/** The patterns with which git-lfs selects these files of a sparse checkout. It has no way to quote a special character. */
+function sparsePatterns(sparse: string[], files: string[]): string[] {
+  const folders = sparseFolders(sparse);
+  const above = files.filter((path) => !folders.some((folder) => path.startsWith(`${folder}/`)));
+  return [...folders, ...above].map((path) => `/${path.replace(/[\s,*[\]\\]/g, '?')}`);
 }
 
 /** Fetches the LFS objects of a commit. Returns the options with which git writes them, unless the index has no LFS file. */
@@ -41,7 +51,10 @@ export async function fetchLfs(run: LfsContext, folder: string, commit: string, 
   const { git, machine } = run;
   const { request } = run.state;
   const repository = git.workTree(folder);
-  const files = splitZ(await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']));
+  const isTopLevel = folder === run.workspace;
+  const sparse = isTopLevel ? request.sparse : undefined;
+  const listing = await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']);
+  const files = splitZ(listing).filter((path) => isInSparseCheckout(sparse, path));
   if (files.length === 0) return undefined;
   const filter = await lfsFilter(machine);
   if (Object.keys(filter).length === 0) {
@@ -50,11 +63,14 @@ export async function fetchLfs(run: LfsContext, folder: string, commit: string, 
       hint: 'Install git-lfs where the launch runs, or launch with --no-lfs (lfs: false) to get the pointers only.',
     });
   }
-  const config = { ...filter, ...FETCH_ALL_FILES };
+  const config = {
+    ...filter,
+    ...FETCH_ALL_FILES,
+    ...(sparse && { 'lfs.fetchinclude': sparsePatterns(sparse, files).join() }),
+  };
   const options: CallOptions = { defaultErrorCode, env: { GIT_LFS_FORCE_PROGRESS: '1' }, config };
   if (ownsConfig) await repository.run(['lfs', 'install', '--local', '--skip-repo'], { defaultErrorCode });
 
-  const isTopLevel = folder === run.workspace;
   const origin = await repository.tryRun(['config', '--get', 'remote.origin.url']);
   const isOfFork = isTopLevel && (commit === 'HEAD' || commit === run.state.record.checkout?.head);
   const fork = isOfFork ? request.contribution?.sourceUrl : undefined;

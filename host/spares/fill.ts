@@ -65,8 +65,19 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   async function fill(like: LaunchRequest, options: FillOptions): Promise<Warmed> {
     const { count, signal, skipAfterFailure = false } = options;
     // A spare gets only these fields: nothing that selects a pull request, and no secret.
-    const { repo, base = like.defaultBranch, warm, env, submodules, lfs, credentials, timeouts } = like;
-    const request = { repo, base, warm, env, submodules, lfs, credentials, timeouts, agent: { command: ['true'] } };
+    const { repo, base = like.defaultBranch, warm, env, sparse, submodules, lfs, credentials, timeouts } = like;
+    const request = {
+      repo,
+      base,
+      warm,
+      env,
+      sparse,
+      submodules,
+      lfs,
+      credentials,
+      timeouts,
+      agent: { command: ['true'] },
+    };
     const key = spareKeyOf(request);
     const isMatch = ({ spare, runs, checkout }: Spare) =>
       spare.key === key && (base === undefined ? !runs[0].request.base : checkout?.base.branch === branchOfBase(base));

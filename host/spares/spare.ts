@@ -1,4 +1,5 @@
 import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
+import { sparseFolders } from '../../contract/sparse.ts';
 import { shortHash } from '../../system/home.ts';
 import type { LaunchRecord } from '../records/record.ts';
 
@@ -15,8 +16,9 @@ export function canUseSpares({ warm, repoConfig = false, executor = 'local', pre
 
 /** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */
 export function spareKeyOf(request: LaunchRequest): string {
-  const { repo, warm, env, submodules, lfs, credentials } = withDefaults(request);
-  return shortHash(JSON.stringify([repo, warm?.script, Object.entries(env).sort(), submodules, lfs, credentials]));
+  const { repo, warm, env, sparse, submodules, lfs, credentials } = withDefaults(request);
+  const fields = [repo, warm?.script, Object.entries(env).sort(), submodules, lfs, credentials];
+  return shortHash(JSON.stringify([...fields, ...sparseFolders(sparse ?? [])]));
 }
 
 export function isReady({ spare }: Spare): boolean {

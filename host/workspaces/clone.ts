@@ -4,6 +4,7 @@ import { recordBase } from '../checkout/base.ts';
 import { requireNoBranchConflict, switchToBranch } from '../checkout/branch.ts';
 import { cloneFromMirror, type AdoptRepository } from '../checkout/clone.ts';
 import { copyCheckoutIdentity, warnOfUncommittedWork } from '../checkout/source-checkout.ts';
+import { limitCheckout } from '../checkout/sparse.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { CORRUPTION, GitFailure, isCorruption } from '../git/failure.ts';
 import { removeStaleLocks } from '../git/locks.ts';
@@ -74,6 +75,7 @@ async function checkOutClone(run: RunContext, store: SnapshotStore, attempt: Ste
   await resolveAfterClone(run, store, attempt);
   // The clone has no local branch, unless an interrupted attempt created one.
   const currentTip = isRedone ? await requireNoBranchConflict(run) : undefined;
+  await limitCheckout(run);
   await switchToBranch(run, { currentTip, force: isRedone });
   await completeClone(run, store);
 }
