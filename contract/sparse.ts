@@ -18,10 +18,13 @@ export function sparseFolders(sparse: string[]): string[] {
   return [...new Set(sparse.map(normalFolder))].sort();
 }
 
-/** Whether a sparse checkout has this file: those in its folders, and those directly in a folder above one of them. */
-export function isInSparseCheckout(sparse: string[] | undefined, path: string): boolean {
-  const parent = path.slice(0, path.lastIndexOf('/') + 1);
-  return !sparse || sparseFolders(sparse).some((folder) => path.startsWith(`${folder}/`) || folder.startsWith(parent));
+/** Tests whether a sparse checkout has a file: it has those in its folders, and those directly in a folder above one. */
+export function inSparseCheckout(sparse: string[] | undefined): (path: string) => boolean {
+  const folders = sparse && sparseFolders(sparse).map((folder) => `${folder}/`);
+  return (path) => {
+    const parent = path.slice(0, path.lastIndexOf('/') + 1);
+    return folders?.some((folder) => path.startsWith(folder) || folder.startsWith(parent)) ?? true;
+  };
 }
 
 function normalFolder(path: string): string {

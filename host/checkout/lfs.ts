@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { localPath } from '../../contract/repo.ts';
-import { isInSparseCheckout, sparseFolders } from '../../contract/sparse.ts';
+import { inSparseCheckout, sparseFolders } from '../../contract/sparse.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
@@ -54,7 +54,7 @@ export async function fetchLfs(run: LfsContext, folder: string, commit: string, 
   const isTopLevel = folder === run.workspace;
   const sparse = isTopLevel ? request.sparse : undefined;
   const listing = await repository.run(['ls-files', '-z', '--', ':(attr:filter=lfs)']);
-  const files = splitZ(listing).filter((path) => isInSparseCheckout(sparse, path));
+  const files = splitZ(listing).filter(inSparseCheckout(sparse));
   if (files.length === 0) return undefined;
   const filter = await lfsFilter(machine);
   if (Object.keys(filter).length === 0) {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { isInSparseCheckout } from '../../contract/sparse.ts';
+import { inSparseCheckout } from '../../contract/sparse.ts';
 import { quoted } from '../../contract/text.ts';
 import type { DependencyCache } from '../context/dependency-cache.ts';
 import { GitFailure, isCorruption } from '../git/failure.ts';
@@ -66,10 +66,8 @@ async function walk(run: SubmoduleContext, parentFolder: string, options: WalkOp
   const { visit, depth = 0, withLock = <T>(work: () => Promise<T>) => work() } = options;
   const parent = git.workTree(parentFolder);
   const hasList = (await machine.kindOf(join(parentFolder, '.gitmodules'))) === 'file';
-  const sparse = depth === 0 ? run.state.request.sparse : undefined;
-  const submodules = (hasList ? await listSubmodules(parent) : []).filter(({ path }) =>
-    isInSparseCheckout(sparse, path),
-  );
+  const isWanted = inSparseCheckout(depth === 0 ? run.state.request.sparse : undefined);
+  const submodules = (hasList ? await listSubmodules(parent) : []).filter(({ path }) => isWanted(path));
   if (submodules.length === 0) return [];
   if (depth >= MAX_SUBMODULE_DEPTH)
     throw submoduleFailed(parentFolder, `has submodules more than ${MAX_SUBMODULE_DEPTH} levels deep.`);

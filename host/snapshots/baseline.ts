@@ -14,6 +14,7 @@ import { clearSkipBits, listGitlinks, type Gitlink } from '../git/working-tree.t
 import { checkoutOf } from '../records/run-state.ts';
 import { baselineFile, type BaselineContext } from './baseline-files.ts';
 import { rememberFilteredFiles } from './filtered-files.ts';
+import { skipOutsideFolders } from './sparse-baseline.ts';
 import type { SnapshotStore } from './store.ts';
 
 export interface BaselineOptions {
@@ -53,6 +54,7 @@ export async function withIndexCopy<T>(
   store: SnapshotStore,
   index: string | undefined,
   use: (repository: Repository, copy: string) => Promise<T>,
+  moreConfig: Record<string, string> = {},
 ): Promise<T> {
   const { machine, workspace } = run;
   const copy = join(run.location.scratch, 'baseline', `copy-${crypto.randomUUID()}`);
@@ -61,6 +63,7 @@ export async function withIndexCopy<T>(
     (await machine.kindOf(file)) === 'file' ? machine.read(file) : '',
   );
   const config = {
+    ...moreConfig,
     ...(await lfsFilter(machine)),
     'core.excludesFile': `${copy}.ignored`,
     'core.ignoreCase': String(await ignoresCase(machine, workspace)),
@@ -85,10 +88,13 @@ export function ensureBaseline(run: BaselineContext, store: SnapshotStore) {
     if (!(await machine.kindOf(index))) {
       await withIndexCopy(run, store, baselineFile(run, 'checked-out'), async (repository, copy) => {
         await repository.run(['read-tree', '--reset', checkoutOf(run.state).head]);
+        const { sparse } = run.state.request;
+        const isFromCheckout = await machine.kindOf(baselineFile(run, 'checked-out'));
         // A prepare script may have made a sparse checkout, which the agent can widen.
-        await clearSkipBits(repository);
+        if (!sparse) await clearSkipBits(repository);
+        else if (!isFromCheckout) await skipOutsideFolders(repository, sparse);
         // Without the checkout's file times, every file would count as changed, also against the size limit.
-        if (!(await machine.kindOf(baselineFile(run, 'checked-out')))) await repository.runWithStatus(REFRESH);
+        if (!isFromCheckout) await repository.runWithStatus(REFRESH);
         await machine.write(submoduleList, JSON.stringify(await listGitlinks(repository)));
         await machine.move(copy, index);
       });

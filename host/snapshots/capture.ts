@@ -1,12 +1,14 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { findRenamesByCase, findShadowedPaths } from '../git/case-collisions.ts';
+import type { Repository } from '../git/git.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
 import { writeWorkingTree, type Gitlink, type PathOverrides } from '../git/working-tree.ts';
 import type { RunState } from '../records/run-state.ts';
 import { ensureBaseline, withIndexCopy } from './baseline.ts';
 import type { BaselineContext } from './baseline-files.ts';
 import { untouchedFilteredFiles } from './filtered-files.ts';
+import { NOTICE_PRESENT_FILES, unskipTouched } from './sparse-baseline.ts';
 import type { SnapshotStore } from './store.ts';
 import { findSubmoduleChanges, type IsPublished } from './submodules.ts';
 import { readWorkspaceIndex, type FetchBlobs } from './workspace-index.ts';
@@ -44,7 +46,9 @@ export async function captureTree(
   await requireWorkspace(run);
   const baseline = await ensureBaseline(run, store);
 
-  const captured = await withIndexCopy(run, store, baseline.index, async (repository) => {
+  const { sparse } = run.state.request;
+
+  const capture = async (repository: Repository) => {
     const inspect = async () => {
       const index = await readWorkspaceIndex(run, store, options.fetchBlobs);
       const sources = { atHead: baseline.submodules, indexChanges: index.changes, isPublished };
@@ -63,9 +67,11 @@ export async function captureTree(
     };
     // The workspace's index and submodules are read while git compares the files.
     const inspection = inspect();
+    if (sparse) await unskipTouched(repository, (await inspection).index, sparse);
     const overrides = inspection.then((it) => it.overrides);
     return { ...(await writeWorkingTree(run, { repository, workTree: workspace }, overrides)), ...(await inspection) };
-  });
+  };
+  const captured = await withIndexCopy(run, store, baseline.index, capture, sparse && NOTICE_PRESENT_FILES);
 
   const { tree, nested, index, submodules } = captured;
   if (!/^[\da-f]{40,64}$/.test(tree)) throw new Error('git gave no tree.');

@@ -6,7 +6,7 @@ import { isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../git/diff.ts'
 import { gitFoldersOf, isBehindLink } from '../git/folders.ts';
 import type { Repository } from '../git/git.ts';
 import { alternatesEnvironment, importObjects } from '../git/objects.ts';
-import { AS_BYTES, fromBytes } from '../git/paths.ts';
+import { AS_BYTES, fromBytes, splitZ } from '../git/paths.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { SnapshotStore } from './store.ts';
 
@@ -19,12 +19,15 @@ export interface WorkspaceIndex {
   addedFiles: string[];
   /** Gives the index's entries for the files that a sparse checkout leaves out, among `missing` and the added ones. */
   sparseEntries: (missing: string[]) => Promise<TreeEntry[]>;
+  /** The files that the index expects on disk, and that are not there. */
+  listDeleted: () => Promise<string[]>;
 }
 
 /** Copies blobs from origin into the store's staging repository. */
 export type FetchBlobs = (ids: string[]) => Promise<void>;
 
-const NO_INDEX: WorkspaceIndex = { changes: [], addedFiles: [], sparseEntries: () => Promise.resolve([]) };
+const none = () => Promise.resolve([]);
+const NO_INDEX: WorkspaceIndex = { changes: [], addedFiles: [], sparseEntries: none, listDeleted: none };
 
 export async function readWorkspaceIndex(
   run: IndexContext,
@@ -54,7 +57,8 @@ export async function readWorkspaceIndex(
       if (blobs.length > 0) await importBlobs(store, folders.common, blobs, fetchBlobs);
       return entries;
     };
-    return { changes, addedFiles: present, sparseEntries };
+    const listDeleted = async () => splitZ(await repository.run(['ls-files', '-z', '--deleted'], AS_BYTES));
+    return { changes, addedFiles: present, sparseEntries, listDeleted };
   }
   run.report.warn(
     "The workspace's index cannot be read, so the snapshot lacks any ignored file that was added by force.",

@@ -20,6 +20,27 @@ describeOn(ACROSS_MACHINES)('LFS files on $executor', (subject) => {
     expect([result.failure, await site.log(result.id)]).toEqual([undefined, 'large\n']);
   });
 
+  localTest('outside a sparse checkout are neither fetched nor written', async () => {
+    const remote = site.remote();
+    const main = addLfsFile(remote, 'large\n');
+    const [present, absent] = [lfsPointer('large\n').text, lfsPointer('nowhere').text];
+    remote.commit(
+      'refs/heads/main',
+      { 'a/in, here/x.bin': present, 'a/above [1].bin': present, 'b/x.bin': absent },
+      main,
+    );
+    const result = await site.run({
+      repo: remote.path,
+      sparse: ['a/in, here'],
+      agent: sh('cat big.bin a/*.bin a/*/*; test ! -e b'),
+    });
+    expect([result.failure, result.snapshot?.fileCount, await site.log(result.id)]).toEqual([
+      undefined,
+      0,
+      'large\n'.repeat(3),
+    ]);
+  });
+
   test('stay LFS files in a snapshot, in a workspace that is recreated from it, and where it is applied', async () => {
     const [remote, into] = [site.remote(), site.path()];
     addLfsFile(remote, 'large\n');

@@ -181,6 +181,17 @@ testEach(['claude'], ['codex', 'gemini'])(
   },
 );
 
+test('Claude Code continues its conversation on a machine that is made again', async () => {
+  const request = { repo: site.remote().path, executor: 'sandbox', keep: 'never' } as const;
+  const { id, agent } = await site.run({
+    ...request,
+    agent: { name: 'claude', prompt: 'A task on the first machine' },
+  });
+  const again = await (await site.slipway.get(id).resume({ agent: { prompt: 'A task on the second' } })).result();
+  expect([again.failure, again.agent?.session]).toEqual([undefined, agent?.session]);
+  expect(callWith('A task on the second')?.body).toMatch(new RegExp(`the first machine.*${LAST_WORDS}`, 's'));
+});
+
 slowTest('OpenCode, whose sessions share a database with its logins, gets its earlier task again', async () => {
   await stored.restartHost({ SLIPWAY_HOME: stored.path('host') });
   const { id } = await stored.run({

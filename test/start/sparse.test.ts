@@ -82,6 +82,29 @@ test('a workspace that is recreated or synced stays sparse, and keeps work outsi
   expect(changesBetween(remote.path, 'main', (await launch.push()).branch)).toEqual(['M docs/a.md', 'A new/file']);
 });
 
+test.each([
+  ['overwrites a file', 'mkdir -p apps/api; echo b >apps/api/a.go', ['modified apps/api/a.go']],
+  ['writes the same file', 'mkdir -p apps/api; echo a >apps/api/a.go', []],
+  [
+    'widens it, edits and deletes',
+    'git sparse-checkout add apps; echo b >apps/list.txt; rm apps/api/a.go',
+    ['deleted apps/api/a.go', 'modified apps/list.txt'],
+  ],
+  ['removes a file from the index', 'git rm -q --sparse apps/list.txt', ['deleted apps/list.txt']],
+  ['narrows it', 'git sparse-checkout set apps/api', []],
+  ['merges', 'git merge -q origin/next', ['modified apps/api/a.go', 'added lib/new.go']],
+  [
+    'merges with a sparse index',
+    'git sparse-checkout set --sparse-index docs; git merge -q origin/next',
+    ['modified apps/api/a.go', 'added lib/new.go'],
+  ],
+])('outside the folders, an agent that %s gets that in its snapshot', async (_, script, expected) => {
+  const remote = monorepo();
+  remote.commit('refs/heads/next', { 'apps/api/a.go': 'next\n', 'lib/new.go': 'new\n' }, remote.main);
+  const { failure, snapshot } = await site.run({ repo: remote.path, sparse: ['docs'], agent: sh(`set -e; ${script}`) });
+  expect([failure, snapshot?.files.map(({ status, path }) => `${status} ${path}`)]).toEqual([undefined, expected]);
+});
+
 test('a spare is only for launches with the same folders, and a misspelt folder is named', async () => {
   const draft = { repo: monorepo().path, warm: { script: 'true' }, submodules: false };
   await site.slipway.warm({ ...draft, sparse: ['docs'] });

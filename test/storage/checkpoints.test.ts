@@ -17,7 +17,7 @@ const LOSE_WORKSPACE = 'mv "$PWD" "$PWD.lost"; exit 1';
 
 describeOn(EVERY_EXECUTOR)('on $executor', (subject) => {
   test('the last checkpoint is the snapshot of a workspace that is lost, and a resume starts from it', async () => {
-    const state = 'cksum <"$(git rev-parse --git-path index)"; git rev-parse HEAD; git for-each-ref';
+    const state = 'git hash-object "$(git rev-parse --git-path index)"; git rev-parse HEAD; git for-each-ref';
     const agent = sh(`
       echo first >first.txt; git add first.txt; git commit -qm 'A commit of the agent'; before=$(${state})
       (umask 333; : >.mount-point); echo one >one.txt; ${awaitFile('next.log')}
