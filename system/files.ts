@@ -86,7 +86,7 @@ export function enclosingCheckout(start = process.cwd()): string | undefined {
   for (let folder = start; ; folder = dirname(folder)) {
     // An empty .git folder is no repository. Codex's sandbox can leave one in /tmp.
     const gitPath = join(folder, '.git');
-    if (existsSync(join(gitPath, 'HEAD')) || statSync(gitPath, { throwIfNoEntry: false })?.isFile()) return folder;
+    if (existsSync(join(gitPath, 'HEAD')) || (existsSync(gitPath) && statSync(gitPath).isFile())) return folder;
     if (folder === dirname(folder)) return undefined;
   }
 }

@@ -10,7 +10,7 @@ import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import { archiveRuns } from '../records/archive.ts';
 import { logSize } from '../records/log.ts';
-import { ensurePublications } from '../records/publications.ts';
+import { countAttemptHere, ensurePublications } from '../records/publications.ts';
 import { findRun, lastRun, RECORD_VERSION, resultOf, type LaunchRecord } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -23,6 +23,7 @@ import { requestOfLaunch, requestOfResume } from './run-request.ts';
 
 export interface AdmitDependencies extends WorkerSettings {
   home: Home;
+  hostId: string;
   /** Names the Temporal server and namespace that this worker serves. */
   temporal: string;
   records: Pick<RecordStore, 'read' | 'require' | 'replace' | 'update'>;
@@ -84,7 +85,10 @@ async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, in
   const run = { id: runId, temporal, ...runRequest, logOffset: await logSize(home, id), steps: {} };
   const given = input.kind === 'launch' && !isSameRequest(input.request, run.request) ? input.request : undefined;
   await records.replace(id, (record) => {
-    if (record && !findRun(record, runId)) record.runs.push(run);
+    if (record && !findRun(record, runId)) {
+      countAttemptHere(record, dependencies.hostId);
+      record.runs.push(run);
+    }
     const next: LaunchRecord = record ?? { version: RECORD_VERSION, id, given, runs: [run] };
     if (run.request.publish) ensurePublications(next);
     return next;

@@ -11,6 +11,7 @@ import { captureTree, type CaptureContext } from './capture.ts';
 import { pathsUnderFilter, rememberFilteredFiles } from './filtered-files.ts';
 import { guardCapture, withSnapshotErrors, type GuardContext } from './guard.ts';
 import { commitSnapshot } from './snapshot.ts';
+import { NOTICE_PRESENT_FILES } from './sparse-baseline.ts';
 import type { SnapshotStore, SnapshotStores } from './store.ts';
 import { BEFORE_SETUP, SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
 
@@ -70,7 +71,8 @@ async function listChangedFiles(run: CaptureContext, store: SnapshotStore, head:
   const checkedOut = baselineFile(run, 'checked-out');
   const index = (await run.machine.kindOf(checkedOut)) ? checkedOut : (await ensureBaseline(run, store)).index;
   const list = ['ls-files', '-z', '--modified', '--others', '--exclude-standard'];
-  return splitZ(await withIndexCopy(run, store, index, (repository) => repository.run(list, AS_BYTES)));
+  const config = run.state.request.sparse && NOTICE_PRESENT_FILES;
+  return splitZ(await withIndexCopy(run, store, index, (repository) => repository.run(list, AS_BYTES), config));
 }
 
 /** `changed` are the paths that now differ from `head`. Returns the workspace's tree. */

@@ -22,6 +22,8 @@ export async function unskipTouched(baseline: Repository, index: WorkspaceIndex,
     touched.filter((path) => !added.has(path)),
     sparse,
   );
+  // The baseline has no file times for a folder that was added later, so all of its files would count as changed.
+  await baseline.runWithStatus(['update-index', '-q', '--ignore-submodules', '--refresh']);
 }
 
 /** Sets or clears the bit of those of `paths`, as bytes, that are outside the folders. */

@@ -14,6 +14,7 @@ import { checkoutOf } from '../records/run-state.ts';
 import { discardBaselineIndexes } from '../snapshots/baseline.ts';
 import { fetchFromStore, restoreMerge } from '../snapshots/restore.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
+import { checkOutSkipped, findWorkOutsideFolders } from './sparse.ts';
 import { supplySubmodule } from './submodules.ts';
 
 const REFLOG = ['-m', 'slipway: sync'];
@@ -41,9 +42,11 @@ export async function finishPendingSync(broker: GrantBroker, context: RunContext
   for (const [ref, target] of Object.entries(refs))
     await repository.run(['update-ref', '--no-deref', ...REFLOG, ref, target]);
 
+  const outside = await findWorkOutsideFolders(store, state.request.sparse, before, snapshot.tree);
   const writeFiles = async (options?: CallOptions) => {
     await repository.run(['read-tree', '--reset', before.tree]);
     await repository.run(['read-tree', '--reset', '-u', before.tree, snapshot.tree], options);
+    await checkOutSkipped(repository, outside, options);
   };
   if (checkout.head !== before.head) await moveHead(repository, checkout);
   if (checkout.head !== before.head || snapshot.tree !== before.tree) {

@@ -154,6 +154,16 @@ test('a pull request whose answer was lost is found by `publish`, even once it i
   expect(remote.pulls()).toMatchObject([{ labels: ['a'] }]);
 });
 
+test("a resume posts its own review, also if the last run's was posted and seemed to fail", async () => {
+  const remote = repository();
+  loseAnswer(/reviews/, 1);
+  const request = { repo: remote.url, pr: 7, publish: { review: 'review.json' } };
+  const { id, failure } = await site.run({ ...request, ...reviewer({ body: 'The first' }) });
+  await (await site.slipway.get(id).resume(reviewer({ body: 'The second' }))).result();
+  const bodies = remote.reviews().map(({ body }) => body.split('\n').at(-1));
+  expect([failure?.code, bodies]).toEqual(['PUBLISH_FAILED', ['The first', 'The second']]);
+});
+
 test('a review is pinned to the head, never approves, and has the comments outside the diff in its body', async () => {
   const remote = repository();
   const lines = Array.from({ length: 20 }, (_, index) => `line ${index + 1}\n`).join('');

@@ -5,7 +5,7 @@ import { changesBetween } from '../support/branches.ts';
 import { ACROSS_MACHINES, describeOn } from '../support/executors.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 
-const site = useInProcessSite();
+const site = useInProcessSite({ config: () => ({ snapshots: { maxSize: '50kB' } }) });
 const LIST_FILES = 'find . -name .git -prune -o -type f -print | sort | tr "\\n" " "';
 
 /** Its submodule cannot be fetched. */
@@ -76,7 +76,7 @@ test('a workspace that is recreated or synced stays sparse, and keeps work outsi
 
   remote.commit('refs/heads/main', { 'apps/api/a.go': 'later\n', 'docs/b.md': 'later\n' }, remote.main);
   const synced = await (
-    await launch.resume({ sync: 'base', agent: sh('test -f docs/b.md && test ! -e apps') })
+    await launch.resume({ sync: 'base', agent: sh('test -f docs/b.md && test -f new/file && test ! -e apps') })
   ).result();
   expect(synced.failure).toBeUndefined();
   expect(changesBetween(remote.path, 'main', (await launch.push()).branch)).toEqual(['M docs/a.md', 'A new/file']);
@@ -103,6 +103,17 @@ test.each([
   remote.commit('refs/heads/next', { 'apps/api/a.go': 'next\n', 'lib/new.go': 'new\n' }, remote.main);
   const { failure, snapshot } = await site.run({ repo: remote.path, sparse: ['docs'], agent: sh(`set -e; ${script}`) });
   expect([failure, snapshot?.files.map(({ status, path }) => `${status} ${path}`)]).toEqual([undefined, expected]);
+});
+
+test("what setup writes outside the folders is not the agent's work, nor is a large folder that the agent adds", async () => {
+  const remote = monorepo();
+  remote.commit('refs/heads/main', { 'large/file': 'x'.repeat(100_000) }, remote.main);
+  const { failure } = await site.run({
+    ...{ repo: remote.path, sparse: ['docs'], setup: 'mkdir -p apps; echo generated >apps/list.txt' },
+    agent: sh('git sparse-checkout add large; echo mine >docs/a.md'),
+    publish: { branch: 'out' },
+  });
+  expect([failure, changesBetween(remote.path, 'main', 'out')]).toEqual([undefined, ['M docs/a.md']]);
 });
 
 test('a spare is only for launches with the same folders, and a misspelt folder is named', async () => {

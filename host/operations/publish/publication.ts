@@ -12,6 +12,8 @@ export function recordPublished(state: RunState, part: Published): Promise<void>
   return state.update((record, runRecord) => {
     const publication = publicationOf({ runRecord });
     publication.published = publishedSchema.parse({ ...publication.published, ...part });
-    if (part.review ?? part.pullRequest) countPublication(record, publication.marker);
+    // A review is the last part to have the marker.
+    if (state.request.publish?.review === undefined ? part.pullRequest : part.review)
+      countPublication(record, publication.marker);
   });
 }
