@@ -16,9 +16,9 @@ export async function admitInJob(host: Host, fleet: Fleet, key: RunKey, input: R
   const { kind, request } = parseRunInput(key.id, fullInput);
   return host.jobs.join(admissionJob(key.runId), async (signal) => {
     const waiter = { signal, onWait: host.waits.reporterFor(key.runId) };
-    // A new launch never asks the storage, which may be away.
+    // A new launch never asks the storage, which may be unreachable.
     const isKnown = async () =>
-      kind === 'resume' || (input.mayBeRepeat && (await fleet.earlierHostOf(key.id, key.runId)));
+      kind === 'resume' || (input.mayBeRepeat && (await fleet.lastResultOf(key.id, key.runId))?.hostId);
     const fetch = (id: string) =>
       ensureLaunch(host, id, { ...waiter, readLastResult: () => fleet.lastResultOf(id, key.runId) });
     if (host.storage && (await isKnown())) await fetch(key.id);

@@ -11,8 +11,6 @@ export interface Fleet {
   profiles(): Promise<string[]>;
   /** The same, as of the last time that Temporal was asked, which is at most half a minute ago. */
   knownProfiles(): string[];
-  /** The host of the launch's earlier runs, if Temporal still has them. */
-  earlierHostOf(id: string, runId: string): Promise<string | undefined>;
   /** The result of the launch's latest run other than `runId`, if Temporal still has one. */
   lastResultOf(id: string, runId: string): Promise<Result | undefined>;
   /** What Temporal knows of a host. Undefined for one of the first release that is not polling. */

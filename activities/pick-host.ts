@@ -61,7 +61,7 @@ export const pickHost =
       // A launch that a host already has goes to that host, even if it is full. That host then decides what is allowed.
       const hasWaited = Context.current().info.taskQueue !== fleet.taskQueue;
       const lastHost =
-        input.hostId ?? (input.mayBeRepeat && !hasWaited ? await fleet.earlierHostOf(id, runId) : undefined);
+        input.hostId ?? (input.mayBeRepeat && !hasWaited ? (await fleet.lastResultOf(id, runId))?.hostId : undefined);
       const earlierHost =
         kind === 'resume' || lastHost !== undefined
           ? await locateLaunch(host, fleet, {
@@ -104,7 +104,7 @@ export const pickHost =
 /** The host that has the launches which a request builds on. Undefined if Temporal knows none of them. */
 async function hostOfSources(host: Host, fleet: Fleet, ids: string[]): Promise<string | undefined> {
   const locate = async (id: string) =>
-    locateLaunch(host, fleet, { id, runId: '', hostId: await fleet.earlierHostOf(id, '') });
+    locateLaunch(host, fleet, { id, runId: '', hostId: (await fleet.lastResultOf(id, ''))?.hostId });
   const hosts = await Promise.all(ids.map(locate));
   const [first, second] = new Set(hosts.filter((hostId) => hostId !== undefined));
   if (second === undefined) return first;

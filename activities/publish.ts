@@ -18,6 +18,6 @@ export const publish =
   (_: StepCall): Promise<StepReport> =>
     withHeartbeat(host, 'PUBLISH_FAILED', async (caller) => {
       const report = reportOrThrow(await publishStep(host, caller));
-      // The snapshot step has warned already if the storage is away.
+      // The snapshot step has warned already if the storage is unreachable.
       return { ...report, found: { ...report.found, storage: (await host.storage?.flush(caller.id))?.storage } };
     });

@@ -8,7 +8,8 @@ const POLL_MS = 20;
 
 /**
  * Takes no new launch, and lets the current ones continue until each is only waiting for a script or an agent, which
- * needs no worker. Uploads get the same time. A launch that has not got that far within `timing.drain` is left to the next worker.
+ * needs no worker. Uploads get the same time. A launch that has not got that far within `timing.drain` is left to the
+ * next worker.
  */
 export async function drain(host: Pick<Host, 'capacity' | 'records' | 'jobs' | 'config' | 'storage'>): Promise<void> {
   const { capacity, records, jobs, config, storage } = host;

@@ -43,7 +43,6 @@ export async function watchFleet(host: Host, session: Session): Promise<Fleet & 
     taskQueue,
     profiles: () => tryPoll().then(knownProfiles),
     knownProfiles,
-    earlierHostOf: async (launch, runId) => (await lastResultOf(launch, runId))?.hostId,
     lastResultOf,
     statusOf: (hostId) => readHostStatus(session, hostId),
     hostsThatAreUp: async () => (await listHostStatuses(session)).filter(({ state }) => state === 'up'),

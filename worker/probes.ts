@@ -11,13 +11,12 @@ import { describeApiError } from '../host/credentials/github.ts';
 import { describeSource } from '../host/credentials/sources.ts';
 import { readToken, runTokenCommand } from '../host/credentials/tokens.ts';
 import { tryExecutor } from '../host/operations/try-executor.ts';
-import { connectStorage, storageUnavailable } from '../host/storage/objects/storage.ts';
+import { connectStorage, withStorageDeadline } from '../host/storage/objects/storage.ts';
 import { probeStorage } from '../host/storage/probe.ts';
 import { freeBytes } from '../system/disk-reserve.ts';
 import { findPrograms } from '../system/find-program.ts';
 import type { Environment, Home } from '../system/home.ts';
 import { localMachine } from '../system/local-machine.ts';
-import { withDeadline } from '../system/promises.ts';
 import { loadConfig } from './config.ts';
 
 /** One check that `slipway doctor` runs. */
@@ -72,10 +71,7 @@ async function checkDisk(home: Home, { minFreeDisk }: Config): Promise<string> {
 async function tryStorage(settings: StorageSettings, env: Environment, home: Home): Promise<string> {
   const keys = readKeys(encryptionKeys(env));
   const service = await connectStorage(settings, env, keys, home);
-  const reason = storageUnavailable(service.name, `it did not answer within ${STORAGE_PROBE_MS / 1000} s.`);
-  const probing = withDeadline(new AbortController().signal, { ms: STORAGE_PROBE_MS, reason }, (signal) =>
-    probeStorage(service, signal),
-  );
+  const probing = withStorageDeadline(service, STORAGE_PROBE_MS, (signal) => probeStorage(service, signal));
   return `${await probing.finally(service.close)} Objects are ${keys.size > 0 ? '' : 'not '}encrypted.`;
 }
 

@@ -11,12 +11,13 @@ export async function limitCheckout(run: Pick<RunContext, 'state' | 'report' | '
   const folders = sparseFolders(sparse);
   const repository = run.git.workTree(run.workspace);
   const { head } = checkoutOf(run.state);
-  const types = await repository.run(['cat-file', '--batch-check=%(objecttype)'], {
+  const listing = await repository.run(['cat-file', '--batch-check=%(objecttype)'], {
     input: folders.map((folder) => `${head}:${folder}\n`).join(''),
   });
+  const types = listing.split('\n');
   // The agent may be meant to create the folder, so this is no failure.
-  const missing = folders.filter((_, index) => types.split('\n')[index] !== 'tree');
-  if (missing.length > 0) run.report.warn(`These entries of sparse are no folder of the commit: ${firstFew(missing)}.`);
+  const missing = folders.filter((_, index) => types[index] !== 'tree');
+  if (missing.length > 0) run.report.warn(`The commit lacks these folders, which sparse lists: ${firstFew(missing)}.`);
   await repository.run(['sparse-checkout', 'set', '--cone', '--no-sparse-index', '--skip-checks', '--stdin'], {
     input: folders.map((folder) => `${gitQuoted(folder)}\n`).join(''),
   });

@@ -31,8 +31,7 @@ export async function promoteCheckpoint({ home, snapshots }: PromoteDependencies
   const store = snapshots.open(run);
   const { onHost, history } = store;
   const { head } = checkoutOf(state);
-  const sources: string[] = [];
-  for (const path of checkpointRepositories(home, state.record)) if (await machine.kindOf(path)) sources.push(path);
+  const sources = checkpointRepositories(home, state.record);
   const agentCommits = (snapshot.work?.heads ?? []).filter((commit) => commit !== head);
   const ref = `${SNAPSHOT_REFS}/${state.id}/${snapshot.checkpoint?.runId ?? state.runId}-checkpoint`;
 

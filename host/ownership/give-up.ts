@@ -72,9 +72,9 @@ export async function giveUpWhileLocked(dependencies: GiveUpDependencies, id: st
   const record = await records.require(id);
   const run = openRun(record, lastRun(record).id, { signal, defaultErrorCode: 'CLEANUP_FAILED' });
   const { snapshot } = record;
-  const ref = snapshot && lateWorkRef(id, hostId);
+  const ref = lateWorkRef(id, hostId);
   await storage?.cancelUploads(id);
-  if (snapshot) await snapshots.open(run).onHost.pin(lateWorkRef(id, hostId), snapshot.commit);
+  if (snapshot) await snapshots.open(run).onHost.pin(ref, snapshot.commit);
   if (snapshot && (await storage?.hasPendingWork(record))) {
     const { isRemoved, ownerNumber } = (storage && (await listLaunch(storage.open(signal), launchKeyOf(record)))) ?? {};
     if (ownerNumber && !isRemoved) await storage?.uploadLateWork(record, signal);
@@ -82,7 +82,10 @@ export async function giveUpWhileLocked(dependencies: GiveUpDependencies, id: st
   const kept = await releaseOrKeepWorkspace(dependencies, run);
   await storage?.cancelUploads(id);
   await deleteLaunchFolder(dependencies, id);
-  const notes = [ref && `Its work is under ${ref} in ${snapshot.repo}.`, kept && `Its workspace is kept in ${kept}.`];
+  const notes = [
+    snapshot && `Its work is under ${ref} in ${snapshot.repo}.`,
+    kept && `Its workspace is kept in ${kept}.`,
+  ];
   log('warn', ['The launch is no longer on this host.', ...notes].filter(Boolean).join(' '), { launch: id });
 }
 

@@ -36,9 +36,8 @@ export async function readLocalGit(tools: GitTools, home: Home, record: LaunchRe
   const refs = Object.fromEntries(await readRefs(git.bare(store), launchRefPrefixes(id)));
   if (Object.keys(refs).length === 0) return undefined;
 
-  const sources = [store];
-  for (const path of [home.history(id), ...checkpointRepositories(home, record)])
-    if (await machine.kindOf(path)) sources.push(path);
+  const history = (await machine.kindOf(home.history(id))) ? [home.history(id)] : [];
+  const sources = [store, ...history, ...checkpointRepositories(home, record)];
   const gitDir = join(home.launch(id), 'upload.git');
   if (await machine.kindOf(join(gitDir, 'objects/info/alternates'))) await writeAlternates(machine, gitDir, sources);
   else await initWithAlternates(tools, gitDir, sources, head);

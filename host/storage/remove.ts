@@ -14,7 +14,7 @@ const UPLOAD_MARGIN_MS = 24 * 3600 * 1000;
 
 const pendingPath = (home: Home, { id, firstRunId }: LaunchKey) => join(home.pendingRemovals, `${id}@${firstRunId}`);
 
-/** Notes on the host that a launch is to be removed from the storage, which may be away now. */
+/** Notes on the host that a launch is to be removed from the storage, which may be unreachable now. */
 export function noteRemoval(home: Home, key: LaunchKey): Promise<void> {
   return writeDurably(pendingPath(home, key), '');
 }

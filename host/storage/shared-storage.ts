@@ -1,4 +1,4 @@
-// The host's use of the shared storage. No launch waits for a storage that is away: the host's disk has everything, and
+// The host's use of the shared storage. No launch waits for a storage that is unreachable: the host's disk has everything, and
 // uploads catch up.
 import { EventEmitter, once } from 'node:events';
 import { toFailure } from '../../contract/failure.ts';
@@ -12,7 +12,7 @@ import type { Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import { launchKeyOf, type LaunchKey } from './layout.ts';
 import { listLaunch, type Listing } from './listing.ts';
-import { storageUnavailable, type Storage, type StorageService } from './objects/storage.ts';
+import { withStorageDeadline, type Storage, type StorageService } from './objects/storage.ts';
 import { listPendingRemovals, noteRemoval, removeStoredLaunch } from './remove.ts';
 import { createUploadQueue } from './upload-queue.ts';
 import {
@@ -35,8 +35,8 @@ interface SharedStorageDependencies extends Omit<UploadDependencies, 'storageNam
   presence: Pick<Presence, 'mayHaveLost'>;
 }
 
-/** A storage that takes longer than this to list a launch counts as away, until it answers. */
-const AWAY_AFTER_MS = 2000;
+/** A storage that takes longer than this to list a launch counts as unreachable, until it answers. */
+const UNREACHABLE_AFTER_MS = 2000;
 /** How long the end of a run waits for a storage that answers. */
 const MAX_FLUSH_MS = 10_000;
 const OUTAGE_VALID_MS = 10_000;
@@ -62,9 +62,9 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
     outages.emit('begin');
   }
 
-  /** Watches a small request, to learn whether the storage is away. */
+  /** Watches a small request, to learn whether the storage is unreachable. */
   async function observe<T>(request: Promise<T>): Promise<T> {
-    const timer = setTimeout(setOutage, AWAY_AFTER_MS, `The storage ${service.name} does not answer.`);
+    const timer = setTimeout(setOutage, UNREACHABLE_AFTER_MS, `The storage ${service.name} does not answer.`);
     try {
       const answer = await request;
       lastOutage = undefined;
@@ -80,8 +80,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
 
   /** Runs small requests, and fails with `STORAGE_UNAVAILABLE` after `ms`. */
   function within<T>(ms: number, work: (storage: Storage) => Promise<T>): Promise<T> {
-    const reason = storageUnavailable(service.name, `it did not answer within ${ms / 1000} s.`);
-    return observe(withDeadline(new AbortController().signal, { ms, reason }, (signal) => work(service.open(signal))));
+    return observe(withStorageDeadline(service, ms, (signal) => work(service.open(signal))));
   }
 
   async function upload(id: string, signal: AbortSignal): Promise<void> {
@@ -110,7 +109,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
       });
   }
 
-  /** Waits for a launch's upload, unless the storage is away. */
+  /** Waits for a launch's upload, unless the storage is unreachable. */
   async function awaitUpload(id: string): Promise<void> {
     if (outage() !== undefined) {
       queue.request(id);
@@ -129,7 +128,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
     open: service.open,
     close: service.close,
     within,
-    /** Why the storage counts as away. Undefined while it answers. */
+    /** Why the storage counts as unreachable. Undefined while it answers. */
     outage,
     request: queue.request,
     pending: queue.pending,
@@ -156,14 +155,14 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
 
     /**
      * Throws `NotOwnerError` if another host has the launch now. Only a host that has counted as gone can have lost a
-     * launch, so any other goes on while the storage is away, and gets no listing.
+     * launch, so any other goes on while the storage is unreachable, and gets no listing.
      */
     async requireOwner(record: LaunchRecord): Promise<Listing | undefined> {
       const known = lost.get(ownershipOf(record));
       if (known) throw known;
       const isCertain = !presence.mayHaveLost(record);
       if (isCertain && outage() !== undefined) return undefined;
-      const listing = await within(isCertain ? AWAY_AFTER_MS : MAX_OWNER_CHECK_MS, (storage) =>
+      const listing = await within(isCertain ? UNREACHABLE_AFTER_MS : MAX_OWNER_CHECK_MS, (storage) =>
         listLaunch(storage, launchKeyOf(record)),
       ).catch((error: unknown) => {
         if (!isCertain) throw error;

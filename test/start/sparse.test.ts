@@ -125,7 +125,7 @@ test('a spare is only for launches with the same folders, and a misspelt folder 
     {
       state: 'completed',
       warm: { spare: false },
-      warnings: ['These entries of sparse are no folder of the commit: dosc.'],
+      warnings: ['The commit lacks these folders, which sparse lists: dosc.'],
     },
     { state: 'completed', warm: { spare: true }, snapshot: { fileCount: 0 } },
   ]);

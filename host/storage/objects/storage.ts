@@ -8,7 +8,7 @@ import { LaunchFailure, messageOf } from '../../../contract/failure.ts';
 import { parseS3Url, type StorageSettings } from '../../../contract/storage.ts';
 import { errorCode, makeFolder, readUpTo } from '../../../system/files.ts';
 import type { Environment, Home } from '../../../system/home.ts';
-import { unlessAborted } from '../../../system/promises.ts';
+import { unlessAborted, withDeadline } from '../../../system/promises.ts';
 import type { Backend, ListedObject } from './backend.ts';
 import { seal, unreadable, unseal, type EncryptionKeys } from './envelope.ts';
 import { folderBackend } from './folder.ts';
@@ -93,6 +93,16 @@ function openStorage(name: string, backend: Backend, keys: EncryptionKeys, signa
       for (const key of objectKeys) await call(backend.remove(key, signal));
     },
   };
+}
+
+/** Runs requests to a storage, and fails with `STORAGE_UNAVAILABLE` after `ms`. */
+export function withStorageDeadline<T>(
+  { name }: StorageService,
+  ms: number,
+  work: (signal: AbortSignal) => Promise<T>,
+) {
+  const reason = storageUnavailable(name, `it did not answer within ${ms / 1000} s.`);
+  return withDeadline(new AbortController().signal, { ms, reason }, work);
 }
 
 export function storageUnavailable(name: string, reason: string): LaunchFailure {

@@ -33,7 +33,6 @@ export async function startHost(settings: ConfigInput, env: Environment) {
     taskQueue,
     profiles: async () => [],
     knownProfiles: () => [],
-    earlierHostOf: async () => undefined,
     lastResultOf: async () => undefined,
     statusOf: async () => undefined,
     hostsThatAreUp: async () => [],
