@@ -12,7 +12,7 @@ const LONG = [
   'start/*',
   'steer/*',
   'storage/{checkpoints,take-over,uploads}',
-  'worker/{capacity,fleet,hosts,lifecycle,own-server}',
+  'worker/{capacity,fleet,hosts,lifecycle,own-server,waiting}',
   'workflows/group',
 ].map((files) => `**/test/${files}.test.ts`);
 

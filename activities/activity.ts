@@ -4,7 +4,13 @@ import { toFailure } from '../contract/failure.ts';
 import type { FailureCode } from '../contract/failure-codes.ts';
 import { formatHeartbeat } from '../contract/heartbeat.ts';
 import type { Failure } from '../contract/result.ts';
-import { WORKER_SHUTDOWN, type FailedStepReport, type StepCall, type StepReport } from '../contract/steps.ts';
+import {
+  HEARTBEATS_PER_TIMEOUT,
+  WORKER_SHUTDOWN,
+  type FailedStepReport,
+  type StepCall,
+  type StepReport,
+} from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { performStep, type Step } from '../host/lifecycle/perform.ts';
 import type { StepOutcome } from '../host/records/record.ts';
@@ -16,6 +22,9 @@ export interface Caller extends RunKey {
   /** Sends the text as the activity's heartbeat, which the Temporal UI and `slipway run` show. */
   onProgress: (text: string) => void;
 }
+
+/** Longer intervals overflow a timer. */
+const MAX_HEARTBEAT_INTERVAL_MS = 24 * 3600 * 1000;
 
 /** An activity that performs one recorded step of a run. */
 export function stepActivity(host: Host, step: Step) {
@@ -30,7 +39,7 @@ export function stepActivity(host: Host, step: Step) {
  * cancellation it only stops waiting: the work continues until the run is closed.
  */
 export async function withHeartbeat<T>(
-  { config, jobs, waits }: Pick<Host, 'config' | 'jobs' | 'waits'>,
+  { config, liveActivities, waits }: Pick<Host, 'config' | 'liveActivities' | 'waits'>,
   defaultErrorCode: FailureCode,
   work: (caller: Caller) => Promise<T>,
 ): Promise<T> {
@@ -42,8 +51,13 @@ export async function withHeartbeat<T>(
   const heartbeat = () => {
     if (isWaiting) context.heartbeat(formatHeartbeat({ waitingFor: waits.subjectOf(runId), progress }));
   };
-  const timer = setInterval(heartbeat, (context.info.heartbeatTimeoutMs || milliseconds(config.timing.heartbeat)) / 4);
-  const stopTracking = jobs.trackActivity(runId);
+  const usualTimeoutMs = milliseconds(config.timing.heartbeat);
+  const timeoutMs = context.info.heartbeatTimeoutMs || usualTimeoutMs;
+  const timer = setInterval(heartbeat, Math.min(timeoutMs / HEARTBEATS_PER_TIMEOUT, MAX_HEARTBEAT_INTERVAL_MS));
+  const stopTracking = liveActivities.add(runId, {
+    id: context.info.activityId,
+    hasFastHeartbeat: timeoutMs <= usualTimeoutMs,
+  });
   const stopWatching = waits.watch(runId, heartbeat);
   try {
     const onProgress = (text: string) => {

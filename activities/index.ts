@@ -8,7 +8,7 @@ import { fetchRef } from './fetch-ref.ts';
 import type { Fleet } from './fleet.ts';
 import { operationActivities } from './operations.ts';
 import { findHost, pickHost } from './pick-host.ts';
-import { presenceActivities } from './presence.ts';
+import { measureAbsence, presenceActivities } from './presence.ts';
 import { provision } from './provision.ts';
 import { preparePublish, publish } from './publish.ts';
 import { runCheck } from './run-check.ts';
@@ -24,7 +24,12 @@ export type Activities = ReturnType<typeof sharedActivities> & ReturnType<typeof
 
 /** The activities on the task queue that all workers share. */
 export function sharedActivities(host: Host, fleet: Fleet) {
-  return { pickHost: pickHost(host, fleet), findHost: findHost(host, fleet), findStoredWork: findStoredWork(host) };
+  return {
+    pickHost: pickHost(host, fleet),
+    findHost: findHost(host, fleet),
+    findStoredWork: findStoredWork(host),
+    measureAbsence: measureAbsence(host, fleet),
+  };
 }
 
 /** The activities on the host's own task queue. */

@@ -17,3 +17,12 @@ export function presenceActivities(host: Host, fleet: Fleet) {
       }),
   };
 }
+
+/** For how many milliseconds a host has neither reported nor polled. It is 0 for a host that Temporal does not know. */
+export const measureAbsence =
+  (host: Host, fleet: Fleet) =>
+  ({ hostId }: { hostId: string }): Promise<number> =>
+    withHeartbeat(host, 'INTERNAL_ERROR', async () => {
+      const { lastSeenAt } = (await fleet.statusOf(hostId)) ?? {};
+      return lastSeenAt === undefined ? 0 : Math.max(0, Date.now() - Date.parse(lastSeenAt));
+    });

@@ -1,8 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { hostQueue } from '../contract/fleet.ts';
 import { parseHeartbeat } from '../contract/heartbeat.ts';
+import { MISSED_REPORTS } from '../contract/host-status.ts';
+import { WAITING_ACTIVITIES } from '../contract/steps.ts';
 import { printable } from '../contract/text.ts';
 import { isDiskFull } from '../system/disk-reserve.ts';
 import { firstPayload, type RunRef } from './history.ts';
+import { readLastReport } from './host-status.ts';
 import { ageOf, listPollers } from './hosts.ts';
 import type { Session } from './session.ts';
 
@@ -45,10 +49,18 @@ export async function readPending(session: Session, { id, runId }: RunRef): Prom
     const [latest] = await listPollers(client, queue, { activityPollers: task === step });
     return Math.min(waitedMs, latest?.age ?? Infinity);
   }
+  /** Temporal shows a step with slow heartbeats as running for minutes after its worker has died. */
+  async function hostDownMs(): Promise<number> {
+    const hostId = step?.activityOptions?.taskQueue?.name?.slice(hostQueue(taskQueue, '').length);
+    if (!hostId || !WAITING_ACTIVITIES.includes(step?.activityType?.name ?? '')) return 0;
+    const { report, ageMs = 0 } = (await readLastReport({ ...session, taskQueue }, hostId)) ?? {};
+    return report && ageMs >= MISSED_REPORTS * report.intervalMs ? ageMs : 0;
+  }
   const [details, ...waits] = await Promise.all([
     firstPayload(session, activity?.heartbeatDetails),
     unattendedMs(raw.pendingWorkflowTask, taskQueue),
     unattendedMs(step, step?.activityOptions?.taskQueue?.name),
+    hostDownMs(),
   ]);
   if (status.name === 'PAUSED') return { waitingFor: 'its workflow to be unpaused in Temporal', unattendedMs: 0 };
   // The embedded server cannot record a step or a heartbeat then.

@@ -276,7 +276,8 @@ const configSchema = strictObject({
   /** Timeouts. Each is a duration with a unit, such as `90s` or `1h30m`. */
   timing: strictObject({
     /**
-     * The heartbeat timeout of each step. After this long without a heartbeat, the step's worker counts as dead.
+     * The heartbeat timeout of each step. After this long without a heartbeat, the step's worker counts as dead. The wait
+     * for an agent sends a heartbeat only every tenth of `hostLost`.
      * @default '10s'
      */
     heartbeat: positiveDuration('10s'),

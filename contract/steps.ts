@@ -8,6 +8,13 @@ export const DEFAULT_MAX_CRASHES = 100;
 
 /** The failure type of a step whose worker is shutting down. The workflow schedules the step again. */
 export const WORKER_SHUTDOWN = 'WorkerShutdown';
+/** The detail of such a failure if the step was lost, as in a crash, and a worker has failed it afterwards. */
+export const STEP_LOST = 'lost';
+
+/** How many heartbeats an activity sends within its heartbeat timeout. */
+export const HEARTBEATS_PER_TIMEOUT = 4;
+/** The activities that only wait for an agent. They send ten heartbeats in `hostLost`, since each one is billed. */
+export const WAITING_ACTIVITIES: readonly string[] = ['awaitAgent', 'awaitQuestion'];
 
 /**
  * The input that a workflow was started with, stored in payloads as `order`. `request` is not validated until a worker
@@ -71,6 +78,8 @@ export interface StepPlan {
   questions?: boolean;
   /** Whether the host uploads the launch to a shared storage. */
   stored?: boolean;
+  /** Whether the host's worker itself fails the steps that a dead worker has left, so that slow heartbeats are enough. */
+  slowHeartbeats?: boolean;
 }
 
 /** How a run ended. Payloads store it as `ending`. */

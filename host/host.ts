@@ -31,6 +31,7 @@ import { createPresence } from './records/presence.ts';
 import { readHostId } from './records/random-value.ts';
 import { openRecordStore } from './records/store.ts';
 import { createJobs } from './runtime/jobs.ts';
+import { createLiveActivities } from './runtime/live-activities.ts';
 import type { Log } from './runtime/log.ts';
 import { createMetrics } from './runtime/metrics.ts';
 import { createWaits } from './runtime/waits.ts';
@@ -96,6 +97,7 @@ export async function openHost(options: HostOptions) {
     log,
     jobs,
     waits,
+    liveActivities: createLiveActivities(),
     metrics,
     records,
     presence,

@@ -138,7 +138,11 @@ export function summarizeHistory(events: Events) {
     isRetried:
       stepsAfterFailure.some((name) => name !== 'failLaunch') ||
       events.some((event) => (event.activityTaskStartedEventAttributes?.attempt ?? 1) > 1),
-    interruptedSteps: events.filter((event) => event.activityTaskTimedOutEventAttributes).length,
+    interruptedSteps: events.filter(
+      (event) =>
+        event.activityTaskTimedOutEventAttributes ??
+        codeOf(event.activityTaskFailedEventAttributes) === 'WorkerShutdown',
+    ).length,
   };
 }
 

@@ -9,6 +9,7 @@ import { profilesOf } from '../contract/profile.ts';
 import type { Host } from '../host/host.ts';
 import { hasBubblewrap } from '../host/sandbox/unavailable.ts';
 import { settleAll } from '../system/promises.ts';
+import { stepWorkerIdentity } from './lost-steps.ts';
 
 type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'interceptors' | 'dataConverter'> &
   Pick<WorkerOptions, 'workflowBundle'> & { fleet: Fleet; gateway: string };
@@ -18,6 +19,8 @@ type PollerOptions = Pick<WorkerOptions, 'connection' | 'namespace' | 'intercept
  * ran out, a busy host would look lost.
  */
 const STEP_SLOTS = 100_000;
+/** Most launches only wait for their agent. Replaying such a short history once is cheaper than keeping it in memory. */
+const MAX_CACHED_WORKFLOWS = 100;
 const CAPACITY_POLL_MS = 100;
 const FLEET_POLL_MS = 5000;
 
@@ -37,9 +40,11 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
       identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
       // If a worker is killed, a workflow that it had cached waits this long before another worker takes over.
       stickyQueueScheduleToStartTimeout: 2000,
+      maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
     },
     {
       taskQueue: hostQueue(taskQueue, host.hostId),
+      identity: stepWorkerIdentity(host),
       activities: hostActivities(host, fleet),
       maxConcurrentActivityTaskExecutions: STEP_SLOTS,
       // Heartbeats carry git's progress, so they are sent often.

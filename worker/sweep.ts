@@ -5,22 +5,36 @@ import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
 import { runIdOfSupervisor } from '../host/records/turns.ts';
+import { failLostSteps, type LostStepDependencies, type MissingSince } from './lost-steps.ts';
 
-type SweepDependencies = Pick<
-  Host,
-  'records' | 'jobs' | 'locations' | 'processes' | 'closer' | 'sparePool' | 'temporal' | 'log'
->;
+type SweepDependencies = LostStepDependencies &
+  Pick<Host, 'records' | 'locations' | 'processes' | 'closer' | 'sparePool' | 'temporal' | 'log'>;
+
+interface RunCheck {
+  runId: string;
+  /** When the last check began. */
+  at: number;
+  isInProgress: boolean;
+  missingSince: MissingSince;
+}
+
+interface DueRun {
+  id: string;
+  run: RunRecord;
+  check: RunCheck;
+}
 
 const INTERVAL_MS = 1000;
+/** The runs that wait for their agents take turns, so that a thousand of them cost no more than a few. */
+const WAITING_RUNS = { maxPerRound: 3, minIntervalMs: 2000 };
 
 /**
- * Closes every run whose workflow has closed, until the signal aborts. A terminated workflow runs no clean-up, and
- * neither does a workflow that failed with `HOST_LOST`. Temporal is asked only about the few runs that have no live
- * activity.
+ * Compares the host's open runs with Temporal, until the signal aborts. It closes each run whose workflow has closed: a
+ * terminated workflow runs no clean-up, and neither does one that failed with `HOST_LOST`. It also fails lost steps.
  */
 export async function sweep(host: SweepDependencies, client: Client, signal: AbortSignal): Promise<void> {
-  const { records, jobs, locations, processes, closer, sparePool, log } = host;
-  const checking = new Set<string>();
+  const { records, liveActivities, locations, processes, closer, sparePool, log } = host;
+  const checks = new Map<string, RunCheck>();
 
   /**
    * Loads a record into `openRuns`. If it is unreadable, the processes of the launch's closed runs are still stopped.
@@ -29,29 +43,49 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
     records.load(id).catch(async (error: unknown) => {
       log('warn', messageOf(error), { launch: id });
       const shouldStop = (supervisorId: string) =>
-        hasClosed(id, { id: runIdOfSupervisor(supervisorId), temporal: '' }).catch(() => false);
+        describeRun(id, runIdOfSupervisor(supervisorId)).then(
+          (workflow) => workflow !== undefined && isClosed(workflow),
+          () => false,
+        );
       await processes.stopAll(locations.onHost(id), { signal, shouldStop });
     });
 
-  async function checkRun(id: string, run: RunRecord): Promise<void> {
+  async function checkRun(id: string, run: RunRecord, { missingSince }: RunCheck): Promise<void> {
     // A credential helper may be waiting for this worker to connect. It should not also have to wait for Temporal.
     if (run.credentials === 'managed' && run.plan && !run.isClosed) {
       const record = await records.require(id);
       if (records.openRuns.get(id) === run) processes.supervisor(locations.of(record), run.id).connectInBackground();
     }
-    if (!(await hasClosed(id, run))) return;
+    const workflow = await describeRun(id, run.id);
+    if (workflow && !isClosed(workflow)) return failLostSteps(host, client, workflow, missingSince);
+    // A run that was started through another server or namespace may still be open there.
+    if (!workflow && run.temporal !== host.temporal) return;
     log('info', 'Stopping a launch whose workflow has closed', { launch: id });
     await closer.closeAbandoned(id, run).finally(() => loadRecord(id));
   }
 
-  async function hasClosed(id: string, run: Pick<RunRecord, 'id' | 'temporal'>): Promise<boolean> {
+  async function describeRun(id: string, runId: string) {
     try {
-      return isClosed(await client.workflow.getHandle(id, run.id).describe());
+      return await client.workflow.getHandle(id, runId).describe();
     } catch (error) {
-      // A run that was started through another server or namespace may still be open there.
-      if (error instanceof WorkflowNotFoundError) return run.temporal === host.temporal;
+      if (error instanceof WorkflowNotFoundError) return undefined;
       throw error;
     }
+  }
+
+  /** Every run without a live activity, and a few that are waiting. A fast heartbeat does this check by itself. */
+  function chooseRuns() {
+    for (const [id, { runId }] of checks) if (records.openRuns.get(id)?.id !== runId) checks.delete(id);
+    const [unattended, waiting] = [[], []] as [DueRun[], DueRun[]];
+    for (const [id, run] of records.openRuns) {
+      const check = checks.get(id) ?? { runId: run.id, at: Date.now(), isInProgress: false, missingSince: new Map() };
+      checks.set(id, check);
+      const live = liveActivities.of(run.id);
+      if (check.isInProgress || live.some(({ hasFastHeartbeat }) => hasFastHeartbeat)) continue;
+      if (live.length === 0) unattended.push({ id, run, check });
+      else if (Date.now() - check.at >= WAITING_RUNS.minIntervalMs) waiting.push({ id, run, check });
+    }
+    return [...unattended, ...waiting.sort((a, b) => a.check.at - b.check.at).slice(0, WAITING_RUNS.maxPerRound)];
   }
 
   for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
@@ -60,15 +94,13 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
     log('warn', `The clean-up of spares failed: ${messageOf(error)}`);
   });
   while (!signal.aborted) {
-    const active = jobs.runsWithActivity();
-    for (const [id, run] of records.openRuns) {
-      if (checking.has(id) || active.has(run.id)) continue;
-      checking.add(id);
-      void checkRun(id, run)
+    for (const { id, run, check } of chooseRuns()) {
+      Object.assign(check, { at: Date.now(), isInProgress: true });
+      void checkRun(id, run, check)
         .catch((error: unknown) => {
           log('debug', 'The sweep will try again', { launch: id, error });
         })
-        .finally(() => checking.delete(id));
+        .finally(() => (check.isInProgress = false));
     }
     await sleep(INTERVAL_MS, undefined, { signal }).catch(() => undefined);
   }

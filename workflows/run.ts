@@ -189,6 +189,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       if (provision.existing) return provision;
       steering.follow(provision.plan);
       isStored = provision.plan.stored === true;
+      if (targetHost) targetHost.hasSlowHeartbeats = provision.plan.slowHeartbeats;
       return { ...provision, plan: withPatches(provision.plan) };
     },
     /** Returns whether the launch has a new head. */

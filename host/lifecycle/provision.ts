@@ -88,6 +88,7 @@ function planOf(config: Config, { request, record, runRecord }: RunState, isFres
     ...(request.companions && { companions: true }),
     ...(request.publish && { publish: true }),
     messages: true,
+    slowHeartbeats: true,
     ...(config.storage && { stored: true }),
     ...(asksPerson(findAgent(config, request.agent), request.agent) && { questions: true }),
   };

@@ -45,6 +45,7 @@ const planSchema = z.object({
   messages: z.boolean().optional(),
   questions: z.boolean().optional(),
   stored: z.boolean().optional(),
+  slowHeartbeats: z.boolean().optional(),
 });
 
 const syncRecordSchema = z.object({

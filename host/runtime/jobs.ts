@@ -21,7 +21,6 @@ export const JOB_PREFIX = {
 /** The work in progress in this process, by key. A job belongs to no activity, so it continues when one times out. */
 export function createJobs() {
   const jobs = new Map<string, Job>();
-  const activities = new Set<{ runId: string }>();
   let isShutDown = false;
 
   async function abort(prefix: string, reason: Error): Promise<void> {
@@ -44,13 +43,6 @@ export function createJobs() {
     },
     /** Aborts the jobs whose key starts with `prefix`, and waits until they have settled. */
     abort,
-    /** Marks a run as having a live activity, and so an open workflow, until the returned function is called. */
-    trackActivity(runId: string) {
-      const activity = { runId };
-      activities.add(activity);
-      return () => activities.delete(activity);
-    },
-    runsWithActivity: () => new Set([...activities].map(({ runId }) => runId)),
     has: (prefix: string) => [...jobs.keys()].some((key) => key.startsWith(prefix)),
     isShutDown: () => isShutDown,
     /** Aborts every job, and refuses new ones. */

@@ -33,6 +33,8 @@ const interceptor = ({ info }) => ({
     async execute(input, next) {
       const [id] = info.workflowExecution.workflowId.split('/');
       await hold(id, 'before', info.activityType);
+      // "dropped": the step's first task never reaches its activity.
+      if (!fs.existsSync(join(process.env.HELD ?? '/', id))) await hold(id, 'dropped', info.activityType);
       try {
         return await next(input);
       } finally {

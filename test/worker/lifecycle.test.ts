@@ -1,5 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
+import { untilWaiting, waitsOf } from '../support/agent-waits.ts';
 import { execa } from 'execa';
 import { liveProcesses } from '../../system/process-table.ts';
 import { writeFiles } from '../support/git.ts';
@@ -81,7 +82,7 @@ describe('a home with a long path', () => {
 });
 
 describe('a host that stays away', () => {
-  const site = useSite({ timing: { heartbeat: '2s', hostLost: '4s' } });
+  const site = useSite({ timing: { heartbeat: '2s', hostLost: '8s' } });
 
   test('is HOST_LOST, and stops what it still runs when it returns', async () => {
     const pid = site.path();
@@ -90,9 +91,15 @@ describe('a host that stays away', () => {
       agent: sh(`echo $$ >'${pid}'; exec sleep 600`),
     });
     const agent = await pidIn(pid);
+    await untilWaiting(site, launch.id);
     await site.killWorker();
     await site.startWorker({ env: { SLIPWAY_HOME: site.path() } });
-    expect((await launch.result()).failure).toMatchObject({ code: 'HOST_LOST', step: 'awaitAgent' });
+    const { failure, hostId } = await launch.result();
+    expect(failure).toMatchObject({ code: 'HOST_LOST', step: 'awaitAgent' });
+    // The time until the slow heartbeat timed out counts towards hostLost, and no more than that.
+    const [, first, last] = await waitsOf(site, launch.id);
+    expect([first?.toStart < 4000, last?.toStart]).toEqual([true, 4000]);
+    expect(await site.slipway.hosts()).toContainEqual(expect.objectContaining({ id: hostId, state: 'gone' }));
     expect(isRunning(agent)).toBe(true);
 
     await site.killWorker();
