@@ -8,7 +8,7 @@ const LONG = [
   'finish/{check,gitlab,outputs,publish}',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
   'delivery/{agent-only,conflicts,later-changes,secrets,sparse,upstream}',
-  'host/{cache,checkout-as-repo,clone,prepare,spares,surroundings}',
+  'host/{cache,checkout-as-repo,clone,prepare,shared-history,spares,surroundings}',
   'start/*',
   'steer/*',
   'storage/{checkpoints,take-over,uploads}',

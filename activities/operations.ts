@@ -22,6 +22,7 @@ import { removeLaunch } from '../host/operations/remove.ts';
 import { snapshotLaunch } from '../host/operations/snapshot.ts';
 import type { Operation } from '../host/operations/shared/launch-lock.ts';
 import { stopOperation } from '../host/operations/shared/stop.ts';
+import { warmSpares } from '../host/operations/warm.ts';
 import { JOB_PREFIX } from '../host/runtime/jobs.ts';
 import { reportUsage } from '../host/usage/report.ts';
 import { withHeartbeat } from './activity.ts';
@@ -45,7 +46,7 @@ const MAX_LISTED_STORES = 100;
  * parsed here.
  */
 export function operationActivities(host: Host, fleet: Fleet) {
-  const { config, jobs, waits, spareFiller, closer } = host;
+  const { jobs, waits, closer } = host;
   const asJob = <T>(runId: string, work: (signal: AbortSignal) => Promise<T>) =>
     jobs.join(JOB_PREFIX.operation + runId, work);
   const onLaunch = <T>(id: unknown, defaultErrorCode: FailureCode, work: (operation: Operation) => Promise<T>) =>
@@ -80,8 +81,8 @@ export function operationActivities(host: Host, fleet: Fleet) {
 
     fillSpares: ({ request, options }: { request: unknown; options: unknown }) =>
       withHeartbeat(host, 'SETUP_FAILED', ({ runId }) => {
-        const [like, { count = config.spares.count }] = [parseSpareRequest(request), parseWarmOptions(options)];
-        return asJob(runId, (signal) => spareFiller.fill(like, { count, signal, onWait: waits.reporterFor(runId) }));
+        const [like, { count }] = [parseSpareRequest(request), parseWarmOptions(options)];
+        return asJob(runId, (signal) => warmSpares(host, like, { count, signal, onWait: waits.reporterFor(runId) }));
       }),
 
     planGc: (unparsed: unknown): Promise<GcPlan> =>

@@ -195,6 +195,12 @@ const configSchema = strictObject({
      * @default '20GB'
      */
     maxSize: size('20GB'),
+    /**
+     * Whether a workspace reads the mirror's packs, instead of getting a copy of the history. It applies to `local`, the
+     * sandbox and Docker. Such a workspace has no history where Slipway's folder is not mounted.
+     * @default true for the sandbox, and false for the others
+     */
+    share: z.boolean().optional(),
   }).prefault({}),
   /** The snapshots of workspaces. */
   snapshots: strictObject({

@@ -125,15 +125,8 @@ export function parseSpareRequest(input: unknown): LaunchRequest {
   if (request.repo === undefined || request.from !== undefined)
     throw invalidRequest('from', "starts from another launch's work, so it cannot use a spare workspace.");
   if (!request.warm) throw invalidRequest('warm', 'is required.', 'Give the script, as warm.script or with --warm.');
-  if ((request.executor ?? 'local') !== 'local')
-    throw invalidRequest(
-      'executor',
-      'must be local: only that executor has spare workspaces.',
-      'On other executors, each launch runs warm.script itself, before setup.',
-    );
   if (request.prepare !== undefined)
     throw invalidRequest('prepare', 'makes its own workspace, so it cannot use a spare workspace.');
-  if (request.network) throw invalidRequest('network', 'cannot be enforced for a spare workspace, which is local.');
   return request;
 }
 

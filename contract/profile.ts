@@ -51,6 +51,15 @@ const proxied = {
   egress: egressSchema.optional(),
 };
 
+/** Replaces the worker's `cache.share` for this executor. */
+const cache = strictObject({
+  /**
+   * Whether the mirror's packs are mounted read-only, instead of being copied. Docker's engine must be on the worker's host.
+   * @default the worker's `cache.share`
+   */
+  share: z.boolean().optional(),
+}).optional();
+
 const size = z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').optional();
 
 const sandboxSchema = strictObject({
@@ -94,6 +103,7 @@ const sandboxSchema = strictObject({
      */
     memory: size,
   }).optional(),
+  cache,
   egress: proxied.egress,
   path: common.path,
 });
@@ -135,6 +145,7 @@ const dockerSchema = strictObject({
    * @default []
    */
   options,
+  cache,
   ...proxied,
   ...common,
 });
@@ -284,4 +295,19 @@ export function isNetworkClosed(profile: Profile | undefined): boolean {
 
 export function egressOf(profile: Profile | undefined): SandboxProfile['egress'] {
   return profile && 'egress' in profile ? profile.egress : undefined;
+}
+
+/**
+ * Whether workspaces read the mirror's packs, on `local` or on a profile's machines. Undefined if they could, and the
+ * configuration does not say.
+ */
+export function sharesHistory(cache: { share?: boolean }, profile: Profile | undefined): boolean | undefined {
+  if (profile === undefined) return cache.share;
+  if (profile.type === 'sandbox') return profile.cache?.share ?? cache.share ?? true;
+  return profile.type === 'docker' && profile.fetch !== 'executor' && (profile.cache?.share ?? cache.share);
+}
+
+/** Whether Slipway's folder in a container may be on a mount, which outlives the container and which others can have. */
+export function isRootMounted({ root, mounts = [] }: DockerProfile): boolean {
+  return root !== undefined && mounts.length > 0;
 }

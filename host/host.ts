@@ -18,7 +18,6 @@ import { withoutConfiguredVariables, workerSecrets, type WorkerSettings } from '
 import { createCapacity } from './lifecycle/capacity.ts';
 import { chooseProvider, type Providers } from './lifecycle/choose-provider.ts';
 import { createRunCloser } from './lifecycle/close.ts';
-import { restMachine } from './lifecycle/rest.ts';
 import { createLinks } from './machines/links.ts';
 import { createLocations } from './machines/location.ts';
 import { createApplyLocks } from './operations/apply/locks.ts';
@@ -37,12 +36,13 @@ import { createMetrics } from './runtime/metrics.ts';
 import { createWaits } from './runtime/waits.ts';
 import { createSnapshotStores } from './snapshots/store.ts';
 import { createSpareFiller } from './spares/fill.ts';
-import { createSparePool } from './spares/pool.ts';
+import { createSparePool, type SparePool } from './spares/pool.ts';
 import { createSpareProvider } from './spares/provider.ts';
 import type { EncryptionKeys } from './storage/objects/envelope.ts';
 import { connectStorage } from './storage/objects/storage.ts';
 import { createSharedStorage, type SharedStorage } from './storage/shared-storage.ts';
 import { createCloneProvider } from './workspaces/clone.ts';
+import { restMachine } from './workspaces/machine.ts';
 import { createPreparedProvider } from './workspaces/prepared.ts';
 import type { ProviderFor } from './workspaces/provider.ts';
 import { createWorktreeProvider } from './workspaces/worktree.ts';
@@ -129,7 +129,7 @@ export async function openHost(options: HostOptions) {
     shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined,
     agentCommands: () => [...catalogueOf(config).values()].map(({ command }) => command),
     onIdle(link) {
-      if (records.openRuns.has(link.id)) return;
+      if (records.openRuns.has(link.id) || sparePool.inProgress.has(link.id)) return;
       restMachine(proxies, link).catch((error: unknown) => {
         log('warn', messageOf(error), { launch: link.id });
       });
@@ -144,15 +144,15 @@ export async function openHost(options: HostOptions) {
   const snapshots = createSnapshotStores(home);
 
   const cloneProvider = createCloneProvider({ links, snapshots });
-  const sparePool = createSparePool({ home, machine, records, locations, processes });
-  const spareFiller = createSpareFiller({ ...base, sparePool, openRun, cloneProvider });
+  const sparePool: SparePool = createSparePool({ ...base, locations, processes, links, proxies });
+  const spareFiller = createSpareFiller({ ...base, links, proxies, sparePool, openRun, cloneProvider });
   const providers: Providers = {
     clone: cloneProvider,
     prepared: createPreparedProvider({ links, snapshots }),
     worktree: createWorktreeProvider(snapshots, config.worktrees),
-    spare: createSpareProvider({ cloneProvider, sparePool, snapshots, metrics }),
+    spare: createSpareProvider({ ...base, cloneProvider, sparePool, snapshots }),
   };
-  const providerFor: ProviderFor = (request) => chooseProvider(providers, request);
+  const providerFor: ProviderFor = (request) => chooseProvider(config, providers, request);
 
   const services = {
     ...{ ...base, tokens, secrets, broker, mirrors, links, locations, processes, proxies, openRun },

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { repoIdentity, repoName } from '../contract/repo.ts';
@@ -70,6 +71,8 @@ export function homeAt(root: string) {
     reserve: join(root, 'reserve'),
     log: (id: string) => join(launch(id), 'log.jsonl'),
     workspace: (id: string) => join(root, 'workspaces', id),
+    /** Has a folder of hard links to a mirror's packs for each workspace that shares its history. */
+    sharedHistories: join(root, 'shared-history'),
     sandboxes: join(root, 'sandboxes'),
     /** What the launch proxy has counted and refused. */
     ledger: (id: string) => join(launch(id), 'ledger.jsonl'),
@@ -88,4 +91,14 @@ export function shortHash(text: string): string {
 function repoFolderName(repo: string): string {
   const name = repoName(repo).replace(/[^\w-]/g, '_');
   return `${name.slice(0, 40)}-${shortHash(repoIdentity(repo))}.git`;
+}
+
+/** A path in the home, with the home's own symbolic links resolved. A sandbox does not have those links. */
+export function withRealRoot({ root }: Pick<Home, 'root'>, path: string): string {
+  return path.replace(root, () => realpathSync(root));
+}
+
+/** The folder in `sharedHistories` of one launch or spare. */
+export function sharedHistoryOf(home: Pick<Home, 'root' | 'sharedHistories'>, id: string): string {
+  return withRealRoot(home, join(home.sharedHistories, id));
 }

@@ -3,7 +3,7 @@ import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import { LIMITS } from '../../contract/fields.ts';
 import { isMapping } from '../../contract/parse.ts';
 import { parseRepoConfig } from '../../contract/parse-request.ts';
-import { isNetworkClosed } from '../../contract/profile.ts';
+import { hasProxy, isNetworkClosed } from '../../contract/profile.ts';
 import { fieldsGivenBy, REPO_CONFIG_FILE, type RepoConfig } from '../../contract/repo-config.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -56,10 +56,12 @@ export function reportRepoConfig({ state, report }: Pick<RunContext, 'state' | '
 }
 
 /** The request is not at fault for a mistake in the file, so that is `INVALID_CONFIG`. */
-function validate({ proxy, agentVariables }: RepoConfigContext, source: string, document: unknown): RepoConfig {
+function validate({ state, agentVariables }: RepoConfigContext, source: string, document: unknown): RepoConfig {
   try {
     const file = parseRepoConfig(document);
-    const name = proxy && Object.keys(file.env ?? {}).find((it) => matchesAny(agentVariables, it));
+    const name =
+      hasProxy(state.record.remote?.profile) &&
+      Object.keys(file.env ?? {}).find((it) => matchesAny(agentVariables, it));
     const hint = "Behind the launch proxy, an agent's key and address come only from the worker's environment.";
     if (name) throw invalidRequest('env', `cannot have ${name}.`, hint);
     return file;

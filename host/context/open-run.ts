@@ -1,5 +1,6 @@
+import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
-import { remoteSettingsOf } from '../../contract/profile.ts';
+import { remoteSettingsOf, sharesHistory } from '../../contract/profile.ts';
 import { localPath } from '../../contract/repo.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { MirrorClient } from '../cache/mirror.ts';
@@ -9,6 +10,7 @@ import { readRequestedSecrets } from '../credentials/secrets.ts';
 import { createGit } from '../git/git.ts';
 import type { Location, Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
+import { profileOf } from '../proxy/policy.ts';
 import { openRunProxy, type RunProxyDependencies } from '../proxy/run-proxy.ts';
 import { openCompanionState, openRunState, type RunState } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
@@ -19,6 +21,7 @@ import { fetchingThroughMirror } from './origin-copy.ts';
 import { directOrigin } from './origin.ts';
 import { relayedOrigin } from './relayed-origin.ts';
 import type { OpenRun, RunContext, RunOptions } from './run-context.ts';
+import { openSharedHistory } from './shared-history.ts';
 
 interface ContextDependencies extends AuthDependencies, RunProxyDependencies {
   /** Marks this worker's git processes. */
@@ -55,9 +58,10 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
     const location = chooseLocation();
     const here = location.link ? servicesAt(dependencies, state, location, { ...options, onWait }) : host;
     const direct = ({ git, mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, git, state);
+    const sharedHistory = openSharedHistory(dependencies, location, state, wantsSharedHistory(config, state));
     const chooseOrigin = () => {
       if (location.link && needsRelay(state))
-        return relayedOrigin(direct(host), mirrors, host.location.machine, here, state);
+        return relayedOrigin(direct(host), mirrors, host.location.machine, { ...here, sharedHistory }, state);
       return state.record.ownRemote ? fetchingThroughMirror(direct(here), location, state) : direct(here);
     };
     return {
@@ -76,6 +80,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
       onHost: { machine: host.location.machine, git: host.git },
       auth: here.auth,
       origin: chooseOrigin(),
+      sharedHistory,
       cache: location.link ? undefined : dependencyCache(mirrors, host.mirrorClient, state),
       supervisor: here.supervisor,
       proxy: openRunProxy(dependencies, state, location.link, signal),
@@ -135,4 +140,9 @@ function servicesAt(
 function needsRelay({ record, request }: RunState): boolean {
   const fetchesItself = remoteSettingsOf(record.remote?.profile).fetch === 'executor' || request.prepare !== undefined;
   return !fetchesItself || localPath(request.repo) !== undefined;
+}
+
+/** A prepare script makes its own repository, so only the built-in clone can share its history. */
+function wantsSharedHistory(config: Config, { record, request }: RunState): boolean | undefined {
+  return request.prepare === undefined && sharesHistory(config.cache, profileOf(config, record));
 }

@@ -13,10 +13,12 @@ import type { Location } from '../machines/location.ts';
 import type { RunState } from '../records/run-state.ts';
 import type { Origin } from './origin.ts';
 import { originCopy } from './origin-copy.ts';
+import type { SharedHistory } from './shared-history.ts';
 
 interface RemoteSide {
   location: Pick<Location, 'machine' | 'scratch' | 'mirror' | 'link'>;
   mirrorClient: MirrorClient;
+  sharedHistory: Pick<SharedHistory, 'link'>;
 }
 
 /**
@@ -33,7 +35,7 @@ export function relayedOrigin(
   onHost: Origin,
   mirrors: Pick<MirrorCache, 'withLock' | 'invalidate'>,
   hostMachine: Machine,
-  { location, mirrorClient }: RemoteSide,
+  { location, mirrorClient, sharedHistory }: RemoteSide,
   state: Pick<RunState, 'request' | 'companion'>,
 ): Origin {
   const { repo } = state.request;
@@ -44,6 +46,12 @@ export function relayedOrigin(
   const withMirror: Origin['withMirror'] = (use) =>
     onHost.withMirror(async (source) => {
       const head = (await hostMachine.read(join(source.path, 'HEAD'))) ?? '';
+      const shared = await sharedHistory.link();
+      if (shared !== undefined) {
+        const mounted = { ...source, path: shared };
+        await copy.write(mounted, head);
+        return use(mounted);
+      }
       const sent = { ...source, path: location.mirror(repo) };
       const sendAndUse = async () => {
         await settleAll([

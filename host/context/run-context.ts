@@ -11,6 +11,7 @@ import type { RunState } from '../records/run-state.ts';
 import type { Report } from '../runtime/report.ts';
 import type { DependencyCache } from './dependency-cache.ts';
 import type { Origin } from './origin.ts';
+import type { SharedHistory } from './shared-history.ts';
 
 /** What a step works with. A function that needs only a part of it takes a `Pick` of that part. */
 export interface RunContext extends WorkspaceTools {
@@ -26,6 +27,7 @@ export interface RunContext extends WorkspaceTools {
   onHost: GitTools;
   auth: GitAuth;
   origin: Origin;
+  sharedHistory: SharedHistory;
   /** Absent on a remote machine, where a cache would be lost with the container. */
   cache: DependencyCache | undefined;
   supervisor: SupervisorClient;

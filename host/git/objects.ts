@@ -53,6 +53,11 @@ export async function listPackFiles(machine: Machine, gitDir: string): Promise<s
   return indexes.flatMap((index) => [index.replace(/idx$/, 'pack'), index]);
 }
 
+/** Whether a folder in `objects` is for loose objects. A mirror has those only if its remote speaks the dumb protocol. */
+export function isLooseFolder(name: string): boolean {
+  return /^[\da-f]{2}$/.test(name);
+}
+
 /** Copies the objects of `from` that `to` lacks. Hard links would let one workspace change the objects of the next. */
 export async function copyObjects(machine: Machine, from: string, to: string): Promise<void> {
   const [packs, existing, folders = []] = await settleAll([
@@ -61,8 +66,7 @@ export async function copyObjects(machine: Machine, from: string, to: string): P
     machine.list(join(from, 'objects')),
     machine.makeFolder(packFolderOf(to)),
   ]);
-  // Only a remote that speaks the dumb protocol leaves loose objects.
-  const loose = folders.filter((name) => /^[\da-f]{2}$/.test(name));
+  const loose = folders.filter(isLooseFolder);
   const paths = [...packs.filter((name) => !existing.includes(name)).map((name) => `pack/${name}`), ...loose];
   await settleAll(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
 }

@@ -19,7 +19,7 @@ import { saveWorkBeforeSetup } from '../snapshots/setup-changes.ts';
 import { adoptSource, type AdoptDependencies } from '../start/adopt.ts';
 import { timesOf } from '../usage/runs.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
-import { provideMachine, type MachineDependencies } from '../workspaces/machine.ts';
+import { provideMachine, recordProfile, type MachineDependencies } from '../workspaces/machine.ts';
 import type { ProviderFor } from '../workspaces/provider.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 
@@ -38,6 +38,9 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   report.add({ ...requestFields(request), run: state.record.runs.length, ...hostFields(dependencies) });
   report.add(timesOf(state.record.runs));
   await adoptSource(dependencies, unprovisioned);
+  const provider = providerFor(request);
+  await recordProfile(config, state);
+  await provider.chooseMachine?.(unprovisioned);
   await provideMachine(dependencies, unprovisioned, startedAt);
 
   const run = unprovisioned.reopen();
@@ -46,7 +49,6 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
     report.warn(
       `The worker's budget does not limit this launch: the executor ${request.executor} has no launch proxy.`,
     );
-  const provider = providerFor(request);
   await recordCredentialMode(dependencies, run, await provider.findOrigin(run));
   await recordSettingDigests(run.onHost.git, state);
   await recordLocalBranches(run.onHost.git, state);

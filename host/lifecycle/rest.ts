@@ -1,13 +1,7 @@
 import type { RunContext } from '../context/run-context.ts';
-import type { Link } from '../machines/link.ts';
 import type { Proxies } from '../proxy/proxies.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
-
-/** Ends what a launch keeps in memory while it is in use: its proxy, and the processes of its sandbox. */
-export async function restMachine(proxies: Pick<Proxies, 'close'>, link: Pick<Link, 'id' | 'driver'>): Promise<void> {
-  const stopping = link.driver.machines?.stop?.(link.id);
-  await Promise.all([stopping, link.driver.proxyEntrance && proxies.close(link.id)]);
-}
+import { restMachine } from '../workspaces/machine.ts';
 
 /** For the end of a run. A terminal that was opened before the run stays, and the machine rests once it is idle. */
 export async function restUnlessInUse(

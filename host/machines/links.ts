@@ -1,10 +1,9 @@
 import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
-import { isPullRequest } from '../../contract/request.ts';
 import { shortHash } from '../../system/home.ts';
 import { createLimiter } from '../../system/limiter.ts';
-import type { LaunchRecord } from '../records/record.ts';
+import { isRestricted, type LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
 import { agentctlPackages, packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
 import { MACHINE_ROOTS, type ShellOptions } from './drivers/driver.ts';
@@ -75,11 +74,11 @@ export function createLinks(dependencies: LinkDependencies) {
     /** The link with this id. A new link connects only when it is first used. */
     to,
     /** The link to a launch's machine, or to a temporary machine of the same executor. */
-    toLaunch: ({ id, runs }: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>, machineId = id) =>
+    toLaunch: (record: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>, machineId = record.id) =>
       to(machineId, {
         ...remote,
         profile: currentProfile(config, remote.name, remote.profile),
-        isUntrusted: isPullRequest(runs[0].request),
+        isUntrusted: isRestricted(record, record.runs[0].request),
       }),
     close,
     /** Makes the next use create a new link, unless a connection is open: a terminal may be using it. */

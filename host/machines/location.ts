@@ -58,8 +58,14 @@ export function createLocations({ hostId, home, machine, links, proxyVariables }
     const { id, remote } = record;
     if (remote?.root === undefined) throw new Error(`The launch ${id} has no machine.`);
     const link = links.toLaunch(record, remote, machineId);
-    const scratch = link.driver.installation?.(machineId).root ?? join(launchesFolder(remote.root, hostId), id);
-    const mirrors = link.driver.machines ? join(scratch, 'mirror') : mirrorsFolder(remote.root, hostId, remote.name);
+    const launches = launchesFolder(remote.root, hostId);
+    const scratchOf = (owner: string) => link.driver.installation?.(owner).root ?? join(launches, owner);
+    const scratch = scratchOf(machineId);
+    // A temporary machine has nothing of the launch's spare.
+    const spareScratch = (spareId: string | undefined) => (spareId && machineId === id ? scratchOf(spareId) : scratch);
+    const mirrors = link.driver.machines
+      ? join(spareScratch(remote.spare), 'mirror')
+      : mirrorsFolder(remote.root, hostId, remote.name);
     const remoteHost = remoteMachine(link, waiter);
     return {
       launchId: id,
@@ -69,7 +75,7 @@ export function createLocations({ hostId, home, machine, links, proxyVariables }
       defaultWorkspace: join(scratch, 'workspace'),
       mirror: (repo) => join(mirrors, basename(home.mirror(repo))),
       snapshotStore: () => join(scratch, 'store.git'),
-      untrustedHome: () => join(scratch, 'home'),
+      untrustedHome: (spareId) => join(spareScratch(spareId), 'home'),
     };
   }
 

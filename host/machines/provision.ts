@@ -20,15 +20,17 @@ interface Provisioning {
   timeout: string;
   startedAt: number;
   signal?: AbortSignal;
+  /** The spare whose machine to take over. */
+  spareId?: string;
 }
 
 /** Creates or adopts a link's machine, and checks that it has what a launch needs. Returns Slipway's folder there. */
 export async function provisionMachine(link: Link, provisioning: Provisioning): Promise<string> {
-  const { id, name, timeout, startedAt, signal: stop } = provisioning;
+  const { id, name, timeout, startedAt, spareId, signal: stop } = provisioning;
   const deadline = AbortSignal.timeout(Math.max(milliseconds(timeout) - (Date.now() - startedAt), MIN_PROVISION_MS));
   const signal = AbortSignal.any([deadline, ...(stop ? [stop] : [])]);
   try {
-    await link.driver.machines?.provide(id, signal);
+    await link.driver.machines?.provide(id, signal, spareId);
     const { root, env } = await connectWhenReady(link, signal);
     const { stdout } = await remoteMachine(link, { signal }).run({ argv: ['git', 'version'], env, signal });
     if (isGitTooOld(stdout)) throw new Error(`It has ${stdout.trim()}, and 2.39 or later is needed.`);

@@ -8,6 +8,7 @@ import { ifPresent } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Capacity } from '../lifecycle/capacity.ts';
+import { spareIdOf } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import { foldersOf } from '../sandbox/folders.ts';
 import type { SparePool } from '../spares/pool.ts';
@@ -36,35 +37,42 @@ export async function measureDisk(
   const launches = [];
   let remoteCount = 0;
   for (const id of await records.ids()) {
-    const { workspace, remote } = (await records.read(id).catch(() => undefined)) ?? {};
+    const record = await records.read(id).catch(() => undefined);
+    const { workspace, remote } = record ?? {};
+    const spare = record && spareIdOf(record);
     const hasWorkspace = workspace !== undefined && workspace.state !== 'removed';
     if (hasWorkspace && remote && remote.profile.type !== 'sandbox') remoteCount++;
     const { files, state } = foldersOf(home, id);
-    const workspaces = remote ? [files, state] : [hasWorkspace ? workspace.path : home.workspace(id)];
+    const workspaces = remote
+      ? [files, state, ...(spare === undefined ? [] : [foldersOf(home, spare).files])]
+      : [hasWorkspace ? workspace.path : home.workspace(id)];
     const kept = await findReasonToKeep(dependencies, id, { olderThan }, runOptions).catch(messageOf);
     runOptions.signal.throwIfAborted();
-    launches.push({ id, kept, workspaces, spare: workspace?.spare });
+    launches.push({ id, kept, workspaces, spare });
   }
   // A launch keeps the folders of the spare that it has taken.
   const taken = new Set(launches.map(({ spare }) => spare));
-  const spareFolders = (ids: string[]) => ids.flatMap((id) => [home.launch(id), home.workspace(id)]);
+  const spareFolders = (ids: string[]) =>
+    ids.flatMap((id) => [home.launch(id), home.workspace(id), foldersOf(home, id).files]);
   const ownFolders = ({ id, spare }: { id: string; spare?: string }) =>
     [id, ...(spare === undefined ? [] : [spare])].map(home.launch);
   const oldSpares = await sparePool.cleanUp({ readyBy: Date.now() - milliseconds(olderThan), dryRun: true });
   const removable = launches.filter(({ kept }) => kept === undefined);
-  const counted = [home.launches, home.spares, home.sandboxes, home.workspace(''), home.cache, home.snapshotStores];
+  // These have hard links to the same packs, which `du` counts once only within one call.
+  const withPacks = [home.cache, home.sharedHistories, home.snapshotStores];
+  const counted = [home.launches, home.spares, home.sandboxes, home.workspace(''), ...withPacks];
   const parts: [name: string, paths: string[], freeable: string[]][] = [
     ['workspaces', launches.flatMap((it) => it.workspaces), removable.flatMap((it) => it.workspaces)],
     ['records and logs', launches.flatMap(ownFolders), removable.flatMap(ownFolders)],
     ['spares', spareFolders((await list(home.spares)).filter((id) => !taken.has(id))), spareFolders(oldSpares)],
-    ['cache', [home.cache], (await capacity.isShortOfDisk()) ? [home.cache] : []],
+    ['cache', [home.cache, home.sharedHistories], (await capacity.isShortOfDisk()) ? [home.cache] : []],
     ['snapshots', [home.snapshotStores], []],
     ['other', (await list(home.root)).map((name) => join(home.root, name)).filter((it) => !counted.includes(it)), []],
   ];
 
   const { sizes, isComplete } = await sizesOf(
     machine,
-    parts.flatMap(([, paths]) => paths),
+    [...new Set([...withPacks, ...parts.flatMap(([, paths]) => paths)])],
     runOptions.signal,
   );
   const sum = (paths: string[]) => paths.reduce((total, path) => total + (sizes.get(path) ?? 0), 0);

@@ -9,6 +9,7 @@ import type { Home } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import { waitingFor } from '../../system/waits.ts';
 import { createGit, type GitTools } from '../git/git.ts';
+import { releaseUnsharedPacks } from '../git/link-packs.ts';
 import type { RecordStore } from '../records/store.ts';
 import { pruneLfsFiles } from '../snapshots/prune-lfs.ts';
 import { DAMAGED_FOLDER, UNRECOVERED_FOLDER } from '../snapshots/repair.ts';
@@ -95,6 +96,7 @@ async function freeSpace(
   // These two come first because they need no free space, while a repack needs room for its new pack.
   await store.run(['prune', `--expire=${expiry}`]);
   await pruneLfsFiles(dependencies, tools, path, (second + 1) * 1000);
+  await releaseUnsharedPacks(path);
   await store.run(['repack', '--quiet', '-A', '-d', '-l', '--no-write-bitmap-index', `--unpack-unreachable=${expiry}`]);
   await store.run(['prune', `--expire=${expiry}`]);
 }

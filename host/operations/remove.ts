@@ -1,11 +1,12 @@
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import type { GcOptions, Removed, RemoveOptions } from '../../contract/operations.ts';
 import { releaseReserve } from '../../system/disk-reserve.ts';
+import { sharedHistoryOf } from '../../system/home.ts';
 import { waitFor, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { deleteLaunchFolder } from '../lifecycle/delete-launch.ts';
 import { findOwnLaunch, type TakeOverDependencies } from '../ownership/take-over.ts';
-import { lastRun, type LaunchRecord } from '../records/record.ts';
+import { lastRun, spareIdOf, type LaunchRecord } from '../records/record.ts';
 import { isInStore } from '../snapshots/read-back.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import type { SparePool } from '../spares/pool.ts';
@@ -40,7 +41,7 @@ export function removeLaunch(
     const removed: Removed = { id, removed: true, branchKept: false, warnings: [] };
     const record = await records.read(id).catch(async (error: unknown) => {
       if (!force) throw error;
-      await machine.remove(home.workspace(id));
+      for (const folder of [home.workspace(id), sharedHistoryOf(home, id)]) await machine.remove(folder);
       removed.warnings.push(
         'Its record could not be read. A worktree of it is still there, and `slipway gc` removes a remote workspace.',
       );
@@ -78,7 +79,8 @@ export function removeLaunch(
       : storage && (await findOwnLaunch(dependencies, storage, id).catch(() => undefined));
     await (storage && key ? storage.remove(key, deleteFolder) : deleteFolder());
     removed.removed ||= key !== undefined;
-    if (record?.workspace?.spare) await sparePool.discard(record.workspace.spare);
+    const spareId = record && spareIdOf(record);
+    if (spareId !== undefined) await sparePool.discard(spareId);
     return removed;
   });
 }
@@ -91,6 +93,7 @@ async function destroyUnrecorded(
   const { record, request } = run.state;
   if (!record.workspace || record.workspace.state === 'removed') return;
   removed.branchKept = await providerFor(request).destroy(run, true);
+  await run.sharedHistory.remove();
   if (request.cleanup !== undefined)
     removed.warnings.push('The disk was full, so its cleanup script may not have run.');
 }

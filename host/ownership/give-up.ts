@@ -7,6 +7,7 @@ import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import type { Machine } from '../../system/machine.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
+import { copyObjects } from '../git/objects.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
 import type { RunCloser } from '../lifecycle/close.ts';
 import { deleteLaunchFolder, type DeleteDependencies } from '../lifecycle/delete-launch.ts';
@@ -113,5 +114,11 @@ async function releaseOrKeepWorkspace(dependencies: GiveUpDependencies, run: Run
   const path = join(home.abandoned, `${id}-${runId}`);
   await machine.makeFolder(home.abandoned);
   await machine.move(workspace.path, path);
+  const shared = await run.sharedHistory.find();
+  if (shared !== undefined && (await machine.kindOf(join(path, '.git'))) === 'folder') {
+    await copyObjects(machine, shared, join(path, '.git'));
+    await machine.remove(join(path, '.git/objects/info/alternates'));
+  }
+  await run.sharedHistory.remove();
   return path;
 }

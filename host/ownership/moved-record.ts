@@ -33,7 +33,7 @@ export function toMovedRecord(record: LaunchRecord, { ownerNumber, store, savedA
   }
   return {
     ...{ ...record, ownerNumber, unstoredRun, workspace: undefined, proxyPort: undefined },
-    remote: record.remote && { ...record.remote, root: undefined },
+    remote: record.remote && { ...record.remote, root: undefined, spare: undefined },
     // Another host's checkout at the same path is not the one whose settings were recorded.
     settingDigests: undefined,
   };

@@ -192,6 +192,15 @@ const spareSchema = z.object({
   hadConfigured: z.boolean().optional(),
 });
 
+const remoteSchema = z.object({
+  name: z.string(),
+  profile: profileSchema,
+  /** Slipway's folder on the machine, set after the first connection. */
+  root: z.string().optional(),
+  /** The id of the spare whose machine the launch has taken over. */
+  spare: z.string().optional(),
+});
+
 const startSchema = z.object({
   head: z.string(),
   work: inheritedWorkSchema.optional(),
@@ -236,8 +245,8 @@ export const recordSchema = z.object({
   settingDigests: z.record(z.string(), z.string()).optional(),
   /** For a worktree: the refs of the checkout's branches at the first run. */
   localBranches: z.array(z.string()).optional(),
-  /** Written before a remote machine is created. `root` is Slipway's folder there, set after the first connection. */
-  remote: z.object({ name: z.string(), profile: profileSchema, root: z.string().optional() }).optional(),
+  /** Written before a remote machine is created. */
+  remote: remoteSchema.optional(),
   /** The port of the launch proxy's forwarder on that machine. Present if the latest run has the proxy. */
   proxyPort: z.int().optional(),
   /** Only in the record of a spare workspace. */
@@ -290,6 +299,11 @@ export function checkpointOf({ checkpoint, snapshot }: LaunchRecord): Checkpoint
   return checkpoint?.follows === snapshot?.commit ? checkpoint : undefined;
 }
 
+/** The spare that a launch has taken, if any. */
+export function spareIdOf({ remote, workspace }: LaunchRecord): string | undefined {
+  return remote?.spare ?? workspace?.spare;
+}
+
 export function ownerNumberOf({ ownerNumber = 1 }: LaunchRecord): number {
   return ownerNumber;
 }
@@ -329,7 +343,7 @@ export function leaseRights(record: LaunchRecord, request: LaunchRequest): 'read
 
 /** Whether a run is making its checkout, which no code of the repository has touched yet. */
 export function isCheckingOut({ workspace }: LaunchRecord, { plan }: RunRecord): boolean {
-  return plan?.checkout === true && workspace?.state === 'claimed';
+  return plan ? plan.checkout && workspace?.state === 'claimed' : workspace === undefined;
 }
 
 /** The trees of the snapshots that were applied or pushed. */

@@ -1,6 +1,5 @@
-import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Home } from '../../system/home.ts';
+import { withRealRoot, type Home } from '../../system/home.ts';
 
 export type SandboxFolders = ReturnType<typeof foldersOf>;
 
@@ -14,7 +13,7 @@ export const FORWARDER_PORT = 61080;
 /** The folders of one sandbox on the host. Nothing but `files`, `tmp`, `shm` and `link` is visible inside. */
 export function foldersOf(home: Pick<Home, 'root' | 'sandboxes'>, id: string) {
   // The sandbox has the same path inside, where the host's symbolic links do not exist.
-  const sandboxes = home.sandboxes.replace(home.root, () => realpathSync(home.root));
+  const sandboxes = withRealRoot(home, home.sandboxes);
   const state = join(sandboxes, 'state', id);
   return {
     /** The workspace, HOME and agentctl's state. The sandbox controls all of it, so the worker never reads it directly. */
@@ -26,6 +25,8 @@ export function foldersOf(home: Pick<Home, 'root' | 'sandboxes'>, id: string) {
     link: join(state, 'link'),
     /** Identifies the sandbox's first process, whose end is the end of all the others. */
     identity: join(state, 'init.json'),
+    /** Holds the id of the spare that the launch has taken, if any. */
+    spareId: join(state, 'spare'),
   };
 }
 

@@ -2,7 +2,7 @@ import { chmodSync, chownSync, existsSync, mkdirSync, renameSync } from 'node:fs
 import { statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, isAbsolute, join } from 'node:path';
 import type { SandboxProfile } from '../../contract/profile.ts';
-import { makeFolderDurably, syncFolder } from '../../system/files.ts';
+import { makeFolderDurably, makeReadableFolder, syncFolder } from '../../system/files.ts';
 import type { Environment } from '../../system/home.ts';
 import type { Machine } from '../../system/machine.ts';
 import { allowListed, filterEnvironment } from '../env/filter.ts';
@@ -16,7 +16,10 @@ import { findBubblewrap } from './unavailable.ts';
 import { isWorkerRoot, type User } from './user.ts';
 import { viewArguments, type GENERATED_ETC, type ViewOptions } from './view.ts';
 
-export interface StartOptions extends Pick<ViewOptions, 'env' | 'slipwayHome' | 'agentctlPackages'> {
+export interface StartOptions extends Pick<
+  ViewOptions,
+  'env' | 'slipwayHome' | 'agentctlPackages' | 'spareFiles' | 'sharedHistory'
+> {
   profile: SandboxProfile;
   /** The commands of the agents that a launch can name. */
   agentCommands: string[][];
@@ -50,7 +53,7 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     if (isWorkerRoot()) chownSync(folder, user.uid, user.gid);
   }
-  makeReadableFolder(folders.link);
+  for (const folder of [folders.link, options.sharedHistory]) makeReadableFolder(folder);
   for (const folder of [join(folders.link, 'bin'), join(folders.link, LENT_FOLDER)]) {
     await remove(folder);
     makeReadableFolder(folder);
@@ -62,11 +65,6 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
   const view = viewArguments({ ...options, folders, programs });
   const command = { bubblewrap, view, folders, user, limits: profile.limits, env: insideEnvironment(env) };
   return spawnSandbox(sandboxCommand(command), folders);
-}
-
-export function makeReadableFolder(folder: string): void {
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  chmodSync(folder, 0o755);
 }
 
 function writeGeneratedFiles({ link, files }: SandboxFolders, { uid, gid }: User): void {

@@ -17,6 +17,10 @@ export interface ViewOptions {
   slipwayHome: string;
   /** The folders of the packages that agentctl loads, by name. */
   agentctlPackages: Record<string, string>;
+  /** The folder with the links to the mirror's packs. */
+  sharedHistory: string;
+  /** The `files` folder of the spare that the launch has taken, if any. */
+  spareFiles: string | undefined;
 }
 
 /** bubblewrap's arguments for one mount. The last is the path inside. */
@@ -33,7 +37,7 @@ export const GENERATED_ETC = ['passwd', 'group', 'hosts'] as const;
 
 /** bubblewrap's arguments for every mount but /proc and /dev. */
 export function viewArguments(options: ViewOptions): string[] {
-  const { folders, profile, programs, env, slipwayHome, agentctlPackages } = options;
+  const { folders, profile, programs, env, slipwayHome, agentctlPackages, sharedHistory, spareFiles } = options;
   const expand = (path: string) => join(path.replace(/^~/, () => env.HOME ?? '/nonexistent')).replace(/(?<=.)\/$/, '');
   const [read, write] = [(profile.read ?? []).map(expand), (profile.write ?? []).map(expand)];
   const system = SYSTEM.filter((path) => existsSync(path));
@@ -80,7 +84,8 @@ export function viewArguments(options: ViewOptions): string[] {
       folder,
       join(AGENTCTL_INSIDE, 'node_modules', name),
     ]),
-    ['--bind', folders.files, folders.files],
+    ['--ro-bind', sharedHistory, sharedHistory],
+    ...[folders.files, spareFiles].flatMap((path): Mount[] => (path === undefined ? [] : [['--bind', path, path]])),
   ];
   // A mount hides whatever was mounted below it before, so outer folders come first.
   const depth = (mount: Mount) => (mount.at(-1) ?? '').split('/').filter(Boolean).length;

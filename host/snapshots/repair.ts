@@ -112,7 +112,7 @@ async function setAsidePacks(
   for (const name of names) {
     const base = join(packFolderOf(gitDir), basename(name, '.pack'));
     if ((await repository.runIgnoringFailure(['verify-pack', `${base}.idx`])) !== undefined) continue;
-    for (const extension of ['idx', 'rev', 'bitmap']) await setAside(`${base}.${extension}`);
+    for (const extension of ['idx', 'rev', 'bitmap', 'keep']) await setAside(`${base}.${extension}`);
     await machine.makeFolder(unrecovered);
     await machine.move(`${base}.pack`, join(unrecovered, name));
   }

@@ -4,13 +4,14 @@ import type { Home } from '../../system/home.ts';
 import { createKeyedMutex, type KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitingFor } from '../../system/waits.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { hasCommit, type GitTools } from '../git/git.ts';
+import { hasCommit, type Git, type GitTools } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { transferLfsFiles, transferObjects } from '../git/transfer.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { copyHistory, type HistorySources } from './copy-history.ts';
 import { repairStore } from './repair.ts';
+import { linkMirror, readSharedHistory } from './share-history.ts';
 import { openStoreRepository, type StoreRepository } from './store-repository.ts';
 
 /**
@@ -53,7 +54,8 @@ export interface SnapshotStores {
   withLock: KeyedMutex;
 }
 
-export type StoreContext = WorkspaceTools & Pick<RunContext, 'state' | 'signal' | 'onWait' | 'location' | 'onHost'>;
+export type StoreContext = WorkspaceTools &
+  Pick<RunContext, 'state' | 'signal' | 'onWait' | 'location' | 'onHost' | 'sharedHistory'>;
 type Transfers = Pick<SnapshotStore, 'staging' | 'saveHead' | 'saveTree' | 'stageLfsObjects'>;
 
 export function createSnapshotStores(home: Home): SnapshotStores {
@@ -99,13 +101,23 @@ export function createSnapshotStores(home: Home): SnapshotStores {
   };
 }
 
+async function linkOrCopyHistory(
+  git: Git,
+  store: StoreRepository,
+  sources: HistorySources,
+  { head, present }: { head: string; present: string[] },
+) {
+  const isLinked = present.length === 0 && (await linkMirror(git, store, sources.mirror, head));
+  if (!isLinked) await copyHistory(store, sources, head, present);
+}
+
 /** For a workspace on the worker's host, which writes straight into the store. */
-function inPlace({ state }: StoreContext, store: StoreRepository, sources: () => HistorySources): Transfers {
+function inPlace({ state, git }: StoreContext, store: StoreRepository, sources: () => HistorySources): Transfers {
   return {
     staging: store,
     saveHead() {
       const { head } = checkoutOf(state);
-      return store.pinHead(state.id, head, (present) => copyHistory(store, sources(), head, present));
+      return store.pinHead(state.id, head, (present) => linkOrCopyHistory(git, store, sources(), { head, present }));
     },
     saveTree: () => Promise.resolve(),
     stageLfsObjects: () => Promise.resolve(),
@@ -121,10 +133,21 @@ function viaStaging(
 ): Transfers {
   const { state, location } = run;
 
+  async function copyHistoryToStaging(head: string, present: string[]): Promise<void> {
+    const shared = await run.sharedHistory.find();
+    if (shared !== undefined && (await readSharedHistory(staging, shared, join(run.workspace, '.git'), head))) return;
+    await copyHistory(
+      staging,
+      { checkouts: [run.workspace], mirror: location.mirror(state.request.repo) },
+      head,
+      present,
+    );
+  }
+
   async function copyHistoryToHost(head: string, present: string[]): Promise<void> {
     // The host's own mirror usually has the commit, which saves a transfer.
     if (await hasCommit(run.onHost.git.bare(hostMirror), head))
-      return copyHistory(onHost, { checkouts: [], mirror: hostMirror }, head, present);
+      return linkOrCopyHistory(run.onHost.git, onHost, { checkouts: [], mirror: hostMirror }, { head, present });
     const input = present.map((commit) => `${commit}\n`).join('');
     const listing = await staging.repository.run(['cat-file', '--batch-check'], { input });
     const shared = listing.match(/^[\da-f]+(?= commit)/gm) ?? [];
@@ -136,8 +159,7 @@ function viaStaging(
     staging,
     async saveHead() {
       const { head } = checkoutOf(state);
-      const sources = { checkouts: [run.workspace], mirror: location.mirror(state.request.repo) };
-      await staging.pinHead(state.id, head, (present) => copyHistory(staging, sources, head, present));
+      await staging.pinHead(state.id, head, (present) => copyHistoryToStaging(head, present));
       await onHost.pinHead(state.id, head, (present) => copyHistoryToHost(head, present));
     },
     async saveTree(tree, saved) {

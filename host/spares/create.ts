@@ -9,16 +9,21 @@ import type { ProcessContext } from '../context/start-process.ts';
 import { untrustedHomeOf } from '../context/untrusted-home.ts';
 import { recordCredentialMode } from '../credentials/policy.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import type { Links } from '../machines/links.ts';
+import type { Proxies } from '../proxy/proxies.ts';
 import { RECORD_VERSION } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { runWarmScript } from '../scripts/warm.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
+import { provideMachine, recordProfile, restMachine } from '../workspaces/machine.ts';
 import type { WorkspaceProvider } from '../workspaces/provider.ts';
 import type { SparePool } from './pool.ts';
 import { spareKeyOf } from './spare.ts';
 
 export interface CreationDependencies extends WorkerSettings {
+  links: Links;
+  proxies: Proxies;
   sparePool: SparePool;
   records: Pick<RecordStore, 'replace'>;
   openRun: OpenRun;
@@ -32,8 +37,8 @@ const HARMLESS_IN_HOME = ['.gitconfig', '.npm'];
 
 /** Clones the base into a new spare, and runs the warm script there. */
 export async function createSpare(dependencies: CreationDependencies, request: LaunchRequest, signal: AbortSignal) {
-  const { sparePool, records, openRun } = dependencies;
-  const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), spareKeyOf(request)];
+  const { config, sparePool, records, openRun, links, proxies } = dependencies;
+  const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), spareKeyOf(config, request)];
   const runRecord = { id, temporal: '', request, logOffset: 0, steps: {}, plan: { checkout: true, setup: true } };
   sparePool.inProgress.add(id);
   try {
@@ -43,10 +48,15 @@ export async function createSpare(dependencies: CreationDependencies, request: L
       spare: { key },
       runs: [runRecord],
     }));
-    const run = openRun(record, id, { signal, defaultErrorCode: 'CLONE_FAILED' });
+    const unprovisioned = openRun(record, id, { signal, defaultErrorCode: 'CLONE_FAILED' });
+    await recordProfile(config, unprovisioned.state);
+    await provideMachine(dependencies, unprovisioned, Date.now());
+    const run = unprovisioned.reopen();
     await recordCredentialMode(dependencies, run, request.repo);
     await checkOutBase(dependencies.cloneProvider, run);
     const sideEffects = await warmAndReset(run);
+    if (run.location.link) await restMachine(proxies, run.location.link);
+    links.close(id);
     await run.state.update((latest) => (latest.spare = { key, ...sideEffects, readyAt: Date.now() }));
     sparePool.failures.delete(key);
   } catch (error) {
@@ -61,6 +71,7 @@ export async function createSpare(dependencies: CreationDependencies, request: L
 async function checkOutBase(provider: WorkspaceProvider, run: RunContext): Promise<void> {
   const attempt = { startedAt: Date.now(), isRedone: false };
   await claimWorkspace(provider, run);
+  await run.proxy?.update();
   await provider.clone(run, attempt);
   await provider.checkOut(run, attempt);
   await updateWorkspace(run, { state: 'ready' });

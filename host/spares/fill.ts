@@ -65,20 +65,13 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   async function fill(like: LaunchRequest, options: FillOptions): Promise<Warmed> {
     const { count, signal, skipAfterFailure = false } = options;
     // A spare gets only these fields: nothing that selects a pull request, and no secret.
-    const { repo, base = like.defaultBranch, warm, env, sparse, submodules, lfs, credentials, timeouts } = like;
+    const { repo, base = like.defaultBranch, sparse, submodules, lfs, credentials } = like;
+    const { warm, env, executor, network, timeouts } = like;
     const request = {
-      repo,
-      base,
-      warm,
-      env,
-      sparse,
-      submodules,
-      lfs,
-      credentials,
-      timeouts,
-      agent: { command: ['true'] },
+      ...{ repo, base, sparse, submodules, lfs, credentials },
+      ...{ warm, env, executor, network, timeouts, agent: { command: ['true'] } },
     };
-    const key = spareKeyOf(request);
+    const key = spareKeyOf(config, request);
     const isMatch = ({ spare, runs, checkout }: Spare) =>
       spare.key === key && (base === undefined ? !runs[0].request.base : checkout?.base.branch === branchOfBase(base));
 
@@ -104,8 +97,8 @@ export function createSpareFiller(dependencies: FillDependencies): SpareFiller {
   }
 
   function refill({ id, runId, request, record }: RunState): void {
-    if (!request.warm || !canUseSpares(request) || capacity.isLeaving()) return;
-    const key = spareKeyOf(request);
+    if (!request.warm || !canUseSpares(config, request) || capacity.isLeaving()) return;
+    const key = spareKeyOf(config, request);
     // A new configuration evicts nothing. It may never be used again, for example if a variable differs in each launch.
     const mayEvict = recentKeys.has(key) || record.workspace?.spare !== undefined;
     if (recentKeys.size >= MAX_RECENT_KEYS) recentKeys.clear();

@@ -1,11 +1,15 @@
-import type { Home } from '../../system/home.ts';
+import { messageOf } from '../../contract/failure.ts';
+import { sharedHistoryOf, type Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import type { Machine } from '../../system/machine.ts';
 import { waitingFor, type Waiter } from '../../system/waits.ts';
+import type { Links } from '../machines/links.ts';
 import type { Locations } from '../machines/location.ts';
 import type { Processes } from '../processes/processes.ts';
-import type { LaunchRecord } from '../records/record.ts';
+import type { Proxies } from '../proxy/proxies.ts';
+import { spareIdOf, type LaunchRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
+import type { Log } from '../runtime/log.ts';
 import { isReady, type Spare } from './spare.ts';
 
 export type SparePool = ReturnType<typeof createSparePool>;
@@ -16,11 +20,15 @@ interface PoolDependencies {
   machine: Machine;
   records: Pick<RecordStore, 'read' | 'update'>;
   locations: Pick<Locations, 'onHost'>;
-  processes: Pick<Processes, 'stopAll'>;
+  processes: Pick<Processes, 'stopAll' | 'stopFollowing'>;
+  links: Pick<Links, 'toLaunch' | 'close'>;
+  proxies: Pick<Proxies, 'close'>;
+  log: Log;
 }
 
 /** The spare workspaces on this host. */
-export function createSparePool({ home, machine, records, locations, processes }: PoolDependencies) {
+export function createSparePool(dependencies: PoolDependencies) {
+  const { home, machine, records, locations, processes, links, proxies, log } = dependencies;
   const withLock = createKeyedMutex();
   /** The ids of the spares that this worker is creating now. */
   const inProgress = new Set<string>();
@@ -54,10 +62,22 @@ export function createSparePool({ home, machine, records, locations, processes }
     await records.update(id, ({ spare }) => delete spare?.readyAt);
   }
 
+  async function destroyMachine(spare: Spare | undefined): Promise<void> {
+    if (!spare?.remote) return;
+    const { id, remote } = spare;
+    const { machines } = links.toLaunch(spare, remote).driver;
+    links.close(id);
+    await proxies.close(id);
+    await processes.stopFollowing(id);
+    await machines?.destroy(id).catch((error: unknown) => {
+      log('warn', `The spare ${id} stays on ${remote.name}, until a \`slipway gc\` can remove it: ${messageOf(error)}`);
+    });
+  }
+
   async function discard(id: string): Promise<void> {
     await processes.stopAll(locations.onHost(id));
-    await machine.remove(home.workspace(id));
-    await machine.remove(home.launch(id));
+    await destroyMachine(await read(id));
+    for (const folder of [home.workspace(id), sharedHistoryOf(home, id), home.launch(id)]) await machine.remove(folder);
     taken.delete(id);
   }
 
@@ -83,13 +103,14 @@ export function createSparePool({ home, machine, records, locations, processes }
     await discardUnready();
     for (const id of takenIds) {
       const { takenBy } = (await read(id))?.spare ?? {};
-      const isUnusedBy = (launch?: LaunchRecord) => launch?.workspace?.spare !== id;
+      const isUnusedBy = (launch?: LaunchRecord) => !launch || spareIdOf(launch) !== id;
       if (takenBy !== undefined && (await records.read(takenBy).then(isUnusedBy, () => false))) await discard(id);
     }
     return old;
   }
 
   return {
+    read,
     withAvailable,
     withdraw,
     discard,

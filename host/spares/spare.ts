@@ -1,6 +1,9 @@
+import type { Config } from '../../contract/config.ts';
+import { isRootMounted, profilesOf } from '../../contract/profile.ts';
 import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
 import { sparseFolders } from '../../contract/sparse.ts';
 import { shortHash } from '../../system/home.ts';
+import { listsOf } from '../proxy/policy.ts';
 import type { LaunchRecord } from '../records/record.ts';
 
 /**
@@ -9,16 +12,34 @@ import type { LaunchRecord } from '../records/record.ts';
  */
 export type Spare = LaunchRecord & { spare: NonNullable<LaunchRecord['spare']> };
 
-/** With `repoConfig`, the warm script may come from the repository, which is read during the clone. */
-export function canUseSpares({ warm, repoConfig = false, executor = 'local', prepare }: LaunchRequest): boolean {
-  return (warm !== undefined || repoConfig) && executor === 'local' && prepare === undefined;
+type Executors = Pick<Config, 'executors'>;
+
+/** With `repoConfig`, the warm script may come from the repository, which is read before the checkout. */
+export function canUseSpares(
+  config: Executors,
+  { warm, repoConfig = false, executor = 'local', prepare }: LaunchRequest,
+) {
+  return (warm !== undefined || repoConfig) && prepare === undefined && whyNoSpares(config, executor) === undefined;
+}
+
+/** Why an executor has no spares, as a phrase that follows its name. Undefined if it has them. */
+export function whyNoSpares(config: Executors, executor: string): string | undefined {
+  const profile = profilesOf(config).get(executor);
+  if (executor === 'local' || profile?.type === 'sandbox') return undefined;
+  if (profile?.type !== 'docker') return 'is not `local`, a sandbox or a Docker profile of this worker';
+  if (isRootMounted(profile)) return 'has `root` and `mounts`, so another launch could change a spare';
+  return profile.fetch === 'executor'
+    ? 'has `fetch: executor`, so the worker cannot check who may take a spare'
+    : undefined;
 }
 
 /** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */
-export function spareKeyOf(request: LaunchRequest): string {
-  const { repo, warm, env, sparse, submodules, lfs, credentials } = withDefaults(request);
+export function spareKeyOf(config: Executors, request: LaunchRequest): string {
+  const { repo, warm, env, sparse, submodules, lfs, credentials, executor } = withDefaults(request);
   const fields = [repo, warm?.script, Object.entries(env).sort(), submodules, lfs, credentials];
-  return shortHash(JSON.stringify([...fields, ...sparseFolders(sparse ?? [])]));
+  const profile = profilesOf(config).get(executor);
+  const machine = profile ? [[executor, profile, listsOf(profile, request)]] : [];
+  return shortHash(JSON.stringify([...fields, ...sparseFolders(sparse ?? []), ...machine]));
 }
 
 export function isReady({ spare }: Spare): boolean {

@@ -43,6 +43,7 @@ export async function cloneWorkspace(run: RunContext, { isRedone }: StepAttempt,
 /** Replaces whatever the workspace holds with a new clone. */
 export async function reclone(run: RunContext): Promise<void> {
   await emptyFolder(run);
+  await run.sharedHistory.clear();
   await cloneFromMirror(run);
   await copyCheckoutIdentity(run);
 }

@@ -4,11 +4,13 @@ import { settleAll, unlessAborted } from '../../system/promises.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
+import type { Link } from '../machines/link.ts';
 import { currentProfile, type Links } from '../machines/links.ts';
 import { countMemoryKills } from '../machines/memory-kills.ts';
 import { provisionMachine } from '../machines/provision.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
 import type { Proxies } from '../proxy/proxies.ts';
+import type { RunState } from '../records/run-state.ts';
 import { hasBubblewrap } from '../sandbox/unavailable.ts';
 
 export interface MachineDependencies {
@@ -29,24 +31,41 @@ export function availableExecutors({ config, env }: WorkerSettings): string[] {
   return executorNames(config).filter((name) => name !== 'sandbox' || name in config.executors || hasBubblewrap(env));
 }
 
-/** Creates the machine of a launch on a remote executor, or finds the one that it has, and records it. */
-export async function provideMachine(
-  { config, links, proxies }: MachineDependencies,
-  { state, signal, onWait }: Pick<RunContext, 'state' | 'signal' | 'onWait'>,
-  startedAt: number,
-): Promise<void> {
-  const { id, request, record } = state;
+/** Records the profile of a launch on a remote executor, as the configuration has it now. */
+export async function recordProfile(config: Pick<Config, 'executors'>, state: RunState): Promise<void> {
+  const { request, record } = state;
   const name = request.executor;
   if (BUILT_IN_EXECUTORS.includes(name)) return;
   const profile = record.remote?.profile ?? profilesOf(config).get(name);
   if (!profile) throw new Error(`This worker has no executor ${name}.`);
   const remote = { ...record.remote, name, profile: currentProfile(config, name, profile) };
   await state.update((latest) => (latest.remote = remote));
+}
+
+/** Creates the machine of a launch that has a recorded profile, or finds the one that it has, and records it. */
+export async function provideMachine(
+  { config, links, proxies }: MachineDependencies,
+  { state, signal, onWait }: Pick<RunContext, 'state' | 'signal' | 'onWait'>,
+  startedAt: number,
+): Promise<void> {
+  const {
+    id,
+    record: { remote },
+  } = state;
+  if (!remote) return;
+  const { name, spare: spareId } = remote;
 
   // A new link uses the current profile, and does not remember an earlier outage.
   links.closeIfIdle(id);
   const link = links.toLaunch(state.record, remote);
-  const provisioning = provisionMachine(link, { id, name, timeout: config.timing.provision, startedAt, signal });
+  const provisioning = provisionMachine(link, {
+    id,
+    name,
+    spareId,
+    timeout: config.timing.provision,
+    startedAt,
+    signal,
+  });
   const startProxy = async () => {
     // A sandbox connects to its proxy, so the two can start together. Any other proxy connects to its machine.
     if (remote.profile.type !== 'sandbox') await provisioning;
@@ -83,5 +102,12 @@ export async function destroyMachine(
   const mayOutliveMachine = !machines || remoteSettingsOf(record.remote.profile).root !== undefined;
   if (!keepFolder && location.link && mayOutliveMachine) await location.machine.remove(location.scratch);
   await machines?.destroy(id);
+  if (record.remote.spare !== undefined) await machines?.destroy(record.remote.spare);
   links.close(id);
+}
+
+/** Ends what a launch keeps in memory while it is in use: its proxy, and the processes of its sandbox. */
+export async function restMachine(proxies: Pick<Proxies, 'close'>, link: Pick<Link, 'id' | 'driver'>): Promise<void> {
+  const stopping = link.driver.machines?.stop?.(link.id);
+  await Promise.all([stopping, link.driver.proxyEntrance && proxies.close(link.id)]);
 }

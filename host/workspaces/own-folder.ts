@@ -62,7 +62,7 @@ export function ownFolderMethods(links: OwnFolderDependencies['links']): Omit<Wo
       const { remote, workspace } = run.state.record;
       await (remote ? destroyMachine(links, run) : run.machine.remove(run.workspace));
       // A HOME that came with a spare lies outside the launch's own folder.
-      if (workspace?.spare) await run.machine.remove(untrustedHomeOf(run));
+      if (workspace?.spare && !remote) await run.machine.remove(untrustedHomeOf(run));
       return false;
     },
   };

@@ -3,6 +3,8 @@ import type { RunContext } from '../context/run-context.ts';
 
 /** How one kind of workspace is created and removed. Scripts, agents and snapshots work the same on every kind. */
 export interface WorkspaceProvider {
+  /** May give a launch that has no machine yet one that exists, by changing its record. */
+  chooseMachine?: (run: RunContext) => Promise<void>;
   /** The address of the launch's remote, if it has one. */
   findOrigin: (run: RunContext) => Promise<string | undefined>;
   /** Chooses the path for a launch that has had no workspace. Fails if that path or its branch is in use. */

@@ -59,6 +59,7 @@ export async function removeWorkspace(
     );
     // On a remote machine, they have gone with the launch's folder.
     if (!run.location.link) await run.machine.remove(companionsFolderOf(run.location));
+    await run.sharedHistory.remove();
     await updateWorkspace(run, { state: 'removed', isBranchKept, scriptTip: undefined });
   }
   if (isBranchKept)

@@ -1,7 +1,12 @@
+import { existsSync } from 'node:fs';
 import { messageOf } from '../../../contract/failure.ts';
-import type { DockerProfile } from '../../../contract/profile.ts';
+import { isRootMounted, sharesHistory, type DockerProfile } from '../../../contract/profile.ts';
+import { makeReadableFolder } from '../../../system/files.ts';
+import { sharedHistoryOf } from '../../../system/home.ts';
 import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState } from './driver.ts';
 import { namePrefix } from './names.ts';
+
+const SHARED_HISTORY_MOUNT = '/run/slipway-history';
 
 /** Runs each launch in its own container, using the user's `docker` command. */
 export function dockerDriver(profile: DockerProfile, context: DriverContext): ExecutorDriver {
@@ -21,14 +26,27 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
     return state.endsWith('true') ? { outOfMemoryAt: Date.now() } : {};
   }
 
-  async function provide(id: string, signal: AbortSignal): Promise<void> {
+  /** A workspace on a lasting mount still needs its shared history after the setting has been turned off. */
+  function sharedHistoryFlags(id: string): string[] {
+    const folder = sharedHistoryOf(context.home, id);
+    if (!(sharesHistory(context.cache, profile) === true || existsSync(folder)) || folder.includes(':')) return [];
+    makeReadableFolder(folder);
+    return [`--volume=${folder}:${SHARED_HISTORY_MOUNT}:ro`];
+  }
+
+  async function provide(id: string, signal: AbortSignal, spareId?: string): Promise<void> {
     if (!(await ensureRunning(id)).gone) return;
+    if (spareId !== undefined && !(await ensureRunning(spareId)).gone) {
+      await context.run(['docker', 'rename', nameOf(spareId), nameOf(id)], { signal });
+      return;
+    }
     // Without `--memory-swap`, the container could use twice its memory limit.
     const limits = Object.entries({ user, network, cpus, memory, 'memory-swap': memory });
     const flags = [
       ...[hostLabel, `slipway.launch=${id}`].map((label) => `--label=${label}`),
       ...limits.flatMap(([name, value]) => (value === undefined ? [] : `--${name}=${value}`)),
       ...mounts.map((mount) => `--volume=${mount}`),
+      ...sharedHistoryFlags(spareId ?? id),
       ...options,
     ];
     // A shell that waits on stdin keeps the container running, and `--init` reaps orphaned processes.
@@ -52,12 +70,14 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
   return {
     shell: (id) => Promise.resolve(spawnShell(shellCommand(id), context.env)),
     proxyEntrance: (id) => ({ argv: shellCommand(id), env: context.env }),
+    sharedHistoryMount: SHARED_HISTORY_MOUNT,
     machines: {
-      isRootMounted: profile.root !== undefined && mounts.length > 0,
+      isRootMounted: isRootMounted(profile),
       provide,
       ensureRunning,
       async destroy(id) {
         await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(ignoreNotFound);
+        await context.machine.remove(sharedHistoryOf(context.home, id));
       },
       async list() {
         const names = await context.run([

@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { Duplex } from 'node:stream';
+import type { Config } from '../../../contract/config.ts';
 import { lastLines, MAX_OUTPUT_CHARACTERS } from '../../../contract/text.ts';
 import type { ShellEntrance, SocketEntrance } from '../../../proxy/protocol.ts';
 import { errorCode } from '../../../system/files.ts';
@@ -20,14 +21,19 @@ export interface ExecutorDriver {
   installation?(id: string): { root: string; agentctl: string };
   /** Lets the machine read a file of the host while `use` runs. Returns false, without calling `use`, if it cannot. */
   lendFile?(id: string, path: string, use: (pathInside: string) => Promise<void>): Promise<boolean>;
+  /** Where a machine sees its launch's folder of shared history. Default: at the same path as the worker's host. */
+  sharedHistoryMount?: string;
   /** How the launch's machine reaches its launch proxy. Absent if it cannot. */
   proxyEntrance?(id: string): SocketEntrance | Pick<ShellEntrance, 'argv' | 'env'>;
   /** Present if each launch has its own machine. Otherwise launches share one machine, with a folder each. */
   machines?: {
     /** Whether Slipway's folder is on a mount that may outlive the machine. */
     isRootMounted: boolean;
-    /** Creates the launch's machine, or reuses it if it exists. */
-    provide(id: string, signal: AbortSignal): Promise<void>;
+    /**
+     * Creates the launch's machine, or reuses it if it exists. With `spareId`, it takes over that spare's machine, or else
+     * creates one with the same paths. Only the executors that have spares get one.
+     */
+    provide(id: string, signal: AbortSignal, spareId?: string): Promise<void>;
     /** Restarts the machine if it has stopped, so that its files can be read. */
     ensureRunning(id: string): Promise<MachineState>;
     /** Ends the machine's processes, and keeps its files. Present if the machine is quick to start again. */
@@ -69,6 +75,7 @@ export interface DriverContext {
   /** The environment for the user's `docker`, `ssh` or `kubectl`. */
   env: Environment;
   home: Home;
+  cache: Config['cache'];
   /** The worker's host. */
   machine: Machine;
   /** The commands of the agents that a request can name. */

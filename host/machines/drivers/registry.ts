@@ -40,6 +40,7 @@ export function createDriverRegistry(
   const context: DriverContext = {
     hostId,
     home,
+    cache: dependencies.config.cache,
     env,
     machine,
     agentCommands,

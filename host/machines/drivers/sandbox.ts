@@ -2,13 +2,15 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { SandboxProfile } from '../../../contract/profile.ts';
 import { shellWord } from '../../../contract/text.ts';
+import { makeReadableFolder, readText, writeDurably } from '../../../system/files.ts';
+import { sharedHistoryOf } from '../../../system/home.ts';
 import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
 import { waitingFor } from '../../../system/waits.ts';
 import { AGENTCTL_INSIDE, filesFolderOf, foldersOf, FORWARDER_PORT, proxySocketIn } from '../../sandbox/folders.ts';
 import { lendFile } from '../../sandbox/lend.ts';
 import { killSandbox } from '../../sandbox/process.ts';
 import { isListening, openShell } from '../../sandbox/shell.ts';
-import { createFiles, makeReadableFolder, startSandbox } from '../../sandbox/start.ts';
+import { createFiles, startSandbox } from '../../sandbox/start.ts';
 import { findBubblewrap } from '../../sandbox/unavailable.ts';
 import { chooseUser } from '../../sandbox/user.ts';
 import type { DriverContext, ExecutorDriver } from './driver.ts';
@@ -26,7 +28,19 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
   async function startIfStopped(id: string) {
     if (isListening(folders(id))) return undefined;
     const visible = { agentCommands: context.agentCommands(), agentctlPackages: context.agentctlPackages() };
-    return startSandbox(folders(id), { ...visible, profile, env, slipwayHome: home.root, makePipes, remove });
+    const spareId = await readText(folders(id).spareId);
+    const spareFiles = spareId === undefined ? undefined : folders(spareId).files;
+    const sharedHistory = sharedHistoryOf(home, spareId ?? id);
+    return startSandbox(folders(id), {
+      ...visible,
+      spareFiles,
+      sharedHistory,
+      profile,
+      env,
+      slipwayHome: home.root,
+      makePipes,
+      remove,
+    });
   }
 
   return {
@@ -50,11 +64,15 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
     },
     machines: {
       isRootMounted: false,
-      provide: (id) =>
+      provide: (id, _, spareId) =>
         withLock(id, async () => {
           findBubblewrap(env);
-          if (!existsSync(folders(id).files))
-            await createFiles(folders(id), await chooseUser(profile.user, (argv) => context.run(argv)));
+          // A spare's files stay where they are, so that the workspace's path does not change.
+          if (spareId !== undefined) await writeDurably(folders(id).spareId, spareId);
+          for (const owner of [spareId ?? id, id].map(folders)) {
+            if (!existsSync(owner.files))
+              await createFiles(owner, await chooseUser(profile.user, (argv) => context.run(argv)));
+          }
         }),
       // A sandbox starts with its first shell, and after a stop with its next.
       ensureRunning: (id) => Promise.resolve(existsSync(folders(id).files) ? {} : { gone: 'was deleted' }),
@@ -63,6 +81,7 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
         withLock(id, async () => {
           await killSandbox(folders(id));
           await remove(folders(id).state);
+          await remove(sharedHistoryOf(home, id));
           await remove(folders(id).files);
         }),
       list: async () => (await machine.list(filesFolderOf(home))) ?? [],
