@@ -18,11 +18,6 @@ import type { RunKey } from '../host/records/run-state.ts';
 import { WorkerShutdownError } from '../host/runtime/jobs.ts';
 import { unlessAborted } from '../system/promises.ts';
 
-export interface Caller extends RunKey {
-  /** Sends the text as the activity's heartbeat, which the Temporal UI and `slipway run` show. */
-  onProgress: (text: string) => void;
-}
-
 /** Longer intervals overflow a timer. */
 const MAX_HEARTBEAT_INTERVAL_MS = 24 * 3600 * 1000;
 
@@ -41,15 +36,14 @@ export function stepActivity(host: Host, step: Step) {
 export async function withHeartbeat<T>(
   { config, liveActivities, waits }: Pick<Host, 'config' | 'liveActivities' | 'waits'>,
   defaultErrorCode: FailureCode,
-  work: (caller: Caller) => Promise<T>,
+  work: (caller: RunKey) => Promise<T>,
 ): Promise<T> {
   const context = Context.current();
   const { workflowId: id = '', runId = '' } = context.info.workflowExecution ?? {};
   const startedAt = Date.now();
-  let progress: string | undefined;
-  let isWaiting = true;
+  const describe = () => formatHeartbeat({ waitingFor: waits.subjectOf(runId), progress: waits.progressOf(runId) });
   const heartbeat = () => {
-    if (isWaiting) context.heartbeat(formatHeartbeat({ waitingFor: waits.subjectOf(runId), progress }));
+    context.heartbeat(describe());
   };
   const usualTimeoutMs = milliseconds(config.timing.heartbeat);
   const timeoutMs = context.info.heartbeatTimeoutMs || usualTimeoutMs;
@@ -60,11 +54,8 @@ export async function withHeartbeat<T>(
   });
   const stopWatching = waits.watch(runId, heartbeat);
   try {
-    const onProgress = (text: string) => {
-      progress = text;
-      heartbeat();
-    };
-    return await unlessAborted(work({ id, runId, onProgress }), context.cancellationSignal);
+    if (describe() !== '') heartbeat();
+    return await unlessAborted(work({ id, runId }), context.cancellationSignal);
   } catch (error) {
     const isCancelled = error instanceof CancelledFailure;
     if (error instanceof WorkerShutdownError || (isCancelled && !context.cancellationDetails?.cancelRequested)) {
@@ -74,7 +65,6 @@ export async function withHeartbeat<T>(
     if (isCancelled || error instanceof ApplicationFailure) throw error;
     throw activityFailure(toFailure(error, defaultErrorCode), { ms: Date.now() - startedAt, found: {} });
   } finally {
-    isWaiting = false;
     clearInterval(timer);
     stopTracking();
     stopWatching();

@@ -1,11 +1,14 @@
+import { withDefaults } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
 import type { RunInput, StepCall, StepPlan, StepReport } from '../contract/steps.ts';
 import type { Host } from '../host/host.ts';
 import { performStep, type Step } from '../host/lifecycle/perform.ts';
 import { provisionRun } from '../host/lifecycle/provision.ts';
-import { findRun } from '../host/records/record.ts';
+import { requireRun, type RunKey } from '../host/records/run-state.ts';
 import { reportOrThrow, withHeartbeat } from './activity.ts';
 import { admitInJob } from './admit.ts';
+import { clone } from './clone.ts';
+import { fetchRef } from './fetch-ref.ts';
 import type { Fleet } from './fleet.ts';
 
 /** Either the steps that the run needs, or the result of the same launch, if this host has run it before. */
@@ -23,8 +26,22 @@ export function provision(host: Host, fleet: Fleet) {
       const existing = await admitInJob(host, fleet, caller, input);
       if (existing) return { ms: 0, found: {}, existing };
       const report = reportOrThrow(await performStep(host, step, { ...caller, stepIndex }));
-      const plan = findRun(await host.records.read(caller.id), caller.runId)?.plan;
+      const { plan, request } = requireRun(await host.records.require(caller.id), caller.runId);
       if (!plan) throw new Error('The record has no plan for this run.');
+      if (plan.checkout && host.providerFor(withDefaults(request)).canCheckOutEarly)
+        checkOutEarly(host, caller, stepIndex);
       return { ...report, plan };
     });
+}
+
+/**
+ * Begins the two steps that follow, while Temporal is still scheduling them. Their activities then join that work, or
+ * return its recorded outcome. An error that was not recorded is left for them to meet.
+ */
+function checkOutEarly(host: Host, key: RunKey, provisionIndex: number): void {
+  const performBoth = async () => {
+    const { failure } = await performStep(host, clone(host), { ...key, stepIndex: provisionIndex + 1 });
+    if (!failure) await performStep(host, fetchRef(host), { ...key, stepIndex: provisionIndex + 2 });
+  };
+  performBoth().catch(() => undefined);
 }

@@ -13,11 +13,7 @@ export async function baselinesFor({ url, pr }: BenchRepository, scratch: string
   await execa`git clone --quiet --bare ${url} ${mirror}`;
   return {
     plain: (folder: string) => plainClone({ url, pr }, folder),
-    async shallow(folder: string) {
-      await execa`git init --quiet ${folder}`;
-      await execa`git -C ${folder} fetch --quiet --no-tags --depth=1 ${url} ${ref}`;
-      await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
-    },
+    shallow: (folder: string) => shallowCheckout({ url, pr }, folder),
     /** The minimum git work: a fetch into an existing mirror, and a local clone of that mirror. */
     async floor(folder: string) {
       await execa`git -C ${mirror} fetch --quiet origin +refs/heads/*:refs/heads/* +${ref}:refs/heads/pr-${pr}`;
@@ -33,8 +29,14 @@ export async function plainClone({ url, pr }: Pick<BenchRepository, 'url' | 'pr'
   await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
 }
 
+export async function shallowCheckout({ url, pr }: Pick<BenchRepository, 'url' | 'pr'>, folder: string): Promise<void> {
+  await execa`git init --quiet ${folder}`;
+  await execa`git -C ${folder} fetch --quiet --no-tags --depth=1 ${url} refs/pull/${pr}/head`;
+  await execa`git -C ${folder} checkout --quiet -b pr-${pr} FETCH_HEAD`;
+}
+
 /** Runs actions/checkout at depth 1, with its defaults. BENCH_CHECKOUT_ACTION is the folder that holds the action. */
-function checkoutAction(url: string, ref: string, folder: string, scratch: string) {
+export function checkoutAction(url: string, ref: string, folder: string, scratch: string) {
   const { origin, pathname } = new URL(url);
   const repository = pathname.slice(1).replace(/\.git$/, '');
   const [temporary, sink] = [join(scratch, 'runner'), join(scratch, 'runner', 'output')];

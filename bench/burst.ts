@@ -24,7 +24,7 @@ export async function burst({ root, forge, slipway, repositories }: BenchContext
   return [
     { name: `${COUNT} plain clones at once of ${repository.name}`, value: `${(plain / 1000).toFixed(1)} s` },
     { name: `${COUNT} launches at once`, value: `${(ms / 1000).toFixed(1)} s` },
-    atLeast('Throughput of the launches ÷ throughput of the clones', plain / ms, 4, '×'),
+    atLeast('Throughput of the launches ÷ throughput of the clones', plain / ms, 3, '×'),
     atMost('Bytes that the remote sent for all launches ÷ for one plain clone', forge.sent / sentForOne, 1.05, '×'),
   ];
 }

@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { baselinesFor, type Baseline } from './baselines.ts';
-import { atMost, sampleInterleaved, median, formatSamples, timed, type Figure } from './measure.ts';
+import { atMost, machineCpuMs, sampleInterleaved, median, formatSamples, timed, type Figure } from './measure.ts';
 import type { BenchRepository } from './repository.ts';
 import { PRINT_TIME, type BenchContext } from './context.ts';
 
@@ -70,6 +70,10 @@ async function measure(context: BenchContext, repository: BenchRepository) {
     },
   });
 
+  const cpuBefore = machineCpuMs();
+  for (let round = 0; round < 10; round++) await timeToAgent(request);
+  const cpuPerLaunch = (machineCpuMs() - cpuBefore) / 10;
+
   const medianOf = (variant: keyof typeof samples) => median(samples[variant]);
   const variants = Object.entries(TITLES).filter(([variant]) => variant in samples) as [keyof typeof TITLES, string][];
   const memory = await workerMemory();
@@ -81,10 +85,11 @@ async function measure(context: BenchContext, repository: BenchRepository) {
       bar: { group: name, title, ms: medianOf(variant), isSlipway: title.startsWith('Slipway') },
     })),
     'action' in samples
-      ? atMost('  Warm launch ÷ actions/checkout', medianOf('warm') / medianOf('action'), 0.5, '×')
+      ? atMost('  Warm launch ÷ actions/checkout', medianOf('warm') / medianOf('action'), 0.4, '×')
       : atMost('  Warm launch ÷ the floor', medianOf('warm') / medianOf('floor'), 3, '×'),
     atMost('  Warm launch ÷ plain clone', medianOf('warm') / medianOf('plain'), 1, '×'),
     atMost('  First launch ÷ plain clone', medianOf('cold') / medianOf('plain'), 1.25, '×'),
+    atMost('  CPU time of all processes, from a launch until its workspace is removed', cpuPerLaunch, 500, 'ms'),
     atMost('  Time that the command line adds to the SDK', median(callers.cli) - median(callers.sdk), 500, 'ms'),
     atMost("  The worker's memory at start", memoryAtStart, 250, 'MB'),
     atMost("  The worker's memory afterwards", memory, 250, 'MB'),

@@ -78,6 +78,15 @@ export function cpuMs(pid: number): number {
   return (user + system) * 10;
 }
 
+/** The CPU time that all processes of the machine have used, in milliseconds. Linux only. */
+export function machineCpuMs(): number {
+  const [user = NaN, nice = NaN, system = NaN, , , irq = NaN, softIrq = NaN] = readFileSync('/proc/stat', 'utf8')
+    .split(/\s+/)
+    .slice(1)
+    .map(Number);
+  return (user + nice + system + irq + softIrq) * 10;
+}
+
 /** Prints the figures, and makes the exit status 1 if a target is missed. */
 export function report(figures: Figure[]): void {
   console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}`);

@@ -1,4 +1,5 @@
-import { createHash } from 'node:crypto';
+import { execFileSync } from 'node:child_process';
+import { createHash, randomBytes } from 'node:crypto';
 import { emptyRemote, gitWith } from '../test/support/git.ts';
 
 /** A repository that the forge serves, and the pull request to check out. */
@@ -36,4 +37,29 @@ export function generateRepository(path: string, files: number, commits: number)
   stream.push(commit('refs/pull/1/head', commits, changes(commits), 'from refs/heads/main\n'));
   gitWith(path, ['fast-import', '--quiet'], stream.join(''));
   remote.git('repack', '-a', '-d', '-f', '-q');
+}
+
+/** Adds a branch with this many megabytes of random files to a repository, and merges it into `main` without its files. */
+export function addHistory(path: string, megabytes: number): void {
+  const git = (args: string[], input?: string | Buffer) =>
+    execFileSync('git', ['-C', path, '-c', 'pack.compression=0', ...args], { input })
+      .toString()
+      .trim();
+  const committer = 'committer Bench <bench@example.com> 1700000000 +0000';
+  for (let written = 0; written < megabytes; written += 100) {
+    const parent = written === 0 ? '' : 'from refs/heads/heavy^0\n';
+    const files = Array.from({ length: 100 }, (_, index) => [
+      Buffer.from(`M 644 inline ${index}.bin\ndata 1000000\n`),
+      randomBytes(1e6),
+    ]);
+    const stream = [Buffer.from(`commit refs/heads/heavy\n${committer}\ndata 0\n${parent}`), ...files.flat()];
+    git(['fast-import', '--quiet', '--big-file-threshold=1k'], Buffer.concat(stream));
+  }
+  const merge = (ref: string, other: string) => `commit ${ref}\n${committer}\ndata 0\nfrom ${ref}^0\nmerge ${other}\n`;
+  git(
+    ['fast-import', '--quiet'],
+    merge('refs/heads/main', 'refs/heads/heavy^0') + merge('refs/pull/1/head', 'refs/heads/main'),
+  );
+  git(['branch', '--delete', '--force', 'heavy']);
+  git(['config', 'core.bigFileThreshold', '100k']);
 }

@@ -48,7 +48,8 @@ export function localMachine(env: Environment, installation: Installation = {}):
         recursive: true,
         preserveTimestamps: true,
         verbatimSymlinks: true,
-        mode: constants.COPYFILE_FICLONE,
+        // Without EXCL, Node truncates the new file first. Ext4 then writes it out at once, and the next fsync waits for that.
+        mode: constants.COPYFILE_FICLONE | constants.COPYFILE_EXCL,
       }),
     move: fs.rename,
     remove,

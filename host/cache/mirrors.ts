@@ -13,9 +13,7 @@ export interface MirrorCache {
    * Fetches the remote into its mirror, and keeps the mirror's files in place while `use` reads them. Every call
    * fetches with the caller's own credential, so a caller that the remote rejects gets nothing from the cache.
    */
-  withMirror: <T>(client: MirrorClient, upstream: Upstream, use: UseMirror<T>, prefetchKey?: string) => Promise<T>;
-  /** Starts a fetch early. The next `withMirror` call with the same `prefetchKey` gets its result or its error. */
-  prefetch: (client: MirrorClient, upstream: Upstream, prefetchKey: string) => Promise<void>;
+  withMirror: <T>(client: MirrorClient, upstream: Upstream, use: UseMirror<T>) => Promise<T>;
   /** Makes the next launch clone the mirror again. */
   invalidate: (client: MirrorClient, url: string) => Promise<void>;
   withLfsObjects: (request: LfsRequest) => Promise<void>;
@@ -26,14 +24,10 @@ export interface MirrorCache {
 
 export type UseMirror<T> = (mirror: Mirror) => Promise<T>;
 
-/** How long a prefetch result stays valid. */
-const PREFETCH_VALID_MS = 2000;
-
 export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
   const usage = createCacheUsage();
   const withLock = createKeyedMutex();
   const coalesce = createRequestCoalescer<Upstream, Mirror>(withLock);
-  const prefetches = new Map<string | undefined, Promise<Mirror>>();
 
   /** The calls of `fetch` in progress, each with the path of its mirror. */
   const calls = new Map<Upstream, string>();
@@ -70,15 +64,13 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
   }
 
   return {
-    async withMirror(client, upstream, use, prefetchKey) {
+    async withMirror(client, upstream, use) {
       const path = client.mirrorPath(upstream.url);
       const removeWaiter = usage.addWaiter(path, client.onProgress);
       try {
         // The mirror may be removed between the fetch and the read. It is then fetched again.
         for (;;) {
-          const prefetched = prefetches.get(prefetchKey);
-          prefetches.delete(prefetchKey);
-          const mirror = await (prefetched ?? fetch(client, upstream));
+          const mirror = await fetch(client, upstream);
           const read = async () => mirror.generation === usage.generationOf(path) && { value: await use(mirror) };
           const used = await usage.read(path, read, client);
           if (!used) continue;
@@ -89,13 +81,6 @@ export function createMirrorCache(host: LfsCacheDependencies): MirrorCache {
         removeWaiter();
         if (client.isOnWorkerHost) usage.events.emit('used', path);
       }
-    },
-
-    async prefetch(client, upstream, prefetchKey) {
-      const mirror = fetch(client, upstream);
-      prefetches.set(prefetchKey, mirror);
-      await Promise.allSettled([mirror]);
-      setTimeout(() => prefetches.delete(prefetchKey), PREFETCH_VALID_MS).unref();
     },
 
     async invalidate(client, url) {

@@ -16,8 +16,6 @@ export interface Origin {
   cloneUrl: string;
   /** Updates origin's mirror on the workspace's machine, and keeps its files in place while `use` reads them. */
   withMirror: <T>(use: UseMirror<T>) => Promise<T>;
-  /** Starts the fetch for the next `withMirror` call early. That call throws any error of the fetch. */
-  prefetch: () => Promise<void>;
   /** Makes the next launch clone origin's mirror again. */
   invalidateMirror: () => Promise<void>;
   /** Runs a fetch command in a repository on the workspace's machine. */
@@ -50,8 +48,7 @@ export function directOrigin(mirrors: MirrorCache, client: MirrorClient, git: Gi
   });
   return {
     cloneUrl: repo,
-    withMirror: (use) => mirrors.withMirror(client, upstream(), use, state.runId),
-    prefetch: () => (client.isOnWorkerHost ? mirrors.prefetch(client, upstream(), state.runId) : Promise.resolve()),
+    withMirror: (use) => mirrors.withMirror(client, upstream(), use),
     invalidateMirror: () => mirrors.invalidate(client, repo),
     fetch: (repository, args, { from = repo, ...options } = {}) => repository.runRemote(from, args, options),
     queryDefaultBranch: () => queryDefaultBranch(git, repo),

@@ -9,6 +9,7 @@ import type { RecordStore } from '../records/store.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
+import type { Waits } from '../runtime/waits.ts';
 import type { StepAttempt } from '../workspaces/provider.ts';
 import { redoOnConnectionLoss } from './connection-loss.ts';
 import { addMachineCause } from './machine-failure.ts';
@@ -23,12 +24,12 @@ export interface Step {
 export interface StepDispatch extends RunKey {
   /** The step's position in its run. A step that is scheduled again has the same one. */
   stepIndex: number;
-  onProgress?: (text: string) => void;
 }
 
 export interface StepDependencies {
   records: Pick<RecordStore, 'require'>;
   jobs: Pick<Jobs, 'join'>;
+  waits: Pick<Waits, 'setProgress'>;
   openRun: OpenRun;
   metrics: Pick<Metrics, 'stepEnded'>;
   log: Log;
@@ -40,9 +41,12 @@ export interface StepDependencies {
  * returned.
  */
 export function performStep(dependencies: StepDependencies, step: Step, dispatch: StepDispatch): Promise<StepOutcome> {
-  const { records, jobs, openRun, metrics, log } = dependencies;
+  const { records, jobs, waits, openRun, metrics, log } = dependencies;
   const { name, defaultErrorCode } = step;
-  const { id, runId, stepIndex, onProgress } = dispatch;
+  const { id, runId, stepIndex } = dispatch;
+  const onProgress = (text: string) => {
+    waits.setProgress(runId, text);
+  };
   return jobs.join(JOB_PREFIX.step(runId) + String(stepIndex), async (signal) => {
     const run = openRun(await records.require(id), runId, { signal, defaultErrorCode, onProgress });
     const earlier = run.state.runRecord.steps[stepIndex];
@@ -66,6 +70,8 @@ export function performStep(dependencies: StepDependencies, step: Step, dispatch
       signal.throwIfAborted();
       const cause = await addMachineCause(run.reopen(), toFailure(error, defaultErrorCode));
       failure = { ...withDeniedHosts(cause, run.proxy?.refusals()), step: name };
+    } finally {
+      waits.setProgress(runId, undefined);
     }
     const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure };
     metrics.stepEnded(name, outcome.ms);

@@ -13,7 +13,6 @@ import { readServers } from '../mcp/servers.ts';
 import type { Ports } from '../ports/ports.ts';
 import { describeLosses } from '../records/losses.ts';
 import type { RunState } from '../records/run-state.ts';
-import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
 import { hasGate } from '../scripts/gate.ts';
 import { saveWorkBeforeSetup } from '../snapshots/setup-changes.ts';
 import { adoptSource, type AdoptDependencies } from '../start/adopt.ts';
@@ -25,14 +24,13 @@ import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 
 export interface ProvisionDependencies
   extends HostIdentity, WorkerSettings, AdoptDependencies, Pick<MachineDependencies, 'links' | 'proxies'> {
-  jobs: Pick<Jobs, 'join'>;
   providerFor: ProviderFor;
   ports: Ports;
 }
 
 /** Gives a run its machine, its credential mode and its workspace, and records which of the later steps it needs. */
 export async function provisionRun(dependencies: ProvisionDependencies, unprovisioned: RunContext, startedAt: number) {
-  const { config, jobs, providerFor, snapshots } = dependencies;
+  const { config, providerFor, snapshots } = dependencies;
   const { state, report } = unprovisioned;
   const { request } = state;
   report.add({ ...requestFields(request), run: state.record.runs.length, ...hostFields(dependencies) });
@@ -65,13 +63,8 @@ export async function provisionRun(dependencies: ProvisionDependencies, unprovis
   if (!isFresh && plan.setup && !plan.sync) await saveWorkBeforeSetup(snapshots, run);
   await state.update((_, runRecord) => (runRecord.plan = plan));
 
-  // These two run while Temporal schedules the next step. The steps that need their results report any error.
+  // agentctl starts during the checkout. The step that needs it reports any error.
   run.supervisor.connectInBackground();
-  if (isFresh) {
-    const prefetch = async (signal: AbortSignal) =>
-      provider.prefetch?.(run.reopen({ signal, defaultErrorCode: 'CLONE_FAILED', onProgress: undefined }));
-    jobs.join(`${JOB_PREFIX.step(state.runId)}prefetch`, prefetch).catch(() => undefined);
-  }
 
   const { branch, head, base } = state.record.checkout ?? {};
   report.add({ workspace: run.workspace, ...(!isFresh && { branch, head, base }) });

@@ -7,11 +7,12 @@ export type Waits = ReturnType<typeof createWaits>;
 const SHOW_AFTER_MS = 1000;
 
 /**
- * What each workflow run's work on this host is waiting for. It is kept apart from the activities, because work goes on
- * when its activity times out, and the next activity must show the same wait.
+ * What each workflow run's work on this host is waiting for, and git's progress. It is kept apart from the activities,
+ * because work may begin before its activity, and goes on when that times out.
  */
 export function createWaits() {
   const shown = new Set<{ runId: string; subject: string }>();
+  const progress = new Map<string, string>();
   const changes = new EventEmitter();
 
   return {
@@ -30,7 +31,14 @@ export function createWaits() {
       },
     /** The run's latest wait. Where one wait is part of another, that is the more specific one. */
     subjectOf: (runId: string) => [...shown].findLast((wait) => wait.runId === runId)?.subject,
-    /** Calls `onChange` whenever that may have changed, until the returned function is called. */
+    /** `undefined` means that the step has ended. */
+    setProgress(runId: string, text: string | undefined): void {
+      if (text === undefined) return void progress.delete(runId);
+      progress.set(runId, text);
+      changes.emit(runId);
+    },
+    progressOf: (runId: string) => progress.get(runId),
+    /** Calls `onChange` whenever either may have changed, until the returned function is called. */
     watch(runId: string, onChange: () => void) {
       changes.on(runId, onChange);
       return () => changes.off(runId, onChange);

@@ -25,7 +25,7 @@ const FETCH_VALID_MS = 5000;
 export function createCloneProvider({ links, snapshots }: OwnFolderDependencies): WorkspaceProvider {
   return {
     ...ownFolderMethods(links),
-    prefetch: (run) => run.origin.prefetch(),
+    canCheckOutEarly: true,
     clone: (run, attempt) => cloneWorkspace(run, attempt),
     checkOut(run, attempt) {
       const store = snapshots.open(run);

@@ -13,8 +13,8 @@ export interface WorkspaceProvider {
   holdsCheckout: (run: RunContext) => Promise<boolean>;
   /** Leaves the workspace an empty folder. */
   empty: (run: RunContext) => Promise<void>;
-  /** Starts work that `clone` will need. It may only fill a cache, since nothing waits for it. */
-  prefetch?: (run: RunContext) => Promise<void>;
+  /** Whether `clone` and `checkOut` may begin before the workflow asks for them: they touch only Slipway's own folders. */
+  canCheckOutEarly?: boolean;
   /** Gives the launch a repository, and records its base. */
   clone: (run: RunContext, attempt: StepAttempt) => Promise<void>;
   /** Resolves the commit, records it, and checks it out. */

@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } 
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { liveProcesses } from '../../system/process-table.ts';
+import { untilStarted } from '../support/pending-steps.ts';
 import { describeOn, slowTest, testEach, LOCAL, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
@@ -46,7 +47,9 @@ async function crash(
     launches.push({ launch, remote, starts, isFailing, scripts: [...(prepare ? ['prepare'] : []), 'setup', 'agent'] });
   }
   await until(() => cases.every(({ id }) => existsSync(join(held, id))));
-  // A script can be under way before the step that waits for it is.
+  // A checkout can be under way before its steps are.
+  for (const { id } of cases) await untilStarted(site, id, id.split('-')[1] ?? '');
+  // So can a script.
   await until(() =>
     cases.every(
       ({ id }) =>

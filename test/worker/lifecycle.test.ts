@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from '@jest/globals';
-import { untilWaiting, waitsOf } from '../support/agent-waits.ts';
+import { untilStarted, waitsOf } from '../support/pending-steps.ts';
 import { execa } from 'execa';
 import { liveProcesses } from '../../system/process-table.ts';
 import { writeFiles } from '../support/git.ts';
@@ -91,7 +91,7 @@ describe('a host that stays away', () => {
       agent: sh(`echo $$ >'${pid}'; exec sleep 600`),
     });
     const agent = await pidIn(pid);
-    await untilWaiting(site, launch.id);
+    await untilStarted(site, launch.id, 'awaitAgent');
     await site.killWorker();
     await site.startWorker({ env: { SLIPWAY_HOME: site.path() } });
     const { failure, hostId } = await launch.result();

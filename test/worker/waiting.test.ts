@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { untilWaiting, waitsOf } from '../support/agent-waits.ts';
+import { untilStarted, waitsOf } from '../support/pending-steps.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh, useSite } from '../support/site.ts';
 import { awaitFile, until } from '../support/wait.ts';
@@ -13,7 +13,7 @@ describe('the wait for an agent', () => {
     const [release, held] = [site.path(), site.path()];
     await site.startWorker();
     const launch = await site.slipway.launch({ repo: site.remote().path, agent: sh(awaitFile(release)) });
-    await untilWaiting(site, launch.id);
+    await untilStarted(site, launch.id, 'awaitAgent');
     await site.killWorker();
     await until(async () => (await launch.pending()).unattendedMs >= 3000);
 

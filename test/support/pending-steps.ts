@@ -13,11 +13,11 @@ export async function waitsOf({ client }: Site, id: string) {
   );
 }
 
-/** Waits until a worker has taken the launch's `awaitAgent` step. */
-export async function untilWaiting({ client }: Site, id: string): Promise<void> {
+/** Waits until a worker has taken this step of a launch. */
+export async function untilStarted({ client }: Site, id: string, step: string): Promise<void> {
   await until(async () =>
     (await client.workflow.getHandle(id).describe()).raw.pendingActivities?.some(
-      ({ activityType, lastStartedTime }) => activityType?.name === 'awaitAgent' && lastStartedTime,
+      ({ activityType, lastStartedTime }) => activityType?.name === step && lastStartedTime,
     ),
   );
 }
