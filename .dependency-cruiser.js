@@ -28,6 +28,7 @@ const MAY_IMPORT = {
   workflows: ['contract', 'activities'],
   client: ['contract', 'system'],
   worker: ['contract', 'system', 'host', 'activities', 'client'],
+  testing: ['contract', 'system', 'host', 'activities', 'client', 'worker'],
   cli: ['contract', 'system', 'client', 'worker'],
 };
 

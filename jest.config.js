@@ -13,8 +13,10 @@ const LONG = [
   'steer/*',
   'storage/{checkpoints,take-over,uploads}',
   'worker/{capacity,fleet,hosts,lifecycle,own-server,waiting}',
-  'workflows/group',
-].map((files) => `**/test/${files}.test.ts`);
+  'workflows/{group,ids,orchestrator}',
+]
+  .map((files) => `**/test/${files}.test.ts`)
+  .concat('**/examples/issue-to-pr/*.test.ts');
 
 /** It needs the network, which the heavy suites run without. */
 const INSTALL = 'test/heavy/install.test.ts';

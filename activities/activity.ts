@@ -18,6 +18,8 @@ import type { RunKey } from '../host/records/run-state.ts';
 import { WorkerShutdownError } from '../host/runtime/jobs.ts';
 import { unlessAborted } from '../system/promises.ts';
 
+export type HeartbeatDependencies = Pick<Host, 'config' | 'liveActivities' | 'waits'>;
+
 /** Longer intervals overflow a timer. */
 const MAX_HEARTBEAT_INTERVAL_MS = 24 * 3600 * 1000;
 
@@ -34,7 +36,7 @@ export function stepActivity(host: Host, step: Step) {
  * cancellation it only stops waiting: the work continues until the run is closed.
  */
 export async function withHeartbeat<T>(
-  { config, liveActivities, waits }: Pick<Host, 'config' | 'liveActivities' | 'waits'>,
+  { config, liveActivities, waits }: HeartbeatDependencies,
   defaultErrorCode: FailureCode,
   work: (caller: RunKey) => Promise<T>,
 ): Promise<T> {

@@ -2,11 +2,13 @@ import type { HostReport, HostStatus } from '../contract/host-status.ts';
 import type { Result } from '../contract/result.ts';
 import type { RunInput } from '../contract/steps.ts';
 import type { RunKey } from '../host/records/run-state.ts';
+import type { SdkCalls } from './calls.ts';
 
 /** What this worker learns from Temporal about the other hosts, and about workflows. */
 export interface Fleet {
   /** The task queue that all hosts poll. */
   taskQueue: string;
+  calls: SdkCalls;
   /** The names of the other hosts' executor profiles. */
   profiles(): Promise<string[]>;
   /** The same, as of the last time that Temporal was asked, which is at most half a minute ago. */

@@ -1,6 +1,7 @@
 import type { Host } from '../host/host.ts';
 import { stepActivity } from './activity.ts';
 import { awaitAgent } from './await-agent.ts';
+import { callActivities } from './calls.ts';
 import { clone } from './clone.ts';
 import { failLaunch } from './fail-launch.ts';
 import { fetchCompanions } from './fetch-companions.ts';
@@ -29,6 +30,7 @@ export function sharedActivities(host: Host, fleet: Fleet) {
     findHost: findHost(host, fleet),
     findStoredWork: findStoredWork(host),
     measureAbsence: measureAbsence(host, fleet),
+    ...callActivities(host, fleet.calls),
   };
 }
 

@@ -4,8 +4,11 @@ import { milliseconds } from '../contract/duration.ts';
 import { invalidRequest } from '../contract/failure.ts';
 import { HAS_BUBBLEWRAP } from '../contract/fleet.ts';
 import { parseId } from '../contract/parse-request.ts';
+import { repoIdentity } from '../contract/repo.ts';
+import type { LaunchInput } from '../contract/request.ts';
 import type { ResultUpdate } from '../contract/result.ts';
-import type { RunInput, StepReport, Timing } from '../contract/steps.ts';
+import type { Expectation, RunInput, StepReport, Timing } from '../contract/steps.ts';
+import { expectedSha, selectedRefOf } from '../host/context/selection.ts';
 import type { Host } from '../host/host.ts';
 import { requireContainment, withDefaultExecutor } from '../host/lifecycle/containment.ts';
 import {
@@ -32,6 +35,7 @@ export interface HostPick extends StepReport {
   branch?: string;
   /** The workflow id of the launch's group. */
   group?: string;
+  expects?: Expectation;
 }
 
 /**
@@ -55,7 +59,7 @@ export const pickHost =
         timing: timingOf(config),
         hostId: pickedId,
         branch: request.branch ?? request.contribution?.headBranch,
-        group: kind === 'launch' && request.group !== undefined ? groupId(fleet.taskQueue, request.group) : undefined,
+        ...(launch && groupFields(fleet.taskQueue, launch)),
       });
 
       // A launch that a host already has goes to that host, even if it is full. That host then decides what is allowed.
@@ -125,8 +129,14 @@ export const findHost =
   }): Promise<Timing & { hostId: string; launchHostId?: string }> =>
     withHeartbeat(host, 'INTERNAL_ERROR', async ({ runId }) => {
       const purpose = launch?.isRemoval ? 'removal' : undefined;
-      const launchHostId =
-        launch && (await locateLaunch(host, fleet, { id: parseId(launch.id), hostId: launch.hostId, runId, purpose }));
+      const locate = async (id: string, hostId: string | undefined) =>
+        locateLaunch(host, fleet, {
+          id,
+          hostId: hostId ?? (await fleet.lastResultOf(id, runId))?.hostId,
+          runId,
+          purpose,
+        });
+      const launchHostId = launch && (await locate(parseId(launch.id), launch.hostId));
       return { hostId: host.hostId, launchHostId, ...timingOf(host.config) };
     });
 
@@ -135,6 +145,20 @@ export function groupId(taskQueue: string, name: string): string {
   return `group/${shortHash(`${taskQueue}\0${name}`)}`;
 }
 
-function timingOf({ timing, maxCrashes }: Config): Timing {
+export function groupFields(taskQueue: string, request: LaunchInput): Pick<HostPick, 'group' | 'expects'> {
+  return request.group === undefined
+    ? {}
+    : { group: groupId(taskQueue, request.group), expects: expectationOf(request) };
+}
+
+function expectationOf(request: LaunchInput): Expectation | undefined {
+  const { repo, from, rerunOf, commit } = request;
+  if (repo === undefined || (from ?? rerunOf ?? commit) !== undefined || expectedSha(request) === '') return undefined;
+  const { refs, from: source = repo, isExplicit } = selectedRefOf('', request);
+  const ref = request.pr ?? (isExplicit ? refs[0]?.remote : (request.base ?? request.defaultBranch));
+  return { ref: shortHash(JSON.stringify([repoIdentity(source), ref])), commit: expectedSha(request) };
+}
+
+export function timingOf({ timing, maxCrashes }: Config): Timing {
   return { heartbeatMs: milliseconds(timing.heartbeat), hostLostMs: milliseconds(timing.hostLost), maxCrashes };
 }

@@ -43,8 +43,8 @@ export async function idle({
     const batch = Array.from({ length: 10 }, () => slipway.launch({ repo, agent: { command: ['sleep', '3600'] } }));
     ids.push(...(await Promise.all(batch)).map(({ id }) => id));
   }
-  // After an agent starts, the worker prepares its snapshot in the background. Let that finish first.
-  await sleep(10_000);
+  // Until its first checkpoint, the worker does not know that an agent is idle.
+  await sleep(SAMPLE_MS + 5000);
   const [workerBefore, machineBefore] = [cpuMs(workerPid()), machineCpuMs()];
   const waiting = await actionsDuring(root, () => sleep(SAMPLE_MS));
   const load = (100 * (cpuMs(workerPid()) - workerBefore)) / SAMPLE_MS;
@@ -55,7 +55,13 @@ export async function idle({
   const agentctl = median(children.map(({ pid }) => memoryOf(pid)));
   const withIdleAgents = await sample();
   const stopped = [];
-  while (ids.length > 0) stopped.push(...(await Promise.all(ids.splice(0, 50).map((id) => slipway.get(id).stop()))));
+  const stop = (id: string) =>
+    slipway
+      .get(id)
+      .stop()
+      .then(() => slipway.get(id).result());
+  while (ids.length > 0) stopped.push(...(await Promise.all(ids.splice(0, 50).map(stop))));
+  for (const result of stopped) if (result.state !== 'stopped') console.error(result);
 
   return [
     atMost(`The worker's memory with ${AGENTS} idle agents`, memory, 400, 'MB'),

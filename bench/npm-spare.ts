@@ -42,7 +42,7 @@ export async function npmSpare({ root, slipway, timeToAgent }: BenchContext): Pr
   const figures: Figure[] = [];
   for (const executor of ['sandbox', 'docker']) {
     const npm = executor === 'docker' ? 'node /npm/bin/npm-cli.js' : 'npm';
-    const script = `${npm} ci --ignore-scripts --no-audit --no-fund --no-update-notifier`;
+    const script = `${npm} ci --silent --ignore-scripts --no-audit --no-update-notifier`;
     const network = executor === 'sandbox' ? { setup: [registry.host] } : undefined;
     const request = { repo: remote.path, pr: 1, executor, network, warm: { script, keyFiles: ['package-lock.json'] } };
     const samples = await sampleInterleaved(3, {

@@ -7,7 +7,7 @@ import type { CommandExit, Input, Reply, Size } from '../contract/frames.ts';
 import { parseId } from '../contract/parse-request.ts';
 import { parseCommandCall, type CommandCall } from '../contract/terminal.ts';
 import { receive, send } from '../system/messages.ts';
-import { findGateway, gatewayUnavailable, gatewayUnreachable, failureFromResponse } from './gateway.ts';
+import { failureFromResponse, findGateway, gatewayUnavailable, gatewayUnreachable, launchPath } from './gateway.ts';
 import type { Session } from './session.ts';
 
 /** Options for `Launch.spawn` and `Launch.shell`. */
@@ -90,7 +90,7 @@ async function openCommandSocket(session: Session, id: string, signal: AbortSign
   signal.throwIfAborted();
   const { url, headers } = await findGateway(session, id);
   const { WebSocket, createWebSocketStream } = await import('ws');
-  const socket = new WebSocket(`${url.replace(/^http/, 'ws')}/launches/${id}/exec`, {
+  const socket = new WebSocket(url.replace(/^http/, 'ws') + launchPath(id, 'exec'), {
     headers,
     perMessageDeflate: false,
   });

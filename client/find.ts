@@ -98,13 +98,15 @@ export async function latestExecution({ client }: Session, id: string) {
  * All workflow executions with this id. Temporal's list API lags slightly, so the latest execution is fetched directly.
  */
 async function* executionsNewestFirst(session: Session, id: string): AsyncGenerator<WorkflowExecutionDescription> {
-  // A valid id needs no escaping in a query.
   const latest = idSchema.safeParse(id).success ? await latestExecution(session, id) : undefined;
   if (!latest) return;
   yield latest;
   const earlier = [];
-  for await (const execution of session.client.workflow.list({ query: `WorkflowId = '${id}'` })) {
-    if (execution.runId !== latest.runId) earlier.push(execution);
+  // Temporal on SQLite finds nothing for a value with a double quote, a backslash or a line break, however it is escaped.
+  const start = id.replace(/["'\\\p{Cc}].*/su, '');
+  const query = `WorkflowId ${start === id ? '=' : 'STARTS_WITH'} '${start}'`;
+  for await (const execution of session.client.workflow.list({ query })) {
+    if (execution.workflowId === id && execution.runId !== latest.runId) earlier.push(execution);
   }
   for (const { runId } of earlier.sort((a, b) => b.startTime.getTime() - a.startTime.getTime())) {
     yield await session.client.workflow.getHandle(id, runId).describe();

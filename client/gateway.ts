@@ -6,6 +6,7 @@ import { hostname } from 'node:os';
 import { json } from 'node:stream/consumers';
 import { LaunchFailure, launchNotFound, messageOf } from '../contract/failure.ts';
 import { isLoopback, isSafeForTokens } from '../contract/forge.ts';
+import { isPlainId } from '../contract/id.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
 import { errorCode, readText } from '../system/files.ts';
@@ -73,6 +74,12 @@ export async function isLocalHost({ home }: Session, hostId: string | undefined)
   return (await readText(home.hostId))?.trim() === hostId;
 }
 
+/** The gateway's path for a route of a launch. An id with slashes or dots would not survive in a path, so it goes last. */
+export function launchPath(id: string, route: string): string {
+  if (isPlainId(id)) return `/launches/${id}/${route}`;
+  return `/launches/-/${route}${route.includes('?') ? '&' : '?'}id=${encodeURIComponent(id)}`;
+}
+
 /** Sends the gateway a GET request about a launch, or about the host if `id` is undefined. */
 export async function getFromGateway(
   session: Session,
@@ -81,7 +88,7 @@ export async function getFromGateway(
   signal = session.signal,
   hostId?: string,
 ) {
-  const path = id === undefined ? `/${route}` : `/launches/${parseId(id)}/${route}`;
+  const path = id === undefined ? `/${route}` : launchPath(parseId(id), route);
   const { url, headers } = await findGateway(session, id, hostId);
   let response;
   try {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { toFailure } from '../contract/failure.ts';
+import { operationId } from '../contract/id.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { findLaunch } from './find.ts';
 import { getFromGateway } from './gateway.ts';
@@ -26,7 +27,7 @@ export async function getFromOwner(
     const hostArgs = await argumentsToLocate(session, id, code).catch(() => undefined);
     if (!hostArgs) throw error;
     const hostId = await mapErrors(() =>
-      runOperation<string>(session, `${id}/locate/${randomUUID()}`, 'locate', [id, ...hostArgs]),
+      runOperation<string>(session, operationId(id, 'locate', randomUUID()), 'locate', [id, ...hostArgs]),
     );
     if (hostArgs.length > 0 && hostArgs[0] !== hostId) session.notify(`The host ${hostId} has taken ${id} over.`);
     return { response: await getFromGateway(session, id, route, signal, hostId), hostId };

@@ -73,7 +73,10 @@ export async function startWorkflow(
  * Finds the existing launch with this id, and throws `LAUNCH_EXISTS` if its request differs. Returns undefined if the
  * id is free, because the launch was removed or all of its runs were refused.
  */
-async function findDuplicate(session: Session, request: LaunchInput & { id: string }): Promise<StartedRun | undefined> {
+export async function findDuplicate(
+  session: Session,
+  request: LaunchInput & { id: string },
+): Promise<StartedRun | undefined> {
   const original = await findLaunch(session, request.id, ['launch']);
   if (!original || isRejectedBeforeRun(original.result.failure?.code)) return undefined;
   if (!isSameRequest(parseLaunchInput(original.argument), request)) throw launchExists(request.id);

@@ -1,10 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { WorkflowNotFoundError } from '@temporalio/client';
 import { toFailure } from '../contract/failure.ts';
+import { operationId, operationIdPrefix } from '../contract/id.ts';
 import { hasEnded } from '../contract/steps.ts';
+import { shellWord } from '../contract/text.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
 import { requireLaunch } from './find.ts';
-import type { RunRef } from './history.ts';
+import { readArgument, type RunRef } from './history.ts';
 import { awaitClose } from './operations.ts';
 import { whilePolling, type GiveUpRule } from './pending.ts';
 import { readRun, type RunView } from './progress.ts';
@@ -51,13 +53,13 @@ async function stopRun(session: Session, view: RunView, force: boolean): Promise
   const { shouldGiveUp, describeDelay } = patience();
   const interruptAndCheck: GiveUpRule = (pending) => {
     if (force && pending.waitingFor !== undefined && result.hostId !== undefined)
-      startWorkflow(session, `${id}/interrupt/${randomUUID()}`, 'interrupt', { args: [id, result.hostId] }).catch(
-        () => undefined,
-      );
+      startWorkflow(session, operationId(id, 'interrupt', randomUUID()), 'interrupt', {
+        args: [id, result.hostId],
+      }).catch(() => undefined);
     return shouldGiveUp(pending);
   };
   const ended = await whilePolling(session, view, interruptAndCheck, (signal) => readRun(session, view, true, signal));
-  const advice = `\`slipway wait ${id}\` waits for the end, and \`slipway stop ${id} --force\` ends a snapshot or a cleanup script.`;
+  const advice = `\`slipway wait ${shellWord(id)}\` waits for the end, and \`slipway stop ${shellWord(id)} --force\` ends a snapshot or a cleanup script.`;
   return ended ?? withWarnings(view, [describeDelay(advice)]);
 }
 
@@ -67,11 +69,18 @@ async function stopOperations(session: Session, id: string): Promise<string[]> {
   const running = [];
   try {
     for await (const { workflowId, runId, type } of session.client.workflow.list({ query }))
-      if (workflowId.split('/')[0] === id) running.push({ id: workflowId, runId, name: OPERATIONS[type] ?? type });
+      if (await isOperationOn(session, id, { id: workflowId, runId }, type))
+        running.push({ id: workflowId, runId, name: OPERATIONS[type] ?? type });
   } catch (error) {
     return [`Temporal did not list its workflows, so no apply or push was stopped: ${toFailure(error).message}`];
   }
   return (await Promise.all(running.map((run) => stopOperation(session, run, run.name)))).flat();
+}
+
+/** One launch's id can begin with another's, so the workflow's id alone does not tell. */
+async function isOperationOn(session: Session, id: string, run: RunRef, type: string): Promise<boolean> {
+  if (type === 'remove') return run.id === id;
+  return run.id.startsWith(operationIdPrefix(id)) && (await readArgument(session, run)) === id;
 }
 
 async function stopOperation(session: Session, run: RunRef, name: string): Promise<string[]> {

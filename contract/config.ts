@@ -136,7 +136,7 @@ const gatewaySchema = strictObject({
   error: 'is not loopback, so the gateway needs `tls`, or the `url` of a proxy that provides TLS.',
 });
 
-const configSchema = strictObject({
+export const configSchema = strictObject({
   // `agents`, `mcp` and `executors` are documented in `ConfigInput`.
   mcp: z.record(mcpServerName, mcpServerSchema).default({}),
   agents: z.record(z.string(), definitionSchema).default({}),

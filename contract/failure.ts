@@ -1,5 +1,6 @@
 import { FAILURE_CODES, type FailureCode } from './failure-codes.ts';
 import type { Failure, Result } from './result.ts';
+import { shellWord } from './text.ts';
 
 export { FAILURE_CODES, type FailureCode };
 
@@ -86,7 +87,7 @@ export function invalidRequest(field: string, problem: string, hint?: string): L
 
 export function launchExists(id: string): LaunchFailure {
   return new LaunchFailure('LAUNCH_EXISTS', `A launch named ${id} exists already, with another request.`, {
-    hint: `Choose another id. \`slipway resume ${id}\` runs that launch again, and \`slipway rm ${id}\` frees its id.`,
+    hint: `Choose another id. \`slipway resume ${shellWord(id)}\` runs that launch again, and \`slipway rm ${shellWord(id)}\` frees its id.`,
   });
 }
 
@@ -98,6 +99,6 @@ export function launchNotFound(id: string): LaunchFailure {
 
 export function launchRunning(id: string): LaunchFailure {
   return new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} is still running.`, {
-    hint: `Wait for it with \`slipway wait ${id}\`, or end it with \`slipway stop ${id}\`.`,
+    hint: `Wait for it with \`slipway wait ${shellWord(id)}\`, or end it with \`slipway stop ${shellWord(id)}\`.`,
   });
 }

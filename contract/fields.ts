@@ -1,6 +1,7 @@
 // The limits and the kinds of value that requests, options and configuration share.
 import * as z from 'zod';
 import { DURATION } from './duration.ts';
+import { idProblem, MAX_ID_BYTES } from './id.ts';
 import { branchNameProblem } from './refs.ts';
 import { repoProblem } from './repo.ts';
 import { quoted } from './text.ts';
@@ -61,13 +62,7 @@ export const text = textUpTo(LIMITS.text);
 
 export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');
 
-export const idSchema = z
-  .string()
-  .max(100)
-  .regex(
-    /^(?!.*\.\.)(?!.*\.(?:lock)?$)[A-Za-z\d][\w.-]*$/,
-    'must be letters, digits, ".", "_" and "-", start with a letter or digit, and be usable as a branch name.',
-  );
+export const idSchema = withCheck(z.string().max(MAX_ID_BYTES), idProblem);
 
 export const variableName = z
   .string()

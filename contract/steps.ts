@@ -49,6 +49,8 @@ export interface StepReport {
   ms: number;
   /** The fields that the step adds to the result. */
   found: ResultUpdate;
+  /** Only from `fetchRef`: when the host began the fetch that decided the commit, by its own clock. */
+  refSeenAt?: number;
 }
 
 /** The first entry in the `details` of a failed activity's `ApplicationFailure`. */
@@ -80,6 +82,14 @@ export interface StepPlan {
   stored?: boolean;
   /** Whether the host's worker itself fails the steps that a dead worker has left, so that slow heartbeats are enough. */
   slowHeartbeats?: boolean;
+}
+
+/** The commit that a launch of a group expects at a ref that can move. */
+export interface Expectation {
+  /** Identifies the repository and the ref. */
+  ref: string;
+  /** The commit's id, or its start. */
+  commit: string;
 }
 
 /** How a run ended. Payloads store it as `ending`. */

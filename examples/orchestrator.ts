@@ -1,31 +1,67 @@
-// Turns a forge's pull request event into a launch. Call it from a webhook handler, once the signature is checked.
-import type { Launch, Slipway } from 'slipway';
+// Turns a forge's pull request event into a launch, so that the pull request's current head is reviewed, once. Call it
+// from a webhook handler, once the signature is checked. Events may come late, twice, and in any order.
+import type { Launch, LaunchFailure, LaunchRequest, Result, Slipway } from 'slipway';
 
-/** The fields of GitHub's `pull_request` event that a launch needs. */
+/** The fields of GitHub's and Gitea's `pull_request` event that a launch needs. */
 export interface PullRequestEvent {
   action: string;
   repository: { id: number; clone_url: string };
-  pull_request: { number: number; base: { ref: string }; head: { sha: string } };
+  pull_request: { number: number; title?: string; base: { ref: string }; head: { sha: string } };
 }
 
-const ACTIONS_WITH_NEW_CODE = ['opened', 'reopened', 'synchronize'];
+/** What the launch does, once it has the commit. */
+export type Task = Partial<LaunchRequest> & Pick<LaunchRequest, 'agent'>;
 
-export async function onPullRequest(slipway: Slipway, event: PullRequestEvent): Promise<Launch | undefined> {
+const ACTIONS_WITH_NEW_CODE = ['opened', 'reopened', 'synchronize', 'synchronized'];
+const SHOW_CHANGES: Task = { agent: { command: ['sh', '-c', 'git diff --stat "$SLIPWAY_BASE...HEAD"'] } };
+
+export async function onPullRequest(
+  slipway: Slipway,
+  event: PullRequestEvent,
+  task = SHOW_CHANGES,
+): Promise<Launch | undefined> {
   if (!ACTIONS_WITH_NEW_CODE.includes(event.action)) return undefined;
   const { number, base, head } = event.pull_request;
+  const group = `review-${event.repository.id}-${number}`;
 
-  // `start` returns as soon as Temporal has the launch, so the webhook can answer at once.
-  return slipway.start({
-    // The id is derived from the event, so an event that is delivered twice starts only one launch.
-    id: `review-${event.repository.id}-${number}-${head.sha.slice(0, 12)}`,
-    repo: event.repository.clone_url,
-    pr: number,
-    base: base.ref,
-    // Fail on any commit other than the event's. `timeouts.ref` below waits for a ref that is updated after the event.
-    expectSha: head.sha,
-    // Launches for one pull request share a group, so the review of a newer push stops the reviews of older pushes.
-    group: `review-${event.repository.id}-${number}`,
-    timeouts: { ref: '30s', agent: '20m' },
-    agent: { command: ['sh', '-c', 'git diff --stat "$SLIPWAY_BASE...HEAD"'] },
-  });
+  const launches = await slipway.list({ labels: { group } });
+  const ofHead = launches.filter(({ labels }) => labels.head === head.sha);
+  const existing = ofHead.find((launch) => !mustBeRepeated(launch, launches));
+  if (existing) return slipway.get(existing.id);
+
+  // Two deliveries of one event that arrive together derive the same id, and so start only one launch.
+  const attempt = Math.max(0, ...ofHead.map(({ labels }) => Number(labels.attempt))) + 1;
+  const id = `${group}-${head.sha.slice(0, 12)}${attempt > 1 ? `-${attempt}` : ''}`;
+  try {
+    // `start` returns as soon as Temporal has the launch, so the webhook can answer at once.
+    return await slipway.start({
+      ...task,
+      id,
+      repo: event.repository.clone_url,
+      pr: number,
+      base: base.ref,
+      // Fail on any commit other than the event's. `timeouts.ref` waits for a ref that is updated after the event.
+      expectSha: head.sha,
+      timeouts: { ref: '30s', agent: '20m', ...task.timeouts },
+      // Of the launches of one pull request, only the one that saw its latest head goes on.
+      group,
+      labels: { ...task.labels, group, head: head.sha, attempt: String(attempt) },
+    });
+  } catch (error) {
+    // The commit has its launch. Only something else has changed since, such as a title in the prompt.
+    if ((error as LaunchFailure).code === 'LAUNCH_EXISTS') return slipway.get(id);
+    throw error;
+  }
+}
+
+/** Whether a launch has lost its commit to a push, or is about to. `all` has the pull request's launches, newest first. */
+function mustBeRepeated(launch: Result, all: Result[]): boolean {
+  if (launch.state !== 'preparing' && launch.state !== 'running')
+    return launch.supersededBy !== undefined || hasMissedCommit(launch);
+  const later = all.slice(0, all.indexOf(launch));
+  return later.some((other) => other.labels.head !== launch.labels.head && !hasMissedCommit(other));
+}
+
+function hasMissedCommit({ failure }: Result): boolean {
+  return failure?.step === 'fetchRef' && (failure.code === 'HEAD_MISMATCH' || failure.code === 'REF_NOT_FOUND');
 }

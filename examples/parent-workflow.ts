@@ -1,5 +1,5 @@
 // An orchestrator's own workflow, which runs a check on several pull requests as child launches.
-import { failedLaunch, startLaunch } from 'slipway/workflows';
+import { runLaunch } from 'slipway/workflows';
 
 export interface Batch {
   repo: string;
@@ -13,14 +13,8 @@ export interface Batch {
 export async function checkPullRequests({ repo, prs, command, taskQueue }: Batch): Promise<string[]> {
   return Promise.all(
     prs.map(async (pr) => {
-      const launch = await startLaunch({ repo, pr, agent: { command } }, { taskQueue });
-      try {
-        return (await launch.result()).state;
-      } catch (error) {
-        const code = failedLaunch(error)?.failure?.code;
-        if (code === undefined) throw error;
-        return code;
-      }
+      const { state, failure } = await runLaunch({ repo, pr, agent: { command } }, { taskQueue });
+      return failure?.code ?? state;
     }),
   );
 }

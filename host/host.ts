@@ -3,6 +3,7 @@ import { hostname } from 'node:os';
 import { messageOf } from '../contract/failure.ts';
 import type { Home } from '../system/home.ts';
 import { createKeyedMutex } from '../system/keyed-mutex.ts';
+import { launchName } from '../system/launch-name.ts';
 import { localMachine } from '../system/local-machine.ts';
 import type { Machine } from '../system/machine.ts';
 import { startRunner } from '../system/runner.ts';
@@ -129,9 +130,13 @@ export async function openHost(options: HostOptions) {
     shouldReconnect: (id) => records.openRuns.get(id)?.plan !== undefined,
     agentCommands: () => [...catalogueOf(config).values()].map(({ command }) => command),
     onIdle(link) {
-      if (records.openRuns.has(link.id) || sparePool.inProgress.has(link.id)) return;
+      if (
+        (link.id === launchName(link.launchId) && records.openRuns.has(link.launchId)) ||
+        sparePool.inProgress.has(link.id)
+      )
+        return;
       restMachine(proxies, link).catch((error: unknown) => {
-        log('warn', messageOf(error), { launch: link.id });
+        log('warn', messageOf(error), { launch: link.launchId });
       });
     },
   });

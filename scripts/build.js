@@ -54,11 +54,13 @@ await build({ ...commandLine, outfile: 'dist/bundles/worker.cjs', external: pack
 await bundleWorkflows('workflows.js');
 await bundleWorkflows('encrypting-workflows.js', resolve('dist/workflows/encrypting-failure-converter.js'));
 
+const { configSchema } = await import('../dist/contract/config.js');
 const { reviewSchema } = await import('../dist/contract/publish.js');
 const { repoConfigSchema } = await import('../dist/contract/repo-config.js');
 const { launchInputSchema } = await import('../dist/contract/request.js');
 const { resultSchema } = await import('../dist/contract/result.js');
 const schemas = {
+  config: configSchema,
   request: launchInputSchema.meta({ anyOf: [{ required: ['repo'] }, { required: ['from'] }] }),
   result: resultSchema,
   'repo-config': repoConfigSchema,

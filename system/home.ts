@@ -2,7 +2,9 @@ import { createHash } from 'node:crypto';
 import { realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { SPARE_ID } from '../contract/id.ts';
 import { repoIdentity, repoName } from '../contract/repo.ts';
+import { launchName } from './launch-name.ts';
 
 export type Environment = Record<string, string | undefined>;
 
@@ -14,18 +16,11 @@ export function findHome(env: Environment): Home {
   return homeAt(resolve(env.SLIPWAY_HOME || join(env.XDG_STATE_HOME || join(homedir(), state), 'slipway')));
 }
 
-/** The prefix of a spare workspace's id. Spares and launches are stored by id, and no launch id can start with "_". */
-export const SPARE_PREFIX = '_spare-';
-
-function isSpare(id: string): boolean {
-  return id.startsWith(SPARE_PREFIX);
-}
-
 /** The paths of everything that Slipway stores under `root`. */
 export function homeAt(root: string) {
   const launches = join(root, 'launches');
   const spares = join(root, 'spares');
-  const launch = (id: string) => join(isSpare(id) ? spares : launches, id);
+  const launch = (id: string) => join(SPARE_ID.test(id) ? spares : launches, launchName(id));
   const cache = join(root, 'mirrors');
   return {
     root,
@@ -59,6 +54,8 @@ export function homeAt(root: string) {
     lock: (name: string) => join(root, 'locks', name),
     spares,
     launch,
+    /** In the folder of a launch whose name is not its id: a file with that id. */
+    idFile: (name: string) => join(launches, name, 'id'),
     record: (id: string) => join(launch(id), 'record.json'),
     /** The repository with the commits that were made in the launch's workspace. */
     history: (id: string) => join(launch(id), 'history.git'),
@@ -70,7 +67,8 @@ export function homeAt(root: string) {
     /** Files that only take up space, so that some can be freed on a full disk. */
     reserve: join(root, 'reserve'),
     log: (id: string) => join(launch(id), 'log.jsonl'),
-    workspace: (id: string) => join(root, 'workspaces', id),
+    workspaces: join(root, 'workspaces'),
+    workspace: (id: string) => join(root, 'workspaces', launchName(id)),
     /** Has a folder of hard links to a mirror's packs for each workspace that shares its history. */
     sharedHistories: join(root, 'shared-history'),
     sandboxes: join(root, 'sandboxes'),
@@ -98,7 +96,7 @@ export function withRealRoot({ root }: Pick<Home, 'root'>, path: string): string
   return path.replace(root, () => realpathSync(root));
 }
 
-/** The folder in `sharedHistories` of one launch or spare. */
-export function sharedHistoryOf(home: Pick<Home, 'root' | 'sharedHistories'>, id: string): string {
-  return withRealRoot(home, join(home.sharedHistories, id));
+/** The folder in `sharedHistories` of the launch or spare with this name. */
+export function sharedHistoryOf(home: Pick<Home, 'root' | 'sharedHistories'>, name: string): string {
+  return withRealRoot(home, join(home.sharedHistories, name));
 }

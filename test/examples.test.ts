@@ -1,10 +1,12 @@
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
+import type { Launch } from '../client/index.ts';
 import { onPullRequest } from '../examples/orchestrator.ts';
 import { ROOT } from './support/sandbox.ts';
 import { sh, useSite } from './support/site.ts';
-import { isRunning, pidIn, until } from './support/wait.ts';
+import { awaitFile, isRunning, pidIn, until } from './support/wait.ts';
 
 const site = useSite();
 
@@ -17,6 +19,33 @@ test('the orchestrator makes one launch of an event, however often it is deliver
   expect(await site.log(result?.id ?? '')).toContain('fork.txt');
   expect(await (await onPullRequest(site.slipway, event))?.result()).toEqual(result);
   expect(await onPullRequest(site.slipway, { ...event, action: 'labeled' })).toBeUndefined();
+});
+
+test('the orchestrator reviews a commit that a force push has brought back, once, whatever its title is', async () => {
+  const [remote, release] = [site.remote(), site.path()];
+  const [a, b] = [remote.pr, remote.commit('refs/heads/b', { b: '' }, remote.main)];
+  const deliver = async (sha: string, title: string) => {
+    const pull_request = { number: 7, base: { ref: 'main' }, head: { sha } };
+    const event = { action: 'synchronize', repository: { id: 2, clone_url: remote.path }, pull_request };
+    return (await onPullRequest(site.slipway, event, { agent: sh(`${awaitFile(release)} # ${title}`) })) as Launch;
+  };
+  const launches = [];
+  for (const sha of [a, b, a]) {
+    remote.git('update-ref', 'refs/pull/7/head', sha);
+    const [launch, twin] = await Promise.all([deliver(sha, 'A title'), deliver(sha, 'An edited title')]);
+    expect(twin.id).toBe(launch.id);
+    await launch.started();
+    launches.push(launch);
+  }
+  await launches[1]?.result();
+  writeFileSync(release, '');
+  const results = await Promise.all(launches.map((launch) => launch.result()));
+  expect(results.map(({ head, state }) => [head, state])).toEqual([
+    [a, 'stopped'],
+    [b, 'stopped'],
+    [a, 'completed'],
+  ]);
+  expect((await deliver(a, 'A third title')).id).toBe(results[2]?.id);
 });
 
 test("the parent workflow gets its children's results, and they are cancelled, not terminated, with it", async () => {

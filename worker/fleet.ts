@@ -10,6 +10,7 @@ import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import { readText, writeDurably } from '../system/files.ts';
 import { describeHost, sendReport } from './presence.ts';
+import { sdkCallsOf } from './sdk-calls.ts';
 
 const POLL_MS = 30_000;
 
@@ -41,6 +42,7 @@ export async function watchFleet(host: Host, session: Session): Promise<Fleet & 
   const timer = setInterval(() => void tryPoll(), POLL_MS);
   return {
     taskQueue,
+    calls: sdkCallsOf(session),
     profiles: () => tryPoll().then(knownProfiles),
     knownProfiles,
     lastResultOf,

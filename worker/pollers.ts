@@ -40,6 +40,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
       identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
       // If a worker is killed, a workflow that it had cached waits this long before another worker takes over.
       stickyQueueScheduleToStartTimeout: 2000,
+      maxConcurrentActivityTaskExecutions: STEP_SLOTS,
       maxCachedWorkflows: MAX_CACHED_WORKFLOWS,
     },
     {

@@ -56,7 +56,7 @@ export async function dispatch<Name extends keyof Activities>(
         heartbeatTimeout: heartbeatTimeoutOf(name, targetHost),
         startToCloseTimeout: TEN_YEARS_MS,
       }
-    : { startToCloseTimeout: SHARED_QUEUE_TIMING.startToCloseMs };
+    : { startToCloseTimeout: options.startToCloseTimeout ?? SHARED_QUEUE_TIMING.startToCloseMs };
   const { hostLostMs } = targetHost ?? SHARED_QUEUE_TIMING;
 
   let summarySuffix = '';

@@ -5,10 +5,12 @@ import {
   defineSignal,
   getExternalWorkflowHandle,
   ParentClosePolicy,
+  patched,
   setHandler,
   startChild,
   workflowInfo,
 } from '@temporalio/workflow';
+import type { Expectation } from '../contract/steps.ts';
 
 /** A launch that belongs to a group. */
 interface Member {
@@ -20,6 +22,9 @@ interface Member {
   startedAt: number;
   /** Whether the launch has passed its verifyHead step. */
   isVerified: boolean;
+  expects?: Expectation;
+  /** When a verified launch's host saw its ref at the expected commit. */
+  seenAt?: number;
 }
 
 /** The group workflow's argument. It is stored in workflow histories, so its keys must not change. */
@@ -67,14 +72,14 @@ export async function group(state: GroupState, rollCallMs = ROLL_CALL_INTERVAL_M
 }
 
 /**
- * Records a member, makes it the leader if it is the newest verified one, and stops all members older than the leader.
+ * Records a member, makes it the leader if it is the newest verified one, and stops the members that the leader replaces.
  */
 async function handleAnnouncement(state: GroupState, member: Member): Promise<void> {
   const members = [...state.members.filter(({ runId }) => runId !== member.runId), member];
-  const isLeader = member.isVerified && !(state.leader && isOlder(member, state.leader));
+  const isLeader = member.isVerified && !(state.leader && isReplacedBy(member, state.leader));
   if (isLeader) state.leader = member;
   const { leader } = state;
-  const older = members.filter((it) => leader && isOlder(it, leader));
+  const older = members.filter((it) => leader && isReplacedBy(it, leader));
   state.members = members.filter((it) => !older.includes(it));
   await Promise.all(older.map((it) => succeeds(handleOf(it).signal(supersededSignal, leader?.id ?? ''))));
   if (isLeader) await succeeds(handleOf(member).signal(leadsSignal));
@@ -84,15 +89,15 @@ async function handleAnnouncement(state: GroupState, member: Member): Promise<vo
  * Adds the calling launch to its group. Call `becomeLeader` once the launch's head is verified: it tells the group so,
  * and waits until the group lets the launch continue.
  */
-export function joinGroup(workflowId: string, onSuperseded: (by: string) => void) {
+export function joinGroup(workflowId: string, expects: Expectation | undefined, onSuperseded: (by: string) => void) {
   const { workflowId: id, runId, startTime } = workflowInfo();
   let isLeader = false;
   setHandler(supersededSignal, onSuperseded);
   setHandler(leadsSignal, () => void (isLeader = true));
   setHandler(rollCallSignal, () => undefined);
 
-  async function announce(isVerified: boolean): Promise<void> {
-    const member = { id, runId, startedAt: startTime.getTime(), isVerified };
+  async function announce(isVerified: boolean, seenAt?: number): Promise<void> {
+    const member = { id, runId, startedAt: startTime.getTime(), isVerified, expects, seenAt };
     const args: [GroupState] = [{ inbox: [member], members: [] }];
     // Signal the group's workflow, or start it if it is not running. Both calls can fail, because the workflow can end
     // or be started by another launch between them.
@@ -105,12 +110,29 @@ export function joinGroup(workflowId: string, onSuperseded: (by: string) => void
   // Join immediately, so that a newer launch can also stop this one while it is still queued or cloning.
   const joined = CancellationScope.nonCancellable(() => announce(false));
   return {
-    async becomeLeader(): Promise<void> {
+    async becomeLeader(seenAt: number | undefined): Promise<void> {
       await joined;
-      do await CancellationScope.nonCancellable(() => announce(true));
+      do await CancellationScope.nonCancellable(() => announce(true, seenAt));
       while (!(await condition(() => isLeader, ANNOUNCE_RETRY_MS)));
     },
   };
+}
+
+/**
+ * Events arrive in any order, so among launches that expect different commits at one ref, the start time says nothing.
+ * The one that saw the ref last has the current commit, and one that is still waiting may yet see its own.
+ */
+function isReplacedBy(member: Member, leader: Member): boolean {
+  if (!expectOtherCommits(member, leader) || leader.seenAt === undefined || !patched('group-by-ref'))
+    return isOlder(member, leader);
+  if (!member.isVerified) return false;
+  return member.seenAt === undefined || member.seenAt === leader.seenAt
+    ? isOlder(member, leader)
+    : member.seenAt < leader.seenAt;
+}
+
+function expectOtherCommits({ expects: a }: Member, { expects: b }: Member): boolean {
+  return a !== undefined && a.ref === b?.ref && !a.commit.startsWith(b.commit) && !b.commit.startsWith(a.commit);
 }
 
 function isOlder(a: Member, b: Member): boolean {

@@ -1,4 +1,5 @@
 // The workflows that a Slipway worker serves.
+export { answer, rerunRequest, send, stop, wait } from './calls.ts';
 export { group } from './group.ts';
 export { host } from './host.ts';
 export { launch, resume } from './launch.ts';

@@ -66,6 +66,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
   let waitQueueOptions: ActivityOptions | undefined;
   let membership: ReturnType<typeof joinGroup> | undefined;
   let supersededBy: string | undefined;
+  let refSeenAt: number | undefined;
   let isStored = false;
   const scope = CancellationScope.current();
 
@@ -109,6 +110,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
         name === 'pickHost' ? undefined : targetHost,
       );
       setResult(addStep(result, name, stepResult));
+      refSeenAt ??= stepResult.refSeenAt;
       return stepResult as ActivityResult<Name>;
     } catch (error) {
       const report = failedStepReport(error);
@@ -168,7 +170,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       // from.
       let hostPick = await CancellationScope.nonCancellable(() => step('pickHost', runInput));
       branch = hostPick.branch;
-      if (hostPick.group !== undefined) membership = joinGroup(hostPick.group, onSuperseded);
+      if (hostPick.group !== undefined) membership = joinGroup(hostPick.group, hostPick.expects, onSuperseded);
       for (;;) {
         if (hostPick.hostId !== undefined) targetHost = { hostId: hostPick.hostId, ...hostPick.timing };
         if (result.waiting === undefined) return;
@@ -183,7 +185,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       }
     },
     /** Stops the older launches of this launch's group, if it has a group. */
-    supersedeOlder: () => membership?.becomeLeader(),
+    supersedeOlder: () => membership?.becomeLeader(refSeenAt),
     async provision() {
       const provision = await step('provision', { ...nextStepCall(), order: runInput });
       if (provision.existing) return provision;

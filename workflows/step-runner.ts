@@ -46,7 +46,8 @@ async function stopOnCancel<T>(runStep: () => Promise<T>, targetHost: TargetHost
   }
 }
 
-function orFailWorkflow<T>(work: Promise<T>): Promise<T> {
+/** Fails the workflow if the activity fails, with the failure code as the error's type. */
+export function orFailWorkflow<T>(work: Promise<T>): Promise<T> {
   return work.catch((error: unknown) => {
     if (isCancellation(error)) throw error;
     const failure = toStepFailure(error, undefined);

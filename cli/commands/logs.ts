@@ -1,6 +1,6 @@
 import type { Launch, LogMark, LogOptions } from '../../client/index.ts';
 import { toFailure } from '../../contract/failure.ts';
-import { createLinePrefixer } from '../../contract/text.ts';
+import { createLinePrefixer, printable } from '../../contract/text.ts';
 import { withSlipway, type Context } from '../context/context.ts';
 import { describeFailure } from '../io/format.ts';
 import { exitStatus, type Output } from '../io/output.ts';
@@ -28,7 +28,7 @@ export default function logs(
 
   return withSlipway(context, async (slipway) => {
     const print = async (id: string) => {
-      const label = ids.length > 1 ? `${id.padEnd(width)} | ` : '';
+      const label = ids.length > 1 ? `${printable(id).padEnd(width)} | ` : '';
       try {
         await (output.isJson ? printJson(slipway.get(id)) : printText(slipway.get(id), options, label, output));
       } catch (error) {

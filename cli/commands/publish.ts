@@ -1,4 +1,5 @@
 import type { PublishOptions, PublishOutcome } from '../../client/index.ts';
+import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
 import { exitOnInterrupt, forEachLaunch } from '../context/for-each-launch.ts';
 import { describePublished, describeWarning, type Paint } from '../io/format.ts';
@@ -10,7 +11,7 @@ export default function publish(context: Context, id: string, { allow }: Publish
 
 function describe({ id, published, warnings }: PublishOutcome, paint: Paint): string {
   return [
-    `Published ${id}.`,
+    `Published ${printable(id)}.`,
     ...warnings.map((warning) => describeWarning(warning, paint)),
     ...describePublished(published),
   ].join('\n');

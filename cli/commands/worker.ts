@@ -1,6 +1,7 @@
 import { DefaultLogger, Runtime, type LogEntry } from '@temporalio/worker';
 import { usesEmbeddedStack } from '../../client/target.ts';
 import { messageOf, toFailure } from '../../contract/failure.ts';
+import { OWN_WORKFLOW_ID } from '../../contract/id.ts';
 import { printable } from '../../contract/text.ts';
 import { findHome } from '../../system/home.ts';
 import { startWorker } from '../../worker/index.ts';
@@ -61,8 +62,8 @@ export default async function worker({ env, output }: Context, { logFormat }: { 
  */
 function logFields({ launch, workflowId, step, activityType, state, code, ms, error }: Record<string, unknown>) {
   const id =
-    typeof workflowId === 'string' && !/^(?:gc|warm|group|host|drain|du|usage)\//.test(workflowId)
-      ? workflowId.split('/')[0]
+    typeof workflowId === 'string' && !OWN_WORKFLOW_ID.test(workflowId)
+      ? workflowId.replace(/\/[a-z]+\/[\da-f-]{36}$/, '')
       : undefined;
   return {
     launch: launch ?? id,

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Progress, Result } from '../../client/index.ts';
 import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
+import { printable, shellWord } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
 import {
   describeFailure,
@@ -32,7 +33,7 @@ export async function follow(
     const launch = await starting;
     const duplicateNote = launch.isNew
       ? ''
-      : ` exists already, and is not run again: showing the existing launch. To run it again, use \`slipway resume ${launch.id}\`.`;
+      : ` exists already, and is not run again: showing the existing launch. To run it again, use \`slipway resume ${shellWord(launch.id)}\`.`;
     output.note(output.paint('bold', launch.id) + duplicateNote);
     const { result: last, hasShownLog } = await showProgress(context, launch, until);
     const result = await withStaleWorkerHint(last, context.env);
@@ -69,7 +70,8 @@ async function showProgress({ output }: Context, launch: Launch, until: 'ended' 
       if (result.state === 'running') log?.startAgentOutput();
       if (result.state === 'running' && result.interactive && !hasOfferedTerminal) {
         hasOfferedTerminal = true;
-        if (!shouldAttach) output.note(`To attach to the agent's terminal, run \`slipway attach ${launch.id}\`.`);
+        if (!shouldAttach)
+          output.note(`To attach to the agent's terminal, run \`slipway attach ${shellWord(launch.id)}\`.`);
         else if (await steps.withoutSpinner(() => attachTo(launch, output).catch(ignoreNoTerminal))) {
           log?.cancel();
           return { result, hasShownLog: false };
@@ -110,7 +112,7 @@ function printSummary({ output }: Context, result: Result, hasShownLog: boolean)
   const isOutputInLog = ['runSetup', 'startAgent', 'awaitAgent', 'runCheck', 'snapshot'].includes(failure?.step ?? '');
   for (const line of [...describeProxy(result), ...describeUndelivered(result, paint)]) output.note(line);
   if (failure) output.note(describeFailure(failure, paint, !(hasShownLog && isOutputInLog)));
-  output.note(`${paint('bold', id)} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
+  output.note(`${paint('bold', printable(id))} ${state}${ui === undefined ? '' : paint('dim', `  ${ui}`)}`);
   if (result.published && Object.keys(result.published).length > 0) {
     const files = snapshot && result.published.branch !== undefined ? describeFiles(snapshot, paint) : [];
     output.note([...files, ...describePublished(result.published)].join('\n'));
@@ -122,9 +124,9 @@ function printSummary({ output }: Context, result: Result, hasShownLog: boolean)
     return;
   }
   const nextCommands = [
-    ['review', `slipway diff ${id}`],
-    ['take', `slipway apply ${id}${dirty ? ' --uncommitted' : ''}`],
-    ['discard', `slipway rm ${id} --force`],
+    ['review', `slipway diff ${shellWord(id)}`],
+    ['take', `slipway apply ${shellWord(id)}${dirty ? ' --uncommitted' : ''}`],
+    ['discard', `slipway rm ${shellWord(id)} --force`],
   ];
   output.note([...describeFiles(snapshot, paint), '', ...table(nextCommands).map((line) => `  ${line}`)].join('\n'));
 }
@@ -137,7 +139,7 @@ function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => 
       if (await launch.stop().then(Boolean, () => false)) return;
       if (isFirst)
         output.note(
-          `Temporal has not recorded the stop yet. Retrying. If you exit now, run \`slipway stop ${launch.id}\`.`,
+          `Temporal has not recorded the stop yet. Retrying. If you exit now, run \`slipway stop ${shellWord(launch.id)}\`.`,
         );
       await sleep(500, undefined, { ref: false });
     }

@@ -21,14 +21,14 @@ export function watchPending(launch: Launch, output: Output, intervalMs: number,
       stop.signal.throwIfAborted();
       if (isWaitingForWorker && !wasWaitingForWorker) {
         output.note(
-          `${launch.id} is waiting for a worker on its host, and continues when that is running. Start it with \`slipway up\` or \`slipway worker\`. \`slipway hosts\` shows which host is down.`,
+          `${printable(launch.id)} is waiting for a worker on its host, and continues when that is running. Start it with \`slipway up\` or \`slipway worker\`. \`slipway hosts\` shows which host is down.`,
         );
       }
       wasWaitingForWorker = isWaitingForWorker;
       const { waitingFor } = pending ?? {};
       if (waitingFor !== undefined && !announced.has(waitingFor)) {
         announced.add(waitingFor);
-        output.note(`${launch.id} is waiting for ${printable(waitingFor)}.`);
+        output.note(`${printable(launch.id)} is waiting for ${printable(waitingFor)}.`);
       }
       onProgress?.(pending?.progress);
     }

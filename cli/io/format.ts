@@ -3,7 +3,7 @@ import { resumeAdvice } from '../../contract/messages.ts';
 import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
 import { hasEnded } from '../../contract/steps.ts';
-import { firstFew, printable, shorten } from '../../contract/text.ts';
+import { firstFew, printable, shellWord, shorten } from '../../contract/text.ts';
 import { addUp, totalsOfRun } from '../../contract/usage.ts';
 import { formatAmount, formatCount, formatDollars, formatSpan } from './amounts.ts';
 
@@ -93,7 +93,7 @@ export function describeResult(result: Result, paint: Paint): string {
     ui,
   });
   return [
-    `${paint('bold', id)} ${state}`,
+    `${paint('bold', printable(id))} ${state}`,
     ...table(rows.flatMap(([name, value]) => (value ? [[`  ${name}`, value]] : []))),
     ...warnings.map((warning) => describeWarning(warning, paint)),
     ...describeUndelivered(result, paint),
@@ -148,8 +148,8 @@ export function describeQuestion({ id, question }: Result, paint: Paint): string
   return [
     `${paint('yellow', 'question')} ${question.id}: the agent asks to use ${printable(question.tool)}`,
     ...question.input.split('\n').map((line) => `  | ${printable(line.replaceAll('\t', '  '))}`),
-    ...(question.isCut ? [`  This is only the start. \`slipway logs ${id} --raw\` has all of it.`] : []),
-    ...['approve', 'deny'].map((command) => `  slipway ${command} ${id} ${question.id}`),
+    ...(question.isCut ? [`  This is only the start. \`slipway logs ${shellWord(id)} --raw\` has all of it.`] : []),
+    ...['approve', 'deny'].map((command) => `  slipway ${command} ${printable(shellWord(id))} ${question.id}`),
   ];
 }
 

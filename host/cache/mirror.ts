@@ -11,6 +11,8 @@ export interface Mirror {
   /** The remote's branches and tags under their own names, and the pull request refs that were asked for. */
   refs: Map<string, string>;
   shallowCommits: string[];
+  /** When the fetch began. */
+  fetchedAt: number;
   /** The branch that the remote's HEAD is on, if that was asked for. */
   defaultBranch?: string;
   /** See `CacheUsage.generationOf`. */

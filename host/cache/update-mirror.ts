@@ -12,6 +12,7 @@ import type { CacheUsage } from './usage.ts';
 /** Fetches into a mirror, or clones it where no valid one exists. The caller holds the mirror's lock. */
 export async function updateMirror(usage: CacheUsage, client: MirrorClient, upstream: Upstream): Promise<Mirror> {
   const path = client.mirrorPath(upstream.url);
+  const fetchedAt = Date.now();
   const isCached = (await client.machine.kindOf(validMarkerOf(path))) !== undefined;
   const fetching = fetchOrClone(usage, client, upstream, isCached).catch((error: unknown) => {
     // A corrupt mirror is a cache miss, not a failed step.
@@ -22,7 +23,7 @@ export async function updateMirror(usage: CacheUsage, client: MirrorClient, upst
     fetching,
     upstream.needsDefaultBranch ? findDefaultBranch(client, upstream.url, path, fetching) : undefined,
   ]);
-  return { ...fetched, path, defaultBranch, generation: usage.generationOf(path) };
+  return { ...fetched, path, fetchedAt, defaultBranch, generation: usage.generationOf(path) };
 }
 
 async function fetchOrClone(usage: CacheUsage, client: MirrorClient, upstream: Upstream, wasCached: boolean) {

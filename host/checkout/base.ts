@@ -28,8 +28,8 @@ export async function findBase(
   });
 }
 
-export function recordBase(state: RunState, branch: string): Promise<void> {
-  return state.update((_, runRecord) => (runRecord.base = branch));
+export function recordBase(state: RunState, base: string, refSeenAt?: number): Promise<void> {
+  return state.update((_, runRecord) => Object.assign(runRecord, { base, refSeenAt }));
 }
 
 /** The failure for an origin in which git has found no branch. */

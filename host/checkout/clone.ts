@@ -19,9 +19,10 @@ const LARGE_COPY_BYTES = 200e6;
 export type AdoptRepository = (base: string, mirror: Mirror) => Promise<boolean>;
 
 /**
- * Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch.
+ * Makes the workspace a repository with origin's whole history, and no local branch or files. Returns the base branch,
+ * and when the fetch began.
  */
-export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Promise<string> {
+export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository) {
   const { repo } = run.state.request;
   return run.origin.withMirror(async (mirror) => {
     const names = refNamesIn(mirror.refs);
@@ -36,7 +37,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository): Pro
       copyMirror(run.machine, mirror, join(run.workspace, '.git'), { init, alternate }),
       alternate === undefined && !isAdopted && warnOfLargeCopy(run, mirror),
     ]);
-    return base;
+    return { base, fetchedAt: mirror.fetchedAt };
   });
 }
 

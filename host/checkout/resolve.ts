@@ -18,7 +18,11 @@ import { needsRepoConfig, readRepoConfig, type RepoConfigContext } from './repo-
 export type ResolveContext = GitTools & RepoConfigContext & Pick<RunContext, 'signal' | 'onWait' | 'origin'>;
 
 /** The result of one attempt to resolve the selection. `head` is undefined if the selected ref is missing. */
-export type ResolvedRef = Omit<Checkout, 'head'> & { head: string | undefined };
+export type ResolvedRef = Omit<Checkout, 'head'> & {
+  head: string | undefined;
+  /** When the fetch began, if the attempt made none of its own. */
+  seenAt?: number;
+};
 
 interface Resolution {
   /** The checkout that gets the commit. */
@@ -36,11 +40,12 @@ export const REF_POLL_MS = 1000;
  */
 export async function resolveCheckout(run: ResolveContext, store: SnapshotStore, resolution: Resolution) {
   const hasRefTimeout = milliseconds(run.state.request.timeouts.ref) > 0;
-  const checkout = await reportWait(
+  const { seenAt, ...checkout } = await reportWait(
     awaitCommit(run, store, resolution),
     waitingFor(`${selectionOf(run.state).description} to be at the expected commit`, hasRefTimeout ? run : {}),
   );
-  await run.state.update((record) => {
+  await run.state.update((record, runRecord) => {
+    runRecord.refSeenAt = seenAt;
     // From here on, the work that the launch starts with is its own last snapshot.
     if (!record.checkout && record.start?.work) record.snapshot = { ...record.start.work.snapshot, runId: '' };
     record.checkout = checkout;
@@ -49,13 +54,14 @@ export async function resolveCheckout(run: ResolveContext, store: SnapshotStore,
   return checkout;
 }
 
-async function awaitCommit(run: ResolveContext, store: SnapshotStore, resolution: Resolution): Promise<Checkout> {
+async function awaitCommit(run: ResolveContext, store: SnapshotStore, resolution: Resolution) {
   const { path, startedAt, resolveRef } = resolution;
   const { state } = run;
   const repository = run.git.workTree(path);
   const pinned = pinnedHeadOf(state);
   for (;;) {
-    const { base, branch, head } = await resolveRef();
+    const attemptedAt = Date.now();
+    const { base, branch, head, seenAt = attemptedAt } = await resolveRef();
     const { checkout, repoConfig, start } = state.record;
     // A workspace that is recreated keeps the defaults that it had, and a rerun gets those of its original.
     const configCommit = (checkout && repoConfig?.commit) ?? start?.repoConfigCommit ?? base.commit;
@@ -69,9 +75,9 @@ async function awaitCommit(run: ResolveContext, store: SnapshotStore, resolution
     if (pinned !== undefined) {
       if (!state.record.checkout && !pinned.startsWith(expected)) throw headMismatch(state, pinned);
       await fetchRecordedCommit(run, store, { path, commit: pinned, known: base.commit });
-      return { branch, base, head: pinned };
+      return { branch, base, head: pinned, seenAt };
     }
-    if (head?.startsWith(expected)) return { branch, base, head };
+    if (head?.startsWith(expected)) return { branch, base, head, seenAt };
     const deadline = startedAt + milliseconds(state.request.timeouts.ref);
     if (Date.now() >= deadline)
       throw head === undefined ? refNotFound(state, await readRefNames(repository)) : headMismatch(state, head);

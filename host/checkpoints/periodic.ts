@@ -14,6 +14,7 @@ import type { Log } from '../runtime/log.ts';
 import type { Metrics } from '../runtime/metrics.ts';
 import { createReport } from '../runtime/report.ts';
 import type { SharedStorage } from '../storage/shared-storage.ts';
+import { skipWhileIdle } from './idle.ts';
 import { takeCheckpoint, type TakeDependencies } from './take.ts';
 
 export interface CheckpointDependencies extends TakeDependencies {
@@ -42,13 +43,16 @@ export async function takeCheckpoints(dependencies: CheckpointDependencies, run:
     ms: milliseconds(config.timing.snapshot),
     reason: new Error(`It took longer than timing.snapshot, ${config.timing.snapshot}.`),
   };
+  const idle = skipWhileIdle(run);
+  // The first checkpoint meets any lasting error again, and reports it.
+  await idle.mark().catch(() => undefined);
   let hasWarned = false;
   for (let dueAt = lastSavedAt(run) + intervalMs; ;) {
     await sleep(Math.max(0, dueAt - Date.now()), undefined, { signal }).catch(() => undefined);
     if (signal.aborted) return;
     const startedAt = Date.now();
     try {
-      const hasChanged = await withDeadline(signal, deadline, (limited) => saveOnce(dependencies, run, limited));
+      const hasChanged = await withDeadline(signal, deadline, (limited) => saveOnce(dependencies, run, idle, limited));
       metrics.checkpointEnded(hasChanged ? 'saved' : 'unchanged', Date.now() - startedAt);
     } catch (error) {
       if (turnEnded.aborted || run.signal.aborted) return;
@@ -71,7 +75,12 @@ function lastSavedAt({ state: { record, runRecord } }: RunContext): number {
   return Math.max(firstTurn?.startedAt ?? 0, checkpointOf(record)?.snapshot.checkpoint?.takenAt ?? 0);
 }
 
-async function saveOnce(dependencies: CheckpointDependencies, context: RunContext, signal: AbortSignal) {
+async function saveOnce(
+  dependencies: CheckpointDependencies,
+  context: RunContext,
+  idle: ReturnType<typeof skipWhileIdle>,
+  signal: AbortSignal,
+) {
   // What the gate would refuse is reported for the run's snapshot, and not for each checkpoint.
   const run = context.reopen({ signal, report: createReport(), defaultErrorCode: 'SNAPSHOT_FAILED' });
   const { supervisor } = openTurn(run);
@@ -85,8 +94,10 @@ async function saveOnce(dependencies: CheckpointDependencies, context: RunContex
     if (warning !== undefined) dependencies.log('warn', warning, { launch: run.state.id });
   }
   // Git fails if the agent shortens or deletes a file just while it is read.
-  return takeCheckpoint(dependencies, run).catch((error: unknown) => {
-    if (error instanceof GitFailure) return takeCheckpoint(dependencies, run);
-    throw error;
-  });
+  return idle.takeUnlessIdle(signal, () =>
+    takeCheckpoint(dependencies, run).catch((error: unknown) => {
+      if (error instanceof GitFailure) return takeCheckpoint(dependencies, run);
+      throw error;
+    }),
+  );
 }

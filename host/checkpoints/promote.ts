@@ -15,7 +15,7 @@ import { checkpointRepositories } from '../snapshots/checkpoint-folders.ts';
 import { ensureHistory } from '../snapshots/history.ts';
 import { readBack } from '../snapshots/read-back.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
-import { SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { launchRef, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 
 export interface PromoteDependencies {
   home: Home;
@@ -33,7 +33,7 @@ export async function promoteCheckpoint({ home, snapshots }: PromoteDependencies
   const { head } = checkoutOf(state);
   const sources = checkpointRepositories(home, state.record);
   const agentCommits = (snapshot.work?.heads ?? []).filter((commit) => commit !== head);
-  const ref = `${SNAPSHOT_REFS}/${state.id}/${snapshot.checkpoint?.runId ?? state.runId}-checkpoint`;
+  const ref = launchRef(SNAPSHOT_REFS, state.id, `${snapshot.checkpoint?.runId ?? state.runId}-checkpoint`);
 
   await store.whileInUse(async () => {
     await importObjects(onHost, sources, [snapshot.commit, ...excluding([head])]);

@@ -125,7 +125,7 @@ async function checkOutCompanion(
   for (const url of [repo, contribution?.sourceUrl ?? '']) allow(url);
   await machine.remove(path);
   await machine.makeFolder(path);
-  const base = await cloneFromMirror(run);
+  const { base } = await cloneFromMirror(run);
   await recordBase(state, base);
   // A launch that selects nothing would look for its own generated branch.
   if (!selectionOf(state).isExplicit) await state.update((_, { request }) => (request.branch = base));

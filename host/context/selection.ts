@@ -3,6 +3,7 @@ import type { LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { shortHash } from '../../system/home.ts';
 import { branchMapping, tagMapping, type RefMapping } from '../git/refspecs.ts';
+import { generatedBranchOf } from '../records/run-state.ts';
 
 /** What a launch checks out: a pull request, a contribution, a branch, a tag, a commit, or its generated branch. */
 export interface Selection {
@@ -51,7 +52,7 @@ export function selectedRefOf(id: string, request: SelectionFields): Selection {
     const description = `pull request #${pr}`;
     return { branch: branch ?? `pr-${pr}`, refs: pullRefsOf(request), isExplicit: true, description };
   }
-  const name = branch ?? `slipway/${id}`;
+  const name = branch ?? generatedBranchOf(id);
   if (tag !== undefined)
     return { branch: name, refs: [tagMapping(tag)], isExplicit: true, description: `tag ${quoted(tag)}` };
   const description = `branch ${quoted(name)}`;

@@ -3,6 +3,7 @@
 import { join } from 'node:path';
 import { makeReadableFolder } from '../../system/files.ts';
 import { sharedHistoryOf, type Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import { linkPacks } from '../git/link-packs.ts';
 import { listPackFiles } from '../git/objects.ts';
@@ -34,7 +35,7 @@ export function openSharedHistory(
 ): SharedHistory {
   const name = state.companion === undefined ? 'workspace' : `companion-${state.companion}`;
   // A launch can take a spare at any time before its checkout.
-  const root = () => sharedHistoryOf(home, spareIdOf(state.record) ?? state.id);
+  const root = () => sharedHistoryOf(home, spareIdOf(state.record) ?? launchName(state.id));
   const onHost = () => join(root(), name);
 
   async function find(): Promise<string | undefined> {
@@ -54,7 +55,8 @@ export function openSharedHistory(
     },
     clear: () => hostMachine.remove(onHost()),
     async remove() {
-      for (const folder of new Set([root(), sharedHistoryOf(home, state.id)])) await hostMachine.remove(folder);
+      for (const folder of new Set([root(), sharedHistoryOf(home, launchName(state.id))]))
+        await hostMachine.remove(folder);
     },
   };
 }

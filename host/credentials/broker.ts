@@ -12,7 +12,7 @@ import { describeSourceOf, type Grant, type TokenSources } from './sources.ts';
 
 export interface BrokerDependencies {
   config: Config;
-  records: Pick<RecordStore, 'read'>;
+  records: Pick<RecordStore, 'idOf' | 'read'>;
   tokens: TokenSources;
   /** The URLs of the submodules that a run's base lists. */
   listBaseSubmodules: (record: LaunchRecord, runId: string, signal: AbortSignal) => Promise<string[]>;
@@ -20,7 +20,7 @@ export interface BrokerDependencies {
 
 export interface CredentialBroker {
   /** Answers the credential requests of one agentctl. `supervisorId` is the run's id for the run's own agentctl. */
-  brokerFor: (launchId: string, supervisorId: string) => Broker;
+  brokerFor: (launchName: string, supervisorId: string) => Broker;
   /** Gives one agentctl these grants in place of a lease, until `work` ends. */
   withTemporaryGrants: <T>(supervisorId: string, grants: Grant[], work: () => Promise<T>) => Promise<T>;
 }
@@ -38,12 +38,13 @@ export function createCredentialBroker(dependencies: BrokerDependencies): Creden
   const temporaryGrants = new Map<string, Grant[]>();
 
   return {
-    brokerFor: (launchId, supervisorId) => ({
+    brokerFor: (launchName, supervisorId) => ({
       async credential(request) {
         try {
           const { url, rejected } = requestSchema.parse(request);
           const grants =
-            temporaryGrants.get(supervisorId) ?? leasedGrants(dependencies, launchId, runIdOfSupervisor(supervisorId));
+            temporaryGrants.get(supervisorId) ??
+            leasedGrants(dependencies, launchName, runIdOfSupervisor(supervisorId));
           const grant = await findGrant(grants, url);
           if (rejected === undefined) return await tokens.credentialFor(grant);
           tokens.forget(rejected);
@@ -80,8 +81,9 @@ async function findGrant(grants: Iterable<Grant> | AsyncIterable<Grant>, url: st
 }
 
 /** The launch's own repository comes first, so that submodules are listed only when another repository is requested. */
-async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies, id: string, runId: string) {
-  const record = await records.read(id);
+async function* leasedGrants({ records, listBaseSubmodules }: BrokerDependencies, name: string, runId: string) {
+  const id = await records.idOf(name);
+  const record = id === undefined ? undefined : await records.read(id);
   const run = findRun(record, runId);
   const origin = parseForgeUrl(record?.origin ?? '');
   if (!record || !run || run.isClosed || run.credentials !== 'managed' || !origin) {

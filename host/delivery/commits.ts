@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { isPrompted } from '../../contract/agent.ts';
 import { printable } from '../../contract/text.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { excluding, listRevisions, treeOf, type Repository } from '../git/git.ts';
 import { independentCommits, mergeAll, mergeTrees } from '../git/merge.ts';
 import { hasAgentStarted } from '../records/record.ts';
@@ -136,7 +137,7 @@ export async function withTrailers(repository: Repository, state: RunState, mess
   const worked = runs.findLast((run) => isPrompted(run.request.agent) && hasAgentStarted(run));
   const { name, command = [], model } = (worked ?? runs.findLast(hasAgentStarted) ?? state).request.agent;
   const trailers = {
-    'Slipway-Launch': state.id,
+    'Slipway-Launch': launchName(state.id),
     'Slipway-Head': checkoutOf(state).head,
     'Slipway-Agent': name ?? basename(command[0] ?? ''),
     'Slipway-Model': model,

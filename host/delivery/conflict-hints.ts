@@ -1,3 +1,4 @@
+import { shellWord } from '../../contract/text.ts';
 import { isAncestor, type Repository } from '../git/git.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import type { Target } from './plan.ts';
@@ -15,6 +16,6 @@ export async function resolutionHint(repository: Repository, work: Work, { tip }
 export function unsafeSnapshotHint(launchId: string, snapshot: SnapshotRecord): string | undefined {
   const { secretLocations = [], filtered = [] } = snapshot.work ?? {};
   if (secretLocations.length + filtered.length === 0) return undefined;
-  const remedy = `Use \`slipway resume ${launchId}\` to have the agent merge that branch.`;
+  const remedy = `Use \`slipway resume ${shellWord(launchId)}\` to have the agent merge that branch.`;
   return `${remedy} Do not cherry-pick the snapshot: it may hold a secret or a decrypted file.`;
 }

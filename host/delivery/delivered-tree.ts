@@ -1,7 +1,7 @@
 import { importObjects } from '../git/objects.ts';
 import type { DeliveryRecord } from '../records/work.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
-import { DELIVERY_REFS } from '../snapshots/store-repository.ts';
+import { DELIVERY_REFS, launchRef } from '../snapshots/store-repository.ts';
 import type { DeliverySource } from './prepare-delivery.ts';
 import type { Scratch } from './scratch.ts';
 
@@ -18,5 +18,5 @@ export async function keepDeliveredTree(
   if (!delivery || delivery.tree === snapshot.tree) return;
   const { tree } = delivery;
   await importObjects(onHost, [scratch.gitDir], [tree, `^${snapshot.tree}`]);
-  await onHost.pin(`${DELIVERY_REFS}/${state.id}/${tree}`, tree);
+  await onHost.pin(launchRef(DELIVERY_REFS, state.id, tree), tree);
 }

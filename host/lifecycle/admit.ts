@@ -4,6 +4,7 @@ import type { LaunchInput } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 import type { RunInput } from '../../contract/steps.ts';
+import { shellWord } from '../../contract/text.ts';
 import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.ts';
@@ -57,7 +58,10 @@ export function admitRun(
 
 /** The wait for a launch's lock. */
 export function launchLockWait(id: string, waiter: Waiter): Wait {
-  return waitingFor(`an apply, push, snapshot or removal of ${id}, which \`slipway stop ${id}\` ends`, waiter);
+  return waitingFor(
+    `an apply, push, snapshot or removal of ${id}, which \`slipway stop ${shellWord(id)}\` ends`,
+    waiter,
+  );
 }
 
 async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, input: ParsedRunInput, waiter: Waiter) {

@@ -1,4 +1,5 @@
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Links } from '../machines/links.ts';
 import type { Processes } from '../processes/processes.ts';
@@ -18,8 +19,8 @@ export interface DeleteDependencies {
 /** Ends what the worker holds of a launch, and deletes its record, its log and the rest of its folder. */
 export async function deleteLaunchFolder(dependencies: DeleteDependencies, id: string): Promise<void> {
   const { home, machine, records, links, processes, proxies } = dependencies;
-  links.close(id);
-  await proxies.close(id);
+  links.close(launchName(id));
+  await proxies.close(launchName(id));
   await processes.stopFollowing(id);
   // The record is removed first, so that a crash here cannot leave a launch with half of its files.
   await machine.remove(home.record(id));

@@ -10,7 +10,7 @@ const PROCESS_FAILURE = /^(?:SETUP|AGENT|CLONE|CHECKOUT)_FAILED$|^PROCESS_LOST$/
  * run.
  */
 export async function addMachineCause(run: Pick<RunContext, 'state' | 'location' | 'signal'>, failure: Failure) {
-  const { id, runRecord, request } = run.state;
+  const { runRecord, request } = run.state;
   const { link } = run.location;
   if (!link || !PROCESS_FAILURE.test(failure.code)) return failure;
   const runStartedAt = Object.values(runRecord.steps)[0]?.startedAt ?? 0;
@@ -20,7 +20,7 @@ export async function addMachineCause(run: Pick<RunContext, 'state' | 'location'
     return { ...failure, message };
   }
   // A machine that restarted has a new kill counter, so its driver is asked instead.
-  const machine = isLost ? await link.driver.machines?.ensureRunning(id).catch(() => undefined) : undefined;
+  const machine = isLost ? await link.driver.machines?.ensureRunning(link.id).catch(() => undefined) : undefined;
   const hasRestarted = Math.max(link.outOfMemoryAt, machine?.outOfMemoryAt ?? 0) >= runStartedAt;
   if (!hasRestarted && (await countMemoryKills(link, run.signal)) <= (runRecord.memoryKills ?? 0)) return failure;
   const effect = hasRestarted

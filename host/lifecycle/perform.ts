@@ -73,7 +73,8 @@ export function performStep(dependencies: StepDependencies, step: Step, dispatch
     } finally {
       waits.setProgress(runId, undefined);
     }
-    const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure };
+    const refSeenAt = name === 'fetchRef' ? run.state.runRecord.refSeenAt : undefined;
+    const outcome = { ms: Date.now() - startedAt, found: run.report.values, failure, refSeenAt };
     metrics.stepEnded(name, outcome.ms);
     log('info', 'A step has ended', { launch: id, step: name, ms: outcome.ms, code: failure?.code });
     try {

@@ -6,6 +6,7 @@ import type { parseResumeChanges } from '../../contract/parse-request.ts';
 import { repoIdentity } from '../../contract/repo.ts';
 import { isPullRequest, type LaunchInput, type LaunchRequest, type RequestChanges } from '../../contract/request.ts';
 import { resumedRequest } from '../../contract/resume.ts';
+import { shellWord } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireValidSchemas } from '../checks/json-schema.ts';
 import { requireCompanions } from '../companions/select.ts';
@@ -79,7 +80,7 @@ export function cannotResumeWorktree(id: string): LaunchFailure {
   return invalidRequest(
     'executor',
     `is worktree, and the host with the checkout of ${id} is gone, so the launch cannot be resumed.`,
-    `\`slipway push ${id}\` and \`slipway diff ${id}\` still work.`,
+    `\`slipway push ${shellWord(id)}\` and \`slipway diff ${shellWord(id)}\` still work.`,
   );
 }
 

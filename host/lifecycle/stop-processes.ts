@@ -1,5 +1,6 @@
 import type { Stopped } from '../../agentctl/protocol.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { Location, Locations } from '../machines/location.ts';
@@ -66,7 +67,7 @@ export async function stopProcesses(
   const mayHaveProcesses = run.plan && record.workspace?.state !== 'removed';
   const [stopped] = await settleAll([
     mayHaveProcesses ? stopAt(locations.of(record, waiter)) : NOTHING_RAN,
-    proxies.close(id),
+    proxies.close(launchName(id)),
   ]);
   return stopped;
 }

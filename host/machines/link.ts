@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
+import { shellWord } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import { bootstrap, type BootstrapOptions } from './bootstrap.ts';
 import { openConnection, type Connection } from './connection.ts';
@@ -9,6 +10,7 @@ export type Link = ReturnType<typeof createLink>;
 
 export interface LinkOptions extends ShellOptions, Omit<BootstrapOptions, 'agentctl'> {
   id: string;
+  launchId: string;
   profile: string;
   driver: ExecutorDriver;
   agentctl: () => Promise<BootstrapOptions['agentctl']>;
@@ -28,7 +30,7 @@ const MAX_BACKOFF_MS = 5000;
 
 /** Manages the connection to one launch's remote machine. It connects on demand, and again if the connection drops. */
 export function createLink(options: LinkOptions) {
-  const { id, profile, driver } = options;
+  const { id, launchId, profile, driver } = options;
   const closed = new AbortController();
   let connection: Connection | undefined;
   let connecting: Promise<Connection> | undefined;
@@ -74,7 +76,7 @@ export function createLink(options: LinkOptions) {
         'PROCESS_LOST',
         `The launch's machine on ${profile} ${gone}. Any work since its last checkpoint is lost.`,
         {
-          hint: `\`slipway resume ${id}\` recreates the machine from the saved work.`,
+          hint: `\`slipway resume ${shellWord(launchId)}\` recreates the machine from the saved work.`,
         },
       );
     }
@@ -100,8 +102,9 @@ export function createLink(options: LinkOptions) {
   }
 
   const link = {
-    /** Names the machine. It is the launch's id, except for a temporary machine. */
+    /** Names the machine, for its driver. It is the launch's name, except for a temporary machine. */
     id,
+    launchId,
     driver,
     /** The profile's name. */
     profile,

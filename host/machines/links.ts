@@ -2,6 +2,7 @@ import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
 import { shortHash } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { createLimiter } from '../../system/limiter.ts';
 import { isRestricted, type LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
@@ -13,6 +14,8 @@ import { createLink, type Link } from './link.ts';
 export type Links = ReturnType<typeof createLinks>;
 
 export interface LinkTarget extends ShellOptions {
+  /** The launch that the machine is for. Default: the link's id. */
+  launchId?: string;
   /** The profile's name. */
   name: string;
   profile: Profile;
@@ -30,7 +33,7 @@ interface LinkDependencies extends DriverDependencies {
 /** An sshd drops new connections once ten are logging in. */
 const MAX_CONCURRENT_CONNECTS = 8;
 
-/** This worker's links to remote machines, one for each launch. */
+/** This worker's links to remote machines, by the id of the machine. */
 export function createLinks(dependencies: LinkDependencies) {
   const { hostId, config, shouldReconnect, onIdle } = dependencies;
   const links = new Map<string, Link>();
@@ -50,7 +53,7 @@ export function createLinks(dependencies: LinkDependencies) {
     links.delete(id);
   }
 
-  function to(id: string, { name, profile, root, isUntrusted }: LinkTarget): Link {
+  function to(id: string, { launchId = id, name, profile, root, isUntrusted }: LinkTarget): Link {
     const existing = links.get(id);
     if (existing) return existing;
     const driver = driverFor(profile);
@@ -58,12 +61,13 @@ export function createLinks(dependencies: LinkDependencies) {
     const installation = driver.installation?.(id);
     const wantedRoot = installation?.root ?? remoteSettingsOf(profile).root;
     const link: Link = createLink({
-      ...{ id, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
+      ...{ id, launchId, driver, isUntrusted, profile: name, owner: `${hostId} ${id}`, path: profile.path ?? [] },
       roots: [...(root === undefined ? [] : [root]), ...(wantedRoot === undefined ? defaultRoots : [wantedRoot])],
       limitConcurrency: limiterOf(name),
       agentctl: async () => installation?.agentctl ?? (agentctlBundle ??= packAgentctlBundle()),
       onIdle: () => onIdle?.(link),
-      retryForMs: () => (shouldReconnect(id) ? milliseconds(config.timing.hostLost) : 0),
+      retryForMs: () =>
+        id === launchName(launchId) && shouldReconnect(launchId) ? milliseconds(config.timing.hostLost) : 0,
     });
     links.set(id, link);
     if (isClosed) close(id);
@@ -74,9 +78,10 @@ export function createLinks(dependencies: LinkDependencies) {
     /** The link with this id. A new link connects only when it is first used. */
     to,
     /** The link to a launch's machine, or to a temporary machine of the same executor. */
-    toLaunch: (record: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>, machineId = record.id) =>
+    toLaunch: (record: LaunchRecord, remote: NonNullable<LaunchRecord['remote']>, machineId = launchName(record.id)) =>
       to(machineId, {
         ...remote,
+        launchId: record.id,
         profile: currentProfile(config, remote.name, remote.profile),
         isUntrusted: isRestricted(record, record.runs[0].request),
       }),
@@ -100,11 +105,11 @@ export function currentProfile(config: Pick<Config, 'executors'>, name: string, 
   return profile?.type === recorded.type ? profile : recorded;
 }
 
-/** The id of a machine that one operation on a launch has to itself. No launch id contains "~". */
+/** The id of a machine that one operation on a launch has to itself. No launch's name contains "~". */
 export function temporaryMachineId(launchId: string, operationId: string): string {
-  return `${launchId}~${shortHash(operationId)}`;
+  return `${launchName(launchId)}~${shortHash(operationId)}`;
 }
 
-export function launchIdOf(machineId: string): string {
+export function launchNameOf(machineId: string): string {
   return machineId.replace(/~.*/, '');
 }

@@ -1,5 +1,6 @@
 import { basename, join } from 'node:path';
 import type { Environment, Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Waiter } from '../../system/waits.ts';
 import type { LaunchRecord } from '../records/record.ts';
@@ -62,7 +63,8 @@ export function createLocations({ hostId, home, machine, links, proxyVariables }
     const scratchOf = (owner: string) => link.driver.installation?.(owner).root ?? join(launches, owner);
     const scratch = scratchOf(machineId);
     // A temporary machine has nothing of the launch's spare.
-    const spareScratch = (spareId: string | undefined) => (spareId && machineId === id ? scratchOf(spareId) : scratch);
+    const spareScratch = (spareId: string | undefined) =>
+      spareId && machineId === launchName(id) ? scratchOf(spareId) : scratch;
     const mirrors = link.driver.machines
       ? join(spareScratch(remote.spare), 'mirror')
       : mirrorsFolder(remote.root, hostId, remote.name);
@@ -82,7 +84,7 @@ export function createLocations({ hostId, home, machine, links, proxyVariables }
   return {
     onHost,
     of: (record, waiter) =>
-      record.remote?.root === undefined ? onHost(record.id) : onMachine(record, record.id, waiter),
+      record.remote?.root === undefined ? onHost(record.id) : onMachine(record, launchName(record.id), waiter),
     temporary: onMachine,
   };
 }

@@ -6,6 +6,7 @@ import { shorten } from '../../contract/text.ts';
 import type { DiskOptions, DiskUsage } from '../../contract/usage.ts';
 import { ifPresent } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import type { Capacity } from '../lifecycle/capacity.ts';
 import { spareIdOf } from '../records/record.ts';
@@ -42,7 +43,7 @@ export async function measureDisk(
     const spare = record && spareIdOf(record);
     const hasWorkspace = workspace !== undefined && workspace.state !== 'removed';
     if (hasWorkspace && remote && remote.profile.type !== 'sandbox') remoteCount++;
-    const { files, state } = foldersOf(home, id);
+    const { files, state } = foldersOf(home, launchName(id));
     const workspaces = remote
       ? [files, state, ...(spare === undefined ? [] : [foldersOf(home, spare).files])]
       : [hasWorkspace ? workspace.path : home.workspace(id)];
@@ -60,7 +61,7 @@ export async function measureDisk(
   const removable = launches.filter(({ kept }) => kept === undefined);
   // These have hard links to the same packs, which `du` counts once only within one call.
   const withPacks = [home.cache, home.sharedHistories, home.snapshotStores];
-  const counted = [home.launches, home.spares, home.sandboxes, home.workspace(''), ...withPacks];
+  const counted = [home.launches, home.spares, home.sandboxes, home.workspaces, ...withPacks];
   const parts: [name: string, paths: string[], freeable: string[]][] = [
     ['workspaces', launches.flatMap((it) => it.workspaces), removable.flatMap((it) => it.workspaces)],
     ['records and logs', launches.flatMap(ownFolders), removable.flatMap(ownFolders)],

@@ -6,6 +6,7 @@ import { messageOf } from '../../contract/failure.ts';
 import type { Collected, GcOptions } from '../../contract/operations.ts';
 import { shorten } from '../../contract/text.ts';
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import { waitingFor } from '../../system/waits.ts';
 import { createGit, type GitTools } from '../git/git.ts';
@@ -14,7 +15,7 @@ import type { RecordStore } from '../records/store.ts';
 import { pruneLfsFiles } from '../snapshots/prune-lfs.ts';
 import { DAMAGED_FOLDER, UNRECOVERED_FOLDER } from '../snapshots/repair.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
-import { DELIVERY_REFS, HEAD_REFS, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { DELIVERY_REFS, HEAD_REFS, launchNameIn, SETUP_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { DEFAULT_GC_AGE } from './reason-to-keep.ts';
 
 interface DropDependencies {
@@ -49,11 +50,11 @@ export async function dropSnapshots(
     const store = git.bare(path);
     const format = '--format=%(refname) %(committerdate:unix)';
     const listing = await store.run(['for-each-ref', format, SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS]);
-    const launches = new Set((await records.ids()).filter((id) => !dryRun || !removedIds.includes(id)));
+    const launches = new Set((await records.ids()).filter((id) => !dryRun || !removedIds.includes(id)).map(launchName));
     const orphans = listing
       .split('\n')
       .map((line) => line.split(' '))
-      .filter(([ref = '']) => ref !== '' && !launches.has(ref.split('/')[3] ?? ''));
+      .filter(([ref = '']) => ref !== '' && !launches.has(launchNameIn(ref)));
     // A snapshot keeps its parent commit alive, so the other refs can be deleted at any age.
     const refs = orphans.flatMap(([ref = '', time]) =>
       !ref.startsWith(SNAPSHOT_REFS) || Number(time) * 1000 <= cutoff ? [ref] : [],

@@ -3,6 +3,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import { messageOf } from '../../contract/failure.ts';
 import type { Collected, GcOptions } from '../../contract/operations.ts';
 import { shorten } from '../../contract/text.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { HostIdentity } from '../lifecycle/run-input.ts';
 import { readStoredRecord } from '../ownership/take-over.ts';
 import { checkpointOf, lastRun } from '../records/record.ts';
@@ -25,32 +26,36 @@ export async function planStorageGc(gc: StorageGc, options: GcOptions): Promise<
   const goneHosts = new Map<string, boolean>();
 
   async function sort(listing: Listing): Promise<void> {
-    const { id } = listing;
     const owner = await readOwner(storage, listing, listing.ownerNumber);
     const isOwn = owner.hostId === hostId;
     if (!isOwn && !goneHosts.has(owner.hostId)) goneHosts.set(owner.hostId, await gc.isGone(owner.hostId));
     if (!isOwn && !goneHosts.get(owner.hostId)) return;
-    const reason = (await gc.isRunning(id)) ? 'It is running.' : await findReasonToKeep(storage, listing, options);
+    const stored = await readStoredRecord(storage, listing);
+    const { id } = stored.record;
+    const reason = (await gc.isRunning(id)) ? 'It is running.' : findReasonToKeep(stored, options);
     if (reason !== undefined) plan.kept.push({ id, reason });
     else if (isOwn || options.dryRun) plan.removed.push(id);
-    else if ((await claimLaunch(storage, { ...listing, owner }, { hostId, host: hostName })).hostId === hostId)
+    else if ((await claimLaunch(storage, { ...listing, id, owner }, { hostId, host: hostName })).hostId === hostId)
       plan.removed.push(id);
   }
 
+  const localNames = new Set(localIds.map(launchName));
   const launches = (await listLaunches(storage)).filter(({ isRemoved, dataPrefix }) => !isRemoved && dataPrefix);
   for (const listing of launches) {
-    const { id } = listing;
-    if (localIds.includes(id)) continue;
+    const { name } = listing;
+    if (localNames.has(name)) continue;
     // A removal goes by the id, so it could hit the wrong one.
-    if (launches.some((other) => other.id === id && other !== listing)) continue;
-    await sort(listing).catch((error: unknown) => plan.kept.push({ id, reason: shorten(messageOf(error), 300) }));
+    if (launches.some((other) => other.name === name && other !== listing)) continue;
+    await sort(listing).catch((error: unknown) => plan.kept.push({ id: name, reason: shorten(messageOf(error), 300) }));
   }
   return plan;
 }
 
-async function findReasonToKeep(storage: Storage, listing: Listing, options: GcOptions): Promise<string | undefined> {
+function findReasonToKeep(
+  { manifest, record }: Awaited<ReturnType<typeof readStoredRecord>>,
+  options: GcOptions,
+): string | undefined {
   const { olderThan = DEFAULT_GC_AGE, snapshots: dropsSnapshots } = options;
-  const { manifest, record } = await readStoredRecord(storage, listing);
   if (Date.now() - (lastRun(record).end?.at ?? manifest.savedAt) < milliseconds(olderThan)) return tooRecent(olderThan);
   const snapshot = checkpointOf(record)?.snapshot ?? record.snapshot;
   return dropsSnapshots || isDelivered(record, snapshot) ? undefined : ONLY_COPY;

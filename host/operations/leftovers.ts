@@ -5,11 +5,12 @@ import type { Collected } from '../../contract/operations.ts';
 import { profilesOf, type Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
 import type { Link } from '../machines/link.ts';
-import { launchIdOf, type Links } from '../machines/links.ts';
+import { launchNameOf, type Links } from '../machines/links.ts';
 import { launchesFolder, mirrorsFolder } from '../machines/location.ts';
 import { remoteMachine } from '../machines/remote-machine.ts';
 import type { Processes } from '../processes/processes.ts';
@@ -19,14 +20,14 @@ import type { RecordStore } from '../records/store.ts';
 export interface LeftoverDependencies {
   hostId: string;
   config: Pick<Config, 'executors'>;
-  records: Pick<RecordStore, 'ids' | 'read'>;
+  records: Pick<RecordStore, 'ids' | 'idOf' | 'read'>;
   links: Pick<Links, 'to' | 'close'>;
   processes: Pick<Processes, 'stopAll'>;
   mirrors: Pick<MirrorCache, 'withLock'>;
   withLaunchLock: KeyedMutex;
 }
 
-/** What this host has created on one executor, by launch id: machines, or folders on a shared machine. */
+/** What this host has created on one executor, by the launch's name: machines, or folders on a shared machine. */
 interface Resources {
   list(knownIds: () => Promise<string[]>): Promise<string[]>;
   destroy(id: string): Promise<void>;
@@ -44,21 +45,25 @@ export async function collectLeftovers(dependencies: LeftoverDependencies, dryRu
     try {
       const link = links.to(linkId, { name: executor, profile, isUntrusted: true });
       const resources: Resources = link.driver.machines ?? (await foldersOn(dependencies, link, executor, waiter));
-      for (const id of await resources.list(records.ids)) {
+      const list = () => resources.list(async () => (await records.ids()).map(launchName));
+      for (const machineId of await list()) {
+        const name = launchNameOf(machineId);
+        const launchId = (await records.idOf(name)) ?? name;
+        const id = name === machineId ? launchId : machineId;
         if (found.leftovers.some((it) => it.id === id && profiles.get(it.executor)?.type === profile.type)) continue;
         // Checked first without the lock, which an apply of a launch that is still needed can hold for long.
-        if (await isNeeded(records, id, profile)) continue;
+        if (await isNeeded(records, machineId, profile)) continue;
         // The lock keeps a new run of the launch from starting meanwhile, and waits for a verify command's sandbox.
         await withLaunchLock(
-          launchIdOf(id),
+          launchId,
           async () => {
-            if (await isNeeded(records, id, profile)) return;
+            if (await isNeeded(records, machineId, profile)) return;
             // A sprite of no known launch is listed by its name. A new launch may have adopted it since.
-            if (!dryRun && !(await resources.list(records.ids)).includes(id)) return;
-            if (!dryRun) await resources.destroy(id);
+            if (!dryRun && !(await list()).includes(machineId)) return;
+            if (!dryRun) await resources.destroy(machineId);
             found.leftovers.push({ id, executor });
           },
-          launchLockWait(launchIdOf(id), waiter),
+          launchLockWait(launchId, waiter),
         );
       }
       if (!dryRun) await resources.removeUnusedMirrors?.();
@@ -72,9 +77,14 @@ export async function collectLeftovers(dependencies: LeftoverDependencies, dryRu
   return found;
 }
 
-async function isNeeded(records: Pick<RecordStore, 'read'>, id: string, { type }: Profile): Promise<boolean> {
+async function isNeeded(
+  records: Pick<RecordStore, 'idOf' | 'read'>,
+  machineId: string,
+  { type }: Profile,
+): Promise<boolean> {
   try {
-    const record = await records.read(id);
+    const id = await records.idOf(machineId);
+    const record = id === undefined ? undefined : await records.read(id);
     // Two profiles of one type may lead to the same machine, so types are compared, not names.
     return (
       record?.remote?.profile.type === type &&

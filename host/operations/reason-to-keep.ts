@@ -6,7 +6,7 @@ import { readRefs, treeOf } from '../git/git.ts';
 import { deliveredTrees, findRun, lastRun, type LaunchRecord, type SnapshotRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
-import { BEFORE_SETUP, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { BEFORE_SETUP, launchRef, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { findRemovalBlocker, type BlockerDependencies } from './removal-blocker.ts';
 import { openEndedRun } from './shared/launch-lock.ts';
 
@@ -52,7 +52,7 @@ export async function findReasonToKeep(
 async function findWorkThatSetupUndid({ state: { record } }: Pick<RunContext, 'state'>, { onHost }: SnapshotStore) {
   const { repository, machine, gitDir } = onHost;
   if (record.runs.length === 1 || !(await machine.kindOf(gitDir))) return undefined;
-  const prefix = `${SNAPSHOT_REFS}/${record.id}/`;
+  const prefix = launchRef(SNAPSHOT_REFS, record.id, '');
   for (const [ref, commit] of await readRefs(repository, [prefix])) {
     // An earlier launch with the same id may have left refs too.
     const run = ref.endsWith(BEFORE_SETUP) && findRun(record, ref.slice(prefix.length, -BEFORE_SETUP.length));

@@ -1,7 +1,9 @@
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import type { GcOptions, Removed, RemoveOptions } from '../../contract/operations.ts';
+import { shellWord } from '../../contract/text.ts';
 import { releaseReserve } from '../../system/disk-reserve.ts';
 import { sharedHistoryOf } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { waitFor, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { deleteLaunchFolder } from '../lifecycle/delete-launch.ts';
@@ -41,7 +43,7 @@ export function removeLaunch(
     const removed: Removed = { id, removed: true, branchKept: false, warnings: [] };
     const record = await records.read(id).catch(async (error: unknown) => {
       if (!force) throw error;
-      for (const folder of [home.workspace(id), sharedHistoryOf(home, id)]) await machine.remove(folder);
+      for (const folder of [home.workspace(id), sharedHistoryOf(home, launchName(id))]) await machine.remove(folder);
       removed.warnings.push(
         'Its record could not be read. A worktree of it is still there, and `slipway gc` removes a remote workspace.',
       );
@@ -135,13 +137,13 @@ async function removeWorkspaceOf(
 
 async function unsavedWorkHint(snapshots: RemoveDependencies['snapshots'], run: RunContext): Promise<string> {
   const { id, record } = run.state;
-  const discard = `\`slipway rm ${id} --force\` discards the workspace`;
+  const discard = `\`slipway rm ${shellWord(id)} --force\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
   if (!(await isInStore(snapshots.open(run), record.snapshot.commit)))
-    return `The store has lost its snapshot. \`slipway snapshot ${id}\` takes it again. ${discard}, which is the only copy of the work.`;
+    return `The store has lost its snapshot. \`slipway snapshot ${shellWord(id)}\` takes it again. ${discard}, which is the only copy of the work.`;
   const live = await previewTree(snapshots, run).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
-    return `It has changed since its snapshot. \`slipway snapshot ${id}\` takes a new one, for \`slipway apply ${id}\`. ${discard}, with those changes.`;
+    return `It has changed since its snapshot. \`slipway snapshot ${shellWord(id)}\` takes a new one, for \`slipway apply ${shellWord(id)}\`. ${discard}, with those changes.`;
   }
-  return `\`slipway diff ${id}\` shows the snapshot, and \`slipway apply ${id}\` takes it. ${discard}, and keeps the snapshot.`;
+  return `\`slipway diff ${shellWord(id)}\` shows the snapshot, and \`slipway apply ${shellWord(id)}\` takes it. ${discard}, and keeps the snapshot.`;
 }

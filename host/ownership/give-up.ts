@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { messageOf } from '../../contract/failure.ts';
 import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { Machine } from '../../system/machine.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
@@ -16,7 +17,7 @@ import { lastRun } from '../records/record.ts';
 import { userCheckoutOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { Log } from '../runtime/log.ts';
-import { SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { launchRef, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import type { SnapshotStores } from '../snapshots/store.ts';
 import { previewTree } from '../snapshots/temporary-store.ts';
 import { launchKeyOf } from '../storage/layout.ts';
@@ -39,7 +40,7 @@ export interface GiveUpDependencies extends HostIdentity, RemovalDependencies, D
 }
 
 export function lateWorkRef(launchId: string, hostId: string): string {
-  return `${SNAPSHOT_REFS}/${launchId}/host-${hostId}`;
+  return launchRef(SNAPSHOT_REFS, launchId, `host-${hostId}`);
 }
 
 /** Gives a launch up if the storage names another owner, or if `wasRemoved` says that another host has removed it. */
@@ -111,7 +112,7 @@ async function releaseOrKeepWorkspace(dependencies: GiveUpDependencies, run: Run
   if (remote) return `${workspace.path} on ${remote.name}, until the next gc`;
   if (!(await machine.kindOf(workspace.path))) return undefined;
   // The launch may come back to this host, and then needs that path.
-  const path = join(home.abandoned, `${id}-${runId}`);
+  const path = join(home.abandoned, `${launchName(id)}-${runId}`);
   await machine.makeFolder(home.abandoned);
   await machine.move(workspace.path, path);
   const shared = await run.sharedHistory.find();

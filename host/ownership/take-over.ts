@@ -46,7 +46,7 @@ export async function ensureLaunch(dependencies: TakeOverDependencies, id: strin
     const record = await records.read(id);
     try {
       const listing = record && (await storage.requireOwner(record));
-      if (listing) await fetchLateWork(dependencies, storage, listing, caller.signal);
+      if (listing) await fetchLateWork(dependencies, storage, { ...listing, id }, caller.signal);
       if (record) {
         await finishTakeOver(dependencies, id, caller.signal);
         return;
@@ -128,7 +128,7 @@ async function finishTakeOver(dependencies: TakeOverDependencies, id: string, si
 async function fetchLateWork(
   dependencies: TakeOverDependencies,
   shared: SharedStorage,
-  listing: Listing,
+  listing: Listing & { id: string },
   signal: AbortSignal,
 ) {
   const { records, log } = dependencies;

@@ -47,7 +47,7 @@ export function createProcesses({
   brokerFor,
 }: ProcessDependencies): Processes {
   const remoteLogs = createRemoteLogs(home);
-  // An agentctl's folder is …/<launch id>/runs/<supervisor id>, so a run can be stopped even if its record is
+  // An agentctl's folder is …/<launch name>/runs/<supervisor id>, so a run can be stopped even if its record is
   // unreadable.
   const supervisorsFolder = ({ scratch }: ProcessLocation) => join(scratch, 'runs');
   const connections = createAgentctlConnections((folder) =>

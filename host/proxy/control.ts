@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import { join } from 'node:path';
 import type { LaunchProxy } from '../../proxy/protocol.ts';
 import { socketPath } from '../../system/connect-agentctl.ts';
 import { errorCode } from '../../system/files.ts';
@@ -34,7 +35,7 @@ export async function startProxy(home: Home, machineId: string, ledger: string, 
 }
 
 function controlSocketOf(home: Home, machineId: string): Promise<string> {
-  return socketPath(shortHash(`proxy ${home.launch(machineId)}`), home.sockets);
+  return socketPath(shortHash(`proxy ${join(home.launches, machineId)}`), home.sockets);
 }
 
 function controlOver(socket: Socket) {

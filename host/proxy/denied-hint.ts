@@ -26,7 +26,9 @@ export function withDeniedHosts(failure: Failure, refusals: Refusals | undefined
   const entries = [...(isRepeated ? lists[list] : []), ...denials.slice(0, MAX_NAMED).flatMap(({ needs }) => needs)];
   const flags = [...new Set(entries)].map((entry) => `--${list}-host ${shellWord(entry)}`).join(' ');
   // Verify and cleanup have no flags for hosts, so only a resume can change their lists.
-  const command = /^(?:VERIFY|CLEANUP)/.test(failure.code) ? `slipway resume ${launchId} ${flags} -- true` : flags;
+  const command = /^(?:VERIFY|CLEANUP)/.test(failure.code)
+    ? `slipway resume ${shellWord(launchId)} ${flags} -- true`
+    : flags;
   const hosts = denials.map(({ host }) => host);
   const hint = [
     `The network is closed to ${firstFew(hosts, MAX_NAMED)}.`,

@@ -3,11 +3,11 @@ import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import type { Entrance, ModelRoute } from '../../proxy/protocol.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { builtFile } from '../../system/package.ts';
 import { waitingFor } from '../../system/waits.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
 import type { Link } from '../machines/link.ts';
-import { launchIdOf } from '../machines/links.ts';
 import { lastRun, type LaunchRecord, type RunRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import { turnOf } from '../records/turns.ts';
@@ -16,7 +16,7 @@ import { findProxy, startProxy, type Control } from './control.ts';
 import { phaseOf, policyOf, profileOf } from './policy.ts';
 
 export type Proxies = ReturnType<typeof createProxies>;
-type Target = Pick<Link, 'id' | 'driver'>;
+type Target = Pick<Link, 'id' | 'launchId' | 'driver'>;
 
 interface ProxyDependencies extends WorkerSettings {
   home: Home;
@@ -44,14 +44,14 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
     const { id } = target;
     const existing = controls.get(id);
     if (existing && !existing.socket.destroyed) return existing;
-    const control = (await findProxy(home, id)) ?? (await startProxy(home, id, ledgerOf(home, id), env));
+    const control = (await findProxy(home, id)) ?? (await startProxy(home, id, ledgerOf(home, target), env));
     controls.set(id, control);
     if (isDisconnected) control.socket.destroy();
     // A proxy that was killed is replaced, unless something has replaced or closed it by then.
     const replace = () =>
       withLock(id, async () => controls.get(id) === control && !isDisconnected && configure(target)).catch(
         (error: unknown) => {
-          log('warn', messageOf(error), { launch: launchIdOf(id) });
+          log('warn', messageOf(error), { launch: target.launchId });
         },
       );
     control.socket.on('close', () => setTimeout(() => void replace(), RESTART_DELAY_MS).unref());
@@ -70,8 +70,8 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
 
   async function configure(target: Target): Promise<{ control: Control; port: number }> {
     const { id } = target;
-    const record = await records.require(launchIdOf(id));
-    const recorded = id === record.id ? phaseOf(record) : 'verify';
+    const record = await records.require(target.launchId);
+    const recorded = id === launchName(record.id) ? phaseOf(record) : 'verify';
     const phase = recorded === 'agent' && endedAgents.get(id) === turnKey(lastRun(record)) ? 'closed' : recorded;
     const policy = policyOf(config, record, phase, () => modelRoutes(record));
     // A terminal ends with the worker, so its proxy can too.
@@ -120,7 +120,6 @@ function turnKey(run: RunRecord): string {
 }
 
 /** A temporary machine has a ledger of its own, beside the launch's. */
-export function ledgerOf(home: Home, machineId: string): string {
-  const launchId = launchIdOf(machineId);
-  return home.ledger(launchId) + machineId.slice(launchId.length);
+export function ledgerOf(home: Home, { id, launchId }: Pick<Link, 'id' | 'launchId'>): string {
+  return home.ledger(launchId) + id.slice(launchName(launchId).length);
 }

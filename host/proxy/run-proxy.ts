@@ -40,7 +40,7 @@ export function openRunProxy(
   signal: AbortSignal,
 ): RunProxy | undefined {
   if (!link || state.record.proxyPort === undefined) return undefined;
-  const ledger = () => readLedger(ledgerOf(home, link.id));
+  const ledger = () => readLedger(ledgerOf(home, link));
   const denials = () => ledger().denials.filter(({ runId }) => runId === state.runId);
   return {
     async update(options) {

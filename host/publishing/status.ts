@@ -1,6 +1,7 @@
 import { messageOf } from '../../contract/failure.ts';
 import type { ResultUpdate } from '../../contract/result.ts';
 import { shorten } from '../../contract/text.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { expectedSha } from '../context/selection.ts';
@@ -72,10 +73,14 @@ async function setStatus(
   const forge = await openForge(dependencies, context.reopen({ isOnHost: true }));
   if (!forge)
     throw new Error(`The status ${name} was not set: origin is not a repository on a forge. ${FORGE_KIND_HINT}`);
-  const description = shorten(`${id} ${change.text}`, MAX_DESCRIPTION);
+  const description = shorten(`${launchName(id)} ${change.text}`, MAX_DESCRIPTION);
   const update = async () => {
     const latest = (await forge.findStatus(commit, name))?.description;
-    if (latest === description || (change.keepsOthers && latest !== undefined && !latest.startsWith(`${id} `))) return;
+    if (
+      latest === description ||
+      (change.keepsOthers && latest !== undefined && !latest.startsWith(`${launchName(id)} `))
+    )
+      return;
     await forge.setStatus(commit, { name, state: change.state, description, pr: request.pr });
   };
   await reportWait(update(), waitingFor(`the API of ${forge.host}`, context)).catch((error: unknown) => {

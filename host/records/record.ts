@@ -34,7 +34,12 @@ import {
 
 export const RECORD_VERSION = 2;
 
-const outcomeSchema = z.object({ ms: z.number(), found: resultUpdateSchema, failure: failureSchema.optional() });
+const outcomeSchema = z.object({
+  ms: z.number(),
+  found: resultUpdateSchema,
+  failure: failureSchema.optional(),
+  refSeenAt: z.number().optional(),
+});
 
 const planSchema = z.object({
   checkout: z.boolean(),
@@ -88,6 +93,8 @@ const runSchema = z.object({
   memoryKills: z.int().optional(),
   /** Set by `clone`: the name of the base branch. */
   base: z.string().optional(),
+  /** When the fetch began whose refs the checkout uses. */
+  refSeenAt: z.number().optional(),
   /** A stash commit of the prepare script's edits to tracked files, so that a crash during checkout keeps them. */
   preparedEdits: z.string().optional(),
   /** The workspace's trees before and after this run's scripts. Absent if they are known to have changed nothing. */

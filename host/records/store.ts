@@ -4,9 +4,11 @@ import { setImmediate } from 'node:timers/promises';
 import * as z from 'zod';
 import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
 import { isMapping } from '../../contract/parse.ts';
-import { ifPresent, writeDurably } from '../../system/files.ts';
+import { shellWord } from '../../contract/text.ts';
+import { ifPresent, readText, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { waitingFor } from '../../system/waits.ts';
 import { lastRun, RECORD_VERSION, recordSchema, type LaunchRecord, type RunRecord } from './record.ts';
 
@@ -28,7 +30,7 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
       );
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
-        hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${id} --force\` discards them.`,
+        hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${shellWord(id)} --force\` discards them.`,
       });
     }
   }
@@ -36,7 +38,9 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
   /** Replaces the record with what `next` returns. No other change can happen between the read and the write. */
   function replace(id: string, next: (record: LaunchRecord | undefined) => LaunchRecord): Promise<LaunchRecord> {
     return withLock(id, async () => {
-      const record = next(await read(id));
+      const existing = await read(id);
+      const record = next(existing);
+      if (!existing && launchName(id) !== id) await writeDurably(home.idFile(launchName(id)), id);
       await writeDurably(home.record(id), `${JSON.stringify(record, undefined, 2)}\n`);
       updateOpenRuns(id, record);
       if (!record.spare) onChange(id);
@@ -47,6 +51,13 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
   function updateOpenRuns(id: string, record: LaunchRecord | undefined): void {
     if (record && !record.spare && !lastRun(record).end) openRuns.set(id, lastRun(record));
     else openRuns.delete(id);
+  }
+
+  /** The id of the launch or spare that has this name. Undefined if it takes a lookup, and this host has no such launch. */
+  async function idOf(name: string): Promise<string | undefined> {
+    if (launchName(name) === name) return name;
+    const id = await readText(home.idFile(name));
+    return id !== undefined && launchName(id) === name ? id : undefined;
   }
 
   let markAllLoaded = (): void => undefined;
@@ -77,7 +88,12 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
     /** Resolves once the records that earlier workers left have all been loaded into `openRuns`. */
     allLoaded,
     markAllLoaded,
-    ids: async () => (await ifPresent(readdir(home.launches))) ?? [],
+    idOf,
+    async ids(): Promise<string[]> {
+      const ids = [];
+      for (const name of (await ifPresent(readdir(home.launches))) ?? []) ids.push(await idOf(name));
+      return ids.filter((id) => id !== undefined);
+    },
   };
 }
 

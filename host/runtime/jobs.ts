@@ -1,3 +1,5 @@
+import { launchName } from '../../system/launch-name.ts';
+
 /**
  * The abort reason when the worker shuts down. It is never recorded as an outcome: the next worker continues the work.
  */
@@ -13,8 +15,8 @@ interface Job {
 /** Prefixes of job keys, for the jobs that are aborted or looked up as a group. */
 export const JOB_PREFIX = {
   step: (runId: string) => `step ${runId} `,
-  command: (launchId: string) => `command ${launchId} `,
-  closingStage: (launchId: string) => `closing ${launchId} `,
+  command: (launchId: string) => `command ${launchName(launchId)} `,
+  closingStage: (launchId: string) => `closing ${launchName(launchId)} `,
   operation: 'operation ',
 };
 

@@ -13,7 +13,7 @@ import { guardCapture, withSnapshotErrors, type GuardContext } from './guard.ts'
 import { commitSnapshot } from './snapshot.ts';
 import { NOTICE_PRESENT_FILES } from './sparse-baseline.ts';
 import type { SnapshotStore, SnapshotStores } from './store.ts';
-import { BEFORE_SETUP, SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
+import { BEFORE_SETUP, launchRef, SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
 
 type Stores = Pick<SnapshotStores, 'open'>;
 
@@ -31,7 +31,7 @@ export async function saveWorkBeforeSetup(stores: Stores, context: CaptureContex
     if (omitted.length > 0)
       report.warn(`Nothing guards the work in these repositories from setup: ${firstFew(omitted)}.`);
     if (tree === snapshot?.tree && (await hasCommit(store.onHost.repository, snapshot.commit))) return;
-    const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}${BEFORE_SETUP}`;
+    const ref = launchRef(SNAPSHOT_REFS, state.id, `${state.runId}${BEFORE_SETUP}`);
     await commitSnapshot(state, store, ref, tree);
     report.warn(
       `The workspace had changes that no snapshot held. If setup undid them, fetch ${ref} from ${store.onHost.gitDir}.`,
@@ -87,6 +87,6 @@ async function captureAfterSetup(run: CaptureContext, store: SnapshotStore, befo
   if (filtered.length > 0) await rememberFilteredFiles(run, store.staging.with({ workTree: run.workspace }), filtered);
 
   const { tree } = await captureTree(run, store);
-  await commitSnapshot(run.state, store, `${SETUP_REFS}/${id}/${runId}`, tree);
+  await commitSnapshot(run.state, store, launchRef(SETUP_REFS, id, runId), tree);
   return tree;
 }

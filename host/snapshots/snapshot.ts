@@ -2,6 +2,7 @@ import { LIMITS } from '../../contract/fields.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { settleAll } from '../../system/promises.ts';
 import { diffCommits, diffTrees, isBlob, type DiffEntry } from '../git/diff.ts';
 import { isAncestor, listRevisions } from '../git/git.ts';
@@ -21,7 +22,7 @@ import {
 import { pathsUnderFilter } from './filtered-files.ts';
 import { saveHistory } from './history.ts';
 import type { SnapshotStore } from './store.ts';
-import { SNAPSHOT_REFS } from './store-repository.ts';
+import { launchRef, SNAPSHOT_REFS } from './store-repository.ts';
 
 /** The workspace's files, and the facts about them that delivery needs. */
 export interface CapturedWork extends Pick<CapturedTree, 'tree' | 'omitted'> {
@@ -75,7 +76,7 @@ async function committedPaths({ history }: SnapshotStore, head: string, heads: s
 export async function commitWork(run: CaptureContext, store: SnapshotStore, name: string, captured: CapturedWork) {
   const { state, report } = run;
   const { tree, omitted, changes, work } = captured;
-  const ref = `${SNAPSHOT_REFS}/${state.id}/${name}`;
+  const ref = launchRef(SNAPSHOT_REFS, state.id, name);
   const [commit, published, setupChanges] = await settleAll([
     commitSnapshot(state, store, ref, tree),
     findLastPublished(run),
@@ -101,7 +102,14 @@ export function capFiles(files: Snapshot['files']): Pick<Snapshot, 'files' | 'fi
 /** Commits a tree on `head` in the host's store, and pins the commit under `ref`. */
 export async function commitSnapshot(state: RunState, { onHost }: SnapshotStore, ref: string, tree: string) {
   const { head } = checkoutOf(state);
-  const commit = await onHost.repository.run(['commit-tree', '-p', head, '-m', `Snapshot of ${state.id}`, tree]);
+  const commit = await onHost.repository.run([
+    'commit-tree',
+    '-p',
+    head,
+    '-m',
+    `Snapshot of ${launchName(state.id)}`,
+    tree,
+  ]);
   await onHost.pin(ref, commit);
   return commit;
 }

@@ -1,4 +1,5 @@
 import { dirname, join } from 'node:path';
+import { launchName } from '../../system/launch-name.ts';
 import { objectFormatOf, readRefs, type GitTools, type Repository, type RepositoryOptions } from '../git/git.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
 
@@ -24,9 +25,19 @@ export const SETUP_REFS = 'refs/slipway/setups';
 /** These keep the trees that were delivered, where those differ from the snapshot's. */
 export const DELIVERY_REFS = 'refs/slipway/deliveries';
 
+/** One of a launch's refs in a store. `kind` is one of the prefixes above. */
+export function launchRef(kind: string, launchId: string, rest: string): string {
+  return `${kind}/${launchName(launchId)}/${rest}`;
+}
+
+/** The name of the launch that such a ref belongs to. */
+export function launchNameIn(ref: string): string {
+  return ref.split('/')[3] ?? '';
+}
+
 /** The prefixes of all refs of one launch. */
 export function launchRefPrefixes(launchId: string): string[] {
-  return [SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS].map((prefix) => `${prefix}/${launchId}/`);
+  return [SNAPSHOT_REFS, HEAD_REFS, SETUP_REFS, DELIVERY_REFS].map((kind) => launchRef(kind, launchId, ''));
 }
 
 /** The end of the name of a snapshot that a resume took before its setup. */
@@ -62,7 +73,7 @@ export function openStoreRepository(
   }
 
   async function pinHead(launchId: string, head: string, copy: (presentHeads: string[]) => Promise<void>) {
-    const ref = `${HEAD_REFS}/${launchId}/${head}`;
+    const ref = launchRef(HEAD_REFS, launchId, head);
     if (await machine.kindOf(join(gitDir, ref))) return;
     await ensure(head);
     await withLock(async () => {

@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import { messageOf } from '../../contract/failure.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
-import { SPARE_PREFIX } from '../../system/home.ts';
 import { requireRecordedHead } from '../checkout/verify.ts';
 import { updateWorkspace, type OpenRun, type RunContext } from '../context/run-context.ts';
 import type { ProcessContext } from '../context/start-process.ts';
@@ -38,7 +37,7 @@ const HARMLESS_IN_HOME = ['.gitconfig', '.npm'];
 /** Clones the base into a new spare, and runs the warm script there. */
 export async function createSpare(dependencies: CreationDependencies, request: LaunchRequest, signal: AbortSignal) {
   const { config, sparePool, records, openRun, links, proxies } = dependencies;
-  const [id, key] = [SPARE_PREFIX + randomBytes(6).toString('hex'), spareKeyOf(config, request)];
+  const [id, key] = [`_spare-${randomBytes(6).toString('hex')}`, spareKeyOf(config, request)];
   const runRecord = { id, temporal: '', request, logOffset: 0, steps: {}, plan: { checkout: true, setup: true } };
   sparePool.inProgress.add(id);
   try {

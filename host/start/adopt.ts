@@ -3,11 +3,12 @@ import { outputPathsOf } from '../../contract/request.ts';
 import type { Home } from '../../system/home.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { setupsOf, type Start } from '../records/record.ts';
+import { generatedBranchOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { InheritedWork } from '../records/work.ts';
 import { requireSnapshot } from '../snapshots/read-back.ts';
 import type { SnapshotStore, SnapshotStores } from '../snapshots/store.ts';
-import { DELIVERY_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { DELIVERY_REFS, launchRef, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { findSource, requireAgreement, type Source } from './source.ts';
 
 export interface AdoptDependencies {
@@ -58,7 +59,7 @@ export async function latestStateOf({ record, request, head = '' }: Source, stor
   const { applied = [], pushed = [], checkout } = record;
   // A generated branch belongs to the source alone. A selected one is the new launch's own too.
   const isSelected = (request.contribution ?? request.branch) !== undefined;
-  const generated = isSelected ? undefined : (checkout?.branch ?? `slipway/${record.id}`);
+  const generated = isSelected ? undefined : (checkout?.branch ?? generatedBranchOf(record.id));
   const work = {
     snapshot: { ...snapshot, tip: undefined, published: undefined },
     setups: setupsOf(record),
@@ -71,12 +72,12 @@ export async function latestStateOf({ record, request, head = '' }: Source, stor
 
 /** Gives the work refs of the launch `id`, because `gc` drops those of a launch that was removed. */
 export async function pinWork({ onHost }: SnapshotStore, id: string, work: InheritedWork): Promise<InheritedWork> {
-  const ref = `${SNAPSHOT_REFS}/${id}/start-${work.snapshot.commit.slice(0, 12)}`;
+  const ref = launchRef(SNAPSHOT_REFS, id, `start-${work.snapshot.commit.slice(0, 12)}`);
   await onHost.pin(ref, work.snapshot.commit);
   const trees = [
     ...work.setups.flatMap(({ before, after = before }) => [before, after]),
     ...[...work.applied, ...work.pushed].map(({ tree, delivery }) => delivery?.tree ?? tree),
   ];
-  for (const tree of new Set(trees)) await onHost.pin(`${DELIVERY_REFS}/${id}/${tree}`, tree);
+  for (const tree of new Set(trees)) await onHost.pin(launchRef(DELIVERY_REFS, id, tree), tree);
   return { ...work, snapshot: { ...work.snapshot, ref } };
 }

@@ -2,13 +2,20 @@ import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { excluding, readRefs, type GitTools } from '../git/git.ts';
 import { initWithAlternates } from '../git/isolated-checkout.ts';
 import { lfsObjectPath } from '../git/lfs.ts';
 import { importObjects } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { copyHistory } from '../snapshots/copy-history.ts';
-import { DELIVERY_REFS, HEAD_REFS, type StoreRepository } from '../snapshots/store-repository.ts';
+import {
+  DELIVERY_REFS,
+  HEAD_REFS,
+  launchNameIn,
+  launchRef,
+  type StoreRepository,
+} from '../snapshots/store-repository.ts';
 import type { Manifest, StoredGit } from './layout.ts';
 import { unreadable } from './objects/envelope.ts';
 import type { Storage } from './objects/storage.ts';
@@ -72,14 +79,14 @@ async function downloadGit(download: Download, stored: StoredGit, gitDir: string
     await repository.run(['update-ref', 'refs/heads/stored', tip]);
   }
 
-  const refs = Object.entries(stored.refs).filter(([ref]) => ref.split('/')[3] === launchId);
+  const refs = Object.entries(stored.refs).filter(([ref]) => launchNameIn(ref) === launchName(launchId));
   for (const [, head] of refs.filter(([ref]) => ref.startsWith(HEAD_REFS)))
     await store.pinHead(launchId, head, (present) =>
       copyHistory(store, { checkouts: [], mirror: gitDir }, head, present),
     );
   const pinned = [
     ...refs.filter(([ref]) => !ref.startsWith(HEAD_REFS) && isWanted(ref)),
-    ...commits.map((commit) => [`${DELIVERY_REFS}/${launchId}/${commit}`, commit] as const),
+    ...commits.map((commit) => [launchRef(DELIVERY_REFS, launchId, commit), commit] as const),
   ];
   const heads = [...(await readRefs(store.repository, [HEAD_REFS])).values()];
   const boundary = shallow.map((commit) => `--shallow ${commit}`);

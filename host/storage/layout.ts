@@ -2,15 +2,20 @@
 import { basename } from 'node:path';
 import * as z from 'zod';
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import type { LaunchRecord } from '../records/record.ts';
 
 export const LAUNCHES = 'launches/';
 export const REPOSITORIES = 'repositories/';
 
-/** An id can be used again after `rm`, so a launch is stored under its id and the id of its first run. */
-export interface LaunchKey {
-  id: string;
+/** An id can be used again after `rm`, so a launch is stored under its name and the id of its first run. */
+export interface StorageKey {
+  name: string;
   firstRunId: string;
+}
+
+export interface LaunchKey extends StorageKey {
+  id: string;
 }
 
 const objectId = z.string().regex(/^[\da-f]{40}(?:[\da-f]{24})?$/);
@@ -63,12 +68,12 @@ export type StoredGit = z.infer<typeof gitSchema>;
 export type StoredFile = z.infer<typeof fileSchema>;
 
 export function launchKeyOf({ id, runs: [first] }: LaunchRecord): LaunchKey {
-  return { id, firstRunId: first.id };
+  return { id, name: launchName(id), firstRunId: first.id };
 }
 
 /** The keys of one launch. Each owner writes only below its own prefix, so none can overwrite another's objects. */
-export function keysOf({ id, firstRunId }: LaunchKey) {
-  const prefix = `${LAUNCHES}${id}/${firstRunId}/`;
+export function keysOf({ name, firstRunId }: StorageKey) {
+  const prefix = `${LAUNCHES}${name}/${firstRunId}/`;
   return {
     prefix,
     owner: (number: number) => `${prefix}owners/${number}`,

@@ -1,18 +1,19 @@
 // What the storage has of a launch, and who owns it, as far as the keys of its objects tell.
+import { launchName } from '../../system/launch-name.ts';
 import {
   keysOf,
   LAUNCHES,
   manifestKey,
   manifestSchema,
   ownerSchema,
-  type LaunchKey,
+  type StorageKey,
   type Manifest,
   type Owner,
 } from './layout.ts';
 import { unreadable } from './objects/envelope.ts';
 import type { Storage } from './objects/storage.ts';
 
-export interface Listing extends LaunchKey {
+export interface Listing extends StorageKey {
   keys: string[];
   /** The number of the current owner, from 1. It is 0 if the storage has nothing of the launch. */
   ownerNumber: number;
@@ -24,10 +25,11 @@ export interface Listing extends LaunchKey {
 }
 
 export interface StoredLaunch extends Listing {
+  id: string;
   owner: Owner;
 }
 
-export async function listLaunch(storage: Storage, key: LaunchKey): Promise<Listing> {
+export async function listLaunch(storage: Storage, key: StorageKey): Promise<Listing> {
   return toListing(
     key,
     (await storage.list(keysOf(key).prefix)).map((object) => object.key),
@@ -37,24 +39,24 @@ export async function listLaunch(storage: Storage, key: LaunchKey): Promise<List
 /** Every stored launch, or those that have had this id. */
 export async function listLaunches(storage: Storage, id?: string): Promise<Listing[]> {
   const byLaunch = new Map<string, string[]>();
-  for (const { key } of await storage.list(id === undefined ? LAUNCHES : `${LAUNCHES}${id}/`)) {
-    const name = key.split('/').slice(1, 3).join('/');
-    if (!byLaunch.has(name)) byLaunch.set(name, []);
-    byLaunch.get(name)?.push(key);
+  for (const { key } of await storage.list(id === undefined ? LAUNCHES : `${LAUNCHES}${launchName(id)}/`)) {
+    const prefix = key.split('/').slice(1, 3).join('/');
+    if (!byLaunch.has(prefix)) byLaunch.set(prefix, []);
+    byLaunch.get(prefix)?.push(key);
   }
-  return [...byLaunch].map(([name, keys]) => {
-    const [launchId = '', firstRunId = ''] = name.split('/');
-    return toListing({ id: launchId, firstRunId }, keys);
+  return [...byLaunch].map(([prefix, keys]) => {
+    const [name = '', firstRunId = ''] = prefix.split('/');
+    return toListing({ name, firstRunId }, keys);
   });
 }
 
-function toListing({ id, firstRunId }: LaunchKey, keys: string[]): Listing {
-  const layout = keysOf({ id, firstRunId });
+function toListing({ name, firstRunId }: StorageKey, keys: string[]): Listing {
+  const layout = keysOf({ name, firstRunId });
   const numbersIn = (pattern: RegExp) =>
     keys.flatMap((key) => pattern.exec(key.slice(layout.prefix.length))?.[1] ?? []).map(Number);
   const latestData = Math.max(0, ...numbersIn(/^(\d+)\/manifest$/));
   return {
-    ...{ id, firstRunId, keys },
+    ...{ name, firstRunId, keys },
     ownerNumber: Math.max(0, ...numbersIn(/^owners\/(\d+)$/)),
     isRemoved: keys.includes(layout.removed),
     dataPrefix: latestData === 0 ? undefined : layout.data(latestData),
@@ -62,7 +64,7 @@ function toListing({ id, firstRunId }: LaunchKey, keys: string[]): Listing {
   };
 }
 
-export async function readOwner(storage: Storage, launch: LaunchKey, number: number): Promise<Owner> {
+export async function readOwner(storage: Storage, launch: StorageKey, number: number): Promise<Owner> {
   const key = keysOf(launch).owner(number);
   const owner = await storage.readJson(key, ownerSchema);
   if (!owner) throw unreadable(key, 'is missing.');
@@ -81,7 +83,7 @@ export async function findStoredLaunch(storage: Storage, id: string, knownHostId
   const launches: StoredLaunch[] = [];
   for (const listing of await listLaunches(storage, id))
     if (listing.ownerNumber > 0)
-      launches.push({ ...listing, owner: await readOwner(storage, listing, listing.ownerNumber) });
+      launches.push({ ...listing, id, owner: await readOwner(storage, listing, listing.ownerNumber) });
   const [newest] = launches.sort((one, other) => other.owner.createdAt - one.owner.createdAt);
   if (newest?.dataPrefix === undefined || newest.isRemoved) return undefined;
   if (knownHostId === undefined || newest.owner.hostId === knownHostId) return newest;

@@ -2,8 +2,9 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { toFailure } from '../../contract/failure.ts';
-import { ifPresent, writeDurably } from '../../system/files.ts';
+import { ifPresent, readText, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import { keysOf, manifestKey, objectsOf, REPOSITORIES, type LaunchKey } from './layout.ts';
 import { listLaunch, listLaunches, readManifest } from './listing.ts';
@@ -12,18 +13,22 @@ import { MAX_BASE_AGE_MS } from './upload-git.ts';
 
 const UPLOAD_MARGIN_MS = 24 * 3600 * 1000;
 
-const pendingPath = (home: Home, { id, firstRunId }: LaunchKey) => join(home.pendingRemovals, `${id}@${firstRunId}`);
+const pendingPath = (home: Home, { name, firstRunId }: LaunchKey) =>
+  join(home.pendingRemovals, `${name}@${firstRunId}`);
 
 /** Notes on the host that a launch is to be removed from the storage, which may be unreachable now. */
 export function noteRemoval(home: Home, key: LaunchKey): Promise<void> {
-  return writeDurably(pendingPath(home, key), '');
+  return writeDurably(pendingPath(home, key), key.id);
 }
 
 export async function listPendingRemovals(home: Home): Promise<LaunchKey[]> {
-  return ((await ifPresent(readdir(home.pendingRemovals))) ?? []).flatMap((name) => {
-    const [, id, firstRunId] = /^(.+)@([\w-]+)$/.exec(name) ?? [];
-    return id === undefined || firstRunId === undefined ? [] : [{ id, firstRunId }];
-  });
+  const keys = [];
+  for (const file of (await ifPresent(readdir(home.pendingRemovals))) ?? []) {
+    const [, name, firstRunId] = /^(.+)@([\w-]+)$/.exec(file) ?? [];
+    const id = name && (await readText(join(home.pendingRemovals, file)));
+    if (id && firstRunId !== undefined) keys.push({ id, name, firstRunId });
+  }
+  return keys;
 }
 
 /** Deletes a launch's record, log and conversations from the storage, and then the host's note. */
@@ -58,7 +63,7 @@ export async function dropStoredSnapshots(
   const [refs, neededBases] = [new Set<string>(), new Set<string | undefined>()];
   for (const launch of await listLaunches(storage)) {
     const layout = keysOf(launch);
-    const isRemoved = launch.isRemoved || (dryRun && removedIds.includes(launch.id));
+    const isRemoved = launch.isRemoved || (dryRun && removedIds.map(launchName).includes(launch.name));
     const manifests = [];
     for (const prefix of [launch.dataPrefix, ...launch.lateOwners.map(layout.lateData)]) {
       const reading = readManifest(storage, prefix);

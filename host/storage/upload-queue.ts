@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../../contract/failure.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { createLimiter } from '../../system/limiter.ts';
 import type { Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
@@ -62,7 +63,9 @@ export function createUploadQueue(
     entry.changedAt ??= Date.now();
     if (known) return entry;
     entries.set(id, entry);
-    jobs.join(`upload ${id} ${runs++}`, (signal) => keepUploading(id, entry, signal)).catch(() => entries.delete(id));
+    jobs
+      .join(`upload ${launchName(id)} ${runs++}`, (signal) => keepUploading(id, entry, signal))
+      .catch(() => entries.delete(id));
     return entry;
   }
 
@@ -76,7 +79,7 @@ export function createUploadQueue(
         entry.pause.abort();
       }),
     /** Ends a launch's uploads. */
-    cancel: (id: string) => jobs.abort(`upload ${id} `, new Error('The launch is being removed.')),
+    cancel: (id: string) => jobs.abort(`upload ${launchName(id)} `, new Error('The launch is being removed.')),
     /** The launches with changes that are not uploaded yet, the oldest change first. */
     pending: () =>
       [...entries]

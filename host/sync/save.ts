@@ -1,4 +1,5 @@
 import { LIMITS } from '../../contract/fields.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { recordablePath } from '../delivery/gate.ts';
 import type { Scratch } from '../delivery/scratch.ts';
 import { displayMaskedPath } from '../delivery/secret-forms.ts';
@@ -11,7 +12,7 @@ import { checkoutOf, type RunState } from '../records/run-state.ts';
 import { ensureHistory } from '../snapshots/history.ts';
 import { capFiles } from '../snapshots/snapshot.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
-import { DELIVERY_REFS, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
+import { DELIVERY_REFS, launchRef, SNAPSHOT_REFS } from '../snapshots/store-repository.ts';
 import type { Fetched } from './fetch.ts';
 import { moveRecordedTrees, type MergedWork } from './merge.ts';
 
@@ -35,12 +36,12 @@ export async function saveMergedWork(state: RunState, store: SnapshotStore, scra
   const keyFiles = state.request.warm?.keyFiles?.map((pattern) => `:(glob)${pattern}`) ?? [];
   const isWarmStale = keyFiles.length > 0 && (await diffTrees(repository, before.tree, tree, keyFiles)).length > 0;
 
-  const ref = `${SNAPSHOT_REFS}/${state.id}/${state.runId}-synced`;
-  const commit = await repository.run(['commit-tree', '-p', head, '-m', `Snapshot of ${state.id}`, tree]);
+  const ref = launchRef(SNAPSHOT_REFS, state.id, `${state.runId}-synced`);
+  const commit = await repository.run(['commit-tree', '-p', head, '-m', `Snapshot of ${launchName(state.id)}`, tree]);
   await copyToStore(state.id, store, scratch, [head, fetched.base.commit], [commit, ...merged.movedTrees.values()]);
   await store.onHost.pin(ref, commit);
   for (const moved of merged.movedTrees.values())
-    await store.onHost.pin(`${DELIVERY_REFS}/${state.id}/${moved}`, moved);
+    await store.onHost.pin(launchRef(DELIVERY_REFS, state.id, moved), moved);
   if (heads.some((other) => other !== head)) await ensureHistory(store, head);
 
   const display = (path: string) => displayMaskedPath(secretForms, path);

@@ -36,7 +36,8 @@ export function createCloneProvider({ links, snapshots }: OwnFolderDependencies)
 
 export async function cloneWorkspace(run: RunContext, { isRedone }: StepAttempt, adopt?: AdoptRepository) {
   if (isRedone) await emptyFolder(run);
-  await recordBase(run.state, await cloneFromMirror(run, adopt));
+  const { base, fetchedAt } = await cloneFromMirror(run, adopt);
+  await recordBase(run.state, base, fetchedAt);
   await settleAll([warnOfUncommittedWork(run), copyCheckoutIdentity(run)]);
 }
 

@@ -1,5 +1,6 @@
 import type { Config } from '../../contract/config.ts';
 import { hasProxy, profilesOf, remoteSettingsOf } from '../../contract/profile.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { settleAll, unlessAborted } from '../../system/promises.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -56,10 +57,10 @@ export async function provideMachine(
   const { name, spare: spareId } = remote;
 
   // A new link uses the current profile, and does not remember an earlier outage.
-  links.closeIfIdle(id);
+  links.closeIfIdle(launchName(id));
   const link = links.toLaunch(state.record, remote);
   const provisioning = provisionMachine(link, {
-    id,
+    id: link.id,
     name,
     spareId,
     timeout: config.timing.provision,
@@ -94,11 +95,14 @@ export async function provideMachine(
  */
 export async function destroyMachine(
   links: Pick<Links, 'toLaunch' | 'close'>,
-  { state: { id, record }, location }: Pick<RunContext, 'state' | 'location'>,
+  { state: { record }, location }: Pick<RunContext, 'state' | 'location'>,
   { keepFolder = false } = {},
 ): Promise<void> {
   if (!record.remote) return;
-  const { machines } = links.toLaunch(record, record.remote).driver;
+  const {
+    id,
+    driver: { machines },
+  } = links.toLaunch(record, record.remote);
   const mayOutliveMachine = !machines || remoteSettingsOf(record.remote.profile).root !== undefined;
   if (!keepFolder && location.link && mayOutliveMachine) await location.machine.remove(location.scratch);
   await machines?.destroy(id);

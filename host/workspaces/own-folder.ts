@@ -117,7 +117,7 @@ export async function resolveInClone(
       : undefined;
   const resolveRef = async () =>
     cloned && (pinnedHeadOf(run.state) !== undefined || cloned.head?.startsWith(expectedSha(request)))
-      ? cloned
+      ? { ...cloned, seenAt: runRecord.refSeenAt }
       : resolveFrom(await fetchSelection(run.origin, repository, baseBranch, selection));
   return resolveCheckout(run, store, { path: run.workspace, startedAt, resolveRef });
 }

@@ -1,5 +1,6 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Base } from '../../contract/result.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { baseNotFound, readRefNames } from '../checkout/not-found.ts';
 import type { ResolvedRef } from '../checkout/resolve.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -38,7 +39,7 @@ export async function resolveWorktreeRef(
   const base = fetched?.base ?? (isBaseOnOrigin ? undefined : localBase);
   if (!base) throw baseNotFound(request.repo, requestedBase ?? baseBranch, await readRefNames(repo.repository));
 
-  const resolved = { base, branch: request.detach ? undefined : branch(state.id) };
+  const resolved = { base, branch: request.detach ? undefined : branch(launchName(state.id)) };
   if (!request.dirty || pinnedHeadOf(state) !== undefined)
     return { ...resolved, head: selection.isExplicit ? fetched?.selected : base.commit };
   const { commit: head, warnings } = await commitUncommitted(repo);

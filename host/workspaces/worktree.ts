@@ -4,6 +4,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import { isRelativePath } from '../../contract/repo.ts';
 import { isPullRequest } from '../../contract/request.ts';
+import { launchName } from '../../system/launch-name.ts';
 import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
 import { completeCheckout } from '../checkout/complete.ts';
@@ -43,10 +44,10 @@ export function createWorktreeProvider(
       // With a base or a selection, the checkout's own branch may be one that has no commit yet.
       if ((request.base ?? request.defaultBranch) === undefined && !selectionOf(run.state).isExplicit)
         await headOf(repo);
-      const path = join(worktreesFolder(repo.path, root && (await resolveRoot(run, root))), slug(id));
+      const path = join(worktreesFolder(repo.path, root && (await resolveRoot(run, root))), slug(launchName(id)));
       // Two ids can have the same slug, so the check and the reservation happen under one lock.
       await repo.withLock(async () => {
-        await requireFreeName(repo, id, !request.detach, path);
+        await requireFreeName(repo, launchName(id), !request.detach, path);
         await updateWorkspace(run, { path, state: 'claimed' });
         await reserveFolder(repo, path);
       });

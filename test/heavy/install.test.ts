@@ -1,4 +1,4 @@
-import { cpSync, existsSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
@@ -35,8 +35,9 @@ async function expectDemo(cwd: string, ...command: [string, ...string[]]): Promi
   const { stdout, stderr } = await run(cwd, ...command);
   expect([stdout, stderr]).toEqual([
     expect.stringContaining('+Hello, world'),
-    expect.stringMatching(/greeter-pr1-\w+ completed/),
+    expect.stringMatching(/turn 1 did not pass[^]*turn 2 passed[^]*greeter-\w+ completed/),
   ]);
+  expect(stderr).not.toContain('EBADENGINE');
   await sandbox.cli(['down']);
 }
 
@@ -63,15 +64,66 @@ slowTest(
   SLOW,
 );
 
+const { dependencies, peerDependencies } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+const [OLDEST, NEWEST] = [peerDependencies['@temporalio/workflow'].slice(1), dependencies['@temporalio/worker']];
+
 test(
-  "the SDK, its types and every export work when it is installed from npm pack's file",
-  () => expectSdk(tarball),
+  `the SDK, its types and every export work when it is installed from npm pack's file, beside Temporal's SDK ${NEWEST}`,
+  async () => expectOrchestrator(await expectSdk(tarball, temporalAt(NEWEST))),
   SLOW,
 );
 
-slowTest('they also work when it is installed from a git URL', () => expectSdk(`git+file://${source}`), SLOW);
+test(
+  `slipway/workflows uses the orchestrator's own copy of Temporal's SDK ${OLDEST}`,
+  async () => {
+    const project = sandbox.path();
+    writeFiles(project, { 'package.json': '{ "type": "module" }' });
+    await run(project, 'npm', 'install', tarball, ...temporalAt(OLDEST));
+    await expectOrchestrator(project);
+  },
+  SLOW,
+);
 
-async function expectSdk(spec: string): Promise<void> {
+function temporalAt(version: string): string[] {
+  return ['client', 'worker', 'workflow'].map((name) => `@temporalio/${name}@${version}`);
+}
+
+/** With a second copy of the SDK, a cancellation scope would not reach the launch, and no failure would be recognised. */
+async function expectOrchestrator(project: string): Promise<void> {
+  const program = `
+    import { Client, Connection } from '@temporalio/client';
+    import { NativeConnection, Worker } from '@temporalio/worker';
+    import { startScriptedWorker } from 'slipway/testing';
+
+    const [address, taskQueue] = ['${process.env.TEST_TEMPORAL_ADDRESS}', crypto.randomUUID()];
+    const options = { taskQueue: taskQueue + '-slipway' };
+    const awaitAgent = ({ run }) => (run === 1 ? new Promise(() => undefined) : Promise.reject(new Error('Failed.')));
+    const slipway = await startScriptedWorker({ address, ...options, steps: { awaitAgent } });
+    const connection = await NativeConnection.connect({ address });
+    const worker = await Worker.create({ connection, taskQueue, workflowsPath: process.cwd() + '/workflows.ts' });
+    const client = new Client({ connection: await Connection.connect({ address }) });
+    const execute = (type, ...args) => client.workflow.execute(type, { taskQueue, workflowId: crypto.randomUUID(), args: [...args, options] });
+    const request = { id: taskQueue, repo: '/app', agent: { command: ['true'] } };
+    await worker.runUntil(async () => {
+      console.log('>', await execute('withTimeout', request), (await execute('call', 'launchStatus', request.id)).state);
+      console.log('>', (await execute('resumeAndCatch', request.id, {})).failure.code);
+    });
+    await Promise.all([slipway.shutdown(), connection.close()]);`;
+  writeFiles(project, {
+    'orchestrator.js': program,
+    'workflows.ts': readFileSync(join(ROOT, 'test/support/orchestrator-workflows.ts'), 'utf8'),
+  });
+  const { stdout } = await run(project, 'node', 'orchestrator.js');
+  expect(stdout.match(/^> .*/gm)).toEqual(['> timed out stopped', '> AGENT_FAILED']);
+}
+
+slowTest(
+  'they also work when it is installed from a git URL',
+  async () => void (await expectSdk(`git+file://${source}`)),
+  SLOW,
+);
+
+async function expectSdk(spec: string, others: string[] = []): Promise<string> {
   const [project, remote] = [sandbox.path(), sandbox.remote()];
   const program = `
     import { connect, type Result } from 'slipway';
@@ -91,7 +143,7 @@ async function expectSdk(spec: string): Promise<void> {
     // @ts-expect-error The types are real: a request needs an agent.
     export const bad = () => slipway.launch({ repo: '' });`;
   writeFiles(project, { 'package.json': '{ "type": "module" }', 'main.ts': program });
-  await run(project, 'npm', 'install', spec);
+  await run(project, 'npm', 'install', spec, ...others);
   await run(
     project,
     join(ROOT, 'node_modules/.bin/tsc'),
@@ -105,4 +157,5 @@ async function expectSdk(spec: string): Promise<void> {
   );
   expect((await run(project, 'node', 'main.js')).stdout).toBe(`${remote.pr} agent function,function,function,function`);
   expect((await run(project, 'npx', '--no', 'slipway', 'down')).stdout).toContain('Stopped');
+  return project;
 }

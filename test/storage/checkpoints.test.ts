@@ -1,7 +1,9 @@
-import { existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
+import { skipWhileIdle } from '../../host/checkpoints/idle.ts';
+import { localMachine } from '../../system/local-machine.ts';
 import { describeOn, EVERY_EXECUTOR, testOn } from '../support/executors.ts';
-import { git } from '../support/git.ts';
+import { git, writeFiles } from '../support/git.ts';
 import { sh, useInProcessSite } from '../support/site.ts';
 import { checkpointWith, fileOf, recordOf } from '../support/storage.ts';
 import { awaitFile, until } from '../support/wait.ts';
@@ -99,4 +101,27 @@ test('a checkpoint that fails is one warning, and the last good one is restored 
   rmSync(workspace, { recursive: true });
   const { snapshot } = await (await launch.resume({ agent: sh('true') })).result();
   expect(snapshot?.files).toEqual([{ path: 'work.txt', status: 'added' }]);
+});
+
+test('an idle workspace gets no further checkpoint, until anything in it changes', async () => {
+  const [workspace, scratch] = [site.path(), site.path()];
+  writeFiles(workspace, { 'folder/kept': 'old', 'folder/deleted': '' });
+  const idle = skipWhileIdle({ machine: localMachine(process.env), workspace, location: { scratch } });
+  let taken = 0;
+  const countCheckpoints = async () => {
+    taken = 0;
+    for (let tick = 0; tick < 5; tick++) await idle.takeUnlessIdle(new AbortController().signal, async () => !++taken);
+    return taken;
+  };
+  await idle.mark();
+  expect(await countCheckpoints()).toBe(1);
+  const changes = [
+    () => writeFileSync(`${workspace}/folder/kept`, 'new'),
+    () => utimesSync(`${workspace}/folder/kept`, 0, 0),
+    () => rmSync(`${workspace}/folder/deleted`),
+  ];
+  for (const change of changes) {
+    change();
+    expect(await countCheckpoints()).toBe(2);
+  }
 });

@@ -27,6 +27,7 @@ export async function startGitea() {
     security: 'INSTALL_LOCK=true\nPASSWORD_HASH_ALGO=pbkdf2_v1',
     api: 'MAX_RESPONSE_ITEMS=2',
     'cron.update_checker': 'ENABLED=false',
+    webhook: 'ALLOWED_HOST_LIST=loopback',
     actions: 'ENABLED=false',
     indexer: 'ISSUE_INDEXER_TYPE=db',
     log: 'LEVEL=Error',

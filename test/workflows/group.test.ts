@@ -38,6 +38,21 @@ describe('a group, on two hosts', () => {
     expect((await newer.stop()).supersededBy).toBeUndefined();
   });
 
+  test('lets the commit that was seen last win, whichever launch started last', async () => {
+    const remote = site.remote();
+    const draft = { repo: remote.path, pr: 7, group: site.id(), agent, timeouts: { ref: '10m' } };
+    const pushed = remote.commit('refs/heads/pushed', { more: '' }, remote.pr);
+    const waiting = await site.start({ ...draft, expectSha: pushed });
+    for await (const { step } of waiting.watch()) if (step === 'fetchRef') break;
+    const late = await site.slipway.launch({ ...draft, expectSha: remote.pr });
+    expect(await stateOf(waiting)).toBe('preparing');
+
+    remote.git('update-ref', 'refs/pull/7/head', pushed);
+    expect(await late.result()).toMatchObject({ state: 'stopped', supersededBy: waiting.id });
+    expect((await waiting.started()).head).toBe(pushed);
+    await waiting.stop();
+  });
+
   test('lets exactly one go on, of launches that arrive together', async () => {
     for (const count of [2, 4]) {
       const draft = { repo: site.remote().path, pr: 7, group: site.id(), agent };

@@ -43,7 +43,7 @@ export async function authorizeRequest(
   const { pathname, searchParams: query } = new URL(request.url ?? '', 'http://gateway');
   const [, given, route] = /^\/launches\/([^/]+)\/(\w+)$/.exec(pathname) ?? [];
   if (route === undefined) return { route: pathname, query };
-  const id = parseId(given);
+  const id = parseId(given === '-' ? query.get('id') : given);
   const record = await (owner === undefined ? host.records.read(id) : host.records.read(id).catch(() => undefined));
   if (!record || (owner !== undefined && lastRun(record).request.owner !== owner)) throw launchNotFound(id);
   return { id, route, query };

@@ -1,6 +1,7 @@
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import type { ApplyOptions } from '../../../contract/operations.ts';
 import { firstFew, quoted, shellWord } from '../../../contract/text.ts';
+import { launchName } from '../../../system/launch-name.ts';
 import { settleAll } from '../../../system/promises.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { createCommitter } from '../../delivery/committer.ts';
@@ -72,7 +73,8 @@ async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInp
   const target: Target = { tip, takesParents: true };
   const delivered = await findLastApplied(scratch.repository, state, repo, target);
   const dirtyHint =
-    'The launch started from uncommitted work: ' + `\`slipway apply ${state.id} --uncommitted\` merges into that.`;
+    'The launch started from uncommitted work: ' +
+    `\`slipway apply ${shellWord(state.id)} --uncommitted\` merges into that.`;
   const hooks = { checkout: repo.path, branch, identity, signal, onWait, timeout: state.request.timeouts.setup };
   const destination: Destination = {
     ...commonDestination(run, input, branch, committer.isSigning),
@@ -146,7 +148,7 @@ function commonDestination(run: PlanContext, { source, repo }: ApplyInput, branc
 }
 
 function deliveryOptions(id: string, options: ApplyOptions): DeliveryOptions {
-  return { ...options, message: options.message ?? `Apply the work of ${id}` };
+  return { ...options, message: options.message ?? `Apply the work of ${launchName(id)}` };
 }
 
 function applyConflict(target: string, paths: string, hint: string): LaunchFailure {
@@ -157,5 +159,5 @@ function applyConflict(target: string, paths: string, hint: string): LaunchFailu
 
 function manualMergeHint({ state, snapshot: { repo, ref } }: DeliverySource): string {
   const command = `git fetch ${shellWord(repo)} ${ref} && git cherry-pick FETCH_HEAD`;
-  return `\`slipway diff ${state.id}\` shows it. To resolve it by hand: ${command}`;
+  return `\`slipway diff ${shellWord(state.id)}\` shows it. To resolve it by hand: ${command}`;
 }

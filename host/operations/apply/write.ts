@@ -5,6 +5,7 @@ import { LaunchFailure } from '../../../contract/failure.ts';
 import { quoted } from '../../../contract/text.ts';
 import { writeDurably } from '../../../system/files.ts';
 import type { Home } from '../../../system/home.ts';
+import { launchName } from '../../../system/launch-name.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { diffTrees } from '../../git/diff.ts';
 import { GitFailure } from '../../git/failure.ts';
@@ -96,7 +97,14 @@ async function switchCheckout(home: Home, repo: UserRepository, change: PlannedC
 }
 
 async function moveBranch(repository: Repository, { launchId, branch = '', from, to }: PlannedChange): Promise<void> {
-  await repository.run(['update-ref', '-m', `slipway apply: ${launchId}`, `refs/heads/${branch}`, to, from]);
+  await repository.run([
+    'update-ref',
+    '-m',
+    `slipway apply: ${launchName(launchId)}`,
+    `refs/heads/${branch}`,
+    to,
+    from,
+  ]);
 }
 
 function doneMarkerOf({ scratch }: PlannedChange): string {

@@ -1,6 +1,6 @@
 import { LaunchFailure } from '../../../contract/failure.ts';
 import { repoIdentity } from '../../../contract/repo.ts';
-import { quoted } from '../../../contract/text.ts';
+import { quoted, shellWord } from '../../../contract/text.ts';
 import { settleAll } from '../../../system/promises.ts';
 import { findOriginAddress, openRemote, type Remote, type RemoteAddress } from '../../delivery/remote.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
@@ -27,7 +27,7 @@ export async function findPushDestination(
 ): Promise<PushDestination> {
   const { id, request, record } = state;
   const { contribution, pr } = request;
-  const applyHint = `\`slipway apply ${id}\` takes the work into a checkout.`;
+  const applyHint = `\`slipway apply ${shellWord(id)}\` takes the work into a checkout.`;
   if (!contribution && pr !== undefined) {
     throw pushRefused(
       `The launch ${id} selected pull request #${pr}, which is read-only.`,

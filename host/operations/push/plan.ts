@@ -53,7 +53,7 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
   if (tip === undefined && (lastPush || published || wasSelected)) {
     throw pushRefused(
       `${destination.remote} no longer has the branch ${quoted(branch)}, and Slipway does not recreate it.`,
-      `Its pull request may have been merged. \`slipway apply ${id}\` takes the work into a checkout.`,
+      `Its pull request may have been merged. \`slipway apply ${shellWord(id)}\` takes the work into a checkout.`,
     );
   }
   // With `dirty`, `head` is a private commit of the user's uncommitted work, which must not be published.
@@ -105,8 +105,10 @@ function pushConflict(
 ) {
   const message = `The work conflicts with the branch ${quoted(branch)} of ${remote}, in ${paths}. Nothing was pushed.`;
   const command = `git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`;
-  const sync = isOwnBranch ? `\`slipway resume ${state.id} --sync\` has the agent resolve it. ` : '';
+  const sync = isOwnBranch ? `\`slipway resume ${shellWord(state.id)} --sync\` has the agent resolve it. ` : '';
   return new LaunchFailure('PUSH_CONFLICT', message, {
-    hint: hint ?? `\`slipway diff ${state.id}\` shows it. ${sync}To resolve it by hand, on that branch: ${command}`,
+    hint:
+      hint ??
+      `\`slipway diff ${shellWord(state.id)}\` shows it. ${sync}To resolve it by hand, on that branch: ${command}`,
   });
 }

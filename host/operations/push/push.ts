@@ -1,6 +1,8 @@
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { parseForgeUrl } from '../../../contract/forge.ts';
 import type { Pushed, PushOptions } from '../../../contract/operations.ts';
+import { shellWord } from '../../../contract/text.ts';
+import { launchName } from '../../../system/launch-name.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import type { Grant } from '../../credentials/sources.ts';
 import { keepDeliveredTree } from '../../delivery/delivered-tree.ts';
@@ -35,12 +37,12 @@ export function pushLaunch(dependencies: PushDependencies, operation: Operation,
     );
     if (isBranchMissing && pullRequests) {
       const problem = 'No file was changed, so there is nothing to open a pull request for.';
-      throw pushRefused(problem, `\`slipway logs ${id}\` shows what the agent did.`);
+      throw pushRefused(problem, `\`slipway logs ${shellWord(id)}\` shows what the agent did.`);
     }
     const { body, draft = false } = options;
     const found = await pullRequests?.findOrOpen({ title, body, draft }).catch((error: unknown) => {
       run.signal.throwIfAborted();
-      const hint = `Fix the cause, and run \`slipway push ${id} --open-pr\` again. That only opens the pull request.`;
+      const hint = `Fix the cause, and run \`slipway push ${shellWord(id)} --open-pr\` again. That only opens the pull request.`;
       throw LaunchFailure.from({ ...toFailure(error), hint });
     });
     const pullRequest = found && { number: found.number, url: found.url, isNew: found.isNew };
@@ -79,7 +81,7 @@ export async function pushWork(
     : [];
   const allowedSettings = enforceGate([{ kind: 'settings', subjects: changed }], options.allow ?? [], id, 'pushed');
   const destination = await findPushDestination(run, state, options.branch);
-  const message = options.message ?? options.title ?? `Add the work of ${id}`;
+  const message = options.message ?? options.title ?? `Add the work of ${launchName(id)}`;
   const pullRequests = options.openPr ? await pullRequestsOf(dependencies, run, destination) : undefined;
   if (!folder.hasBegunWriting()) await pullRequests?.check();
 

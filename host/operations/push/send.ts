@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { LaunchFailure } from '../../../contract/failure.ts';
-import { quoted } from '../../../contract/text.ts';
+import { quoted, shellWord } from '../../../contract/text.ts';
 import type { Remote } from '../../delivery/remote.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { GitFailure } from '../../git/failure.ts';
@@ -60,7 +60,9 @@ function explainPushFailure(
   const { code, output = '' } = error;
   if (hasMoved && code !== 'AUTH_FAILED') {
     const message = `The branch ${quoted(branch)} of ${remote} moved meanwhile. Nothing was pushed.`;
-    return new LaunchFailure('PUSH_FAILED', message, { hint: `\`slipway push ${id}\` merges onto its new tip.` });
+    return new LaunchFailure('PUSH_FAILED', message, {
+      hint: `\`slipway push ${shellWord(id)}\` merges onto its new tip.`,
+    });
   }
   const reason = /\[remote rejected\] .*? \((.*)\)$/m.exec(output)?.[1];
   const message = reason === undefined ? error.message : `${remote} refused the push to ${quoted(branch)}: ${reason}.`;
@@ -73,7 +75,7 @@ function explainPushFailure(
     {
       hint:
         'Its author can allow edits by maintainers on the pull request. ' +
-        `Or take the work with \`slipway apply ${id}\`.`,
+        `Or take the work with \`slipway apply ${shellWord(id)}\`.`,
       output,
     },
   );
