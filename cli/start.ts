@@ -4,11 +4,15 @@ import { errorCode } from '../system/files.ts';
 import { createOutput } from './io/output.ts';
 import { createProgram } from './program.ts';
 
+/** The commands that take another command after `--`, with its name in a message. */
+const TRAILING_COMMANDS = new Map<string | undefined, string>([
+  ...['run', 'launch', 'resume', 'rerun'].map((name) => [name, "agent's command"] as const),
+  ...['exec', 'shell'].map((name) => [name, 'command'] as const),
+]);
+
 /** Runs the command line, and sets the exit status. */
 export async function start(argv: string[]): Promise<void> {
-  // Everything after `--` is the command to run, even if it looks like one of Slipway's flags.
-  const separatorIndex = argv.includes('--') ? argv.indexOf('--') : argv.length;
-  const slipwayArgs = argv.slice(0, separatorIndex);
+  const { slipwayArgs, operands, command } = splitArguments(argv);
   const output = createOutput(slipwayArgs.includes('--json'));
 
   for (const stream of [process.stdout, process.stderr]) {
@@ -21,23 +25,25 @@ export async function start(argv: string[]): Promise<void> {
   }
 
   try {
-    await createProgram({ output, command: argv.slice(separatorIndex + 1), env: process.env }).parseAsync(slipwayArgs, {
-      from: 'user',
-    });
+    const args = operands.length > 0 ? [...slipwayArgs, '--', ...operands] : slipwayArgs;
+    await createProgram({ output, command, env: process.env }).parseAsync(args, { from: 'user' });
   } catch (error) {
     if (!(error instanceof CommanderError)) output.fail(error);
     else if (error.exitCode !== 0) {
-      const expectsAgent =
-        error.code === 'commander.excessArguments' &&
-        ['run', 'launch', 'resume', 'rerun'].includes(slipwayArgs[0] ?? '');
-      const expectsCommand =
-        error.code === 'commander.excessArguments' && ['exec', 'shell'].includes(slipwayArgs[0] ?? '');
-      const hint =
-        expectsAgent || expectsCommand
-          ? `The ${expectsAgent ? "agent's " : ''}command goes after \`--\`.`
-          : '`slipway --help` lists the commands and flags.';
+      const trailing = error.code === 'commander.excessArguments' && TRAILING_COMMANDS.get(slipwayArgs[0]);
+      const hint = trailing ? `The ${trailing} goes after \`--\`.` : '`slipway --help` lists the commands and flags.';
       const message = error.code === 'commander.help' ? 'No command was given.' : error.message.replace(/^error: /, '');
       output.fail(new LaunchFailure('INVALID_REQUEST', message, { hint }));
     }
   }
+}
+
+/** Nothing after `--` is a flag. It is the command to run, or else operands, such as an id that begins with a dash. */
+function splitArguments(argv: string[]) {
+  const separatorIndex = argv.includes('--') ? argv.indexOf('--') : argv.length;
+  const [slipwayArgs, rest] = [argv.slice(0, separatorIndex), argv.slice(separatorIndex + 1)];
+  if (!TRAILING_COMMANDS.has(argv[0])) return { slipwayArgs, operands: rest, command: [] };
+  const takesId = argv[0] !== 'run' && argv[0] !== 'launch';
+  const idCount = takesId && rest[0]?.startsWith('-') ? 1 : 0;
+  return { slipwayArgs, operands: rest.slice(0, idCount), command: rest.slice(idCount) };
 }

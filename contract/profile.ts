@@ -307,7 +307,7 @@ export function sharesHistory(cache: { share?: boolean }, profile: Profile | und
   return profile.type === 'docker' && profile.fetch !== 'executor' && (profile.cache?.share ?? cache.share);
 }
 
-/** Whether Slipway's folder in a container may be on a mount, which outlives the container and which others can have. */
+/** Whether Slipway's folder in a container may be on a mount, which outlives the container. */
 export function isRootMounted({ root, mounts = [] }: DockerProfile): boolean {
   return root !== undefined && mounts.length > 0;
 }

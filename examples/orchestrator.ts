@@ -1,5 +1,6 @@
 // Turns a forge's pull request event into a launch, so that the pull request's current head is reviewed, once. Call it
 // from a webhook handler, once the signature is checked. Events may come late, twice, and in any order.
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, LaunchFailure, LaunchRequest, Result, Slipway } from 'slipway';
 
 /** The fields of GitHub's and Gitea's `pull_request` event that a launch needs. */
@@ -13,6 +14,7 @@ export interface PullRequestEvent {
 export type Task = Partial<LaunchRequest> & Pick<LaunchRequest, 'agent'>;
 
 const ACTIONS_WITH_NEW_CODE = ['opened', 'reopened', 'synchronize', 'synchronized'];
+const MAX_CONTEST_MS = 60_000;
 const SHOW_CHANGES: Task = { agent: { command: ['sh', '-c', 'git diff --stat "$SLIPWAY_BASE...HEAD"'] } };
 
 export async function onPullRequest(
@@ -24,9 +26,8 @@ export async function onPullRequest(
   const { number, base, head } = event.pull_request;
   const group = `review-${event.repository.id}-${number}`;
 
-  const launches = await slipway.list({ labels: { group } });
-  const ofHead = launches.filter(({ labels }) => labels.head === head.sha);
-  const existing = ofHead.find((launch) => !mustBeRepeated(launch, launches));
+  const { ofHead, isContested } = await launchesOf(slipway, group, head.sha);
+  const existing = ofHead.find((launch) => !hasLostCommit(launch) && !(isContested && isOpen(launch)));
   if (existing) return slipway.get(existing.id);
 
   // Two deliveries of one event that arrive together derive the same id, and so start only one launch.
@@ -54,14 +55,21 @@ export async function onPullRequest(
   }
 }
 
-/** Whether a launch has lost its commit to a push, or is about to. `all` has the pull request's launches, newest first. */
-function mustBeRepeated(launch: Result, all: Result[]): boolean {
-  if (launch.state !== 'preparing' && launch.state !== 'running')
-    return launch.supersededBy !== undefined || hasMissedCommit(launch);
-  const later = all.slice(0, all.indexOf(launch));
-  return later.some((other) => other.labels.head !== launch.labels.head && !hasMissedCommit(other));
+/** Lists a commit's launches. While one of them and one of another commit are open, it waits to see which goes on. */
+async function launchesOf(slipway: Slipway, group: string, head: string) {
+  for (const deadline = Date.now() + MAX_CONTEST_MS; ; await sleep(500)) {
+    const open = (await slipway.list({ labels: { group } })).filter(isOpen);
+    const ofHead = await slipway.list({ labels: { group, head } });
+    const isContested = ofHead.some(isOpen) && open.some(({ labels }) => labels.head !== head);
+    if (!isContested || Date.now() > deadline) return { ofHead, isContested };
+  }
 }
 
-function hasMissedCommit({ failure }: Result): boolean {
-  return failure?.step === 'fetchRef' && (failure.code === 'HEAD_MISMATCH' || failure.code === 'REF_NOT_FOUND');
+function isOpen({ state }: Result): boolean {
+  return state === 'preparing' || state === 'running';
+}
+
+function hasLostCommit({ supersededBy, failure }: Result): boolean {
+  const hasMissedIt = failure?.step === 'fetchRef' && ['HEAD_MISMATCH', 'REF_NOT_FOUND'].includes(failure.code);
+  return supersededBy !== undefined || hasMissedIt;
 }

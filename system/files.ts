@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { chmodSync, closeSync, existsSync, fsyncSync, mkdirSync, openSync, renameSync } from 'node:fs';
 import { rmSync, statSync, writeFileSync } from 'node:fs';
-import { mkdir, open, readFile, rename, writeFile } from 'node:fs/promises';
+import { mkdir, open, readFile, rename, rmdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
 /** The `code` of a system error, such as `ENOENT`. */
@@ -110,4 +110,8 @@ export async function readUpTo(stream: AsyncIterable<Buffer>, maxBytes: number):
     if ((size += chunk.length) > maxBytes) break;
   }
   return Buffer.concat(chunks);
+}
+
+export function removeIfEmpty(folder: string): Promise<void> {
+  return rmdir(folder).catch(() => undefined);
 }

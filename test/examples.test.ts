@@ -48,6 +48,23 @@ test('the orchestrator reviews a commit that a force push has brought back, once
   expect((await deliver(a, 'A third title')).id).toBe(results[2]?.id);
 });
 
+test('the orchestrator starts nothing for a repeated event while the launch of a late one waits', async () => {
+  const [remote, release] = [site.remote(), site.path()];
+  const deliver = async (sha: string) => {
+    const pull_request = { number: 7, base: { ref: 'main' }, head: { sha } };
+    const event = { action: 'synchronize', repository: { id: 3, clone_url: remote.path }, pull_request };
+    const task = { agent: sh(awaitFile(release)), timeouts: { ref: '2s' } };
+    return (await onPullRequest(site.slipway, event, task)) as Launch;
+  };
+  const current = await deliver(remote.pr);
+  await current.started();
+  const late = await deliver(remote.main);
+  await until(async () => (await site.slipway.list({ labels: { head: remote.main } })).length > 0);
+  expect((await deliver(remote.pr)).id).toBe(current.id);
+  writeFileSync(release, '');
+  expect([(await late.result()).failure?.code, (await current.result()).state]).toEqual(['HEAD_MISMATCH', 'completed']);
+});
+
 test("the parent workflow gets its children's results, and they are cancelled, not terminated, with it", async () => {
   const logger = new DefaultLogger('ERROR');
   Runtime.install({ logger });

@@ -9,6 +9,7 @@ import { resumedRequest } from '../contract/resume.ts';
 import { isSameRequest } from '../contract/same-request.ts';
 import { emptyResult } from '../contract/steps.ts';
 import type { ParsedRunInput } from '../host/lifecycle/run-input.ts';
+import type { RunKey } from '../host/records/run-state.ts';
 import { shortHash } from '../system/home.ts';
 
 export interface ScriptedLaunch {
@@ -17,6 +18,7 @@ export interface ScriptedLaunch {
   /** The request of the latest run. */
   request: LaunchRequest;
   run: number;
+  runId: string;
   isSync: boolean;
   /** The latest run's result so far. */
   result: Result;
@@ -41,8 +43,9 @@ export function requireLaunch(launches: Launches, id: string): ScriptedLaunch {
 }
 
 /** Adds a run, by a host's rules. Returns the result of the same launch instead, if that has run before. */
-export function admit(launches: Launches, id: string, input: ParsedRunInput): Result | undefined {
+export function admit(launches: Launches, { id, runId }: RunKey, input: ParsedRunInput): Result | undefined {
   const newRun = {
+    runId,
     result: emptyResult(id),
     message: undefined,
     closed: new AbortController(),

@@ -6,9 +6,10 @@ import { LaunchFailure, toFailure, type FailureCode } from '../contract/failure.
 import { branchOfBase } from '../contract/refs.ts';
 import { isChecked } from '../contract/request.ts';
 import type { ResultUpdate } from '../contract/result.ts';
-import { addStep, countTurns, type StepName, type StepReport } from '../contract/steps.ts';
+import { addStep, countTurns, type RunInput, type StepName, type StepReport } from '../contract/steps.ts';
 import { expectedSha, selectionOf } from '../host/context/selection.ts';
 import { parseRunInput, requestFields } from '../host/lifecycle/run-input.ts';
+import type { RunKey } from '../host/records/run-state.ts';
 import { unlessAborted } from '../system/promises.ts';
 import type { Script, ScriptedCall, ScriptedUpdate, StepCallDetails } from './script.ts';
 import {
@@ -75,8 +76,8 @@ export function scriptedSteps(host: ScriptedHost): StepActivities {
         return Promise.resolve({ ms: 0, found, timing: timingOf(host.config), hostId: SCRIPTED_HOST.hostId, ...group });
       }),
     provision: ({ order }) =>
-      withHeartbeat(host, 'PROVISION_FAILED', async ({ id }) => {
-        const existing = admit(launches, id, parseRunInput(id, order));
+      withHeartbeat(host, 'PROVISION_FAILED', async ({ id, runId }) => {
+        const existing = admit(launches, { id, runId }, parseRunInput(id, order));
         if (existing) return { ms: 0, found: {}, existing };
         const launch = requireLaunch(launches, id);
         const { request, run, checkout } = launch;
@@ -113,18 +114,16 @@ export function scriptedSteps(host: ScriptedHost): StepActivities {
       state: 'completed',
       published: madeUpPublication(launch),
     })),
-    failLaunch: ({ ending }) =>
-      withHeartbeat(host, 'CLEANUP_FAILED', ({ id }) => {
+    failLaunch: ({ ending, order }) =>
+      withHeartbeat(host, 'CLEANUP_FAILED', async ({ id, runId }) => {
+        // A run that is stopped before `provision` is recorded all the same, unless the host would have refused it.
+        if (order && launches.get(id)?.runId !== runId) admitUnlessRefused(launches, { id, runId }, order);
         const launch = launches.get(id);
-        if (!launch) return Promise.resolve({ ms: 0, found: {} });
+        if (launch?.runId !== runId) return { ms: 0, found: {} };
         launch.closed.abort(new LaunchFailure('STOPPED', 'The launch was stopped.'));
-        const hasAgentRun = countTurns(launch.result.steps) > 0;
-        const report = {
-          ms: 0,
-          found: { ...ending, ...(hasAgentRun && { snapshot: (launch.snapshot = madeUpSnapshot(launch)) }) },
-        };
+        const report = { ms: 0, found: { ...ending, ...(await lastSnapshot(script, launch)) } };
         launch.result = addStep(launch.result, 'failLaunch', report);
-        return Promise.resolve(report);
+        return report;
       }),
 
     interruptAgent: () =>
@@ -142,6 +141,24 @@ export function scriptedSteps(host: ScriptedHost): StepActivities {
         events.emit(question, approved);
       }),
   };
+}
+
+function admitUnlessRefused(launches: Launches, key: RunKey, order: RunInput): void {
+  try {
+    admit(launches, key, parseRunInput(key.id, order));
+  } catch (error) {
+    if (!(error instanceof LaunchFailure)) throw error;
+  }
+}
+
+/** A run that fails after its agent has started keeps its work, so the script of the snapshot step is asked for it. */
+async function lastSnapshot({ steps }: Script, launch: ScriptedLaunch): Promise<ResultUpdate> {
+  const { result } = launch;
+  if (countTurns(result.steps) === 0 || result.steps.some(({ name }) => name === 'snapshot')) return {};
+  const scripted = await (async () => steps?.snapshot?.(detailsOf(launch, new AbortController().signal)))().catch(
+    () => undefined,
+  );
+  return { snapshot: (launch.snapshot = madeUpSnapshot(launch, scripted?.snapshot)) };
 }
 
 function detailsOf(launch: ScriptedLaunch, signal: AbortSignal): StepCallDetails {

@@ -29,6 +29,7 @@ export async function failLostSteps(
   missingSince: MissingSince,
 ): Promise<void> {
   const live = host.liveActivities.of(runId).map(({ id }) => id);
+  for (const id of live) missingSince.delete(id);
   for (const { activityId: id, activityType, state, lastWorkerIdentity } of raw.pendingActivities ?? []) {
     if (!id || state !== STARTED || live.includes(id) || !HOST_ACTIVITIES.includes(activityType?.name ?? '')) continue;
     const since = missingSince.get(id) ?? Date.now();

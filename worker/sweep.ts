@@ -88,20 +88,28 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
     return [...unattended, ...waiting.sort((a, b) => a.check.at - b.check.at).slice(0, WAITING_RUNS.maxPerRound)];
   }
 
-  for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
-  records.markAllLoaded();
-  await sparePool.cleanUp().catch((error: unknown) => {
-    log('warn', `The clean-up of spares failed: ${messageOf(error)}`);
-  });
-  while (!signal.aborted) {
-    for (const { id, run, check } of chooseRuns()) {
-      Object.assign(check, { at: Date.now(), isInProgress: true });
-      void checkRun(id, run, check)
-        .catch((error: unknown) => {
-          log('debug', 'The sweep will try again', { launch: id, error });
-        })
-        .finally(() => (check.isInProgress = false));
-    }
-    await sleep(INTERVAL_MS, undefined, { signal }).catch(() => undefined);
+  async function takeStock(): Promise<void> {
+    for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
+    records.markAllLoaded();
+    await sparePool.cleanUp({ keepsOrphans: true }).catch((error: unknown) => {
+      log('warn', `The clean-up of spares failed: ${messageOf(error)}`);
+    });
   }
+
+  async function checkInRounds(): Promise<void> {
+    while (!signal.aborted) {
+      for (const { id, run, check } of chooseRuns()) {
+        Object.assign(check, { at: Date.now(), isInProgress: true });
+        void checkRun(id, run, check)
+          .catch((error: unknown) => {
+            log('debug', 'The sweep will try again', { launch: id, error });
+          })
+          .finally(() => (check.isInProgress = false));
+      }
+      await sleep(INTERVAL_MS, undefined, { signal }).catch(() => undefined);
+    }
+  }
+
+  // The agents that wait for this worker must not also wait for its housekeeping.
+  await Promise.all([takeStock(), checkInRounds()]);
 }

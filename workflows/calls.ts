@@ -6,13 +6,16 @@ import { CALL_WAIT_MS } from '../contract/calls.ts';
 import type { Answered, Sent } from '../contract/messages.ts';
 import type { LaunchInput } from '../contract/request.ts';
 import type { Result } from '../contract/result.ts';
+import { hasEnded } from '../contract/steps.ts';
 import { dispatch } from './dispatch.ts';
 import { orFailWorkflow } from './step-runner.ts';
 
 const OPTIONS = { retry: { maximumAttempts: 1 }, startToCloseTimeout: CALL_WAIT_MS + 10_000 };
 
 function call<Name extends keyof Activities>(name: Name, argument: Parameters<Activities[Name]>[0], summary: string) {
-  return orFailWorkflow(dispatch(name, argument, { ...OPTIONS, summary }));
+  // A wait can last for days, and its heartbeats would be most of its cost.
+  const heartbeatTimeout = name === 'awaitLaunch' ? undefined : '20s';
+  return orFailWorkflow(dispatch(name, argument, { ...OPTIONS, heartbeatTimeout, summary }));
 }
 
 /** Gives the running launch `id` a message. */
@@ -25,9 +28,10 @@ export function answer(id: unknown, question: unknown, approved: unknown): Promi
   return call('sendAnswer', { id, question, approved }, 'Answer the question');
 }
 
-/** Stops the launch `id`, and returns its result. */
-export function stop(id: unknown, options?: unknown): Promise<Result> {
-  return call('stopLaunch', { id, options }, 'Stop the launch');
+/** Stops the launch `id`, and returns its result once it has ended. */
+export async function stop(id: unknown, options?: unknown): Promise<Result> {
+  const result = await call('stopLaunch', { id, options }, 'Stop the launch');
+  return hasEnded(result) ? result : wait(id);
 }
 
 /** Returns the result of the launch `id`, whether it has completed, failed or was stopped. */

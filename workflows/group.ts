@@ -23,8 +23,16 @@ interface Member {
   /** Whether the launch has passed its verifyHead step. */
   isVerified: boolean;
   expects?: Expectation;
-  /** When a verified launch's host saw its ref at the expected commit. */
-  seenAt?: number;
+  sighting?: Sighting;
+}
+
+/** When a verified launch saw its ref at the expected commit. */
+interface Sighting {
+  hostId: string | undefined;
+  /** When the fetch began, by the host's clock. */
+  fetchedAt: number;
+  /** By the Temporal server's clock. */
+  verifiedAt: number;
 }
 
 /** The group workflow's argument. It is stored in workflow histories, so its keys must not change. */
@@ -96,8 +104,8 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
   setHandler(leadsSignal, () => void (isLeader = true));
   setHandler(rollCallSignal, () => undefined);
 
-  async function announce(isVerified: boolean, seenAt?: number): Promise<void> {
-    const member = { id, runId, startedAt: startTime.getTime(), isVerified, expects, seenAt };
+  async function announce(isVerified: boolean, sighting?: Sighting): Promise<void> {
+    const member = { id, runId, startedAt: startTime.getTime(), isVerified, expects, sighting };
     const args: [GroupState] = [{ inbox: [member], members: [] }];
     // Signal the group's workflow, or start it if it is not running. Both calls can fail, because the workflow can end
     // or be started by another launch between them.
@@ -110,9 +118,10 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
   // Join immediately, so that a newer launch can also stop this one while it is still queued or cloning.
   const joined = CancellationScope.nonCancellable(() => announce(false));
   return {
-    async becomeLeader(seenAt: number | undefined): Promise<void> {
+    async becomeLeader(hostId: string | undefined, fetchedAt: number | undefined): Promise<void> {
+      const sighting = fetchedAt === undefined ? undefined : { hostId, fetchedAt, verifiedAt: Date.now() };
       await joined;
-      do await CancellationScope.nonCancellable(() => announce(true, seenAt));
+      do await CancellationScope.nonCancellable(() => announce(true, sighting));
       while (!(await condition(() => isLeader, ANNOUNCE_RETRY_MS)));
     },
   };
@@ -123,12 +132,15 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
  * The one that saw the ref last has the current commit, and one that is still waiting may yet see its own.
  */
 function isReplacedBy(member: Member, leader: Member): boolean {
-  if (!expectOtherCommits(member, leader) || leader.seenAt === undefined || !patched('group-by-ref'))
-    return isOlder(member, leader);
+  const [seen, leaderSeen] = [member.sighting, leader.sighting];
+  if (!expectOtherCommits(member, leader) || !leaderSeen || !patched('group-by-ref')) return isOlder(member, leader);
   if (!member.isVerified) return false;
-  return member.seenAt === undefined || member.seenAt === leader.seenAt
-    ? isOlder(member, leader)
-    : member.seenAt < leader.seenAt;
+  if (!seen) return isOlder(member, leader);
+  if (seen.verifiedAt < leader.startedAt) return true;
+  if (leaderSeen.verifiedAt < member.startedAt) return false;
+  // A host fetches for one launch at a time. If the fetches of two hosts overlap, either may have read the ref last, so
+  // neither launch replaces the other.
+  return (seen.hostId === leaderSeen.hostId ? seen.fetchedAt : seen.verifiedAt) < leaderSeen.fetchedAt;
 }
 
 function expectOtherCommits({ expects: a }: Member, { expects: b }: Member): boolean {

@@ -185,7 +185,7 @@ export function beginRun(runInput: RunInput, options: ActivityOptions) {
       }
     },
     /** Stops the older launches of this launch's group, if it has a group. */
-    supersedeOlder: () => membership?.becomeLeader(refSeenAt),
+    supersedeOlder: () => membership?.becomeLeader(result.hostId, refSeenAt),
     async provision() {
       const provision = await step('provision', { ...nextStepCall(), order: runInput });
       if (provision.existing) return provision;

@@ -34,7 +34,7 @@ export async function follow(
     const duplicateNote = launch.isNew
       ? ''
       : ` exists already, and is not run again: showing the existing launch. To run it again, use \`slipway resume ${shellWord(launch.id)}\`.`;
-    output.note(output.paint('bold', launch.id) + duplicateNote);
+    output.note(output.paint('bold', printable(launch.id)) + printable(duplicateNote));
     const { result: last, hasShownLog } = await showProgress(context, launch, until);
     const result = await withStaleWorkerHint(last, context.env);
     printSummary(context, result, hasShownLog);
@@ -107,7 +107,7 @@ function ignoreNoTerminal(error: unknown): false {
 function printSummary({ output }: Context, result: Result, hasShownLog: boolean): void {
   const { id, failure, snapshot, dirty, ui, supersededBy } = result;
   const ending = isRejectedBeforeRun(failure?.code) ? 'was not run' : result.state;
-  const state = supersededBy === undefined ? ending : `${ending}, superseded by ${supersededBy}`;
+  const state = supersededBy === undefined ? ending : `${ending}, superseded by ${printable(supersededBy)}`;
   const { paint } = output;
   const isOutputInLog = ['runSetup', 'startAgent', 'awaitAgent', 'runCheck', 'snapshot'].includes(failure?.step ?? '');
   for (const line of [...describeProxy(result), ...describeUndelivered(result, paint)]) output.note(line);

@@ -11,8 +11,8 @@ interface Event {
   sender: { login: string };
   repository: { id: number; clone_url: string };
   issue?: { number: number; title: string; body: string | null };
-  pull_request?: { head: { ref: string; repo: { id: number } | null } };
-  review?: { body?: string | null; content?: string };
+  pull_request?: { head: { ref: string; sha: string; repo: { id: number } | null } };
+  review?: { id?: number; state?: string; type?: string; body?: string | null; content?: string };
 }
 
 const {
@@ -45,9 +45,12 @@ async function onEvent({ action, sender, repository, issue, pull_request: pull, 
   const [, workflowId] = /^slipway\/(issue-\d+-\d+)-try-\d$/.exec(pull?.head.ref ?? '') ?? [];
   if (!isOwnBranch || !workflowId?.startsWith(`issue-${repository.id}-`)) return undefined;
   const text = review?.body ?? review?.content;
+  const isApproval = (review?.state ?? review?.type)?.endsWith('approved');
+  // Gitea's event has no id for the review.
+  const key = String(review?.id ?? `${pull?.head.sha} ${text}`);
   if (action === 'closed') await client.workflow.getHandle(workflowId).signal('closed');
-  else if (text && isTrusted && ['submitted', 'reviewed'].includes(action))
-    await client.workflow.getHandle(workflowId).signal('reviewed', text);
+  else if (text && isTrusted && !isApproval && ['submitted', 'reviewed'].includes(action))
+    await client.workflow.getHandle(workflowId).signal('reviewed', text, key);
   else return undefined;
   return `Told ${workflowId}.`;
 }

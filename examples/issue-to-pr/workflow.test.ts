@@ -54,7 +54,7 @@ test('pushes the smallest try that passes, and outlives a push that is refused',
     steps: { runCheck: ({ id }) => ({ check: { passed: !id.endsWith('3') } }) },
     operations: {
       async push({ options }) {
-        await (options.openPr ? handle.signal('reviewed', 'Rename it') : handle.signal('closed'));
+        await (options.openPr ? handle.signal('reviewed', 'Rename it', 'first') : handle.signal('closed'));
         if (!options.openPr) throw new LaunchFailure('PUSH_REFUSED', 'The branch is protected.');
       },
     },

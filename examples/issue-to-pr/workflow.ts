@@ -19,8 +19,8 @@ export interface Outcome {
   log: string[];
 }
 
-/** The text of a review of the pull request. */
-export const reviewed = defineSignal<[text: string]>('reviewed');
+/** A review of the pull request. One that is delivered again has the same key. */
+export const reviewed = defineSignal<[text: string, key: string]>('reviewed');
 /** The pull request was merged or closed. */
 export const closed = defineSignal('closed');
 
@@ -30,7 +30,11 @@ const MAX_SILENCE = '30 days';
 export async function solveIssue({ repo, number, title, body, setup, check }: Issue): Promise<Outcome> {
   const reviews: string[] = [];
   let isClosed = false;
-  setHandler(reviewed, (text) => void reviews.push(text));
+  const keys = new Set<string>();
+  setHandler(reviewed, (text, key) => {
+    if (!keys.has(key)) reviews.push(text);
+    keys.add(key);
+  });
   setHandler(closed, () => void (isClosed = true));
 
   const tries = await Promise.all(
@@ -53,7 +57,8 @@ export async function solveIssue({ repo, number, title, body, setup, check }: Is
     title,
     body: `Closes #${number}`,
   });
-  await Promise.all(tries.filter((it) => it !== best).map(({ id }) => removeLaunch(id, { force: true })));
+  // A try that cannot be removed is no reason to ignore reviews.
+  await Promise.allSettled(tries.filter((it) => it !== best).map(({ id }) => removeLaunch(id, { force: true })));
 
   while (await condition(() => isClosed || reviews.length > 0, MAX_SILENCE)) {
     if (isClosed) break;

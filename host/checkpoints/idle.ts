@@ -16,7 +16,7 @@ export function skipWhileIdle({ machine, workspace, location }: IdleContext) {
   async function isUntouched(signal: AbortSignal): Promise<boolean> {
     const { gitDir = workspace } = (await gitFoldersOf(machine, workspace)) ?? {};
     const folders = gitDir.startsWith(`${workspace}/`) ? [workspace] : [workspace, gitDir];
-    const argv = ['find', ...folders, '-cnewer', marker, '-print', '-quit'] as const;
+    const argv = ['find', '-H', ...folders, '-cnewer', marker, '-print', '-quit'] as const;
     const { status, stdout } = await machine.run({ argv, env: { PATH: (await machine.env()).PATH }, signal });
     return status === 0 && stdout === '';
   }

@@ -4,8 +4,10 @@ import { messageOf } from '../../contract/failure.ts';
 import type { Collected } from '../../contract/operations.ts';
 import { profilesOf, type Profile } from '../../contract/profile.ts';
 import { shorten } from '../../contract/text.ts';
+import { sharedHistoryOf, type Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { launchName } from '../../system/launch-name.ts';
+import type { Machine } from '../../system/machine.ts';
 import { waitFor, waitingFor, type Waiter } from '../../system/waits.ts';
 import type { MirrorCache } from '../cache/mirrors.ts';
 import { launchLockWait } from '../lifecycle/admit.ts';
@@ -19,6 +21,9 @@ import type { RecordStore } from '../records/store.ts';
 
 export interface LeftoverDependencies {
   hostId: string;
+  home: Home;
+  /** The worker's host. */
+  machine: Machine;
   config: Pick<Config, 'executors'>;
   records: Pick<RecordStore, 'ids' | 'idOf' | 'read'>;
   links: Pick<Links, 'to' | 'close'>;
@@ -74,7 +79,19 @@ export async function collectLeftovers(dependencies: LeftoverDependencies, dryRu
       links.close(linkId);
     }
   }
+  if (!dryRun) await removeUnusedHistories(dependencies, waiter);
   return found;
+}
+
+/** A launch that was removed while its machine was out of reach has left its links to the mirror's packs. */
+async function removeUnusedHistories({ home, machine, records, withLaunchLock }: LeftoverDependencies, waiter: Waiter) {
+  for (const name of (await machine.list(home.sharedHistories)) ?? []) {
+    const id = (await records.idOf(launchNameOf(name))) ?? name;
+    const isUsed = () => machine.kindOf(home.launch(id));
+    if (await isUsed()) continue;
+    const remove = async () => (await isUsed()) ?? machine.remove(sharedHistoryOf(home, name));
+    await withLaunchLock(id, remove, launchLockWait(id, waiter));
+  }
 }
 
 async function isNeeded(

@@ -20,13 +20,18 @@ export const UNRECOVERED_FOLDER = 'unrecovered';
 
 const OBJECT_ID = /^[\da-f]{40,64}$/;
 
+interface RepairSources extends HistorySources {
+  /** Clones the mirror again, if origin can be reached. */
+  renewMirror: () => Promise<void>;
+}
+
 type SetAside = (path: string) => Promise<string>;
 
 /**
  * Sets aside a store's damaged files, recovers the objects that can still be read or copied from `sources`, and sets
  * aside the refs that remain incomplete. Returns the folder with all that, if anything was damaged.
  */
-export async function repairStore(git: Git, store: StoreRepository, sources: HistorySources, anyObject: string) {
+export async function repairStore(git: Git, store: StoreRepository, sources: RepairSources, anyObject: string) {
   const { machine, gitDir, repository } = store;
   if (!(await machine.kindOf(gitDir))) return undefined;
   const folder = join(gitDir, DAMAGED_FOLDER, new Date().toISOString().replaceAll(':', '-'));
@@ -44,7 +49,8 @@ export async function repairStore(git: Git, store: StoreRepository, sources: His
   const refs = await readRefFiles(machine, gitDir);
   await setAsideLooseObjects(store, setAside);
   const unrecovered = join(gitDir, DAMAGED_FOLDER, UNRECOVERED_FOLDER);
-  await setAsidePacks(store, setAside, unrecovered);
+  const { wasShared } = await setAsidePacks(store, setAside, unrecovered);
+  if (wasShared) await sources.renewMirror();
   // The history comes first, so that only the objects of snapshots have to be unpacked one by one.
   const complete = await restoreHeads(store, sources, refs);
   for (const name of (await machine.list(unrecovered)) ?? []) {
@@ -103,19 +109,23 @@ async function holdsObject(path: string, id: string): Promise<boolean> {
   return hash.digest('hex') === id;
 }
 
+/** A pack that is marked to be kept is a hard link, so the mirror and workspaces have the same damage. */
 async function setAsidePacks(
   { machine, gitDir, repository }: StoreRepository,
   setAside: SetAside,
   unrecovered: string,
 ) {
   const names = ((await machine.list(packFolderOf(gitDir))) ?? []).filter((name) => /^pack-\w+\.pack$/.test(name));
+  let wasShared = false;
   for (const name of names) {
     const base = join(packFolderOf(gitDir), basename(name, '.pack'));
     if ((await repository.runIgnoringFailure(['verify-pack', `${base}.idx`])) !== undefined) continue;
+    if (await machine.kindOf(`${base}.keep`)) wasShared = true;
     for (const extension of ['idx', 'rev', 'bitmap', 'keep']) await setAside(`${base}.${extension}`);
     await machine.makeFolder(unrecovered);
     await machine.move(`${base}.pack`, join(unrecovered, name));
   }
+  return { wasShared };
 }
 
 /** Copies the history of each launch's head again where it is incomplete. Returns the heads that are now complete. */

@@ -55,7 +55,7 @@ export interface SnapshotStores {
 }
 
 export type StoreContext = WorkspaceTools &
-  Pick<RunContext, 'state' | 'signal' | 'onWait' | 'location' | 'onHost' | 'sharedHistory'>;
+  Pick<RunContext, 'state' | 'signal' | 'onWait' | 'location' | 'onHost' | 'sharedHistory' | 'origin'>;
 type Transfers = Pick<SnapshotStore, 'staging' | 'saveHead' | 'saveTree' | 'stageLfsObjects'>;
 
 export function createSnapshotStores(home: Home): SnapshotStores {
@@ -76,6 +76,14 @@ export function createSnapshotStores(home: Home): SnapshotStores {
       checkouts: [isRemote ? undefined : run.workspace, localPath(repo)].filter((path) => path !== undefined),
       mirror: home.mirror(repo),
     });
+    async function renewMirror(): Promise<void> {
+      await run.origin.invalidateMirror();
+      await run.origin
+        .withMirror(() => Promise.resolve())
+        .catch(() => {
+          run.signal.throwIfAborted();
+        });
+    }
     const transfers = isRemote
       ? viaStaging(run, onHost, openAt(run, paths?.staging ?? run.location.snapshotStore(repo)), home.mirror(repo))
       : inPlace(run, onHost, sourcesOnHost);
@@ -85,7 +93,9 @@ export function createSnapshotStores(home: Home): SnapshotStores {
       history: openAt(run.onHost, paths?.history ?? home.history(id)),
       withLock,
       repair: () =>
-        withLock(onHost.gitDir, () => repairStore(run.onHost.git, onHost, sourcesOnHost(), checkoutOf(run.state).head)),
+        withLock(onHost.gitDir, () =>
+          repairStore(run.onHost.git, onHost, { ...sourcesOnHost(), renewMirror }, checkoutOf(run.state).head),
+        ),
       whileInUse(work) {
         const use = { path: onHost.gitDir, since: Date.now() };
         uses.add(use);

@@ -91,9 +91,10 @@ export function createSparePool(dependencies: PoolDependencies) {
 
   /**
    * Discards unfinished and withdrawn spares, taken spares that their launch no longer uses, and spares that have been
-   * ready since `readyBy` or earlier. Returns only the ids of those old, ready spares.
+   * ready since `readyBy` or earlier. Returns only the ids of those old, ready spares. The spare of a launch that the host
+   * has given up may hold work, which `keepsOrphans` keeps.
    */
-  async function cleanUp({ readyBy = 0, dryRun = false } = {}): Promise<string[]> {
+  async function cleanUp({ readyBy = 0, dryRun = false, keepsOrphans = false } = {}): Promise<string[]> {
     const { old, takenIds } = await withAvailable(async (spares) => {
       const ids = spares.flatMap(({ id, spare }) => ((spare.readyAt ?? Infinity) <= readyBy ? [id] : []));
       for (const id of dryRun ? [] : ids) await withdraw(id);
@@ -103,7 +104,7 @@ export function createSparePool(dependencies: PoolDependencies) {
     await discardUnready();
     for (const id of takenIds) {
       const { takenBy } = (await read(id))?.spare ?? {};
-      const isUnusedBy = (launch?: LaunchRecord) => !launch || spareIdOf(launch) !== id;
+      const isUnusedBy = (launch?: LaunchRecord) => (launch ? spareIdOf(launch) !== id : !keepsOrphans);
       if (takenBy !== undefined && (await records.read(takenBy).then(isUnusedBy, () => false))) await discard(id);
     }
     return old;

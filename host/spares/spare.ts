@@ -1,5 +1,5 @@
 import type { Config } from '../../contract/config.ts';
-import { isRootMounted, profilesOf } from '../../contract/profile.ts';
+import { profilesOf, type DockerProfile } from '../../contract/profile.ts';
 import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
 import { sparseFolders } from '../../contract/sparse.ts';
 import { shortHash } from '../../system/home.ts';
@@ -27,10 +27,18 @@ export function whyNoSpares(config: Executors, executor: string): string | undef
   const profile = profilesOf(config).get(executor);
   if (executor === 'local' || profile?.type === 'sandbox') return undefined;
   if (profile?.type !== 'docker') return 'is not `local`, a sandbox or a Docker profile of this worker';
-  if (isRootMounted(profile)) return 'has `root` and `mounts`, so another launch could change a spare';
+  if (mayShareRoot(profile))
+    return "has a mount that may hold Slipway's folder, so another launch could change a spare";
   return profile.fetch === 'executor'
     ? 'has `fetch: executor`, so the worker cannot check who may take a spare'
     : undefined;
+}
+
+/** With `root`, any mount counts. Without, one at a default root or above it does. */
+function mayShareRoot({ root, mounts = [], options = [] }: DockerProfile): boolean {
+  const volumes = [...mounts, ...(options.some((option) => /^(?:-v|--volume|--mount)/.test(option)) ? options : [])];
+  const coversDefaultRoot = /[:=](?:\/var|(?:\/var)?\/tmp(?:\/slipway[^:,]*)?)\/?(?:[:,]|$)|^--volumes-from/;
+  return volumes.some((volume) => root !== undefined || coversDefaultRoot.test(volume));
 }
 
 /** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */

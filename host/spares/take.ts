@@ -49,15 +49,17 @@ export async function takeSpareMachine(dependencies: TakeDependencies, run: RunC
 /** Makes a spare the launch's workspace, if there is one for this request and base. Returns whether there was one. */
 export async function takeSpare(dependencies: TakeDependencies, run: RunContext, base: string, mirror: Mirror) {
   const { config, sparePool, metrics } = dependencies;
-  const { state, report } = run;
-  if (!(await wantsSpare(dependencies, run, base, mirror))) return false;
+  const { state, report, machine } = run;
+  const isWanted = await wantsSpare(dependencies, run, base, mirror);
+  const { remote, workspace } = state.record;
   const key = spareKeyOf(config, state.request);
-  const moveIntoOwnMachinesSpare = async (spareId: string | undefined) => {
-    const spare = spareId === undefined ? undefined : await sparePool.read(spareId);
-    return spare?.spare.key === key && spare.checkout?.base.branch === base && moveInto(run, spare);
-  };
-  const isTaken = state.record.remote
-    ? await moveIntoOwnMachinesSpare(state.record.remote.spare)
+  const own = remote?.spare === undefined || workspace?.spare ? undefined : await sparePool.read(remote.spare);
+  const fits = isWanted && own?.spare.key === key && own.checkout?.base.branch === base;
+  // It has submodules, and what its script installed, that this launch may have no right to.
+  if (own?.workspace && !fits) await machine.remove(own.workspace.path);
+  if (!isWanted) return false;
+  const isTaken = remote
+    ? fits && (await moveInto(run, own))
     : await takeFromPool(dependencies, run, base, (spare) => moveInto(run, spare));
   metrics.cacheLookup('spare', isTaken);
   const failure = sparePool.failures.get(key);

@@ -49,6 +49,17 @@ describe('a snapshot store', () => {
     expect(git(store, 'fsck', '--no-dangling')).toBe('');
   });
 
+  test('with a damaged pack that it shares with the mirror gets that history from origin again', async () => {
+    const repo = site.remote().path;
+    const { launch, result } = await finished(site, { repo, keep: 'never' }, 'echo work >work.txt');
+    const packs = join(result.snapshot?.repo ?? '', 'objects/pack');
+    const [kept = ''] = readdirSync(packs).filter((name) => name.endsWith('.keep'));
+    const pack = join(packs, kept.replace(/keep$/, 'pack'));
+    chmodSync(pack, 0o600);
+    truncateSync(pack, 20);
+    expect(await launch.diff()).toContain('+work');
+  });
+
   test('that has lost a snapshot is not said by rm to keep it', async () => {
     const { launch, result } = await finished(site, { repo: site.remote().path }, 'echo work >work.txt');
     rmSync(result.snapshot?.repo ?? '', { recursive: true });

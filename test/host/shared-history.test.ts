@@ -1,5 +1,15 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { describeOn } from '../support/executors.ts';
@@ -76,6 +86,13 @@ test("a spare's shared history goes with the launch that takes it", async () => 
   expect([state, warm?.spare]).toEqual(['completed', true]);
   await site.slipway.get(id).rm();
   expect([id, spareId].filter((name) => existsSync(join(site.home.sharedHistories, name)))).toEqual([]);
+});
+
+test('gc removes the shared history that a removed launch has left, and no other', async () => {
+  const { id } = await site.run({ repo: site.remote().path, agent: sh('touch work') });
+  mkdirSync(join(site.home.sharedHistories, 'removed/workspace'), { recursive: true });
+  await site.slipway.gc();
+  expect([id, 'removed'].filter((name) => existsSync(join(site.home.sharedHistories, name)))).toEqual([id]);
 });
 
 describe('by default', () => {

@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
+import type { DockerProfile } from '../../contract/profile.ts';
+import { whyNoSpares } from '../../host/spares/spare.ts';
 import { describeOn } from '../support/executors.ts';
 import { startForge, type Forge } from '../support/forge.ts';
 import { git, type Files, type SampleRemote } from '../support/git.ts';
@@ -216,4 +218,16 @@ describe('a worker that keeps one spare', () => {
       expect(await site.log(result.id)).toBe('warm\nmended\nsetup\n');
     });
   });
+});
+
+test.each<[Partial<DockerProfile>, boolean]>([
+  [{ mounts: ['npm:/root/.npm', '/tmp/certs:/certs:ro'] }, true],
+  [{ root: '/work', options: ['--cpus=2'] }, true],
+  [{ root: '/work', options: ['--mount=type=volume,src=work,dst=/work'] }, false],
+  [{ mounts: ['scratch:/var/tmp'] }, false],
+  [{ options: ['-v', 'scratch:/tmp/:rw'] }, false],
+  [{ options: ['--volumes-from', 'other'] }, false],
+])('whether a Docker profile with %j has spares: %s', (fields, hasSpares) => {
+  const executors = { box: { type: 'docker' as const, image: 'node', ...fields } };
+  expect(whyNoSpares({ executors }, 'box') === undefined).toBe(hasSpares);
 });

@@ -102,3 +102,9 @@ test('a stop leaves alone the operations of a launch whose id begins with its ow
   expect(await outcome).toMatchObject({ code: 'STOPPED' });
   expect((await site.cli(['rm', id])).stderr).toContain(`slipway rm '${id}' --force`);
 });
+
+test('an id that begins with a dash goes after `--`', async () => {
+  const { id } = await site.run({ id: `-${site.id()}`, repo: site.remote().path });
+  expect((await site.cli(['resume', '--', id, 'echo', 'again'])).exitCode).toBe(0);
+  expect((await site.cli(['logs', '--', id])).stdout).toContain('again');
+});

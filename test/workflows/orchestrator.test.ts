@@ -67,20 +67,20 @@ describe.each(['real', 'scripted'])('with a %s worker', (kind) => {
     const second = call('runLaunch', request);
     const refused = await Promise.all([
       call('startLaunch', request),
-      call('runLaunch', { ...request, pr: 7 }),
+      call('startResume', id, {}),
+      call('removeLaunch', id),
       call('pushLaunch', id),
     ]);
-    expect(refused.map(({ rejected }) => rejected)).toEqual([
-      'WorkflowExecutionAlreadyStartedError',
-      'LAUNCH_EXISTS',
-      'LAUNCH_RUNNING',
-    ]);
+    expect(refused).toEqual(Array(4).fill({ rejected: 'LAUNCH_RUNNING' }));
+    const conflict = { id, state: 'failed', failure: { code: 'LAUNCH_EXISTS' } };
+    expect(await call('runLaunch', { ...request, pr: 7 })).toMatchObject(conflict);
 
     expect(await callWith('sendMessage', [id, 'Finish'], { now: true })).toEqual({ id, number: 1, waiting: 0 });
     const result = await first;
     expect(result).toMatchObject({ id, state: 'completed', snapshot: { fileCount: 1 } });
     for (const again of [second, call('runLaunch', request), call('waitForLaunch', id)])
       expect(await again).toMatchObject({ id, state: 'completed', run: 1, snapshot: result.snapshot });
+    expect(await call('runLaunch', { ...request, pr: 7 })).toMatchObject(conflict);
     expect(await call('sendMessage', id, 'Late')).toEqual({ rejected: 'MESSAGE_REFUSED' });
 
     expect(await callWith('applyLaunch', [id], { into })).toMatchObject({ id, into, branch: 'main', fileCount: 1 });
@@ -98,9 +98,9 @@ describe.each(['real', 'scripted'])('with a %s worker', (kind) => {
 
   test('a stopped launch and a failed resume give their results', async () => {
     const id = site.id('stopped');
-    const launch = call('startLaunch', { id, repo: site.remote().path, agent: untilSent });
+    const launch = call('startLaunch', { id, repo: site.remote().path, agent: untilSent, setup: 'touch work' });
     await untilRunning(id);
-    const stopped = { id, state: 'stopped', snapshot: { commit: expect.any(String) } };
+    const stopped = { id, state: 'stopped', snapshot: { fileCount: 1 } };
     expect(await Promise.all([call('stopLaunch', id), launch])).toMatchObject([stopped, stopped]);
     expect(await execute('resumeAndCatch', id, { agent: sh('exit 1') }, { taskQueue })).toMatchObject({
       ...{ id, run: 2, state: 'failed' },

@@ -7,6 +7,7 @@ import {
   uuid4,
   WorkflowIdReusePolicy,
 } from '@temporalio/workflow';
+import { launchRunning, toFailure } from '../../contract/failure.ts';
 import { operationId } from '../../contract/id.ts';
 import type { Failure } from '../../contract/result.ts';
 import { DEFAULT_TASK_QUEUE } from '../../contract/steps.ts';
@@ -52,5 +53,10 @@ export function failureDetail(error: unknown): { failure?: Failure } | undefined
  * Returns undefined for any other error.
  */
 export function failureOf(error: unknown): Failure | undefined {
-  return failureDetail(error)?.failure;
+  return isAlreadyRunning(error) ? toFailure(launchRunning(error.workflowId)) : failureDetail(error)?.failure;
+}
+
+/** Whether a child could not start, because a workflow with its id is running. */
+export function isAlreadyRunning(error: unknown): error is Error & { workflowId: string } {
+  return error instanceof Error && error.name === 'WorkflowExecutionAlreadyStartedError';
 }

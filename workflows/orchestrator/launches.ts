@@ -6,10 +6,19 @@ import {
   type ChildWorkflowHandle,
 } from '@temporalio/workflow';
 import type { WaitCall } from '../../contract/calls.ts';
+import { isRejectedBeforeRun } from '../../contract/failure.ts';
 import type { LaunchInput, RequestChanges, ResumeChanges } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
+import { emptyResult } from '../../contract/steps.ts';
 import { launchSummary } from '../../contract/summary.ts';
-import { childOptions, failureDetail, runOperation, type StartLaunchOptions } from './children.ts';
+import {
+  childOptions,
+  failureDetail,
+  failureOf,
+  isAlreadyRunning,
+  runOperation,
+  type StartLaunchOptions,
+} from './children.ts';
 
 type Launch = (request: LaunchInput) => Promise<Result>;
 
@@ -85,9 +94,15 @@ export async function resultOf(handle: LaunchHandle, options: StartLaunchOptions
  */
 export async function runLaunch(request: LaunchInput, options: StartLaunchOptions = {}): Promise<Result> {
   const handle = await startLaunch(request, options).catch((error: unknown) => {
-    if (!(error instanceof Error) || error.name !== 'WorkflowExecutionAlreadyStartedError') throw error;
+    if (!isAlreadyRunning(error)) throw error;
   });
-  return handle ? resultOf(handle, options) : wait(request.id ?? '', { request }, options);
+  if (handle) return resultOf(handle, options);
+  const { id = '' } = request;
+  return wait(id, { request }, options).catch((error: unknown) => {
+    const failure = failureOf(error);
+    if (!isRejectedBeforeRun(failure?.code)) throw error;
+    return { ...emptyResult(id), state: 'failed', failure };
+  });
 }
 
 /** Resolves with the result of any launch, once it has ended. */

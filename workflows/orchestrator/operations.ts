@@ -34,7 +34,7 @@ export function deny(id: string, question: string, options: StartLaunchOptions =
   return runOperation('answer', id, [question, false], options);
 }
 
-/** Stops a launch, and resolves with its result. `force` also ends a snapshot or a cleanup script that it waits for. */
+/** Stops a launch, and resolves once it has ended. `force` also ends a snapshot or a cleanup script that it waits for. */
 export function stopLaunch(
   id: string,
   { force, ...options }: StartLaunchOptions & { force?: boolean } = {},

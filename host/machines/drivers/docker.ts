@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { messageOf } from '../../../contract/failure.ts';
 import { isRootMounted, sharesHistory, type DockerProfile } from '../../../contract/profile.ts';
-import { makeReadableFolder } from '../../../system/files.ts';
+import { makeReadableFolder, removeIfEmpty } from '../../../system/files.ts';
 import { sharedHistoryOf } from '../../../system/home.ts';
 import { spawnShell, type DriverContext, type ExecutorDriver, type MachineState } from './driver.ts';
 import { namePrefix } from './names.ts';
@@ -77,7 +77,7 @@ export function dockerDriver(profile: DockerProfile, context: DriverContext): Ex
       ensureRunning,
       async destroy(id) {
         await context.run(['docker', 'rm', '--force', '--volumes', nameOf(id)]).catch(ignoreNotFound);
-        await context.machine.remove(sharedHistoryOf(context.home, id));
+        await removeIfEmpty(sharedHistoryOf(context.home, id));
       },
       async list() {
         const names = await context.run([

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { SandboxProfile } from '../../../contract/profile.ts';
 import { shellWord } from '../../../contract/text.ts';
-import { makeReadableFolder, readText, writeDurably } from '../../../system/files.ts';
+import { makeReadableFolder, readText, removeIfEmpty, writeDurably } from '../../../system/files.ts';
 import { sharedHistoryOf } from '../../../system/home.ts';
 import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
 import { waitingFor } from '../../../system/waits.ts';
@@ -67,8 +67,12 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
       provide: (id, _, spareId) =>
         withLock(id, async () => {
           findBubblewrap(env);
-          // A spare's files stay where they are, so that the workspace's path does not change.
-          if (spareId !== undefined) await writeDurably(folders(id).spareId, spareId);
+          // A spare's files stay where they are, so that the workspace's path does not change. A sandbox that an earlier
+          // launch with this id has left may still show that one's spare.
+          if (spareId !== (await readText(folders(id).spareId))) {
+            await killSandbox(folders(id));
+            await (spareId === undefined ? remove(folders(id).spareId) : writeDurably(folders(id).spareId, spareId));
+          }
           for (const owner of [spareId ?? id, id].map(folders)) {
             if (!existsSync(owner.files))
               await createFiles(owner, await chooseUser(profile.user, (argv) => context.run(argv)));
@@ -81,7 +85,7 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
         withLock(id, async () => {
           await killSandbox(folders(id));
           await remove(folders(id).state);
-          await remove(sharedHistoryOf(home, id));
+          await removeIfEmpty(sharedHistoryOf(home, id));
           await remove(folders(id).files);
         }),
       list: async () => (await machine.list(filesFolderOf(home))) ?? [],
