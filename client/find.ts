@@ -1,4 +1,4 @@
-import { WorkflowNotFoundError, type WorkflowExecutionDescription } from '@temporalio/client';
+import type { WorkflowExecutionDescription } from '@temporalio/client';
 import { isRejectedBeforeRun, launchNotFound, launchRunning, type FailureCode } from '../contract/failure.ts';
 import { idSchema } from '../contract/fields.ts';
 import type { Result } from '../contract/result.ts';
@@ -6,6 +6,7 @@ import { hasEnded } from '../contract/steps.ts';
 import { announceWaits, whilePolling } from './pending.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
+import { latestExecution } from './workflow-status.ts';
 
 const NO_WORKER_TIMEOUT_MS = 5000;
 
@@ -83,15 +84,6 @@ export async function requireEnded(session: Session, view: RunView): Promise<Res
     (await whilePolling(session, view, giveUp, (signal) => readRun(session, view, true, signal)));
   if (!ended) throw launchRunning(view.id);
   return ended.result;
-}
-
-export async function latestExecution({ client }: Session, id: string) {
-  try {
-    return await client.workflow.getHandle(id).describe();
-  } catch (error) {
-    if (error instanceof WorkflowNotFoundError) return undefined;
-    throw error;
-  }
 }
 
 /**

@@ -3,11 +3,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LaunchFailure } from '../contract/failure.ts';
 import { hostQueue } from '../contract/fleet.ts';
 import { hostReportSchema, hostWorkflowId, MISSED_REPORTS, type HostStatus } from '../contract/host-status.ts';
-import { latestExecution } from './find.ts';
 import { firstPayload } from './history.ts';
 import { ageOf, listHosts, listPollers } from './hosts.ts';
 import type { Session } from './session.ts';
-import { IS_OPEN, isClosed } from './workflow-status.ts';
+import { IS_OPEN, isClosed, latestExecution } from './workflow-status.ts';
 
 /** A worker that has only just started again is given this long to report. */
 const RECHECK_MS = 2000;

@@ -4,11 +4,11 @@ import { matchesFilter, memoSchema, parseListOptions, type Listed, type ListOpti
 import type { Result } from '../contract/result.ts';
 import { hasEnded } from '../contract/steps.ts';
 import { withActivity } from './activity.ts';
-import { findLaunch, latestExecution, RUN_TYPES } from './find.ts';
+import { findLaunch, RUN_TYPES } from './find.ts';
 import type { RunView } from './progress.ts';
 import { conditionsFor, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
-import { IS_OPEN } from './workflow-status.ts';
+import { IS_OPEN, latestExecution } from './workflow-status.ts';
 
 /** The ended runs of the previous page, by run id. A caller that lists again passes it, so their histories are read once. */
 export type EndedLaunches = Map<string, RunView>;

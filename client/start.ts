@@ -8,11 +8,12 @@ import { repoName } from '../contract/repo.ts';
 import type { LaunchInput, ResumeChanges } from '../contract/request.ts';
 import { isSameRequest } from '../contract/same-request.ts';
 import { launchMemo, launchSummary } from '../contract/summary.ts';
-import { findLaunch, latestExecution, requireEnded, requireLaunch } from './find.ts';
+import { findLaunch, requireEnded, requireLaunch } from './find.ts';
 import type { RunRef } from './history.ts';
 import { requireNotDown } from './host-status.ts';
 import { attributesOf, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
+import { latestExecution } from './workflow-status.ts';
 
 export type StartedRun = RunRef & { isNew: boolean };
 

@@ -5,11 +5,11 @@ import { invalidRequest, LaunchFailure, launchNotFound } from '../contract/failu
 import { messageTooLate, parseMessage, questionNotFound, type Answered, type Sent } from '../contract/messages.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
-import { latestExecution, RUN_TYPES } from './find.ts';
+import { RUN_TYPES } from './find.ts';
 import { abortable } from './history.ts';
 import type { Session } from './session.ts';
 import { requireWorker, WORKER_HINT } from './workers.ts';
-import { isClosed } from './workflow-status.ts';
+import { isClosed, latestExecution } from './workflow-status.ts';
 
 /** Options for `Launch.send`. */
 export interface SendOptions {

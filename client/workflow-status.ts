@@ -1,4 +1,4 @@
-import type { WorkflowExecutionStatusName } from '@temporalio/client';
+import { WorkflowNotFoundError, type Client, type WorkflowExecutionStatusName } from '@temporalio/client';
 
 /**
  * The statuses of a closed workflow, each with its spelling in a list query. Any other status counts as open: `PAUSED`,
@@ -18,4 +18,13 @@ export const IS_OPEN = `ExecutionStatus NOT IN ('${Object.values(CLOSED_STATUSES
 
 export function isClosed({ status }: { status: { name: WorkflowExecutionStatusName } }): boolean {
   return status.name in CLOSED_STATUSES;
+}
+
+export async function latestExecution({ client }: { client: Client }, id: string) {
+  try {
+    return await client.workflow.getHandle(id).describe();
+  } catch (error) {
+    if (error instanceof WorkflowNotFoundError) return undefined;
+    throw error;
+  }
 }

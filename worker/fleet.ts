@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import type { Fleet } from '../activities/fleet.ts';
-import { findLaunch, latestExecution, RUN_TYPES } from '../client/find.ts';
+import { findLaunch, RUN_TYPES } from '../client/find.ts';
 import { readArgument } from '../client/history.ts';
 import { listHostStatuses, readHostStatus } from '../client/host-status.ts';
 import { listHosts } from '../client/hosts.ts';
 import type { Session } from '../client/session.ts';
-import { isClosed } from '../client/workflow-status.ts';
+import { isClosed, latestExecution } from '../client/workflow-status.ts';
 import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import { readText, writeDurably } from '../system/files.ts';
