@@ -7,6 +7,7 @@ import { connect, type Result } from '../dist/client/index.js';
 import { findPrograms } from '../system/find-program.ts';
 import { sampleRemote, writeFiles } from '../test/support/git.ts';
 import { sh } from '../test/support/programs.ts';
+import { takePicture } from './picture.ts';
 import type { Testbed, ExperimentOptions } from './testbed.ts';
 
 /** A valid branch name that would become an image and bold text if the UI rendered it as HTML or Markdown. */
@@ -42,16 +43,8 @@ export async function ui(testbed: Testbed, { screenshot }: ExperimentOptions): P
       (url) => url.hostname !== '127.0.0.1',
       (route) => route.abort(),
     );
-    const pictures: string[] = [];
-    const checkTimeline = async (name: string, { ui: url }: Result, texts: string[]) => {
-      const figure = await checkPage(page, name, url, [...STEPS, remote.pr, ...texts]);
-      const top = (await page.getByRole('heading', { name: 'Timeline' }).boundingBox())?.y ?? 0;
-      const clip = { x: 230, y: top + 40, width: 1150, height: 365 };
-      pictures.push(
-        `<h3>${name}</h3><img src="data:image/png;base64,${(await page.screenshot({ clip })).toString('base64')}">`,
-      );
-      return figure;
-    };
+    const checkTimeline = (name: string, { ui: url }: Result, texts: string[]) =>
+      checkPage(page, name, url, [...STEPS, remote.pr, ...texts]);
     const figures = [
       await checkTimeline('A launch that passed', passed, ["Record the agent's work", 'Completed']),
       await checkTimeline('A launch that failed', failed, ['Clean up after SETUP_FAILED', 'Failed']),
@@ -68,8 +61,7 @@ export async function ui(testbed: Testbed, { screenshot }: ExperimentOptions): P
       await page.evaluate(`localStorage.${name} = ${JSON.stringify(JSON.stringify(value))}`);
     figures.push(await checkPage(page, 'An encrypted launch, through the codec', encrypted.ui, [...STEPS, remote.pr]));
 
-    await page.setContent(`<main style="font-family: sans-serif; width: fit-content">${pictures.join('')}`);
-    if (screenshot) await page.locator('main').screenshot({ path: screenshot });
+    if (screenshot) await takePicture(page, testbed, screenshot);
     return figures;
   } finally {
     await browser.close();

@@ -181,6 +181,21 @@ test('a group, with a launch that is superseded and one that goes on; and spares
   await save('group', groupId(site.taskQueue, 'review'));
 });
 
+test("a group whose launches expect different commits, and an orchestrator's calls", async () => {
+  const remote = site.remote();
+  const draft = { repo: remote.path, pr: 7, group: 'pushes', agent: sh('exec sleep 600') };
+  const older = await site.slipway.launch({ ...draft, id: 'old-commit', expectSha: remote.pr });
+  const pushed = remote.commit('refs/pull/7/head', { more: '' }, remote.pr);
+  await site.slipway.launch({ ...draft, id: 'new-commit', expectSha: pushed });
+  expect((await older.result()).supersededBy).toBe('new-commit');
+  await save('group-by-ref', groupId(site.taskQueue, 'pushes'));
+  for (const [type, ...args] of [['send', { text: 'Later' }], ['answer', 'unknown', true], ['stop'], ['wait'], ['rerunRequest']] as const) {
+    const outcome = site.client.workflow.execute(type, { taskQueue: site.taskQueue, workflowId: type, args: ['new-commit', ...args] });
+    await (type === 'answer' ? expect(outcome).rejects.toThrow() : outcome);
+    await save(type, type);
+  }
+});
+
 test('a launch that waits for room, and one that is stopped as it waits', async () => {
   const running = await site.start({ ...onPr('in-the-way'), agent: sh('exec sleep 600') });
   const other = await site.start({ ...onPr('in-the-way-too'), agent: sh('exec sleep 600') });
@@ -206,6 +221,7 @@ test("a worker's restart and its crash, and a host that is lost", async () => {
   writeFileSync(release, '');
   expect((await launch.result()).state).toBe('completed');
   await save('restarted', 'restarted');
+  await save('restarted-slow-heartbeats', 'restarted');
 
   const lost = await site.start({ ...onPr('host-lost'), agent: sh('exec sleep 600') });
   await lost.started();
@@ -213,6 +229,7 @@ test("a worker's restart and its crash, and a host that is lost", async () => {
   await site.startWorker({ env: { SLIPWAY_HOME: site.path() } });
   expect((await lost.result()).failure?.code).toBe('HOST_LOST');
   await save('host-lost', 'host-lost');
+  await save('host-lost-slow-heartbeats', 'host-lost');
 });
 
 test('hosts that are lost or forgotten, with a shared storage', async () => {

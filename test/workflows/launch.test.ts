@@ -61,8 +61,8 @@ describe('the launch workflow, from any Temporal client', () => {
     expect(await site.activityNames(id)).toEqual(['pickHost']);
   });
 
-  test('refuses a workflow id that could leave its folder', async () => {
-    expect(await failureOf(execute(`../${site.id()}`, { repo: site.remote().path, agent }))).toMatchObject({
+  test("refuses a workflow id with a prefix of Slipway's own workflows", async () => {
+    expect(await failureOf(execute(`group/${site.id()}`, { repo: site.remote().path, agent }))).toMatchObject({
       type: 'INVALID_REQUEST',
     });
   });
