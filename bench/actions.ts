@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** The actions that the embedded Temporal server has counted so far, by operation. Temporal Cloud bills for those. */
-export async function countActions(root: string): Promise<Map<string, number>> {
+async function countActions(root: string): Promise<Map<string, number>> {
   const [url = ''] = /http:\S+\/metrics/.exec(readFileSync(join(root, 'home/temporal/server.log'), 'utf8')) ?? [];
   const metrics = await (await fetch(url.replace('localhost', '127.0.0.1'))).text();
   const counts = new Map<string, number>();

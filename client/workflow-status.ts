@@ -4,7 +4,7 @@ import { WorkflowNotFoundError, type Client, type WorkflowExecutionStatusName } 
  * The statuses of a closed workflow, each with its spelling in a list query. Any other status counts as open: `PAUSED`,
  * and whatever Temporal adds later.
  */
-export const CLOSED_STATUSES = {
+const CLOSED_STATUSES = {
   COMPLETED: 'Completed',
   FAILED: 'Failed',
   CANCELLED: 'Canceled',

@@ -2,7 +2,7 @@
 import { invalidRequest, LaunchFailure } from './failure.ts';
 import { quoted, shellWord } from './text.ts';
 
-export const MAX_MESSAGE_BYTES = 16 * 1024;
+const MAX_MESSAGE_BYTES = 16 * 1024;
 /** These three limit the size of a run's history. */
 export const MAX_WAITING_MESSAGES = 10;
 export const MAX_MESSAGES = 200;

@@ -6,7 +6,7 @@ export const MAX_LISTED_RUNS = 100;
 
 export const stateSchema = z.enum(['preparing', 'running', 'completed', 'failed', 'stopped']);
 
-export const runUsageSchema = object({
+const runUsageSchema = object({
   /** Input and output tokens together, including cached ones. Absent if they are unknown. */
   tokens: z.number().optional(),
   /** US dollars. Absent if they are unknown. */

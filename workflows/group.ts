@@ -23,11 +23,11 @@ interface Member {
   /** Whether the launch has passed its verifyHead step. */
   isVerified: boolean;
   expects?: Expectation;
-  sighting?: Sighting;
+  refFetch?: RefFetch;
 }
 
 /** When a verified launch saw its ref at the expected commit. */
-interface Sighting {
+interface RefFetch {
   hostId: string | undefined;
   /** When the fetch began, by the host's clock. */
   fetchedAt: number;
@@ -104,8 +104,8 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
   setHandler(leadsSignal, () => void (isLeader = true));
   setHandler(rollCallSignal, () => undefined);
 
-  async function announce(isVerified: boolean, sighting?: Sighting): Promise<void> {
-    const member = { id, runId, startedAt: startTime.getTime(), isVerified, expects, sighting };
+  async function announce(isVerified: boolean, refFetch?: RefFetch): Promise<void> {
+    const member = { id, runId, startedAt: startTime.getTime(), isVerified, expects, refFetch };
     const args: [GroupState] = [{ inbox: [member], members: [] }];
     // Signal the group's workflow, or start it if it is not running. Both calls can fail, because the workflow can end
     // or be started by another launch between them.
@@ -119,9 +119,9 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
   const joined = CancellationScope.nonCancellable(() => announce(false));
   return {
     async becomeLeader(hostId: string | undefined, fetchedAt: number | undefined): Promise<void> {
-      const sighting = fetchedAt === undefined ? undefined : { hostId, fetchedAt, verifiedAt: Date.now() };
+      const refFetch = fetchedAt === undefined ? undefined : { hostId, fetchedAt, verifiedAt: Date.now() };
       await joined;
-      do await CancellationScope.nonCancellable(() => announce(true, sighting));
+      do await CancellationScope.nonCancellable(() => announce(true, refFetch));
       while (!(await condition(() => isLeader, ANNOUNCE_RETRY_MS)));
     },
   };
@@ -132,7 +132,7 @@ export function joinGroup(workflowId: string, expects: Expectation | undefined, 
  * The one that saw the ref last has the current commit, and one that is still waiting may yet see its own.
  */
 function isReplacedBy(member: Member, leader: Member): boolean {
-  const [seen, leaderSeen] = [member.sighting, leader.sighting];
+  const [seen, leaderSeen] = [member.refFetch, leader.refFetch];
   if (!expectOtherCommits(member, leader) || !leaderSeen || !patched('group-by-ref')) return isOlder(member, leader);
   if (!member.isVerified) return false;
   if (!seen) return isOlder(member, leader);

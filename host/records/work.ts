@@ -18,7 +18,7 @@ const secretLocationSchema = z.object({
 /**
  * What delivery needs to know beside a snapshot's tree, and what the host can learn only when it takes the snapshot.
  */
-export const workSchema = z.object({
+const workSchema = z.object({
   /** The workspace's HEAD, followed by the commits of an unfinished merge. The launch's history repository has them. */
   heads: z.array(z.string()),
   /** The commits that HEAD's reflog shows as created in the workspace. They are never upstream, even once pushed. */
@@ -37,7 +37,7 @@ export const workSchema = z.object({
 });
 
 /** What an apply or a push delivered, where that is more than the snapshot's tree says. */
-export const deliverySchema = z.object({
+const deliverySchema = z.object({
   /** The snapshot's tree without what was left out on purpose. */
   tree: z.string(),
   upstream: z.array(z.string()),

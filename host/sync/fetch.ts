@@ -61,7 +61,7 @@ export async function fetchForSync(
 const NOTHING_SELECTED: Selection = { branch: '', refs: [], isExplicit: false, description: '' };
 
 /** A launch that selects no branch follows the one that its work was pushed to, once origin has that. */
-export function selectionToSync(state: RunState): Selection {
+function selectionToSync(state: RunState): Selection {
   const { id, request } = state;
   const selection = selectedRefOf(id, request);
   if (selection.isExplicit && request.tag === undefined) return selection;

@@ -3,7 +3,7 @@
 import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
 import { LaunchFailure } from '../../../contract/failure.ts';
 
-export const STORAGE_VERSION = 1;
+const STORAGE_VERSION = 1;
 
 /** The worker's encryption keys by their ids. The first one encrypts. */
 export type EncryptionKeys = ReadonlyMap<string, Buffer>;
