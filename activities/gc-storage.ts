@@ -1,4 +1,4 @@
-// `gc` runs on every host. One of them also cleans what the storage has of no host that is up.
+// `gc` runs on every host. One of them also removes the stored launches of hosts that are gone.
 import { milliseconds } from '../contract/duration.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { HostStatus } from '../contract/host-status.ts';

@@ -117,8 +117,8 @@ async function hostOfSources(host: Host, fleet: Fleet, ids: string[]): Promise<s
 }
 
 /**
- * Offers this host for apply, push, remove, warm and gc, which have no request to validate. For an operation on a launch,
- * it also names the host that owns that launch.
+ * Offers this host for the workflows of workflows/operations.ts, which have no request to validate. For an operation on
+ * a launch, it also names the host that owns that launch.
  */
 export const findHost =
   (host: Host, fleet: Fleet) =>

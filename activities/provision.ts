@@ -36,7 +36,7 @@ export function provision(host: Host, fleet: Fleet) {
 
 /**
  * Begins the two steps that follow, while Temporal is still scheduling them. Their activities then join that work, or
- * return its recorded outcome. An error that was not recorded is left for them to meet.
+ * return its recorded outcome. An error that was not recorded is ignored here: the activity then does the work again.
  */
 function checkOutEarly(host: Host, key: RunKey, provisionIndex: number): void {
   const performBoth = async () => {

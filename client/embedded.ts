@@ -7,8 +7,7 @@ import { ifRunning, readServerState, readWorkerState } from '../system/services.
 
 /** Starts the embedded stack by running `slipway up`, unless the stack is already running. */
 export async function ensureStack(env: Environment, home: Home, notify: (notice: string) => void): Promise<void> {
-  const worker = ifRunning(await readWorkerState(home));
-  if (ifRunning(await readServerState(home))?.isReady && worker?.isEmbedded) return;
+  if (await isStackUp(home)) return;
 
   const upOutput = await new Promise<string>((resolve, reject) => {
     execFile(process.execPath, [builtFile('#cli'), 'up', '--json'], { env }, (error, stdout) => {
@@ -19,4 +18,9 @@ export async function ensureStack(env: Environment, home: Home, notify: (notice:
   const { ui, failure } = JSON.parse(upOutput) as { ui?: string; failure?: Failure };
   if (failure) throw LaunchFailure.from(failure);
   notify(`Started the embedded Temporal server and worker (UI: ${ui ?? ''}). \`slipway down\` stops them.`);
+}
+
+export async function isStackUp(home: Home): Promise<boolean> {
+  const worker = ifRunning(await readWorkerState(home));
+  return Boolean(ifRunning(await readServerState(home))?.isReady && worker?.isEmbedded);
 }

@@ -6,7 +6,7 @@ import { hasEnded } from '../contract/steps.ts';
 import { announceWaits, whilePolling } from './pending.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
-import { latestExecution } from './workflow-status.ts';
+import { describeExecution } from './workflow-status.ts';
 
 const NO_WORKER_TIMEOUT_MS = 5000;
 
@@ -90,7 +90,7 @@ export async function requireEnded(session: Session, view: RunView): Promise<Res
  * All workflow executions with this id. Temporal's list API lags slightly, so the latest execution is fetched directly.
  */
 async function* executionsNewestFirst(session: Session, id: string): AsyncGenerator<WorkflowExecutionDescription> {
-  const latest = idSchema.safeParse(id).success ? await latestExecution(session, id) : undefined;
+  const latest = idSchema.safeParse(id).success ? await describeExecution(session, id) : undefined;
   if (!latest) return;
   yield latest;
   const earlier = [];

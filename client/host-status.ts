@@ -6,14 +6,14 @@ import { hostReportSchema, hostWorkflowId, MISSED_REPORTS, type HostStatus } fro
 import { firstPayload } from './history.ts';
 import { ageOf, listHosts, listPollers } from './hosts.ts';
 import type { Session } from './session.ts';
-import { IS_OPEN, isClosed, latestExecution } from './workflow-status.ts';
+import { IS_OPEN, isClosed, describeExecution } from './workflow-status.ts';
 
 /** A worker that has only just started again is given this long to report. */
 const RECHECK_MS = 2000;
 
 /** The host's last report, and how old it is. `isForgotten`: the host's workflow has been closed. */
 export async function readLastReport(session: Session, hostId: string) {
-  const workflow = await latestExecution(session, hostWorkflowId(session.taskQueue, hostId));
+  const workflow = await describeExecution(session, hostWorkflowId(session.taskQueue, hostId));
   if (!workflow) return undefined;
   const [activity] = workflow.raw.pendingActivities ?? [];
   // A client without the encryption keys cannot read it.

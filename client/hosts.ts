@@ -46,8 +46,8 @@ export async function listPollers(
 }
 
 /**
- * The hosts that poll a task queue. Temporal's list of pollers is the only registry of hosts: each worker's identity
- * describes its host, and the most recent identity wins. A host that was killed stays listed for a minute or two.
+ * The hosts that poll a task queue, from their workers' identities. The most recent identity wins. A host that was
+ * killed stays listed for a minute or two.
  */
 export async function listHosts(client: Client, taskQueue: string): Promise<HostInfo[]> {
   const pollers = await listPollers(client, taskQueue, { allPartitions: true });

@@ -8,7 +8,9 @@ import { findLaunch, RUN_TYPES } from './find.ts';
 import type { RunView } from './progress.ts';
 import { conditionsFor, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
-import { IS_OPEN, latestExecution } from './workflow-status.ts';
+import { IS_OPEN, describeExecution } from './workflow-status.ts';
+
+export const DEFAULT_LIST_LIMIT = 50;
 
 /** The ended runs of the previous page, by run id. A caller that lists again passes it, so their histories are read once. */
 export type EndedLaunches = Map<string, RunView>;
@@ -30,7 +32,7 @@ export function listLaunches(session: Session, options: ListOptions, ended?: End
 }
 
 async function readPage(session: Session, uncheckedOptions: ListOptions, ended?: EndedLaunches): Promise<Listed[]> {
-  const { limit = 50, after, since, ...filter } = parseListOptions(uncheckedOptions);
+  const { limit = DEFAULT_LIST_LIMIT, after, since, ...filter } = parseListOptions(uncheckedOptions);
   const anyOf = (field: string, values: string[]) => `${field} IN (${values.map((it) => `'${it}'`).join(', ')})`;
   // To avoid escaping, the only caller input in the query is timestamps, hashes, and a task queue name of safe characters.
   const query = [
@@ -49,7 +51,7 @@ async function readPage(session: Session, uncheckedOptions: ListOptions, ended?:
   const batch: WorkflowExecutionInfo[] = [];
   const read = async (execution: WorkflowExecutionInfo): Promise<Listed[]> => {
     const known = ended?.get(execution.runId);
-    const isLatest = known && (await latestExecution(session, execution.workflowId))?.runId === execution.runId;
+    const isLatest = known && (await describeExecution(session, execution.workflowId))?.runId === execution.runId;
     const view = isLatest ? known : await findLaunch(session, execution.workflowId);
     if (view?.runId !== execution.runId || !matchesFilter(view.result, filter)) return [];
     if (hasEnded(view.result)) ended?.set(view.runId, view);

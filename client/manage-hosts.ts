@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { invalidRequest, LaunchFailure } from '../contract/failure.ts';
 import {
   HOST_FORGOTTEN,
@@ -17,7 +16,7 @@ import { whilePolling } from './pending.ts';
 import { readRun } from './progress.ts';
 import type { Session } from './session.ts';
 import { startWorkflow } from './start.ts';
-import { IS_OPEN } from './workflow-status.ts';
+import { ignoreEnded, IS_OPEN } from './workflow-status.ts';
 
 /** The workflows other than launches that wait for one host. */
 const OPERATION_TYPES = [
@@ -40,7 +39,7 @@ const HOST_ID = /^[\da-f]{8,64}$/;
 
 export async function drainHost(session: Session, name: string, isDraining: boolean): Promise<HostStatus> {
   const status = await findHost(session, name);
-  const report = status.state === 'up' ? await askHost(session, status.id, isDraining) : undefined;
+  const report = status.state === 'up' ? await runDrainWorkflow(session, status.id, isDraining) : undefined;
   if (!report) throw hostIsDown('NO_WORKER', { ...status, state: status.state === 'up' ? 'down' : status.state });
   return { ...status, ...report, lastSeenAt: new Date().toISOString() };
 }
@@ -49,7 +48,7 @@ export async function drainHost(session: Session, name: string, isDraining: bool
 export async function forgetHost(session: Session, name: string): Promise<Forgotten> {
   const { client, taskQueue } = session;
   const { id, state } = await findHost(session, name, { acceptsAnyId: true });
-  if (state === 'up' && (await askHost(session, id, null))) {
+  if (state === 'up' && (await runDrainWorkflow(session, id, null))) {
     const hint = `Stop its worker first. \`slipway hosts drain ${id}\` lets its launches finish.`;
     throw invalidRequest('host', `${id} is up, so it cannot be forgotten.`, hint);
   }
@@ -99,22 +98,15 @@ async function hasLaunchOn(session: Session, hostId: string): Promise<boolean> {
 }
 
 /** Runs the `drain` workflow on a host. Undefined if no worker of that host takes it. */
-async function askHost(session: Session, hostId: string, isDraining: boolean | null): Promise<HostReport | undefined> {
+async function runDrainWorkflow(
+  session: Session,
+  hostId: string,
+  isDraining: boolean | null,
+): Promise<HostReport | undefined> {
   const run = await startWorkflow(session, `drain/${randomUUID()}`, 'drain', { args: [isDraining, hostId] });
   if (!run) return undefined;
   const hasNoWorker = ({ unattendedMs }: { unattendedMs: number }) => unattendedMs >= NO_ANSWER_MS;
   const report = await whilePolling(session, run, hasNoWorker, (signal) => awaitClose(session, run, signal));
   if (!report) await ignoreEnded(session.client.workflow.getHandle(run.id).terminate('The host did not answer.'));
   return report as HostReport | undefined;
-}
-
-/** Returns false if the workflow had ended already. */
-function ignoreEnded(call: Promise<unknown>): Promise<boolean> {
-  return call.then(
-    () => true,
-    (error: unknown) => {
-      if (error instanceof WorkflowNotFoundError) return false;
-      throw error;
-    },
-  );
 }

@@ -13,7 +13,7 @@ import type { RunRef } from './history.ts';
 import { requireNotDown } from './host-status.ts';
 import { attributesOf, orWithoutAttribute } from './search-attribute.ts';
 import type { Session } from './session.ts';
-import { latestExecution } from './workflow-status.ts';
+import { describeExecution } from './workflow-status.ts';
 
 export type StartedRun = RunRef & { isNew: boolean };
 
@@ -40,7 +40,7 @@ export async function startLaunch(session: Session, requested: LaunchInput): Pro
 
 export async function startResume(session: Session, id: string, changes: ResumeChanges): Promise<StartedRun> {
   // Resume even if Temporal has no such workflow: a host may still have a launch whose history Temporal has deleted.
-  const latest = await latestExecution(session, id);
+  const latest = await describeExecution(session, id);
   const last = latest && (await (latest.type === 'resume' ? findLaunch : requireLaunch)(session, id));
   if (last) await requireEnded(session, last);
   const staticSummary = `Resume ${last ? launchSummary(last.result) : ''}`;

@@ -9,7 +9,7 @@ import { RUN_TYPES } from './find.ts';
 import { abortable } from './history.ts';
 import type { Session } from './session.ts';
 import { requireWorker, WORKER_HINT } from './workers.ts';
-import { isClosed, latestExecution } from './workflow-status.ts';
+import { isClosed, describeExecution } from './workflow-status.ts';
 
 /** Options for `Launch.send`. */
 export interface SendOptions {
@@ -63,7 +63,7 @@ interface Update {
 }
 
 async function update<T>(session: Session, id: string, { name, argument, updateId, tooLate, ifUnanswered }: Update) {
-  const latest = await latestExecution(session, parseId(id));
+  const latest = await describeExecution(session, parseId(id));
   if (!latest || !RUN_TYPES.includes(latest.type)) throw launchNotFound(id);
   if (!isClosed(latest)) await requireWorker(session);
   const timeout = AbortSignal.timeout(UPDATE_TIMEOUT_MS);

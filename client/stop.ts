@@ -1,5 +1,4 @@
 import { randomUUID } from 'node:crypto';
-import { WorkflowNotFoundError } from '@temporalio/client';
 import { toFailure } from '../contract/failure.ts';
 import { operationId, operationIdPrefix } from '../contract/id.ts';
 import { hasEnded } from '../contract/steps.ts';
@@ -12,7 +11,7 @@ import { whilePolling, type GiveUpRule } from './pending.ts';
 import { readRun, type RunView } from './progress.ts';
 import type { Session } from './session.ts';
 import { startWorkflow } from './start.ts';
-import { IS_OPEN, isClosed } from './workflow-status.ts';
+import { ignoreEnded, IS_OPEN, isClosed } from './workflow-status.ts';
 
 /** Options for `Launch.stop`. */
 export interface StopOptions {
@@ -50,7 +49,7 @@ export async function stopLaunch(session: Session, id: string, { force = false }
 async function stopRun(session: Session, view: RunView, force: boolean): Promise<RunView> {
   const { id, result } = view;
   await cancel(session, view);
-  const { shouldGiveUp, describeDelay } = patience();
+  const { shouldGiveUp, describeDelay } = createGiveUpRule();
   const interruptAndCheck: GiveUpRule = (pending) => {
     if (force && pending.waitingFor !== undefined && result.hostId !== undefined)
       startWorkflow(session, operationId(id, 'interrupt', randomUUID()), 'interrupt', {
@@ -87,7 +86,7 @@ async function stopOperation(session: Session, run: RunRef, name: string): Promi
   // Temporal's list lags, so the operation may have ended before this stop.
   if (isClosed(await session.client.workflow.getHandle(run.id, run.runId).describe())) return [];
   await cancel(session, run);
-  const { shouldGiveUp, describeDelay } = patience();
+  const { shouldGiveUp, describeDelay } = createGiveUpRule();
   const hasFinished = `Its ${name} could no longer be stopped, and has ended by itself.`;
   const outcome = await whilePolling(session, run, shouldGiveUp, (signal) =>
     awaitClose(session, run, signal).then(
@@ -99,7 +98,7 @@ async function stopOperation(session: Session, run: RunRef, name: string): Promi
 }
 
 /** Gives up when no worker is running, or when the run has been waiting for too long. */
-function patience() {
+function createGiveUpRule() {
   let wait: { subject: string; since: number } | undefined;
   let hasNoWorker = false;
   const shouldGiveUp: GiveUpRule = ({ waitingFor, unattendedMs }) => {
@@ -115,11 +114,7 @@ function patience() {
 }
 
 async function cancel({ client }: Session, { id, runId }: RunRef): Promise<void> {
-  try {
-    await client.workflow.getHandle(id, runId).cancel();
-  } catch (error) {
-    if (!(error instanceof WorkflowNotFoundError)) throw error;
-  }
+  await ignoreEnded(client.workflow.getHandle(id, runId).cancel());
 }
 
 function withWarnings(view: RunView, warnings: string[]): RunView {

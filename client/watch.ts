@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Listed, ListOptions } from '../contract/list.ts';
-import { listLaunches, type EndedLaunches } from './list.ts';
+import { DEFAULT_LIST_LIMIT, listLaunches, type EndedLaunches } from './list.ts';
 import { isOutage, type Session } from './session.ts';
 
 const INTERVAL_MS = 1000;
@@ -13,7 +13,8 @@ export async function* watchLaunches(session: Session, options: ListOptions): As
   for (let isDown = false; ;) {
     try {
       const page = await listLaunches(session, options, ended);
-      const mayHaveMore = page.length >= (options.limit ?? 50) && (options.state ?? 'running') === 'running';
+      const mayHaveMore =
+        page.length >= (options.limit ?? DEFAULT_LIST_LIMIT) && (options.state ?? 'running') === 'running';
       const running = { ...options, state: 'running', limit: MAX_RUNNING, after: page.at(-1)?.cursor } as const;
       const older = mayHaveMore ? await listLaunches(session, running) : [];
       isDown = false;

@@ -20,11 +20,23 @@ export function isClosed({ status }: { status: { name: WorkflowExecutionStatusNa
   return status.name in CLOSED_STATUSES;
 }
 
-export async function latestExecution({ client }: { client: Client }, id: string) {
+/** Without `runId`, it describes the latest execution with this id. */
+export async function describeExecution({ client }: { client: Client }, id: string, runId?: string) {
   try {
-    return await client.workflow.getHandle(id).describe();
+    return await client.workflow.getHandle(id, runId).describe();
   } catch (error) {
     if (error instanceof WorkflowNotFoundError) return undefined;
     throw error;
   }
+}
+
+/** Returns false if the workflow had ended already. */
+export function ignoreEnded(call: Promise<unknown>): Promise<boolean> {
+  return call.then(
+    () => true,
+    (error: unknown) => {
+      if (error instanceof WorkflowNotFoundError) return false;
+      throw error;
+    },
+  );
 }

@@ -3,7 +3,7 @@ import { definitionSchema, type AgentDefinition } from './agent-definition.ts';
 import { budgetSchema, priceSchema } from './budget.ts';
 import { milliseconds } from './duration.ts';
 import { LaunchFailure } from './failure.ts';
-import { durationSchema, repository, variableName } from './fields.ts';
+import { durationSchema, repository, sizeSchema, variableName } from './fields.ts';
 import { FORGE_KINDS, isLoopback, isSafeForTokens } from './forge.ts';
 import { mcpServerName, mcpServerSchema, secretsOf, type McpServer } from './mcp.ts';
 import { strictObject } from './object-schemas.ts';
@@ -17,15 +17,13 @@ import {
   remoteSettingsOf,
   type Profile,
 } from './profile.ts';
-import { SIZE } from './size.ts';
 import { DEFAULT_MAX_CRASHES } from './steps.ts';
 import { storageSchema, storageVariableNames } from './storage.ts';
 
 const positiveDuration = (defaultValue: string) =>
   durationSchema.refine((duration) => milliseconds(duration) > 0, 'must be more than zero.').default(defaultValue);
 
-const size = (defaultValue: string) =>
-  z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').default(defaultValue);
+const size = (defaultValue: string) => sizeSchema.default(defaultValue);
 
 const absolutePath = z.string().regex(/^\//, 'must be an absolute path.');
 

@@ -4,6 +4,7 @@ import { DURATION } from './duration.ts';
 import { idProblem, MAX_ID_BYTES } from './id.ts';
 import { branchNameProblem } from './refs.ts';
 import { repoProblem } from './repo.ts';
+import { SIZE } from './size.ts';
 import { quoted } from './text.ts';
 
 export const LIMITS = {
@@ -61,6 +62,8 @@ export function textUpTo(maxBytes: number) {
 export const text = textUpTo(LIMITS.text);
 
 export const durationSchema = z.string().regex(DURATION, 'must be a duration with a unit, such as 90s, 30m or 2h.');
+
+export const sizeSchema = z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.');
 
 export const idSchema = withCheck(z.string().max(MAX_ID_BYTES), idProblem);
 

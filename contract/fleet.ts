@@ -1,6 +1,5 @@
 /**
- * What a worker publishes about itself. It is encoded in the identity of the worker's poller, so Temporal's list of
- * pollers is the list of hosts.
+ * What a worker publishes about itself. It is encoded in the identity of the worker's poller.
  */
 export interface HostInfo {
   name: string;

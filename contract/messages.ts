@@ -1,6 +1,6 @@
 // The Updates with which a caller steers a running launch. Workflows import this file, so it does not use zod.
 import { invalidRequest, LaunchFailure } from './failure.ts';
-import { quoted, shellWord } from './text.ts';
+import { normalizeText, quoted, shellWord } from './text.ts';
 
 const MAX_MESSAGE_BYTES = 16 * 1024;
 /** These three limit the size of a run's history. */
@@ -57,7 +57,7 @@ export function parseMessage(input: unknown): Message {
   if (text.includes('\0')) throw invalidRequest('text', 'holds a NUL character.');
   if (new TextEncoder().encode(text).length > MAX_MESSAGE_BYTES)
     throw invalidRequest('text', `is over the limit of ${MAX_MESSAGE_BYTES} bytes.`);
-  return { text: text.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'), now };
+  return { text: normalizeText(text), now };
 }
 
 export function messageTooLate(id: string): LaunchFailure {

@@ -293,7 +293,7 @@ export interface Collected {
   removed: string[];
   /** What was not removed, with the reasons. */
   kept: {
-    /** The launch's id, `executors.NAME` for a profile, `snapshots/NAME` for a store, or `storage`, that could not be cleaned. */
+    /** The launch's id, `executors.NAME` for a profile, `snapshots/NAME` for a store, `host NAME`, or `storage`. */
     id: string;
     /** Why it was kept. */
     reason: string;

@@ -21,6 +21,7 @@ import {
   type RequestChanges,
 } from './request.ts';
 import { checkSelection, checkSourceFields } from './selection-rules.ts';
+import { normalizeText } from './text.ts';
 
 const SCRIPTS = ['prepare', 'warm', 'setup', 'check', 'cleanup'] as const;
 const TRIMMED_FIELDS = [
@@ -167,8 +168,7 @@ function normalize(input: unknown): unknown {
   // Do not use trim(), which also removes a no-break space: git accepts a name that ends in one.
   for (const field of [...TRIMMED_FIELDS, 'group', 'sourceUrl', 'headBranch', 'headSha', 'name', 'model'])
     edit(field, (value) => value.replace(/^[ \t\r\n]+|(?<![ \t\r\n])[ \t\r\n]+$/g, ''));
-  for (const field of [...SCRIPTS, 'script', 'prompt'])
-    edit(field, (script) => script.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n'));
+  for (const field of [...SCRIPTS, 'script', 'prompt']) edit(field, normalizeText);
   edit('pr', (pr) => pr.replace(/^[#!](?=\d)/, ''));
   for (const field of ['expectSha', 'headSha', 'commit']) edit(field, (sha) => sha.toLowerCase());
   for (const field of ['repo', 'sourceUrl']) edit(field, (repo) => repo.replace(/(?<=[^/])\/+$/, ''));

@@ -1,9 +1,8 @@
 import * as z from 'zod';
-import { text, variableName } from './fields.ts';
+import { sizeSchema, text, variableName } from './fields.ts';
 import { isSafeForTokens } from './forge.ts';
 import { egressSchema } from './network.ts';
 import { strictObject } from './object-schemas.ts';
-import { SIZE } from './size.ts';
 
 /** A value that becomes one argument of `docker`, `ssh` or `kubectl`, and must not be read as an option. */
 const argument = text.regex(/^[^\s-]\S*$/, 'must be one word, and not start with "-".');
@@ -60,7 +59,7 @@ const cache = strictObject({
   share: z.boolean().optional(),
 }).optional();
 
-const size = z.string().regex(SIZE, 'must be a size with a unit, such as 500MB or 20GB.').optional();
+const size = sizeSchema.optional();
 
 const sandboxSchema = strictObject({
   /** Runs each launch in its own bubblewrap sandbox on the worker's host, behind the launch proxy. */

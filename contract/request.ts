@@ -28,8 +28,9 @@ import { sparseSchema } from './sparse.ts';
 // The doc comments are for TypeScript users, and `describe` is for the JSON Schema.
 export const requestSchema = strictObject({
   /**
-   * The launch's id, which is also its workflow id: up to 100 letters, digits, `.`, `_` and `-`. Repeating a request
-   * with the same id returns the existing launch. A different request with that id fails with `LAUNCH_EXISTS`.
+   * The launch's id, which is also its workflow id: any text of up to 1,000 bytes, except the ids that Slipway uses
+   * itself, such as `group/…`. Repeating a request with the same id returns the existing launch. A different request
+   * with that id fails with `LAUNCH_EXISTS`.
    * @default a generated id
    */
   id: idSchema.optional().describe('The id of the launch. Generated when absent.'),
@@ -277,7 +278,7 @@ export const requestSchema = strictObject({
     .describe('For a worktree: patterns of ignored files to copy in. Default: .env and .env.local.'),
   /**
    * For a worktree: starts from a private commit of the checkout's uncommitted work. Cannot be combined with `pr`,
-   * `branch` or `contribution`.
+   * `branch`, `tag`, `commit` or `contribution`.
    * @default false
    */
   dirty: z.boolean().optional().describe("For a worktree: start from the checkout's uncommitted work."),
@@ -397,7 +398,7 @@ export type LaunchInput = LaunchRequest | (Omit<LaunchRequest, 'repo'> & { repo?
 
 export const changesSchema = requestSchema.partial();
 
-/** The fields that a resume changes. The other fields keep their values from the launch's previous run. */
+/** Any of a request's fields, as `rerun` and `warm` take them. */
 export type RequestChanges = Partial<LaunchRequest>;
 
 export const syncSchema = z.enum(['selection', 'base']);

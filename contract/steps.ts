@@ -34,7 +34,7 @@ export interface RunInput {
   mayBeRepeat?: boolean;
 }
 
-/** The argument that every step's activity receives. */
+/** The argument of each step's activity, except pickHost, snapshot and failLaunch. */
 export interface StepCall {
   /**
    * The step's index in its run. A step that is dispatched again has the same index, by which it finds the work of the

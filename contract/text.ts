@@ -58,3 +58,8 @@ export function createLinePrefixer() {
     return first + prefixed;
   };
 }
+
+/** Drops a byte order mark, and turns Windows line endings into newlines. */
+export function normalizeText(text: string): string {
+  return text.replace(/^\uFEFF/, '').replaceAll('\r\n', '\n');
+}

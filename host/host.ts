@@ -43,7 +43,7 @@ import type { EncryptionKeys } from './storage/objects/envelope.ts';
 import { connectStorage } from './storage/objects/storage.ts';
 import { createSharedStorage, type SharedStorage } from './storage/shared-storage.ts';
 import { createCloneProvider } from './workspaces/clone.ts';
-import { restMachine } from './workspaces/machine.ts';
+import { stopMachine } from './workspaces/machine.ts';
 import { createPreparedProvider } from './workspaces/prepared.ts';
 import type { ProviderFor } from './workspaces/provider.ts';
 import { createWorktreeProvider } from './workspaces/worktree.ts';
@@ -135,7 +135,7 @@ export async function openHost(options: HostOptions) {
         sparePool.inProgress.has(link.id)
       )
         return;
-      restMachine(proxies, link).catch((error: unknown) => {
+      stopMachine(proxies, link).catch((error: unknown) => {
         log('warn', messageOf(error), { launch: link.launchId });
       });
     },

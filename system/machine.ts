@@ -85,3 +85,9 @@ export interface Machine {
   /** Connects to the agentctl that keeps its state in `folder`. Starts that agentctl first if it is not running. */
   connectToAgentctl(folder: string, env: Environment): Promise<Duplex>;
 }
+
+/** A reader of the file sees its old text or the new one, and never a part. */
+export async function writeAtomically(machine: Machine, path: string, text: string): Promise<void> {
+  await machine.write(`${path}.new`, text);
+  await machine.move(`${path}.new`, path);
+}

@@ -89,7 +89,7 @@ export function scriptedSteps(host: ScriptedHost): StepActivities {
     verifyHead: step('verifyHead', 'HEAD_MISMATCH'),
     syncWork: step('syncWork', 'SYNC_FAILED'),
     preparePublish: step('preparePublish', 'PUBLISH_FAILED'),
-    fetchCompanions: step('fetchCompanions', 'CLONE_FAILED'),
+    fetchCompanions: step('fetchCompanions', 'CHECKOUT_FAILED'),
     runSetup: step('runSetup', 'SETUP_FAILED'),
     startAgent: ({ message }) =>
       onLaunch((launch) => {
@@ -105,7 +105,7 @@ export function scriptedSteps(host: ScriptedHost): StepActivities {
         });
         return { ...report, ...(isChecked(launch.request) && { isChecked: true }) };
       }),
-    runCheck: step('runCheck', 'CHECK_FAILED', judge),
+    runCheck: step('runCheck', 'CHECK_FAILED', checkOutcome),
     snapshot: step('snapshot', 'SNAPSHOT_FAILED', (launch, { snapshot }) => ({
       state: 'completed',
       snapshot: (launch.snapshot = madeUpSnapshot(launch, snapshot)),
@@ -210,7 +210,7 @@ function checkOut(launch: ScriptedLaunch, { head: scriptedHead }: ScriptedUpdate
 }
 
 /** Like the real step, it fails the launch once no attempt is left. */
-function judge({ request, result, run }: ScriptedLaunch, { check: given }: ScriptedUpdate): ResultUpdate {
+function checkOutcome({ request, result, run }: ScriptedLaunch, { check: given }: ScriptedUpdate): ResultUpdate {
   const attempts = result.steps.filter(({ passed }) => passed === false).length + 1;
   const check = { passed: true, output: '', tree: madeUpCommit('tree', result.id, run), ...given, attempts };
   if (check.passed || attempts < (request.check?.attempts ?? 1)) return { check };

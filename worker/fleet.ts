@@ -5,7 +5,7 @@ import { readArgument } from '../client/history.ts';
 import { listHostStatuses, readHostStatus } from '../client/host-status.ts';
 import { listHosts } from '../client/hosts.ts';
 import type { Session } from '../client/session.ts';
-import { isClosed, latestExecution } from '../client/workflow-status.ts';
+import { isClosed, describeExecution } from '../client/workflow-status.ts';
 import { milliseconds } from '../contract/duration.ts';
 import type { Host } from '../host/host.ts';
 import { readText, writeDurably } from '../system/files.ts';
@@ -49,7 +49,7 @@ export async function watchFleet(host: Host, session: Session): Promise<Fleet & 
     statusOf: (hostId) => readHostStatus(session, hostId),
     hostsThatAreUp: async () => (await listHostStatuses(session)).filter(({ state }) => state === 'up'),
     async openRunOf(launch) {
-      const latest = await latestExecution(session, launch);
+      const latest = await describeExecution(session, launch);
       return latest && !isClosed(latest) ? latest.runId : undefined;
     },
     // A host that has only just started has no workflow yet, and reports by itself in a moment.

@@ -35,8 +35,8 @@ export async function failLostSteps(
     const since = missingSince.get(id) ?? Date.now();
     missingSince.set(id, since);
     // This worker's own task, or its result, may still be on its way. It can also be lost there, if the server crashes.
-    const isOwn = !lastWorkerIdentity || lastWorkerIdentity === stepWorkerIdentity(host);
-    if (isOwn && Date.now() - since < milliseconds(host.config.timing.heartbeat)) continue;
+    const isThisWorkersTask = !lastWorkerIdentity || lastWorkerIdentity === stepWorkerIdentity(host);
+    if (isThisWorkersTask && Date.now() - since < milliseconds(host.config.timing.heartbeat)) continue;
     const message = 'No worker is running this step any more, so it will be scheduled again.';
     const failure = ApplicationFailure.create({ type: WORKER_SHUTDOWN, message, details: [STEP_LOST] });
     failure.stack = '';

@@ -35,8 +35,7 @@ export async function createPollers(host: Host, { fleet, gateway, workflowBundle
   const perQueueOptions: WorkerOptions[] = [
     {
       ...{ taskQueue, workflowBundle, activities },
-      // Temporal also keeps the list of hosts: it lists a task queue's pollers, and each worker's identity names its
-      // gateway and its profiles.
+      // Clients and other hosts read this host's gateway and profiles from the poller's identity.
       identity: formatWorkerIdentity({ name: host.hostName, hostId: host.hostId, gateway, profiles }),
       // If a worker is killed, a workflow that it had cached waits this long before another worker takes over.
       stickyQueueScheduleToStartTimeout: 2000,

@@ -1,4 +1,4 @@
-// The `slipway/testing` entry point. It replays launch histories against this build, for use in your own tests.
+// Replays workflow histories against this build, for `slipway/testing` and `slipway replay`.
 import { readFile } from 'node:fs/promises';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { historyFromJSON, type History } from '@temporalio/common/proto-utils';

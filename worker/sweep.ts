@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { WorkflowNotFoundError, type Client } from '@temporalio/client';
-import { isClosed } from '../client/workflow-status.ts';
+import type { Client } from '@temporalio/client';
+import { describeExecution, isClosed } from '../client/workflow-status.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
 import type { RunRecord } from '../host/records/record.ts';
@@ -25,7 +25,7 @@ interface DueRun {
 }
 
 const INTERVAL_MS = 1000;
-/** The runs that wait for their agents take turns, so that a thousand of them cost no more than a few. */
+/** Only a few of the runs that wait for their agents are checked each second, so the cost does not grow with their number. */
 const WAITING_RUNS = { maxPerRound: 3, minIntervalMs: 2000 };
 
 /**
@@ -43,7 +43,7 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
     records.load(id).catch(async (error: unknown) => {
       log('warn', messageOf(error), { launch: id });
       const shouldStop = (supervisorId: string) =>
-        describeRun(id, runIdOfSupervisor(supervisorId)).then(
+        describeExecution({ client }, id, runIdOfSupervisor(supervisorId)).then(
           (workflow) => workflow !== undefined && isClosed(workflow),
           () => false,
         );
@@ -56,21 +56,12 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
       const record = await records.require(id);
       if (records.openRuns.get(id) === run) processes.supervisor(locations.of(record), run.id).connectInBackground();
     }
-    const workflow = await describeRun(id, run.id);
+    const workflow = await describeExecution({ client }, id, run.id);
     if (workflow && !isClosed(workflow)) return failLostSteps(host, client, workflow, missingSince);
     // A run that was started through another server or namespace may still be open there.
     if (!workflow && run.temporal !== host.temporal) return;
     log('info', 'Stopping a launch whose workflow has closed', { launch: id });
     await closer.closeAbandoned(id, run).finally(() => loadRecord(id));
-  }
-
-  async function describeRun(id: string, runId: string) {
-    try {
-      return await client.workflow.getHandle(id, runId).describe();
-    } catch (error) {
-      if (error instanceof WorkflowNotFoundError) return undefined;
-      throw error;
-    }
   }
 
   /** Every run without a live activity, and a few that are waiting. A fast heartbeat does this check by itself. */
@@ -88,7 +79,7 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
     return [...unattended, ...waiting.sort((a, b) => a.check.at - b.check.at).slice(0, WAITING_RUNS.maxPerRound)];
   }
 
-  async function takeStock(): Promise<void> {
+  async function loadRecordsAndCleanSpares(): Promise<void> {
     for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
     records.markAllLoaded();
     await sparePool.cleanUp({ keepsOrphans: true }).catch((error: unknown) => {
@@ -111,5 +102,5 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
   }
 
   // The agents that wait for this worker must not also wait for its housekeeping.
-  await Promise.all([takeStock(), checkInRounds()]);
+  await Promise.all([loadRecordsAndCleanSpares(), checkInRounds()]);
 }

@@ -41,8 +41,8 @@ export function openInbox(isInteractive: () => boolean) {
     hasMessage,
     hasUrgentMessage: () => state === 'open' && waiting.some(({ now }) => now),
     /**
-     * Starts a turn with the next message. One with `now` takes those before it along, so that it neither waits nor
-     * overtakes them. The first turn has the agent's task, and takes no other message.
+     * Starts a turn with the next message. A message with `now` is delivered together with all earlier ones, so that
+     * their order is kept. The first turn has the agent's task, and takes no other message.
      */
     deliver: async (isFirstTurn: boolean, startTurn: (delivery?: Delivery) => Promise<unknown>): Promise<void> => {
       const urgent = waiting.findLastIndex(({ now }) => now) + 1;

@@ -5,7 +5,7 @@ import { createTranscript, type Transcript } from './formats/transcript.ts';
 
 export interface EventHandlers {
   event(event: never, transcript: Transcript): void;
-  overlong?(start: string, transcript: Transcript): void;
+  overlong?(start: string): void;
 }
 
 interface EventLogger {
@@ -39,7 +39,7 @@ export function createEventLogger(log: Log, secrets: readonly string[], listener
     },
     overlong(start) {
       transcript.addNotice('A very long event is only in the raw log.');
-      listener.overlong?.(start, transcript);
+      listener.overlong?.(start);
     },
   });
   const writeTranscript = (isLast = false) => {
@@ -59,7 +59,7 @@ export function createEventLogger(log: Log, secrets: readonly string[], listener
     },
   };
   return {
-    transcript: transcript,
+    transcript,
     writeTranscript,
     channels: { stdout, stderr: log.channel('stderr') },
     withReport: (ended: ProcessEnd): ProcessEnd =>

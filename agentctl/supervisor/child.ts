@@ -22,13 +22,13 @@ export interface Child extends Pick<LoggedProcess, 'pid' | 'outputClosed' | 'att
 }
 
 /** Kill all processes of the run, or those of the agent. */
-interface Enders {
+interface KillCallbacks {
   endRun: () => void;
   endAgent: () => void;
 }
 
 /** Starts a script or the agent as the leader of a new process group. */
-export function startChild(folder: string, spec: ProcessSpec, { endRun, endAgent }: Enders): Child {
+export function startChild(folder: string, spec: ProcessSpec, { endRun, endAgent }: KillCallbacks): Child {
   const log = openLog(spec);
   const gate = spec.hasGate ? makeGate(folder) : undefined;
   const questions = createQuestions();

@@ -1,6 +1,7 @@
 import { access, constants } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { execa } from 'execa';
+import { isStackUp } from '../../client/embedded.ts';
 import { getFromGateway } from '../../client/gateway.ts';
 import { hostIsDown, listHostStatuses } from '../../client/host-status.ts';
 import { listHosts } from '../../client/hosts.ts';
@@ -12,7 +13,6 @@ import { isGitTooOld } from '../../contract/git-version.ts';
 import { firstFew } from '../../contract/text.ts';
 import { makeFolder } from '../../system/files.ts';
 import { findHome, type Environment, type Home } from '../../system/home.ts';
-import { ifRunning, readServerState, readWorkerState } from '../../system/services.ts';
 import { probesOf } from '../../worker/probes.ts';
 import type { Context } from '../context/context.ts';
 import { table } from '../io/format.ts';
@@ -54,11 +54,11 @@ export default async function doctor({ env, output }: Context): Promise<void> {
 
 async function check(
   name: string,
-  probe: () => Promise<string>,
+  probe: () => string | Promise<string>,
   statusOnError: Check['status'] = 'failed',
 ): Promise<Check> {
   try {
-    return { name, status: 'ok', detail: await mapErrors(probe) };
+    return { name, status: 'ok', detail: await mapErrors(async () => probe()) };
   } catch (error) {
     const { message, hint } = toFailure(error);
     return { name, status: statusOnError, detail: message, hint };
@@ -125,10 +125,9 @@ async function checkHosts(session: Session): Promise<Check[]> {
 }
 
 async function checkTemporal(env: Environment, home: Home): Promise<Check[]> {
-  const isUp = async () => ifRunning(await readServerState(home)) && ifRunning(await readWorkerState(home))?.isEmbedded;
-  if (usesEmbeddedStack(env) && !(await isUp())) {
-    const describeStack = async () => {
-      const cli = await findTemporalCli(home, env);
+  if (usesEmbeddedStack(env) && !(await isStackUp(home))) {
+    const describeStack = () => {
+      const cli = findTemporalCli(home, env);
       return `The embedded stack is down, and starts on first use${cli === undefined ? ', after installing the Temporal CLI' : ` with ${cli}`}.`;
     };
     return [await check('Temporal', describeStack)];

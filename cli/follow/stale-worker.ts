@@ -1,4 +1,5 @@
 import { delimiter } from 'node:path';
+import { usesEmbeddedStack } from '../../client/target.ts';
 import type { Failure, Result } from '../../contract/result.ts';
 import { firstFew } from '../../contract/text.ts';
 import { findHome, type Environment } from '../../system/home.ts';
@@ -25,7 +26,7 @@ export async function withStaleWorkerHint(result: Result, env: Environment): Pro
     failure &&
     (ENVIRONMENT_FAILURES.includes(failure.code) || isAboutKey(failure)) &&
     (await readWorkerState(findHome(env)));
-  if (!failure || !worker || !worker.isEmbedded || env.TEMPORAL_ADDRESS) return result;
+  if (!failure || !worker || !worker.isEmbedded || !usesEmbeddedStack(env)) return result;
 
   const workerFolders = worker.path.split(delimiter);
   const isProgramMissing = /program was not found|status 127|not installed|git could not be started/.test(

@@ -128,7 +128,7 @@ export function describeProxy({ spend, network }: Result): string[] {
 /** What the launch proxy has counted. Empty if no model was called. */
 function describeSpend(spend: Result['spend']): string {
   if (!spend?.tokens) return '';
-  return `${spend.tokens.toLocaleString('en')} tokens${spend.usd === undefined ? '' : `, ${formatDollars(spend.usd)}`}`;
+  return `${formatCount(spend.tokens)} tokens${spend.usd === undefined ? '' : `, ${formatDollars(spend.usd)}`}`;
 }
 
 function describeAllRuns({ runs = [], spend }: Result): string {

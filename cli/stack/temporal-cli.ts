@@ -1,9 +1,10 @@
-import { access, constants, readdir, rename, rm } from 'node:fs/promises';
-import { delimiter, join, resolve } from 'node:path';
+import { readdir, rename, rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import { execa } from 'execa';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
 import { lastLines } from '../../contract/text.ts';
 import { makeFolder } from '../../system/files.ts';
+import { findPrograms } from '../../system/find-program.ts';
 import type { Environment, Home } from '../../system/home.ts';
 
 const INSTALL_HINT =
@@ -11,12 +12,10 @@ const INSTALL_HINT =
 const INSTALL_TIMEOUT_MS = 300_000;
 
 /** Finds the Temporal CLI: the one in `SLIPWAY_TEMPORAL_BIN` if that is set, or else on PATH or in Slipway's cache. */
-export async function findTemporalCli(home: Home, env: Environment): Promise<string | undefined> {
+export function findTemporalCli(home: Home, env: Environment): string | undefined {
   const configured = env.SLIPWAY_TEMPORAL_BIN;
-  if (!configured) return firstExecutable([...pathCandidates(env, 'temporal'), cachedCliPath(home)]);
-  const found = await firstExecutable(
-    configured.includes('/') ? [resolve(configured)] : pathCandidates(env, configured),
-  );
+  if (!configured) return findProgram('temporal', env) ?? findProgram(cachedCliPath(home));
+  const found = findProgram(configured, env);
   if (found !== undefined) return found;
   throw new LaunchFailure('TEMPORAL_UNAVAILABLE', `SLIPWAY_TEMPORAL_BIN is ${configured}, which is not a program.`, {
     hint: INSTALL_HINT,
@@ -32,12 +31,12 @@ export async function ensureTemporalCli(
   env: Environment,
   notify: (notice: string) => void,
 ): Promise<string> {
-  const found = await findTemporalCli(home, env);
+  const found = findTemporalCli(home, env);
   if (found !== undefined) return found;
 
   notify(`Installing the Temporal CLI into ${home.tools}.`);
   const staging = join(home.tools, `installing-${process.pid}`);
-  const micromamba = await firstExecutable(pathCandidates(env, 'micromamba'));
+  const micromamba = findProgram('micromamba', env);
   try {
     await makeFolder(staging);
     await rename(
@@ -82,7 +81,7 @@ async function downloadWithSdk(folder: string): Promise<string> {
   const { TestWorkflowEnvironment } = await import('@temporalio/testing');
   const server = { ip: '127.0.0.1', executable: { type: 'cached-download', downloadDir: folder } } as const;
   await (await TestWorkflowEnvironment.createLocal({ server })).teardown();
-  const program = await firstExecutable((await readdir(folder)).map((name) => join(folder, name)));
+  const [program] = (await readdir(folder)).flatMap((name) => findPrograms(join(folder, name)));
   if (program === undefined) throw new Error('The download contained no executable.');
   return program;
 }
@@ -91,19 +90,6 @@ function cachedCliPath(home: Home): string {
   return join(home.tools, 'temporal');
 }
 
-function pathCandidates(env: Environment, name: string): string[] {
-  return (env.PATH ?? '')
-    .split(delimiter)
-    .filter(Boolean)
-    .map((folder) => resolve(folder, name));
-}
-
-async function firstExecutable(paths: string[]): Promise<string | undefined> {
-  const isExecutable = (path: string) =>
-    access(path, constants.X_OK).then(
-      () => true,
-      () => false,
-    );
-  for (const path of paths) if (await isExecutable(path)) return path;
-  return undefined;
+function findProgram(name: string, env: Environment = {}): string | undefined {
+  return findPrograms(name, env.PATH, process.cwd())[0];
 }

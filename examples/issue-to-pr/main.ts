@@ -21,6 +21,7 @@ const {
   SETUP: setup,
   CHECK: check = 'npm test',
 } = process.env;
+if (!TRUSTED_USERS) throw new Error('Set TRUSTED_USERS to the logins whose issues and reviews count.');
 const taskQueue = 'issues';
 const connection = await NativeConnection.connect({ address: TEMPORAL_ADDRESS });
 const client = new Client({ connection });
@@ -28,7 +29,7 @@ const worker = await Worker.create({ connection, taskQueue, workflowsPath: join(
 
 async function onEvent({ action, sender, repository, issue, pull_request: pull, review }: Event) {
   // An issue and a review become an agent's prompt.
-  const isTrusted = TRUSTED_USERS.split(',').includes(sender.login);
+  const isTrusted = TRUSTED_USERS.split(/[\s,]+/).includes(sender.login);
   if (issue && action === 'opened' && isTrusted) {
     const workflowId = `issue-${repository.id}-${issue.number}`;
     await client.workflow.start<typeof solveIssue>('solveIssue', {
@@ -40,7 +41,7 @@ async function onEvent({ action, sender, repository, issue, pull_request: pull, 
     return `Started ${workflowId}.`;
   }
 
-  // A launch's branch is named after its id. A fork's branch could have any name.
+  // The branch of a launch with a plain id is slipway/ID. A fork's branch could have any name.
   const isOwnBranch = pull?.head.repo?.id === repository.id;
   const [, workflowId] = /^slipway\/(issue-\d+-\d+)-try-\d$/.exec(pull?.head.ref ?? '') ?? [];
   if (!isOwnBranch || !workflowId?.startsWith(`issue-${repository.id}-`)) return undefined;

@@ -62,7 +62,7 @@ export function describeSyncs({ record: { runs } }: RunState): string[] {
         ? `The base branch, at ${commit}, was merged into the files.`
         : `The branch has moved from ${previousHead} to ${commit}, and the work so far was merged onto that commit.`;
     const advice =
-      'These files conflict. Resolve them first. Between conflict markers, the first side is that commit, and the second is the work so far. If some cannot hold markers, a file named SYNC-CONFLICTS explains those.';
+      'These files conflict. Resolve them first. Between conflict markers, the first side is that commit, and the second is the work so far. If some cannot hold markers, a file named SYNC-CONFLICTS-*.txt explains those.';
     return [
       conflicts.length === 0 ? summary : [`${summary} ${advice}`, ...conflicts.map((path) => `- ${path}`)].join('\n'),
     ];

@@ -1,6 +1,7 @@
 // What differs between the turns of one run.
 import { join } from 'node:path';
 import { LaunchFailure } from '../../contract/failure.ts';
+import { writeAtomically } from '../../system/machine.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { agentDeadlineOf } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
@@ -45,8 +46,7 @@ export async function saveFeedback({
   if (text === '') return { SLIPWAY_FEEDBACK: undefined };
   const path = join(supervisor.folder, 'feedback.txt');
   // After a crash, the agent may be reading it already.
-  await machine.write(`${path}.new`, `${text}\n`);
-  await machine.move(`${path}.new`, path);
+  await writeAtomically(machine, path, `${text}\n`);
   return { SLIPWAY_FEEDBACK: path };
 }
 

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { foldCase } from '../git/case-collisions.ts';
 import { CORRUPTION } from '../git/failure.ts';
 import type { CallOptions, GitTools } from '../git/git.ts';
 import { FETCH, fetchArguments, type RefMapping } from '../git/refspecs.ts';
@@ -48,5 +49,5 @@ export async function fetchAllRefs(tools: GitTools, path: string, source: FetchS
 /** Whether two of these refs, or two of the folders that they are in, differ only in case. */
 function differOnlyInCase(refs: string[]): boolean {
   const paths = new Set(refs.flatMap((ref) => [...ref.matchAll(/\/|$/g)].map(({ index }) => ref.slice(0, index))));
-  return new Set([...paths].map((path) => path.normalize().toLowerCase())).size < paths.size;
+  return new Set([...paths].map(foldCase)).size < paths.size;
 }

@@ -4,7 +4,7 @@ import type { Machine } from '../../system/machine.ts';
 import { settleAll } from '../../system/promises.ts';
 import type { Mirror } from '../cache/mirror.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { objectFormatOf } from '../git/git.ts';
+import { initRepository } from '../git/git.ts';
 import { copyObjects, listPackFiles, packFolderOf, writeAlternates } from '../git/objects.ts';
 import { configSection } from '../git/settings.ts';
 import { addShallowCommits } from '../git/shallow.ts';
@@ -32,7 +32,7 @@ export function cloneFromMirror(run: CloneContext, adopt?: AdoptRepository) {
     // Adopt only after the fetch, so that a caller that origin rejects cannot get a spare's copy of the repository.
     const isAdopted = (await adopt?.(base, mirror)) ?? false;
     const alternate = await run.sharedHistory.link();
-    const init = isAdopted ? undefined : () => initRepository(run, repo, mirror);
+    const init = isAdopted ? undefined : () => initWorkspace(run, repo, mirror);
     await settleAll([
       copyMirror(run.machine, mirror, join(run.workspace, '.git'), { init, alternate }),
       alternate === undefined && !isAdopted && warnOfLargeCopy(run, mirror),
@@ -52,10 +52,10 @@ async function warnOfLargeCopy({ machine, report, sharedHistory: { isWanted } }:
   report.warn(`The workspace got a copy of ${formatSize(total)} of history. ${advice}`);
 }
 
-async function initRepository({ machine, git, workspace }: WorkspaceTools, url: string, { refs }: Mirror) {
+async function initWorkspace({ machine, git, workspace }: WorkspaceTools, url: string, { refs }: Mirror) {
   const inGitDir = (name: string) => join(workspace, '.git', name);
   const [anyObject = ''] = refs.values();
-  await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(anyObject), workspace]);
+  await initRepository(git, workspace, anyObject);
   const origin = configSection('remote', 'origin', { url, fetch: '+refs/heads/*:refs/remotes/origin/*' });
   const config = (await machine.read(inGitDir('config'))) ?? '';
   await settleAll([

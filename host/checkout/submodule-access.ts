@@ -1,5 +1,5 @@
 import { parseAddress, repoIdentity, withoutUser } from '../../contract/repo.ts';
-import { isPullRequest } from '../../contract/request.ts';
+import { isUntrusted } from '../../contract/request.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { checkoutRemoteAccess } from '../git/checkout-remote.ts';
 import type { CallOptions } from '../git/git.ts';
@@ -28,7 +28,7 @@ export async function submoduleAccess(run: SubmoduleContext, url: string): Promi
   const address = run.auth.submoduleUrl(url);
   const isListed = async () =>
     (await listBaseSubmodules(run)).some((listed) => repoIdentity(listed) === repoIdentity(url));
-  if (!isPullRequest(request) || request.trusted || (await isListed()))
+  if (!isUntrusted(request) || (await isListed()))
     return { ...optionsFor(address), access: await checkoutAccessFor(run, url) };
   // A pull request can name any URL as a submodule. With a login, that would put private code into its workspace.
   const rewritten = withoutUser(await run.git.rewriteUrl(address));

@@ -41,7 +41,7 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
   const previous = earlierChecksOf(state.runRecord).at(-1);
   const isUnchanged = turn.digest === previous?.digest;
   const verdict =
-    turn.verdict ?? (isUnchanged ? previous.verdict : undefined) ?? (await judge(dependencies, run, turn));
+    turn.verdict ?? (isUnchanged ? previous.verdict : undefined) ?? (await evaluateTurn(dependencies, run, turn));
   await state.update((_, runRecord) => Object.assign(checkedTurnOf(runRecord) ?? {}, { verdict }));
 
   const { failure, output } = verdict;
@@ -66,7 +66,7 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
 }
 
 /** The script runs only once the required files are valid, since it may read them. */
-async function judge(
+async function evaluateTurn(
   dependencies: CheckDependencies,
   run: RunContext,
   { problems, tree }: CheckedTurn,

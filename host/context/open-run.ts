@@ -57,7 +57,7 @@ export function createRunOpener(dependencies: ContextDependencies): OpenRun {
     };
     const location = chooseLocation();
     const here = location.link ? servicesAt(dependencies, state, location, { ...options, onWait }) : host;
-    const direct = ({ git, mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, git, state);
+    const direct = ({ mirrorClient }: typeof host) => directOrigin(mirrors, mirrorClient, state);
     const sharedHistory = openSharedHistory(dependencies, location, state, wantsSharedHistory(config, state));
     const chooseOrigin = () => {
       if (location.link && needsRelay(state))

@@ -35,7 +35,8 @@ export interface FetchOptions extends CallOptions {
 }
 
 /** Git on the client's machine contacts origin itself. */
-export function directOrigin(mirrors: MirrorCache, client: MirrorClient, git: Git, state: RunState): Origin {
+export function directOrigin(mirrors: MirrorCache, client: MirrorClient, state: RunState): Origin {
+  const { git } = client;
   const { repo } = state.request;
   const upstream = (): Upstream => ({
     kind: 'mirror',

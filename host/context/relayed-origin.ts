@@ -96,7 +96,7 @@ async function sendPacks(from: Machine, source: string, location: RemoteSide['lo
   const present = (await to.list(packFolderOf(target))) ?? [];
   async function send(name: string): Promise<void> {
     const [original, copy] = [join(packFolderOf(source), name), join(packFolderOf(target), name)];
-    const isCopied = await link?.driver.lendFile?.(link.id, original, async (lent) => {
+    const isCopied = await link?.driver.withExposedFile?.(link.id, original, async (lent) => {
       await to.copy(lent, `${copy}.part`);
       await to.move(`${copy}.part`, copy);
     });

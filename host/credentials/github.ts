@@ -29,7 +29,6 @@ export async function githubApi(
   forge: Pick<ForgeRepository, 'scheme' | 'host'>,
   source: CredentialSource | undefined,
   env: Environment,
-  signal?: AbortSignal,
 ): Promise<typeof Request> {
   // Imported lazily, since most workers never need it.
   const { request } = await import('@octokit/request');
@@ -37,7 +36,7 @@ export async function githubApi(
   return request.defaults({
     baseUrl,
     headers: { 'user-agent': 'slipway' },
-    request: { fetch: forgeFetch(env, signal) },
+    request: { fetch: forgeFetch(env) },
   });
 }
 

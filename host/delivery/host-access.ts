@@ -11,7 +11,7 @@ export type GrantBroker = Pick<CredentialBroker, 'withTemporaryGrants'>;
 const READ_TIMEOUT_MS = 120_000;
 
 /**
- * Lets git on the worker's host use these grants while `work` runs, after the launch's own lease has ended. They go to
+ * Lets git on the worker's host use these grants while `work` runs. They go to
  * an agentctl that runs no process, so nothing of the launch can use them. Without managed credentials they have no
  * effect.
  */

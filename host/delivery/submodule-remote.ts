@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { toHttpRepository } from '../../contract/forge.ts';
 import { listBaseSubmodules, submoduleAccess, type SubmoduleContext } from '../checkout/submodule-access.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { objectFormatOf } from '../git/git.ts';
+import { initRepository } from '../git/git.ts';
 import { parseSubmodules } from '../git/listed-submodules.ts';
 import { FETCH } from '../git/refspecs.ts';
 import type { Gitlink } from '../git/working-tree.ts';
@@ -36,7 +36,7 @@ export async function isAtSubmoduleRemote(
   const folder = await machine.makeTemporaryFolder();
   try {
     await withReadAccess(broker, run, isGranted ? url : undefined, async ({ git }) => {
-      await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(submodule.commit), folder]);
+      await initRepository(git, folder, submodule.commit, { isBare: true });
       await git.bare(folder).runRemote(url, [...FETCH, '--depth=1', '--', url, submodule.commit], options);
     });
     return true;

@@ -5,7 +5,7 @@ import type { Allowance } from '../../contract/operations.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
 import { excluding, listRevisions, readRefs, type GitTools } from '../git/git.ts';
-import { alternatesEnvironment, packFolderOf, packObjects } from '../git/objects.ts';
+import { alternatesEnvironment, hasAllObjects, packFolderOf, packObjects } from '../git/objects.ts';
 import { branchMapping, fetchArguments } from '../git/refspecs.ts';
 import { transferObjects } from '../git/transfer.ts';
 import { checkoutOf, userCheckoutOf } from '../records/run-state.ts';
@@ -122,12 +122,19 @@ function searchCheckoutOrigin(
 
 /** A partial clone lacks older files of the commits that it merged. They are copied from `source`. */
 async function completeHistory(history: StoreRepository, source: string, revisions: string[]): Promise<void> {
-  const input = `${revisions.join('\n')}\n`;
-  if (
-    (await history.repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !==
-    undefined
-  )
-    return;
+  if (await hasAllObjects(history.repository, revisions)) return;
   const options = { env: alternatesEnvironment([source]), allowMissing: true };
   await packObjects(history.repository, join(packFolderOf(history.gitDir), 'pack'), revisions, options);
+}
+
+/** The upstream commits of captured work: those that were found when it was captured, or else those found now. */
+export async function upstreamOf(
+  broker: GrantBroker,
+  run: Pick<RunContext, 'state' | 'onHost' | 'signal' | 'reopen'>,
+  store: SnapshotStore,
+  work: WorkRecord | undefined,
+  options?: UpstreamOptions,
+): Promise<string[]> {
+  if (!work) return [];
+  return work.upstream ?? (await findUpstream(broker, run, store, work, options)).commits;
 }

@@ -48,6 +48,6 @@ export async function findRenamesByCase(machine: Machine, checkout: string, chan
   return oldNames.length > 0 && (await ignoresCase(machine, checkout)) ? oldNames : [];
 }
 
-function foldCase(path: string): string {
+export function foldCase(path: string): string {
   return path.normalize().toLowerCase();
 }

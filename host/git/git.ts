@@ -229,6 +229,28 @@ export async function readRefs(repository: Repository, patterns: string[]): Prom
   return new Map(lines === '' ? [] : lines.split('\n').map((line) => line.split(' ') as [string, string]));
 }
 
+/** The object id of the ref with this full name. */
+export async function readRef(repository: Repository, ref: string): Promise<string | undefined> {
+  return (await readRefs(repository, [ref])).get(ref);
+}
+
+/** Creates an empty repository, with the hash function of `anyObject`. */
+export async function initRepository(
+  git: Git,
+  path: string,
+  anyObject: string,
+  { isBare = false } = {},
+): Promise<void> {
+  await git.standalone.run([
+    'init',
+    '--quiet',
+    ...(isBare ? ['--bare'] : []),
+    '--template=',
+    objectFormatOf(anyObject),
+    path,
+  ]);
+}
+
 /** Whether a commit can be read. It is false if the repository is damaged, or does not exist. */
 export async function hasCommit(repository: Repository, commit: string): Promise<boolean> {
   return (await repository.runIgnoringFailure(['cat-file', '-e', `${commit}^{commit}`])) !== undefined;

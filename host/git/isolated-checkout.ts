@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import { findShadowedPaths, ignoresCase } from './case-collisions.ts';
 import { gitFoldersOf } from './folders.ts';
-import { objectFormatOf, type GitTools, type Repository } from './git.ts';
+import { initRepository, type GitTools, type Repository } from './git.ts';
 import { lfsFilter } from './lfs.ts';
 import { writeAlternates } from './objects.ts';
 import { splitZ } from './paths.ts';
@@ -24,7 +24,7 @@ export async function initWithAlternates(
   alternates: string[],
   anyObject: string,
 ) {
-  await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(anyObject), gitDir]);
+  await initRepository(git, gitDir, anyObject, { isBare: true });
   await writeAlternates(machine, gitDir, alternates);
 }
 

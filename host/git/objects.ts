@@ -70,3 +70,11 @@ export async function copyObjects(machine: Machine, from: string, to: string): P
   const paths = [...packs.filter((name) => !existing.includes(name)).map((name) => `pack/${name}`), ...loose];
   await settleAll(paths.map((path) => machine.copy(join(from, 'objects', path), join(to, 'objects', path))));
 }
+
+/** Whether a repository has every object that these revisions reach. */
+export async function hasAllObjects(repository: Repository, revisions: string[]): Promise<boolean> {
+  const input = `${revisions.join('\n')}\n`;
+  return (
+    (await repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !== undefined
+  );
+}

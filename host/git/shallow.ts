@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Machine } from '../../system/machine.ts';
+import { writeAtomically, type Machine } from '../../system/machine.ts';
 
 /** The commits at which a shallow repository's history ends. */
 export async function readShallowCommits(machine: Machine, gitDir: string | undefined): Promise<string[]> {
@@ -12,8 +12,7 @@ export async function addShallowCommits(machine: Machine, gitDir: string, shallo
   if (shallowCommits.length === 0) return;
   const path = join(gitDir, 'shallow');
   const all = new Set([...(await readShallowCommits(machine, gitDir)), ...shallowCommits]);
-  await machine.write(`${path}.new`, [...all].map((commit) => `${commit}\n`).join(''));
-  await machine.move(`${path}.new`, path);
+  await writeAtomically(machine, path, [...all].map((commit) => `${commit}\n`).join(''));
 }
 
 export function replaceShallowCommits(machine: Machine, gitDir: string, commits: string[]): Promise<void> {

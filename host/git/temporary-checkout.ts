@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { objectFormatOf, type GitTools } from './git.ts';
+import { initRepository, type GitTools } from './git.ts';
 import { writeAlternates } from './objects.ts';
 import { addShallowCommits, readShallowCommits } from './shallow.ts';
 import { transferObjects } from './transfer.ts';
@@ -13,7 +13,7 @@ export async function createTemporaryCheckout(
 ) {
   const gitDir = join(path, '.git');
   await machine.remove(path);
-  await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(commit), path]);
+  await initRepository(git, path, commit);
   await writeAlternates(machine, gitDir, [source]);
   await addShallowCommits(machine, gitDir, await readShallowCommits(machine, source));
   await git.workTree(path).run(['switch', '--quiet', '--detach', commit]);
@@ -28,7 +28,7 @@ export async function copyTemporaryCheckout(
 ) {
   const gitDir = join(path, '.git');
   await machine.remove(path);
-  await git.standalone.run(['init', '--quiet', '--template=', objectFormatOf(commit), path]);
+  await initRepository(git, path, commit);
   await addShallowCommits(machine, gitDir, await readShallowCommits(source.machine, source.gitDir));
   const from = { machine: source.machine, gitDir: source.gitDir, repository: source.git.bare(source.gitDir) };
   await transferObjects(from, { machine, gitDir, repository: git.bare(gitDir) }, [commit]);

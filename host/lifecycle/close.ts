@@ -18,7 +18,7 @@ import type { Waits } from '../runtime/waits.ts';
 import type { SpareFiller } from '../spares/fill.ts';
 import { timesOf } from '../usage/runs.ts';
 import { runClosed } from './perform.ts';
-import { restUnlessInUse } from './rest.ts';
+import { stopMachineUnlessInUse } from './stop-machine.ts';
 import { hostFields, requestFields, type HostIdentity } from './run-input.ts';
 import { saveAndRelease, type SaveDependencies } from './save-and-release.ts';
 import { stopProcesses, type StopDependencies } from './stop-processes.ts';
@@ -92,7 +92,7 @@ async function closeRun(dependencies: CloseDependencies, key: RunKey, ending: Ru
   const { agent, ...usage } = readTurnEnd(dependencies.config, run, stopped.exits.agent);
   if (agent) run.report.add({ agent });
   await saveAndRelease(dependencies, run, stopped, isRestarted);
-  await restUnlessInUse(dependencies, run).catch((error: unknown) => {
+  await stopMachineUnlessInUse(dependencies, run).catch((error: unknown) => {
     signal.throwIfAborted();
     run.report.warn(messageOf(error));
   });

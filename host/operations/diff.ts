@@ -5,6 +5,7 @@ import type { RunContext } from '../context/run-context.ts';
 import type { GrantBroker } from '../delivery/host-access.ts';
 import { withScratch } from '../delivery/scratch.ts';
 import { findStalenessWarnings } from '../delivery/staleness.ts';
+import { upstreamOf } from '../delivery/upstream.ts';
 import { loadWork } from '../delivery/work.ts';
 import { PATCH_ARGS, STAT_ARGS } from '../git/diff.ts';
 import { lastRun } from '../records/record.ts';
@@ -17,7 +18,6 @@ import { captureWork } from '../snapshots/snapshot.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
 import { withTemporaryStore } from '../snapshots/temporary-store.ts';
 import type { OperationDependencies } from './shared/operation.ts';
-import { upstreamOf } from './shared/snapshot-upstream.ts';
 
 type DiffDependencies = Pick<OperationDependencies, 'records' | 'openRun' | 'snapshots' | 'broker'>;
 

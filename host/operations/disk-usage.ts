@@ -1,9 +1,10 @@
-import { readdir, statfs } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import { milliseconds } from '../../contract/duration.ts';
 import { messageOf } from '../../contract/failure.ts';
 import { shorten } from '../../contract/text.ts';
 import type { DiskOptions, DiskUsage } from '../../contract/usage.ts';
+import { freeBytes } from '../../system/disk-reserve.ts';
 import { ifPresent } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import { launchName } from '../../system/launch-name.ts';
@@ -77,7 +78,6 @@ export async function measureDisk(
     runOptions.signal,
   );
   const sum = (paths: string[]) => paths.reduce((total, path) => total + (sizes.get(path) ?? 0), 0);
-  const { bavail, bsize } = await statfs(home.root);
   return {
     host: dependencies.hostName,
     parts: parts.map(([name, paths, freeable]) => ({ name, bytes: sum(paths), freeable: sum(freeable) })),
@@ -89,7 +89,7 @@ export async function measureDisk(
       }))
       .sort((a, b) => b.bytes - a.bytes)
       .slice(0, MAX_LISTED_LAUNCHES),
-    free: bavail * bsize,
+    free: await freeBytes(home),
     warnings: [
       ...(remoteCount > 0 ? [`Workspaces on other machines or in containers are not measured: ${remoteCount}.`] : []),
       ...(isComplete ? [] : ['Some folders could not be read, so the sizes are too low.']),

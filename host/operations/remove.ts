@@ -53,7 +53,7 @@ export function removeLaunch(
         await removeWorkspaceOf(
           dependencies,
           record,
-          { operationId, force, isChecked: gc !== undefined, signal },
+          { operationId, force, wasCheckedByGc: gc !== undefined, signal },
           removed,
         );
     } catch (error) {
@@ -107,9 +107,9 @@ async function removeWorkspaceOf(
   {
     operationId,
     force,
-    isChecked,
+    wasCheckedByGc,
     signal,
-  }: { operationId: string; force: boolean; isChecked: boolean; signal: AbortSignal },
+  }: { operationId: string; force: boolean; wasCheckedByGc: boolean; signal: AbortSignal },
   removed: Removed,
 ): Promise<void> {
   const { records, openRun, closer, snapshots } = dependencies;
@@ -123,7 +123,7 @@ async function removeWorkspaceOf(
     workflowRunId: operationId,
     defaultErrorCode: 'CLEANUP_FAILED',
   });
-  const blocker = force || isChecked ? undefined : await findRemovalBlocker(dependencies, run);
+  const blocker = force || wasCheckedByGc ? undefined : await findRemovalBlocker(dependencies, run);
   if (blocker !== undefined) throw unsavedWork(run.workspace, blocker, await unsavedWorkHint(snapshots, run));
 
   const { snapshot, checkout } = run.state.record;

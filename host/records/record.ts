@@ -128,13 +128,13 @@ const runSchema = z.object({
   requiredFiles: z.record(z.string(), z.string()).optional(),
   /** Set when closing begins. From then on no step starts. */
   isClosed: z.boolean().optional(),
-  /** The values that closing had reported by the time the final snapshot was saved. */
+  /** What had been reported when the run's latest snapshot was saved, by a check or by closing. */
   saved: resultUpdateSchema.optional(),
   /** How often closing had to start again before the workspace was released. */
   closeRestarts: z.int().optional(),
   /** Whether the whole run is in a file of its own. This entry then has only what later runs need. */
   isArchived: z.boolean().optional(),
-  /** Set when closing has finished, and nothing is left to do for the run. */
+  /** Set when closing has finished. Publishing may follow, and then updates `result`. */
   end: z.object({ at: z.number(), found: resultUpdateSchema, result: resultSchema }).optional(),
 });
 

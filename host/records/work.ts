@@ -48,7 +48,7 @@ const deliverySchema = z.object({
 
 export const snapshotRecordSchema = snapshotSchema.extend({
   tree: z.string(),
-  /** The commit at a worktree's HEAD when the snapshot was taken. */
+  /** The commit at the workspace's HEAD when the snapshot was taken. */
   tip: z.string().optional(),
   /** The latest commit of origin's branch that the agent had pushed or pulled. */
   published: z.string().optional(),

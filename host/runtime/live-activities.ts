@@ -1,5 +1,3 @@
-export type LiveActivities = ReturnType<typeof createLiveActivities>;
-
 export interface LiveActivity {
   /** Temporal's id of the activity, within its run. */
   id: string;

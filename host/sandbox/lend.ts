@@ -11,7 +11,7 @@ export const LENT_FOLDER = 'lent';
  * Shows one file of the host to a running sandbox, read-only, while `use` runs. Copying it from there is several times
  * faster than sending it. Returns false if the file is on another file system, or is closed to other users.
  */
-export async function lendFile(
+export async function withExposedFile(
   folders: Pick<SandboxFolders, 'link'>,
   path: string,
   use: (pathInside: string) => Promise<void>,

@@ -6,7 +6,7 @@ import type { Environment } from '../../system/home.ts';
 const OTHER_EXECUTOR = 'use a Docker profile with `proxy: true` and `network: none`';
 
 /** What bubblewrap and its helpers print, and the cure for each. */
-const CURES: [RegExp, string][] = [
+const HINTS: [RegExp, string][] = [
   [
     /RTM_NEWADDR|setting up uid map: Permission denied/,
     'AppArmor keeps bubblewrap from using user namespaces, as on Ubuntu 24.04. Install apparmor-profiles, and load its profile with `apparmor_parser --replace /usr/share/apparmor/extra-profiles/bwrap-userns-restrict`.',
@@ -25,7 +25,7 @@ export function sandboxUnavailable(problem: string, hint: string): LaunchFailure
 
 /** The failure for a sandbox that printed `stderr`, and ended before it was ready. */
 export function startFailure(stderr: string): LaunchFailure {
-  const [, cure] = CURES.find(([pattern]) => pattern.test(stderr)) ?? [];
+  const [, cure] = HINTS.find(([pattern]) => pattern.test(stderr)) ?? [];
   const fallback =
     "Node must be able to run in it, as an ordinary user. Check the `read` and `limits` of the executor's profile.";
   const line = /^(?:bwrap|setpriv|prlimit): .*/m.exec(stderr)?.[0] ?? stderr.trim().split('\n').at(-1);

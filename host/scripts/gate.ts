@@ -6,6 +6,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import { embedsSetup } from '../../contract/placeholders.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { shellWord } from '../../contract/text.ts';
+import { writeAtomically } from '../../system/machine.ts';
 import { overridesOf, childEnvironment, cloningEnvironment } from '../context/child-environment.ts';
 import { expectSuccess } from '../context/process-failure.ts';
 import { readScriptVariables } from '../context/script-variables.ts';
@@ -83,8 +84,7 @@ async function saveSetupCall(run: ProcessContext): Promise<void> {
   );
   const { path, interpreter } = await saveScript(run, 'setup');
   const call = interpreter ? [...interpreter, path].map(shellWord).join(' ') : `set -e; . ${shellWord(path)}`;
-  await machine.write(`${file}.new`, `${exports.join('')}${call}\n`);
-  await machine.move(`${file}.new`, file);
+  await writeAtomically(machine, file, `${exports.join('')}${call}\n`);
 }
 
 function setupCallFile({ folder }: Pick<SupervisorClient, 'folder'>): string {

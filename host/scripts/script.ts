@@ -3,6 +3,7 @@ import { embedsSetup, type ScriptName } from '../../contract/placeholders.ts';
 import { repoName } from '../../contract/repo.ts';
 import { scriptOf, type FullRequest } from '../../contract/request.ts';
 import type { Environment } from '../../system/home.ts';
+import { writeAtomically } from '../../system/machine.ts';
 import type { FailureWording } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
@@ -28,8 +29,7 @@ export async function saveScript(
   const path = join(supervisor.folder, `${name}.sh`);
   // A shell reads its script while it runs, so a step that is continued after a crash must not rewrite the file.
   if (!(await machine.kindOf(path))) {
-    await machine.write(`${path}.new`, `${resolveScript(name, script, setupLine)}\n`);
-    await machine.move(`${path}.new`, path);
+    await writeAtomically(machine, path, `${resolveScript(name, script, setupLine)}\n`);
   }
   return { path, interpreter: interpreterOf(script) };
 }

@@ -1,5 +1,6 @@
 import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
+import { excluding } from '../git/git.ts';
 import { importObjects } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import type { StoreRepository } from './store-repository.ts';
@@ -24,7 +25,7 @@ export async function copyHistory(
   const alternates = [...checkouts.map((folders) => folders?.common), mirror].filter((path) => path !== undefined);
   const copyDownTo = async (shallowCommits: string[]) => {
     const boundary = shallowCommits.map((commit) => `--shallow ${commit}`);
-    const revisions = [...boundary, head, ...present.map((commit) => `^${commit}`)];
+    const revisions = [...boundary, head, ...excluding(present)];
     await importObjects(store, alternates, revisions);
     await addShallowCommits(machine, gitDir, shallowCommits);
   };

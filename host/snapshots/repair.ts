@@ -5,10 +5,10 @@ import { basename, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createInflate } from 'node:zlib';
 import { errorCode } from '../../system/files.ts';
-import type { Machine } from '../../system/machine.ts';
+import { writeAtomically, type Machine } from '../../system/machine.ts';
 import { GitFailure } from '../git/failure.ts';
-import { objectFormatOf, type Git } from '../git/git.ts';
-import { packFolderOf } from '../git/objects.ts';
+import { excluding, initRepository, type Git } from '../git/git.ts';
+import { hasAllObjects, isLooseFolder, packFolderOf } from '../git/objects.ts';
 import { copyHistory, type HistorySources } from './copy-history.ts';
 import { HEAD_REFS, type StoreRepository } from './store-repository.ts';
 
@@ -44,7 +44,7 @@ export async function repairStore(git: Git, store: StoreRepository, sources: Rep
 
   if ((await repository.runIgnoringFailure(['rev-parse', '--git-dir'])) === undefined) {
     for (const name of ['HEAD', 'config']) await setAside(join(gitDir, name));
-    await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(anyObject), gitDir]);
+    await initRepository(git, gitDir, anyObject, { isBare: true });
   }
   const refs = await readRefFiles(machine, gitDir);
   await setAsideLooseObjects(store, setAside);
@@ -65,8 +65,7 @@ export async function repairStore(git: Git, store: StoreRepository, sources: Rep
   if (broken.size > 0 || (await repository.runIgnoringFailure(['for-each-ref', '--count=1'])) === undefined) {
     const listOf = (entries: [string, string][]) => entries.map(([ref, object]) => `${object} ${ref}\n`).join('');
     await machine.write(join(folder, 'refs'), listOf([...broken]));
-    await machine.write(join(gitDir, 'packed-refs.new'), listOf([...refs].filter(([ref]) => !broken.has(ref))));
-    await machine.move(join(gitDir, 'packed-refs.new'), join(gitDir, 'packed-refs'));
+    await writeAtomically(machine, join(gitDir, 'packed-refs'), listOf([...refs].filter(([ref]) => !broken.has(ref))));
     for (const ref of broken.keys()) await machine.remove(join(gitDir, ref));
   }
   return (await machine.kindOf(folder)) && folder;
@@ -90,7 +89,7 @@ async function readRefFiles(machine: Machine, gitDir: string): Promise<Map<strin
 /** Git does not write an object again while a file of its name exists, whatever that file holds. */
 async function setAsideLooseObjects({ machine, gitDir }: StoreRepository, setAside: SetAside): Promise<void> {
   const objects = join(gitDir, 'objects');
-  for (const prefix of ((await machine.list(objects)) ?? []).filter((name) => /^[\da-f]{2}$/.test(name))) {
+  for (const prefix of ((await machine.list(objects)) ?? []).filter(isLooseFolder)) {
     for (const rest of ((await machine.list(join(objects, prefix))) ?? []).filter((name) => /^[\da-f]+$/.test(name))) {
       const path = join(objects, prefix, rest);
       if (!(await holdsObject(path, prefix + rest))) await setAside(path);
@@ -145,9 +144,5 @@ async function restoreHeads(store: StoreRepository, sources: HistorySources, ref
 
 /** Whether the store has every object that `object` reaches. It has those that the commits `complete` reach. */
 async function isComplete({ repository }: StoreRepository, object: string, complete: string[]): Promise<boolean> {
-  if (!OBJECT_ID.test(object)) return false;
-  const input = `${[object, ...complete.map((commit) => `^${commit}`)].join('\n')}\n`;
-  return (
-    (await repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', '--stdin'], { input })) !== undefined
-  );
+  return OBJECT_ID.test(object) && hasAllObjects(repository, [object, ...excluding(complete)]);
 }

@@ -2,7 +2,7 @@
 // later heads add is copied: linking every pack would also keep each one that the mirror has merged into another since.
 import { hasCommit, type Git } from '../git/git.ts';
 import { linkPacks } from '../git/link-packs.ts';
-import { writeAlternates } from '../git/objects.ts';
+import { hasAllObjects, writeAlternates } from '../git/objects.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import type { StoreRepository } from './store-repository.ts';
 
@@ -13,7 +13,7 @@ export async function linkMirror(git: Git, store: StoreRepository, mirror: strin
   if (!(await linkPacks(machine, mirror, gitDir, { isKept: true }))) return false;
   await addShallowCommits(machine, gitDir, await readShallowCommits(machine, mirror));
   // The mirror may have been half evicted.
-  return (await repository.runIgnoringFailure(['rev-list', '--objects', '--quiet', head])) !== undefined;
+  return hasAllObjects(repository, [head]);
 }
 
 /** Lets a remote machine's temporary store read the workspace's shared history. Returns whether that has `head`. */

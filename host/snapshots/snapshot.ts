@@ -1,6 +1,7 @@
 import { LIMITS } from '../../contract/fields.ts';
 import { isPullRequest } from '../../contract/request.ts';
 import type { Snapshot } from '../../contract/result.ts';
+import { inSparseCheckout } from '../../contract/sparse.ts';
 import { firstFew } from '../../contract/text.ts';
 import { launchName } from '../../system/launch-name.ts';
 import { settleAll } from '../../system/promises.ts';
@@ -86,6 +87,13 @@ export async function commitWork(run: CaptureContext, store: SnapshotStore, name
     report.warn(`The snapshot lacks the work in these repositories, so the workspace stays: ${firstFew(omitted)}.`);
   const bySetup = changes.map(({ path }) => displayPath(path)).filter((path) => setupChanges.has(path));
   if (bySetup.length > 0) report.warn(`Setup had changed these files before the agent started: ${firstFew(bySetup)}.`);
+  const isCheckedOut = inSparseCheckout(state.request.sparse);
+  const unseen = changes.filter((change) => isBlob(change) && isBlob(change.before) && !isCheckedOut(change.path));
+  if (unseen.length > 0) {
+    report.warn(
+      `The work replaces files outside the sparse folders, whose content the agent may not have seen: ${firstFew(unseen.map(({ path }) => displayPath(path)))}.`,
+    );
+  }
   const omissions = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};
   return { commit, ref, repo: store.onHost.gitDir, ...omissions, tree, tip: work.heads[0], published };
 }

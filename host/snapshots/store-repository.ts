@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { launchName } from '../../system/launch-name.ts';
-import { objectFormatOf, readRefs, type GitTools, type Repository, type RepositoryOptions } from '../git/git.ts';
+import { initRepository, readRefs, type GitTools, type Repository, type RepositoryOptions } from '../git/git.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
 
 /** The bare repository of a snapshot store, on one machine. */
@@ -61,7 +61,7 @@ export function openStoreRepository(
       const temporary = `${gitDir}.new`;
       await machine.makeFolder(dirname(gitDir));
       await machine.remove(temporary);
-      await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(anyObject), temporary]);
+      await initRepository(git, temporary, anyObject, { isBare: true });
       await machine.move(temporary, gitDir);
     });
   }

@@ -4,7 +4,7 @@ import type { Home } from '../../system/home.ts';
 import { createKeyedMutex, type KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitingFor } from '../../system/waits.ts';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
-import { hasCommit, type Git, type GitTools } from '../git/git.ts';
+import { excluding, hasCommit, type Git, type GitTools } from '../git/git.ts';
 import { newLfsObjects } from '../git/lfs.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { transferLfsFiles, transferObjects } from '../git/transfer.ts';
@@ -161,7 +161,7 @@ function viaStaging(
     const input = present.map((commit) => `${commit}\n`).join('');
     const listing = await staging.repository.run(['cat-file', '--batch-check'], { input });
     const shared = listing.match(/^[\da-f]+(?= commit)/gm) ?? [];
-    await transferObjects(staging, onHost, [head, ...shared.map((commit) => `^${commit}`)]);
+    await transferObjects(staging, onHost, [head, ...excluding(shared)]);
     await addShallowCommits(onHost.machine, onHost.gitDir, await readShallowCommits(staging.machine, staging.gitDir));
   }
 

@@ -15,7 +15,7 @@ import { checkoutOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { runWarmScript } from '../scripts/warm.ts';
 import { claimWorkspace } from '../workspaces/claim.ts';
-import { provideMachine, recordProfile, restMachine } from '../workspaces/machine.ts';
+import { provideMachine, recordProfile, stopMachine } from '../workspaces/machine.ts';
 import type { WorkspaceProvider } from '../workspaces/provider.ts';
 import type { SparePool } from './pool.ts';
 import { spareKeyOf } from './spare.ts';
@@ -54,7 +54,7 @@ export async function createSpare(dependencies: CreationDependencies, request: L
     await recordCredentialMode(dependencies, run, request.repo);
     await checkOutBase(dependencies.cloneProvider, run);
     const sideEffects = await warmAndReset(run);
-    if (run.location.link) await restMachine(proxies, run.location.link);
+    if (run.location.link) await stopMachine(proxies, run.location.link);
     links.close(id);
     await run.state.update((latest) => (latest.spare = { key, ...sideEffects, readyAt: Date.now() }));
     sparePool.failures.delete(key);

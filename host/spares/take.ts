@@ -53,13 +53,14 @@ export async function takeSpare(dependencies: TakeDependencies, run: RunContext,
   const isWanted = await wantsSpare(dependencies, run, base, mirror);
   const { remote, workspace } = state.record;
   const key = spareKeyOf(config, state.request);
-  const own = remote?.spare === undefined || workspace?.spare ? undefined : await sparePool.read(remote.spare);
-  const fits = isWanted && own?.spare.key === key && own.checkout?.base.branch === base;
+  const machinesSpare =
+    remote?.spare === undefined || workspace?.spare ? undefined : await sparePool.read(remote.spare);
+  const fits = isWanted && machinesSpare?.spare.key === key && machinesSpare.checkout?.base.branch === base;
   // It has submodules, and what its script installed, that this launch may have no right to.
-  if (own?.workspace && !fits) await machine.remove(own.workspace.path);
+  if (machinesSpare?.workspace && !fits) await machine.remove(machinesSpare.workspace.path);
   if (!isWanted) return false;
   const isTaken = remote
-    ? fits && (await moveInto(run, own))
+    ? fits && (await moveInto(run, machinesSpare))
     : await takeFromPool(dependencies, run, base, (spare) => moveInto(run, spare));
   metrics.cacheLookup('spare', isTaken);
   const failure = sparePool.failures.get(key);

@@ -79,6 +79,7 @@ export function keysOf({ name, firstRunId }: StorageKey) {
     owner: (number: number) => `${prefix}owners/${number}`,
     removed: `${prefix}removed`,
     data: (number: number) => `${prefix}${number}/`,
+    isData: (key: string) => /^\d+\//.test(key.slice(prefix.length)),
     /** For the work that an owner had beyond its last upload, when it found that it had been replaced. */
     lateData: (number: number) => `${prefix}${number}-late/`,
   };

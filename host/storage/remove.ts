@@ -45,7 +45,7 @@ export async function removeStoredLaunch(storage: Storage, home: Home, key: Laun
       await storage.writeJson(manifestKey(dataPrefix), kept);
       needed.push(manifestKey(dataPrefix), ...objectsOf(kept));
     }
-    await storage.remove(keys.filter((it) => /^\d+\//.test(it.slice(layout.prefix.length)) && !needed.includes(it)));
+    await storage.remove(keys.filter((it) => layout.isData(it) && !needed.includes(it)));
   }
   await rm(pendingPath(home, key), { force: true });
 }

@@ -5,8 +5,6 @@ import { createLimiter } from '../../system/limiter.ts';
 import type { Jobs } from '../runtime/jobs.ts';
 import type { Log } from '../runtime/log.ts';
 
-export type UploadQueue = ReturnType<typeof createUploadQueue>;
-
 /** A launch's record changes at every step. The changes of this long go into one upload. */
 const BATCH_MS = 1000;
 const MAX_RETRY_MS = 15_000;

@@ -89,8 +89,7 @@ export async function uploadLaunch(
 
   // This manifest replaces those of earlier owners too.
   const needed = new Set([manifestKey(dataPrefix), ...objectsOf(manifest)]);
-  const isData = (key: string) => /^\d+\//.test(key.slice(layout.prefix.length));
-  await storage.remove(listing.keys.filter((key) => isData(key) && !needed.has(key)));
+  await storage.remove(listing.keys.filter((key) => layout.isData(key) && !needed.has(key)));
   return manifest.git?.hasOutdated === true && lastRun(record).end !== undefined;
 }
 

@@ -3,7 +3,7 @@ import { submoduleAccess } from '../checkout/submodule-access.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { withGrants, type GrantBroker } from '../delivery/host-access.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { objectFormatOf } from '../git/git.ts';
+import { initRepository } from '../git/git.ts';
 import { parseSubmodules } from '../git/listed-submodules.ts';
 import { FETCH } from '../git/refspecs.ts';
 import { transferObjects } from '../git/transfer.ts';
@@ -35,7 +35,7 @@ export async function supplySubmodule(
   await withGrants(broker, run, access, async ({ git, machine }) => {
     const gitDir = await machine.makeTemporaryFolder();
     try {
-      await git.standalone.run(['init', '--quiet', '--bare', '--template=', objectFormatOf(commit), gitDir]);
+      await initRepository(git, gitDir, commit, { isBare: true });
       await git.bare(gitDir).runRemote(url, [...FETCH, '--', url, commit], options);
       const target = { machine: run.machine, repository: run.git.workTree(folder), gitDir: folders.common };
       await transferObjects({ machine, repository: git.bare(gitDir), gitDir }, target, [commit]);

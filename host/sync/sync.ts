@@ -9,7 +9,7 @@ import { withGrants } from '../delivery/host-access.ts';
 import { recordWork, type RecordDependencies } from '../delivery/record-work.ts';
 import { withOriginScratch, type Remote } from '../delivery/remote.ts';
 import { formsOf } from '../delivery/secret-forms.ts';
-import { findUpstream } from '../delivery/upstream.ts';
+import { upstreamOf } from '../delivery/upstream.ts';
 import type { RunRecord, SnapshotRecord } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';
@@ -51,7 +51,7 @@ async function mergeOnHost(dependencies: SyncDependencies, run: RunContext, stor
   const { state } = run;
   const before = await snapshotBeforeSync(dependencies, run);
   const { work } = before;
-  const upstream = work ? (work.upstream ?? (await findUpstream(broker, run, store, work)).commits) : [];
+  const upstream = await upstreamOf(broker, run, store, work);
 
   const access = { supervisorId: `${state.runId}-sync`, grants: readGrantsOf(state) };
   await withGrants(broker, run, access, (onHost) =>

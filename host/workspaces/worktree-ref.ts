@@ -5,7 +5,7 @@ import { baseNotFound, readRefNames } from '../checkout/not-found.ts';
 import type { ResolvedRef } from '../checkout/resolve.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
-import { readRefs } from '../git/git.ts';
+import { readRef } from '../git/git.ts';
 import { pinnedHeadOf } from '../records/run-state.ts';
 import { commitUncommitted } from '../worktrees/add.ts';
 import { branch } from '../worktrees/names.ts';
@@ -50,6 +50,6 @@ export async function resolveWorktreeRef(
 /** `name` is a local branch, or `HEAD` for a checkout that is on no branch. */
 export async function findLocalBase(repo: UserRepository, name: string): Promise<Base | undefined> {
   const ref = `refs/heads/${name}`;
-  const commit = name === 'HEAD' ? await headOf(repo) : (await readRefs(repo.repository, [ref])).get(ref);
+  const commit = name === 'HEAD' ? await headOf(repo) : await readRef(repo.repository, ref);
   return commit === undefined ? undefined : { ref: name === 'HEAD' ? commit : name, branch: name, commit };
 }

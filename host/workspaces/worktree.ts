@@ -3,7 +3,7 @@ import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { branchOfBase } from '../../contract/refs.ts';
 import { isRelativePath } from '../../contract/repo.ts';
-import { isPullRequest } from '../../contract/request.ts';
+import { isUntrusted } from '../../contract/request.ts';
 import { launchName } from '../../system/launch-name.ts';
 import { settleAll } from '../../system/promises.ts';
 import { recordBase } from '../checkout/base.ts';
@@ -178,7 +178,7 @@ async function undoScriptCommits({ checkout, workspace }: LaunchRecord, repo: Us
 async function copyIgnoredFiles(run: Pick<RunContext, 'state' | 'report' | 'workspace'>, repo: UserRepository) {
   const { warn } = run.report;
   const { request } = run.state;
-  if (isPullRequest(request) && !request.trusted) {
+  if (isUntrusted(request)) {
     if (request.include?.length)
       warn('Nothing was copied in: a pull request gets no ignored files unless it is `trusted`.');
     return;

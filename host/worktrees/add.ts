@@ -3,7 +3,7 @@ import { LaunchFailure } from '../../contract/failure.ts';
 import { quoted } from '../../contract/text.ts';
 import { withoutFilters } from '../git/filters.ts';
 import { isBehindLink } from '../git/folders.ts';
-import { readRefs } from '../git/git.ts';
+import { readRef, readRefs, treeOf } from '../git/git.ts';
 import { isBare } from '../git/inspect.ts';
 import { withIsolatedCheckout } from '../git/isolated-checkout.ts';
 import { transferObjects } from '../git/transfer.ts';
@@ -75,7 +75,7 @@ export async function addWorktree(
   const { repository } = repo;
   await reserveFolder(repo, path);
   const ref = `refs/heads/${branch ?? ''}`;
-  const existingTip = branch === undefined ? undefined : (await readRefs(repository, [ref])).get(ref);
+  const existingTip = branch === undefined ? undefined : await readRef(repository, ref);
   const create = branch === undefined ? ['--detach'] : ['--no-track', '-b', branch];
   const target = branch !== undefined && existingTip !== undefined ? [path, branch] : [...create, path, commit];
   // Git would otherwise copy the main worktree's sparse-checkout patterns.
@@ -97,7 +97,7 @@ export async function commitUncommitted(repo: UserRepository): Promise<{ commit:
   return withIsolatedCheckout(repo, repo.path, async ({ repository, head, gitDir, writeTree }) => {
     const { tree, nested } = await writeTree();
     const warnings = nested.map((path) => `The nested repository ${path} is not in the worktree.`);
-    if (tree === (await repository.run(['rev-parse', `${head}^{tree}`]))) return { commit: head, warnings };
+    if (tree === (await treeOf(repository, head))) return { commit: head, warnings };
     const commit = await repository.run(['commit-tree', '-p', head, '-m', 'Uncommitted work', tree]);
     const { machine } = repo;
     await transferObjects({ machine, gitDir, repository }, objectStoreOf(repo), [commit, `^${head}`]);

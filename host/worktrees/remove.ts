@@ -1,5 +1,5 @@
 import { LaunchFailure } from '../../contract/failure.ts';
-import { readRefs } from '../git/git.ts';
+import { readRef } from '../git/git.ts';
 import { findUniqueCommit } from '../git/unique-commits.ts';
 import { listWorktrees, type UserRepository } from './repository.ts';
 
@@ -56,7 +56,7 @@ export function removeBranch(
 ): Promise<boolean> {
   return repo.withLock(async () => {
     const ref = `refs/heads/${branch}`;
-    const tip = (await readRefs(repo.repository, [ref])).get(ref);
+    const tip = await readRef(repo.repository, ref);
     if (tip === undefined) return false;
     if ((await listWorktrees(repo)).some((worktree) => worktree.branch === branch)) return true;
     if (!force && (await hasUniqueCommits(repo, tip, branch, knownCommits))) return true;

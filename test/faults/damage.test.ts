@@ -31,6 +31,8 @@ describe('a snapshot store', () => {
     const repo = site.remote().path;
     const { launch, result } = await finished(site, { repo, keep: 'never' }, 'echo earlier >work.txt');
     const store = result.snapshot?.repo ?? '';
+    // With these marks gone, the store has one pack, which it does not share with the mirror.
+    execFileSync('sh', ['-c', 'rm objects/pack/*.keep'], { cwd: store });
     git(store, 'repack', '-adq');
     const pack = join(
       store,

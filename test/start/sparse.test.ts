@@ -140,3 +140,9 @@ test.each([
 ])('%j is refused', (fields, words) => {
   expect(() => parseRequest({ repo: '/repo', agent: { command: ['true'] }, ...fields })).toThrow(words);
 });
+
+test('work that replaces a file which was not checked out gets a warning', async () => {
+  const agent = sh('mkdir docs; echo more | tee -a docs/a.md docs/new.md apps/api/a.go');
+  const { warnings } = await site.run({ repo: monorepo().path, sparse: ['apps/api'], agent });
+  expect(warnings).toEqual([expect.stringMatching(/outside the sparse folders.*: docs\/a\.md\.$/)]);
+});

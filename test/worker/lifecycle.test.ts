@@ -61,11 +61,12 @@ describe('a worker', () => {
     const asks = [
       [`/launches/${id}/log`, ''],
       [`/launches/${id}/log`, 'wrong'],
-      ['/launches/..%2Fx/log', token],
+      ['/launches/group%2Fx/log', token],
+      [`/launches/..%2Flaunches%2F${id}/log`, token],
       ['/launches/x/log', token],
     ];
     expect(await Promise.all(asks.map(async ([path = '', bearer = '']) => (await get(path, bearer)).status))).toEqual([
-      401, 401, 400, 404,
+      401, 401, 400, 404, 404,
     ]);
   });
 });

@@ -20,7 +20,7 @@ export interface ExecutorDriver {
    */
   installation?(id: string): { root: string; agentctl: string };
   /** Lets the machine read a file of the host while `use` runs. Returns false, without calling `use`, if it cannot. */
-  lendFile?(id: string, path: string, use: (pathInside: string) => Promise<void>): Promise<boolean>;
+  withExposedFile?(id: string, path: string, use: (pathInside: string) => Promise<void>): Promise<boolean>;
   /** Where a machine sees its launch's folder of shared history. Default: at the same path as the worker's host. */
   sharedHistoryMount?: string;
   /** How the launch's machine reaches its launch proxy. Absent if it cannot. */

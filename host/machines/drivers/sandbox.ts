@@ -7,7 +7,7 @@ import { sharedHistoryOf } from '../../../system/home.ts';
 import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
 import { waitingFor } from '../../../system/waits.ts';
 import { AGENTCTL_INSIDE, filesFolderOf, foldersOf, FORWARDER_PORT, proxySocketIn } from '../../sandbox/folders.ts';
-import { lendFile } from '../../sandbox/lend.ts';
+import { withExposedFile } from '../../sandbox/lend.ts';
 import { killSandbox } from '../../sandbox/process.ts';
 import { isListening, openShell } from '../../sandbox/shell.ts';
 import { createFiles, startSandbox } from '../../sandbox/start.ts';
@@ -56,7 +56,7 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
         shell.stream.write(`export HOME=${shellWord(userHome)}; [ -d "$HOME" ] || mkdir "$HOME"\n`);
         return { ...shell, ready: started?.forwarding };
       }),
-    lendFile: (id, path, use) => lendFile(folders(id), path, use),
+    withExposedFile: (id, path, use) => withExposedFile(folders(id), path, use),
     installation: (id) => ({ root: folders(id).files, agentctl: AGENTCTL_INSIDE }),
     proxyEntrance(id) {
       makeReadableFolder(folders(id).link);

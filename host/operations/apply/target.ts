@@ -4,7 +4,7 @@ import { quoted } from '../../../contract/text.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { planDelivery, type Target } from '../../delivery/plan.ts';
 import { gitFoldersOf } from '../../git/folders.ts';
-import { hasCommit, isAncestor, readRefs, type GitTools, type Repository } from '../../git/git.ts';
+import { hasCommit, isAncestor, readRef, type GitTools, type Repository } from '../../git/git.ts';
 import type { LaunchRecord } from '../../records/record.ts';
 import { checkoutOf, type RunState } from '../../records/run-state.ts';
 import { currentBranch, openRepository, type UserRepository } from '../../worktrees/repository.ts';
@@ -33,7 +33,7 @@ export async function findTargetBranch(repo: UserRepository, onto: string | unde
   if (branch === undefined)
     throw applyFailed(`${repo.path} is on no branch.`, 'Name one with --onto, or use --uncommitted.');
   const ref = `refs/heads/${branch}`;
-  const tip = (await readRefs(repo.repository, [ref])).get(ref);
+  const tip = await readRef(repo.repository, ref);
   if (tip !== undefined) return { branch, tip };
   throw applyFailed(
     `${repo.path} has no branch ${quoted(branch)}.`,

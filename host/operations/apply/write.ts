@@ -9,7 +9,7 @@ import { launchName } from '../../../system/launch-name.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { diffTrees } from '../../git/diff.ts';
 import { GitFailure } from '../../git/failure.ts';
-import { isAncestor, readRefs, treeOf, type CallOptions, type Repository } from '../../git/git.ts';
+import { isAncestor, readRef, treeOf, type CallOptions, type Repository } from '../../git/git.ts';
 import { reopenIsolatedCheckout } from '../../git/isolated-checkout.ts';
 import { lfsObjectsInCommits } from '../../git/lfs.ts';
 import { transferLfsFiles, transferObjects } from '../../git/transfer.ts';
@@ -48,7 +48,7 @@ async function isWritten({ machine, repository }: UserRepository, change: Planne
   const { branch, from, to } = change;
   if (branch === undefined) return (await machine.kindOf(doneMarkerOf(change))) !== undefined;
   const ref = `refs/heads/${branch}`;
-  const tip = (await readRefs(repository, [ref])).get(ref);
+  const tip = await readRef(repository, ref);
   if (tip === from) return false;
   if (tip !== undefined && (await isAncestor(repository, to, tip))) return true;
   throw applyFailed(`The branch ${quoted(branch)} moved while the work was being checked.`, 'Apply it again.');

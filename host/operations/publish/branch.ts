@@ -4,6 +4,7 @@ import { outputPathsOf } from '../../../contract/request.ts';
 import { firstFew } from '../../../contract/text.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { withScratch } from '../../delivery/scratch.ts';
+import { upstreamOf } from '../../delivery/upstream.ts';
 import { loadWork } from '../../delivery/work.ts';
 import { hiddenMarker } from '../../forges/forge.ts';
 import { diffTrees } from '../../git/diff.ts';
@@ -14,7 +15,6 @@ import { checkedTurnOf } from '../../records/turns.ts';
 import { requireSnapshot } from '../../snapshots/read-back.ts';
 import { pushWork, type PushDependencies, type PushedWork } from '../push/push.ts';
 import type { OperationFolder } from '../shared/operation.ts';
-import { upstreamOf } from '../shared/snapshot-upstream.ts';
 import { publicationOf, recordPublished } from './publication.ts';
 
 /** GitHub accepts 65,536 characters. */

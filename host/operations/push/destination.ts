@@ -6,7 +6,7 @@ import { findOriginAddress, openRemote, type Remote, type RemoteAddress } from '
 import type { Scratch } from '../../delivery/scratch.ts';
 import { guardedCheckoutOf } from '../../delivery/setting-digests.ts';
 import { withoutLogin } from '../../git/checkout-remote.ts';
-import { readRefs, type GitTools } from '../../git/git.ts';
+import { readRef, type GitTools } from '../../git/git.ts';
 import { branchMapping, fetchArguments } from '../../git/refspecs.ts';
 import { checkoutOf, pushBranchOf, type RunState } from '../../records/run-state.ts';
 
@@ -63,7 +63,7 @@ export async function fetchTip({ name, repository }: Remote, branch: string): Pr
   const urlOf = (...flags: string[]) => repository.runWithHostConfig(['remote', 'get-url', ...flags, 'origin']);
   const [fetchUrl, pushUrl] = await settleAll([urlOf(), urlOf('--push')]);
   await repository.runRemote(name, fetchArguments(pushUrl === fetchUrl ? 'origin' : pushUrl, [mapping]));
-  return (await readRefs(repository, [mapping.local])).get(mapping.local);
+  return readRef(repository, mapping.local);
 }
 
 export function pushRefused(problem: string, hint: string): LaunchFailure {

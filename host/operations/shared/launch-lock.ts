@@ -6,7 +6,7 @@ import { lastRun, type LaunchRecord } from '../../records/record.ts';
 import { JOB_PREFIX, type Jobs } from '../../runtime/jobs.ts';
 import type { Waits } from '../../runtime/waits.ts';
 
-/** One apply, push or removal of the launch `id`. */
+/** One apply, push, publish, snapshot or removal of the launch `id`. */
 export interface Operation {
   id: string;
   /** The run id of the operation's own workflow. */
