@@ -39,7 +39,9 @@ export function alternatesEnvironment(gitDirs: string[]) {
 
 /** Writes a repository's alternates file, so that it permanently reads objects from the repositories `alternates`. */
 export function writeAlternates(machine: Machine, gitDir: string, alternates: string[]): Promise<void> {
-  const lines = alternates.map((alternate) => `${gitQuoted(join(alternate, 'objects'))}\n`);
+  // git-lfs reads this file too, and understands no quotes.
+  const lineOf = (path: string) => `${path.includes('\n') ? gitQuoted(path) : path}\n`;
+  const lines = alternates.map((alternate) => lineOf(join(alternate, 'objects')));
   return machine.write(join(gitDir, 'objects/info/alternates'), lines.join(''));
 }
 

@@ -91,13 +91,13 @@ describe.each([
   test("a profile adds paths to read and limits, and the worker's data stays hidden below those paths", async () => {
     const script = [
       `cat '${site.root}/tools/tool'; echo; touch '${site.root}/tools/new' 2>/dev/null || echo read-only`,
-      `ls '${site.home.root}'; ls '${site.home.sandboxes}/files' | wc -l; ulimit -n`,
+      `ls '${site.home.root}'; ls '${site.home.sandboxes}/files' | wc -l; ls '${site.home.sharedHistories}' | wc -l; ulimit -n`,
       '(head -c 2000000 /dev/zero >/tmp/large) 2>/dev/null || wc -c </tmp/large',
       `sh -c 'for i in $(seq 200); do sleep 600 & done' 2>/dev/null || echo too many`,
     ];
     const lines = await linesOfRun({ executor: 'wide', agent: sh(script.join('\n')) });
     expect(lines.filter((line) => !line.includes('limit exceeded'))).toEqual([
-      ...['a tool', 'read-only', 'sandboxes', '1', '200', '1000000', 'too many'],
+      ...['a tool', 'read-only', 'sandboxes', 'shared-history', '1', '1', '200', '1000000', 'too many'],
     ]);
   });
 

@@ -61,7 +61,7 @@ describeOn(SHARING, { appliesTo: SHARING })('a workspace that shares its history
   test('cannot write to the packs, and replaces them if they are damaged', async () => {
     const remote = remoteWithHistory();
     const draft = subject.on(site, remote);
-    const packs = '"$(tr -d \\" <.git/objects/info/alternates)"/pack';
+    const packs = '"$(cat .git/objects/info/alternates)"/pack';
     // Root ignores file modes, and nothing contains a launch on `local`.
     const probe = subject.isOnHost
       ? `case ${packs} in "$PWD"/*) exit 1; esac; find ${packs} -type f ! -perm 444`

@@ -157,6 +157,9 @@ export function useSite({
       if (typeof word !== 'object' || word?.failure)
         throw new Error(`The worker did not start: ${JSON.stringify(word)} ${printed}`);
       child.disconnect();
+      child.once('close', (status) => {
+        if (worker === child) process.stderr.write(`The worker exited with ${status}:\n${printed.slice(-4000)}\n`);
+      });
       return child;
     },
     async killWorker(signal: NodeJS.Signals = 'SIGKILL') {
