@@ -6,7 +6,6 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection } from '@temporalio/client';
 import fc from 'fast-check';
 import { atLeast, atMost, type Figure } from '../bench/measure.ts';
-import type { LaunchRequest } from '../dist/client/index.js';
 import { git } from '../test/support/git.ts';
 import { startGithub } from '../test/support/github.ts';
 import { sh } from '../test/support/programs.ts';
@@ -75,7 +74,7 @@ export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptio
   const waiting = [...plans];
   let ended = 0;
   const runWaiting = async () => {
-    for (let next; (next = waiting.shift()); ended++) await runLaunch(testbed, next.request);
+    for (let next; (next = waiting.shift()); ended++) await runLaunch(testbed, next);
   };
   const progress = () => ended / launches;
   const [{ serverKills, underLoad }] = await Promise.all([
@@ -113,9 +112,12 @@ export async function chaos(testbed: Testbed, { isShort, seed }: ExperimentOptio
  * Repeats the request until it is accepted, as a webhook's sender does, and waits for the launch to end. After
  * `MAX_LAUNCH_MS` it stops waiting, and the checker reports the launch as lost.
  */
-async function runLaunch({ slipway }: Testbed, request: LaunchRequest): Promise<void> {
+async function runLaunch({ slipway }: Testbed, { request, code }: PlannedLaunch): Promise<void> {
   const launch = await until(() => slipway.start(request).catch(() => undefined));
-  await Promise.race([launch.result(), sleep(MAX_LAUNCH_MS, undefined, { ref: false })]);
+  const result = await Promise.race([launch.result(), sleep(MAX_LAUNCH_MS, undefined, { ref: false })]);
+  // The testbed is deleted at the end, so this is the only trace of the cause.
+  if (!result || result.failure?.code !== code)
+    console.error(launch.id, JSON.stringify(result), await launch.history());
 }
 
 /**
