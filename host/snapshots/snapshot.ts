@@ -88,10 +88,13 @@ export async function commitWork(run: CaptureContext, store: SnapshotStore, name
   const bySetup = changes.map(({ path }) => displayPath(path)).filter((path) => setupChanges.has(path));
   if (bySetup.length > 0) report.warn(`Setup had changed these files before the agent started: ${firstFew(bySetup)}.`);
   const isCheckedOut = inSparseCheckout(state.request.sparse);
-  const unseen = changes.filter((change) => isBlob(change) && isBlob(change.before) && !isCheckedOut(change.path));
+  const unseen = changes
+    .filter((change) => isBlob(change) && isBlob(change.before))
+    .map(({ path }) => displayPath(path))
+    .filter((path) => !isCheckedOut(path));
   if (unseen.length > 0) {
     report.warn(
-      `The work replaces files outside the sparse folders, whose content the agent may not have seen: ${firstFew(unseen.map(({ path }) => displayPath(path)))}.`,
+      `The work replaces files outside the sparse folders, whose content the agent may not have seen: ${firstFew(unseen)}.`,
     );
   }
   const omissions = omitted.length > 0 ? { omitted: omitted.slice(0, LIMITS.listedFiles) } : {};

@@ -61,7 +61,7 @@ describe('a worker', () => {
     const asks = [
       [`/launches/${id}/log`, ''],
       [`/launches/${id}/log`, 'wrong'],
-      ['/launches/group%2Fx/log', token],
+      ['/launches/-/log?id=group/x', token],
       [`/launches/..%2Flaunches%2F${id}/log`, token],
       ['/launches/x/log', token],
     ];
