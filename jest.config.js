@@ -2,8 +2,9 @@
 
 /** These need nothing that the main suite does not, but would take it over five minutes on two cores. */
 const LONG = [
-  'agents/long-prompt',
+  'agents/{long-prompt,named}',
   'credentials/{forge-api,least-access,own-branch}',
+  'examples',
   'faults/*',
   'finish/{check,gitlab,outputs,publish}',
   'delivery/{all-or-nothing,committing,filters,gate-commands,kept-commits,property,settings,submodules}',
