@@ -1,4 +1,4 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { isAlive } from '../../system/process-table.ts';
@@ -20,7 +20,12 @@ async function startPuppet(more: object = {}) {
   const launch = await site.slipway.launch({ ...request(), ...scripted(`cd ~; ${loop}`), ...more });
   const { workspace = '' } = await launch.status();
   let count = 0;
-  const tell = (script: string) => writeFileSync(join(workspace, `../home/${++count}.sh`), script);
+  // The agent would run a script that exists but is still empty.
+  function tell(script: string): void {
+    const path = join(workspace, `../home/${++count}.sh`);
+    writeFileSync(`${path}.new`, script);
+    renameSync(`${path}.new`, path);
+  }
   async function ask(script: string): Promise<string> {
     tell(script);
     const answer = join(workspace, `../home/${count}.out`);
@@ -73,6 +78,7 @@ test('a killed proxy closes the network, and its successor keeps the count', asy
 test('the workspace outlives a killed sandbox', async () => {
   const { launch, workspace, ask } = await startPuppet();
   await ask('echo work >"$SLIPWAY_WORKSPACE/work.txt"');
+  expect(existsSync(join(workspace, 'work.txt'))).toBe(true);
   const { pid } = JSON.parse(readFileSync(join(site.home.sandboxes, 'state', launch.id, 'init.json'), 'utf8'));
   process.kill(pid, 'SIGKILL');
   expect(await launch.result()).toMatchObject({
