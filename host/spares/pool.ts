@@ -91,8 +91,8 @@ export function createSparePool(dependencies: PoolDependencies) {
 
   /**
    * Discards unfinished and withdrawn spares, taken spares that their launch no longer uses, and spares that have been
-   * ready since `readyBy` or earlier. Returns only the ids of those old, ready spares. The spare of a launch that the host
-   * has given up may hold work, which `keepsOrphans` keeps.
+   * ready since `readyBy` or earlier. Returns only the ids of those old, ready spares. With `keepsOrphans`, a taken spare
+   * stays if its launch has no record any more, because it may hold unsaved work.
    */
   async function cleanUp({ readyBy = 0, dryRun = false, keepsOrphans = false } = {}): Promise<string[]> {
     const { old, takenIds } = await withAvailable(async (spares) => {

@@ -34,7 +34,7 @@ export function whyNoSpares(config: Executors, executor: string): string | undef
     : undefined;
 }
 
-/** With `root`, any mount counts. Without, one at a default root or above it does. */
+/** Whether containers may share Slipway's folder: through any mount if `root` is set, or else one over a default root. */
 function mayShareRoot({ root, mounts = [], options = [] }: DockerProfile): boolean {
   const volumes = [...mounts, ...(options.some((option) => /^(?:-v|--volume|--mount)/.test(option)) ? options : [])];
   const coversDefaultRoot = /[:=](?:\/var|(?:\/var)?\/tmp(?:\/slipway[^:,]*)?)\/?(?:[:,]|$)|^--volumes-from/;

@@ -56,7 +56,7 @@ export async function takeSpare(dependencies: TakeDependencies, run: RunContext,
   const machinesSpare =
     remote?.spare === undefined || workspace?.spare ? undefined : await sparePool.read(remote.spare);
   const fits = isWanted && machinesSpare?.spare.key === key && machinesSpare.checkout?.base.branch === base;
-  // It has submodules, and what its script installed, that this launch may have no right to.
+  // A spare that is not used may hold submodules or packages that this launch has no right to read.
   if (machinesSpare?.workspace && !fits) await machine.remove(machinesSpare.workspace.path);
   if (!isWanted) return false;
   const isTaken = remote

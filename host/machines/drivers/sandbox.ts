@@ -68,7 +68,7 @@ export function sandboxDriver(profile: SandboxProfile, context: DriverContext): 
         withLock(id, async () => {
           findBubblewrap(env);
           // A spare's files stay where they are, so that the workspace's path does not change. A sandbox that an earlier
-          // launch with this id has left may still show that one's spare.
+          // launch with this id has left may still mount the earlier launch's spare.
           if (spareId !== (await readText(folders(id).spareId))) {
             await killSandbox(folders(id));
             await (spareId === undefined ? remove(folders(id).spareId) : writeDurably(folders(id).spareId, spareId));
