@@ -1,7 +1,7 @@
 // Which host has a launch. Temporal knows the host of its last run. The storage knows whether it has moved since.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { commandLine } from '../contract/command-line.ts';
 import { LaunchFailure, launchRunning } from '../contract/failure.ts';
-import { shellWord } from '../contract/text.ts';
 import type { Host } from '../host/host.ts';
 import { cannotResumeWorktree } from '../host/lifecycle/run-request.ts';
 import { claimLaunch, findStoredLaunch, type StoredLaunch } from '../host/storage/listing.ts';
@@ -72,6 +72,6 @@ async function chooseSuccessor(host: Host, fleet: Fleet, { owner: { executor } }
 function notStored(id: string, hostId: string, hasStorage: boolean): LaunchFailure {
   const reason = hasStorage ? 'the launch never reached the storage' : 'there is no shared storage';
   return new LaunchFailure('HOST_LOST', `The launch ${id} is on the host ${hostId}, which is gone, and ${reason}.`, {
-    hint: `If that host still exists, start its worker. Otherwise \`slipway rm ${shellWord(id)}\` frees the id.`,
+    hint: `If that host still exists, start its worker. Otherwise \`${commandLine('rm', id)}\` frees the id.`,
   });
 }

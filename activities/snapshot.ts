@@ -1,7 +1,7 @@
+import { commandLine } from '../contract/command-line.ts';
 import { LaunchFailure } from '../contract/failure.ts';
 import { isChecked } from '../contract/request.ts';
 import type { StepReport } from '../contract/steps.ts';
-import { shellWord } from '../contract/text.ts';
 import type { Host } from '../host/host.ts';
 import { findRun, requestOf } from '../host/records/record.ts';
 import type { RunKey } from '../host/records/run-state.ts';
@@ -26,6 +26,6 @@ async function requirePassedCheck({ records }: Pick<Host, 'records'>, { id, runI
   const run = findRun(record, runId);
   if (!record || !run || !isChecked(requestOf(record, run)) || checkedTurnOf(run)?.verdict) return;
   throw new LaunchFailure('CHECK_FAILED', 'The work was not checked, because an older worker ran the workflow.', {
-    hint: `Upgrade every worker of the task queue. \`slipway resume ${shellWord(id)}\` then runs the launch again.`,
+    hint: `Upgrade every worker of the task queue. \`${commandLine('resume', id)}\` then runs the launch again.`,
   });
 }

@@ -8,6 +8,7 @@ import { ifRunning, readServerState, readWorkerState } from '../system/services.
 /** Starts the embedded stack by running `slipway up`, unless the stack is already running. */
 export async function ensureStack(env: Environment, home: Home, notify: (notice: string) => void): Promise<void> {
   if (await isStackUp(home)) return;
+  const started = ifRunning(await readServerState(home)) ? 'worker' : 'Temporal server and worker';
 
   const upOutput = await new Promise<string>((resolve, reject) => {
     execFile(process.execPath, [builtFile('#cli'), 'up', '--json'], { env }, (error, stdout) => {
@@ -17,7 +18,7 @@ export async function ensureStack(env: Environment, home: Home, notify: (notice:
   });
   const { ui, failure } = JSON.parse(upOutput) as { ui?: string; failure?: Failure };
   if (failure) throw LaunchFailure.from(failure);
-  notify(`Started the embedded Temporal server and worker (UI: ${ui ?? ''}). \`slipway down\` stops them.`);
+  notify(`Started the embedded ${started} (UI: ${ui ?? ''}). \`slipway down\` stops the stack.`);
 }
 
 export async function isStackUp(home: Home): Promise<boolean> {

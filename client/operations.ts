@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
+import { commandLine } from '../contract/command-line.ts';
 import { invalidRequest, LaunchFailure, launchNotFound, launchRunning, toFailure } from '../contract/failure.ts';
 import { operationId } from '../contract/id.ts';
 import * as operations from '../contract/operations.ts';
 import { parseId } from '../contract/parse-request.ts';
 import type { Failure } from '../contract/result.ts';
-import { shellWord } from '../contract/text.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
 import { enclosingCheckout } from '../system/files.ts';
 import { findLaunch, requireEnded } from './find.ts';
@@ -31,7 +31,7 @@ export async function applyLaunch(
   const { hostArgs } = await findEndedLaunch(session, id);
   // Do not send local paths to another host, where they may not exist or may be a different checkout.
   if (hostArgs.length > 0 && !(await isLocalHost(session, hostArgs[0]))) {
-    const hint = `Use --into to name a checkout on that host. To apply the work on this machine, run \`slipway diff ${shellWord(id)} | git apply\`.`;
+    const hint = `Use --into to name a checkout on that host. To apply the work on this machine, run \`${commandLine('diff', id)} | git apply\`.`;
     if (!uncheckedOptions.into) throw invalidRequest('into', 'is required, since the launch is on another host.', hint);
     options = operations.parseApplyOptions(uncheckedOptions);
   }
@@ -71,7 +71,7 @@ export async function removeLaunch(
   const { force } = operations.parseRemoveOptions(uncheckedOptions);
   const { hostArgs, isKnown } = await findEndedLaunch(session, id).catch((error: unknown) => {
     const failure = toFailure(error);
-    const hint = `\`slipway rm ${shellWord(id)} --stop${force ? ' --force' : ''}\` stops it first. Or wait for it with \`slipway wait ${shellWord(id)}\`.`;
+    const hint = `\`${commandLine('rm', id, force ? '--stop --force' : '--stop')}\` stops it first. Or wait for it with \`${commandLine('wait', id)}\`.`;
     throw failure.code === 'LAUNCH_RUNNING' ? LaunchFailure.from({ ...failure, hint }) : error;
   });
   await releaseReserve(session.home, 'removal');

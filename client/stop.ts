@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { commandLine } from '../contract/command-line.ts';
 import { toFailure } from '../contract/failure.ts';
 import { operationId, operationIdPrefix } from '../contract/id.ts';
 import { hasEnded } from '../contract/steps.ts';
-import { shellWord } from '../contract/text.ts';
 import { releaseReserve } from '../system/disk-reserve.ts';
 import { requireLaunch } from './find.ts';
 import { readArgument, type RunRef } from './history.ts';
@@ -58,7 +58,7 @@ async function stopRun(session: Session, view: RunView, force: boolean): Promise
     return shouldGiveUp(pending);
   };
   const ended = await whilePolling(session, view, interruptAndCheck, (signal) => readRun(session, view, true, signal));
-  const advice = `\`slipway wait ${shellWord(id)}\` waits for the end, and \`slipway stop ${shellWord(id)} --force\` ends a snapshot or a cleanup script.`;
+  const advice = `\`${commandLine('wait', id)}\` waits for the end, and \`${commandLine('stop', id, '--force')}\` ends a snapshot or a cleanup script.`;
   return ended ?? withWarnings(view, [describeDelay(advice)]);
 }
 

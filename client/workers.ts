@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { commandLine } from '../contract/command-line.ts';
 import { LaunchFailure } from '../contract/failure.ts';
-import { quoted, shellWord } from '../contract/text.ts';
+import { quoted } from '../contract/text.ts';
 import { ifRunning, readWorkerState } from '../system/services.ts';
 import { eventPages, type RunRef } from './history.ts';
 import { listPollers } from './hosts.ts';
@@ -52,6 +53,6 @@ export async function requirePickedUp(session: Session, run: RunRef): Promise<vo
   if (!isPickedUp)
     throw noWorker(
       session,
-      `${run.id} is queued, and continues when a worker is back. To cancel it, run \`slipway stop ${shellWord(run.id)}\`.`,
+      `${run.id} is queued, and continues when a worker is back. To cancel it, run \`${commandLine('stop', run.id)}\`.`,
     );
 }

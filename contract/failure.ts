@@ -1,6 +1,6 @@
+import { commandLine } from './command-line.ts';
 import { FAILURE_CODES, type FailureCode } from './failure-codes.ts';
 import type { Failure, Result } from './result.ts';
-import { shellWord } from './text.ts';
 
 export { FAILURE_CODES, type FailureCode };
 
@@ -87,7 +87,7 @@ export function invalidRequest(field: string, problem: string, hint?: string): L
 
 export function launchExists(id: string): LaunchFailure {
   return new LaunchFailure('LAUNCH_EXISTS', `A launch named ${id} exists already, with another request.`, {
-    hint: `Choose another id. \`slipway resume ${shellWord(id)}\` runs that launch again, and \`slipway rm ${shellWord(id)}\` frees its id.`,
+    hint: `Choose another id. \`${commandLine('resume', id)}\` runs that launch again, and \`${commandLine('rm', id)}\` frees its id.`,
   });
 }
 
@@ -99,6 +99,6 @@ export function launchNotFound(id: string): LaunchFailure {
 
 export function launchRunning(id: string): LaunchFailure {
   return new LaunchFailure('LAUNCH_RUNNING', `The launch ${id} is still running.`, {
-    hint: `Wait for it with \`slipway wait ${shellWord(id)}\`, or end it with \`slipway stop ${shellWord(id)}\`.`,
+    hint: `Wait for it with \`${commandLine('wait', id)}\`, or end it with \`${commandLine('stop', id)}\`.`,
   });
 }

@@ -1,6 +1,7 @@
 // The Updates with which a caller steers a running launch. Workflows import this file, so it does not use zod.
+import { commandLine } from './command-line.ts';
 import { invalidRequest, LaunchFailure } from './failure.ts';
-import { normalizeText, quoted, shellWord } from './text.ts';
+import { normalizeText, quoted } from './text.ts';
 
 const MAX_MESSAGE_BYTES = 16 * 1024;
 /** These three limit the size of a run's history. */
@@ -67,7 +68,7 @@ export function messageTooLate(id: string): LaunchFailure {
 }
 
 export function resumeAdvice(id: string): string {
-  return `\`slipway resume ${shellWord(id)}\` runs it again. For an agent that has a prompt, add --prompt TEXT to continue its conversation.`;
+  return `\`${commandLine('resume', id)}\` runs it again. For an agent that has a prompt, add --prompt TEXT to continue its conversation.`;
 }
 
 /** `open` is the id of the question that the launch is waiting on, if there is one. */
@@ -75,7 +76,7 @@ export function questionNotFound(id: string, question: unknown, open?: string): 
   const hint =
     open === undefined
       ? 'It has no open question. A question closes when it is answered, and when its turn ends.'
-      : `Its open question is ${open}. \`slipway status ${shellWord(id)}\` shows it.`;
+      : `Its open question is ${open}. \`${commandLine('status', id)}\` shows it.`;
   return new LaunchFailure('QUESTION_NOT_FOUND', `${id} is not waiting for an answer to ${quoted(String(question))}.`, {
     hint,
   });

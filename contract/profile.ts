@@ -306,6 +306,11 @@ export function sharesHistory(cache: { share?: boolean }, profile: Profile | und
   return profile.type === 'docker' && profile.fetch !== 'executor' && (profile.cache?.share ?? cache.share);
 }
 
+/**
+ * Candidates for Slipway's folder on a launch's own machine. HOME is not one: it may be a mount that launches share.
+ */
+export const MACHINE_ROOTS = ['/var/tmp/slipway', '/tmp/slipway'];
+
 /** Whether Slipway's folder in a container may be on a mount, which outlives the container. */
 export function isRootMounted({ root, mounts = [] }: DockerProfile): boolean {
   return root !== undefined && mounts.length > 0;

@@ -112,6 +112,6 @@ export async function readUpTo(stream: AsyncIterable<Buffer>, maxBytes: number):
   return Buffer.concat(chunks);
 }
 
-export function removeIfEmpty(folder: string): Promise<void> {
+export function removeIfEmpty(folder: string | Buffer): Promise<void> {
   return rmdir(folder).catch(() => undefined);
 }

@@ -13,3 +13,8 @@ export function launchName(id: string): string {
   const readable = (id.match(/[A-Za-z\d]+/g) ?? []).join('-').slice(0, MAX_READABLE_CHARACTERS).replace(/-$/, '');
   return `_${[readable, createHash('sha256').update(id).digest('hex').slice(0, 20)].filter(Boolean).join('-')}`;
 }
+
+/** The branch of a launch that selects none. */
+export function generatedBranchOf(launchId: string): string {
+  return `slipway/${launchName(launchId)}`;
+}

@@ -1,4 +1,5 @@
 import { defineUpdate, patched, setHandler, workflowInfo } from '@temporalio/workflow';
+import { commandLine } from '../contract/command-line.ts';
 import { LaunchFailure } from '../contract/failure.ts';
 import {
   MAX_MESSAGES,
@@ -10,7 +11,6 @@ import {
   type Message,
   type Sent,
 } from '../contract/messages.ts';
-import { shellWord } from '../contract/text.ts';
 import { validatorOf } from './failure.ts';
 
 /** Handles the Update `send`, and holds each message until the turn that has it has started. */
@@ -27,7 +27,7 @@ export function openInbox(isInteractive: () => boolean) {
     if (state === 'closed') throw messageTooLate(id);
     if (state === 'unsupported') throw refuse(`An older worker started ${id}, so it takes no messages.`, resume);
     if (isInteractive())
-      throw refuse(`The agent of ${id} is interactive.`, `Type to it with \`slipway attach ${shellWord(id)}\`.`);
+      throw refuse(`The agent of ${id} is interactive.`, `Type to it with \`${commandLine('attach', id)}\`.`);
     if (count >= MAX_MESSAGES) throw refuse(`A run takes at most ${MAX_MESSAGES} messages.`, resume);
     if (waiting.length >= MAX_WAITING_MESSAGES)
       throw refuse(`${MAX_WAITING_MESSAGES} messages are waiting already.`, 'Send it again once a turn has ended.');

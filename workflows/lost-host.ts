@@ -1,7 +1,7 @@
 import { CancellationScope, type ActivityOptions } from '@temporalio/workflow';
 import { describeCheckpoint, nameCheckpoint } from '../contract/checkpoint.ts';
+import { commandLine } from '../contract/command-line.ts';
 import type { Result } from '../contract/result.ts';
-import { shellWord } from '../contract/text.ts';
 import { dispatch } from './dispatch.ts';
 
 /** Adds to the result of a run whose host was lost what the shared storage has of its work. Any host can look that up. */
@@ -12,7 +12,7 @@ export async function withLastCheckpoint(result: Result, options: ActivityOption
     dispatch('findStoredWork', { hostId }, { ...options, summary }),
   ).catch(() => undefined);
   if (!found?.isStored || !failure) return result;
-  const hint = `\`slipway resume ${shellWord(id)}\` continues on another host, from the storage. If the lost host may come back with later work, wait for it: \`diff\` and \`logs\` move the launch too.`;
+  const hint = `\`${commandLine('resume', id)}\` continues on another host, from the storage. If the lost host may come back with later work, wait for it: \`diff\` and \`logs\` move the launch too.`;
   const lost = { ...result, failure: { ...failure, hint } };
   if (found.checkpointAt === undefined) return lost;
   const checkpoint = describeCheckpoint(found.checkpointAt, Date.now());

@@ -1,9 +1,10 @@
 import { condition, defineUpdate, setHandler, workflowInfo } from '@temporalio/workflow';
 import type { Activities } from '../activities/index.ts';
 import type { Question } from '../contract/activity.ts';
+import { commandLine } from '../contract/command-line.ts';
 import { LaunchFailure } from '../contract/failure.ts';
 import { MAX_QUESTIONS, questionNotFound, type Answered } from '../contract/messages.ts';
-import { markdownCode, shellWord } from '../contract/text.ts';
+import { markdownCode } from '../contract/text.ts';
 import type { ActivityResult } from './dispatch.ts';
 import { validatorOf } from './failure.ts';
 
@@ -64,7 +65,7 @@ export function openQuestions(onChange: (question: Question | undefined) => void
             'AGENT_FAILED',
             `The agent has asked more than ${MAX_QUESTIONS} questions in one run.`,
             {
-              hint: `Its work so far is in the snapshot. \`slipway resume ${shellWord(id)}\` continues.`,
+              hint: `Its work so far is in the snapshot. \`${commandLine('resume', id)}\` continues.`,
             },
           );
         }

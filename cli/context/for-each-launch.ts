@@ -1,6 +1,6 @@
 import type { Launch } from '../../client/index.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import { toFailure } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import { withSlipway, type Context } from './context.ts';
 import { describeFailure, paintFor, type Paint } from '../io/format.ts';
 import { exitStatus, errorAsJson } from '../io/output.ts';
@@ -40,7 +40,7 @@ export async function forEachLaunch<T>(context: Context, ids: string[], action: 
 
 /** Makes Ctrl-C exit, with a note that the operation continues on the worker. */
 export function exitOnInterrupt({ output }: Context, operation: string, id?: string): void {
-  const advice = id === undefined ? '' : ` \`slipway stop ${shellWord(id)}\` stops it, unless it has begun to write.`;
+  const advice = id === undefined ? '' : ` \`${commandLine('stop', id)}\` stops it, unless it has begun to write.`;
   process.once('SIGINT', () => {
     output.note(`${operation} that has already started is not stopped by Ctrl-C: the worker will finish it.${advice}`);
     process.exit(130);

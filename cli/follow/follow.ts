@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Launch, Progress, Result } from '../../client/index.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import { isRejectedBeforeRun, toFailure } from '../../contract/failure.ts';
 import { hasEnded } from '../../contract/steps.ts';
-import { printable, shellWord } from '../../contract/text.ts';
+import { printable } from '../../contract/text.ts';
 import type { Context } from '../context/context.ts';
 import {
   describeFailure,
@@ -33,7 +34,7 @@ export async function follow(
     const launch = await starting;
     const duplicateNote = launch.isNew
       ? ''
-      : ` exists already, and is not run again: showing the existing launch. To run it again, use \`slipway resume ${shellWord(launch.id)}\`.`;
+      : ` exists already, and is not run again: showing the existing launch. To run it again, use \`${commandLine('resume', launch.id)}\`.`;
     output.note(output.paint('bold', printable(launch.id)) + printable(duplicateNote));
     const { result: last, hasShownLog } = await showProgress(context, launch, until);
     const result = await withStaleWorkerHint(last, context.env);
@@ -71,7 +72,7 @@ async function showProgress({ output }: Context, launch: Launch, until: 'ended' 
       if (result.state === 'running' && result.interactive && !hasOfferedTerminal) {
         hasOfferedTerminal = true;
         if (!shouldAttach)
-          output.note(`To attach to the agent's terminal, run \`slipway attach ${shellWord(launch.id)}\`.`);
+          output.note(`To attach to the agent's terminal, run \`${commandLine('attach', launch.id)}\`.`);
         else if (await steps.withoutSpinner(() => attachTo(launch, output).catch(ignoreNoTerminal))) {
           log?.cancel();
           return { result, hasShownLog: false };
@@ -124,9 +125,9 @@ function printSummary({ output }: Context, result: Result, hasShownLog: boolean)
     return;
   }
   const nextCommands = [
-    ['review', `slipway diff ${shellWord(id)}`],
-    ['take', `slipway apply ${shellWord(id)}${dirty ? ' --uncommitted' : ''}`],
-    ['discard', `slipway rm ${shellWord(id)} --force`],
+    ['review', commandLine('diff', id)],
+    ['take', commandLine('apply', id, dirty ? '--uncommitted' : '')],
+    ['discard', commandLine('rm', id, '--force')],
   ];
   output.note([...describeFiles(snapshot, paint), '', ...table(nextCommands).map((line) => `  ${line}`)].join('\n'));
 }
@@ -139,7 +140,7 @@ function stopOnInterrupt({ output }: Context, starting: Promise<Launch>): () => 
       if (await launch.stop().then(Boolean, () => false)) return;
       if (isFirst)
         output.note(
-          `Temporal has not recorded the stop yet. Retrying. If you exit now, run \`slipway stop ${shellWord(launch.id)}\`.`,
+          `Temporal has not recorded the stop yet. Retrying. If you exit now, run \`${commandLine('stop', launch.id)}\`.`,
         );
       await sleep(500, undefined, { ref: false });
     }

@@ -1,9 +1,10 @@
 import { styleText } from 'node:util';
+import { commandLine } from '../../contract/command-line.ts';
 import { resumeAdvice } from '../../contract/messages.ts';
 import type { Published } from '../../contract/publish.ts';
 import type { Failure, Result, Snapshot } from '../../contract/result.ts';
 import { hasEnded } from '../../contract/steps.ts';
-import { firstFew, printable, shellWord, shorten } from '../../contract/text.ts';
+import { firstFew, printable, shorten } from '../../contract/text.ts';
 import { addUp, totalsOfRun } from '../../contract/usage.ts';
 import { formatAmount, formatCount, formatDollars, formatSpan } from './amounts.ts';
 
@@ -148,8 +149,8 @@ export function describeQuestion({ id, question }: Result, paint: Paint): string
   return [
     `${paint('yellow', 'question')} ${question.id}: the agent asks to use ${printable(question.tool)}`,
     ...question.input.split('\n').map((line) => `  | ${printable(line.replaceAll('\t', '  '))}`),
-    ...(question.isCut ? [`  This is only the start. \`slipway logs ${shellWord(id)} --raw\` has all of it.`] : []),
-    ...['approve', 'deny'].map((command) => `  slipway ${command} ${printable(shellWord(id))} ${question.id}`),
+    ...(question.isCut ? [`  This is only the start. \`${commandLine('logs', id, '--raw')}\` has all of it.`] : []),
+    ...['approve', 'deny'].map((command) => `  ${commandLine(command, id, question.id)}`),
   ];
 }
 

@@ -4,7 +4,7 @@ import { repoName } from '../../contract/repo.ts';
 import { hasEnded } from '../../contract/steps.ts';
 import { printable, shorten } from '../../contract/text.ts';
 import { addUp, totalsOfRun } from '../../contract/usage.ts';
-import { launchName } from '../../system/launch-name.ts';
+import { generatedBranchOf } from '../../system/launch-name.ts';
 import { formatAmount, formatDollars, formatSpan } from './amounts.ts';
 import { paintFor } from './format.ts';
 
@@ -92,7 +92,7 @@ function describeState({ state, failure, waiting }: Listed, isOnTerminal: boolea
 
 /** A terminal has no room for a generated branch, which only repeats the id. */
 function describeSelection({ id, pr, branch }: Listed, isOnTerminal: boolean): string | undefined {
-  return pr === undefined ? (isOnTerminal && branch === `slipway/${launchName(id)}` ? undefined : branch) : `#${pr}`;
+  return pr === undefined ? (isOnTerminal && branch === generatedBranchOf(id) ? undefined : branch) : `#${pr}`;
 }
 
 function describeDuration(launch: Listed): string | undefined {

@@ -2,8 +2,8 @@ import { constants } from 'node:os';
 import { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import type { Launch, Spawned } from '../../client/index.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import type { Size } from '../../contract/frames.ts';
-import { shellWord } from '../../contract/text.ts';
 import type { Output } from './output.ts';
 
 /** Ctrl-] as a plain byte, in the kitty keyboard protocol, and in xterm's modifyOtherKeys mode. */
@@ -39,7 +39,7 @@ export async function attachTo(launch: Launch, output: Output): Promise<boolean>
   } finally {
     if (process.stdout.isTTY) process.stdout.write(RESET_TERMINAL);
   }
-  if (detach.signal.aborted) output.note(`Detached. To attach again, run \`slipway attach ${shellWord(launch.id)}\`.`);
+  if (detach.signal.aborted) output.note(`Detached. To attach again, run \`${commandLine('attach', launch.id)}\`.`);
   return detach.signal.aborted;
 }
 

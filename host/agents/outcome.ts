@@ -1,8 +1,8 @@
 import type { AgentReport, Exit } from '../../agentctl/protocol.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { isPullRequest, type FullRequest } from '../../contract/request.ts';
-import { shellWord } from '../../contract/text.ts';
 import { expectSuccess, type FailureWording } from '../context/process-failure.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { RunState } from '../records/run-state.ts';
@@ -36,7 +36,7 @@ export function expectAgentSuccess(config: Config, run: Pick<RunContext, 'state'
       'AGENT_IDLE',
       `The agent printed nothing for ${request.timeouts.idle ?? ''}, and was ended.`,
       {
-        hint: `Its work so far is in the snapshot. \`slipway resume ${shellWord(id)}\` continues, and --idle-timeout (timeouts.idle) allows a longer silence.`,
+        hint: `Its work so far is in the snapshot. \`${commandLine('resume', id)}\` continues, and --idle-timeout (timeouts.idle) allows a longer silence.`,
         output: exit.output,
       },
     );
@@ -47,7 +47,7 @@ export function expectAgentSuccess(config: Config, run: Pick<RunContext, 'state'
     if (failure) throw failure;
     if (exit.exitCode === 0) {
       const message = 'The agent exited, but its stream was cut off before the end of its turn.';
-      const hint = `\`slipway logs ${shellWord(run.state.id)} --raw\` shows what it printed.`;
+      const hint = `\`${commandLine('logs', run.state.id, '--raw')}\` shows what it printed.`;
       throw new LaunchFailure('AGENT_FAILED', message, { hint, output: exit.output });
     }
   }
@@ -60,7 +60,7 @@ function reportedFailure(config: Config, { id, request, record }: RunState, repo
   const reason =
     error?.message ?? stderr.split('\n').findLast((line) => AUTH_ERROR.test(line) || RATE_LIMIT.test(line)) ?? '';
   const lastError = `status ${error?.status ?? 0} ${reason}`;
-  const resume = `\`slipway resume ${shellWord(id)}\``;
+  const resume = `\`${commandLine('resume', id)}\``;
   // An agent can recover from a rate limit, so only the last error counts for that. An earlier login error still
   // counts.
   if (RATE_LIMIT.test(lastError)) {
@@ -76,7 +76,7 @@ function reportedFailure(config: Config, { id, request, record }: RunState, repo
   }
   const restartHint =
     record.runs.length > 1 ? ` If it has lost its conversation, ${resume} with --no-continue starts a new one.` : '';
-  const hint = `\`slipway logs ${shellWord(id)}\` shows what it did.${restartHint}`;
+  const hint = `\`${commandLine('logs', id)}\` shows what it did.${restartHint}`;
   return error && new LaunchFailure('AGENT_FAILED', `The agent reported an error: ${reason}`, { hint, output });
 }
 

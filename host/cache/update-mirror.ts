@@ -1,8 +1,9 @@
 import { dirname } from 'node:path';
 import { settleAll } from '../../system/promises.ts';
 import { isCorruption } from '../git/failure.ts';
-import { readRefs, type GitTools } from '../git/git.ts';
+import type { GitTools } from '../git/git.ts';
 import { refspecOf, type RefMapping } from '../git/refspecs.ts';
+import { readRefs } from '../git/repository.ts';
 import { readShallowCommits } from '../git/shallow.ts';
 import { findDefaultBranch, headMappings } from './default-branch.ts';
 import { fetchAllRefs, fetchRefs, type FetchSource } from './fetch-refs.ts';

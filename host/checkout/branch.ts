@@ -5,7 +5,8 @@ import { settleAll } from '../../system/promises.ts';
 import { updateWorkspace, type RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
 import { READ_ONLY_URL } from '../context/untrusted-home.ts';
-import { readRefs, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { readRefs } from '../git/repository.ts';
 import { checkoutOf, hadCheckoutBefore } from '../records/run-state.ts';
 
 type BranchContext = Pick<RunContext, 'state' | 'git' | 'workspace'>;

@@ -1,8 +1,9 @@
 import type { Base } from '../../contract/result.ts';
 import type { Origin } from '../context/origin.ts';
 import type { Selection } from '../context/selection.ts';
-import { readRefs, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
 import { branchMapping, fetchArguments, type RefMapping } from '../git/refspecs.ts';
+import { readRefs } from '../git/repository.ts';
 import { findSelectedCommit } from './find-commit.ts';
 
 /** Where the base and the selection are, as of the last fetch. Each is undefined if it does not exist. */

@@ -1,7 +1,8 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
 import type { Selection } from '../context/selection.ts';
-import { excluding, listRevisions, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { listRevisions, excluding } from '../git/repository.ts';
 
 /**
  * The selected commit, given the refs that a fetch has just brought. Undefined if the ref is missing, or its history

@@ -7,7 +7,8 @@ import type { FullRequest } from '../../contract/request.ts';
 import { spellingHint } from '../../contract/spelling.ts';
 import { quoted, shellWord, shorten } from '../../contract/text.ts';
 import { selectionOf } from '../context/selection.ts';
-import { readRefs, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { readRefs } from '../git/repository.ts';
 import { userCheckoutOf, type RunState } from '../records/run-state.ts';
 
 /** The names of origin's branches and tags, as far as they are known. */

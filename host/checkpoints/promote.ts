@@ -4,9 +4,9 @@ import { describeCheckpoint, nameCheckpoint } from '../../contract/checkpoint.ts
 import { snapshotSchema } from '../../contract/result.ts';
 import type { Home } from '../../system/home.ts';
 import type { RunContext } from '../context/run-context.ts';
-import { excluding } from '../git/git.ts';
 import { lfsObjectsInCommits } from '../git/lfs.ts';
 import { alternatesEnvironment, importObjects, packFolderOf, packObjects } from '../git/objects.ts';
+import { excluding } from '../git/repository.ts';
 import { transferLfsFiles } from '../git/transfer.ts';
 import { MachineGoneError } from '../machines/link.ts';
 import { checkpointOf } from '../records/record.ts';

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Home } from '../../system/home.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { recordCapturedWork } from '../delivery/record-work.ts';
-import { treeOf } from '../git/git.ts';
+import { treeOf } from '../git/repository.ts';
 import { checkpointOf } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { checkpointFolderName, checkpointFoldersToKeep } from '../snapshots/checkpoint-folders.ts';

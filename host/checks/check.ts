@@ -1,5 +1,6 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure, toFailure } from '../../contract/failure.ts';
-import { MAX_OUTPUT_CHARACTERS, shellWord, shorten } from '../../contract/text.ts';
+import { MAX_OUTPUT_CHARACTERS, shorten } from '../../contract/text.ts';
 import type { Environment } from '../../system/home.ts';
 import { catalogueOf } from '../agents/catalogue.ts';
 import { PROVIDERS } from '../agents/models/providers.ts';
@@ -60,7 +61,7 @@ export async function checkTurn(dependencies: CheckDependencies, run: RunContext
       ? ''
       : '--attempts (check.attempts) gives the agent more turns. ';
   throw new LaunchFailure(failure.code, failure.message + ending, {
-    hint: `${more}The work is in the snapshot: \`slipway diff ${shellWord(state.id)}\` shows it, and \`slipway resume ${shellWord(state.id)}\` goes on.`,
+    hint: `${more}The work is in the snapshot: \`${commandLine('diff', state.id)}\` shows it, and \`${commandLine('resume', state.id)}\` goes on.`,
     output: failure.code === 'CHECK_FAILED' ? output : undefined,
   });
 }

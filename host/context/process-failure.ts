@@ -1,7 +1,7 @@
 import type { Exit } from '../../agentctl/protocol.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { FailureCode } from '../../contract/failure-codes.ts';
-import { shellWord } from '../../contract/text.ts';
 import type { RunContext } from './run-context.ts';
 
 /** How the failure of one kind of process is reported. */
@@ -25,7 +25,7 @@ export function expectSuccess(run: Pick<RunContext, 'state'>, exit: Exit, wordin
   if (exit.kind === 'lost') {
     const message = `${subject} was started, but its supervisor died, so how it ended is unknown.`;
     throw new LaunchFailure('PROCESS_LOST', message, {
-      hint: `The host may have restarted. Slipway never starts a process twice: \`slipway resume ${shellWord(id)}\` runs it again.`,
+      hint: `The host may have restarted. Slipway never starts a process twice: \`${commandLine('resume', id)}\` runs it again.`,
     });
   }
   if (exit.kind === 'unstartable') {
@@ -45,7 +45,7 @@ export function expectSuccess(run: Pick<RunContext, 'state'>, exit: Exit, wordin
   const hint =
     exitCode === 127
       ? `A command was not found. ${pathHint}`
-      : `\`slipway logs ${shellWord(id)}\` shows all that it printed.`;
+      : `\`${commandLine('logs', id)}\` shows all that it printed.`;
   throw new LaunchFailure(failed, `${subject} ${how}.`, { hint, output });
 }
 

@@ -2,8 +2,8 @@ import { repoIdentity } from '../../contract/repo.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
 import { quoted } from '../../contract/text.ts';
 import { shortHash } from '../../system/home.ts';
+import { generatedBranchOf } from '../../system/launch-name.ts';
 import { branchMapping, tagMapping, type RefMapping } from '../git/refspecs.ts';
-import { generatedBranchOf } from '../records/run-state.ts';
 
 /** What a launch checks out: a pull request, a contribution, a branch, a tag, a commit, or its generated branch. */
 export interface Selection {

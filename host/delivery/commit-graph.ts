@@ -1,4 +1,5 @@
-import { listRevisions, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { listRevisions } from '../git/repository.ts';
 import type { LaunchRecord } from '../records/record.ts';
 import type { WorkRecord } from '../records/work.ts';
 

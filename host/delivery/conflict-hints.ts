@@ -1,5 +1,6 @@
-import { shellWord } from '../../contract/text.ts';
-import { isAncestor, type Repository } from '../git/git.ts';
+import { commandLine } from '../../contract/command-line.ts';
+import type { Repository } from '../git/git.ts';
+import { isAncestor } from '../git/repository.ts';
 import type { SnapshotRecord } from '../records/record.ts';
 import type { Target } from './plan.ts';
 import type { Work } from './work.ts';
@@ -16,6 +17,6 @@ export async function resolutionHint(repository: Repository, work: Work, { tip }
 export function unsafeSnapshotHint(launchId: string, snapshot: SnapshotRecord): string | undefined {
   const { secretLocations = [], filtered = [] } = snapshot.work ?? {};
   if (secretLocations.length + filtered.length === 0) return undefined;
-  const remedy = `Use \`slipway resume ${shellWord(launchId)}\` to have the agent merge that branch.`;
+  const remedy = `Use \`${commandLine('resume', launchId)}\` to have the agent merge that branch.`;
   return `${remedy} Do not cherry-pick the snapshot: it may hold a secret or a decrypted file.`;
 }

@@ -1,8 +1,9 @@
 // Every way in which work leaves the host passes through `inspectWork` and then `enforceGate`.
 import { createHash } from 'node:crypto';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { Allowance } from '../../contract/operations.ts';
-import { firstFew, shellWord } from '../../contract/text.ts';
+import { firstFew } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import { diffTrees, isBlob, type TreeEntry } from '../git/diff.ts';
 import { readObjects } from '../git/read-objects.ts';
@@ -92,7 +93,7 @@ export function enforceGate(findings: Finding[], allowed: Allowance[], launchId:
   const remedies = refused.map(({ kind, remedy }) => remedy ?? WORDING[kind].remedy);
   if (refused.some(({ kind }) => kind !== 'settings' && kind !== 'filtered')) {
     remedies.push(
-      `Use \`slipway resume ${shellWord(launchId)}\`, or edit the workspace and then run \`slipway snapshot ${shellWord(launchId)}\`.`,
+      `Use \`${commandLine('resume', launchId)}\`, or edit the workspace and then run \`${commandLine('snapshot', launchId)}\`.`,
     );
   }
   const flags = refused.map(({ kind }) => `--allow ${kind}`).join(' ');

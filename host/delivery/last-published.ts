@@ -1,4 +1,5 @@
-import { isAncestor, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { isAncestor } from '../git/repository.ts';
 import type { PushRecord } from '../records/work.ts';
 import type { Target } from './plan.ts';
 

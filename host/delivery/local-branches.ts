@@ -1,6 +1,7 @@
 // A worktree shares its branches with the user's checkout. One that appears after the launch may be the agent's, made
 // in a worktree of its own, so only the branches that were there before can be upstream.
-import { readRefs, type Git } from '../git/git.ts';
+import type { Git } from '../git/git.ts';
+import { readRefs } from '../git/repository.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import { checkoutOf, userCheckoutOf, type RunState } from '../records/run-state.ts';
 

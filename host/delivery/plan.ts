@@ -1,5 +1,6 @@
-import { isAncestor, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
 import { independentCommits, mergeAll, mergeCommits, mergeTrees, temporaryCommit, type Merge } from '../git/merge.ts';
+import { isAncestor } from '../git/repository.ts';
 import type { DeliveryRecord } from '../records/work.ts';
 import type { Work } from './work.ts';
 

@@ -1,8 +1,8 @@
 import { diffCommits, isBlob, type DiffEntry, type TreeEntry } from '../git/diff.ts';
-import { listRevisions } from '../git/git.ts';
 import { lfsObjectPath } from '../git/lfs.ts';
 import { fromBytes, toBytes } from '../git/paths.ts';
 import { readFileChunks, readObjects, type ObjectVisitor } from '../git/read-objects.ts';
+import { listRevisions } from '../git/repository.ts';
 import type { SecretLocation } from '../records/work.ts';
 import type { Scratch } from './scratch.ts';
 import { compact, containsAny, displayMaskedPath, findForms, formsOf } from './secret-forms.ts';

@@ -1,5 +1,5 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import { withDeadline } from '../../system/promises.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { describeLosses } from '../records/losses.ts';
@@ -43,7 +43,7 @@ async function compareWithWorkspace(
     const tip = await readTip(atWorkspace);
     const hasMoved = tip !== undefined && snapshot.work !== undefined && tip !== snapshot.work.heads[0];
     if (tree === snapshot.tree && !hasMoved && !hasNewOmission(snapshot.omitted ?? [], omitted)) return [];
-    const remedy = `\`slipway snapshot ${shellWord(id)}\` records them.`;
+    const remedy = `\`${commandLine('snapshot', id)}\` records them.`;
     return [`The workspace has changed since its snapshot, and those changes are not included. ${remedy}`];
   };
   try {

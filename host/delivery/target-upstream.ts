@@ -1,5 +1,6 @@
 // Which commits count as upstream also depends on what the target of a delivery has.
-import { isAncestor, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
+import { isAncestor } from '../git/repository.ts';
 import { checkoutOf, type RunState } from '../records/run-state.ts';
 import type { WorkRecord } from '../records/work.ts';
 import { launchCommitsOf, newest, readGraph, withoutDescendants } from './commit-graph.ts';

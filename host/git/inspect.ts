@@ -2,9 +2,10 @@ import { join } from 'node:path';
 import { GitFailure } from './failure.ts';
 import { withoutFilters } from './filters.ts';
 import { gitFoldersOf } from './folders.ts';
-import { treeOf, type GitTools } from './git.ts';
+import type { GitTools } from './git.ts';
 import { withIsolatedCheckout, type IsolatedCheckout } from './isolated-checkout.ts';
 import { lfsFilter } from './lfs.ts';
+import { treeOf } from './repository.ts';
 import { listGitlinks } from './working-tree.ts';
 
 /** A checkout's uncommitted work. */

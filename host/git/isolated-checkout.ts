@@ -1,10 +1,11 @@
 import { join } from 'node:path';
 import { findShadowedPaths, ignoresCase } from './case-collisions.ts';
 import { gitFoldersOf } from './folders.ts';
-import { initRepository, type GitTools, type Repository } from './git.ts';
+import type { GitTools, Repository } from './git.ts';
 import { lfsFilter } from './lfs.ts';
 import { writeAlternates } from './objects.ts';
 import { splitZ } from './paths.ts';
+import { initRepository } from './repository.ts';
 import { writeWorkingTree } from './working-tree.ts';
 
 /** A checkout's working tree, paired with a separate git directory that Slipway controls. */

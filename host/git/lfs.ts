@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Machine } from '../../system/machine.ts';
-import { listRevisions, type Repository } from './git.ts';
+import type { Repository } from './git.ts';
 import { AS_BYTES, joinZ } from './paths.ts';
+import { listRevisions } from './repository.ts';
 
 /** Git only uses `process`, but git-lfs considers itself not installed unless `clean` is set too. */
 const FILTER = {

@@ -1,6 +1,7 @@
 import { settleAll } from '../../system/promises.ts';
-import { treeOf, type Repository } from './git.ts';
+import type { Repository } from './git.ts';
 import { AS_BYTES, splitZ } from './paths.ts';
+import { treeOf } from './repository.ts';
 
 export interface Merge {
   /** If there are conflicts, their files have conflict markers. */

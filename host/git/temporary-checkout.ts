@@ -1,6 +1,7 @@
 import { join } from 'node:path';
-import { initRepository, type GitTools } from './git.ts';
+import type { GitTools } from './git.ts';
 import { writeAlternates } from './objects.ts';
+import { initRepository } from './repository.ts';
 import { addShallowCommits, readShallowCommits } from './shallow.ts';
 import { transferObjects } from './transfer.ts';
 

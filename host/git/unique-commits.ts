@@ -1,4 +1,5 @@
-import { hasCommit, type Repository } from './git.ts';
+import type { Repository } from './git.ts';
+import { hasCommit } from './repository.ts';
 
 /**
  * Finds a commit that `tips` reach, and that neither `others` nor `knownCommits` reach. The first two are arguments of

@@ -1,10 +1,10 @@
+import { commandLine } from '../../contract/command-line.ts';
 import type { Config } from '../../contract/config.ts';
 import { launchExists, launchNotFound } from '../../contract/failure.ts';
 import type { LaunchInput } from '../../contract/request.ts';
 import type { Result } from '../../contract/result.ts';
 import { isSameRequest } from '../../contract/same-request.ts';
 import type { RunInput } from '../../contract/steps.ts';
-import { shellWord } from '../../contract/text.ts';
 import type { Home } from '../../system/home.ts';
 import type { KeyedMutex } from '../../system/keyed-mutex.ts';
 import { waitFor, waitingFor, type Wait, type Waiter } from '../../system/waits.ts';
@@ -58,10 +58,7 @@ export function admitRun(
 
 /** The wait for a launch's lock. */
 export function launchLockWait(id: string, waiter: Waiter): Wait {
-  return waitingFor(
-    `an apply, push, snapshot or removal of ${id}, which \`slipway stop ${shellWord(id)}\` ends`,
-    waiter,
-  );
+  return waitingFor(`an apply, push, snapshot or removal of ${id}, which \`${commandLine('stop', id)}\` ends`, waiter);
 }
 
 async function addRun(dependencies: AdmitDependencies, { id, runId }: RunKey, input: ParsedRunInput, waiter: Waiter) {

@@ -1,12 +1,12 @@
 // The request that a run is recorded with: what the caller gave, completed from the launch, its source and the worker.
 import { isPrompted } from '../../contract/agent.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import type { Config } from '../../contract/config.ts';
 import { invalidRequest, LaunchFailure } from '../../contract/failure.ts';
 import type { parseResumeChanges } from '../../contract/parse-request.ts';
 import { repoIdentity } from '../../contract/repo.ts';
 import { isPullRequest, type LaunchInput, type LaunchRequest, type RequestChanges } from '../../contract/request.ts';
 import { resumedRequest } from '../../contract/resume.ts';
-import { shellWord } from '../../contract/text.ts';
 import { findAgent } from '../agents/catalogue.ts';
 import { requireValidSchemas } from '../checks/json-schema.ts';
 import { requireCompanions } from '../companions/select.ts';
@@ -80,7 +80,7 @@ export function cannotResumeWorktree(id: string): LaunchFailure {
   return invalidRequest(
     'executor',
     `is worktree, and the host with the checkout of ${id} is gone, so the launch cannot be resumed.`,
-    `\`slipway push ${shellWord(id)}\` and \`slipway diff ${shellWord(id)}\` still work.`,
+    `\`${commandLine('push', id)}\` and \`${commandLine('diff', id)}\` still work.`,
   );
 }
 

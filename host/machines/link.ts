@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure, messageOf } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import { settleAll } from '../../system/promises.ts';
 import { bootstrap, type BootstrapOptions } from './bootstrap.ts';
 import { openConnection, type Connection } from './connection.ts';
@@ -76,7 +76,7 @@ export function createLink(options: LinkOptions) {
         'PROCESS_LOST',
         `The launch's machine on ${profile} ${gone}. Any work since its last checkpoint is lost.`,
         {
-          hint: `\`slipway resume ${shellWord(launchId)}\` recreates the machine from the saved work.`,
+          hint: `\`${commandLine('resume', launchId)}\` recreates the machine from the saved work.`,
         },
       );
     }

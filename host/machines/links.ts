@@ -1,13 +1,13 @@
 import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
-import { profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
+import { MACHINE_ROOTS, profilesOf, remoteSettingsOf, type Profile } from '../../contract/profile.ts';
 import { shortHash } from '../../system/home.ts';
 import { launchName } from '../../system/launch-name.ts';
 import { createLimiter } from '../../system/limiter.ts';
 import { isRestricted, type LaunchRecord } from '../records/record.ts';
 import { WorkerShutdownError } from '../runtime/jobs.ts';
 import { agentctlPackages, packAgentctlBundle, type AgentctlBundle } from './agentctl-bundle.ts';
-import { MACHINE_ROOTS, type ShellOptions } from './drivers/driver.ts';
+import type { ShellOptions } from './drivers/driver.ts';
 import { createDriverRegistry, type DriverDependencies } from './drivers/registry.ts';
 import { createLink, type Link } from './link.ts';
 

@@ -2,7 +2,7 @@ import { milliseconds } from '../../contract/duration.ts';
 import type { GcOptions } from '../../contract/operations.ts';
 import type { OpenRun, RunContext, RunOptions } from '../context/run-context.ts';
 import { diffTrees } from '../git/diff.ts';
-import { readRefs, treeOf } from '../git/git.ts';
+import { treeOf, readRefs } from '../git/repository.ts';
 import { deliveredTrees, findRun, lastRun, type LaunchRecord, type SnapshotRecord } from '../records/record.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { SnapshotStore } from '../snapshots/store.ts';

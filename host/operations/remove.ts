@@ -1,6 +1,6 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
 import type { GcOptions, Removed, RemoveOptions } from '../../contract/operations.ts';
-import { shellWord } from '../../contract/text.ts';
 import { releaseReserve } from '../../system/disk-reserve.ts';
 import { sharedHistoryOf } from '../../system/home.ts';
 import { launchName } from '../../system/launch-name.ts';
@@ -137,13 +137,13 @@ async function removeWorkspaceOf(
 
 async function unsavedWorkHint(snapshots: RemoveDependencies['snapshots'], run: RunContext): Promise<string> {
   const { id, record } = run.state;
-  const discard = `\`slipway rm ${shellWord(id)} --force\` discards the workspace`;
+  const discard = `\`${commandLine('rm', id, '--force')}\` discards the workspace`;
   if (!record.snapshot) return `Take what you need from it. ${discard}.`;
   if (!(await isInStore(snapshots.open(run), record.snapshot.commit)))
-    return `The store has lost its snapshot. \`slipway snapshot ${shellWord(id)}\` takes it again. ${discard}, which is the only copy of the work.`;
+    return `The store has lost its snapshot. \`${commandLine('snapshot', id)}\` takes it again. ${discard}, which is the only copy of the work.`;
   const live = await previewTree(snapshots, run).catch(() => undefined);
   if (live?.tree !== record.snapshot.tree) {
-    return `It has changed since its snapshot. \`slipway snapshot ${shellWord(id)}\` takes a new one, for \`slipway apply ${shellWord(id)}\`. ${discard}, with those changes.`;
+    return `It has changed since its snapshot. \`${commandLine('snapshot', id)}\` takes a new one, for \`${commandLine('apply', id)}\`. ${discard}, with those changes.`;
   }
-  return `\`slipway diff ${shellWord(id)}\` shows the snapshot, and \`slipway apply ${shellWord(id)}\` takes it. ${discard}, and keeps the snapshot.`;
+  return `\`${commandLine('diff', id)}\` shows the snapshot, and \`${commandLine('apply', id)}\` takes it. ${discard}, and keeps the snapshot.`;
 }

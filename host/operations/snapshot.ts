@@ -1,7 +1,7 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { SnapshotTaken } from '../../contract/operations.ts';
 import { snapshotSchema } from '../../contract/result.ts';
-import { shellWord } from '../../contract/text.ts';
 import { recordWork } from '../delivery/record-work.ts';
 import { redoOnConnectionLoss } from '../lifecycle/connection-loss.ts';
 import type { Operation } from './shared/launch-lock.ts';
@@ -16,7 +16,7 @@ export function snapshotLaunch(dependencies: OperationDependencies, operation: O
     const hasCheckout = record.workspace?.state === 'ready' || record.workspace?.state === 'spoiled';
     if (!hasCheckout || (await run.machine.kindOf(run.workspace)) !== 'folder') {
       throw new LaunchFailure('NO_WORKSPACE', `The launch ${id} has no checkout to take a snapshot of.`, {
-        hint: `\`slipway status ${shellWord(id)}\` says what became of it.`,
+        hint: `\`${commandLine('status', id)}\` says what became of it.`,
       });
     }
     const options = { name: operation.operationId, secrets: dependencies.secrets(), readsAllBack: true };

@@ -1,8 +1,8 @@
 import type { Budget } from '../../contract/budget.ts';
+import { commandLine } from '../../contract/command-line.ts';
 import type { Config } from '../../contract/config.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import type { LaunchRequest } from '../../contract/request.ts';
-import { shellWord } from '../../contract/text.ts';
 import { isUsedUp, type Spend } from '../../proxy/ledger.ts';
 
 /** The lower of the request's budget and the worker's, for each unit. */
@@ -21,6 +21,6 @@ export function requireBudgetLeft(id: string, budget: Budget, spend: Spend): voi
     ? [`${spend.tokens} tokens, and its budget is ${String(budget.tokens)}`, '--budget-tokens']
     : [`$${spend.usd}, and its budget is $${String(budget.usd)}`, '--budget-usd'];
   throw new LaunchFailure('BUDGET_EXCEEDED', `The launch has spent ${amounts}.`, {
-    hint: `Its work so far is in the snapshot. \`slipway resume ${shellWord(id)}\` with a higher ${flag} continues.`,
+    hint: `Its work so far is in the snapshot. \`${commandLine('resume', id)}\` with a higher ${flag} continues.`,
   });
 }

@@ -1,3 +1,4 @@
+import { commandLine } from '../../contract/command-line.ts';
 import type { Failure } from '../../contract/result.ts';
 import { firstFew, shellWord } from '../../contract/text.ts';
 import type { Denial } from '../../proxy/ledger.ts';
@@ -27,7 +28,7 @@ export function withDeniedHosts(failure: Failure, refusals: Refusals | undefined
   const flags = [...new Set(entries)].map((entry) => `--${list}-host ${shellWord(entry)}`).join(' ');
   // Verify and cleanup have no flags for hosts, so only a resume can change their lists.
   const command = /^(?:VERIFY|CLEANUP)/.test(failure.code)
-    ? `slipway resume ${shellWord(launchId)} ${flags} -- true`
+    ? commandLine('resume', launchId, `${flags} -- true`)
     : flags;
   const hosts = denials.map(({ host }) => host);
   const hint = [

@@ -1,8 +1,8 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { localPath } from '../../contract/repo.ts';
 import { withDefaults, type FullRequest } from '../../contract/request.ts';
-import { shellWord } from '../../contract/text.ts';
-import { launchName } from '../../system/launch-name.ts';
+import { generatedBranchOf } from '../../system/launch-name.ts';
 import { findRun, requestOf, type Checkout, type LaunchRecord, type RunRecord } from './record.ts';
 import type { RecordStore } from './store.ts';
 
@@ -64,18 +64,13 @@ export function requireRun(record: LaunchRecord, runId: string): RunRecord {
   const run = findRun(record, runId);
   if (run) return run;
   throw new LaunchFailure('INTERNAL_ERROR', `This host has no record of run ${runId} of ${record.id}.`, {
-    hint: `A workflow that was reset cannot continue. \`slipway resume ${shellWord(record.id)}\` runs the launch again.`,
+    hint: `A workflow that was reset cannot continue. \`${commandLine('resume', record.id)}\` runs the launch again.`,
   });
 }
 
 export function checkoutOf({ record }: Pick<RunState, 'record'>): Checkout {
   if (!record.checkout) throw new Error('The record has no checkout.');
   return record.checkout;
-}
-
-/** The branch of a launch that selects none. */
-export function generatedBranchOf(launchId: string): string {
-  return `slipway/${launchName(launchId)}`;
 }
 
 /** The branch of origin that the launch pushes to when no pull request is selected. */

@@ -2,9 +2,9 @@ import { readFileSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { setImmediate } from 'node:timers/promises';
 import * as z from 'zod';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure, launchNotFound, messageOf } from '../../contract/failure.ts';
 import { isMapping } from '../../contract/parse.ts';
-import { shellWord } from '../../contract/text.ts';
 import { ifPresent, readText, writeDurably } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
@@ -30,7 +30,7 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
       );
     } catch (error) {
       throw new LaunchFailure('RECORD_UNREADABLE', `${home.record(id)} cannot be read: ${messageOf(error)}`, {
-        hint: `Restore it from a backup. Its workspace and log are untouched; \`slipway rm ${shellWord(id)} --force\` discards them.`,
+        hint: `Restore it from a backup. Its workspace and log are untouched; \`${commandLine('rm', id, '--force')}\` discards them.`,
       });
     }
   }

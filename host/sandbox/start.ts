@@ -8,7 +8,7 @@ import type { Machine } from '../../system/machine.ts';
 import { allowListed, filterEnvironment } from '../env/filter.ts';
 import { sandboxCommand, START_FILE, START_SCRIPT } from './command.ts';
 import { LINK_INSIDE, type SandboxFolders } from './folders.ts';
-import { LENT_FOLDER } from './lend.ts';
+import { EXPOSED_FOLDER } from './exposed-file.ts';
 import { killSandbox, spawnSandbox } from './process.ts';
 import { findInstallations } from './programs.ts';
 import { controlPipeOf, type MakePipes } from './shell.ts';
@@ -54,7 +54,7 @@ export async function startSandbox(folders: SandboxFolders, options: StartOption
     if (isWorkerRoot()) chownSync(folder, user.uid, user.gid);
   }
   for (const folder of [folders.link, options.sharedHistory]) makeReadableFolder(folder);
-  for (const folder of [join(folders.link, 'bin'), join(folders.link, LENT_FOLDER)]) {
+  for (const folder of [join(folders.link, 'bin'), join(folders.link, EXPOSED_FOLDER)]) {
     await remove(folder);
     makeReadableFolder(folder);
   }

@@ -1,5 +1,5 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { findRenamesByCase, findShadowedPaths } from '../git/case-collisions.ts';
 import type { Repository } from '../git/git.ts';
@@ -89,7 +89,7 @@ export async function requireWorkspace({ machine, workspace, state }: BaselineCo
   // Its files belong to the old head. Recorded on the new one, they would undo the commits in between.
   if (state.record.workspace?.pendingSync) {
     throw new LaunchFailure('NO_WORKSPACE', 'A sync has not finished updating the workspace.', {
-      hint: `\`slipway resume ${shellWord(state.id)}\` finishes it. The merged work is the launch's snapshot already.`,
+      hint: `\`${commandLine('resume', state.id)}\` finishes it. The merged work is the launch's snapshot already.`,
     });
   }
   if ((await machine.kindOf(workspace)) === 'folder') return;

@@ -1,7 +1,7 @@
 import { GitFailure } from '../git/failure.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { excluding } from '../git/git.ts';
 import { importObjects } from '../git/objects.ts';
+import { excluding } from '../git/repository.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import type { StoreRepository } from './store-repository.ts';
 

@@ -1,6 +1,6 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { milliseconds } from '../../contract/duration.ts';
 import { LaunchFailure, messageOf, toFailure } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import { withDeadline } from '../../system/promises.ts';
 import { reportWait, waitingFor } from '../../system/waits.ts';
 import type { RunContext } from '../context/run-context.ts';
@@ -67,7 +67,7 @@ export async function withSnapshotErrors<T>(
         hint:
           code === 'NO_WORKSPACE'
             ? hint
-            : `It is still in ${run.workspace}. ${remedy} run \`slipway snapshot ${shellWord(run.state.id)}\` to record it.`,
+            : `It is still in ${run.workspace}. ${remedy} run \`${commandLine('snapshot', run.state.id)}\` to record it.`,
         output,
       },
     );

@@ -2,8 +2,9 @@ import { lstat, readdir } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { ifPresent } from '../../system/files.ts';
 import type { Home } from '../../system/home.ts';
-import { excluding, readRefs, type GitTools } from '../git/git.ts';
+import type { GitTools } from '../git/git.ts';
 import { lfsObjectsInCommits } from '../git/lfs.ts';
+import { readRefs, excluding } from '../git/repository.ts';
 import type { RecordStore } from '../records/store.ts';
 import { SETUP_REFS, SNAPSHOT_REFS } from './store-repository.ts';
 

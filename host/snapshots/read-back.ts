@@ -1,5 +1,5 @@
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { shellWord } from '../../contract/text.ts';
 import { GitFailure } from '../git/failure.ts';
 import { lfsObjectPath, newLfsObjects } from '../git/lfs.ts';
 import { isLfsFileIntact } from '../git/transfer.ts';
@@ -40,7 +40,7 @@ export async function requireInStore(store: SnapshotStore, { id, workspace }: La
   if (await isInStore(store, commit)) return;
   const hint =
     workspace?.state === 'ready'
-      ? `\`slipway snapshot ${shellWord(id)}\` takes it again, if ${workspace.path} still exists.`
+      ? `\`${commandLine('snapshot', id)}\` takes it again, if ${workspace.path} still exists.`
       : 'Its workspace is gone too. Restore the store from a backup, or start a new launch.';
   throw new LaunchFailure('NO_SNAPSHOT', `The snapshot ${commit} is missing from ${repo}, or is damaged there.`, {
     hint,
@@ -57,9 +57,9 @@ export async function requireSnapshot(store: SnapshotStore, record: LaunchRecord
 export function noSnapshot({ id, workspace }: LaunchRecord): LaunchFailure {
   return workspace?.isUnsaved
     ? new LaunchFailure('NO_SNAPSHOT', `The last snapshot of ${id} failed, so its work is only in ${workspace.path}.`, {
-        hint: `Fix the cause, then run \`slipway snapshot ${shellWord(id)}\` to record it.`,
+        hint: `Fix the cause, then run \`${commandLine('snapshot', id)}\` to record it.`,
       })
     : new LaunchFailure('NO_SNAPSHOT', `The launch ${id} has no snapshot: no agent has run in it.`, {
-        hint: `\`slipway status ${shellWord(id)}\` says why.`,
+        hint: `\`${commandLine('status', id)}\` says why.`,
       });
 }

@@ -7,8 +7,9 @@ import { createInflate } from 'node:zlib';
 import { errorCode } from '../../system/files.ts';
 import { writeAtomically, type Machine } from '../../system/machine.ts';
 import { GitFailure } from '../git/failure.ts';
-import { excluding, initRepository, type Git } from '../git/git.ts';
+import type { Git } from '../git/git.ts';
 import { hasAllObjects, isLooseFolder, packFolderOf } from '../git/objects.ts';
+import { initRepository, excluding } from '../git/repository.ts';
 import { copyHistory, type HistorySources } from './copy-history.ts';
 import { HEAD_REFS, type StoreRepository } from './store-repository.ts';
 

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import type { RunContext, WorkspaceTools } from '../context/run-context.ts';
 import { gitFoldersOf } from '../git/folders.ts';
-import { hasCommit, isAncestor, type GitTools, type Repository } from '../git/git.ts';
+import type { GitTools, Repository } from '../git/git.ts';
 import { lfsFilter } from '../git/lfs.ts';
 import { mergeTrees } from '../git/merge.ts';
+import { isAncestor, hasCommit } from '../git/repository.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { transferObjects } from '../git/transfer.ts';
 import type { Checkout, SnapshotRecord } from '../records/record.ts';

@@ -1,8 +1,8 @@
 import { messageOf } from '../../contract/failure.ts';
 import { firstFew } from '../../contract/text.ts';
 import { diffTrees } from '../git/diff.ts';
-import { hasCommit } from '../git/git.ts';
 import { AS_BYTES, displayPath, joinZ, splitZ } from '../git/paths.ts';
+import { hasCommit } from '../git/repository.ts';
 import { hasAgentStarted } from '../records/record.ts';
 import { checkoutOf } from '../records/run-state.ts';
 import { ensureBaseline, withIndexCopy } from './baseline.ts';

@@ -1,8 +1,9 @@
 // The first history that a store needs is most of what it will ever hold, so that is not copied if it can be shared. What
 // later heads add is copied: linking every pack would also keep each one that the mirror has merged into another since.
-import { hasCommit, type Git } from '../git/git.ts';
+import type { Git } from '../git/git.ts';
 import { linkPacks } from '../git/link-packs.ts';
 import { hasAllObjects, writeAlternates } from '../git/objects.ts';
+import { hasCommit } from '../git/repository.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import type { StoreRepository } from './store-repository.ts';
 

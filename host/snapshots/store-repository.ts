@@ -1,6 +1,7 @@
 import { dirname, join } from 'node:path';
 import { launchName } from '../../system/launch-name.ts';
-import { initRepository, readRefs, type GitTools, type Repository, type RepositoryOptions } from '../git/git.ts';
+import type { GitTools, Repository, RepositoryOptions } from '../git/git.ts';
+import { readRefs, initRepository } from '../git/repository.ts';
 import type { RepositoryOnMachine } from '../git/transfer.ts';
 
 /** The bare repository of a snapshot store, on one machine. */

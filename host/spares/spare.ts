@@ -1,5 +1,5 @@
 import type { Config } from '../../contract/config.ts';
-import { profilesOf, type DockerProfile } from '../../contract/profile.ts';
+import { MACHINE_ROOTS, profilesOf, type DockerProfile } from '../../contract/profile.ts';
 import { withDefaults, type LaunchRequest } from '../../contract/request.ts';
 import { sparseFolders } from '../../contract/sparse.ts';
 import { shortHash } from '../../system/home.ts';
@@ -36,9 +36,12 @@ export function whyNoSpares(config: Executors, executor: string): string | undef
 
 /** Whether containers may share Slipway's folder: through any mount if `root` is set, or else one over a default root. */
 function mayShareRoot({ root, mounts = [], options = [] }: DockerProfile): boolean {
+  if (options.some((option) => option.startsWith('--volumes-from'))) return true;
   const volumes = [...mounts, ...(options.some((option) => /^(?:-v|--volume|--mount)/.test(option)) ? options : [])];
-  const coversDefaultRoot = /[:=](?:\/var|(?:\/var)?\/tmp(?:\/slipway[^:,]*)?)\/?(?:[:,]|$)|^--volumes-from/;
-  return volumes.some((volume) => root !== undefined || coversDefaultRoot.test(volume));
+  if (root !== undefined) return volumes.length > 0;
+  const targets = volumes.flatMap((volume) => volume.match(/(?<=[:=])\/[^:,]+/g) ?? []);
+  const holds = (folder: string, path: string) => `${path}/`.startsWith(folder.replace(/\/?$/, '/'));
+  return targets.some((target) => MACHINE_ROOTS.some((path) => holds(target, path) || holds(path, target)));
 }
 
 /** Identifies a configuration of spares. It is equal for all requests whose warm script would have the same result. */

@@ -1,9 +1,9 @@
 import { LaunchFailure } from '../../contract/failure.ts';
 import { outputPathsOf } from '../../contract/request.ts';
 import type { Home } from '../../system/home.ts';
+import { generatedBranchOf } from '../../system/launch-name.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { setupsOf, type Start } from '../records/record.ts';
-import { generatedBranchOf } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import type { InheritedWork } from '../records/work.ts';
 import { requireSnapshot } from '../snapshots/read-back.ts';

@@ -3,10 +3,11 @@ import { createReadStream } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Home } from '../../system/home.ts';
 import { launchName } from '../../system/launch-name.ts';
-import { excluding, readRefs, type GitTools } from '../git/git.ts';
+import type { GitTools } from '../git/git.ts';
 import { initWithAlternates } from '../git/isolated-checkout.ts';
 import { lfsObjectPath } from '../git/lfs.ts';
 import { importObjects } from '../git/objects.ts';
+import { readRefs, excluding } from '../git/repository.ts';
 import { addShallowCommits, readShallowCommits } from '../git/shallow.ts';
 import { copyHistory } from '../snapshots/copy-history.ts';
 import {

@@ -1,10 +1,11 @@
 // What the host has of a launch's work as git objects: in the snapshot store, its history and its checkpoints.
 import { join } from 'node:path';
 import type { Home } from '../../system/home.ts';
-import { excluding, readRefs, type GitTools, type Repository } from '../git/git.ts';
+import type { GitTools, Repository } from '../git/git.ts';
 import { initWithAlternates } from '../git/isolated-checkout.ts';
 import { lfsObjectPath, lfsObjectsInCommits } from '../git/lfs.ts';
 import { writeAlternates } from '../git/objects.ts';
+import { readRefs, excluding } from '../git/repository.ts';
 import { readShallowCommits, replaceShallowCommits } from '../git/shallow.ts';
 import { checkpointOf, type LaunchRecord } from '../records/record.ts';
 import { checkpointRepositories } from '../snapshots/checkpoint-folders.ts';

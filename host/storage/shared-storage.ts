@@ -116,7 +116,7 @@ export function createSharedStorage(dependencies: SharedStorageDependencies, ser
       return;
     }
     const done = new AbortController();
-    const waiting = Promise.race([queue.hurry(id), once(outages, 'begin', { signal: done.signal })]);
+    const waiting = Promise.race([queue.uploadNow(id), once(outages, 'begin', { signal: done.signal })]);
     await withDeadline(done.signal, { ms: MAX_FLUSH_MS, reason: new Error() }, (signal) =>
       unlessAborted(waiting, signal),
     ).catch(() => undefined);

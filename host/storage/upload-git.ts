@@ -5,7 +5,7 @@ import { createReadStream } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { GitFailure } from '../git/failure.ts';
-import { excluding, hasCommit } from '../git/git.ts';
+import { hasCommit, excluding } from '../git/repository.ts';
 import { newObjectKey, type StoredGit } from './layout.ts';
 import type { LocalGit } from './local-git.ts';
 import type { Storage } from './objects/storage.ts';

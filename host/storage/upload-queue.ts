@@ -70,7 +70,7 @@ export function createUploadQueue(
   return {
     request: (id: string): void => void request(id),
     /** Uploads without a pause, and resolves once that attempt has ended. */
-    hurry: (id: string) =>
+    uploadNow: (id: string) =>
       new Promise<void>((resolve) => {
         const entry = request(id);
         entry.listeners.push(resolve);

@@ -1,8 +1,9 @@
 import { findLastPublished } from '../delivery/last-published.ts';
 import { mergeWithTarget } from '../delivery/plan.ts';
 import { upstreamForTarget, withPushedUpstream } from '../delivery/target-upstream.ts';
-import { excluding, isAncestor, listRevisions, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
 import { independentCommits, mergeCommits, temporaryCommit } from '../git/merge.ts';
+import { listRevisions, isAncestor, excluding } from '../git/repository.ts';
 import { setupsOf, type LaunchRecord, type SnapshotRecord } from '../records/record.ts';
 import { checkoutOf, type RunState } from '../records/run-state.ts';
 import type { DeliveryRecord } from '../records/work.ts';

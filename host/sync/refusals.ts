@@ -1,7 +1,8 @@
 // A sync is refused if it would destroy something that no snapshot has. It has changed nothing by then.
 import { join } from 'node:path';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
-import { firstFew, shellWord } from '../../contract/text.ts';
+import { firstFew } from '../../contract/text.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { diffTrees, touchesSubmodule } from '../git/diff.ts';
 import type { Repository } from '../git/git.ts';
@@ -19,7 +20,7 @@ export function requireNoRebase({ state }: Context, { work }: SnapshotRecord): v
   if (!work?.isRebasing) return;
   throw refusal(
     'The workspace is in the middle of a rebase, so its files are not all of the work.',
-    `Finish or abort the rebase, for example in \`slipway shell ${shellWord(state.id)}\`.`,
+    `Finish or abort the rebase, for example in \`${commandLine('shell', state.id)}\`.`,
   );
 }
 
@@ -40,14 +41,14 @@ export async function requireNothingLost(
   const ignored = await findIgnoredInTheWay(run, added);
   if (ignored.length > 0) {
     const message = `The sync would overwrite these ignored files, which no snapshot has: ${firstFew(ignored.map(displayPath))}.`;
-    throw refusal(message, `Move or delete them, for example in \`slipway shell ${shellWord(id)}\`.`);
+    throw refusal(message, `Move or delete them, for example in \`${commandLine('shell', id)}\`.`);
   }
   const { branch, head } = checkoutOf(run.state);
   if (branch === undefined || merged.head === head) return;
   const others = ['rev-list', '--max-count=1', `refs/heads/${branch}`, `^${head}`, '^HEAD', '--'];
   if (await run.git.workTree(run.workspace).runIgnoringFailure(others)) {
     const message = `The sync would move the branch ${branch}, which has commits that the workspace's HEAD lacks.`;
-    throw refusal(message, `Switch back to it or merge it, for example in \`slipway shell ${shellWord(id)}\`.`);
+    throw refusal(message, `Switch back to it or merge it, for example in \`${commandLine('shell', id)}\`.`);
   }
 }
 

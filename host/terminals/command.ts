@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { basename } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { commandLine } from '../../contract/command-line.ts';
 import { LaunchFailure } from '../../contract/failure.ts';
 import { DEFAULT_SIZE } from '../../contract/frames.ts';
 import type { CommandCall } from '../../contract/terminal.ts';
-import { shellWord } from '../../contract/text.ts';
 import type { Environment } from '../../system/home.ts';
 import { unlessAborted } from '../../system/promises.ts';
 import { childEnvironment } from '../context/child-environment.ts';
@@ -89,7 +89,7 @@ async function withTemporarySupervisor(
   const { state = 'removed' } = record.workspace ?? {};
   if (state === 'removed' || state === 'removing' || (await run.machine.kindOf(run.workspace)) !== 'folder') {
     throw new LaunchFailure('NO_WORKSPACE', `The launch ${id} has no workspace any more.`, {
-      hint: `\`slipway resume ${shellWord(id)} --keep always -- true\` recreates it.`,
+      hint: `\`${commandLine('resume', id, '--keep always -- true')}\` recreates it.`,
     });
   }
   const cleanUp = async () => {
@@ -114,7 +114,7 @@ function requireTerminal(record: LaunchRecord): void {
   if (request.agent.interactive && !end) return;
   const message = `The agent of ${id} ${end ? 'has ended' : 'was not started with --interactive'}.`;
   throw new LaunchFailure('NO_TERMINAL', message, {
-    hint: `\`slipway logs ${shellWord(id)} -f\` shows its output, and \`slipway shell ${shellWord(id)}\` opens a terminal in its workspace.`,
+    hint: `\`${commandLine('logs', id, '-f')}\` shows its output, and \`${commandLine('shell', id)}\` opens a terminal in its workspace.`,
   });
 }
 

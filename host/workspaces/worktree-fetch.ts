@@ -6,8 +6,9 @@ import type { Origin } from '../context/origin.ts';
 import type { RunContext } from '../context/run-context.ts';
 import type { Selection } from '../context/selection.ts';
 import { GitFailure } from '../git/failure.ts';
-import { readRefs, type Repository } from '../git/git.ts';
+import type { Repository } from '../git/git.ts';
 import { branchMapping, type RefMapping } from '../git/refspecs.ts';
+import { readRefs } from '../git/repository.ts';
 import type { UserRepository } from '../worktrees/repository.ts';
 
 /** How a fetch fails if another git is adding a worktree, or deepening the history, at that moment. */

@@ -5,7 +5,7 @@ import { baseNotFound, readRefNames } from '../checkout/not-found.ts';
 import type { ResolvedRef } from '../checkout/resolve.ts';
 import type { RunContext } from '../context/run-context.ts';
 import { selectionOf } from '../context/selection.ts';
-import { readRef } from '../git/git.ts';
+import { readRef } from '../git/repository.ts';
 import { pinnedHeadOf } from '../records/run-state.ts';
 import { commitUncommitted } from '../worktrees/add.ts';
 import { branch } from '../worktrees/names.ts';

@@ -1,5 +1,5 @@
 import { LaunchFailure } from '../../contract/failure.ts';
-import { readRef } from '../git/git.ts';
+import { readRef } from '../git/repository.ts';
 import { findUniqueCommit } from '../git/unique-commits.ts';
 import { listWorktrees, type UserRepository } from './repository.ts';
 

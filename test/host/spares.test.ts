@@ -225,6 +225,8 @@ test.each<[Partial<DockerProfile>, boolean]>([
   [{ root: '/work', options: ['--cpus=2'] }, true],
   [{ root: '/work', options: ['--mount=type=volume,src=work,dst=/work'] }, false],
   [{ mounts: ['scratch:/var/tmp'] }, false],
+  [{ mounts: ['scratch:/tmp/slipway/workspaces'] }, false],
+  [{ mounts: ['cache:/tmp/slipway-cache'] }, true],
   [{ options: ['-v', 'scratch:/tmp/:rw'] }, false],
   [{ options: ['--volumes-from', 'other'] }, false],
 ])('whether a Docker profile with %j has spares: %s', (fields, hasSpares) => {

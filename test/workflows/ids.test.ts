@@ -107,4 +107,7 @@ test('an id that begins with a dash goes after `--`', async () => {
   const { id } = await site.run({ id: `-${site.id()}`, repo: site.remote().path });
   expect((await site.cli(['resume', '--', id, 'echo', 'again'])).exitCode).toBe(0);
   expect((await site.cli(['logs', '--', id])).stdout).toContain('again');
+  await site.cli(['exec', '--', id, 'touch', 'work']);
+  expect((await site.cli(['rm', '--', id])).stderr).toContain(`\`slipway rm --force -- ${id}\``);
+  expect((await site.cli(['rm', '--force', '--', id])).exitCode).toBe(0);
 });

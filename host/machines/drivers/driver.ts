@@ -51,11 +51,6 @@ export interface MachineState {
   outOfMemoryAt?: number;
 }
 
-/**
- * Candidates for Slipway's folder on a launch's own machine. HOME is not one: it may be a mount that launches share.
- */
-export const MACHINE_ROOTS = ['/var/tmp/slipway', '/tmp/slipway'];
-
 export interface ShellOptions {
   /** Untrusted code will run on the machine, so none of the user's credentials may be forwarded. */
   isUntrusted: boolean;

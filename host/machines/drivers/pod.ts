@@ -1,6 +1,5 @@
 import { isBlank, isMapping } from '../../../contract/parse.ts';
-import type { KubernetesProfile } from '../../../contract/profile.ts';
-import { MACHINE_ROOTS } from './driver.ts';
+import { MACHINE_ROOTS, type KubernetesProfile } from '../../../contract/profile.ts';
 import { machineName } from './names.ts';
 
 export const CONTAINER = 'agent';

@@ -7,7 +7,7 @@ import { sharedHistoryOf } from '../../../system/home.ts';
 import { createKeyedMutex } from '../../../system/keyed-mutex.ts';
 import { waitingFor } from '../../../system/waits.ts';
 import { AGENTCTL_INSIDE, filesFolderOf, foldersOf, FORWARDER_PORT, proxySocketIn } from '../../sandbox/folders.ts';
-import { withExposedFile } from '../../sandbox/lend.ts';
+import { withExposedFile } from '../../sandbox/exposed-file.ts';
 import { killSandbox } from '../../sandbox/process.ts';
 import { isListening, openShell } from '../../sandbox/shell.ts';
 import { createFiles, startSandbox } from '../../sandbox/start.ts';

@@ -1,5 +1,5 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
-import { shellWord } from '../../../contract/text.ts';
 import { WorkerShutdownError } from '../../runtime/jobs.ts';
 
 const UNCHANGED = 'Nothing was changed.';
@@ -12,7 +12,7 @@ export function uncommittedWorkFailure(id: string, checkout: string, names: stri
   const message = `${checkout} has uncommitted work in the way: ${names}. ${UNCHANGED}`;
   return new LaunchFailure('APPLY_CONFLICT', message, {
     hint:
-      `Commit it or move it away, or merge into it with \`slipway apply ${shellWord(id)} --uncommitted\`. ` +
+      `Commit it or move it away, or merge into it with \`${commandLine('apply', id, '--uncommitted')}\`. ` +
       "The launch's work stays in its snapshot.",
   });
 }

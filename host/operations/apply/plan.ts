@@ -1,3 +1,4 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import type { ApplyOptions } from '../../../contract/operations.ts';
 import { firstFew, quoted, shellWord } from '../../../contract/text.ts';
@@ -74,7 +75,7 @@ async function planForBranch(run: PlanContext, scratch: Scratch, input: ApplyInp
   const delivered = await findLastApplied(scratch.repository, state, repo, target);
   const dirtyHint =
     'The launch started from uncommitted work: ' +
-    `\`slipway apply ${shellWord(state.id)} --uncommitted\` merges into that.`;
+    `\`${commandLine('apply', state.id, '--uncommitted')}\` merges into that.`;
   const hooks = { checkout: repo.path, branch, identity, signal, onWait, timeout: state.request.timeouts.setup };
   const destination: Destination = {
     ...commonDestination(run, input, branch, committer.isSigning),
@@ -159,5 +160,5 @@ function applyConflict(target: string, paths: string, hint: string): LaunchFailu
 
 function manualMergeHint({ state, snapshot: { repo, ref } }: DeliverySource): string {
   const command = `git fetch ${shellWord(repo)} ${ref} && git cherry-pick FETCH_HEAD`;
-  return `\`slipway diff ${shellWord(state.id)}\` shows it. To resolve it by hand: ${command}`;
+  return `\`${commandLine('diff', state.id)}\` shows it. To resolve it by hand: ${command}`;
 }

@@ -1,6 +1,6 @@
-import { lstat, readFile, rmdir, unlink } from 'node:fs/promises';
+import { lstat, readFile, unlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { ifPresent } from '../../../system/files.ts';
+import { removeIfEmpty, ifPresent } from '../../../system/files.ts';
 import { ABSENT_MODE, diffTrees, isBlob, rawDiff, type DiffEntry, type TreeEntry } from '../../git/diff.ts';
 import { setIndexEntries } from '../../git/edit-tree.ts';
 import type { Repository } from '../../git/git.ts';
@@ -109,8 +109,7 @@ async function inspect(checkout: string, path: string) {
 /** Removes the folder at a path, and those above it, where they are empty. */
 async function removeEmptyFolders(checkout: string, path: string): Promise<void> {
   if ((await inspect(checkout, path)) === 'blocked') return;
-  for (let folder = path; folder !== '.'; folder = dirname(folder))
-    await rmdir(pathOnDisk(checkout, folder)).catch(() => undefined);
+  for (let folder = path; folder !== '.'; folder = dirname(folder)) await removeIfEmpty(pathOnDisk(checkout, folder));
 }
 
 function pathOnDisk(checkout: string, bytes: string): Buffer {

@@ -1,8 +1,8 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { invalidRequest, LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import type { PublishOptions, PublishOutcome } from '../../../contract/operations.ts';
 import { REVIEW_FROM_MESSAGE, type Review } from '../../../contract/publish.ts';
 import { isChecked } from '../../../contract/request.ts';
-import { shellWord } from '../../../contract/text.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { openForge } from '../../forges/open.ts';
 import { runClosed } from '../../lifecycle/perform.ts';
@@ -52,11 +52,11 @@ function requirePublishable({ id, request, record, runRecord }: RunState): void 
     throw invalidRequest(
       'publish',
       `is not in the request of ${id}.`,
-      `\`slipway push ${shellWord(id)} --open-pr\` publishes its work.`,
+      `\`${commandLine('push', id, '--open-pr')}\` publishes its work.`,
     );
   const refuse = (problem: string) =>
     new LaunchFailure('PUBLISH_FAILED', `${problem} Nothing was published.`, {
-      hint: `\`slipway resume ${shellWord(id)}\` runs it again, and publishes if it then passes.`,
+      hint: `\`${commandLine('resume', id)}\` runs it again, and publishes if it then passes.`,
     });
   if (runRecord.end?.found.state !== 'completed') throw refuse(`The last run of ${id} did not complete.`);
   if (!runRecord.publication) throw refuse(`An older worker ran the workflow of ${id}.`);
@@ -96,9 +96,9 @@ function publishFailed(id: string, error: unknown): LaunchFailure {
   const { code, message, hint, output } = toFailure(error, 'PUBLISH_FAILED');
   const checked =
     code === 'UNSAFE_WORK'
-      ? ` It takes --allow. Work that had a check needs \`slipway resume ${shellWord(id)}\` after an edit.`
+      ? ` It takes --allow. Work that had a check needs \`${commandLine('resume', id)}\` after an edit.`
       : '';
-  const retry = `The work is in the snapshot, and \`slipway publish ${shellWord(id)}\` tries again.${checked}`;
+  const retry = `The work is in the snapshot, and \`${commandLine('publish', id)}\` tries again.${checked}`;
   return new LaunchFailure('PUBLISH_FAILED', code === 'PUBLISH_FAILED' ? message : `${code}: ${message}`, {
     hint: hint === undefined ? retry : `${hint} ${retry}`,
     output,

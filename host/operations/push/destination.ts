@@ -1,13 +1,15 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure } from '../../../contract/failure.ts';
 import { repoIdentity } from '../../../contract/repo.ts';
-import { quoted, shellWord } from '../../../contract/text.ts';
+import { quoted } from '../../../contract/text.ts';
 import { settleAll } from '../../../system/promises.ts';
 import { findOriginAddress, openRemote, type Remote, type RemoteAddress } from '../../delivery/remote.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { guardedCheckoutOf } from '../../delivery/setting-digests.ts';
 import { withoutLogin } from '../../git/checkout-remote.ts';
-import { readRef, type GitTools } from '../../git/git.ts';
+import type { GitTools } from '../../git/git.ts';
 import { branchMapping, fetchArguments } from '../../git/refspecs.ts';
+import { readRef } from '../../git/repository.ts';
 import { checkoutOf, pushBranchOf, type RunState } from '../../records/run-state.ts';
 
 export interface PushDestination {
@@ -27,7 +29,7 @@ export async function findPushDestination(
 ): Promise<PushDestination> {
   const { id, request, record } = state;
   const { contribution, pr } = request;
-  const applyHint = `\`slipway apply ${shellWord(id)}\` takes the work into a checkout.`;
+  const applyHint = `\`${commandLine('apply', id)}\` takes the work into a checkout.`;
   if (!contribution && pr !== undefined) {
     throw pushRefused(
       `The launch ${id} selected pull request #${pr}, which is read-only.`,

@@ -1,3 +1,4 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure } from '../../../contract/failure.ts';
 import type { PushOptions } from '../../../contract/operations.ts';
 import { quoted, shellWord } from '../../../contract/text.ts';
@@ -53,7 +54,7 @@ export async function planPush(run: Pick<RunContext, 'state' | 'signal'>, input:
   if (tip === undefined && (lastPush || published || wasSelected)) {
     throw pushRefused(
       `${destination.remote} no longer has the branch ${quoted(branch)}, and Slipway does not recreate it.`,
-      `Its pull request may have been merged. \`slipway apply ${shellWord(id)}\` takes the work into a checkout.`,
+      `Its pull request may have been merged. \`${commandLine('apply', id)}\` takes the work into a checkout.`,
     );
   }
   // With `dirty`, `head` is a private commit of the user's uncommitted work, which must not be published.
@@ -105,10 +106,9 @@ function pushConflict(
 ) {
   const message = `The work conflicts with the branch ${quoted(branch)} of ${remote}, in ${paths}. Nothing was pushed.`;
   const command = `git fetch ${shellWord(snapshot.repo)} ${snapshot.ref} && git cherry-pick FETCH_HEAD`;
-  const sync = isOwnBranch ? `\`slipway resume ${shellWord(state.id)} --sync\` has the agent resolve it. ` : '';
+  const sync = isOwnBranch ? `\`${commandLine('resume', state.id, '--sync')}\` has the agent resolve it. ` : '';
   return new LaunchFailure('PUSH_CONFLICT', message, {
     hint:
-      hint ??
-      `\`slipway diff ${shellWord(state.id)}\` shows it. ${sync}To resolve it by hand, on that branch: ${command}`,
+      hint ?? `\`${commandLine('diff', state.id)}\` shows it. ${sync}To resolve it by hand, on that branch: ${command}`,
   });
 }

@@ -1,7 +1,7 @@
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { parseForgeUrl } from '../../../contract/forge.ts';
 import type { Pushed, PushOptions } from '../../../contract/operations.ts';
-import { shellWord } from '../../../contract/text.ts';
 import { launchName } from '../../../system/launch-name.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import type { Grant } from '../../credentials/sources.ts';
@@ -37,12 +37,12 @@ export function pushLaunch(dependencies: PushDependencies, operation: Operation,
     );
     if (isBranchMissing && pullRequests) {
       const problem = 'No file was changed, so there is nothing to open a pull request for.';
-      throw pushRefused(problem, `\`slipway logs ${shellWord(id)}\` shows what the agent did.`);
+      throw pushRefused(problem, `\`${commandLine('logs', id)}\` shows what the agent did.`);
     }
     const { body, draft = false } = options;
     const found = await pullRequests?.findOrOpen({ title, body, draft }).catch((error: unknown) => {
       run.signal.throwIfAborted();
-      const hint = `Fix the cause, and run \`slipway push ${shellWord(id)} --open-pr\` again. That only opens the pull request.`;
+      const hint = `Fix the cause, and run \`${commandLine('push', id, '--open-pr')}\` again. That only opens the pull request.`;
       throw LaunchFailure.from({ ...toFailure(error), hint });
     });
     const pullRequest = found && { number: found.number, url: found.url, isNew: found.isNew };

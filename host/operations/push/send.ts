@@ -1,11 +1,12 @@
 import { join } from 'node:path';
+import { commandLine } from '../../../contract/command-line.ts';
 import { LaunchFailure } from '../../../contract/failure.ts';
-import { quoted, shellWord } from '../../../contract/text.ts';
+import { quoted } from '../../../contract/text.ts';
 import type { Remote } from '../../delivery/remote.ts';
 import type { Scratch } from '../../delivery/scratch.ts';
 import { GitFailure } from '../../git/failure.ts';
-import { isAncestor } from '../../git/git.ts';
 import { lfsObjectPath, lfsObjectsInCommits } from '../../git/lfs.ts';
+import { isAncestor } from '../../git/repository.ts';
 import type { RunState } from '../../records/run-state.ts';
 import { fetchTip, openDestination, type PushDestination } from './destination.ts';
 
@@ -61,7 +62,7 @@ function explainPushFailure(
   if (hasMoved && code !== 'AUTH_FAILED') {
     const message = `The branch ${quoted(branch)} of ${remote} moved meanwhile. Nothing was pushed.`;
     return new LaunchFailure('PUSH_FAILED', message, {
-      hint: `\`slipway push ${shellWord(id)}\` merges onto its new tip.`,
+      hint: `\`${commandLine('push', id)}\` merges onto its new tip.`,
     });
   }
   const reason = /\[remote rejected\] .*? \((.*)\)$/m.exec(output)?.[1];
@@ -75,7 +76,7 @@ function explainPushFailure(
     {
       hint:
         'Its author can allow edits by maintainers on the pull request. ' +
-        `Or take the work with \`slipway apply ${shellWord(id)}\`.`,
+        `Or take the work with \`${commandLine('apply', id)}\`.`,
       output,
     },
   );

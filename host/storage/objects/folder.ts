@@ -1,10 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import { createWriteStream } from 'node:fs';
-import { link, open, readdir, rename, rm, rmdir, stat } from 'node:fs/promises';
+import { link, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { errorCode, ifPresent, makeFolderDurably, readText, syncFolder, writeDurably } from '../../../system/files.ts';
+import {
+  removeIfEmpty,
+  errorCode,
+  ifPresent,
+  makeFolderDurably,
+  readText,
+  syncFolder,
+  writeDurably,
+} from '../../../system/files.ts';
 import type { Backend, ListedObject } from './backend.ts';
 
 /** Without this file, the folder is taken for the empty mount point of a file system that is not mounted. */
@@ -77,15 +85,8 @@ export function folderBackend(root: string, notePath: string): Backend {
     list,
     async remove(key) {
       await rm(join(root, key), { force: true });
-      // Removing a folder fails unless it is empty.
       for (let folder = dirname(key); folder.includes('/'); folder = dirname(folder))
-        if (
-          !(await rmdir(join(root, folder)).then(
-            () => true,
-            () => false,
-          ))
-        )
-          return;
+        await removeIfEmpty(join(root, folder));
     },
   };
   const { put, create, get, remove } = backend;

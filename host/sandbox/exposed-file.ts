@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { LINK_INSIDE, type SandboxFolders } from './folders.ts';
 
 /** In the `link` folder. */
-export const LENT_FOLDER = 'lent';
+export const EXPOSED_FOLDER = 'exposed';
 
 /**
  * Shows one file of the host to a running sandbox, read-only, while `use` runs. Copying it from there is several times
@@ -16,7 +16,7 @@ export async function withExposedFile(
   path: string,
   use: (pathInside: string) => Promise<void>,
 ): Promise<boolean> {
-  const name = join(LENT_FOLDER, randomUUID());
+  const name = join(EXPOSED_FOLDER, randomUUID());
   if (((await stat(path)).mode & constants.S_IROTH) === 0) return false;
   try {
     await link(path, join(folders.link, name));
