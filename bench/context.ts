@@ -35,6 +35,7 @@ export async function createContext(real?: { repo: string; pr: number }, setting
     execa(process.execPath, [join(import.meta.dirname, '../dist/cli/main.js'), ...args], { env });
   const [slipway, forge] = [await connect({ env }), await startForge(root)];
   const workerPid = (): number => JSON.parse(readFileSync(join(root, 'home/worker.json'), 'utf8')).process.pid;
+  const runnerPid = async () => Number((await execa`pgrep -P ${workerPid()} -f runner-process`).stdout);
   return {
     root,
     cli,
@@ -42,11 +43,9 @@ export async function createContext(real?: { repo: string; pr: number }, setting
     forge,
     github,
     workerPid,
+    runnerPid,
     /** The proportional set size of the worker and its command runner together, in MB. Linux only. */
-    async workerMemory() {
-      const runner = (await execa`pgrep -P ${workerPid()} -f runner-process`).stdout;
-      return memoryOf(workerPid()) + memoryOf(runner);
-    },
+    workerMemory: async () => memoryOf(workerPid()) + memoryOf(await runnerPid()),
     /** The repository given with --repo, or else `count` generated ones, each ten times the size of the one before. */
     async repositories(count = 2): Promise<BenchRepository[]> {
       const locate = (name: string) => ({

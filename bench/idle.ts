@@ -28,6 +28,7 @@ export async function idle({
   repositories,
   timeToAgent,
   workerPid,
+  runnerPid,
   workerMemory,
 }: BenchContext): Promise<Figure[]> {
   const [repository] = await repositories(1);
@@ -51,7 +52,8 @@ export async function idle({
   const machineLoad = (100 * (machineCpuMs() - machineBefore)) / SAMPLE_MS;
   const actionsPerHour = ((waiting.total - HOST_REPORTS) / AGENTS) * (3600_000 / SAMPLE_MS);
   const memory = await workerMemory();
-  const children = liveProcesses().filter(({ parent }) => parent === workerPid());
+  const runner = await runnerPid();
+  const children = liveProcesses().filter(({ parent }) => parent === runner);
   const agentctl = median(children.map(({ pid }) => memoryOf(pid)));
   const withIdleAgents = await sample();
   const stopped = [];

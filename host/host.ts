@@ -5,7 +5,6 @@ import type { Home } from '../system/home.ts';
 import { createKeyedMutex } from '../system/keyed-mutex.ts';
 import { launchName } from '../system/launch-name.ts';
 import { localMachine } from '../system/local-machine.ts';
-import type { Machine } from '../system/machine.ts';
 import { startRunner } from '../system/runner.ts';
 import { agentVariablesOf, catalogueOf } from './agents/catalogue.ts';
 import { modelRoutesOf } from './agents/model-access.ts';
@@ -79,16 +78,13 @@ export async function openHost(options: HostOptions) {
   const presence = createPresence(home, config.timing);
   const capacity = createCapacity(config, home, records);
   const runner = startRunner();
-  const machine: Machine = {
-    ...localMachine(withoutConfiguredVariables(settings), { sockets: home.sockets }),
-    async run(command) {
-      const result = await runner.run(command);
-      // A service manager may signal every process at once. A git that is killed during a shutdown has not failed.
-      if (result.status === 'killed' && capacity.isDraining()) void jobs.shutDown();
-      command.signal?.throwIfAborted();
-      return result;
-    },
-  };
+  const machine = localMachine(withoutConfiguredVariables(settings), { sockets: home.sockets }, async (command) => {
+    const result = await runner.run(command);
+    // A service manager may signal every process at once. A git that is killed during a shutdown has not failed.
+    if (result.status === 'killed' && capacity.isDraining()) void jobs.shutDown();
+    command.signal?.throwIfAborted();
+    return result;
+  });
   const base = {
     ...settings,
     ...identity,

@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import { join } from 'node:path';
 import { makeFolder, makeFolderDurably } from './files.ts';
 import { shortHash, type Environment } from './home.ts';
+import type { Machine } from './machine.ts';
 import { builtFile } from './package.ts';
 import { connectToSocket, startDetachedServer } from './start-server.ts';
 
@@ -25,6 +26,7 @@ export interface Installation {
 
 /** Connects to the agentctl that keeps its state in `folder`. Starts that agentctl first if it is not listening. */
 export async function connectToAgentctl(
+  machine: Pick<Machine, 'run'>,
   folder: string,
   env: Environment,
   { sockets, agentctl }: Installation,
@@ -34,7 +36,12 @@ export async function connectToAgentctl(
     return await connectToSocket(path);
   } catch {
     await makeFolderDurably(folder);
-    await startDetachedServer('agentctl', [agentctl ?? builtFile('#agentctl'), 'supervise', folder, path], env);
+    await startDetachedServer(
+      machine,
+      'agentctl',
+      [agentctl ?? builtFile('#agentctl'), 'supervise', folder, path],
+      env,
+    );
     return connectToSocket(path);
   }
 }

@@ -10,11 +10,11 @@ import { connectToAgentctl, type Installation } from './connect-agentctl.ts';
 import { runCommand } from './run-command.ts';
 import { download, upload } from './transfer.ts';
 
-/** The machine that this process runs on. */
-export function localMachine(env: Environment, installation: Installation = {}): Machine {
+/** The machine that this process runs on. `run` starts all of its commands, and agentctl. */
+export function localMachine(env: Environment, installation: Installation = {}, run = runCommand): Machine {
   return {
     env: () => Promise.resolve(env),
-    run: runCommand,
+    run,
     async kindOf(path) {
       const stats = await ifPresent(fs.lstat(path));
       if (!stats) return undefined;
@@ -53,7 +53,7 @@ export function localMachine(env: Environment, installation: Installation = {}):
       }),
     move: fs.rename,
     remove,
-    connectToAgentctl: (folder, agentctlEnv) => connectToAgentctl(folder, agentctlEnv, installation),
+    connectToAgentctl: (folder, agentctlEnv) => connectToAgentctl({ run }, folder, agentctlEnv, installation),
   };
 }
 

@@ -26,6 +26,11 @@ export interface Command {
    */
   stallMs?: number;
   onOutput?: (text: string) => void;
+  /**
+   * The command is a server that outlives its caller. `run` resolves with status 0 once the command has closed its stdout.
+   * @default false
+   */
+  isServer?: boolean;
 }
 
 export interface CommandResult {

@@ -2,6 +2,7 @@ import { spawn, type ChildProcessByStdio } from 'node:child_process';
 import { once } from 'node:events';
 import { createReadStream, existsSync } from 'node:fs';
 import { pipeline, type Readable, type Writable } from 'node:stream';
+import { text as readAll } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { messageOf } from '../contract/failure.ts';
 import { endProcesses } from './end-processes.ts';
@@ -24,6 +25,7 @@ export async function runCommand(command: Command): Promise<CommandResult> {
   signal?.throwIfAborted();
   let child;
   try {
+    if (command.isServer) return await startServer(command);
     child = await start(command);
   } catch (error) {
     // Node also reports ENOENT if the working directory is missing.
@@ -86,4 +88,11 @@ async function start({ argv: [program, ...args], cwd, env, input, inputFile, enc
   if (stdin && inputFile !== undefined) pipeline(createReadStream(inputFile), stdin, () => undefined);
   else stdin?.end(input, encoding ?? 'utf8');
   return child as ChildProcessByStdio<Writable | null, Readable, Readable>;
+}
+
+async function startServer({ argv: [program, ...args], cwd, env }: Command): Promise<CommandResult> {
+  const child = spawn(program, args, { cwd, env, detached: true, stdio: ['ignore', 'pipe', 'ignore'] });
+  await once(child, 'spawn');
+  child.unref();
+  return { status: 0, stdout: await readAll(child.stdout), stderr: '' };
 }

@@ -20,7 +20,7 @@ interface PendingCommand extends Pick<Command, 'onOutput'> {
 }
 
 /**
- * Starts a small helper process that runs commands, such as git, for the worker. Forking copies the parent's page
+ * Starts a small helper process that runs commands, such as git and agentctl, for the worker. Forking copies the parent's page
  * tables. In a process as large as a Temporal worker, that takes longer than most git commands do, and it blocks every
  * launch in the worker meanwhile.
  */
@@ -63,7 +63,7 @@ export function startRunner() {
     const id = ++nextId;
     const { child, id: runnerId } = (current ??= start());
     const send = (message: ToRunner) => child.connected && child.send(message);
-    const env = { ...command.env, [MARKER]: runnerId };
+    const env = command.isServer ? command.env : { ...command.env, [MARKER]: runnerId };
     const abort = () => send({ id });
     signal?.addEventListener('abort', abort);
     const result = await new Promise<CommandResult>((settle) => {

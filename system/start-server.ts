@@ -1,9 +1,8 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
-import { text } from 'node:stream/consumers';
 import type { Environment } from './home.ts';
+import type { Machine } from './machine.ts';
 
 const STDOUT = 1;
 
@@ -17,12 +16,14 @@ export async function connectToSocket(path: string): Promise<Socket> {
  * Starts a Node program that outlives this process. The program closes its stdout once it is listening, and prints
  * something there only if it failed to start.
  */
-export async function startDetachedServer(name: string, args: string[], env: Environment): Promise<void> {
-  const child = spawn(process.execPath, args, { cwd: '/', env, detached: true, stdio: ['ignore', 'pipe', 'ignore'] });
-  await once(child, 'spawn');
-  child.unref();
-  const startupError = await text(child.stdout);
-  if (startupError !== '') throw new Error(`${name} did not start: ${startupError}`);
+export async function startDetachedServer(
+  { run }: Pick<Machine, 'run'>,
+  name: string,
+  args: string[],
+  env: Environment,
+): Promise<void> {
+  const { status, stdout, stderr } = await run({ argv: [process.execPath, ...args], cwd: '/', env, isServer: true });
+  if (status !== 0 || stdout !== '') throw new Error(`${name} did not start: ${stdout}${stderr}`);
 }
 
 /** For the started program: tells `startDetachedServer` that it is listening. */

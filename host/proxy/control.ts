@@ -4,6 +4,7 @@ import type { LaunchProxy } from '../../proxy/protocol.ts';
 import { socketPath } from '../../system/connect-agentctl.ts';
 import { errorCode } from '../../system/files.ts';
 import { shortHash, type Environment, type Home } from '../../system/home.ts';
+import type { Machine } from '../../system/machine.ts';
 import { receive } from '../../system/messages.ts';
 import { builtFile } from '../../system/package.ts';
 import { createRpc } from '../../system/rpc.ts';
@@ -11,6 +12,12 @@ import { connectToSocket, startDetachedServer } from '../../system/start-server.
 import { allowListed, filterEnvironment } from '../env/filter.ts';
 
 export type Control = ReturnType<typeof controlOver>;
+
+interface ProxyHost {
+  home: Home;
+  machine: Machine;
+  env: Environment;
+}
 
 /** Connects to a machine's proxy. Undefined if none is running. */
 export async function findProxy(home: Home, machineId: string): Promise<Control | undefined> {
@@ -24,10 +31,14 @@ export async function findProxy(home: Home, machineId: string): Promise<Control 
 }
 
 /** Starts a machine's proxy, which reaches the network as the worker does, and connects to it. */
-export async function startProxy(home: Home, machineId: string, ledger: string, env: Environment): Promise<Control> {
+export async function startProxy(
+  { home, machine, env }: ProxyHost,
+  machineId: string,
+  ledger: string,
+): Promise<Control> {
   const socket = await controlSocketOf(home, machineId);
   const network = filterEnvironment(env, (name) => /^(?:https?|all|no)_proxy$/i.test(name));
-  await startDetachedServer('The launch proxy', [builtFile('#proxy'), socket, ledger], {
+  await startDetachedServer(machine, 'The launch proxy', [builtFile('#proxy'), socket, ledger], {
     ...allowListed(env),
     ...network,
   });

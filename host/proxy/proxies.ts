@@ -4,6 +4,7 @@ import type { Entrance, ModelRoute } from '../../proxy/protocol.ts';
 import type { Home } from '../../system/home.ts';
 import { createKeyedMutex } from '../../system/keyed-mutex.ts';
 import { launchName } from '../../system/launch-name.ts';
+import type { Machine } from '../../system/machine.ts';
 import { builtFile } from '../../system/package.ts';
 import { waitingFor } from '../../system/waits.ts';
 import type { WorkerSettings } from '../env/worker-settings.ts';
@@ -20,6 +21,7 @@ type Target = Pick<Link, 'id' | 'launchId' | 'driver'>;
 
 interface ProxyDependencies extends WorkerSettings {
   home: Home;
+  machine: Machine;
   records: Pick<RecordStore, 'require'>;
   /** The routes of the agent of a launch's latest run. */
   modelRoutes: (record: LaunchRecord) => ModelRoute[];
@@ -30,7 +32,7 @@ const MAX_START_ATTEMPTS = 5;
 const RESTART_DELAY_MS = 200;
 
 /** The launch proxies of this host, one for each machine that has one. A proxy outlives the worker. */
-export function createProxies({ config, env, home, records, modelRoutes, log }: ProxyDependencies) {
+export function createProxies({ config, env, home, machine, records, modelRoutes, log }: ProxyDependencies) {
   const controls = new Map<string, Control>();
   /** By machine, the turn that has ended, as `turnKey` names it. The record says so only when the step has ended too. */
   const endedAgents = new Map<string, string>();
@@ -44,7 +46,8 @@ export function createProxies({ config, env, home, records, modelRoutes, log }: 
     const { id } = target;
     const existing = controls.get(id);
     if (existing && !existing.socket.destroyed) return existing;
-    const control = (await findProxy(home, id)) ?? (await startProxy(home, id, ledgerOf(home, target), env));
+    const control =
+      (await findProxy(home, id)) ?? (await startProxy({ home, machine, env }, id, ledgerOf(home, target)));
     controls.set(id, control);
     if (isDisconnected) control.socket.destroy();
     // A proxy that was killed is replaced, unless something has replaced or closed it by then.

@@ -9,6 +9,7 @@ import { readLedger } from '../../proxy/ledger.ts';
 import type { Entrance, Policy } from '../../proxy/protocol.ts';
 import { findProcesses } from '../../system/end-processes.ts';
 import type { Environment } from '../../system/home.ts';
+import { localMachine } from '../../system/local-machine.ts';
 import type { Sandbox } from './sandbox.ts';
 import { isRunning, until } from './wait.ts';
 
@@ -24,7 +25,8 @@ export async function startTestProxy(
   const folder = sandbox.path('proxy');
   mkdirSync(folder);
   const [socketPath, ledger] = [join(folder, 's'), join(folder, 'ledger')];
-  const start = () => startProxy(sandbox.home, folder, ledger, { ...sandbox.env, LC_PROXY: folder, ...env });
+  const host = { home: sandbox.home, machine: localMachine({}), env: { ...sandbox.env, LC_PROXY: folder, ...env } };
+  const start = () => startProxy(host, folder, ledger);
   let control = await start();
   const configure = (policy: Partial<Policy>) =>
     control.call('configure', {

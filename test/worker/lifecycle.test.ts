@@ -30,12 +30,19 @@ describe('a worker', () => {
     await until(() => !isRunning(agentctl));
   });
 
-  test('starts its command runner again when that has died', async () => {
+  test('starts its command runner again when that has died, and a running agent goes on', async () => {
+    const release = site.path();
+    const launch = await site.start({ repo: site.remote().path, agent: sh(awaitFile(release)) });
+    await launch.started();
     const worker = JSON.parse(readFileSync(site.home.workerState, 'utf8')).process.pid;
     const runner = Number((await execa`pgrep -P ${worker} -f runner-process`).stdout);
+    // Without a running command, the death of the runner fails nothing.
+    await until(() => liveProcesses().filter(({ parent }) => parent === runner).length === 1);
     process.kill(runner, 'SIGKILL');
     await until(() => !isRunning(runner));
     expect((await site.run({ repo: site.remote().path })).state).toBe('completed');
+    writeFileSync(release, '');
+    expect((await launch.result()).state).toBe('completed');
   });
 
   test('has its home to itself', async () => {
