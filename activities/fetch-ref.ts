@@ -1,5 +1,4 @@
 import { reportRepoConfig } from '../host/checkout/repo-config.ts';
-import { updateWorkspace } from '../host/context/run-context.ts';
 import type { Host } from '../host/host.ts';
 import type { Step } from '../host/lifecycle/perform.ts';
 
@@ -9,7 +8,10 @@ export const fetchRef = ({ providerFor }: Pick<Host, 'providerFor'>): Step => ({
   defaultErrorCode: 'CHECKOUT_FAILED',
   async work(run, attempt) {
     await providerFor(run.state.request).checkOut(run, attempt);
-    await updateWorkspace(run, { state: 'ready' });
     reportRepoConfig(run);
+  },
+  // This ends the checkout's right to a credential and to the forge's hosts.
+  withSuccess({ workspace }) {
+    if (workspace) workspace.state = 'ready';
   },
 });

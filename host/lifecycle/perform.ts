@@ -3,7 +3,7 @@ import type { FailureCode } from '../../contract/failure-codes.ts';
 import type { StepName } from '../../contract/step-names.ts';
 import type { OpenRun, RunContext } from '../context/run-context.ts';
 import { withDeniedHosts } from '../proxy/denied-hint.ts';
-import type { StepOutcome } from '../records/record.ts';
+import type { LaunchRecord, StepOutcome } from '../records/record.ts';
 import type { RunKey } from '../records/run-state.ts';
 import type { RecordStore } from '../records/store.ts';
 import { JOB_PREFIX, type Jobs } from '../runtime/jobs.ts';
@@ -19,6 +19,11 @@ export interface Step {
   /** The code of a failure that has no more specific one. */
   defaultErrorCode: FailureCode;
   work: (run: RunContext, attempt: StepAttempt) => Promise<void>;
+  /**
+   * A change to the record after which `work` could not be done again. It is written together with the step's success,
+   * so that no crash can fall between the two.
+   */
+  withSuccess?: (record: LaunchRecord) => void;
 }
 
 export interface StepDispatch extends RunKey {
@@ -78,7 +83,10 @@ export function performStep(dependencies: StepDependencies, step: Step, dispatch
     metrics.stepEnded(name, outcome.ms);
     log('info', 'A step has ended', { launch: id, step: name, ms: outcome.ms, code: failure?.code });
     try {
-      await run.state.update((_, runRecord) => (runRecord.steps[stepIndex] = { ...started, outcome }));
+      await run.state.update((record, runRecord) => {
+        runRecord.steps[stepIndex] = { ...started, outcome };
+        if (!outcome.failure) step.withSuccess?.(record);
+      });
     } catch (error) {
       // A full disk fails both the step and this write. The step's failure is the one to report.
       if (!failure) throw error;

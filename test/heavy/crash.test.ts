@@ -2,15 +2,16 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } 
 import { join } from 'node:path';
 import { afterEach, describe, expect, test } from '@jest/globals';
 import { liveProcesses } from '../../system/process-table.ts';
+import { useManagedSite } from '../support/managed.ts';
 import { untilStarted } from '../support/pending-steps.ts';
 import { describeOn, slowTest, testEach, LOCAL, type Subject } from '../support/executors.ts';
 import { git } from '../support/git.ts';
 import { which, writeProgram } from '../support/programs.ts';
 import { ROOT } from '../support/sandbox.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh } from '../support/site.ts';
 import { awaitFile, isRunning, linesOf, pidIn, until } from '../support/wait.ts';
 
-const site = useSite({ hasWorker: false, timing: { heartbeat: '3s' } });
+const { site, github } = useManagedSite({ hasWorker: false, timing: { heartbeat: '3s' } });
 afterEach(() => site.killWorker());
 const HOLDING_WORKER = [join(ROOT, 'test/support/holding-worker.js')];
 /** Those of a plain launch. finish-crash.test.ts has the others. */
@@ -21,6 +22,8 @@ const PREPARE = 'git clone --quiet {{repository.clone_url}} .\n{{repository.setu
 interface Case {
   id: string;
   subject: Subject;
+  /** Whether the repository is on a forge that asks for a token. */
+  isPrivate?: boolean;
   /** Run inside the launch's scripts, by their name. */
   extra?: { prepare?: string; setup?: string; agent?: string };
 }
@@ -37,8 +40,8 @@ async function crash(
   chmodSync(held, 0o777);
   await site.startWorker(worker);
   const launches = [];
-  for (const { id, subject, extra = {} } of cases) {
-    const [remote, starts] = [site.remote(), site.path()];
+  for (const { id, subject, isPrivate, extra = {} } of cases) {
+    const [remote, starts] = [isPrivate ? github().repository() : site.remote(), site.path()];
     const script = (name: keyof typeof extra) => `echo ${name} >>'${starts}'\n${extra[name] ?? ''}\n`;
     const isFailing = id.includes('failLaunch');
     const agent = sh(`${script('agent')}echo work >work.txt; exit ${isFailing ? 3 : 0}`);
@@ -81,7 +84,7 @@ async function crash(
 describeOn(['local'])('a worker that is killed, on $executor', (subject) => {
   const killedAt = (moment: string, steps: readonly string[]) => () => {
     const held = site.path();
-    const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject }));
+    const cases = steps.map((step) => ({ id: site.id(`${moment}-${step}`), subject, isPrivate: true }));
     return crash(cases, held, { program: HOLDING_WORKER, env: { HELD: held } });
   };
   // The chaos proof kills workers between steps too.

@@ -4,15 +4,17 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { changesBetween } from '../support/branches.ts';
 import { describeOn } from '../support/executors.ts';
+import { useManagedSite } from '../support/managed.ts';
 import { ROOT } from '../support/sandbox.ts';
-import { sh, useSite } from '../support/site.ts';
+import { sh } from '../support/site.ts';
 import { awaitFile, linesOf, until } from '../support/wait.ts';
 
-const site = useSite({ hasWorker: false, timing: { heartbeat: '3s' } });
+// The repositories are private, so a step that is done again needs its credential again.
+const { site, github } = useManagedSite({ hasWorker: false, timing: { heartbeat: '3s' } });
 
 describeOn(['local'])('a worker that is killed, on $executor', ({ on }) => {
   test('in a sync, a turn, a check or publishing, starts each script once, and pushes what passed once', async () => {
-    const [held, release, companion] = [site.path(), site.path(), site.remote()];
+    const [held, release, companion] = [site.path(), site.path(), github().repository()];
     mkdirSync(held);
     // A launch in the sandbox executor is another user.
     chmodSync(held, 0o777);
@@ -23,11 +25,11 @@ describeOn(['local'])('a worker that is killed, on $executor', ({ on }) => {
     ];
 
     const start = async (point: string) => {
-      const [id, remote, starts] = [site.id(point), site.remote(), site.path()];
+      const [id, remote, starts] = [site.id(point), github().repository(), site.path()];
       const begin = (name: string) => `echo ${name} >>'${starts}'
         if [ during-${name} = ${point} ]; then touch '${held}/${id}'; ${awaitFile(release)}; fi`;
       const finish = {
-        companions: { library: { repo: companion.path } },
+        companions: { library: { repo: companion.url } },
         agent: sh(`turn=$(($(cat work || echo 0) + 1)); ${begin('agent$turn')}; echo $turn >work`),
         check: { attempts: 2, script: `touch litter; ${begin('check$(cat work)')}; grep -q 2 work` },
         publish: { branch: 'work' },
