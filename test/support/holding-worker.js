@@ -12,12 +12,17 @@ function hold(id, moment, step) {
 }
 
 // "unrecorded": the step's effect is complete, and the record that says so is about to replace the old one.
+// "write", with a number for the step: that write of the record is about to happen. $HELD/<id>.writes counts them.
 const { rename, rm } = fs.promises;
 fs.promises.rename = (from, to) => {
-  const run = basename(to) === 'record.json' && JSON.parse(fs.readFileSync(from, 'utf8')).runs.at(-1);
-  const last = run && Object.values(run.steps).at(-1);
-  const step = run?.end ? run.end.result.steps.at(-1).name : last?.outcome && last.name;
-  return hold(basename(dirname(to)), 'unrecorded', step) ?? rename(from, to);
+  if (basename(to) !== 'record.json' || !process.env.HELD) return rename(from, to);
+  const [id, run] = [basename(dirname(to)), JSON.parse(fs.readFileSync(from, 'utf8')).runs.at(-1)];
+  const last = Object.values(run.steps).at(-1);
+  const step = run.end ? run.end.result.steps.at(-1).name : last?.outcome && last.name;
+  const counter = join(process.env.HELD, `${id}.writes`);
+  if (id.startsWith('write-')) fs.appendFileSync(counter, '.');
+  const number = id.startsWith('write-') && fs.statSync(counter).size;
+  return hold(id, 'unrecorded', step) ?? hold(id, 'write', number) ?? rename(from, to);
 };
 
 // Half of the workspace $HOLD_REMOVAL_OF is removed.
