@@ -1,12 +1,12 @@
 // A step writes the launch's record several times. Whichever write a crash prevents, the launch must end the same way.
-import { chmodSync, existsSync, mkdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, expect } from '@jest/globals';
 import { describeOn, slowTest } from '../support/executors.ts';
 import { useManagedSite } from '../support/managed.ts';
 import { ROOT } from '../support/sandbox.ts';
 import { sh } from '../support/site.ts';
-import { linesOf, until } from '../support/wait.ts';
+import { until } from '../support/wait.ts';
 
 const { site, github } = useManagedSite({ hasWorker: false, timing: { heartbeat: '8s' } });
 afterEach(() => site.killWorker());
@@ -20,19 +20,19 @@ const SUBJECTS = {
 describeOn(['local'])('a worker that is killed, on $executor', ({ on }) => {
   for (const [name, subject] of Object.entries(SUBJECTS)) {
     const start = async (write: number) => {
-      const [id, remote, starts] = [site.id(`write-${write}`), github().repository(), site.path()];
+      const [id, remote] = [site.id(`write-${write}`), github().repository()];
       const launch = await site.start({
         ...{ ...on(site, remote), ...subject, id },
-        setup: `echo setup >>'${starts}'`,
-        agent: sh(`echo agent >>'${starts}'; echo '{"body":"${id}"}' >review.json`),
-        check: { script: `echo check >>'${starts}'; touch litter` },
+        setup: 'echo setup',
+        agent: sh(`echo agent; echo '{"body":"${id}"}' >review.json`),
+        check: { script: 'echo check; touch litter' },
       });
       const outcome = async () => {
         const { state, failure, warnings, snapshot, head } = await launch.result();
         const reviews = github().state.reviews.filter(({ body }) => body.includes(id));
         const published = 'pr' in subject ? reviews.length : Number(remote.git('rev-list', '--count', 'main..work'));
         const isOnCommit = head === ('pr' in subject ? remote.pr : remote.main);
-        return { id, state, failure, warnings, files: snapshot?.files, isOnCommit, published, starts: linesOf(starts) };
+        return { id, state, failure, warnings, files: snapshot?.files, isOnCommit, published, log: await site.log(id) };
       };
       return { id, outcome };
     };
@@ -42,12 +42,10 @@ describeOn(['local'])('a worker that is killed, on $executor', ({ on }) => {
       async () => {
         const held = site.path();
         mkdirSync(held);
-        // A launch in the sandbox executor is another user.
-        chmodSync(held, 0o777);
         await site.startWorker({ program: [join(ROOT, 'test/support/holding-worker.js')], env: { HELD: held } });
         const undisturbed = await (await start(0)).outcome();
         expect(undisturbed).toMatchObject({ state: 'completed', isOnCommit: true, published: 1 });
-        expect(undisturbed.starts).toEqual(['setup', 'agent', 'check']);
+        expect(undisturbed.log).toBe('setup\nagent\ncheck\n');
 
         const cases = [];
         // The last write comes first, because a launch that is held may have a lock that later steps of others need.
