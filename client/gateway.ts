@@ -19,6 +19,8 @@ import { mapErrors, type Session } from './session.ts';
 const ACCESS_HINT =
   "Run this with the worker's SLIPWAY_HOME. To connect from another machine, configure `gateway.host` and `gateway.tls` on the worker, and set SLIPWAY_GATEWAY_TOKEN here.";
 const WORKER_DOWN_HINT = 'Start the worker again. `slipway hosts` shows when each host was last seen.';
+const TRUST_HINT = "Set NODE_EXTRA_CA_CERTS here to a file with the certificate, or with its authority's.";
+const UNKNOWN_ISSUER = /SELF_SIGNED|^UNABLE_TO_(?:VERIFY_LEAF|GET_ISSUER)/;
 const NOBODY_LISTENS = ['ECONNREFUSED', 'EHOSTUNREACH', 'ETIMEDOUT'];
 
 /**
@@ -29,17 +31,16 @@ export async function findGateway(session: Session, id?: string, hostId?: string
   const { gateway, home } = session;
   const worker = await readWorkerState(home);
   // If a Temporal address is set, ignore a local launch of the embedded stack: a fleet's launch may have the same id.
-  const isLocalLaunch =
-    id === undefined ||
-    (hostId === undefined && existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasTemporalAddress));
+  const hasFolder =
+    id !== undefined && existsSync(home.launch(id)) && !(worker?.isEmbedded && session.hasTemporalAddress);
+  // While the local worker is down, another host of its fleet may have taken the launch over.
+  const mayHaveMoved = session.hasTemporalAddress && !ifRunning(worker);
+  const isLocalLaunch = id === undefined || (hostId === undefined && hasFolder && !mayHaveMoved);
   const remoteUrl =
     gateway.url !== undefined || isLocalLaunch ? undefined : await findRemoteGateway(session, id, hostId);
   const url = gateway.url ?? remoteUrl ?? ifRunning(worker)?.gateway;
   if (url === undefined)
-    throw gatewayUnavailable(
-      `No worker is running in ${home.root}.`,
-      isLocalLaunch && id !== undefined ? WORKER_DOWN_HINT : undefined,
-    );
+    throw gatewayUnavailable(`No worker is running in ${home.root}.`, hasFolder ? WORKER_DOWN_HINT : undefined);
   if (!isSafeForTokens(url)) throw gatewayUnavailable(`${url} is neither https nor on loopback, so it gets no token.`);
   const token = gateway.token ?? (remoteUrl ? '' : ((await readText(home.gatewayToken))?.trim() ?? ''));
   return { url: url.replace(/\/$/, ''), headers: { authorization: `Bearer ${token}` } };
@@ -110,10 +111,9 @@ export async function failureFromResponse(response: IncomingMessage, url: string
 }
 
 export function gatewayUnreachable(url: string, error: unknown): LaunchFailure {
-  return gatewayUnavailable(
-    `The worker's gateway at ${url} does not answer: ${messageOf(error)}.`,
-    NOBODY_LISTENS.includes(errorCode(error) ?? '') ? WORKER_DOWN_HINT : undefined,
-  );
+  const code = errorCode(error) ?? '';
+  const hint = NOBODY_LISTENS.includes(code) ? WORKER_DOWN_HINT : UNKNOWN_ISSUER.test(code) ? TRUST_HINT : undefined;
+  return gatewayUnavailable(`The worker's gateway at ${url} does not answer: ${messageOf(error)}.`, hint);
 }
 
 export function gatewayUnavailable(message: string, hint = ACCESS_HINT): LaunchFailure {

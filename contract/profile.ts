@@ -131,7 +131,7 @@ const dockerSchema = strictObject({
    * The container's memory limit, such as `4g`. The container gets no swap in addition.
    * @default no limit
    */
-  memory: text.regex(/^\d*\.?\d+ ?(?:[kmgt]i?)?b?$/i, 'must be a size, such as 512m or 4g.').optional(),
+  memory: text.regex(/^\d*\.?\d+ ?(?:[kmgtKMGT][iI]?)?[bB]?$/, 'must be a size, such as 512m or 4g.').optional(),
   /**
    * Mounts, each as `SOURCE:/TARGET`, or `SOURCE:/TARGET:ro` for read-only.
    * @default []

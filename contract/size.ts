@@ -1,6 +1,7 @@
 const UNITS = 'kmgt';
 
-export const SIZE = /^(?:0|\d{1,9}(?:\.\d{1,3})? ?(?:[kmgt]i?)?b)$/i;
+/** It has no `i` flag, which a JSON Schema's pattern would lose. */
+export const SIZE = /^(?:0|\d{1,9}(?:\.\d{1,3})? ?(?:[kmgtKMGT][iI]?)?[bB])$/;
 
 /** Converts a string that matches `SIZE`, such as `20GB` or `512 MiB`, to bytes. */
 export function bytes(size: string): number {

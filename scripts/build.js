@@ -67,11 +67,22 @@ const schemas = {
   review: reviewSchema,
 };
 for (const [name, schema] of Object.entries(schemas)) {
-  const json = { title: `Slipway ${name}`, ...z.toJSONSchema(schema, { io: 'input' }) };
+  const override = name.endsWith('config') ? allowUnquotedText : undefined;
+  const json = { title: `Slipway ${name}`, ...z.toJSONSchema(schema, { io: 'input', override }) };
   await writeFile(`dist/schemas/${name}.json`, `${JSON.stringify(json, undefined, 2)}\n`);
 }
 
 await execa`chmod +x dist/cli/main.js`;
+
+/** In a YAML file, a field of text needs no quotes around a number or `true`. An editor must not flag those. */
+function allowUnquotedText({ zodSchema, jsonSchema }) {
+  if (!(zodSchema instanceof z.ZodString)) return;
+  const accepts = (text) => zodSchema.safeParse(text).success;
+  const others = [...(accepts('0') || accepts('1') ? ['number'] : []), ...(accepts('true') ? ['boolean'] : [])];
+  if (others.length > 0) jsonSchema.type = ['string', ...others];
+  // A duration or a size needs a unit, unless it is 0.
+  if (accepts('0') && !accepts('1')) Object.assign(jsonSchema, { minimum: 0, maximum: 0 });
+}
 
 async function bundleWorkflows(fileName, failureConverterPath) {
   const { code } = await bundleWorkflowCode({

@@ -1,6 +1,8 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
+import { Ajv2020 } from 'ajv/dist/2020.js';
+import { parse as parseYaml } from 'yaml';
 import { createOutput } from '../cli/io/output.ts';
 import { createProgram } from '../cli/program.ts';
 import { parseConfig } from '../contract/config.ts';
@@ -63,6 +65,25 @@ test('every YAML example is a valid request, or a valid configuration', () => {
       text.startsWith('# config.yaml') ? parseConfig(document(text), text) : parse(document(text)),
     ).not.toThrow();
   }
+});
+
+describe.each([
+  { file: 'config.yaml', name: 'config', good: 'timing: { drain: 0 }', bad: 'logs: { maxSize: 5 }' },
+  { file: '.slipway.yaml', name: 'repo-config', good: 'env: { CI: true, PORT: 80 }', bad: 'timeouts: { setup: 5 }' },
+])('the JSON Schema of $file', ({ file, name, good, bad }) => {
+  const validate = new Ajv2020({ strict: false, useDefaults: true }).compile(
+    JSON.parse(read(`dist/schemas/${name}.json`)),
+  );
+  const errorsIn = (text: string) => (validate(parseYaml(text)) ? [] : validate.errors);
+
+  test("accepts the manual's examples and its own defaults, as an editor reads them", () => {
+    const examples = pages.flatMap((page) => matches(read(page), /^```yaml\n([^]*?)^```/gm));
+    const own = examples.filter((text) => text.startsWith(`# ${file}`));
+    expect(own).not.toEqual([]);
+    expect([...own, good].flatMap(errorsIn)).toEqual([]);
+  });
+
+  test('refuses a number without its unit', () => expect(errorsIn(bad)).not.toEqual([]));
 });
 
 test.each([

@@ -105,7 +105,8 @@ function capacityTuner({ capacity }: Pick<Host, 'capacity'>, isForOthers: () => 
           return {};
         } catch (error) {
           release();
-          throw error;
+          // The SDK logs any other error than the signal's own reason.
+          throw signal.aborted ? signal.reason : error;
         }
       },
       tryReserveSlot: () => null,

@@ -11,6 +11,7 @@ import { matchesAny } from '../env/filter.ts';
 import type { Repository } from '../git/git.ts';
 import { AS_BYTES } from '../git/paths.ts';
 import { findAboveCeiling } from '../proxy/policy.ts';
+import { repoDefaultsOf } from '../records/record.ts';
 import type { RunState } from '../records/run-state.ts';
 
 export type RepoConfigContext = Pick<RunContext, 'state' | 'report' | 'proxy' | 'agentVariables'>;
@@ -50,9 +51,9 @@ export async function readRepoConfig(run: RepoConfigContext, repository: Reposit
 /** Adds to the result which fields the repository gave. */
 export function reportRepoConfig({ state, report }: Pick<RunContext, 'state' | 'report'>): void {
   const { repoConfig } = state.record;
-  const { request } = state.runRecord;
-  if (request.repoConfig && repoConfig)
-    report.add({ repoConfig: { commit: repoConfig.commit, fields: fieldsGivenBy(repoConfig.file, request) } });
+  const defaults = repoDefaultsOf(state.record, state.runRecord);
+  if (repoConfig && defaults)
+    report.add({ repoConfig: { commit: repoConfig.commit, fields: fieldsGivenBy(defaults, state.runRecord.request) } });
 }
 
 /** The request is not at fault for a mistake in the file, so that is `INVALID_CONFIG`. */

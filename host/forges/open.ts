@@ -46,6 +46,8 @@ const WELL_KNOWN: Record<string, ForgeKind | undefined> = {
 export const FORGE_KIND_HINT =
   'If it is another kind of forge, say so with `forge` in the request or in its entry under `credentials`.';
 
+export const NO_FORGE_HINT = `To reach a checkout's own remote, give \`repo\` as a URL, or use a worktree. ${FORGE_KIND_HINT}`;
+
 /** Long enough to sit out two of GitHub's secondary rate limits. */
 const PATIENT_WAIT_MS = 150_000;
 

@@ -21,7 +21,7 @@ import { requireContainment, withDefaultExecutor } from './containment.ts';
 import { unknownExecutor } from './run-input.ts';
 
 type Dependencies = WorkerSettings & { records: Pick<RecordStore, 'read'> };
-type RunRequest = Pick<RunRecord, 'request' | 'sync'>;
+type RunRequest = Pick<RunRecord, 'request' | 'sync' | 'isCheckDropped'>;
 
 export async function requestOfLaunch(dependencies: Dependencies, input: LaunchInput): Promise<RunRequest> {
   const { config, records } = dependencies;
@@ -73,7 +73,9 @@ export async function requestOfResume(
     });
   }
   // Without a checkout there is no work to merge, and the run fetches the selection anyway.
-  return { request, sync: target && (checkout ?? record.start) ? syncOf(request, changes, target) : undefined };
+  const sync = target && (checkout ?? record.start) ? syncOf(request, changes, target) : undefined;
+  const isCheckDropped = !changes.check && (without.includes('check') || lastRun(record).isCheckDropped === true);
+  return { request, sync, ...(isCheckDropped && { isCheckDropped }) };
 }
 
 export function cannotResumeWorktree(id: string): LaunchFailure {

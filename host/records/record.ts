@@ -88,6 +88,8 @@ const runSchema = z.object({
   plan: planSchema.optional(),
   /** Present for `resume --sync`. */
   sync: syncRecordSchema.optional(),
+  /** Set by `resume --no-check`, until a resume gives a check: the check of `.slipway.yaml` does not apply either. */
+  isCheckDropped: z.boolean().optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
   /** How many processes the OOM killer had killed on the run's machine before the run began. */
   memoryKills: z.int().optional(),
@@ -292,8 +294,16 @@ export type Start = z.infer<typeof startSchema>;
 export type CompanionRecord = z.infer<typeof companionSchema>;
 
 /** A run's request, with the defaults that its repository gives. */
-export function requestOf({ repoConfig }: Pick<LaunchRecord, 'repoConfig'>, { request }: RunRecord): LaunchRequest {
-  return request.repoConfig && repoConfig ? withRepoConfig(request, repoConfig.file) : request;
+export function requestOf(record: Pick<LaunchRecord, 'repoConfig'>, run: RunRecord): LaunchRequest {
+  const defaults = repoDefaultsOf(record, run);
+  return defaults ? withRepoConfig(run.request, defaults) : run.request;
+}
+
+/** What applies to a run of its repository's `.slipway.yaml`. */
+export function repoDefaultsOf({ repoConfig }: Pick<LaunchRecord, 'repoConfig'>, run: RunRecord) {
+  if (!run.request.repoConfig || !repoConfig) return undefined;
+  const { check: _, ...withoutCheck } = repoConfig.file;
+  return run.isCheckDropped ? withoutCheck : repoConfig.file;
 }
 
 /** What each setup that the launch's work has been through changed, oldest first. */

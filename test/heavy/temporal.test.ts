@@ -112,8 +112,10 @@ describe('encryption', () => {
       '--codec-endpoint',
       `${gateway}/codec/the-token-of-the-codec`,
     ];
-    const { stdout } = await execa(site.env.SLIPWAY_TEMPORAL_BIN ?? '', ['workflow', 'result', '-w', id, ...endpoint]);
-    expect(stdout).toContain('hush-branch');
+    for (const command of ['result', 'show']) {
+      const { stdout } = await execa(site.env.SLIPWAY_TEMPORAL_BIN ?? '', ['workflow', command, '-w', id, ...endpoint]);
+      expect(stdout).toContain('hush-branch');
+    }
     const post = async (token: string, body: string) =>
       (await fetch(`${gateway}/codec/${token}/decode`, { method: 'POST', body })).status;
     const main = readFileSync(site.home.gatewayToken, 'utf8').trim();

@@ -193,7 +193,8 @@ test("a worktree's start from uncommitted work is not published", async () => {
 test('--open-pr pushes nothing where the remote is no forge, and a title needs it', async () => {
   const remote = site.remote();
   const launch = await worked({ repo: remote.path });
-  await expect(launch.push({ openPr: true })).rejects.toMatchObject({ code: 'PUSH_REFUSED' });
+  const hint = expect.stringContaining('give `repo` as a URL');
+  await expect(launch.push({ openPr: true })).rejects.toMatchObject({ code: 'PUSH_REFUSED', hint });
   await expect(launch.push({ title: 'A title' })).rejects.toMatchObject({ code: 'INVALID_REQUEST', field: 'openPr' });
   expect(remote.git('branch', '--format=%(refname:short)')).toBe('main');
 });

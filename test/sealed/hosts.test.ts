@@ -97,6 +97,8 @@ describe('two hosts that share a storage', () => {
       hostIdOf(next),
       'HOST_LOST',
     ]);
+    // A client on the lost host still sees the launch's old folder there.
+    expect((await old.log(id)).trim()).toBe('early');
     const published = remote.git('rev-parse', 'out');
     expect(remote.git('show', 'out:work')).toBe('early\nearly');
     const child = await next.run({ from: finished.id, agent: sh('echo more >>work') });

@@ -56,6 +56,20 @@ test("`protect` adds up, the agent's edit of the file changes nothing, and a syn
   expect(await site.log(launch.id)).toBe('setup file file\nsetup file file\nnewer\n');
 });
 
+test('a resume can drop its check, until another gives one', async () => {
+  const { path: repo } = withFile('check: { script: "false" }');
+  const { id, failure } = await site.run({ repo, repoConfig: true });
+  const results = [];
+  for (const changes of [{ without: ['check' as const] }, {}, { check: { script: 'true' } }])
+    results.push(await (await site.slipway.get(id).startResume(changes)).result());
+  expect(failure?.code).toBe('CHECK_FAILED');
+  expect(results.map(({ state, check, repoConfig }) => [state, check?.passed, repoConfig?.fields])).toEqual([
+    ['completed', undefined, []],
+    ['completed', undefined, []],
+    ['completed', true, []],
+  ]);
+});
+
 test("its warm script gets spares, and its setup runs behind a prepare script's gate", async () => {
   const { path: repo } = withFile(
     'warm: { script: echo W=warm >>"$SLIPWAY_ENV" }\nsetup: echo "$W $A"\nenv: { A: file }',

@@ -52,6 +52,7 @@ describe('a host', () => {
     expect(await waits(late)).toContain('is shutting down');
     remote.commit('refs/pull/9/head', { late: '' }, remote.main);
     await stopping;
+    expect(site.workerLog()).not.toContain('"level":"ERROR"');
     expect((await inHand.status()).state).toBe('running');
     expect(existsSync(site.home.launch(late.id))).toBe(false);
 

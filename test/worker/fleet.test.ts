@@ -97,7 +97,9 @@ describe('two hosts with room for one launch each', () => {
     }
     const [{ id, repo = '' }] = await Promise.all([launches[0].release(), launches[1].release()]);
     expect((await cli(['diff', id])).stdout).toContain(`+${id}`);
-    expect((await cli(['logs', id], { NODE_EXTRA_CA_CERTS: '' })).stderr).toMatch(/^GATEWAY_UNAVAILABLE.*certificate/);
+    expect((await cli(['logs', id], { NODE_EXTRA_CA_CERTS: '' })).stderr).toMatch(
+      /^GATEWAY_UNAVAILABLE.*certificate.*\n.*NODE_EXTRA_CA_CERTS/,
+    );
     expect((await cli(['logs', id], { SLIPWAY_GATEWAY_URL: 'http://gateway.invalid' })).stderr).toContain(
       'gets no token',
     );

@@ -19,7 +19,10 @@ const MAX_BODY_BYTES = 4 * 1024 * 1024;
 
 const bytes = z.base64().transform((text) => Buffer.from(text, 'base64'));
 const bodySchema = z.object({
-  payloads: z.array(z.object({ metadata: z.record(z.string(), bytes).default({}), data: bytes.optional() })),
+  // Protobuf's JSON leaves out an empty list.
+  payloads: z
+    .array(z.object({ metadata: z.record(z.string(), bytes).default({}), data: bytes.optional() }))
+    .default([]),
 });
 
 /** The settings of the codec endpoint. Undefined unless `SLIPWAY_CODEC_TOKEN` is set. */

@@ -2,7 +2,7 @@ import { LaunchFailure, toFailure } from '../../../contract/failure.ts';
 import { reviewFileOf } from '../../../contract/publish.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { statusOf } from '../../credentials/github.ts';
-import { FORGE_KIND_HINT, isDenied, openForge } from '../../forges/open.ts';
+import { FORGE_KIND_HINT, NO_FORGE_HINT, isDenied, openForge } from '../../forges/open.ts';
 import { reportPendingStatus, type StatusDependencies } from '../../publishing/status.ts';
 import { nextMarker } from '../../records/publications.ts';
 import { checkoutOf } from '../../records/run-state.ts';
@@ -27,7 +27,7 @@ export async function preparePublish(dependencies: StatusDependencies, run: RunC
   if (needsApi && !forge) {
     const message = `${state.record.origin ?? state.request.repo} is not the address of a repository on a forge, so only a branch can be published.`;
     throw new LaunchFailure('PUBLISH_FAILED', message, {
-      hint: `Give \`repo\` as a URL, or use a worktree. ${FORGE_KIND_HINT}`,
+      hint: NO_FORGE_HINT,
       field: 'publish',
     });
   }

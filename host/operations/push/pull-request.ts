@@ -4,7 +4,14 @@ import type { Pushed } from '../../../contract/operations.ts';
 import type { RunContext } from '../../context/run-context.ts';
 import { isForgeUnavailable } from '../../credentials/github.ts';
 import { findFirst, type NewPullRequest, type PullRequest } from '../../forges/forge.ts';
-import { FORGE_KIND_HINT, isDenied, openForge, type ForgeDependencies, type OpenForge } from '../../forges/open.ts';
+import {
+  FORGE_KIND_HINT,
+  NO_FORGE_HINT,
+  isDenied,
+  openForge,
+  type ForgeDependencies,
+  type OpenForge,
+} from '../../forges/open.ts';
 import { FORGE_HINT } from '../../git/refusal.ts';
 import { checkoutOf } from '../../records/run-state.ts';
 import { pushRefused, type PushDestination } from './destination.ts';
@@ -30,7 +37,7 @@ export async function pullRequestsOf(
   const [forge, source] = [await openForge(dependencies, run), toHttpRepository(remote)];
   if (!forge || !source) {
     const problem = `${state.record.origin ?? remote} is not the address of a repository on a forge, so it has no pull requests.`;
-    throw pushRefused(problem, `Push without one. ${FORGE_KIND_HINT}`);
+    throw pushRefused(problem, `Push without one. ${NO_FORGE_HINT}`);
   }
   const { host, name, explain } = forge;
   const head = { path: source.path, branch };
