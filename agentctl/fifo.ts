@@ -36,12 +36,14 @@ export function openPipe(path: string, onData: (bytes: Buffer) => void) {
     }
   }
   // On macOS, the event loop is not told when a named pipe's last writer closes it. Only a read shows that.
-  const endTimer = setInterval(() => {
-    if (!socket.isPaused()) drain();
-  }, END_POLL_MS);
-  socket.on('close', () => {
-    clearInterval(endTimer);
-  });
+  if (process.platform === 'darwin') {
+    const endTimer = setInterval(() => {
+      if (!socket.isPaused()) drain();
+    }, END_POLL_MS);
+    socket.on('close', () => {
+      clearInterval(endTimer);
+    });
+  }
   return {
     writer,
     socket,

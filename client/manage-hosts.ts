@@ -1,12 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { invalidRequest, LaunchFailure } from '../contract/failure.ts';
-import {
-  HOST_FORGOTTEN,
-  hostWorkflowId,
-  type Forgotten,
-  type HostReport,
-  type HostStatus,
-} from '../contract/host-status.ts';
+import { HOST_FORGOTTEN } from '../contract/fleet.ts';
+import { hostWorkflowId, type Forgotten, type HostReport, type HostStatus } from '../contract/host-status.ts';
 import { quoted } from '../contract/text.ts';
 import { RUN_TYPES } from './find.ts';
 import { hostIsDown, listHostStatuses, readHostStatus } from './host-status.ts';

@@ -1,3 +1,8 @@
+/** The id of the one activity of a host's workflow. Each heartbeat of that activity is a report of the host. */
+export const PRESENCE_ACTIVITY = 'presence';
+/** The signal that ends a workflow whose host was forgotten. Its argument is the host's id. */
+export const HOST_FORGOTTEN = 'hostForgotten';
+
 /**
  * What a worker publishes about itself. It is encoded in the identity of the worker's poller.
  */

@@ -2,11 +2,6 @@ import * as z from 'zod';
 import { hostQueue } from './fleet.ts';
 import { object } from './object-schemas.ts';
 
-/** The id of the one activity of a host's workflow. Each heartbeat of that activity is a report of the host. */
-export const PRESENCE_ACTIVITY = 'presence';
-/** The signal that ends a workflow whose host was forgotten. Its argument is the host's id. */
-export const HOST_FORGOTTEN = 'hostForgotten';
-
 /** A host that has missed this many reports is down. */
 export const MISSED_REPORTS = 3;
 

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { execa } from 'execa';
@@ -49,4 +50,11 @@ test.each(VIOLATIONS)('the linter refuses a file that imports %s', (_, rule, imp
 
 test("the linter allows a lower layer, and agentctl's protocol", () => {
   expect(found.filter(({ from }) => from in ALLOWED)).toEqual([]);
+});
+
+// Each workflow evaluates the bundle's modules anew and keeps its own copy, so a library there slows down every launch.
+test("the workflows bundle no library but those of Temporal's SDK", () => {
+  const bundle = readFileSync(join(ROOT, 'dist/bundles/workflows.js'), 'utf8');
+  const packages = bundle.match(/(?<=^\/\*\*\*\/ ".*node_modules\/)[^/]+/gm);
+  expect(new Set(packages)).toEqual(new Set(['@temporalio', 'long', 'ms', 'nexus-rpc']));
 });

@@ -1,7 +1,6 @@
 import { defineSignal, scheduleActivity, setHandler, workflowInfo } from '@temporalio/workflow';
 import { LaunchFailure } from '../contract/failure.ts';
-import { hostQueue } from '../contract/fleet.ts';
-import { HOST_FORGOTTEN, PRESENCE_ACTIVITY } from '../contract/host-status.ts';
+import { HOST_FORGOTTEN, PRESENCE_ACTIVITY, hostQueue } from '../contract/fleet.ts';
 
 /**
  * Stands for one host. Its activity never completes, and the host's workers report through that activity's heartbeats,

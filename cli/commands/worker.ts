@@ -3,12 +3,15 @@ import { usesEmbeddedStack } from '../../client/target.ts';
 import { messageOf, toFailure } from '../../contract/failure.ts';
 import { OWN_WORKFLOW_ID } from '../../contract/id.ts';
 import { printable } from '../../contract/text.ts';
+import { keepHeapSmallAbove } from '../../system/heap.ts';
 import { findHome } from '../../system/home.ts';
 import { startWorker } from '../../worker/index.ts';
 import type { Context } from '../context/context.ts';
 import { ensureServer } from '../stack/server.ts';
 
 const SHUTDOWN_GRACE_MS = 5000;
+/** A worker reaches this size with about a hundred launches. */
+const LARGE_WORKER_BYTES = 330e6;
 
 /** Messages that Temporal's SDK logs at every normal start. They are left out of the log. */
 const ROUTINE_SDK_MESSAGE = /^Worker state changed|^No \w+( services)? registered/;
@@ -26,6 +29,8 @@ export default async function worker({ env, output }: Context, { logFormat }: { 
     telemetryOptions: { logging: { filter: { core: 'ERROR', other: 'ERROR' }, forward: {} } },
     shutdownSignals: [],
   });
+
+  keepHeapSmallAbove(LARGE_WORKER_BYTES);
 
   let started;
   try {
