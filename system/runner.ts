@@ -27,6 +27,7 @@ interface PendingCommand extends Pick<Command, 'onOutput'> {
 export function startRunner() {
   const pending = new Map<number, PendingCommand>();
   let nextId = 0;
+  let isClosed = false;
   let current: { child: ChildProcess; id: string } | undefined;
 
   function start() {
@@ -60,6 +61,8 @@ export function startRunner() {
 
   async function run({ signal, onOutput, ...command }: Command): Promise<CommandResult> {
     signal?.throwIfAborted();
+    // A new runner would keep this process from exiting.
+    if (isClosed) return { status: 'killed', stdout: '', stderr: 'The worker has shut down.' };
     const id = ++nextId;
     const { child, id: runnerId } = (current ??= start());
     const send = (message: ToRunner) => child.connected && child.send(message);
@@ -80,6 +83,7 @@ export function startRunner() {
   return {
     run,
     close() {
+      isClosed = true;
       if (current?.child.connected) current.child.disconnect();
     },
   };

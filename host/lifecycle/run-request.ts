@@ -74,7 +74,8 @@ export async function requestOfResume(
   }
   // Without a checkout there is no work to merge, and the run fetches the selection anyway.
   const sync = target && (checkout ?? record.start) ? syncOf(request, changes, target) : undefined;
-  const isCheckDropped = !changes.check && (without.includes('check') || lastRun(record).isCheckDropped === true);
+  const isCheckDropped =
+    changes.check?.script === undefined && (without.includes('check') || lastRun(record).isCheckDropped === true);
   return { request, sync, ...(isCheckDropped && { isCheckDropped }) };
 }
 

@@ -88,7 +88,7 @@ const runSchema = z.object({
   plan: planSchema.optional(),
   /** Present for `resume --sync`. */
   sync: syncRecordSchema.optional(),
-  /** Set by `resume --no-check`, until a resume gives a check: the check of `.slipway.yaml` does not apply either. */
+  /** Set by `resume --no-check`, until a resume gives a check script: the check of `.slipway.yaml` does not apply either. */
   isCheckDropped: z.boolean().optional(),
   credentials: z.enum(['managed', 'inherit']).optional(),
   /** How many processes the OOM killer had killed on the run's machine before the run began. */

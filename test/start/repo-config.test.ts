@@ -60,7 +60,7 @@ test('a resume can drop its check, until another gives one', async () => {
   const { path: repo } = withFile('check: { script: "false" }');
   const { id, failure } = await site.run({ repo, repoConfig: true });
   const results = [];
-  for (const changes of [{ without: ['check' as const] }, {}, { check: { script: 'true' } }])
+  for (const changes of [{ without: ['check' as const] }, { check: { timeout: '1m' } }, { check: { script: 'true' } }])
     results.push(await (await site.slipway.get(id).startResume(changes)).result());
   expect(failure?.code).toBe('CHECK_FAILED');
   expect(results.map(({ state, check, repoConfig }) => [state, check?.passed, repoConfig?.fields])).toEqual([
