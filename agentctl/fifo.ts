@@ -20,7 +20,7 @@ export function makeFifos(paths: string[]): void {
  * Opens a named pipe for reading, and unlinks it. Pass the `writer` descriptor to the child, and then close it in this
  * process.
  */
-export function openPipe(path: string, onData: (bytes: Buffer) => void) {
+export function openPipe(path: string, onData: (bytes: Buffer) => void, platform = process.platform) {
   const reader = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   const writer = openSync(path, constants.O_WRONLY);
   rmSync(path);
@@ -36,7 +36,7 @@ export function openPipe(path: string, onData: (bytes: Buffer) => void) {
     }
   }
   // On macOS, the event loop is not told when a named pipe's last writer closes it. Only a read shows that.
-  if (process.platform === 'darwin') {
+  if (platform === 'darwin') {
     const endTimer = setInterval(() => {
       if (!socket.isPaused()) drain();
     }, END_POLL_MS);

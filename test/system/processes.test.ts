@@ -98,6 +98,15 @@ describe('the command runner', () => {
     expect([(await running).stdout, isRunning(child)]).toEqual(['killed', false]);
   });
 
+  test('that is closed starts no further command, and lets its owner exit', async () => {
+    const { stdout } = await node(`const runner = (await import('${ROOT}/dist/system/runner.js')).startRunner();
+      const run = async () => console.log((await runner.run({ argv: ['true'], env: process.env })).status);
+      await run();
+      runner.close();
+      await run();`);
+    expect(stdout).toBe('0\nkilled');
+  });
+
   test('does not take a lack of file descriptors for a missing git', async () => {
     const { stdout } = await node(
       `const { localMachine } = await import('${ROOT}/dist/system/local-machine.js');
@@ -115,7 +124,7 @@ describe('the command runner', () => {
 test('the end of a named pipe is found without the event that macOS does not send', async () => {
   const path = sandbox.path();
   makeFifos([path]);
-  const pipe = openPipe(path, () => undefined);
+  const pipe = openPipe(path, () => undefined, 'darwin');
   (pipe.socket as unknown as { _handle: { readStop(): void } })._handle.readStop();
   pipe.socket._read = () => undefined;
   closeSync(pipe.writer);
