@@ -11,8 +11,11 @@ const AUTH_REFUSED =
 const UNREACHABLE =
   /Could not resolve|Failed to connect|Couldn't connect|Connection (?:refused|timed out|reset)|SSL|certificate/i;
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
-export const CORRUPTION =
-  /^(?:error|fatal): .*(?:corrupt|bad object|bad config|inflate|packfile|packed-refs|\.lock'|not a git repository: |too small|object file .* is empty|unable to read|missing \w+ object|did not send all necessary)/m;
+const CORRUPTION_WORDS =
+  /(?<= )(?:corrupt|inflate|packfile)|bad object|bad config|packed-refs|[Uu]nable to create '.*\.lock'|not a git repository: |too small|object file .* is empty|unable to read|missing \w+ object|did not send all necessary/;
+/** Skips what git quotes, which is a user's name for a file, a ref or a remote, such as 'yarn.lock'. */
+const UP_TO_UNQUOTED_TEXT = /^(?:error|fatal): (?:[^'\n]|(?<=\w)'|(?<!\w)'[^'\n]*')*?/;
+export const CORRUPTION = new RegExp(`${UP_TO_UNQUOTED_TEXT.source}(?:${CORRUPTION_WORDS.source})`, 'm');
 /** This line is left out of the output, because it quotes the credential helper's configuration. */
 const HELPER_QUIT = /credential helper .* told us to quit/;
 const PROGRESS = /^(?:remote: )?(?:[A-Z][\w ]+: +\d+|Total \d+|Cloning into)/;

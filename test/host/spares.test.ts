@@ -57,11 +57,11 @@ describe('a spare', () => {
   test('runs the script again where a key file differs, and warns of one that matches nothing', async () => {
     const { request, pull } = await warmed();
     pull({ 'deps/lock': 'two\n' });
-    const warm = { ...request.warm, keyFiles: ['deps/lock', 'misspelt'] };
+    const warm = { ...request.warm, keyFiles: ['deps/lock', 'misspelt.lock'] };
     const result = await site.run({ ...request, warm, pr: 9, agent });
     expect(result).toMatchObject({
       warm: { spare: true, ran: true },
-      warnings: [expect.stringMatching(/: misspelt\.$/)],
+      warnings: [expect.stringMatching(/: misspelt.lock\.$/)],
     });
     expect(await site.log(result.id)).toBe('two\n## pr-9\n');
   });
