@@ -49,7 +49,9 @@ export async function withHeartbeat<T>(
   };
   const usualTimeoutMs = milliseconds(config.timing.heartbeat);
   const timeoutMs = context.info.heartbeatTimeoutMs || usualTimeoutMs;
-  const timer = setInterval(heartbeat, Math.min(timeoutMs / HEARTBEATS_PER_TIMEOUT, MAX_HEARTBEAT_INTERVAL_MS));
+  const intervalMs = Math.min(timeoutMs / HEARTBEATS_PER_TIMEOUT, MAX_HEARTBEAT_INTERVAL_MS);
+  // Heartbeats are billed, so an activity without a timeout for them sends none.
+  const timer = context.info.heartbeatTimeoutMs ? setInterval(heartbeat, intervalMs) : undefined;
   const stopTracking = liveActivities.add(runId, {
     id: context.info.activityId,
     hasFastHeartbeat: timeoutMs <= usualTimeoutMs,
