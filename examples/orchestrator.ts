@@ -14,7 +14,7 @@ export interface PullRequestEvent {
 export type Task = Partial<LaunchRequest> & Pick<LaunchRequest, 'agent'>;
 
 const ACTIONS_WITH_NEW_CODE = ['opened', 'reopened', 'synchronize', 'synchronized'];
-const MAX_CONTEST_MS = 60_000;
+const MAX_CONTEST_MINUTES = 30;
 const SHOW_CHANGES: Task = { agent: { command: ['sh', '-c', 'git diff --stat "$SLIPWAY_BASE...HEAD"'] } };
 
 export async function onPullRequest(
@@ -26,8 +26,8 @@ export async function onPullRequest(
   const { number, base, head } = event.pull_request;
   const group = `review-${event.repository.id}-${number}`;
 
-  const { ofHead, isContested } = await launchesOf(slipway, group, head.sha);
-  const existing = ofHead.find((launch) => !hasLostCommit(launch) && !(isContested && isOpen(launch)));
+  const ofHead = await launchesOf(slipway, group, head.sha);
+  const existing = ofHead.find((launch) => !hasLostCommit(launch));
   if (existing) return slipway.get(existing.id);
 
   // Two deliveries of one event that arrive together derive the same id, and so start only one launch.
@@ -57,19 +57,23 @@ export async function onPullRequest(
 
 /** Lists a commit's launches. While one of them and one of another commit are open, it waits to see which goes on. */
 async function launchesOf(slipway: Slipway, group: string, head: string) {
-  for (const deadline = Date.now() + MAX_CONTEST_MS; ; await sleep(500)) {
+  for (const deadline = Date.now() + MAX_CONTEST_MINUTES * 60_000; Date.now() < deadline; await sleep(500)) {
     const open = (await slipway.list({ labels: { group } })).filter(isOpen);
     const ofHead = await slipway.list({ labels: { group, head } });
     const isContested = ofHead.some(isOpen) && open.some(({ labels }) => labels.head !== head);
-    if (!isContested || Date.now() > deadline) return { ofHead, isContested };
+    if (!isContested) return ofHead;
   }
+  // A further launch could review the commit twice.
+  throw new Error(
+    `Launches of two commits are still open after ${MAX_CONTEST_MINUTES} minutes. Deliver the event again.`,
+  );
 }
 
 function isOpen({ state }: Result): boolean {
   return state === 'preparing' || state === 'running';
 }
 
-function hasLostCommit({ supersededBy, failure }: Result): boolean {
+function hasLostCommit({ supersededBy, failure, published }: Result): boolean {
   const hasMissedIt = failure?.step === 'fetchRef' && ['HEAD_MISMATCH', 'REF_NOT_FOUND'].includes(failure.code);
-  return supersededBy !== undefined || hasMissedIt;
+  return (supersededBy !== undefined && !published?.review) || hasMissedIt;
 }

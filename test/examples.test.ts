@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from '@jest/globals';
+import { expect, jest, test } from '@jest/globals';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
-import type { Launch } from '../client/index.ts';
+import type { Launch, Slipway } from '../client/index.ts';
 import { onPullRequest } from '../examples/orchestrator.ts';
 import { ROOT } from './support/sandbox.ts';
 import { sh, useSite } from './support/site.ts';
@@ -63,6 +63,33 @@ test('the orchestrator starts nothing for a repeated event while the launch of a
   expect((await deliver(remote.pr)).id).toBe(current.id);
   writeFileSync(release, '');
   expect([(await late.result()).failure?.code, (await current.result()).state]).toEqual(['HEAD_MISMATCH', 'completed']);
+});
+
+/** Delivers an event for the commit `a` to a stand-in that has these launches, and cannot start one. */
+function deliverBeside(...launches: { labels: { head: string }; [field: string]: unknown }[]) {
+  const slipway = {
+    list: async ({ labels: { head } }) => launches.filter(({ labels }) => labels.head === (head ?? labels.head)),
+    get: (id: string) => ({ id }),
+  };
+  const pull_request = { number: 7, base: { ref: 'main' }, head: { sha: 'a' } };
+  const event = { action: 'synchronize', repository: { id: 4, clone_url: '' }, pull_request };
+  return onPullRequest(slipway as unknown as Slipway, event);
+}
+
+test('the orchestrator starts no second launch of a commit, however long that of another stays queued', async () => {
+  const delivery = deliverBeside(
+    { id: 'first', state: 'running', labels: { head: 'a' } },
+    { id: 'queued', state: 'preparing', labels: { head: 'b' } },
+  );
+  const clock = jest.spyOn(Date, 'now').mockReturnValue(Date.now() + 3600_000);
+  await expect(delivery.finally(() => clock.mockRestore())).rejects.toThrow('Deliver the event again.');
+});
+
+test('the orchestrator keeps the review of a launch that was superseded after it had posted', async () => {
+  const posted = { supersededBy: 'second', published: { review: { id: 1 } } };
+  expect(await deliverBeside({ id: 'first', state: 'stopped', labels: { head: 'a' }, ...posted })).toEqual({
+    id: 'first',
+  });
 });
 
 test("the parent workflow gets its children's results, and they are cancelled, not terminated, with it", async () => {

@@ -72,6 +72,21 @@ test('pushes the smallest try that passes, and outlives a push that is refused',
   expect(operationsOf('passing').sort()).toEqual(['push 2', 'push 2', 'remove 1', 'remove 2', 'remove 3']);
 });
 
+test('takes the next try if the smallest has nothing to push', async () => {
+  script = {
+    operations: {
+      async push({ id }) {
+        if (id.endsWith('3')) throw new LaunchFailure('PUSH_REFUSED', 'No file was changed.');
+        await handle.signal('closed');
+      },
+    },
+  };
+  const handle = await solve('idle');
+  const { pullRequest, log } = await handle.result();
+  expect([pullRequest, log.at(-1)]).toEqual(['https://git.example.com/acme/app/pull/1', 'idle-try-3: PUSH_REFUSED']);
+  expect(operationsOf('idle').slice(0, 2)).toEqual(['push 3', 'push 2']);
+});
+
 test('pushes nothing if every agent fails', async () => {
   script = { steps: { awaitAgent: () => Promise.reject(new LaunchFailure('AGENT_TIMEOUT', 'It took too long.')) } };
   const { pullRequest, log } = await (await solve('failing')).result();

@@ -13,7 +13,7 @@ export interface Issue {
 }
 
 export interface Outcome {
-  /** Absent if no try passed. */
+  /** Absent if no try passed and could be pushed. */
   pullRequest?: string;
   /** What became of each try, and of each review. */
   log: string[];
@@ -47,25 +47,31 @@ export async function solveIssue({ repo, number, title, body, setup, check }: Is
     ),
   );
   const log = tries.map(({ id, state, failure }) => `${id}: ${failure?.code ?? state}`);
-  const [best] = tries.filter((it) => it.state === 'completed' && sizeOf(it) > 0).sort((a, b) => sizeOf(a) - sizeOf(b));
+  const passed = tries.filter((it) => it.state === 'completed' && sizeOf(it) > 0).sort((a, b) => sizeOf(a) - sizeOf(b));
+  let best: { id: string; url: string | undefined } | undefined;
+  for (const { id } of passed) {
+    try {
+      const { pullRequest } = await pushLaunch(id, { agentOnly: true, openPr: true, title, body: `Closes #${number}` });
+      best = { id, url: pullRequest?.url };
+      break;
+    } catch (error) {
+      // A try in which only setup has changed files has nothing to push.
+      if (failureOf(error)?.code !== 'PUSH_REFUSED') throw error;
+      log.push(`${id}: PUSH_REFUSED`);
+    }
+  }
   // The tries stay, for someone to look at.
   if (!best) return { log };
 
-  const { pullRequest } = await pushLaunch(best.id, {
-    agentOnly: true,
-    openPr: true,
-    title,
-    body: `Closes #${number}`,
-  });
   // A try that cannot be removed is no reason to ignore reviews.
-  await Promise.allSettled(tries.filter((it) => it !== best).map(({ id }) => removeLaunch(id, { force: true })));
+  await Promise.allSettled(tries.filter(({ id }) => id !== best.id).map(({ id }) => removeLaunch(id, { force: true })));
 
   while (await condition(() => isClosed || reviews.length > 0, MAX_SILENCE)) {
     if (isClosed) break;
     log.push(await addressReview(best.id, reviews.splice(0).join('\n\n')));
   }
   await removeLaunch(best.id, { force: true });
-  return { pullRequest: pullRequest?.url, log };
+  return { pullRequest: best.url, log };
 }
 
 /** `sync` first merges whatever others have pushed to the pull request. The resume keeps the launch's check. */
