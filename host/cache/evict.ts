@@ -15,7 +15,7 @@ export interface EvictionDependencies {
   metrics: Pick<Metrics, 'cacheBytes'>;
 }
 
-/** Removes the least recently used folders. Workspaces have their own copies, so only a folder in use has to stay. */
+/** Removes the least recently used folders. Workspaces have their own copies or hard links, so only a folder in use has to stay. */
 export async function evict(
   dependencies: EvictionDependencies,
   {

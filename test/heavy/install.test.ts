@@ -43,6 +43,11 @@ async function expectDemo(cwd: string, ...command: [string, ...string[]]): Promi
 
 test('the demo starts the stack and launches', () => expectDemo(ROOT, 'npx', '--no', 'tsx', 'examples/demo.ts'), SLOW);
 
+test("each locked dependency supports this Node, so the demo's install prints no engine warning", async () => {
+  const { exitCode } = await run(source, 'npm', 'ci', '--dry-run', '--engine-strict', '--ignore-scripts', '--offline');
+  expect(exitCode).toBe(0);
+});
+
 // `npm test` installs and builds with the same script, and CI runs that in a fresh clone.
 slowTest(
   "in a fresh clone, the README's command installs, builds and runs the demo",

@@ -96,6 +96,14 @@ describe.each(['real', 'scripted'])('with a %s worker', (kind) => {
     expect(await call('launchStatus', id)).toEqual({ rejected: 'LAUNCH_NOT_FOUND' });
   });
 
+  test('a launch is published again', async () => {
+    const id = site.id('published');
+    const request = { id, repo: site.remote().path, agent: sh('touch work'), publish: { branch: 'out' } };
+    const { published } = await call('runLaunch', request);
+    expect(published).toEqual({ branch: 'out', commit: expect.stringMatching(/^[\da-f]{40}$/) });
+    expect(await call('publishLaunch', id)).toMatchObject({ id, published });
+  });
+
   test('a stopped launch and a failed resume give their results', async () => {
     const id = site.id('stopped');
     const launch = call('startLaunch', { id, repo: site.remote().path, agent: untilSent, setup: 'touch work' });
