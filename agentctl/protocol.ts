@@ -15,6 +15,11 @@ export function gatePipes(folder: string) {
   return { reached: `${folder}/gate.reached`, opened: `${folder}/gate.opened` };
 }
 
+/** A file that agentctl keeps in its folder for each process. supervisor/claims.ts explains the kinds. */
+export function processFile(folder: string, name: ProcessName, kind: 'claim' | 'leader' | 'exit'): string {
+  return `${folder}/${name}.${kind}`;
+}
+
 /** The environment variable that identifies all processes of one agentctl, even those that have detached. */
 export const MARKER = 'SLIPWAY_RUN';
 

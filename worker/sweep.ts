@@ -3,9 +3,10 @@ import type { Client } from '@temporalio/client';
 import { describeExecution, isClosed } from '../client/workflow-status.ts';
 import { messageOf } from '../contract/failure.ts';
 import type { Host } from '../host/host.ts';
-import type { RunRecord } from '../host/records/record.ts';
+import { lastRun, type LaunchRecord, type RunRecord } from '../host/records/record.ts';
 import { runIdOfSupervisor } from '../host/records/turns.ts';
 import { failLostSteps, type LostStepDependencies, type MissingSince } from './lost-steps.ts';
+import { awaitedSupervisorOf, createReattachQueue } from './reattach-queue.ts';
 
 type SweepDependencies = LostStepDependencies &
   Pick<Host, 'records' | 'locations' | 'processes' | 'closer' | 'sparePool' | 'temporal' | 'log'>;
@@ -35,6 +36,7 @@ const WAITING_RUNS = { maxPerRound: 3, minIntervalMs: 2000 };
 export async function sweep(host: SweepDependencies, client: Client, signal: AbortSignal): Promise<void> {
   const { records, liveActivities, locations, processes, closer, sparePool, log } = host;
   const checks = new Map<string, RunCheck>();
+  const reattachQueue = createReattachQueue();
 
   /**
    * Loads a record into `openRuns`. If it is unreadable, the processes of the launch's closed runs are still stopped.
@@ -48,13 +50,18 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
           () => false,
         );
       await processes.stopAll(locations.onHost(id), { signal, shouldStop });
+      return undefined;
     });
+
+  function connectToAgentctl(record: LaunchRecord, run: RunRecord): void {
+    processes.supervisor(locations.of(record), run.id).connectInBackground();
+  }
 
   async function checkRun(id: string, run: RunRecord, { missingSince }: RunCheck): Promise<void> {
     // A credential helper may be waiting for this worker to connect. It should not also have to wait for Temporal.
-    if (run.credentials === 'managed' && run.plan && !run.isClosed) {
+    if (mayAskForCredential(run)) {
       const record = await records.require(id);
-      if (records.openRuns.get(id) === run) processes.supervisor(locations.of(record), run.id).connectInBackground();
+      if (records.openRuns.get(id) === run) connectToAgentctl(record, run);
     }
     const workflow = await describeExecution({ client }, id, run.id);
     if (workflow && !isClosed(workflow)) return failLostSteps(host, client, workflow, missingSince);
@@ -76,11 +83,28 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
       if (live.length === 0) unattended.push({ id, run, check });
       else if (Date.now() - check.at >= WAITING_RUNS.minIntervalMs) waiting.push({ id, run, check });
     }
-    return [...unattended, ...waiting.sort((a, b) => a.check.at - b.check.at).slice(0, WAITING_RUNS.maxPerRound)];
+    return [
+      ...reattachQueue.takeDue(unattended),
+      ...waiting.sort((a, b) => a.check.at - b.check.at).slice(0, WAITING_RUNS.maxPerRound),
+    ];
+  }
+
+  function queueIfWaiting(record: LaunchRecord): void {
+    const [run, supervisor] = [lastRun(record), awaitedSupervisorOf(host, record)];
+    if (!supervisor) return;
+    if (mayAskForCredential(run)) connectToAgentctl(record, run);
+    reattachQueue.add(run.id, supervisor.isAgentSeenWorking);
   }
 
   async function loadRecordsAndCleanSpares(): Promise<void> {
-    for (const id of await records.ids()) if (!signal.aborted) await loadRecord(id);
+    for (const id of await records.ids()) {
+      const record = signal.aborted ? undefined : await loadRecord(id);
+      try {
+        if (record && records.openRuns.has(id)) queueIfWaiting(record);
+      } catch (error) {
+        log('debug', 'The run will be reattached at once', { launch: id, error });
+      }
+    }
     records.markAllLoaded();
     await sparePool.cleanUp({ keepsOrphans: true }).catch((error: unknown) => {
       log('warn', `The clean-up of spares failed: ${messageOf(error)}`);
@@ -103,4 +127,8 @@ export async function sweep(host: SweepDependencies, client: Client, signal: Abo
 
   // The agents that wait for this worker must not also wait for its housekeeping.
   await Promise.all([loadRecordsAndCleanSpares(), checkInRounds()]);
+}
+
+function mayAskForCredential(run: RunRecord): boolean {
+  return run.credentials === 'managed' && run.plan !== undefined && !run.isClosed;
 }

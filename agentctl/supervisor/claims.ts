@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { ProcessName } from '../../contract/log.ts';
 import { errorCode, syncFolderSync, writeDurablySync } from '../../system/files.ts';
 import type { ProcessIdentity } from '../../system/process-table.ts';
-import type { Exit } from '../protocol.ts';
+import { processFile, type Exit } from '../protocol.ts';
 
 export type Claims = ReturnType<typeof openClaims>;
 
@@ -12,7 +12,7 @@ export type Claims = ReturnType<typeof openClaims>;
  * says that the process was started, `NAME.leader` identifies its process group, and `NAME.exit` says how it ended.
  */
 export function openClaims(folder: string) {
-  const path = (name: ProcessName, kind: 'claim' | 'leader' | 'exit') => join(folder, `${name}.${kind}`);
+  const path = (name: ProcessName, kind: 'claim' | 'leader' | 'exit') => processFile(folder, name, kind);
   const read = (file: string): unknown => {
     try {
       return JSON.parse(readFileSync(file, 'utf8'));

@@ -1,12 +1,14 @@
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
-import type {
-  CommandSpec,
-  CredentialHelperPaths,
-  OpenCommandMessage,
-  ProcessSpec,
-  Stopped,
-  Supervisor,
+import {
+  processFile,
+  type CommandSpec,
+  type CredentialHelperPaths,
+  type OpenCommandMessage,
+  type ProcessSpec,
+  type Stopped,
+  type Supervisor,
 } from '../../agentctl/protocol.ts';
 import type { Config } from '../../contract/config.ts';
 import { milliseconds } from '../../contract/duration.ts';
@@ -37,6 +39,8 @@ export interface SupervisorClient extends Pick<
   connectInBackground: () => void;
   /** An agentctl of the first release has no such method, and so tells nothing. */
   inspect: () => ReturnType<Supervisor['inspect']>;
+  /** Whether this host's disk shows an agent that has started and not ended. It needs no connection, so it is false for another machine. */
+  isAgentSeenWorking: () => boolean;
   /** Ends the agent and what it has started. */
   endAgent: () => Promise<Stopped>;
   /** Ends every process, and lets agentctl exit. Its output is then complete in the launch's log. */
@@ -88,6 +92,8 @@ export function createSupervisorClient(options: SupervisorOptions): SupervisorCl
     awaitQuestion: (call) => agentctl.awaitQuestion(call),
     answerQuestion: (call) => agentctl.answerQuestion(call),
     inspect: () => agentctl.inspect({}).catch(() => ({ tokens: [] })),
+    isAgentSeenWorking: () =>
+      existsSync(processFile(folder, 'agent', 'claim')) && !existsSync(processFile(folder, 'agent', 'exit')),
     endAgent: () => agentctl.endAgent({ graceMs }),
     installHelpers: () => agentctl.equip({ waitMs: milliseconds(timing.workerWait) }),
 

@@ -83,7 +83,9 @@ export function openRecordStore(home: Home, onChange: (id: string) => void = () 
     load: (id: string) =>
       withLock(id, async () => {
         openRuns.delete(id);
-        updateOpenRuns(id, await read(id));
+        const record = await read(id);
+        updateOpenRuns(id, record);
+        return record;
       }),
     /** Resolves once the records that earlier workers left have all been loaded into `openRuns`. */
     allLoaded,

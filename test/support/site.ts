@@ -97,6 +97,7 @@ export function useInProcessSite(options: HostOptions = {}) {
       return host.slipway;
     },
     workerLog: () => host.logged.join('\n'),
+    hostParts: () => host.parts,
     /** Opens the host again, with these variables added. The histories of earlier launches are gone afterwards. */
     restartHost,
   };

@@ -47,6 +47,7 @@ export async function startHost(settings: ConfigInput, env: Environment) {
   return {
     slipway,
     logged,
+    parts: host,
     async close() {
       await slipway.close();
       clearInterval(reports);
