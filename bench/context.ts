@@ -63,11 +63,13 @@ export async function createContext(real?: { repo: string; pr: number }, setting
       });
     },
     /** Runs a launch to its end, and returns the milliseconds from the SDK's `launch` call until the agent started. */
-    async timeToAgent(request: Omit<LaunchRequest, 'agent'>): Promise<number> {
+    async timeToAgent(request: Omit<LaunchRequest, 'agent'>, printTime = PRINT_TIME): Promise<number> {
       const start = Date.now();
-      const launch = await slipway.launch({ ...request, keep: 'never', agent: { command: PRINT_TIME } });
-      await launch.result();
-      return Number(await text(launch.logs())) - start;
+      const launch = await slipway.launch({ ...request, keep: 'never', agent: { command: printTime } });
+      const { failure } = await launch.result();
+      if (failure) throw new Error(`The launch failed: ${JSON.stringify(failure)}`);
+      // A script's output comes before the agent's.
+      return Number((await text(launch.logs())).trim().split('\n').at(-1)) - start;
     },
     async close() {
       await slipway.close();

@@ -1,5 +1,4 @@
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import type { ProcessName } from '../../contract/log.ts';
 import { errorCode, syncFolderSync, writeDurablySync } from '../../system/files.ts';
 import type { ProcessIdentity } from '../../system/process-table.ts';
