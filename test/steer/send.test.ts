@@ -40,6 +40,8 @@ describeOn(ACROSS_MACHINES)('messages, on $executor', ({ on }) => {
     expect(await launch.send('$(earlier)')).toEqual({ id: launch.id, number: 1, waiting: 0 });
     await launch.send('urgent', { now: true });
     await untilLogHas(launch.id, 'urgent');
+    // The agent can print before its start is recorded, and its messages count as waiting until then.
+    await until(async () => (await launch.status()).waitingMessages === undefined);
     expect([isRunning(serverPid), isRunning(childPid)]).toEqual([true, false]);
     await launch.send('third');
     expect(await launch.send('fourth')).toMatchObject({ number: 4, waiting: 1 });
