@@ -13,7 +13,7 @@ import { atLeast, formatSamples, median, sampleInterleaved, type Figure } from '
 
 const NODE_PREFIX = dirname(dirname(process.execPath));
 /** The image's `date` is BusyBox's, which has no milliseconds. */
-const PRINT_TIME = ['node', '--print', 'String(Date.now())'];
+const PRINT_TIME_WITH_NODE = ['node', '--print', 'String(Date.now())'];
 
 /** The test image has no npm, so it gets this machine's. */
 export const NPM_SPARE_CONFIG: WorkerConfig = {
@@ -48,8 +48,8 @@ export async function npmSpare({ root, slipway, timeToAgent }: BenchContext): Pr
     const network = executor === 'sandbox' ? { setup: [registry.host] } : undefined;
     const request = { repo: remote.path, pr: 1, executor, network, warm: { script, keyFiles: ['package-lock.json'] } };
     const samples = await sampleInterleaved(3, {
-      with: () => slipway.warm(request, { count: 1 }).then(() => timeToAgent(request, PRINT_TIME)),
-      without: () => timeToAgent(request, PRINT_TIME),
+      with: () => slipway.warm(request, { count: 1 }).then(() => timeToAgent(request, PRINT_TIME_WITH_NODE)),
+      without: () => timeToAgent(request, PRINT_TIME_WITH_NODE),
     });
     figures.push(
       { name: `npm ci on ${executor}, without a spare`, value: formatSamples(samples.without) },

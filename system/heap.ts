@@ -10,7 +10,7 @@ export function keepHeapSmall(): void {
 
 const MEMORY_POLL_MS = 10_000;
 
-/** Calls `keepHeapSmall` once the process has grown to this size. A smaller one keeps the 3% of speed that it costs. */
+/** Calls `keepHeapSmall` once the process has grown to this size. That costs 3% of speed, which a smaller process need not pay. */
 export function keepHeapSmallAbove(residentBytes: number): void {
   const timer = setInterval(() => {
     if (process.memoryUsage.rss() < residentBytes) return;

@@ -4,7 +4,7 @@ import type { Host } from '../host/host.ts';
 import { lastRun, requestOf, type LaunchRecord } from '../host/records/record.ts';
 import { agentSupervisorIdOf } from '../host/records/turns.ts';
 
-/** The replays of this many runs take about half of a round. */
+/** The sweep has one round a second, and this many replays take about half of that second. */
 export const MAX_REATTACHED_PER_ROUND = 10;
 
 /** The runs of an earlier worker that only wait for their agents. */
@@ -24,7 +24,7 @@ export function createReattachQueue() {
   };
 }
 
-/** The agentctl of the launch's agent, if the launch only waits for that agent, and it asks no questions. */
+/** The agent's agentctl, if the launch is only waiting for its agent to exit. Undefined for an agent that can ask for permission. */
 export function awaitedSupervisorOf(
   { locations, processes }: Pick<Host, 'locations' | 'processes'>,
   record: LaunchRecord,

@@ -13,7 +13,7 @@ const UNREACHABLE =
 const NO_REPOSITORY = /not found|does not appear to be a git repository|does not exist/i;
 const CORRUPTION_WORDS =
   /(?<= )(?:corrupt|inflate|packfile)|bad object|bad config|packed-refs|[Uu]nable to create '.*\.lock'|not a git repository: |too small|object file .* is empty|unable to read|missing \w+ object|did not send all necessary/;
-/** Skips what git quotes, which is a user's name for a file, a ref or a remote, such as 'yarn.lock'. */
+/** Matches the start of an error line, up to any point outside quotes. Git quotes names that users choose, such as 'yarn.lock'. */
 const UP_TO_UNQUOTED_TEXT = /^(?:error|fatal): (?:[^'\n]|(?<=\w)'|(?<!\w)'[^'\n]*')*?/;
 export const CORRUPTION = new RegExp(`${UP_TO_UNQUOTED_TEXT.source}(?:${CORRUPTION_WORDS.source})`, 'm');
 /** This line is left out of the output, because it quotes the credential helper's configuration. */
